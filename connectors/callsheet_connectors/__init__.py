@@ -1,0 +1,1 @@
+"""Reaches downstream MCP servers. Knows nothing of JavaScript. Private to Callsheet."""

@@ -1,0 +1,58 @@
+"""How to reach one downstream server, with every placeholder already filled in."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+
+@dataclass(frozen=True, slots=True)
+class Command:
+    """A server that Callsheet starts and talks to over stdio."""
+
+    command: str
+    args: tuple[str, ...] = field(default=(), repr=False)
+    env: Mapping[str, str] = field(default_factory=dict, repr=False)  # on top of the allow-listed environment
+    cwd: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class OAuthSettings:
+    """With nothing set, the client registers itself and a person signs in with a browser."""
+
+    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    client_id: str | None = None
+    client_secret: str | None = field(default=None, repr=False)
+    private_key: str | None = field(default=None, repr=False)  # PEM, for `private_key_jwt`
+    signing_algorithm: str | None = None
+    client_metadata_url: str | None = None
+    issuer: str | None = None
+    scopes: tuple[str, ...] = ()
+    callback_port: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Endpoint:
+    """A server at a URL. `auto` tries streamable HTTP, then SSE."""
+
+    url: str = field(repr=False)
+    transport: Literal["auto", "http", "sse"] = "auto"
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    oauth: OAuthSettings | None = OAuthSettings()  # None turns OAuth off
+
+
+@dataclass(frozen=True, slots=True)
+class Misconfigured:
+    """An entry that cannot be used. It costs only its own connector."""
+
+    problem: str
+    fix: str
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectorSpec:
+    name: str
+    target: Command | Endpoint | Misconfigured
+    lazy: bool = False
+    include_tools: frozenset[str] | None = None
+    exclude_tools: frozenset[str] = frozenset()
+    secrets: tuple[str, ...] = field(default=(), repr=False)  # values that placeholders expanded to

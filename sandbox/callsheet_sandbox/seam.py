@@ -1,0 +1,176 @@
+"""What crosses between the host and a sandbox.
+
+A run is a series of rounds in lock step. The host starts a program or delivers answers; the guest runs until its
+microtasks are drained, and replies with a `Step`. Nothing happens in the guest between rounds. The host owns the
+clock, the timers and the order of answers, which is what lets it replay a run exactly.
+
+Every `*_json` field is valid JSON text that can be encoded as UTF-8: a lone surrogate is written as an escape.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+Op = Literal[
+    "tool",  # target: (connector, tool) as the program spelled them; args: the arguments object, `{}` for none
+    "tool.raw",  # the same
+    "search",  # for this and all below, the target is empty and args is the array of the function's arguments
+    "describe",
+    "results.get",
+    "results.keep",
+    "resources.list",
+    "resources.read",
+    "emit",
+]
+
+FailureCode = Literal[
+    "syntax_error", "runtime_error", "invalid_output", "stalled", "memory_exceeded", "sandbox_crashed"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Names:
+    """What `Object.keys` shows of `tools`. A worker is sent the text only when `version` is new to it."""
+
+    version: int
+    names_json: str  # {"connector": ["tool", ...]}
+
+
+@dataclass(frozen=True, slots=True)
+class Clock:
+    """The time as the guest sees it for one round."""
+
+    now_ms: int  # since the epoch
+    remaining_ms: int  # until the deadline, so that `retry` can give up early
+
+
+@dataclass(frozen=True, slots=True)
+class Program:
+    code: str
+    inputs_json: str
+    seed: str  # 32 hex digits; fixes `Math.random` and `crypto.randomUUID`
+    clock: Clock
+    names: Names
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """Something the program asked of the host. Requests and timers share one series of ids."""
+
+    id: int
+    op: Op
+    target: tuple[str, ...]
+    args_json: str  # empty if there is a problem
+    line: int | None = None
+    problem: str | None = None  # why the arguments are not JSON or are too large, with the path and the fix
+
+
+@dataclass(frozen=True, slots=True)
+class Timer:
+    """A wait that the host ends with an empty `Answer`. Each tick of an interval is a new timer."""
+
+    id: int
+    delay_ms: int
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    id: int
+    value_json: str = ""  # empty for `undefined`
+    failed: bool = False  # the value is then an error's fields, and the promise rejects with an `Error` that has them
+
+
+@dataclass(frozen=True, slots=True)
+class Thrown:
+    """A reason that a promise was rejected with."""
+
+    message: str
+    line: int | None = None
+    request_id: int | None = None  # set if this is a failed answer's own error, or has one among its causes
+    wrapped: bool = False  # the program's own error, with the answer's as a cause
+    hint: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Returned:
+    """The program returned, and the work that it started has drained."""
+
+    value_json: str
+    rejections: tuple[Thrown, ...] = ()  # unobserved, in order of creation
+    rejections_dropped: int = 0
+    timers_dropped: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Failed:
+    code: FailureCode
+    thrown: Thrown
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """What the guest did in one round. With no outcome, it waits on at least one request or timer."""
+
+    started: tuple[Request | Timer, ...] = ()  # in the order that the program made them
+    cleared: tuple[int, ...] = ()  # timers of earlier rounds that are no longer wanted
+    listed: tuple[str, ...] = ()  # connectors whose tools the program enumerated
+    outcome: Returned | Failed | None = None
+
+
+class Sandbox(Protocol):
+    """One isolate for one run. A crash or a blown memory limit is a `Failed` outcome, never an exception.
+
+    The host enforces its deadline by cancelling `start` or `deliver` and leaving the lease.
+    """
+
+    @property
+    def logs(self) -> Sequence[str]:
+        """Console lines. Complete once the lease has been left, however the run ended."""
+
+    @property
+    def logs_dropped(self) -> int:
+        """How many later lines did not fit."""
+
+    @property
+    def lost(self) -> asyncio.Future[Failed]:
+        """Resolves if the worker dies between rounds."""
+
+    async def start(self, program: Program) -> Step: ...
+
+    async def deliver(self, answers: Sequence[Answer], clock: Clock, names: Names) -> Step:
+        """Settle these in order, then drain microtasks once."""
+
+
+@dataclass(frozen=True, slots=True)
+class PoolLimits:
+    memory_mb: int = 256
+    max_value_bytes: int = 33_554_432  # one call's arguments, or the returned value
+    max_log_bytes: int = 20_000
+    max_concurrent_runs: int = 16
+    max_queued_runs: int = 64
+    queue_timeout_ms: int = 5_000
+
+
+@dataclass(frozen=True, slots=True)
+class PoolStats:
+    running: int
+    queued: int
+    workers: int
+
+
+@dataclass(frozen=True, slots=True)
+class Protection:
+    """One layer of a worker's confinement, as a live worker reports it."""
+
+    name: str
+    active: bool
+    detail: str  # why not, if it is not active
+
+
+class Overloaded(Exception):
+    """No run was admitted. The message names the setting."""
+
+    def __init__(self, message: str, retry_after_ms: int) -> None:
+        super().__init__(message)
+        self.retry_after_ms = retry_after_ms

@@ -1,0 +1,1 @@
+"""What tools exist: names, search, signatures, validation and learned shapes."""

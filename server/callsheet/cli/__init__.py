@@ -1,0 +1,1 @@
+"""The `callsheet` command: one file per subcommand."""

@@ -1,0 +1,1 @@
+"""Config files in every client's dialect, read into one validated model."""

@@ -1,0 +1,90 @@
+"""The one validated model that every config dialect is read into."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Literal
+
+from pydantic import BaseModel, ConfigDict, Field
+from pydantic.alias_generators import to_camel
+
+from callsheet_connectors.spec import ConnectorSpec
+
+Positive = Annotated[int, Field(gt=0, lt=2**31, strict=True)]
+Count = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
+Token = Annotated[str, Field(min_length=16)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, defer_build=True)
+
+
+class Limits(Section):
+    timeout_ms: Positive = 55_000
+    call_timeout_ms: Positive = 30_000
+    max_host_calls: Positive = 200
+    max_writes: Count = 50
+    max_concurrent_calls: Positive = 8
+    max_output_bytes: Positive = 20_000
+    max_code_bytes: Positive = 1_048_576
+    max_result_bytes: Positive = 33_554_432
+    memory_mb: Positive = 256
+    max_concurrent_runs: Positive = 16
+    max_queued_runs: Count = 64
+    queue_timeout_ms: Count = 5_000
+    max_store_mb: Positive = 512
+
+
+class CallerPolicy(Section):
+    """The part of a policy that can only take away."""
+
+    writes: Literal["allow", "ask", "deny"] = "allow"
+    deny: tuple[str, ...] = ()
+    ask: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+
+
+class PolicySettings(CallerPolicy):
+    read: tuple[str, ...] = ()
+
+
+class JwtSettings(Section):
+    issuer: str
+    audience: str
+    jwks_url: str | None = None  # found through the issuer's metadata if left out
+    caller_claim: str = "sub"
+
+
+class HttpSettings(Section):
+    tokens: dict[str, Token] = Field(default={}, repr=False)
+    jwt: JwtSettings | None = None
+    policies: dict[str, CallerPolicy] = {}
+    operator_token: Token | None = Field(default=None, repr=False)
+    public_url: str | None = None
+    allowed_hosts: tuple[str, ...] = ()
+    allowed_origins: tuple[str, ...] = ()
+    max_body_bytes: Positive = 4_194_304
+
+
+class Settings(Section):
+    """The `callsheet` section."""
+
+    limits: Limits = Field(default_factory=Limits)
+    policy: PolicySettings = Field(default_factory=PolicySettings)
+    unhandled_rejections: Literal["report", "fail"] = "report"
+    search: Literal["keywords", "hybrid"] = "keywords"
+    search_model: str = "Xenova/all-MiniLM-L6-v2"
+    store: str | None = Field(default=None, repr=False)
+    store_key: Token | None = Field(default=None, repr=False)
+    http: HttpSettings = Field(default_factory=HttpSettings)
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    path: Path | None = None
+    connectors: tuple[ConnectorSpec, ...] = ()
+    settings: Settings = field(default_factory=Settings)
+    notices: tuple[str, ...] = ()  # entries that were skipped, and why
+
+
+class ConfigError(Exception):
+    """A config that cannot be used. The message names the file, the cause and the fix."""

@@ -1,0 +1,1 @@
+"""A program's life on the host: the gateway, the broker, the journal and the envelope."""

@@ -1,0 +1,35 @@
+"""Finds the outside programs that some tests run, and skips those tests where one is missing."""
+
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+NODE_MODULES = ROOT / "tests" / "node_modules"
+TOOLS = ROOT / ".tools"  # `.ci/run` puts here what the system lacks
+
+
+def program(name):
+    """The path of a program on PATH or under `.tools`."""
+    folders = [*TOOLS.glob("*/bin"), Path("/usr/sbin")]
+    found = shutil.which(name) or next(filter(None, (shutil.which(name, path=folder) for folder in folders)), None)
+    return found or pytest.skip(f"{name} is not installed; .ci/run installs it")
+
+
+@cache
+def node(major=20):
+    """The path of a Node of at least this version."""
+    for found in filter(None, (shutil.which("node", path=TOOLS / "node" / "bin"), shutil.which("node"))):
+        version = subprocess.run([found, "--version"], capture_output=True, text=True, check=True).stdout
+        if int(version.lstrip("v").split(".")[0]) >= major:
+            return found
+    pytest.skip(f"Node {major} or later is not installed; .ci/run installs it")
+
+
+def npm_package(name):
+    """The folder of a package from tests/package.json."""
+    folder = NODE_MODULES / name
+    return folder if folder.is_dir() else pytest.skip(f"{name} is not installed; run `npm install` in tests/")
