@@ -1,0 +1,79 @@
+"""Decides what a caller may do with a tool."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import translate
+from functools import lru_cache
+from typing import Literal
+
+from callsheet.catalog.tool import Tool
+from callsheet.config.model import CallerPolicy, PolicySettings
+
+Verdict = Literal["allow", "ask", "deny"]
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """The operator's policy, and the caller's own on top of it. The stricter of the two wins."""
+
+    base: PolicySettings
+    narrower: CallerPolicy | None = None
+
+    @property
+    def _layers(self) -> tuple[CallerPolicy, ...]:
+        return (self.base,) if self.narrower is None else (self.base, self.narrower)
+
+    @property
+    def writes(self) -> Verdict:
+        return _strictest(layer.writes for layer in self._layers)
+
+    @property
+    def may_ask(self) -> bool:
+        return any(layer.ask or layer.writes == "ask" for layer in self._layers)
+
+    @property
+    def denied_patterns(self) -> list[str]:
+        return [pattern for layer in self._layers for pattern in layer.deny]
+
+    def is_read(self, tool: Tool) -> bool:
+        if any(matches(layer.write, tool.address) for layer in self._layers):
+            return False
+        return tool.declared_read_only or matches(self.base.read, tool.address)
+
+    def verdict(self, tool: Tool) -> Verdict:
+        by_kind = "allow" if self.is_read(tool) else self.writes
+        if by_kind == "deny" or any(matches(layer.deny, tool.address) for layer in self._layers):
+            return "deny"
+        return "ask" if any(matches(layer.ask, tool.address) for layer in self._layers) else by_kind
+
+
+@dataclass(frozen=True, slots=True)
+class Caller:
+    """Whoever sent a request. Handles, runs and approvals belong to its name."""
+
+    name: str
+    policy: Policy
+
+
+def _strictest(verdicts: Iterable[Verdict]) -> Verdict:
+    return max(verdicts, key=("allow", "ask", "deny").index)
+
+
+def matches(patterns: tuple[str, ...], address: str) -> bool:
+    return bool(patterns) and (address in patterns or _compiled(patterns).match(address) is not None)
+
+
+@lru_cache(maxsize=256)
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns)))
+
+
+def unmatched_patterns(policy: CallerPolicy, addresses: Sequence[str]) -> list[tuple[str, str]]:
+    """The setting and the pattern, for each pattern that no address matches."""
+    return [
+        (setting, pattern)
+        for setting in ("deny", "ask", "read", "write")
+        for pattern in getattr(policy, setting, ())
+        if not any(matches((pattern,), address) for address in addresses)
+    ]

@@ -1,0 +1,68 @@
+"""The store's interface: expiring documents of text fields, changed in atomic batches."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, Protocol
+
+# Covers the layout of each backend and the JSON in every space. Raising it takes a migration for both backends.
+FORMAT_VERSION = 1
+
+Space = Literal["approval", "kept", "listing", "log", "record", "shapes", "token", "undelivered"]
+
+MAX_LOGGED_RUNS = 10_000
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """An edit to one document. A document with no fields does not exist."""
+
+    space: Space
+    key: str
+    fields: Mapping[str, str | None]  # None removes the field
+    ttl_s: int | None  # for the whole document, from now; None keeps it for good
+    expect: Mapping[str, str | None] = field(default_factory=dict)  # None expects the field to be absent
+    replace: bool = False  # remove every other field
+
+
+class StoreError(Exception):
+    """The store could not do what was asked. The message gives the cause and holds no credential."""
+
+    def __init__(self, cause: str, fix: str, *, passing: bool) -> None:
+        super().__init__(cause)
+        self.fix = fix
+        self.passing = passing  # whether trying again later can help
+
+
+def newer_format(where: str, found: object) -> StoreError:
+    return StoreError(
+        f"The store at {where} has format {found}, which is newer than this Callsheet reads ({FORMAT_VERSION}).",
+        "Upgrade Callsheet. The store has not been changed.",
+        passing=False,
+    )
+
+
+class Store(Protocol):
+    """Every method but `close` may raise `StoreError`, and works again once the cause is gone."""
+
+    process_id: str
+    where: str  # for messages
+
+    async def read(self, space: Space, key: str) -> dict[str, str]: ...
+
+    async def get(self, space: Space, key: str, name: str) -> str | None: ...
+
+    async def commit(self, changes: Sequence[Change]) -> bool:
+        """Make all of the changes, or none if one's `expect` does not hold."""
+
+    async def newest(self, space: Space, name: str, limit: int) -> list[tuple[str, str]]:
+        """The key and one field of the documents that were created last."""
+
+    async def announce(self) -> None:
+        """Make `is_alive(self.process_id)` true for every user of the store, until this process ends."""
+
+    async def is_alive(self, process_id: str) -> bool: ...
+
+    async def sweep(self) -> None:
+        """Erase what has expired, and the oldest of the run log."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,72 @@
+"""OAuth state in the store, encrypted when a key is configured."""
+
+import base64
+import hashlib
+import secrets
+
+from callsheet.store.base import Change, Store, StoreError
+from callsheet_connectors.tokens import TokenStoreError
+
+_PLAIN, _SEALED = "plain:", "aesgcm:"
+_NONCE_BYTES = 12
+
+
+class StoredTokens:
+    def __init__(self, store: Store, secret: str | None, *, must_encrypt: bool) -> None:
+        self._store = store
+        self._secret = secret
+        self._must_encrypt = must_encrypt
+        self._cipher_key: bytes | None = None
+
+    async def get(self, key: str) -> str | None:
+        return self._open(key, await self._stored(key))
+
+    async def compare_and_set(self, key: str, expected: str | None, value: str | None, ttl_s: int | None) -> bool:
+        stored = await self._stored(key)
+        if self._open(key, stored) != expected:
+            return False
+        fields = {"value": None if value is None else self._seal(key, value)}
+        try:
+            return await self._store.commit([Change("token", key, fields, ttl_s, expect={"value": stored})])
+        except StoreError as error:
+            raise TokenStoreError(f"{error} {error.fix}") from None
+
+    async def _stored(self, key: str) -> str | None:
+        try:
+            return await self._store.get("token", key, "value")
+        except StoreError as error:
+            raise TokenStoreError(f"{error} {error.fix}") from None
+
+    def _seal(self, key: str, value: str) -> str:
+        if self._secret is None:
+            if self._must_encrypt:
+                raise TokenStoreError("OAuth tokens go into Redis only encrypted. Set `storeKey` in the config.")
+            return _PLAIN + value
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        nonce = secrets.token_bytes(_NONCE_BYTES)
+        sealed = AESGCM(self._derived(self._secret)).encrypt(nonce, value.encode(), key.encode())
+        return _SEALED + base64.b64encode(nonce + sealed).decode()
+
+    def _open(self, key: str, stored: str | None) -> str | None:
+        """A value sealed with another key counts as absent, so that signing in again replaces it."""
+        if stored is None:
+            return None
+        if stored.startswith(_PLAIN) and not self._must_encrypt:
+            return stored.removeprefix(_PLAIN)
+        if self._secret is None:
+            return None
+        from cryptography.exceptions import InvalidTag
+        from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+        try:
+            raw = base64.b64decode(stored.removeprefix(_SEALED))
+            cipher = AESGCM(self._derived(self._secret))
+            return cipher.decrypt(raw[:_NONCE_BYTES], raw[_NONCE_BYTES:], key.encode()).decode()
+        except (InvalidTag, ValueError):
+            return None
+
+    def _derived(self, secret: str) -> bytes:
+        if self._cipher_key is None:
+            self._cipher_key = hashlib.pbkdf2_hmac("sha256", secret.encode(), b"callsheet tokens", 100_000)
+        return self._cipher_key
