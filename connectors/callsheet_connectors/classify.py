@@ -1,0 +1,88 @@
+"""Names a failure from protocol facts. What a server says in prose is passed on, and decides nothing."""
+
+from collections.abc import Callable
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+
+from callsheet_connectors.faults import Fault, Kind
+from callsheet_connectors.outcomes import Code, Effect, Failure
+from callsheet_connectors.redact import clip, clip_start, without_tracebacks
+
+MAX_REASON_BYTES = 512
+INVALID_PARAMS = -32602
+INTERNAL_ERROR = -32603
+
+_LONGEST_RETRY_AFTER_S = 365 * 24 * 3600
+_BY_KIND: dict[Kind, tuple[Code, Effect]] = {
+    "unreached": ("unavailable", "failed"),
+    "lost": ("unavailable", "unknown"),
+    "timeout": ("timeout", "unknown"),
+    "garbled": ("connector_call_failed", "unknown"),
+    "oversized": ("result_too_large", "applied"),
+    "needs_input": ("connector_call_failed", "failed"),
+    "needs_login": ("auth_required", "failed"),
+    "misconfigured": ("connector_call_failed", "failed"),
+}
+_BY_STATUS: dict[int, Code] = {401: "auth_required", 408: "timeout", 429: "rate_limited"}
+
+
+def classify(fault: Fault, *, sent: bool, read_only: bool) -> tuple[Code, Effect]:
+    """The code of a failed call, and what became of it. Only a write that left this process can be in doubt."""
+    code, effect = _of_refusal(fault) if fault.kind == "refused" else _BY_KIND[fault.kind]
+    if not sent:
+        return _OF_UNSENT.get(code, code) if fault.status != 408 else code, "unsent"
+    if effect == "unknown" and not read_only:
+        return "outcome_unknown", effect
+    return code, effect
+
+
+# These codes speak of the call itself, so they cannot describe a connection that failed before it.
+_OF_UNSENT: dict[Code, Code] = {"timeout": "unavailable", "invalid_args": "connector_call_failed"}
+
+
+def _of_refusal(fault: Fault) -> tuple[Code, Effect]:
+    status = fault.status or 200
+    if status >= 500:
+        # A proxy can answer 5xx after it has forwarded the call. Only a planned outage is a promise that it did not.
+        return "unavailable", "failed" if status == 503 and fault.retry_after_ms is not None else "unknown"
+    if status in _BY_STATUS:
+        return _BY_STATUS[status], "failed"
+    if fault.insufficient_scope:
+        return "auth_required", "failed"
+    if fault.rpc_code == INVALID_PARAMS:
+        return "invalid_args", "failed"
+    return "connector_call_failed", "unknown" if status < 300 and fault.rpc_code == INTERNAL_ERROR else "failed"
+
+
+def failure_of(fault: Fault, connector: str, redact: Callable[[str], str], *, sent: bool, read_only: bool) -> Failure:
+    """A fault as it may be shown."""
+    code, effect = classify(fault, sent=sent, read_only=read_only)
+    message = f"{connector} {fault.summary}"
+    if stderr := without_tracebacks(redact(fault.stderr)).strip():
+        message += f". Its stderr ends: {clip_start(stderr, MAX_REASON_BYTES)}"
+    elif reason := without_tracebacks(redact(fault.reason)).strip():
+        message += f": {clip(reason, MAX_REASON_BYTES)}"
+    else:
+        message += "."
+    hint = fault.hint
+    if code == "outcome_unknown":
+        hint = "The write may or may not have happened. Check with a read before you make it again."
+    facts = {"host": fault.host, "code": fault.errno_name, "exitCode": fault.exit_code, "status": fault.status}
+    details = {name: value for name, value in facts.items() if value is not None}
+    retry_after_ms = fault.retry_after_ms if code in ("rate_limited", "unavailable", "timeout") else None
+    return Failure(code, message, effect, hint, retry_after_ms, details)
+
+
+def parse_retry_after_ms(header: str | None, *, now_s: float) -> int | None:
+    """The wait that a Retry-After header asks for, whether it gives seconds or a date."""
+    if header is None:
+        return None
+    try:
+        if header.strip().replace(".", "", 1).isdecimal():
+            seconds = float(header)
+        else:
+            date = parsedate_to_datetime(header)
+            seconds = (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp() - now_s
+    except (ValueError, OverflowError):
+        return None
+    return round(1000 * min(max(seconds, 0), _LONGEST_RETRY_AFTER_S))

@@ -1,0 +1,50 @@
+"""The facts of an exchange that went wrong. Every transport's errors become these, once, where they happen."""
+
+import errno
+import socket
+import ssl
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal[
+    "unreached",  # could not connect or start
+    "lost",  # the connection or the process ended
+    "timeout",
+    "refused",  # an HTTP status other than 2xx, a JSON-RPC error, or both
+    "garbled",  # what came is not a reply to this request
+    "oversized",  # a result came, and is too large or too deep to take
+    "needs_input",
+    "needs_login",
+    "misconfigured",
+]
+
+
+@dataclass(eq=False)
+class Fault(Exception):
+    kind: Kind
+    summary: str  # in our words, so free of secrets
+    reason: str = ""  # in the server's or the system's words, not yet redacted or cut
+    stderr: str = ""
+    hint: str | None = None
+    status: int | None = None
+    rpc_code: int | None = None
+    retry_after_ms: int | None = None
+    insufficient_scope: bool = False
+    host: str | None = None
+    errno_name: str | None = None
+    exit_code: int | None = None
+    stale: bool = False  # the session was over before the server could act, so a new one may try again
+
+
+def errno_name(error: BaseException) -> str | None:
+    """The system's name for a failure, such as ECONNREFUSED."""
+    if isinstance(error, ssl.SSLError):
+        return getattr(error, "reason", None) or "EPROTO"
+    if isinstance(error, socket.gaierror):
+        return "EAI_AGAIN" if error.errno == socket.EAI_AGAIN else "ENOTFOUND"
+    if isinstance(error, ConnectionRefusedError):  # whose number on Windows has no name
+        return "ECONNREFUSED"
+    if isinstance(error, TimeoutError):
+        return "ETIMEDOUT"
+    name = errno.errorcode.get(error.errno or 0) if isinstance(error, OSError) else None
+    return name and name.removeprefix("WSA")

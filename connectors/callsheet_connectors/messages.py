@@ -1,0 +1,129 @@
+"""Reads JSON-RPC messages, and salvages what it can from those that are too large or damaged to read."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from callsheet_connectors.faults import Fault
+from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode
+from callsheet_connectors.outcomes import Reply
+
+_EDGE_BYTES = 256
+_VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
+_ID = rb'"id"\s*:\s*"?(\d{1,18})"?'
+_LEADING = re.compile(rb'\s*\{\s*(?:(?:%s|%s)\s*,\s*){0,2}"(result|error)"\s*:' % (_VERSION, _ID))
+_TRAILING_ID = re.compile(rb",\s*%s\s*(?:,\s*%s\s*)?\}\s*$" % (_ID, _VERSION))
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The end of one request."""
+
+    request_id: int | None
+    outcome: Reply | Fault
+
+
+@dataclass(frozen=True, slots=True)
+class Inbound:
+    """A server's own request, or with no id its notification."""
+
+    request_id: int | str | None
+    method: str
+    params: dict[str, Any] | None
+
+
+class Gatherer:
+    """Collects one message from pieces. Past the cap it keeps only the two ends, where the id is."""
+
+    def __init__(self, max_bytes: int) -> None:
+        self._max_bytes = max_bytes
+        self._data = bytearray()
+        self.overflowed = False
+
+    def __bool__(self) -> bool:
+        return bool(self._data)
+
+    def add(self, piece: bytes) -> None:
+        self._data += piece
+        if self.overflowed or len(self._data) > self._max_bytes:
+            self.overflowed = True
+            del self._data[_EDGE_BYTES:-_EDGE_BYTES]
+
+    def take(self) -> bytearray:
+        """The bytes so far, leaving room for the next message."""
+        data, self._data, self.overflowed = self._data, bytearray(), False
+        return data
+
+    def take_messages(self) -> list[Answer | Inbound]:
+        if self.overflowed:
+            return _salvage(self.take(), f"is over {self._max_bytes:,} bytes (limits.maxResultBytes)")
+        return read_messages(self.take())
+
+
+def read_messages(data: bytes | bytearray) -> list[Answer | Inbound]:
+    """The messages in one line, event or body. Banners and other noise give none."""
+    try:
+        parsed = decode(data)
+    except TooDeepError:
+        return _salvage(data, f"is nested deeper than {MAX_DEPTH} levels (limits.maxResultBytes)")
+    except ValueError:
+        return _salvage(data, None)
+    batch = parsed if isinstance(parsed, list) else [parsed]
+    return [message for item in batch if isinstance(item, dict) and (message := _read(item, len(data)))]
+
+
+def rpc_refusal(error: Any) -> Fault:
+    match error:
+        case {"code": int(code)}:
+            return Fault("refused", f"answered with JSON-RPC error {code}", reason_in(error), rpc_code=code)
+    return Fault("garbled", "sent a malformed error", reason_in(error))
+
+
+def reason_in(body: Any) -> str:
+    """The sentence in an error object, in the shapes that servers and their gateways use."""
+    match body:
+        case {"message": str(message), "data": str(data)} if data:
+            return f"{message} ({data})"
+        case {"error": {"message": str()} as error}:
+            return reason_in(error)
+        case {"error_description": str(text)} | {"message": str(text)} | {"detail": str(text)} | {"error": str(text)}:
+            return text
+        case str():
+            return body
+    return ""
+
+
+def _read(message: dict[str, Any], size_bytes: int) -> Answer | Inbound | None:
+    wire_id = message.get("id")
+    if isinstance(method := message.get("method"), str):
+        params = message.get("params")
+        return Inbound(
+            wire_id if type(wire_id) in (int, str) else None, method, params if type(params) is dict else None
+        )
+    if isinstance(wire_id, str) and wire_id.isdecimal() and len(wire_id) < 19:
+        wire_id = int(wire_id)
+    request_id = wire_id if type(wire_id) is int else None
+    if request_id is None and wire_id is not None:
+        return None
+    if (error := message.get("error")) is not None:
+        both = message.get("result") is not None
+        return Answer(request_id, Fault("garbled", "sent both a result and an error") if both else rpc_refusal(error))
+    if request_id is None or not ("jsonrpc" in message or "result" in message):
+        return None
+    if isinstance(result := message.get("result"), dict):
+        return Answer(request_id, Reply(result, size_bytes))
+    return Answer(request_id, Fault("garbled", "sent a reply with no result in it"))
+
+
+def _salvage(data: bytes | bytearray, excess: str | None) -> list[Answer | Inbound]:
+    """Find whose answer an unreadable message was, so that its caller need not wait for the deadline."""
+    leading = _LEADING.match(data, 0, _EDGE_BYTES)
+    if not leading:
+        return []
+    trailing = _TRAILING_ID.search(data[-_EDGE_BYTES:])
+    digits = leading[1] or (trailing and trailing[1])
+    if excess and leading[2] == b"result":
+        fault = Fault("oversized", f"sent a result that {excess}")
+    else:
+        fault = Fault("garbled", f"sent an error that {excess}" if excess else "sent a reply that is not valid JSON")
+    return [Answer(int(digits) if digits else None, fault)]

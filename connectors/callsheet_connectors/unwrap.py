@@ -1,0 +1,108 @@
+"""Turns a tool's result into the value, or the error, that a program sees."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, encode, is_json
+from callsheet_connectors.outcomes import Failure, Reply
+from callsheet_connectors.redact import clip
+
+MAX_ERROR_TEXT_BYTES = 2_000
+MAX_ERROR_DATA_BYTES = 3_000
+
+_OPENS_CONTAINER = re.compile(r"[ \t\r\n]*[\[{]")
+_TOO_DEEP = Failure(
+    "result_too_large",
+    f"The result is nested deeper than {MAX_DEPTH} levels, the most that limits.maxResultBytes admits at any size.",
+    "applied",
+)
+
+
+def value_json(reply: Reply) -> str | Failure:
+    """The tool's value as JSON text: its structured content, else its text (as is, if JSON), else its blocks."""
+    try:
+        if (structured := reply.result.get("structuredContent")) is not None:
+            return _dump(structured)
+        blocks = _blocks(reply)
+        texts = _texts(blocks)
+        return _json_of_texts(texts) if len(texts) == len(blocks) else _dump(blocks)
+    except TooDeepError:
+        return _TOO_DEEP
+
+
+def raw_json(reply: Reply) -> str | Failure:
+    """The whole result as JSON text."""
+    try:
+        return _dump(reply.result)
+    except TooDeepError:
+        return _TOO_DEEP
+
+
+def error_of(reply: Reply, redact: Callable[[str], str]) -> Failure | None:
+    """The tool's own error, if it answered with one."""
+    if not reply.result.get("isError"):
+        return None
+    text = clip(redact("\n".join(_texts(_blocks(reply)))), MAX_ERROR_TEXT_BYTES)
+    data = reply.result.get("structuredContent")
+    details = {"data": _redacted(data, redact)} if data is not None and _fits(data) else {}
+    return Failure(
+        "tool_error", text if text.strip() else "The tool failed and gave no reason.", "failed", details=details
+    )
+
+
+def _blocks(reply: Reply) -> list[Any]:
+    content = reply.result.get("content")
+    return content if isinstance(content, list) else []
+
+
+def _texts(blocks: list[Any]) -> list[str]:
+    return [
+        block["text"]
+        for block in blocks
+        if isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)
+    ]
+
+
+def _json_of_texts(texts: list[str]) -> str:
+    if len(texts) == 1:
+        return _as_container(texts[0], MAX_DEPTH) or encode(texts[0]).decode()
+    parts = [part for text in texts if (part := _as_container(text, MAX_DEPTH - 1))]
+    if texts and len(parts) == len(texts):
+        return f"[{','.join(parts)}]"
+    # Some servers split one document over several blocks.
+    return _json_of_texts(["\n".join(texts)])
+
+
+def _as_container(text: str, max_depth: int) -> str | None:
+    """The text itself, if it is a JSON object or array."""
+    if not _OPENS_CONTAINER.match(text):
+        return None
+    data = text.encode("utf-8", "backslashreplace")  # which spells a lone surrogate just as JSON does
+    if not is_json(data, max_depth=max_depth):
+        return None
+    return text if text.isascii() else data.decode()
+
+
+def _dump(value: Any) -> str:
+    data = encode(value)
+    if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
+        is_json(data)  # for its depth check
+    return data.decode()
+
+
+def _fits(data: Any) -> bool:
+    try:
+        return len(_dump(data).encode()) <= MAX_ERROR_DATA_BYTES
+    except TooDeepError:
+        return False
+
+
+def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {redact(key): _redacted(item, redact) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_redacted(item, redact) for item in value]
+    if isinstance(value, float) and encode(value) == b"null":
+        return None
+    return redact(value) if isinstance(value, str) else value
