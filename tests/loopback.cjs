@@ -1,13 +1,17 @@
-// Preloaded into Node servers that would otherwise listen on every interface.
+// Loaded with NODE_OPTIONS=--require. Some servers that the tests run listen on every interface; this keeps them on loopback.
 const net = require("node:net");
 
+const LOOPBACK = "127.0.0.1";
 const listen = net.Server.prototype.listen;
-net.Server.prototype.listen = function (first, ...rest) {
-  if (typeof first === "object" && first !== null && "port" in first) {
-    return listen.call(this, { ...first, host: "127.0.0.1" }, ...rest);
+
+net.Server.prototype.listen = function (...args) {
+  const [first] = args;
+  const callbacks = args.filter((arg) => typeof arg === "function");
+  if (first !== null && typeof first === "object") {
+    return listen.call(this, "port" in first ? { ...first, host: LOOPBACK } : first, ...callbacks);
   }
-  if (/^\d+$/.test(String(first))) {
-    return listen.call(this, Number(first), "127.0.0.1", ...rest.filter((arg) => typeof arg === "function"));
+  if (typeof first === "string" && !/^\d+$/.test(first)) {
+    return listen.apply(this, args); // the path of a socket
   }
-  return listen.call(this, first, ...rest);
+  return listen.call(this, typeof first === "function" ? 0 : Number(first ?? 0), LOOPBACK, ...callbacks);
 };
