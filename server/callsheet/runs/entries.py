@@ -22,6 +22,8 @@ Status = Literal[
 # A tool's whole reply, so that it can answer `.raw` too; an error; or a value as JSON text.
 Outcome = Reply | Problem | str
 
+Key = tuple[str, str]  # a call's name, and the digest of its arguments
+
 TIMER = "timer"
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
@@ -46,10 +48,11 @@ class Entry:
     arrival: Arrival | None = None
     args_json: str = ""  # for writes only
     outcome: Outcome | None = None
+    admitted: bool = False  # it passed every check
     inherited: bool = False  # from a run whose envelope the agent resumed
 
     @property
-    def key(self) -> tuple[str, str]:
+    def key(self) -> Key:
         return self.name, self.digest
 
     @property
@@ -71,6 +74,7 @@ def encode_facts(entry: Entry) -> str:
             "write": entry.is_write,
             "status": entry.status,
             "arrival": entry.arrival,
+            "admitted": entry.admitted,
             "inherited": entry.inherited,
         }
     )
@@ -108,6 +112,7 @@ def decode_entries(document: dict[str, str]) -> list[Entry]:
                     arrival=Arrival(*facts["arrival"]) if facts["arrival"] else None,
                     args_json=document.get(f"args:{number}", ""),
                     outcome=None if outcome is None else _decode_outcome(outcome),
+                    admitted=facts["admitted"],
                     inherited=facts["inherited"],
                 )
             )

@@ -19,13 +19,18 @@ def inherit(entries: Sequence[Entry], start: Arrival) -> list[Entry]:
     acted = [entry.asked_in_round for entry in entries if entry.may_have_happened or entry.status == "waiting"]
     last_acted_in_round = max(acted, default=-1)
     last = max((entry.arrival for entry in entries if entry.arrival), default=start)
+    retried_rounds = {
+        entry.arrival.round for entry in entries if entry.arrival and not _repeats(entry, last_acted_in_round)
+    }
     inherited = []
     for entry in entries:
+        # A pause that followed a failure is a backoff. If the call fails again, the server must get its full wait.
+        is_backoff = entry.name == TIMER and last_acted_in_round < entry.asked_in_round in retried_rounds
         if entry.may_have_happened:
             if entry.arrival is None:  # It ended after the program did, so it comes after all that the program saw.
                 last = last._replace(round=last.round + 1, position=0)
             inherited.append(replace(entry, arrival=entry.arrival or last))
-        elif _repeats(entry, last_acted_in_round):
+        elif _repeats(entry, last_acted_in_round) and not is_backoff:
             inherited.append(replace(entry))
         else:
             inherited.append(Entry(entry.number, entry.name, entry.digest, entry.asked_in_round, entry.is_write))
@@ -33,8 +38,10 @@ def inherit(entries: Sequence[Entry], start: Arrival) -> list[Entry]:
 
 
 def _repeats(entry: Entry, last_acted_in_round: int) -> bool:
-    if entry.arrival is None or entry.outcome is None:
+    if entry.arrival is None or (entry.outcome is None and entry.name != TIMER):
         return False
+    if entry.may_have_happened:
+        return True
     # A write made after a failure may depend on it. Were the call to succeed now, the program could take another path.
     return entry.status == "answered" or entry.arrival.round <= last_acted_in_round
 
@@ -59,6 +66,10 @@ class Replay:
     def unmatched(self) -> list[Entry]:
         """Applied and unknown writes that the program has not made again."""
         return list(self._unmatched.values())
+
+    @property
+    def has_unmatched(self) -> bool:
+        return bool(self._unmatched)
 
     @property
     def may_write(self) -> bool:
@@ -95,7 +106,5 @@ class Replay:
 
     def forget_reads(self) -> list[Entry]:
         """Drop the untaken reads, which a new write makes stale, for this run and for its successors."""
-        stale = [entry for left in self._untaken.values() for entry in left if not entry.is_write and entry.name != TIMER]
-        for entry in stale:
-            self._untaken[entry.key].remove(entry)
-        return stale
+        stale = [key for key, left in self._untaken.items() if left and not left[0].is_write and key[0] != TIMER]
+        return [entry for key in stale for entry in self._untaken.pop(key)]

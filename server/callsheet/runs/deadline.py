@@ -1,0 +1,84 @@
+"""A run's clock, and the one way to interrupt it."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import AsyncIterator, Iterator
+
+from callsheet.runs.problems import Ended, Problem
+
+
+class Deadline:
+    """It stands still until `start`, and while a person is being asked."""
+
+    def __init__(self, allowed_ms: int, limit_ms: int) -> None:
+        source = "limits.timeoutMs" if allowed_ms == limit_ms else f"timeout_ms; limits.timeoutMs is {limit_ms:,}"
+        self._late = Problem(
+            "deadline_exceeded",
+            f"The run passed its deadline of {allowed_ms:,} ms ({source}).",
+            hints=("Look for an endless loop, make independent calls with Promise.all, or do less in one run.",),
+        )
+        self._allowed_s = allowed_ms / 1000
+        self._spent_s = 0.0
+        self._running_since: float | None = None
+        self._stop: Problem | None = None
+        self._scope: asyncio.Timeout | None = None
+
+    @property
+    def spent_ms(self) -> int:
+        running_s = 0 if self._running_since is None else time.monotonic() - self._running_since
+        return int((self._spent_s + running_s) * 1000)
+
+    @property
+    def remaining_ms(self) -> int:
+        return max(int(self._allowed_s * 1000) - self.spent_ms, 0)
+
+    def start(self, already_spent_ms: int = 0) -> None:
+        self._spent_s += already_spent_ms / 1000
+        self._running_since = time.monotonic()
+        self._reschedule()
+
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        self._spent_s, self._running_since = self.spent_ms / 1000, None
+        self._reschedule()
+        try:
+            yield
+        finally:
+            self.start()
+
+    def stop(self, problem: Problem) -> None:
+        """End the guarded block now, or the next one. The first reason stands, except against a cancel."""
+        if self._stop is None or problem.code == "cancelled":
+            self._stop = problem
+            self._reschedule()
+
+    def forgive(self) -> None:
+        """Let a run that was stopped wait for its sent writes, unless it was cancelled."""
+        if self._stop is not None and self._stop.code != "cancelled":
+            self._stop = None
+
+    @contextlib.asynccontextmanager
+    async def guard(self) -> AsyncIterator[None]:
+        """Raises Ended if time runs out, or `stop` is called, before the block ends."""
+        if self._stop is not None:
+            raise Ended(self._stop)
+        try:
+            async with asyncio.timeout(None) as self._scope:
+                self._reschedule()
+                yield
+        except TimeoutError:
+            if self._scope is None or not self._scope.expired():
+                raise
+            raise Ended(self._stop or self._late) from None
+        finally:
+            self._scope = None
+
+    def _reschedule(self) -> None:
+        if self._scope is None or self._scope.expired():
+            return
+        now = asyncio.get_running_loop().time()
+        if self._stop is not None:
+            self._scope.reschedule(now)
+        else:
+            self._scope.reschedule(None if self._running_since is None else now + self.remaining_ms / 1000)
