@@ -7,10 +7,8 @@ clock, the timers and the order of answers, which is what lets it replay a run e
 Every `*_json` field is valid JSON text that can be encoded as UTF-8: a lone surrogate is written as an escape.
 """
 
-import asyncio
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Any, Literal
 
 Op = Literal[
     "tool",  # target: (connector, tool) as the program spelled them; args: the arguments object, `{}` for none
@@ -62,6 +60,7 @@ class Request:
     op: Op
     target: tuple[str, ...]
     args_json: str  # empty if there is a problem
+    args: Any = None  # the same, parsed
     line: int | None = None
     problem: str | None = None  # why the arguments are not JSON or are too large, with the path and the fix
 
@@ -97,6 +96,7 @@ class Returned:
     """The program returned, and the work that it started has drained."""
 
     value_json: str
+    value: Any  # the same, parsed
     rejections: tuple[Thrown, ...] = ()  # unobserved, in order of creation
     rejections_dropped: int = 0
     timers_dropped: int = 0
@@ -118,36 +118,13 @@ class Step:
     outcome: Returned | Failed | None = None
 
 
-class Sandbox(Protocol):
-    """One isolate for one run. A crash or a blown memory limit is a `Failed` outcome, never an exception.
-
-    The host enforces its deadline by cancelling `start` or `deliver` and leaving the lease.
-    """
-
-    @property
-    def logs(self) -> Sequence[str]:
-        """Console lines. Complete once the lease has been left, however the run ended."""
-
-    @property
-    def logs_dropped(self) -> int:
-        """How many later lines did not fit."""
-
-    @property
-    def lost(self) -> asyncio.Future[Failed]:
-        """Resolves if the worker dies between rounds."""
-
-    async def start(self, program: Program) -> Step: ...
-
-    async def deliver(self, answers: Sequence[Answer], clock: Clock, names: Names) -> Step:
-        """Settle these in order, then drain microtasks once."""
-
-
 @dataclass(frozen=True, slots=True)
 class PoolLimits:
     memory_mb: int = 256
     max_value_bytes: int = 33_554_432  # one call's arguments, or the returned value
     max_log_bytes: int = 20_000
     max_concurrent_runs: int = 16
+    max_runs_per_owner: int = 16
     max_queued_runs: int = 64
     queue_timeout_ms: int = 5_000
 

@@ -1,0 +1,36 @@
+"""Routes async functions and `throw` through the guest's runtime, which numbers promises and notes lines."""
+
+from tree_sitter import Node
+
+from callsheet_sandbox.compile.source import Source, field, parts, required_parameters, token
+
+
+def trace(source: Source, runtime: str) -> None:
+    for node in source.all("throw_statement"):
+        for thrown in parts(node)[:1]:
+            source.wrap(thrown, f" {runtime}.threw((", f"), {source.line(node)})")
+    for node in source.all("arrow_function", "function_declaration", "function_expression", "method_definition"):
+        if (keyword := token(node, "async")) and not token(node, "*"):
+            _split(source, node, keyword, runtime)
+
+
+def _split(source: Source, function: Node, keyword: Node, runtime: str) -> None:
+    """An ordinary function of the same name and length hands an async arrow to the runtime.
+
+    The arrow keeps the parameters, so that an error in them still rejects, and sees the same `this` and `super`.
+    """
+    names = [f"{runtime}_{number}" for number in range(len(required_parameters(function)))]
+    if function.type == "arrow_function":
+        listed = ", ".join([*names, f"...{runtime}_rest"])
+        passed = f"[{listed}]" if names else f"{runtime}_rest"
+        source.wrap(function, f"({listed}) => {runtime}.async(", f", {passed})")
+        return
+    parameters, body = field(function, "parameters"), field(function, "body")
+    if parameters is None or body is None:
+        return
+    # In a class, the keyword may be all that parts this method from a field on the line before.
+    leads_member = function.parent and function.parent.type == "class_body" and keyword == function.children[0]
+    source.replace(keyword, ";" if leads_member else " ")
+    before = f"({', '.join(names)}) {{ return {runtime}.async(async "
+    source.wrap(parameters, before, ", arguments) }", through=body)
+    source.wrap(parameters, "", " =>")

@@ -1,0 +1,37 @@
+// Asks the worker for something in the middle of a round, and waits for the answer.
+// The text travels in a buffer that both sides can see: two units for its length, then UTF-16.
+define("bridge", () => {
+  const { apply, charCodeAt, fromCharCode } = use("builtins");
+  const CAPACITY = 2 ** 22;
+  const HEAD = 2;
+  const CHUNK = 4096;
+  const buffer = new ArrayBuffer(2 * (HEAD + CAPACITY));
+  const units = new Uint16Array(buffer);
+  let ring;
+
+  function ask(topic, text) {
+    const message = `${topic} ${text}`;
+    const length = message.length < CAPACITY ? message.length : CAPACITY;
+    units[0] = length & 0xffff;
+    units[1] = length >>> 16;
+    for (let i = 0; i < length; i++) units[HEAD + i] = charCodeAt(message, i);
+    ring();
+
+    const answerLength = units[0] + units[1] * 0x10000;
+    let answer = "";
+    for (let at = 0; at < answerLength; at += CHUNK) {
+      const count = answerLength - at < CHUNK ? answerLength - at : CHUNK;
+      const chunk = { __proto__: null, length: count };
+      for (let i = 0; i < count; i++) chunk[i] = units[HEAD + at + i];
+      answer += apply(fromCharCode, undefined, chunk);
+    }
+    return answer;
+  }
+
+  function connect(bell) {
+    ring = bell;
+    return buffer;
+  }
+
+  return { ask, connect };
+});

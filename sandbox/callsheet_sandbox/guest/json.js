@@ -1,0 +1,204 @@
+// Values as they cross to the host and back. What JSON cannot carry is refused by its path, never dropped unnoticed.
+define("json", () => {
+  const { apply, exec, getPrototypeOf, install, isArray, isError, isPrototypeOf, keys, method } = use("builtins");
+  const { newList, parse, quote, slice, String } = use("builtins");
+  const promisePrototype = use("promises").prototype;
+  const { isFinite, isSafeInteger } = Number;
+  const { rawJSON, isRawJSON } = JSON;
+  const { isView } = ArrayBuffer;
+  const [objectPrototype, arrayPrototype, toBigInt, Bytes] = [Object.prototype, Array.prototype, BigInt, Uint8Array];
+  const [mapPrototype, setPrototype, regExpPrototype] = [Map.prototype, Set.prototype, RegExp.prototype];
+  const [bufferPrototype, iteratorPrototype] = [ArrayBuffer.prototype, Iterator.prototype];
+  const asyncIterator = Symbol.asyncIterator;
+  const boxes = [Number.prototype, String.prototype, Boolean.prototype];
+  const eachOfMap = method(mapPrototype.forEach);
+  const eachOfSet = method(setPrototype.forEach);
+  const MAX_DEPTH = 200;
+  const MAX_DIGITS = 4000;
+  const MAX_PATH_STEPS = 12;
+  const IDENTIFIER = /^[A-Za-z_$][\w$]*$/;
+  const LONG_DIGITS = /\d{16}/;
+  const LONG_INTEGER = /(?:^|[:,[])\s*-?\d{16,}\s*(?:$|[,\]}])/;
+  const INTEGER = /^-?\d+$/;
+
+  install(BigInt.prototype, "toJSON", function toJSON() {
+    return rawJSON(`${this}`);
+  });
+
+  class Unfit {
+    #message;
+
+    constructor(message) {
+      this.#message = message;
+    }
+
+    static messageOf = (error) => (typeof error === "object" && error !== null && #message in error ? error.#message : undefined);
+  }
+
+  class Encoder {
+    #root;
+    #room;
+    #maxLength;
+    #holders = newList();
+    #path = newList();
+    #depth = 0;
+
+    constructor(root, maxLength) {
+      this.#root = root;
+      this.#room = this.#maxLength = maxLength;
+    }
+
+    /** JSON text, or undefined for what JSON leaves out. */
+    write(value) {
+      switch (typeof value) {
+        case "string":
+          this.#spend(value.length + 2);
+          return quote(value);
+        case "number":
+          return isFinite(value) ? `${value}` : "null";
+        case "boolean":
+          return value ? "true" : "false";
+        case "bigint": {
+          const digits = `${value}`;
+          if (digits.length > MAX_DIGITS) this.#refuse(`has over ${MAX_DIGITS} digits. Make it a string.`);
+          this.#spend(digits.length);
+          return digits;
+        }
+        case "object":
+          return value === null ? "null" : this.#object(value, true);
+        case "function":
+          if (this.#depth === 0) this.#refuse("is a function. Call it, and use its result.");
+      }
+      return undefined;
+    }
+
+    #object(value, mayConvert) {
+      const prototype = getPrototypeOf(value);
+      const { toJSON } = value;
+      if (mayConvert && typeof toJSON === "function" && toJSON !== objectPrototype.toJSON && toJSON !== arrayPrototype.toJSON) {
+        const converted = apply(toJSON, value, [this.#depth ? `${this.#path[this.#depth - 1]}` : ""]);
+        return typeof converted === "object" && converted !== null ? this.#object(converted, false) : this.write(converted);
+      }
+      if (isArray(value)) return this.#array(value, value);
+      if (prototype === objectPrototype) return this.#record(value, value);
+      if (isPrototypeOf(promisePrototype, value)) {
+        this.#refuse("is a promise. Put await before it, or await Promise.all(...) for an array of them.");
+      }
+      if (isRawJSON(value)) return value.rawJSON;
+      if (isError(value)) {
+        return this.#record(value, { __proto__: null, name: value.name, message: value.message, code: value.code });
+      }
+      if (isPrototypeOf(mapPrototype, value)) return this.#map(value);
+      if (isPrototypeOf(setPrototype, value)) {
+        const items = newList();
+        eachOfSet(value, (item) => (items[items.length] = item));
+        return this.#array(value, items);
+      }
+      if (isPrototypeOf(regExpPrototype, value)) return this.write(String(value));
+      if (isPrototypeOf(bufferPrototype, value)) return this.#array(value, new Bytes(value));
+      if (isView(value) && "length" in value) return this.#array(value, value);
+      if (isPrototypeOf(iteratorPrototype, value)) return this.#array(value, this.#drain(value));
+      if (asyncIterator in value) this.#refuse("is an async iterator. Collect it with await Array.fromAsync(...).");
+      for (let i = 0; i < boxes.length; i++) if (prototype === boxes[i]) return this.write(value.valueOf());
+      return this.#record(value, value);
+    }
+
+    #array(holder, items) {
+      const depth = this.#enter(holder);
+      let text = "[";
+      for (let i = 0, { length } = items; i < length; i++) {
+        this.#path[depth] = i;
+        this.#spend(2);
+        text += (i ? "," : "") + (this.write(items[i]) ?? "null");
+      }
+      this.#depth = depth;
+      return text + "]";
+    }
+
+    #record(holder, fields) {
+      const depth = this.#enter(holder);
+      const names = keys(fields);
+      let text = "{";
+      for (let i = 0, comma = ""; i < names.length; i++) {
+        const name = (this.#path[depth] = names[i]);
+        const written = this.write(fields[name]);
+        if (written === undefined) continue;
+        this.#spend(name.length + 4);
+        text += comma + quote(name) + ":" + written;
+        comma = ",";
+      }
+      this.#depth = depth;
+      return text + "}";
+    }
+
+    #map(map) {
+      const fields = { __proto__: null };
+      eachOfMap(map, (item, key) => {
+        let name = typeof key === "object" && key !== null ? this.write(key) : String(key);
+        if (typeof key === "object" && name?.[0] === '"') name = parse(name); // a Date or a URL
+        if (name in fields) this.#refuse(`is a Map with two keys that both read ${quote(slice(name, 0, 60))}. Use [...map].`);
+        fields[name] = item;
+      });
+      return this.#record(map, fields);
+    }
+
+    #drain(iterator) {
+      const items = newList();
+      for (let step = iterator.next(); !step.done; step = iterator.next()) {
+        if (2 * items.length > this.#room) this.#spend(2 * items.length);
+        items[items.length] = step.value;
+      }
+      return items;
+    }
+
+    #enter(holder) {
+      const depth = this.#depth;
+      for (let i = 0; i < depth; i++) {
+        if (this.#holders[i] === holder) this.#refuse(`is a cycle: it refers back to ${this.#pathTo(i)}. Leave it out.`);
+      }
+      if (depth >= MAX_DEPTH) this.#refuse(`is nested deeper than ${MAX_DEPTH} levels (limits.maxResultBytes). Flatten it.`);
+      this.#holders[depth] = holder;
+      return this.#depth++;
+    }
+
+    #spend(length) {
+      if ((this.#room -= length) >= 0) return;
+      throw new Unfit(`${this.#root} is over ${this.#maxLength} bytes as JSON (limits.maxResultBytes). Make it smaller.`);
+    }
+
+    #refuse(why) {
+      throw new Unfit(`${this.#pathTo(this.#depth)} ${why}`);
+    }
+
+    #pathTo(depth) {
+      let text = this.#root;
+      for (let i = 0; i < depth && i < MAX_PATH_STEPS; i++) {
+        const step = typeof this.#path[i] === "string" ? slice(this.#path[i], 0, 60) : this.#path[i];
+        text += typeof step === "string" && exec(IDENTIFIER, step) ? `.${step}` : `[${quote(step)}]`;
+      }
+      return depth > MAX_PATH_STEPS ? `${text}…` : text;
+    }
+  }
+
+  /** `{text}`, or `{problem}` with the path from `root` and the fix. */
+  function encode(value, root, maxLength) {
+    try {
+      return { __proto__: null, text: new Encoder(root, maxLength).write(value) ?? "null" };
+    } catch (error) {
+      const problem = Unfit.messageOf(error) ?? `${root} could not be read: ${use("reasons").messageOf(error)}`;
+      return { __proto__: null, problem };
+    }
+  }
+
+  function keepLongIntegers(_, value, context) {
+    if (typeof value !== "number" || isSafeInteger(value)) return value;
+    return exec(INTEGER, context.source) ? toBigInt(context.source) : value;
+  }
+
+  // A reviver makes parsing several times slower, so it is used only where it could matter.
+  function decode(text) {
+    return exec(LONG_DIGITS, text) && exec(LONG_INTEGER, text) ? parse(text, keepLongIntegers) : parse(text);
+  }
+
+  return { encode, decode };
+});

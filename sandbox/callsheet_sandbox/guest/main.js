@@ -1,0 +1,50 @@
+// What the worker calls. Each takes its one argument as `this`, which spares a trip to the engine's thread.
+define("main", () => {
+  const { install, method } = use("builtins");
+  const sourceOf = method(Function.prototype.toString);
+  const { decode } = use("json");
+  const rounds = use("rounds");
+  const { refuse } = use("globals");
+  const console = use("console");
+  const random = use("random");
+  use("timers");
+  use("tools");
+
+  /** What compiled code calls, under a name that the program's own text cannot contain. */
+  const runtime = {
+    __proto__: null,
+    async: use("promises").callAsync,
+    threw: use("reasons").noteThrow,
+    import: () => use("promises").callAsync(async () => refuse("import"), []),
+  };
+
+  let wrapperLength;
+
+  return {
+    connect() {
+      return use("bridge").connect(this);
+    },
+
+    prepare() {
+      const end = this.indexOf("\x1e");
+      const head = JSON.parse(this.slice(0, end));
+      wrapperLength = head.wrapperLength;
+      rounds.limits.maxValueLength = head.maxValueBytes;
+      console.limits.room = head.maxLogBytes;
+      random.seed(head.seed);
+      use("clock").set(head.now, head.remaining);
+      install(globalThis, "inputs", decode(this.slice(end + 1)));
+    },
+
+    start() {
+      if (typeof this === "function" && sourceOf(this).length === wrapperLength) rounds.run(this(runtime));
+      else rounds.fail("syntax_error", { __proto__: null, message: "SyntaxError: a } closes a block that was never opened." });
+    },
+
+    deliver() {
+      rounds.deliver(this);
+    },
+
+    report: rounds.report,
+  };
+});

@@ -1,0 +1,178 @@
+// Finds the rejections that nothing observed, for which the engine offers no hook.
+//
+// Each promise is numbered as it is made: by the constructor, its statics, `then`, or an async function (which the
+// compiler routes through `callAsync`). It counts as observed once `then` is called on it or its `constructor` is
+// read, which `await` does. The rest get handlers of ours, in batches, so that most promises never need any.
+define("promises", () => {
+  const { apply, construct, defineProperty, getPrototypeOf, install, method, newList, Proxy } = use("builtins");
+  const Native = Promise;
+  const nativeThen = Native.prototype.then;
+  const sort = method(Array.prototype.sort);
+  const BATCH = 256;
+
+  let made = 0;
+  let unfinished = 0; // async functions
+  let batchSize = BATCH;
+  let unwatched = newList();
+  let ownWork = false; // what this file does to a promise is not an observation
+  const rejected = newList();
+
+  // A constructor that returns its argument lets a subclass put private fields on any object.
+  class Carrier {
+    constructor(target) {
+      return target;
+    }
+  }
+
+  class Tracked extends Carrier {
+    #number;
+    #isAsyncCall;
+    #observed = false;
+
+    constructor(promise, number, isAsyncCall) {
+      super(promise);
+      this.#number = number;
+      this.#isAsyncCall = isAsyncCall;
+    }
+
+    static has = (value) => #number in value;
+    static numberOf = (promise) => promise.#number;
+    static isAsyncCall = (promise) => promise.#isAsyncCall;
+    static isObserved = (promise) => promise.#observed;
+
+    static observe(value) {
+      if (!ownWork && typeof value === "object" && value !== null && #number in value) value.#observed = true;
+    }
+  }
+
+  function track(promise, number = ++made, isAsyncCall = false) {
+    if (ownWork || typeof promise !== "object" || promise === null || Tracked.has(promise)) return promise;
+    new Tracked(promise, number, isAsyncCall);
+    unwatched[unwatched.length] = promise;
+    if (unwatched.length >= batchSize) watchAll();
+    return promise;
+  }
+
+  /** Like `then`, unseen by the program. */
+  function whenSettled(promise, onValue, onReason) {
+    const before = ownWork;
+    ownWork = true;
+    try {
+      apply(nativeThen, promise, [onValue, onReason]);
+    } finally {
+      ownWork = before;
+    }
+  }
+
+  function watch(promise) {
+    const count = Tracked.isAsyncCall(promise) ? 1 : 0;
+    if (count === 0 && Tracked.isObserved(promise)) return;
+    const onReason = (reason) => {
+      unfinished -= count;
+      if (!Tracked.isObserved(promise)) rejected[rejected.length] = { promise, reason };
+    };
+    try {
+      whenSettled(promise, () => void (unfinished -= count), onReason);
+      unfinished += count;
+    } catch {
+      // A subclass whose constructor refuses, or an object that only poses as a promise.
+    }
+  }
+
+  function watchAll() {
+    const batch = unwatched;
+    unwatched = newList();
+    for (let i = 0; i < batch.length; i++) watch(batch[i]);
+  }
+
+  /** From now on `unfinished` and `unobserved` are exact whenever the microtasks have drained. */
+  function watchClosely() {
+    batchSize = 1;
+    watchAll();
+  }
+
+  function unobserved() {
+    const found = newList();
+    for (let i = 0; i < rejected.length; i++) {
+      if (!Tracked.isObserved(rejected[i].promise)) found[found.length] = rejected[i];
+    }
+    return sort(found, (a, b) => Tracked.numberOf(a.promise) - Tracked.numberOf(b.promise));
+  }
+
+  function callAsync(body, args) {
+    const number = ++made;
+    return track(apply(body, undefined, args), number, true);
+  }
+
+  const Visible = new Proxy(Native, {
+    __proto__: null,
+    construct(_, args, newTarget) {
+      const number = ++made;
+      return track(construct(Native, args, newTarget === Visible ? Native : newTarget), number);
+    },
+  });
+
+  function trackResultOf(owner, name, promiseIn = (result) => result) {
+    const original = owner[name];
+    const { [name]: replacement } = {
+      [name](...args) {
+        const number = ++made;
+        const result = apply(original, this === Visible ? Native : this, args);
+        track(promiseIn(result), number);
+        return result;
+      },
+    };
+    install(owner, name, replacement);
+  }
+
+  for (const name of ["all", "allSettled", "any", "race", "reject", "try"]) trackResultOf(Native, name);
+  trackResultOf(Native, "withResolvers", (result) => result.promise);
+  trackResultOf(Array, "fromAsync");
+  const asyncGenerators = getPrototypeOf(async function* () {}).prototype;
+  for (const name of ["next", "return", "throw"]) trackResultOf(asyncGenerators, name);
+
+  const nativeResolve = Native.resolve;
+  const replacements = {
+    // Given a promise, `resolve` reads its constructor and hands it back, which observes nothing.
+    resolve(value) {
+      const before = ownWork;
+      ownWork = typeof value === "object" && value !== null && Tracked.has(value);
+      let promise;
+      try {
+        promise = apply(nativeResolve, this === Visible ? Native : this, [value]);
+      } finally {
+        ownWork = before;
+      }
+      return track(promise);
+    },
+    then(onValue, onReason) {
+      Tracked.observe(this);
+      return track(apply(nativeThen, this, [onValue, onReason]));
+    },
+  };
+  install(Native, "resolve", replacements.resolve);
+  install(Native.prototype, "then", replacements.then);
+  defineProperty(Native.prototype, "constructor", {
+    configurable: false,
+    get() {
+      Tracked.observe(this);
+      return Native; // Anything else would make `await` take two more turns.
+    },
+    set(value) {
+      if (this !== Native.prototype) install(this, "constructor", value);
+    },
+  });
+  defineProperty(Native, Symbol.species, { configurable: false });
+  install(globalThis, "Promise", Visible);
+
+  return {
+    callAsync,
+    unobserved,
+    watchClosely,
+    whenSettled,
+    prototype: Native.prototype,
+    hasUnfinished: () => unfinished > 0,
+    newPromise: (executor) => track(new Native(executor)),
+    enqueue: ((settled) => (job) => whenSettled(settled, job))(new Native((resolve) => resolve())),
+  };
+});

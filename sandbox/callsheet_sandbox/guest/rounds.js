@@ -1,0 +1,156 @@
+// The guest's side of a run: it queues requests and timers, takes the host's answers, and says how the program ended.
+// A message is a JSON head and then the payloads, each after a separator that JSON text cannot contain.
+define("rounds", () => {
+  const { defineProperty, Error, indexOf, install, keys, newList, parse, slice } = use("builtins");
+  const { decode, encode } = use("json");
+  const promises = use("promises");
+  const reasons = use("reasons");
+  const clock = use("clock");
+  const SEPARATOR = "\x1e";
+  const MAX_REJECTIONS = 1000;
+
+  const limits = { __proto__: null, maxValueLength: 0 };
+  const awaited = { __proto__: null }; // by id
+  let lastId = 0;
+  let openRequests = 0;
+  let openTimers = 0;
+  let started = newList();
+  let cleared = newList();
+  let listed = { __proto__: null };
+  let valueText; // once the program has returned
+  let failure;
+
+  /** `args` is what `encode` gave. */
+  function request(op, target, args) {
+    const id = ++lastId;
+    const line = reasons.currentLine();
+    started[started.length] = { __proto__: null, id, op, target, line, problem: args.problem, text: args.text ?? "" };
+    openRequests++;
+    return promises.newPromise((resolve, reject) => {
+      awaited[id] = { __proto__: null, resolve, reject, line };
+    });
+  }
+
+  function startTimer(delay, fire) {
+    const id = ++lastId;
+    started[started.length] = awaited[id] = { __proto__: null, id, delay, fire, isNew: true };
+    openTimers++;
+    return id;
+  }
+
+  function clearTimer(id) {
+    const timer = awaited[id];
+    if (timer?.fire === undefined) return;
+    delete awaited[id];
+    openTimers--;
+    if (!timer.isNew) cleared[cleared.length] = id;
+  }
+
+  function errorFrom(fields, id, line) {
+    const error = new Error();
+    fields.line = line;
+    const names = keys(fields);
+    for (let i = 0; i < names.length; i++) {
+      const value = fields[names[i]];
+      defineProperty(error, names[i], { __proto__: null, value, writable: true, enumerable: true, configurable: true });
+    }
+    install(error, "stack", `Error: ${fields.message}` + (line ? `\n    at program.js:${line}:1` : ""));
+    reasons.setOrigin(error, id);
+    return error;
+  }
+
+  function settle(id, failed, text) {
+    const waiting = awaited[id];
+    if (waiting === undefined) return;
+    delete awaited[id];
+    if (waiting.fire !== undefined) {
+      openTimers--;
+      guarded(waiting.fire);
+      return;
+    }
+    openRequests--;
+    try {
+      const value = text === "" ? undefined : decode(text);
+      if (failed) waiting.reject(errorFrom(value, id, waiting.line));
+      else waiting.resolve(value);
+    } catch (error) {
+      failWith(error);
+    }
+  }
+
+  function deliver(message) {
+    let end = indexOf(message, SEPARATOR);
+    const head = parse(slice(message, 0, end));
+    clock.set(head.now, head.remaining);
+    for (let i = 0; i < head.answers.length; i++) {
+      const start = end + 1;
+      end = indexOf(message, SEPARATOR, start);
+      settle(head.answers[i][0], head.answers[i][1], slice(message, start, end));
+    }
+  }
+
+  function fail(code, thrown) {
+    failure ??= { __proto__: null, code, thrown };
+  }
+
+  function failWith(reason) {
+    fail(reasons.isFailedAllocation(reason) ? "memory_exceeded" : "runtime_error", reasons.describe(reason));
+  }
+
+  /** Run a callback that has no promise to reject. As in Node, its exception ends the program. */
+  function guarded(callback) {
+    try {
+      callback();
+    } catch (error) {
+      failWith(error);
+    }
+  }
+
+  function run(program) {
+    const onValue = (value) => {
+      const { text, problem } = encode(value, "value", limits.maxValueLength);
+      if (problem !== undefined) fail("invalid_output", { __proto__: null, message: `The returned ${problem}` });
+      valueText = text;
+      promises.watchClosely();
+    };
+    guarded(() => promises.whenSettled(program(), onValue, failWith));
+  }
+
+  function outcome() {
+    if (failure !== undefined) return failure;
+    if (openRequests > 0) return undefined;
+    if (valueText === undefined) {
+      const message = "The program waits on a promise that can never settle: no call or timer is pending.";
+      return openTimers > 0 ? undefined : { __proto__: null, code: "stalled", thrown: { __proto__: null, message } };
+    }
+    if (openTimers > 0 && promises.hasUnfinished()) return undefined;
+    const unobserved = promises.unobserved();
+    const rejections = newList();
+    for (let i = 0; i < unobserved.length && i < MAX_REJECTIONS; i++) rejections[i] = reasons.describe(unobserved[i].reason);
+    const rejectionsDropped = unobserved.length - rejections.length;
+    return { __proto__: null, code: "returned", rejections, rejectionsDropped, timersDropped: openTimers };
+  }
+
+  /** What has happened since the last report. The worker asks once the microtasks have drained. */
+  function report() {
+    const ending = outcome();
+    const head = { __proto__: null, started: newList(), cleared, listed: keys(listed), outcome: ending };
+    let payloads = "";
+    for (let i = 0; i < started.length && ending === undefined; i++) {
+      const item = started[i];
+      if (awaited[item.id] === undefined) continue; // a timer that was cleared at once
+      if (item.op !== undefined) payloads += SEPARATOR + item.text;
+      item.text = item.isNew = undefined;
+      head.started[head.started.length] = item;
+    }
+    if (ending?.code === "returned") payloads += SEPARATOR + valueText;
+    started = newList();
+    cleared = newList();
+    listed = { __proto__: null };
+    return encode(head, "report", Infinity).text + payloads;
+  }
+
+  const noteListed = (connector) => (listed[connector] = true);
+
+  return { clearTimer, deliver, fail, guarded, limits, noteListed, report, request, run, startTimer };
+});

@@ -1,0 +1,36 @@
+"""Starts worker processes. It imports little, so that the first can load while the server does."""
+
+import os
+import subprocess
+import sys
+
+Process = subprocess.Popen[bytes]
+
+# Isolated mode reads no environment and no working folder, so the worker is told where this process finds packages.
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from callsheet_sandbox.worker.main import main; main()"
+
+_prestarted: list[Process] = []
+
+
+def prestart() -> None:
+    """Start a worker now. The first pool adopts it."""
+    if not _prestarted:
+        try:
+            _prestarted.append(_spawn())
+        except OSError:
+            return  # The pool meets the same error, and reports it.
+
+
+def launch() -> Process:
+    return _prestarted.pop() if _prestarted else _spawn()
+
+
+def _spawn() -> Process:
+    argv = [sys.executable, "-I", "-S", "-c", _BOOT, "callsheet-worker", *filter(os.path.isabs, sys.path)]
+    pipe = subprocess.PIPE
+    if sys.platform == "win32":
+        from asyncio.windows_utils import Popen  # whose pipes the event loop can use
+
+        env = {"SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}  # Python cannot start without it.
+        return Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, creationflags=subprocess.CREATE_NO_WINDOW)
+    return subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, env={}, cwd="/", start_new_session=True)

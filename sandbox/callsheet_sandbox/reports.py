@@ -1,0 +1,96 @@
+"""Reads a worker's report into a `Step`. A report in any other shape raises ValueError, TypeError or LookupError."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, TypeVar, get_args
+
+from callsheet_sandbox.explain import CodeLines, out_of_memory
+from callsheet_sandbox.seam import Failed, FailureCode, Op, PoolLimits, Request, Returned, Step, Thrown, Timer
+from callsheet_sandbox.wire import SEPARATOR
+
+T = TypeVar("T")
+
+_OPS = frozenset(get_args(Op))
+_FAILURE_CODES = frozenset(get_args(FailureCode))
+_MAX_TEXT_LENGTH = 4000
+_MAX_NUMBER = 2**53
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON.")
+
+
+_decode = json.JSONDecoder(parse_constant=_refuse).decode
+
+
+def read_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> Step:
+    payloads = iter(body.split(SEPARATOR))
+    head = _decode(_next(payloads).decode())
+    started = tuple(
+        _request(item, _next(payloads), limits, lines) if "op" in item else Timer(_count(item["id"]), _count(item["delay"]))
+        for item in head["started"]
+    )
+    outcome = _outcome(head["outcome"], payloads, limits, lines) if "outcome" in head else None
+    return Step(started, tuple(map(_count, head["cleared"])), tuple(map(_text, head["listed"])), outcome)
+
+
+def _request(item: dict[str, Any], payload: bytes, limits: PoolLimits, lines: CodeLines) -> Request:
+    op, target = item["op"], tuple(map(_text, item["target"]))
+    is_tool = op in ("tool", "tool.raw")
+    if op not in _OPS or len(target) != 2 * is_tool:
+        raise ValueError("No such request.")
+    line = lines.sent_line(_count(item["line"])) if "line" in item else None
+    problem = _text(item["problem"]) if "problem" in item else _excess("args", payload, limits)
+    if problem is not None:
+        return Request(_count(item["id"]), op, target, "", None, line, problem)
+    args_json = payload.decode()
+    args = _decode(args_json)
+    return Request(_count(item["id"]), op, target, args_json, args if is_tool else _typed(args, list), line)
+
+
+def _outcome(item: dict[str, Any], payloads: Iterator[bytes], limits: PoolLimits, lines: CodeLines) -> Returned | Failed:
+    code = item["code"]
+    if code == "memory_exceeded":
+        return out_of_memory(limits, _thrown(item["thrown"], lines).line)
+    if code in _FAILURE_CODES:
+        return Failed(code, lines.explained(code, _thrown(item["thrown"], lines)))
+    payload = _next(payloads)
+    if problem := _excess("The returned value", payload, limits):
+        return Failed("invalid_output", Thrown(problem))
+    value_json = payload.decode()
+    rejections = tuple(_thrown(each, lines) for each in item["rejections"])
+    dropped = _count(item["rejectionsDropped"]), _count(item["timersDropped"])
+    return Returned(value_json, _decode(value_json), rejections, *dropped)
+
+
+def _thrown(item: dict[str, Any], lines: CodeLines) -> Thrown:
+    line = None if dict(item).get("line") is None else lines.sent_line(_count(item["line"]))
+    request_id = _count(item["request"]) if "request" in item else None
+    return Thrown(_text(item["message"]), line, request_id, item.get("wrapped") is True)
+
+
+def _excess(what: str, payload: bytes, limits: PoolLimits) -> str | None:
+    """The guest stops early by counting characters. Bytes are counted here."""
+    if len(payload) <= limits.max_value_bytes:
+        return None
+    return f"{what} is over {limits.max_value_bytes} bytes as JSON (limits.maxResultBytes). Make it smaller."
+
+
+def _next(payloads: Iterator[bytes]) -> bytes:
+    if (payload := next(payloads, None)) is None:
+        raise ValueError("A payload is missing.")
+    return payload
+
+
+def _typed(value: object, kind: type[T]) -> T:
+    if not isinstance(value, kind):
+        raise TypeError(f"Expected {kind.__name__}.")
+    return value
+
+
+def _text(value: object) -> str:
+    return _typed(value, str)[:_MAX_TEXT_LENGTH]
+
+
+def _count(value: object) -> int:
+    return min(max(_typed(value, int), 0), _MAX_NUMBER)

@@ -1,0 +1,137 @@
+"""One isolate for one run."""
+
+import asyncio
+import json
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from callsheet_sandbox.explain import CodeLines, out_of_memory
+from callsheet_sandbox.process import Worker
+from callsheet_sandbox.reports import read_step
+from callsheet_sandbox.seam import Answer, Clock, Failed, Names, PoolLimits, Program, Step, Thrown
+from callsheet_sandbox.wire import SEPARATOR, Kind, allowance_mb
+
+_CHECK_EVERY_S = 0.05
+_CHECKS_BEFORE_SLOW = 4
+_RESTING_MB = 80  # more than an idle worker has resident
+_ROUND_GRACE_S = 0.03
+_EXIT_WAIT_S = 0.3
+
+
+class Sandbox:
+    """A crash or a blown memory limit is a `Failed` outcome, never an exception.
+
+    The host enforces its deadline by cancelling `start` or `deliver` and leaving the lease.
+    """
+
+    def __init__(self, worker: Worker, limits: PoolLimits, on_slow: Callable[[], None]) -> None:
+        self._loop = asyncio.get_running_loop()
+        self.logs: list[str] = []  # complete once the lease has been left, however the run ended
+        self.logs_dropped = 0  # at least
+        self.lost: asyncio.Future[Failed] = self._loop.create_future()  # if the worker dies
+        self._worker, self._limits, self._on_slow = worker, limits, on_slow
+        self._lines = CodeLines("")
+        self._log_room = 4 * limits.max_log_bytes + 64
+        self._round: asyncio.Future[Step] | None = None  # while the guest runs, even if nobody waits any more
+        self._rested: asyncio.Future[None] | None = None
+        self._check: asyncio.TimerHandle | None = None
+        self._is_spoilt = self._is_too_large = False
+        worker.on_frame = self._on_frame
+        worker.ended.add_done_callback(self._on_ended)
+
+    async def start(self, program: Program) -> Step:
+        self._lines = CodeLines(program.code)
+        head = json.dumps({"seed": program.seed, "now": program.clock.now_ms, "remaining": program.clock.remaining_ms})
+        parts = head.encode(), program.inputs_json.encode(), program.code.encode("utf-8", "surrogatepass")
+        return await self._play(Kind.START, SEPARATOR.join(parts), program.names)
+
+    async def deliver(self, answers: Sequence[Answer], clock: Clock, names: Names) -> Step:
+        """Settle these in order, then drain microtasks once."""
+        listed = ",".join(f"[{answer.id},{answer.failed:d}]" for answer in answers)
+        head = f'{{"now":{clock.now_ms},"remaining":{clock.remaining_ms},"answers":[{listed}]}}'
+        parts = [head.encode(), *(answer.value_json.encode() for answer in answers), b""]
+        return await self._play(Kind.DELIVER, SEPARATOR.join(parts), names)
+
+    async def close(self) -> bool:
+        """Whether the worker can run another program. If it cannot, it is killed."""
+        worker = self._worker
+        try:
+            if self._round is not None:
+                self._rested = self._loop.create_future()
+                await asyncio.wait([self._rested], timeout=_ROUND_GRACE_S)
+            if self._round is None and not self._is_spoilt:
+                return True
+            worker.kill()
+            await asyncio.wait([worker.ended], timeout=_EXIT_WAIT_S)  # for the lines that are still in the pipe
+            return False
+        finally:
+            if self._check is not None:
+                self._check.cancel()
+            worker.on_frame = None
+            worker.ended.remove_done_callback(self._on_ended)
+
+    async def _play(self, kind: Kind, body: bytes, names: Names) -> Step:
+        if self.lost.done():
+            return Step(outcome=self.lost.result())
+        if self._worker.names_version != names.version:
+            self._worker.names_version = names.version
+            self._worker.send(Kind.NAMES, names.names_json.encode())
+        self._worker.send(kind, body)
+        self._round = self._loop.create_future()
+        if self._check is None:
+            self._check = self._loop.call_later(_CHECK_EVERY_S, self._check_on_round, self._round, 1)
+        return await self._round
+
+    def _check_on_round(self, watched: asyncio.Future[Step], checks: int) -> None:
+        """Where the kernel sets no limit, this is what stops typed arrays from filling the machine."""
+        self._check = None
+        if self._round is None:
+            return
+        if self._round is not watched:
+            checks = 0
+        elif _resident_mb(self._worker.pid) > _RESTING_MB + allowance_mb(self._limits.memory_mb):
+            self._is_too_large = True
+            self._worker.kill()
+        elif checks == _CHECKS_BEFORE_SLOW:
+            self._on_slow()
+        self._check = self._loop.call_later(_CHECK_EVERY_S, self._check_on_round, self._round, checks + 1)
+
+    def _on_frame(self, kind: int, body: bytes) -> None:
+        if kind == Kind.REPORT and self._round is not None:
+            self._end_round(read_step(body, self._limits, self._lines))
+        elif kind == Kind.LOG and len(body) < self._log_room:
+            self._log_room -= len(body) + 1
+            self.logs.append(body.decode("utf-8", "surrogatepass"))
+        elif kind == Kind.DROPPED:
+            self.logs_dropped = int(body[:15])
+        else:
+            raise ValueError("The worker spoke out of turn.")
+
+    def _end_round(self, step: Step) -> None:
+        if isinstance(step.outcome, Failed) and step.outcome.code in ("memory_exceeded", "sandbox_crashed"):
+            self._is_spoilt = True
+        waiting, self._round = self._round, None
+        if waiting is not None and not waiting.done():
+            waiting.set_result(step)
+        if self._rested is not None and not self._rested.done():
+            self._rested.set_result(None)
+
+    def _on_ended(self, _: object) -> None:
+        if self._is_too_large or self._worker.ran_out_of_memory:
+            failed = out_of_memory(self._limits)
+        else:
+            failed = crashed(f"The sandbox {self._worker.ending}.")
+        self.lost.set_result(failed)
+        self._end_round(Step(outcome=failed))
+
+
+def crashed(message: str) -> Failed:
+    return Failed("sandbox_crashed", Thrown(message, hint="The next run gets a new sandbox. If this repeats, run `callsheet doctor`."))
+
+
+def _resident_mb(pid: int) -> float:
+    import psutil  # Most runs never get here.
+
+    with suppress(psutil.Error):
+        return psutil.Process(pid).memory_info().rss / 2**20
+    return 0

@@ -1,0 +1,29 @@
+"""The frames between the host and a worker: a length, a kind, and a body. Both sides import this and little else."""
+
+import struct
+from enum import IntEnum
+
+HEADER = struct.Struct("!IB")
+SEPARATOR = b"\x1e"  # between the parts of a body; JSON text cannot contain it
+
+
+class Kind(IntEnum):
+    SETUP = 1  # limits; once
+    NAMES = 2
+    START = 3  # head, inputs, code
+    DELIVER = 4  # head, then each answer; every part ends in a separator
+    RESET = 5  # drop the isolate and make the next
+
+    READY = 6  # from the worker, as are the rest: its protections, and how much it has grown
+    REPORT = 7  # head, each request's arguments, and any returned value
+    LOG = 8
+    DROPPED = 9  # how many lines did not fit, at least
+
+
+def frame(kind: Kind, body: bytes = b"") -> bytes:
+    return HEADER.pack(len(body), kind) + body
+
+
+def allowance_mb(memory_mb: int) -> int:
+    """How far a worker may grow: a full heap, the collector's room to work, and the frames that pass through."""
+    return memory_mb * 3 // 2 + 64

@@ -1,0 +1,113 @@
+"""One V8 isolate, through mini-racer's C interface.
+
+The library's Python classes need an event loop thread for each isolate and take several trips to the engine's thread
+for each call. A round here takes one: both of its calls are queued at once, and the engine's thread sends the report.
+"""
+
+import ctypes
+import queue
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from py_mini_racer import init_mini_racer
+from py_mini_racer._dll import MR_CALLBACK
+
+_FLAGS = ("--single-threaded", "--disallow-code-generation-from-strings")
+_STRING, _FIRST_ERROR = 5, 200
+_IGNORED, _AWAITED, _REPORT, _BELL = range(4)
+_WAIT_S = 4  # Only code that has broken out of its wrapper runs while this process waits.
+
+Handle = Any  # a pointer to the library's value
+
+
+@dataclass(frozen=True, slots=True)
+class Refusal:
+    """An exception from the engine, with its position and stack."""
+
+    text: str
+
+
+def load_engine() -> ctypes.CDLL:
+    return init_mini_racer(flags=_FLAGS)
+
+
+class Isolate:
+    def __init__(
+        self,
+        engine: ctypes.CDLL,
+        library: bytes,
+        memory_mb: int,
+        *,
+        on_report: Callable[[bytes | None], None],
+        on_question: Callable[[str], str],
+    ) -> None:
+        """Both callbacks come on the engine's thread. A report is None if the guest could not make one."""
+        self._engine, self._on_report, self._on_question = engine, on_report, on_question
+        self._awaited: queue.SimpleQueue[Handle] = queue.SimpleQueue()
+        self._callback = MR_CALLBACK(self._on_callback)
+        self._id = engine.mr_init_context(self._callback)
+        engine.mr_set_hard_memory_limit(self._id, memory_mb * 2**20)
+        self._no_arguments = self.evaluate(b"[]")
+        guest = self.evaluate(library)
+        if isinstance(guest, Refusal):
+            raise RuntimeError(guest.text)
+        self._functions = {
+            name: engine.mr_get_object_item(self._id, guest, self._string(name.encode()))
+            for name in ("connect", "prepare", "start", "deliver", "report")
+        }
+        self._call("connect", engine.mr_make_js_callback(self._id, _BELL), _AWAITED)
+        buffer = self._awaited.get(timeout=_WAIT_S).contents
+        self._shared = memoryview((ctypes.c_char * buffer.len).from_address(buffer.value.value_ptr)).cast("B")
+
+    @property
+    def is_out_of_memory(self) -> bool:
+        return bool(self._engine.mr_hard_memory_limit_reached(self._id))
+
+    def evaluate(self, script: bytes) -> Handle | Refusal:
+        self._engine.mr_eval(self._id, self._string(script), _AWAITED)
+        result = self._awaited.get(timeout=_WAIT_S)
+        return Refusal(_bytes_of(result).decode(errors="replace")) if result.contents.type >= _FIRST_ERROR else result
+
+    def send(self, name: str, message: bytes) -> None:
+        text = self._string(message)
+        self._call(name, text, _IGNORED)
+        self._engine.mr_free_value(self._id, text)
+
+    def start(self, program: Handle) -> None:
+        self._call("start", program, _IGNORED)
+
+    def ask_for_report(self) -> None:
+        """The engine drains its microtasks between the last call and this one."""
+        self._call("report", self._no_arguments, _REPORT)
+
+    def close(self) -> None:
+        self._engine.mr_free_context(self._id)
+
+    def _string(self, data: bytes) -> Handle:
+        return self._engine.mr_alloc_string_val(self._id, data, len(data), _STRING)
+
+    def _call(self, name: str, this: Handle, callback_id: int) -> None:
+        self._engine.mr_call_function(self._id, self._functions[name], this, self._no_arguments, callback_id)
+
+    def _on_callback(self, callback_id: int, value: Handle) -> None:
+        if callback_id == _AWAITED:
+            self._awaited.put(value)
+            return
+        if callback_id == _REPORT:
+            self._on_report(_bytes_of(value) if value.contents.type == _STRING else None)
+        elif callback_id == _BELL:
+            self._answer()
+        self._engine.mr_free_value(self._id, value)
+
+    def _answer(self) -> None:
+        shared = self._shared
+        length = int.from_bytes(shared[:4], "little")
+        shared[:4] = bytes(4)
+        answer = self._on_question(str(shared[4 : 4 + 2 * length], "utf-16-le", "surrogatepass"))
+        data = answer.encode("utf-16-le", "surrogatepass")[: len(shared) - 4]
+        shared[: 4 + len(data)] = (len(data) // 2).to_bytes(4, "little") + data
+
+
+def _bytes_of(value: Handle) -> bytes:
+    return ctypes.string_at(value.contents.value.value_ptr, value.contents.len)
