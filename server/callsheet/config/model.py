@@ -11,7 +11,7 @@ from callsheet_connectors.spec import ConnectorSpec
 
 Positive = Annotated[int, Field(gt=0, lt=2**31, strict=True)]
 Count = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
-Token = Annotated[str, Field(min_length=16)]
+Token = Annotated[str, Field(min_length=1)]
 
 
 class Section(BaseModel):
@@ -83,7 +83,8 @@ class Config:
     path: Path | None = None
     connectors: tuple[ConnectorSpec, ...] = ()
     settings: Settings = field(default_factory=Settings)
-    notices: tuple[str, ...] = ()  # entries that were skipped, and why
+    notices: tuple[str, ...] = ()  # what was skipped or ignored, and why
+    http_problem: str | None = None  # such as a token's variable that is not set
 
 
 class ConfigError(Exception):

@@ -91,11 +91,15 @@ class Trace:
             self._writes[id(row)] = row
         self._changed_fields.add(self._places[id(row)] // _ROWS_PER_FIELD)
 
+    def write_counts(self) -> dict[str, int]:
+        counts = Counter(map(counted_as, self._writes.values()))
+        return {status: counts[status] for status in ("applied", "failed", "unknown", "replayed") if counts[status]}
+
     def take_change(self) -> Change:
         """What the store lacks. If committing it fails, call `forget_stored`."""
         if self.summary.state == "running":
             self.summary.duration_ms = self.now_ms()
-        self.summary.writes = dict(Counter(filter(None, map(_counted_as, self._writes.values()))))
+        self.summary.writes = self.write_counts()
         changed = {"summary": dumps(as_dict(self.summary))}
         for number in self._changed_fields:
             rows = self._rows[number * _ROWS_PER_FIELD : (number + 1) * _ROWS_PER_FIELD]
@@ -107,7 +111,7 @@ class Trace:
         self._changed_fields = {place // _ROWS_PER_FIELD for place in range(len(self._rows))}
 
 
-def _counted_as(row: Row) -> str | None:
+def counted_as(row: Row) -> str | None:
     if not row.replayed or row.write == "unknown":
         return row.write
     return "replayed" if row.write == "applied" else None

@@ -1,0 +1,35 @@
+"""The whole catalog and the guest's globals as one TypeScript declaration file."""
+
+from collections.abc import Callable, Iterator
+from importlib.resources import files
+from typing import TypeVar
+
+from callsheet.catalog.catalog import Catalog
+from callsheet.catalog.names import Spellings
+from callsheet.catalog.shapes import Shape
+from callsheet.catalog.signatures import types_of
+from callsheet.catalog.tool import Tool
+from callsheet.catalog.typescript import UNKNOWN, comment, key
+
+T = TypeVar("T")
+
+_MAX_TOOL_LENGTH = 60_000
+_MAX_COMMENT_LENGTH = 1_000
+
+
+def declarations(catalog: Catalog, observed: Callable[[Tool], Shape | None]) -> str:
+    lines = [files(__package__).joinpath("globals.d.ts").read_text("utf-8"), "declare const tools: {"]
+    for spelling, connector in _spelled(catalog.connectors):
+        lines.append(f"  {key(spelling)}: {{")
+        for name, tool in _spelled(catalog.tools_of(connector)):
+            args, result = types_of(tool, observed(tool), _MAX_TOOL_LENGTH, full=True)
+            if tool.description:
+                lines.append(f"    /** {comment(tool.description, _MAX_COMMENT_LENGTH)} */")
+            lines.append(f"    {key(name)}: CallsheetTool<{args}, {'any' if result == UNKNOWN else result}>;")
+        lines.append("  };")
+    return "\n".join([*lines, "};", ""])
+
+
+def _spelled(spellings: Spellings[T]) -> Iterator[tuple[str, T]]:
+    yield from spellings.exact.items()
+    yield from ((alias, spellings.exact[name]) for alias, name in spellings.aliases.items())

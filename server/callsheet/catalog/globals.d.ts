@@ -1,0 +1,58 @@
+// The globals of a Callsheet program. `callsheet types` writes this file.
+
+type CallsheetArgs<Args> = {} extends Args ? [args?: Args] : [args: Args];
+
+interface CallsheetTool<Args, Value> {
+  (...args: CallsheetArgs<Args>): Promise<Value>;
+  /** The whole MCP result. It does not throw for `isError`. */
+  raw(...args: CallsheetArgs<Args>): Promise<{ content: any[]; structuredContent?: any; isError?: boolean }>;
+}
+
+/** What a failed call throws. */
+interface CallsheetError extends Error {
+  code: string;
+  retryable: boolean;
+  tool?: string;
+  line?: number;
+  hint?: string;
+  retryAfterMs?: number;
+  issues?: { path: string; code: string; expected: string }[];
+  suggestions?: string[];
+  details?: Record<string, any>;
+}
+
+interface CallsheetEntry {
+  address: string;
+  name: string;
+  connector: string;
+  description: string;
+  signature: string;
+  readOnly: boolean;
+  policy?: "ask" | "deny";
+}
+
+declare const inputs: Record<string, any>;
+
+declare function search(
+  query?: string | { query?: string; connector?: string; limit?: number; offset?: number },
+): Promise<{ tools: CallsheetEntry[]; total: number; nextOffset?: number }>;
+
+declare function describe(address: string): Promise<CallsheetEntry & { inputSchema: any; outputSchema?: any }>;
+
+declare const results: {
+  get(handle: string): Promise<any>;
+  keep(value: unknown): Promise<string>;
+};
+
+declare const resources: {
+  list(connector: string): Promise<{ uri: string; name?: string; description?: string; mimeType?: string }[]>;
+  read(connector: string, uri: string): Promise<{ uri: string; mimeType?: string; text?: string; blob?: string }[]>;
+};
+
+declare function emit(
+  block: { type: "text"; text: string } | { type: "image" | "audio"; data: string; mimeType: string },
+): Promise<void>;
+
+declare function retry<T>(work: () => T | Promise<T>, options?: { attempts?: number }): Promise<T>;
+
+declare function sleep(ms: number): Promise<void>;

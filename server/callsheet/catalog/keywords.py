@@ -1,0 +1,136 @@
+"""Ranks tools by their words: BM25 over weighted fields, forgiving a typo or an unfinished word."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from string import ascii_lowercase
+from typing import Any
+
+from callsheet.catalog.terms import terms_of
+from callsheet.catalog.tool import Tool
+
+_SATURATION = 1.3
+_LENGTH_WEIGHT = 0.6
+# Each field's weight, and the number of terms that is usual for it.
+_NAME, _DESCRIPTION, _PARAMETERS, _PARAMETER_NOTES = (2.5, 4), (1.0, 25), (0.5, 10), (0.2, 50)
+_CONNECTOR_WEIGHT = 0.5
+_NAME_COVERAGE_BONUS = 0.15
+_GUESS_WEIGHT = 0.6
+_KIN_WEIGHT = 0.4
+_KIN_LENGTH = 4  # A term this long is kin to those that start with it: photo and photographi, crypto and cryptocurr.
+# Words of asking. They can tell two tools apart, but are seldom the topic.
+_ASKING_WEIGHT = 0.35
+_ASKING = frozenset(
+    terms_of(
+        """able also assist available based best currently detailed give good help information interested kindly know
+        let looking make more most new not one only other possible provide related specific tell think try up use
+        very way well"""
+    )
+)
+_MIN_GUESSED_LENGTH = 4
+_MAX_GUESSES = 8
+_MAX_QUERY_TERMS = 64
+_MAX_FIELD_LENGTH = 4_000
+_RERANKED = 50
+
+
+class Segment:
+    """The index of one connector's tools. It is built a tool at a time, so that the builder can yield."""
+
+    def __init__(self) -> None:
+        self.tools: list[Tool] = []
+        self.postings: defaultdict[str, list[tuple[Tool, float]]] = defaultdict(list)
+        self.by_start: defaultdict[str, set[str]] = defaultdict(set)
+
+    def add(self, tool: Tool) -> None:
+        self.tools.append(tool)
+        parameters = list(_parameters(tool.input_schema, 3))
+        fields = (
+            (tool.name, _NAME),
+            (f"{tool.title} {tool.description}", _DESCRIPTION),
+            (" ".join(name for name, _ in parameters), _PARAMETERS),
+            (" ".join(note for _, note in parameters), _PARAMETER_NOTES),
+        )
+        counts: defaultdict[str, float] = defaultdict(float, dict.fromkeys(terms_of(tool.connector), _CONNECTOR_WEIGHT))
+        for text, (weight, usual_length) in fields:
+            terms = terms_of(text[:_MAX_FIELD_LENGTH])
+            each = weight / (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * len(terms) / usual_length)
+            for term, count in Counter(terms).items():
+                counts[term] += each * count
+        for term, frequency in counts.items():
+            if term not in self.postings:
+                self.by_start[term[:_KIN_LENGTH]].add(term)
+            self.postings[term].append((tool, frequency * (_SATURATION + 1) / (frequency + _SATURATION)))
+
+
+def _parameters(schema: Any, depth: int) -> Iterator[tuple[str, str]]:
+    """Each parameter's name with its choices, and its description."""
+    if not isinstance(schema, dict) or depth == 0:
+        return
+    properties = schema.get("properties")
+    for name, part in properties.items() if isinstance(properties, dict) else ():
+        details = part if isinstance(part, dict) else {}
+        choices = details["enum"][:30] if isinstance(details.get("enum"), list) else ()
+        yield " ".join([name, *map(str, choices)]), str(details.get("description") or "")
+        if "properties" in details or "items" in details:
+            yield from _parameters(details.get("items", details), depth - 1)
+
+
+def scores(segments: Sequence[Segment], query: str) -> dict[Tool, float]:
+    """Every tool that matches at all."""
+    total = sum(len(segment.tools) for segment in segments)
+    weights = _weighted_terms(segments, query)
+    found: dict[Tool, float] = {}
+    so_far = found.get
+    for term, weight in weights.items():
+        lists = [segment.postings[term] for segment in segments if term in segment.postings]
+        holders = sum(map(len, lists))
+        worth = weight * math.log(1 + (total - holders + 0.5) / (holders + 0.5))
+        for postings in lists:
+            for tool, strength in postings:
+                found[tool] = so_far(tool, 0.0) + worth * strength
+    for tool in sorted(found, key=found.__getitem__, reverse=True)[:_RERANKED]:
+        # Of two tools that match alike, the one whose name says nothing more is the one that was meant.
+        if named := set(terms_of(tool.name)):
+            found[tool] *= 1 + _NAME_COVERAGE_BONUS * (len(named & weights.keys()) / len(named)) ** 2
+    return found
+
+
+def _weighted_terms(segments: Sequence[Segment], query: str) -> dict[str, float]:
+    def known(candidates: set[str]) -> set[str]:
+        return {term for segment in segments for term in candidates & segment.postings.keys()}
+
+    terms = terms_of(query[:_MAX_FIELD_LENGTH])[:_MAX_QUERY_TERMS]
+    counts = Counter(terms)
+    weights = {term: _ASKING_WEIGHT if term in _ASKING else math.sqrt(counts[term]) for term in sorted(known(set(terms)))}
+    words = [term for term in counts if len(term) >= _MIN_GUESSED_LENGTH and term.isalpha() and term not in _ASKING]
+    # In a long query an unknown word is more often a name or a topic than a slip.
+    guess_weight = _GUESS_WEIGHT / max(1, len(weights) / 2)
+    for term in [word for word in words if word not in weights][:4]:
+        near = _one_edit_from(term)
+        guesses = known(near) or known({stem for word in near if len(word) > 5 for stem in _unsuffixed(word)})
+        weights = dict.fromkeys(sorted(guesses)[:_MAX_GUESSES], guess_weight) | weights
+    for term in words:
+        alike = {word for segment in segments for word in segment.by_start.get(term[:_KIN_LENGTH], ())}
+        kin = sorted(word for word in alike if word.startswith(term) or term.startswith(word))
+        weights = dict.fromkeys(kin[:_MAX_GUESSES], _KIN_WEIGHT) | weights
+    # "key vault" should find `keyvault`.
+    written = [word for word in query.lower().split()[:_MAX_QUERY_TERMS] if word.isalpha()]
+    joined = known({term for one, other in pairwise(written) for term in terms_of(one + other)})
+    return dict.fromkeys(sorted(joined), 1.0) | weights
+
+
+def _one_edit_from(word: str) -> set[str]:
+    letters = ascii_lowercase if word.isascii() else set(word)
+    splits = [(word[:at], word[at:]) for at in range(min(len(word), 20) + 1)]
+    return (
+        {left + right[1:] for left, right in splits}
+        | {left + right[1::-1] + right[2:] for left, right in splits}
+        | {left + letter + right[skip:] for left, right in splits for letter in letters for skip in (0, 1)}
+    )
+
+
+def _unsuffixed(word: str) -> Iterator[str]:
+    """A slip near a word's end keeps the stemmer from taking that end off. Stemming every guess would be slow."""
+    return (word[:-cut] for cut in range(1, 5) if len(word) - cut >= _MIN_GUESSED_LENGTH)

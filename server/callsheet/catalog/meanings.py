@@ -1,0 +1,125 @@
+"""The semantic half of hybrid search. The model loads and works on a thread of its own; a search waits only briefly."""
+
+import asyncio
+import logging
+import queue
+import re
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from callsheet.catalog.tool import Tool
+
+if TYPE_CHECKING:
+    from callsheet.catalog.embedder import Embedder
+
+logger = logging.getLogger(__name__)
+
+_PATIENCE_S = 20  # from when the work began, so that a long wait falls on the first searches alone
+_MAX_TEXT_LENGTH = 1_500
+
+
+class NotReady(Exception):
+    """The message says why the model cannot help just now."""
+
+
+class Meanings:
+    def __init__(self, model: str, cache_folder: Path) -> None:
+        self._model, self._cache_folder = model, cache_folder
+        self._embedder: Embedder | None = None
+        self._failure: str | None = None
+        self._percent: int | None = None
+        self._vectors: dict[str, tuple[Sequence[Tool], Future[Any], float]] = {}
+        self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
+        self._is_closed = False
+        # A daemon, because a download cannot be interrupted and must not hold up the exit.
+        self._thread = threading.Thread(target=self._work, name="embedder", daemon=True)
+        self._loaded = self._submit(self._load)
+
+    def start(self) -> None:
+        self._thread.start()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._jobs.put(None)
+        if self._embedder is not None:
+            self._thread.join(2)  # The runtime aborts if the interpreter ends in the middle of a batch.
+
+    def replace(self, connector: str, tools: Sequence[Tool]) -> None:
+        def is_outdated() -> bool:
+            return self._is_closed or self._vectors.get(connector, (tools,))[0] is not tools
+
+        def embed() -> Any:
+            return self._embedder.embed_all(list(map(_texts_of, tools)), is_outdated) if self._embedder and tools else None
+
+        future: Future[Any] = Future()
+        self._vectors[connector] = tools, future, time.monotonic()
+        self._jobs.put((embed, future))
+
+    async def status(self, wait_s: float) -> str | None:
+        """Why the model is of no use, once it has loaded or failed to."""
+        await asyncio.wait([asyncio.wrap_future(self._loaded)], timeout=wait_s)
+        return self._failure or (None if self._loaded.done() else self._progress())
+
+    async def similarities(self, connectors: Sequence[str], query: str) -> dict[Tool, float]:
+        """Each tool's cosine with the query. Raises NotReady."""
+        wanted = [self._vectors[name] for name in connectors if name in self._vectors]
+        if pending := [(future, began) for _, future, began in wanted if not future.done()]:
+            wait_s = min(began for _, began in pending) + _PATIENCE_S - time.monotonic()
+            if wait_s > 0:
+                await asyncio.wait([asyncio.wrap_future(future) for future, _ in pending], timeout=wait_s)
+        if self._failure or self._embedder is None or not all(future.done() for _, future, _ in wanted):
+            raise NotReady(self._failure or self._progress())
+        asked = (await asyncio.to_thread(self._embedder.embed, [query[:_MAX_TEXT_LENGTH]]))[0]
+        found: dict[Tool, float] = {}
+        for tools, future, _ in wanted:
+            if (vectors := future.result()) is not None:
+                found.update(zip(tools, (vectors @ asked).tolist(), strict=True))
+        return found
+
+    def _progress(self) -> str:
+        if self._embedder is not None:
+            return "The model is still reading the catalog."
+        return "The model is still loading." if self._percent is None else f"The model is {self._percent}% downloaded."
+
+    def _submit(self, job: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
+        self._jobs.put((job, future))
+        return future
+
+    def _work(self) -> None:
+        while (item := self._jobs.get()) is not None:
+            job, future = item
+            result = None
+            try:
+                result = job()
+            except ImportError:
+                self._fail("It needs the `semantic` extra. In Callsheet's checkout: pip install '.[semantic]'")
+            except Exception as error:
+                reason = error if type(error) is FileNotFoundError else type(error).__name__
+                self._fail(f"The model {self._model} cannot be loaded ({reason}). Check the network, or `searchModel`.")
+            future.set_result(result)
+
+    def _load(self) -> None:
+        from callsheet.catalog.embedder import Embedder
+
+        self._embedder = Embedder(self._model, self._cache_folder, self._note_progress)
+
+    def _note_progress(self, percent: int) -> None:
+        if self._percent is None or percent // 20 > self._percent // 20:
+            logger.warning("Downloading %s for hybrid search: %d%%", self._model, percent)
+        self._percent = percent
+
+    def _fail(self, why: str) -> None:
+        self._failure, self._embedder = why, None
+        logger.warning("Hybrid search falls back on keywords. %s", why)
+
+
+def _texts_of(tool: Tool) -> tuple[str, str]:
+    """All that is said of a tool, and its first sentence, which a long description would otherwise drown."""
+    words = re.sub(r"[_.-]+|(?<=[a-z])(?=[A-Z])", " ", tool.name)
+    whole = f"{words}: {tool.description or tool.title}"[:_MAX_TEXT_LENGTH]
+    return whole, whole.partition(". ")[0]

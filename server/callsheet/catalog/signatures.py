@@ -1,0 +1,39 @@
+"""A tool as the call that a program would write, in as much detail as fits."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from callsheet.catalog.names import member
+from callsheet.catalog.shapes import Shape, as_schema
+from callsheet.catalog.tool import Tool
+from callsheet.catalog.typescript import UNKNOWN, Detail, type_of
+
+MAX_LENGTH = 8_192
+BRIEF_LENGTH = 1_100
+
+_PLAIN = (Detail(8, 100), Detail(4, 60), Detail(3, 40), Detail(2, 40), Detail(1, 40), Detail(1, 12), Detail(0, 4))
+_COMMENTED = (Detail(12, 400, 600), Detail(12, 400, 200), Detail(12, 400, 60), Detail(12, 400), *_PLAIN)
+
+
+def signature(tool: Tool, observed: Shape | None, *, full: bool = False) -> str:
+    call = f"tools{member(tool.connector)}{member(tool.name)}"
+    args, result = types_of(tool, observed, (MAX_LENGTH if full else BRIEF_LENGTH) - len(call) - 40, full=full)
+    return f"{call}(args: {args}): Promise<{result}>"[:MAX_LENGTH]
+
+
+def types_of(tool: Tool, observed: Shape | None, max_length: int, *, full: bool) -> tuple[str, str]:
+    """Of the arguments and of the value. The arguments come first for room, and leave the value a third at least."""
+    details = _COMMENTED if full else _PLAIN
+    has_result = bool(tool.output_schema or observed)
+    args = _fitting({"type": "object", **tool.input_schema}, details, max_length * 2 // 3 if has_result else max_length)
+    if tool.output_schema:
+        return args, _fitting(tool.output_schema, details, max_length - len(args))
+    return args, f"/* observed */ {shape_text(observed, max_length - len(args))}" if observed else UNKNOWN
+
+
+def shape_text(shape: Shape, max_length: int) -> str:
+    return _fitting(as_schema(shape), _PLAIN, max_length)
+
+
+def _fitting(schema: Any, details: Sequence[Detail], max_length: int) -> str:
+    return next((text for detail in details if len(text := type_of(schema, detail)) <= max_length), UNKNOWN)

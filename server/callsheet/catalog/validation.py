@@ -1,0 +1,121 @@
+"""Checks a call's arguments against its tool's schema. A part of a schema that cannot be used is not checked."""
+
+import json
+from collections.abc import Iterator, Mapping
+from itertools import islice
+from typing import Any
+
+import jsonschema_rs
+
+from callsheet.catalog.cost import depth_of, is_affordable
+from callsheet.catalog.refs import resolve
+
+Issue = dict[str, str]
+
+_MAX_ISSUES = 3
+_MAX_TEXT_LENGTH = 200
+_COMPILED_DEPTH = 8  # a schema that is too costly even for a value this shallow is repaired or dropped
+_DEFINITIONS = ("$defs", "definitions")
+_ALTERNATIVES = "one of the forms in the signature"
+
+
+class Checker:
+    def __init__(self, schema: Mapping[str, Any]) -> None:
+        text = json.dumps(schema)
+        self._has_refs = 'ref"' in text.lower()
+        self._schema = _with_nulls(schema) if '"nullable"' in text else dict(schema)
+        self._validator = self._compiled(self._schema) if self._schema.keys() - {"type"} else None
+        if self._validator is None and isinstance(self._schema.get("properties"), dict):
+            self._schema = self._usable_part()
+            self._validator = self._compiled(self._schema)
+        self._affordable_depths: dict[int, bool] = {}
+
+    def issues(self, args: dict[str, Any]) -> list[Issue]:
+        """The first few things that are wrong, by path. They never quote a value."""
+        if self._validator is None or not self._can_afford(args):
+            return []
+        try:
+            if self._validator.is_valid(args):
+                return []
+            found = (issue for error in self._validator.iter_errors(args) for issue in self._described(error))
+            return list(islice(found, _MAX_ISSUES))
+        except (ValueError, OverflowError):  # The library takes neither lone surrogates nor very long integers.
+            return []
+
+    def _can_afford(self, args: dict[str, Any]) -> bool:
+        if not self._has_refs or (depth := depth_of(args)) <= _COMPILED_DEPTH:
+            return True
+        if depth not in self._affordable_depths:
+            self._affordable_depths[depth] = is_affordable(self._schema, depth)
+        return self._affordable_depths[depth]
+
+    def _compiled(self, schema: dict[str, Any]) -> Any:
+        if self._has_refs and not is_affordable(schema, _COMPILED_DEPTH):
+            return None
+        try:
+            # The schema comes from a downstream server. Left online, the library would fetch a remote `$ref`.
+            return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
+        except Exception:
+            return None
+
+    def _usable_part(self) -> dict[str, Any]:
+        shared = {key: self._schema[key] for key in _DEFINITIONS if isinstance(self._schema.get(key), dict)}
+        shared = shared if self._compiled(shared) else {}
+        properties = {
+            name: part if self._compiled(shared | {"properties": {name: part}}) else _type_alone(part)
+            for name, part in islice(self._schema["properties"].items(), 200)
+        }
+        usable: dict[str, Any] = {**shared, "properties": dict.fromkeys(self._schema["properties"], True) | properties}
+        for key in ("required", *["additionalProperties"] * ("patternProperties" not in self._schema)):
+            if key in self._schema and self._compiled({key: self._schema[key]}):
+                usable[key] = self._schema[key]
+        return usable
+
+    def _described(self, error: Any) -> Iterator[Issue]:
+        steps, kind = list(error.instance_path), error.kind
+        keyword = str(error.schema_path[-1]) if error.schema_path else "schema"
+        if "Backtrack" in type(kind).__name__ or "RegexEngine" in type(kind).__name__:
+            return  # The pattern was too costly to decide.
+        if keyword == "required":
+            wanted = resolve(self._schema, "#" + _pointer([*error.schema_path[:-1], "properties", kind.property, "type"]))
+            yield _issue([*steps, kind.property], keyword, wanted if isinstance(wanted, str) else "a value")
+        elif unexpected := getattr(kind, "unexpected", None):
+            yield from (_issue([*steps, name], keyword, "no such property") for name in map(str, unexpected))
+        elif keyword in ("anyOf", "oneOf", "not"):
+            yield _issue(steps, keyword, _ALTERNATIVES)
+        elif types := getattr(kind, "types", None):
+            yield _issue(steps, "type", " or ".join(types))
+        elif "FalseSchema" in type(kind).__name__:
+            yield _issue(steps, "false", "nothing here")
+        else:
+            facts = (getattr(kind, name, None) for name in ("options", "expected_value", "limit", "pattern", "multiple_of"))
+            fact = next((json.dumps(each, ensure_ascii=False) for each in facts if each is not None), "")
+            yield _issue(steps, keyword, f"{keyword} {fact}".strip())
+
+
+def _type_alone(part: Any) -> Any:
+    kind = part.get("type") if isinstance(part, dict) else None
+    return {"type": kind} if kind in ("string", "number", "integer", "boolean", "array", "object") else True
+
+
+def _with_nulls(schema: Any) -> Any:
+    """OpenAPI's `nullable` is not JSON Schema, but servers that publish it do accept null."""
+    if isinstance(schema, list):
+        return [_with_nulls(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = {key: _with_nulls(value) for key, value in schema.items()}
+    if schema.get("nullable") is True:
+        if isinstance(copy.get("type"), str):
+            copy["type"] = [copy["type"], "null"]
+        if isinstance(copy.get("enum"), list):
+            copy["enum"].append(None)
+    return copy
+
+
+def _pointer(steps: list[Any]) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
+
+
+def _issue(steps: list[Any], code: str, expected: str) -> Issue:
+    return {"path": _pointer(steps)[:_MAX_TEXT_LENGTH], "code": code[:40], "expected": expected[:_MAX_TEXT_LENGTH]}

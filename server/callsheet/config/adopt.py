@@ -1,0 +1,108 @@
+"""Gathers the servers of the clients on this machine into a Callsheet config. No client's file is changed."""
+
+import json
+import os
+import re
+import stat
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from callsheet.config.clients import Client, known_clients
+from callsheet.config.dialects import TARGET_KEYS, entries_in
+from callsheet.config.entries import connector_of, is_enabled
+from callsheet.config.files import read_document, read_text
+from callsheet.config.model import ConfigError
+from callsheet.config.nesting import config_started_by
+from callsheet.config.placeholders import Filler
+from callsheet_connectors.spec import Command, Misconfigured
+
+_WORKSPACE = re.compile(r"\$\{workspace(?:Folder|Root|FolderBasename)\}")
+_FILE = re.compile(r"(?<=\{file:)[^{}~]+(?=\})")
+
+
+@dataclass(slots=True)
+class Adoption:
+    added: dict[str, Any] = field(default_factory=dict)
+    sources: list[tuple[Client, Path, list[str]]] = field(default_factory=list)  # with the names that each gave
+    notes: list[str] = field(default_factory=list)
+    is_saved: bool = True  # False if the config has comments or is TOML, which a rewrite would spoil
+
+
+def adopt(target: Path) -> Adoption:
+    """Add to the config at `target` the servers that it lacks. Raises ConfigError."""
+    document = read_document(target) if target.exists() and target.stat().st_size else {}
+    known = entries_in(document, target)
+    adoption = Adoption()
+    for client in known_clients():
+        for file in dict.fromkeys(file for file in client.files if file.is_file()):
+            if file.resolve() == target.resolve():
+                raise ConfigError(f"{target} is {client.name}'s own file, which init never changes. Name another.")
+            try:
+                found = entries_in(read_document(file), file)
+            except ConfigError as error:
+                adoption.notes.append(f"Skipped: {error}")
+                continue
+            names = [_take(name, entry, client, file, known, adoption) for name, entry in found.items()]
+            adoption.sources.append((client, file, [name for name in names if name]))
+    if adoption.added or not document:
+        adoption.is_saved = not document or _is_plain_json(target)
+        if adoption.is_saved:
+            _save(target, document | {"mcpServers": (document.get("mcpServers") or {}) | adoption.added})
+    return adoption
+
+
+def _take(name: str, entry: Any, client: Client, file: Path, known: dict[str, Any], adoption: Adoption) -> str | None:
+    if not is_enabled(entry):
+        return None
+    if not isinstance(entry, dict) or not any(entry.get(key) for key in TARGET_KEYS):
+        adoption.notes.append(f"Skipped {name} of {client.name}, which has no command and no url.")
+        return None
+    entry = _pinned(entry, Filler(file))
+    target = connector_of(name, entry, file).target
+    if isinstance(target, Command) and config_started_by(target):
+        return None
+    stem = f"{name}_{client.name.lower().replace(' ', '_')}"
+    free = next(each for each in (name, stem, *(f"{stem}_{n}" for n in range(2, len(known) + 3))) if each not in known)
+    for other_name, other in known.items():
+        if other == entry or (not isinstance(target, Misconfigured) and connector_of(name, other, file).target == target):
+            return other_name
+    if isinstance(target, Misconfigured):
+        adoption.notes.append(f"{free}: {target.problem} {target.fix}")
+    known[free] = adoption.added[free] = entry
+    return free
+
+
+def _pinned(value: Any, filler: Filler, key: str = "") -> Any:
+    """What depends on where the client's file is gets fixed. Placeholders for secrets stay as they are."""
+    if isinstance(value, dict):
+        return {name: _pinned(item, filler, name) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_pinned(item, filler) for item in value]
+    if not isinstance(value, str):
+        return value
+    text = _WORKSPACE.sub(lambda found: filler.fill(found[0]), value)
+    if key == "envFile" and not text.startswith("$"):
+        return str(filler.locate(text))
+    return _FILE.sub(lambda found: str(filler.locate(found[0])), text)
+
+
+def _is_plain_json(path: Path) -> bool:
+    try:
+        json.loads(read_text(path))
+    except ValueError:
+        return False
+    return True
+
+
+def _save(path: Path, document: dict[str, Any]) -> None:
+    """For its owner only, since an entry may hold a key."""
+    path = path.resolve()
+    draft = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        draft.touch(mode=stat.S_IRUSR | stat.S_IWUSR)
+        draft.write_text(json.dumps(document, indent=2, default=str) + "\n", "utf-8")
+        draft.replace(path)
+    except OSError as error:
+        raise ConfigError(f"{path} cannot be written ({error.strerror}). Name another file with --config.") from None

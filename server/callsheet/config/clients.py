@@ -1,0 +1,54 @@
+"""Where each client keeps its MCP servers, and how Callsheet's own entry is written there."""
+
+import json
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, slots=True)
+class Client:
+    name: str
+    table: str  # the key that its servers are under
+    files: tuple[Path, ...]
+
+    def entry(self, command: list[str]) -> str:
+        """What a person pastes into this client, to start Callsheet with this command."""
+        program, *args = command
+        if self.name == "Claude Code":
+            join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+            return join(["claude", "mcp", "add", "--scope", "user", "callsheet", "--", *command])
+        if self.name == "Codex":
+            return f"[mcp_servers.callsheet]\ncommand = {json.dumps(program)}\nargs = {json.dumps(args)}"
+        fields = {"type": "local", "command": command} if self.name == "opencode" else {"command": program, "args": args}
+        return json.dumps({self.table: {"callsheet": fields}})
+
+
+def known_clients() -> Iterator[Client]:
+    home, here = Path.home(), Path.cwd()
+    xdg = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
+    apps = {
+        "darwin": home / "Library" / "Application Support",
+        "win32": Path(os.environ.get("APPDATA") or home / "AppData" / "Roaming"),
+    }.get(sys.platform, xdg)
+    code = [apps / edition / "User" / name for edition in ("Code", "Code - Insiders") for name in ("mcp.json", "settings.json")]
+    opencode = [folder / f"opencode.{suffix}" for folder in (xdg / "opencode", here) for suffix in ("json", "jsonc")]
+    zed = apps / "Zed" if sys.platform == "win32" else xdg / "zed"
+
+    def both(*steps: str) -> tuple[Path, ...]:
+        return home.joinpath(*steps), here.joinpath(*steps)
+
+    yield Client("Claude Code", "mcpServers", (home / ".claude.json", here / ".mcp.json"))
+    yield Client("Claude Desktop", "mcpServers", (apps / "Claude" / "claude_desktop_config.json",))
+    yield Client("Cursor", "mcpServers", both(".cursor", "mcp.json"))
+    yield Client("VS Code", "servers", (*code, here / ".vscode" / "mcp.json"))
+    yield Client("Windsurf", "mcpServers", (home / ".codeium" / "windsurf" / "mcp_config.json",))
+    yield Client("Gemini CLI", "mcpServers", both(".gemini", "settings.json"))
+    codex = Path(os.environ.get("CODEX_HOME") or home / ".codex")
+    yield Client("Codex", "mcp_servers", (codex / "config.toml", here / ".codex" / "config.toml"))
+    yield Client("opencode", "mcp", tuple(opencode))
+    yield Client("Zed", "context_servers", (zed / "settings.json", here / ".zed" / "settings.json"))

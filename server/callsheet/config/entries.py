@@ -1,0 +1,147 @@
+"""Reads one server's entry, in any client's spelling. An entry that cannot be used costs only its own connector."""
+
+import json
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, Literal
+
+from callsheet.config.dialects import TARGET_KEYS
+from callsheet.config.placeholders import Filler, Unusable
+from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured, OAuthSettings
+
+_REMOTE_TYPES: dict[str, Literal["auto", "http", "sse"]] = {
+    "": "auto",
+    "remote": "auto",
+    "http": "http",
+    "streamablehttp": "http",
+    "sse": "sse",
+}
+_LOCAL_TYPES = ("stdio", "local")
+
+
+def is_enabled(entry: object) -> bool:
+    return not isinstance(entry, dict) or not (_says(entry.get("disabled"), True) or _says(entry.get("enabled"), False))
+
+
+def _says(value: object, what: bool) -> bool:
+    return value is not None and str(value).strip().lower() in (("true", "1") if what else ("false", "0"))
+
+
+def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
+    filler = Filler(config)
+    try:
+        if not isinstance(entry, dict):
+            raise Unusable("Its entry is not an object.", 'Write {"command": ...} or {"url": ...}.')
+        reader = _Reader(entry, filler)
+        target = reader.target()
+        included = [frozenset(reader.texts(key)) for key in ("includeTools", "enabled_tools") if entry.get(key) is not None]
+        excluded = frozenset(reader.texts("excludeTools", "disabledTools", "disabled_tools"))
+    except Unusable as error:
+        return ConnectorSpec(name, Misconfigured(error.problem, error.fix))
+    only = frozenset.intersection(*included) if included else None
+    return ConnectorSpec(name, target, _says(entry.get("lazy"), True), only, excluded, tuple(filler.secrets))
+
+
+class _Reader:
+    def __init__(self, entry: dict[str, Any], filler: Filler) -> None:
+        nested = entry.get("command")
+        # Zed can put the whole command in an object.
+        self._entry = {**entry, **nested, "command": nested.get("path")} if isinstance(nested, dict) else entry
+        self._filler = filler
+
+    def target(self) -> Command | Endpoint:
+        written = self.text("type", "transport") or ""
+        kind = written.lower().replace("-", "").replace("_", "").strip()
+        if kind not in (*_LOCAL_TYPES, *_REMOTE_TYPES):
+            raise Unusable(f"Its `type` is {written[:40]!r}.", 'Use "stdio", "http" or "sse".')
+        env_file = self.text("envFile")
+        from_file = self._filler.load_env_file(env_file) if env_file else {}
+        has_url = any(self._entry.get(key) for key in TARGET_KEYS[1:])
+        if self._entry.get("command") and (kind in ("", *_LOCAL_TYPES) or not has_url):
+            return self._command(from_file)
+        if has_url:
+            return self._endpoint("http" if self._entry.get("httpUrl") and not kind else _REMOTE_TYPES.get(kind, "auto"))
+        near = [(key, close[0]) for key in self._entry if (close := get_close_matches(key.lower(), TARGET_KEYS, 1))]
+        typos = [f"Did you mean `{right}` for `{wrong}`?" for wrong, right in near if wrong != right]
+        raise Unusable("Its entry has no `command` and no `url`.", typos[0] if typos else "Add one of them.")
+
+    def _command(self, from_file: dict[str, str]) -> Command:
+        fill = self._filler.fill
+        is_listed = isinstance(self._entry["command"], list)
+        program, *args = [*(self.texts("command") if is_listed else [self.text("command") or ""]), *self.texts("args")]
+        passed = {name: value for name in self._passed_names() if (value := self._filler.optional(name)) is not None}
+        own = {name: fill(value, bare=True) for name, value in self.table("env", "environment").items()}
+        cwd = self.text("cwd")
+        return Command(fill(program).strip(), tuple(map(fill, args)), from_file | passed | own, cwd and fill(cwd))
+
+    def _passed_names(self) -> list[str]:
+        listed = self._entry.get("env_vars")
+        if isinstance(listed, list) and any(isinstance(each, dict) for each in listed):
+            return [str(each.get("name") if isinstance(each, dict) else each) for each in listed]
+        return self.texts("env_vars")
+
+    def _endpoint(self, transport: Literal["auto", "http", "sse"]) -> Endpoint:
+        filler = self._filler
+        headers = {name: filler.fill(value, bare=True) for name, value in self.table("headers", "http_headers").items()}
+        headers |= {name: filler.variable(variable) for name, variable in self.table("env_http_headers").items()}
+        if variable := self.text("bearer_token_env_var"):
+            headers["Authorization"] = f"Bearer {filler.variable(variable)}"
+        url = filler.fill(self.text("httpUrl", "url", "serverUrl") or "").strip()
+        return Endpoint(url, transport, headers, self._oauth())
+
+    def _oauth(self) -> OAuthSettings | None:
+        section = self._entry.get("oauth", self._entry.get("auth"))
+        if _says(section, False) or not is_enabled(section):
+            return None
+        reader = _Reader(section if isinstance(section, dict) else {}, self._filler)
+
+        def setting(*keys: str) -> str | None:
+            return (text := reader.text(*keys)) and self._filler.fill(text)
+
+        grant, port = setting("grant") or "authorization_code", setting("callbackPort")
+        if grant not in ("authorization_code", "client_credentials"):
+            raise Unusable("Its `oauth.grant` is not known.", 'Use "authorization_code" or "client_credentials".')
+        if port and not (port.isdecimal() and 0 < int(port) < 65536):
+            raise Unusable("Its `oauth.callbackPort` is not a port.", "Use a number from 1 to 65535.")
+        return OAuthSettings(
+            "client_credentials" if grant == "client_credentials" else "authorization_code",
+            client_id=setting("clientId", "client_id", "CLIENT_ID"),
+            client_secret=setting("clientSecret", "client_secret", "CLIENT_SECRET"),
+            private_key=setting("privateKey"),
+            signing_algorithm=setting("signingAlgorithm"),
+            client_metadata_url=setting("clientMetadataUrl"),
+            issuer=setting("issuer"),
+            scopes=tuple(reader.words("scopes", "scope") or self.words("scopes")),
+            callback_port=int(port) if port else None,
+        )
+
+    def text(self, *keys: str) -> str | None:
+        """The first of these keys that has a value."""
+        return next((_scalar(self._entry[key], key) for key in keys if self._entry.get(key) not in (None, "")), None)
+
+    def texts(self, *keys: str) -> list[str]:
+        return [_scalar(item, key) for key in keys for item in self._of_type(key, list, 'a list, such as ["a", "b"]')]
+
+    def words(self, *keys: str) -> list[str]:
+        lists = (self._entry[key].split() if isinstance(self._entry.get(key), str) else self.texts(key) for key in keys)
+        return [word for words in lists for word in words]
+
+    def table(self, *keys: str) -> dict[str, str]:
+        return {
+            name: _scalar(value, f"{key}.{name}")
+            for key in keys
+            for name, value in self._of_type(key, dict, 'an object, such as {"NAME": "value"}').items()
+            if value is not None
+        }
+
+    def _of_type(self, key: str, kind: type, example: str) -> Any:
+        value = self._entry.get(key) or kind()
+        if not isinstance(value, kind):
+            raise Unusable(f"Its `{key}` has the wrong type.", f"Make it {example}.")
+        return value
+
+
+def _scalar(value: object, key: str) -> str:
+    if not isinstance(value, str | int | float):
+        raise Unusable(f"Its `{key}` has the wrong type.", "Only strings can go there.")
+    return value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,56 @@
+"""From a file in any client's dialect to the one model."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from callsheet.config import nesting
+from callsheet.config.dialects import TABLES, entries_in
+from callsheet.config.entries import connector_of, is_enabled
+from callsheet.config.files import read_document
+from callsheet.config.folders import config_path
+from callsheet.config.model import Config, ConfigError
+from callsheet.config.settings import settings_of
+from callsheet_connectors.spec import Command
+
+
+def load_config(given: str | None, *, missing_ok: bool = False) -> Config:
+    """`missing_ok` lets the usual file be absent, but not one that was named. Raises ConfigError."""
+    path = config_path(given)
+    if missing_ok and not (given or os.environ.get("CALLSHEET_CONFIG") or path.exists()):
+        return Config()
+    document = read_document(path)
+    settings, http_problem = settings_of(document.get("callsheet") or {}, path)
+    entries = entries_in(document, path)
+    connectors, notices = [], list(_oddities(document, has_servers=bool(entries)))
+    for name, entry in entries.items():
+        if not is_enabled(entry):
+            continue
+        spec = connector_of(name, entry, path)
+        if isinstance(spec.target, Command):
+            started = nesting.config_started_by(spec.target)
+            if started is not None and os.path.realpath(started) == os.path.realpath(path):
+                notices.append(f"Skipped {name}, which would start Callsheet on this same config.")
+                continue
+            spec = replace(spec, target=replace(spec.target, env={**spec.target.env, **nesting.lineage(path)}))
+        connectors.append(spec)
+    return Config(path, tuple(connectors), settings, tuple(notices), http_problem)
+
+
+def refuse_nesting(path: Path | None) -> None:
+    if path is not None and nesting.is_own_descendant(path):
+        raise ConfigError(f"Callsheet was started by a Callsheet that serves {path} too. Remove that entry from it.")
+
+
+def _oddities(document: dict[str, Any], *, has_servers: bool) -> Iterator[str]:
+    """Other keys belong to the client and are no error, but a policy that is ignored should not go unnoticed."""
+    for key in document:
+        if key in ("limits", "policy"):
+            yield f"`{key}` is ignored at the top level. Move it inside `callsheet`."
+        elif key != "callsheet" and get_close_matches(key.lower(), ["callsheet"], 1, 0.8):
+            yield f"`{key}` is ignored. Did you mean `callsheet`?"
+        elif not has_servers and key not in TABLES and get_close_matches(key.lower(), ["mcpservers"], 1, 0.8):
+            yield f"`{key}` is ignored. Did you mean `mcpServers`?"
