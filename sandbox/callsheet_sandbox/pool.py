@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
 from typing import Self
 
 from callsheet_sandbox.admission import Admission
@@ -28,6 +27,7 @@ class Pool:
         self._admission = Admission(limits)
         self._workers: set[Worker] = set()
         self._idle: list[Worker] = []  # the most recently used last
+        self._leased: dict[Sandbox, tuple[Worker, str]] = {}
         self._retiring: asyncio.TimerHandle | None = None
         self._is_closed = False
 
@@ -54,19 +54,34 @@ class Pool:
         reasons = worker.protections
         return [Protection(name, reasons[key] is None, reasons[key] or "") for key, name in _PROTECTIONS.items()]
 
-    @contextlib.asynccontextmanager
-    async def lease(self, owner: str) -> AsyncIterator[Sandbox]:
-        """Raises Overloaded or NoWorker. Leaving takes a fraction of a second at most, whatever the guest is doing."""
+    async def acquire(self, owner: str) -> Sandbox:
+        """A sandbox, which must be released. Raises Overloaded or NoWorker."""
         await self._admission.enter(owner)
         try:
             worker = await self._take(owner)
-            worker.owner = owner
-            sandbox = Sandbox(worker, self._limits, on_slow=self._keep_a_spare)
-            try:
-                yield sandbox
-            finally:
-                await self._take_back(worker, sandbox)
+        except BaseException:
+            self._admission.leave(owner)
+            raise
+        worker.owner = owner
+        sandbox = Sandbox(worker, self._limits, on_slow=self._keep_a_spare)
+        self._leased[sandbox] = worker, owner
+        return sandbox
+
+    async def release(self, sandbox: Sandbox) -> None:
+        """This takes a fraction of a second at most, whatever the guest is doing."""
+        worker, owner = self._leased.pop(sandbox)
+        is_reusable = False
+        try:
+            is_reusable = await sandbox.close()
         finally:
+            if is_reusable:
+                worker.reset()
+                worker.ready.add_done_callback(lambda _: self._replace_if_swollen(worker))
+                self._idle.append(worker)
+            else:
+                worker.kill()
+                self._keep_a_spare()
+            self._retire_idle()
             self._admission.leave(owner)
 
     async def _take(self, owner: str | None) -> Worker:
@@ -114,20 +129,6 @@ class Pool:
         if not self._idle and not self._is_closed:
             with contextlib.suppress(OSError):
                 self._idle.append(self._start())
-
-    async def _take_back(self, worker: Worker, sandbox: Sandbox) -> None:
-        is_reusable = False
-        try:
-            is_reusable = await sandbox.close()
-        finally:
-            if is_reusable:
-                worker.reset()
-                worker.ready.add_done_callback(lambda _: self._replace_if_swollen(worker))
-                self._idle.append(worker)
-            else:
-                worker.kill()
-                self._keep_a_spare()
-            self._retire_idle()
 
     def _replace_if_swollen(self, worker: Worker) -> None:
         if worker.grown_mb > _MAX_GROWTH_MB and worker in self._idle:

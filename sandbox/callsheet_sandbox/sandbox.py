@@ -21,12 +21,12 @@ _EXIT_WAIT_S = 0.3
 class Sandbox:
     """A crash or a blown memory limit is a `Failed` outcome, never an exception.
 
-    The host enforces its deadline by cancelling `start` or `deliver` and leaving the lease.
+    The host enforces its deadline by cancelling `start` or `deliver` and releasing the sandbox.
     """
 
     def __init__(self, worker: Worker, limits: PoolLimits, on_slow: Callable[[], None]) -> None:
         self._loop = asyncio.get_running_loop()
-        self.logs: list[str] = []  # complete once the lease has been left, however the run ended
+        self.logs: list[str] = []  # complete once it has been released, however the run ended
         self.logs_dropped = 0  # at least
         self.lost: asyncio.Future[Failed] = self._loop.create_future()  # if the worker dies
         self._worker, self._limits, self._on_slow = worker, limits, on_slow

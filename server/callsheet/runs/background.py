@@ -15,11 +15,15 @@ T = TypeVar("T")
 class Background:
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[Any]] = set()
+        self._optional: set[asyncio.Task[Any]] = set()
         self._last_complaint = ""
 
-    def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
+    def spawn(self, work: Coroutine[Any, Any, T], *, is_optional: bool = False) -> asyncio.Task[T]:
+        """Shutdown cancels optional work at once."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
+        if is_optional:
+            self._optional.add(task)
         task.add_done_callback(self._ended)
         return task
 
@@ -27,6 +31,8 @@ class Background:
         """Wait for the work, and for the work that it starts; then cancel what is left."""
         loop = asyncio.get_running_loop()
         give_up_at = loop.time() + timeout_s
+        for task in self._optional:
+            task.cancel()
         while self._tasks and loop.time() < give_up_at:
             await asyncio.wait(self._tasks, timeout=give_up_at - loop.time())
         for task in self._tasks:
@@ -35,6 +41,7 @@ class Background:
 
     def _ended(self, task: asyncio.Task[Any]) -> None:
         self._tasks.discard(task)
+        self._optional.discard(task)
         error = None if task.cancelled() else task.exception()
         if error is None:
             return

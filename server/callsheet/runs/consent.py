@@ -19,6 +19,7 @@ _MAX_QUESTIONS_PER_PAUSE = 20
 class Consent:
     def __init__(self, ask: Ask | None, deadline: Deadline) -> None:
         self.waiting: dict[int, tuple[Key, Question]] = {}
+        self.was_dismissed = False
         self._ask = ask
         self._deadline = deadline
         self._grants: Counter[Key] = Counter()  # each is good for one call
@@ -49,7 +50,7 @@ class Consent:
         elif decision == "decline":
             self._denials.add(key)
         else:
-            self._ask = None
+            self._ask, self.was_dismissed = None, True
 
     def refund(self, key: Key) -> None:
         """For a call that the end of the run cut short before it could have any effect."""
@@ -82,7 +83,7 @@ class Consent:
             return True
         if key in self._denials:
             hint = "Do not try it another way. Ask the person what they want instead."
-            raise Refused(Problem("denied", f"A person declined this call to {key[0]}.", hints=(hint,)))
+            raise Refused(Problem("denied", f"A person declined this call to {key[0]}.", key[0], hints=(hint,)))
         return False
 
     async def _prompt(self, ask: Ask, question: Question) -> Decision:

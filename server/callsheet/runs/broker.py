@@ -1,0 +1,216 @@
+"""Answers a program's requests: from the record if they are on it, and otherwise live, within the run's budget."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+
+from callsheet.runs.background import describe_bug
+from callsheet.runs.books import Books
+from callsheet.runs.budget import Budget
+from callsheet.runs.builtins import Builtins
+from callsheet.runs.call import Call
+from callsheet.runs.deadline import Deadline
+from callsheet.runs.dispatch import Dispatch
+from callsheet.runs.entries import Entry, Outcome, digest_of
+from callsheet.runs.inbox import Inbox
+from callsheet.runs.job import Job
+from callsheet.runs.jsontext import dumps
+from callsheet.runs.problems import Ended, Problem, Refused
+from callsheet.runs.runlog import UNNAMED, Row, Trace
+from callsheet.runs.services import Services
+from callsheet.runs.tally import Tally
+from callsheet.runs.writes import WriteGate
+from callsheet_connectors import unwrap
+from callsheet_connectors.outcomes import Failure, Reply
+from callsheet_sandbox.seam import Answer, Request
+
+_MAX_REFUSED_EMITS = 200
+
+
+class Broker:
+    def __init__(
+        self, job: Job, services: Services, books: Books, inbox: Inbox, deadline: Deadline, trace: Trace, tally: Tally
+    ) -> None:
+        self.gate = WriteGate(books, services.records, trace, inbox)
+        self._services, self._books, self._inbox = services, books, inbox
+        self._deadline, self._trace, self._tally = deadline, trace, tally
+        self._budget = Budget("maxHostCalls", services.settings.limits.max_host_calls, "host calls")
+        self._dispatch = Dispatch(job, services, books, self.gate, trace, tally)
+        self._builtins = Builtins(services, job.caller, tally)
+        self._open: dict[int, Call] = {}
+        self._refused_emits = 0
+        self._is_doomed = False
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether every open call waits for a recorded write that the program is not going to make."""
+        return 0 < len(self._open) == len(self.gate.held) and self._books.replay.has_unmatched
+
+    def issue(self, request: Request) -> None:
+        if self._is_doomed:
+            return
+        if request.op == "emit":
+            self._emit(request)
+            return
+        tool = self._services.directory.peek(*request.target) if request.target else None
+        name = tool.address if tool else ".".join(request.target) or f"{request.op}()"
+        digest = digest_of([request.args, request.problem]) if self._books.journal.keeps else ""
+        entry = self._books.replay.take(request.id, name, digest)
+        is_named = tool or entry.admitted or not request.target
+        row = self._trace.begin(name if is_named else UNNAMED, len(request.args_json))
+        if entry.arrival is not None:
+            self._answer_from_record(request, entry, row)
+            return
+        call = self._open[request.id] = Call(request, entry, row)
+        self._books.journal.note(entry)
+        refusal: Refused | Ended | None = None
+        try:
+            self._budget.spend()
+        except (Refused, Ended) as error:
+            refusal, self._is_doomed = error, isinstance(error, Ended)
+        call.task = asyncio.create_task(self._perform(call, refusal))
+
+    async def wind_down(self) -> None:
+        """Cancel reads and unsent calls. Sent writes are awaited, until the deadline, so that their outcome is known."""
+        if not self._open:
+            return
+        try:
+            if sent := self._cancel(unless=lambda call: call.is_sent_write):
+                self._deadline.forgive()
+                async with self._deadline.guard():
+                    await asyncio.wait(sent)
+        except Ended:
+            pass  # Those that are left stay unknown.
+        self._cancel(unless=lambda _: False)
+        if tasks := [call.task for call in self._open.values() if call.task]:
+            await asyncio.wait(tasks)
+        for call in list(self._open.values()):
+            self._abandon(call)
+
+    def warn_of_budgets(self) -> None:
+        for budget in (self._budget, self._dispatch.write_budget):
+            if budget.refusals:
+                self._tally.warn("budget_exceeded", f"{budget.problem.message} Calls refused: {budget.refusals}.")
+
+    def _cancel(self, *, unless: Callable[[Call], bool]) -> list[asyncio.Task[None]]:
+        spared = []
+        for call in self._open.values():
+            if call.task is not None and unless(call):
+                spared.append(call.task)
+            elif call.task is not None:
+                call.task.cancel()
+        return spared
+
+    async def _perform(self, call: Call, refusal: Refused | Ended | None) -> None:
+        outcome: Outcome
+        try:
+            if refusal is not None:
+                raise refusal
+            if call.request.target:
+                outcome = await self._dispatch.call(call)
+            else:
+                outcome, call.entry.status = await self._builtins.call(call.request), "answered"
+        except (Refused, Ended) as error:
+            if error.problem.code == "budget_exceeded":
+                await self._let_admitted_writes_finish(call)
+            if isinstance(error, Ended):
+                self._deadline.stop(replace(error.problem, line=call.request.line))
+                return
+            outcome, call.entry.status, call.row.write = error.problem, "refused", None
+            if call.tool is not None and outcome.tool is None:
+                outcome = replace(outcome, tool=call.tool.address)
+        except Exception as bug:
+            self._deadline.stop(Problem("internal_error", describe_bug(bug)))
+            return
+        self._books.journal.note_outcome(call.entry, outcome)
+        answer = self._answer(call.request, call.entry, call.row, outcome)
+        if call.tool is not None and call.request.op == "tool" and not answer.failed:
+            self._services.directory.observations.note(call.tool, answer.value_json)
+        self._close(call)
+        self._inbox.put_result(answer, call.entry)
+
+    async def _let_admitted_writes_finish(self, refused: Call) -> None:
+        """A refusal that failed a fan-out at once would cancel its admitted writes, and no resume would get further."""
+        refused.is_over_budget = True
+        earlier = [call.task for call in self._open.values() if call.task and call.may_be_write and call.request.id < refused.request.id]
+        if earlier and not self._books.replay.has_unmatched:
+            await asyncio.wait(earlier)
+
+    def _answer_from_record(self, request: Request, entry: Entry, row: Row) -> None:
+        row.replayed = entry.inherited
+        if entry.status in ("applied", "failed", "unknown"):
+            row.write = entry.status
+            self._tally.writes.append((entry, row))
+        if not entry.inherited:  # To the agent, the legs of a run that paused for a person are one run.
+            self._budget.carry_over()
+            if entry.admitted:
+                self._tally.admitted[request.id] = entry.name
+                if entry.is_write:
+                    self._dispatch.write_budget.carry_over()
+        self._inbox.put_recorded(self._answer(request, entry, row, entry.outcome or _unrecorded(entry)))
+
+    def _answer(self, request: Request, entry: Entry, row: Row, outcome: Outcome) -> Answer:
+        size_bytes = outcome.size_bytes if isinstance(outcome, Reply) else len(outcome) if isinstance(outcome, str) else 0
+        value = self._value_of(request, entry, outcome) if isinstance(outcome, Reply) else outcome
+        if isinstance(value, Problem):
+            self._trace.end(row, value.code, size_bytes)
+            return self._failure(request, value)
+        self._trace.end(row, "tool_error" if entry.status in ("failed", "refused") else None, size_bytes)
+        if request.op == "tool":
+            self._tally.saw(entry.name, value)
+        return Answer(request.id, value)
+
+    def _value_of(self, request: Request, entry: Entry, reply: Reply) -> str | Problem:
+        value: str | Failure
+        if request.op == "tool.raw":
+            value = unwrap.raw_json(reply)
+        elif reply.result.get("isError"):
+            directory = self._services.directory
+            owner = directory.connectors.get(directory.catalog.connectors.get(request.target[0]) or "")
+            value = unwrap.error_of(reply, owner.redact if owner else str) or ""
+        else:
+            value = unwrap.value_json(reply)
+        return Problem.from_failure(value, entry.name) if isinstance(value, Failure) else value
+
+    def _failure(self, request: Request, problem: Problem) -> Answer:
+        self._tally.problems[request.id] = problem
+        return Answer(request.id, dumps(problem.fields()), failed=True)
+
+    def _emit(self, request: Request) -> None:
+        try:
+            if request.problem is not None:
+                raise Refused(Problem("invalid_args", f"Nothing was emitted: {request.problem}"))
+            self._tally.blocks.emit(next(iter(request.args), None))
+        except Refused as error:
+            self._refused_emits += 1
+            if self._refused_emits > _MAX_REFUSED_EMITS:
+                raise Ended(replace(error.problem, line=request.line)) from None
+            self._inbox.put_instant(self._failure(request, error.problem))
+        else:
+            self._inbox.put_instant(Answer(request.id))
+
+    def _abandon(self, call: Call) -> None:
+        """The run ended before this call did."""
+        entry = call.entry
+        if not call.is_sent_write:
+            entry.status, call.row.write = "waiting" if entry.status == "waiting" else "open", None
+            if call.used_grant:
+                self._books.consent.refund(entry.key)
+        self._books.journal.note(entry)
+        codes = {"unknown": "outcome_unknown", "waiting": "approval_required"}
+        self._trace.end(call.row, codes.get(entry.status, "cancelled"))
+        self._close(call)
+
+    def _close(self, call: Call) -> None:
+        del self._open[call.request.id]
+        if call.request.target:
+            owner = self._services.directory.catalog.connectors.get(call.request.target[0])
+            self._services.observer.call_ended(owner or UNNAMED, call.row)
+
+
+def _unrecorded(entry: Entry) -> Problem:
+    """The answer to a write whose outcome is not on record."""
+    if entry.status == "applied":
+        return Problem("result_too_large", f"{entry.name} was applied, but the store had no room for its result.", entry.name)
+    message = f"{entry.name} was sent by the earlier run, and nothing says whether it ran. It was not sent again."
+    return Problem("outcome_unknown", message, entry.name, hints=("Check with a read before you make it again.",))

@@ -1,0 +1,88 @@
+"""The host calls that are not tools: search, describe, kept values and resources."""
+
+from typing import Any
+
+from callsheet.runs import kept
+from callsheet.runs.arguments import query_from
+from callsheet.runs.discovery import Discovery
+from callsheet.runs.jsontext import dumps
+from callsheet.runs.policy import Caller, matches
+from callsheet.runs.problems import Problem, Refused, quoted
+from callsheet.runs.services import Services
+from callsheet.runs.tally import Tally
+from callsheet.store.base import StoreError
+from callsheet_connectors.jsontext import TooDeepError, encode, is_json
+from callsheet_connectors.outcomes import Failure
+from callsheet_sandbox.seam import Request
+
+_DEFAULT_LIMIT = 10
+_LISTING_LIMIT = 50
+_MAX_LIMIT = 500
+_USAGE = {
+    "search": "search(query) or search({query, connector, limit, offset})",
+    "describe": 'describe("<connector>.<tool>")',
+    "results.get": "results.get(handle)",
+    "resources.list": "resources.list(connector)",
+    "resources.read": "resources.read(connector, uri)",
+}
+
+
+class Builtins:
+    def __init__(self, services: Services, caller: Caller, tally: Tally) -> None:
+        self._store, self._directory = services.store, services.directory
+        self._caller, self._tally = caller, tally
+        self._discovery = Discovery(services.directory, caller.policy)
+
+    async def call(self, request: Request) -> str:
+        """The value as JSON text. Raises Refused."""
+        if request.problem is not None:
+            raise Refused(Problem("invalid_args", f"{request.op} was not called: {request.problem}"))
+        try:
+            match request.op, request.args:
+                case "search", [str() | dict() | None as first, dict() | None as options]:
+                    return await self._search((options or {}) | (first if isinstance(first, dict) else {"query": first}))
+                case "describe", [str(address)]:
+                    return dumps(await self._discovery.describe(address))
+                case "results.keep", [_]:
+                    return dumps(await kept.keep(self._store, self._caller.name, request.args_json[1:-1]))
+                case "results.get", [str(handle)]:
+                    return await self._get(handle)
+                case "resources.list", [str(connector)]:
+                    return await self._resources(connector, None)
+                case "resources.read", [str(connector), str(uri)]:
+                    return await self._resources(connector, uri)
+        except StoreError as error:
+            raise Refused(Problem.from_store(error, f"{request.op} needs the store.")) from None
+        raise Refused(Problem("invalid_args", f"Call it as {_USAGE.get(request.op)}."))
+
+    async def _search(self, arguments: dict[str, Any]) -> str:
+        query = query_from(arguments)
+        usual = _DEFAULT_LIMIT if query.text.strip() else _LISTING_LIMIT
+        found = await self._discovery.find(query, min(query.limit or usual, _MAX_LIMIT))
+        if found.notice:
+            self._tally.warn("search_fallback", found.notice)
+        if found.lacking:
+            self._tally.warn("connector_starting", f"Search lacked the tools of {quoted(', '.join(found.lacking))}.")
+        end = query.offset + len(found.page)
+        entries = [self._discovery.entry(tool, full=query.full) for tool in found.page]
+        return dumps({"tools": entries, "total": found.total} | ({"nextOffset": end} if end < found.total else {}))
+
+    async def _get(self, handle: str) -> str:
+        if (value_json := await kept.fetch(self._store, self._caller.name, handle)) is None:
+            hint = "Handles last an hour, and belong to their caller. Make the calls again."
+            raise Refused(Problem("not_found", f"No value is kept under {quoted(handle)!r}.", hints=(hint,)))
+        return value_json
+
+    async def _resources(self, spelled: str, uri: str | None) -> str:
+        connector = self._directory.connector(spelled)
+        # A pattern that denies every tool of a connector would mean little if its data could be read this way.
+        if matches(tuple(self._caller.policy.denied_patterns), f"{connector.name}.*"):
+            raise Refused(Problem("denied", f"Policy denies all of {connector.name}, its resources too."))
+        outcome = await connector.ready() or await (connector.list_resources() if uri is None else connector.read_resource(uri))
+        if isinstance(outcome, Failure):
+            raise Refused(Problem.from_failure(outcome, None))
+        try:
+            is_json(data := encode(outcome))
+        except TooDeepError:
+            raise Refused(Problem("result_too_large", "The resource is nested too deeply (limits.maxResultBytes).")) from None
+        return data.decode()

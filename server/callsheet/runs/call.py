@@ -1,0 +1,30 @@
+"""One host call while it is under way."""
+
+import asyncio
+from dataclasses import dataclass, field
+
+from callsheet.catalog.tool import Tool
+from callsheet.runs.entries import Entry
+from callsheet.runs.runlog import Row
+from callsheet_connectors.outcomes import Attempt
+from callsheet_sandbox.seam import Request
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    request: Request
+    entry: Entry
+    row: Row
+    attempt: Attempt = field(default_factory=Attempt)
+    task: asyncio.Task[None] | None = None
+    tool: Tool | None = None  # once it is resolved
+    is_over_budget: bool = False
+    used_grant: bool = False
+
+    @property
+    def is_sent_write(self) -> bool:
+        return self.entry.is_write and self.attempt.sent
+
+    @property
+    def may_be_write(self) -> bool:
+        return bool(self.request.target) and not self.is_over_budget and (self.tool is None or self.entry.is_write)

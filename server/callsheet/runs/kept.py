@@ -1,0 +1,25 @@
+"""Values that one run leaves for later runs of the same caller."""
+
+import hashlib
+import json
+import secrets
+
+from callsheet.store.base import Change, Store
+
+_TTL_S = 3_600
+
+
+async def keep(store: Store, caller: str, value_json: str) -> str:
+    """Gives the handle. Raises StoreError."""
+    handle = f"h_{secrets.token_hex(8)}"
+    await store.commit([Change("kept", _key(caller, handle), {"value": value_json}, _TTL_S)])
+    return handle
+
+
+async def fetch(store: Store, caller: str, handle: str) -> str | None:
+    """Raises StoreError."""
+    return await store.get("kept", _key(caller, handle), "value")
+
+
+def _key(caller: str, handle: str) -> str:
+    return hashlib.blake2b(json.dumps([caller, handle]).encode(), digest_size=16).hexdigest()

@@ -1,0 +1,170 @@
+"""One run, from admission to its result. It has a task of its own, so that a caller who leaves cuts nothing short."""
+
+import asyncio
+import logging
+import secrets
+import time
+
+from callsheet.runs import telemetry
+from callsheet.runs.background import describe_bug
+from callsheet.runs.books import new_books, take_over
+from callsheet.runs.broker import Broker
+from callsheet.runs.closing import Closing, Ending
+from callsheet.runs.deadline import Deadline
+from callsheet.runs.inbox import Inbox
+from callsheet.runs.job import Job, Result
+from callsheet.runs.jsontext import byte_length
+from callsheet.runs.problems import Ended, Problem, quoted
+from callsheet.runs.runlog import Summary, Trace
+from callsheet.runs.services import Services
+from callsheet.runs.tally import Tally
+from callsheet_sandbox.pool import NoWorker
+from callsheet_sandbox.sandbox import Sandbox, crashed
+from callsheet_sandbox.seam import Overloaded, Program, Request, Step
+
+logger = logging.getLogger(__name__)
+
+_LOG_EVERY_S = 1
+_CANCELLED = Problem("cancelled", "The run was cancelled.")
+
+
+class Run:
+    def __init__(self, job: Job, services: Services) -> None:
+        limit_ms = services.settings.limits.timeout_ms
+        code_bytes = byte_length(job.code) + (byte_length(job.inputs_json) if job.inputs_json != "{}" else 0)
+        self.id = f"r_{secrets.token_hex(6)}"
+        summary = Summary(self.id, job.caller.name, services.store.process_id, time.time(), job.read_only, code_bytes)
+        self.trace = Trace(summary)
+        self._job, self._services = job, services
+        self._tally = Tally()
+        self._deadline = Deadline(min(job.timeout_ms or limit_ms, limit_ms), limit_ms)
+        self._books = new_books(job, services, self.trace, self._deadline)
+        self._broker: Broker | None = None
+        self._is_delivered: bool | None = None
+        self._logging = asyncio.get_running_loop().call_later(_LOG_EVERY_S, self._log_progress)
+        self.task = asyncio.create_task(self._live())
+
+    async def result(self) -> Result:
+        """If the waiter is cancelled, the run is too, and counts as lost."""
+        try:
+            return await asyncio.shield(self.task)
+        except asyncio.CancelledError:
+            self.cancel()
+            self.set_delivered(False)
+            raise
+
+    def cancel(self, problem: Problem = _CANCELLED) -> None:
+        self._deadline.stop(problem)
+
+    def set_delivered(self, is_delivered: bool) -> None:
+        """Say whether the envelope reached the caller. Once lost, it stays lost."""
+        if self._is_delivered is False or self._is_delivered is is_delivered:
+            return
+        self._is_delivered = is_delivered
+        if self.task.done() and not self._books.journal.is_open:
+            return
+        noting = self._services.background.spawn(self._note_delivery(is_delivered))
+        if not is_delivered:
+            self._services.records.wait_first_for(self._job.caller.name, noting)
+
+    async def _note_delivery(self, is_delivered: bool) -> None:
+        await asyncio.wait([self.task])
+        await self._books.journal.set_delivered(is_delivered)
+
+    async def _live(self) -> Result:
+        with telemetry.run_span(self.trace.summary):
+            ending = await self._ending()
+            self._logging.cancel()
+            if self._broker is not None:
+                await self._broker.wind_down()
+                self._broker.warn_of_budgets()
+            closing = Closing(self._job, self._services, self._books, self.trace, self._tally)
+            result = await closing.result(ending, self._deadline.spent_ms)
+        if result.pause is not None:
+            self.set_delivered(False)  # If the client never comes back, nobody has heard of this leg's writes.
+        if not self._books.journal.is_open:
+            self._books.journal.flush_soon()
+        self._services.observer.run_ended(self.trace.summary)
+        return result
+
+    async def _ending(self) -> Ending:
+        try:
+            return await self._execute()
+        except Ended as ended:
+            broker = self._broker
+            if ended.problem.code == "deadline_exceeded" and broker and broker.gate.held and self._books.replay.has_unmatched:
+                return broker.gate.mismatch()
+            return ended.problem
+        except Overloaded as error:
+            return Problem("overloaded", str(error), retry_after_ms=error.retry_after_ms)
+        except NoWorker as error:
+            return crashed(str(error))
+        except Exception as bug:
+            logger.error("%s", describe_bug(bug))
+            return Problem("internal_error", describe_bug(bug))
+
+    async def _execute(self) -> Ending:
+        size, limit = self.trace.summary.code_bytes, self._services.settings.limits.max_code_bytes
+        if size > limit:
+            hint = "Have the program fetch its data, or keep the data with results.keep and pass the handle."
+            message = f"The code and inputs are {size:,} bytes, over the limit of {limit:,} (limits.maxCodeBytes)."
+            return Problem("code_too_large", message, hints=(hint,))
+        async with self._deadline.guard():  # Its clock has not started, so only a cancel ends this wait.
+            sandbox = await self._services.pool.acquire(self._job.caller.name)
+        try:
+            await self._inherit()
+            self._deadline.start(self._books.already_spent_ms)
+            async with self._deadline.guard():
+                return await self._drive(sandbox)
+        finally:
+            await self._services.pool.release(sandbox)
+            self._tally.logs, self._tally.logs_dropped = sandbox.logs, sandbox.logs_dropped
+
+    async def _inherit(self) -> None:
+        job, directory = self._job, self._services.directory
+        if earlier := job.continuation.state.partition(".")[0] if job.continuation else job.resume:
+            self._books = await take_over(earlier, job, self._services, self.trace, self._deadline)
+            async with self._deadline.guard():
+                await directory.settle(directory.connectors)  # The record has exact names, and the code may not.
+
+    async def _drive(self, sandbox: Sandbox) -> Ending:
+        job, books, directory = self._job, self._books, self._services.directory
+        inbox = Inbox(books.replay, books.journal, self._deadline)
+        broker = self._broker = Broker(job, self._services, books, inbox, self._deadline, self.trace, self._tally)
+        sandbox.lost.add_done_callback(inbox.wake)
+        program = Program(job.code, job.inputs_json, books.journal.head.seed, inbox.clock, directory.names())
+        began = time.monotonic()
+        step = await sandbox.start(program)
+        while True:
+            self._warn_of_listings(step)
+            if step.outcome is not None:
+                return step.outcome
+            inbox.clear_timers(step.cleared)
+            for item in step.started:
+                if isinstance(item, Request):
+                    broker.issue(item)
+                else:
+                    inbox.set_timer(item, began)
+            broker.gate.review()
+            while (delivery := inbox.take()) is None:
+                if sandbox.lost.done():
+                    return sandbox.lost.result()
+                if broker.is_stuck and not inbox.has_timers:
+                    return broker.gate.mismatch()
+                broker.gate.review()
+                await inbox.wait()
+            began = time.monotonic()
+            step = await sandbox.deliver(*delivery, directory.names())
+
+    def _warn_of_listings(self, step: Step) -> None:
+        directory = self._services.directory
+        for name in filter(None, map(directory.catalog.connectors.get, step.listed)):
+            connector = directory.connectors[name]
+            if (state := connector.status.state) != "ready" and (state == "starting" or connector.listing is None):
+                message = f"{quoted(name)} is {state}, so its tools were listed only as far as they are known."
+                self._tally.warn("connector_starting", f"{message} await search({{connector}}) waits for them.")
+
+    def _log_progress(self) -> None:
+        """So that a long run shows in the run log while it lasts."""
+        self._books.journal.flush_soon()
+        self._logging = asyncio.get_running_loop().call_later(_LOG_EVERY_S, self._log_progress)
