@@ -41,7 +41,9 @@ class Admission:
             if not place[1].done():
                 self._waiting.remove(place)
         if not place[1].done():
-            raise self._overloaded(f"No place came free in {self._limits.queue_timeout_ms:,} ms (limits.queueTimeoutMs)")
+            raise self._overloaded(
+                f"No place came free in {self._limits.queue_timeout_ms:,} ms (limits.queueTimeoutMs)"
+            )
         if not place[1].result():
             raise self._queue_is_full()
 

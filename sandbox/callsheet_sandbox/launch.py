@@ -33,4 +33,6 @@ def _spawn() -> Process:
 
         env = {"SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}  # Python cannot start without it.
         return Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, creationflags=subprocess.CREATE_NO_WINDOW)
-    return subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, env={}, cwd="/", start_new_session=True)
+    return subprocess.Popen(
+        argv, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, env={}, cwd="/", start_new_session=True
+    )

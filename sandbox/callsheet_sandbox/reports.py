@@ -27,7 +27,9 @@ def read_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> Step:
     payloads = iter(body.split(SEPARATOR))
     head = _decode(_next(payloads).decode())
     started = tuple(
-        _request(item, _next(payloads), limits, lines) if "op" in item else Timer(_count(item["id"]), _count(item["delay"]))
+        _request(item, _next(payloads), limits, lines)
+        if "op" in item
+        else Timer(_count(item["id"]), _count(item["delay"]))
         for item in head["started"]
     )
     outcome = _outcome(head["outcome"], payloads, limits, lines) if "outcome" in head else None
@@ -48,7 +50,9 @@ def _request(item: dict[str, Any], payload: bytes, limits: PoolLimits, lines: Co
     return Request(_count(item["id"]), op, target, args_json, args if is_tool else _typed(args, list), line)
 
 
-def _outcome(item: dict[str, Any], payloads: Iterator[bytes], limits: PoolLimits, lines: CodeLines) -> Returned | Failed:
+def _outcome(
+    item: dict[str, Any], payloads: Iterator[bytes], limits: PoolLimits, lines: CodeLines
+) -> Returned | Failed:
     code = item["code"]
     if code == "memory_exceeded":
         return out_of_memory(limits, _thrown(item["thrown"], lines).line)

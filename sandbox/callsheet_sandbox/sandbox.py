@@ -126,7 +126,10 @@ class Sandbox:
 
 
 def crashed(message: str) -> Failed:
-    return Failed("sandbox_crashed", Thrown(message, hint="The next run gets a new sandbox. If this repeats, run `callsheet doctor`."))
+    return Failed(
+        "sandbox_crashed",
+        Thrown(message, hint="The next run gets a new sandbox. If this repeats, run `callsheet doctor`."),
+    )
 
 
 def _resident_mb(pid: int) -> float:

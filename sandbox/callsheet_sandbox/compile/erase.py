@@ -126,7 +126,11 @@ def _write_enum(source: Source, node: Node) -> None:
         declared = f"const {label} = " if is_mentioned and label != name else ""
         reverse = f'; if (typeof {slot} === "number") {name}[{slot}] = {key};'
         if value := field(member, "value"):
-            source.splice(member.start_byte, value.start_byte, f"{declared}{slot} = " + source.breaks(member.start_byte, value.start_byte))
+            source.splice(
+                member.start_byte,
+                value.start_byte,
+                f"{declared}{slot} = " + source.breaks(member.start_byte, value.start_byte),
+            )
             source.wrap(member, "", reverse)
         else:
             source.replace(member, f"{declared}{slot} = {following}{reverse}")

@@ -7,7 +7,9 @@ from tree_sitter import Node
 from callsheet_sandbox.compile.erase import TYPE_STATEMENTS
 from callsheet_sandbox.compile.source import Source, Unsupported, field, parts, required_parameters, token
 
-_FENCED = re.compile(r"\A(\s*)(`{3,}|~{3,})[\w+#.-]*[^\S\n\r]*(?:[^\n\r`]*(?=[\n\r]))?(.*?)(?:\2[`~]*\s*)?\Z", re.DOTALL)
+_FENCED = re.compile(
+    r"\A(\s*)(`{3,}|~{3,})[\w+#.-]*[^\S\n\r]*(?:[^\n\r`]*(?=[\n\r]))?(.*?)(?:\2[`~]*\s*)?\Z", re.DOTALL
+)
 _FUNCTIONS = ("arrow_function", "function_expression")
 _NO_EFFECT = (*TYPE_STATEMENTS, "empty_statement", "import_statement", "hash_bang_line")
 _NO_MODULES = (

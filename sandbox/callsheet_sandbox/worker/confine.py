@@ -119,7 +119,13 @@ def _filter(column: int, architecture: int) -> list[tuple[int, int, int, int]]:
     # A filter cannot see the flags of clone3. Told that it does not exist, the C library falls back on clone.
     steps += [(_IF_EQUAL, 0, 1, _CLONE3[column]), (_RETURN, 0, 0, _ERRNO | errno.ENOSYS)]
     for numbers, test, operand in ((_CLONE, _IF_ANY_BIT, _CLONE_THREAD), (_TGKILL, _IF_EQUAL, os.getpid())):
-        steps += [(_IF_EQUAL, 0, 4, numbers[column]), (_LOAD, 0, 0, _FIRST_ARGUMENT), (test, 0, 1, operand), allow, deny]
+        steps += [
+            (_IF_EQUAL, 0, 4, numbers[column]),
+            (_LOAD, 0, 0, _FIRST_ARGUMENT),
+            (test, 0, 1, operand),
+            allow,
+            deny,
+        ]
     return [*steps, deny]
 
 

@@ -39,7 +39,9 @@ def is_affordable(root: Any, depth: int) -> bool:
         one = (*_under(schema, ("items", "prefixItems")), *_named(schema, ("properties",)))
         total = 1 + sum(cost(each, levels) for each in same) + sum(cost(each, levels - 1) for each in every)
         total += max((cost(each, levels - 1) for each in one), default=0)
-        total *= 2 if "unevaluatedProperties" in schema or "unevaluatedItems" in schema else 1  # They check it all again.
+        total *= (
+            2 if "unevaluatedProperties" in schema or "unevaluatedItems" in schema else 1
+        )  # They check it all again.
         if total > _MAX_COST:
             raise _TooCostly
         costs[key] = total

@@ -103,7 +103,9 @@ def _weighted_terms(segments: Sequence[Segment], query: str) -> dict[str, float]
 
     terms = terms_of(query[:_MAX_FIELD_LENGTH])[:_MAX_QUERY_TERMS]
     counts = Counter(terms)
-    weights = {term: _ASKING_WEIGHT if term in _ASKING else math.sqrt(counts[term]) for term in sorted(known(set(terms)))}
+    weights = {
+        term: _ASKING_WEIGHT if term in _ASKING else math.sqrt(counts[term]) for term in sorted(known(set(terms)))
+    }
     words = [term for term in counts if len(term) >= _MIN_GUESSED_LENGTH and term.isalpha() and term not in _ASKING]
     # In a long query an unknown word is more often a name or a topic than a slip.
     guess_weight = _GUESS_WEIGHT / max(1, len(weights) / 2)

@@ -53,7 +53,9 @@ class Meanings:
             return self._is_closed or self._vectors.get(connector, (tools,))[0] is not tools
 
         def embed() -> Any:
-            return self._embedder.embed_all(list(map(_texts_of, tools)), is_outdated) if self._embedder and tools else None
+            return (
+                self._embedder.embed_all(list(map(_texts_of, tools)), is_outdated) if self._embedder and tools else None
+            )
 
         future: Future[Any] = Future()
         self._vectors[connector] = tools, future, time.monotonic()

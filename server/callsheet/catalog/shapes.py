@@ -19,7 +19,9 @@ _LIKE_ENTRIES = 3  # this many records under one object, all alike, are a table 
 _LIKE_COUNTS = 12
 _FIELD_NAME = re.compile(r"[@$_]{0,2}[^\W\d_][\w$-]{0,39}|@odata\.[A-Za-z]+")
 _ID_LIKE = re.compile(r"\d{3}|[_-]\d+$|\d[^\W\d]+\d|^[^\W\d]\d+$|^[0-9a-f]{12,}$")
-_WELL_KNOWN = re.compile(r"sha\d+|base64|i18n|a11y|[xy][12]|p\d\d|s3|v\d|ipv[46]|e164|(?:line|address)_?\d", re.IGNORECASE)
+_WELL_KNOWN = re.compile(
+    r"sha\d+|base64|i18n|a11y|[xy][12]|p\d\d|s3|v\d|ipv[46]|e164|(?:line|address)_?\d", re.IGNORECASE
+)
 
 
 def shape_of(value: Any) -> Shape:
@@ -55,7 +57,12 @@ def merge(one: Shape, other: Shape) -> Shape:
     members = [member for shape in records for member in shape["fields"].values()]
     # Objects in one place that share no key and hold one kind of thing are keyed by data.
     is_keyed = len(records) == 2 and len(names) == len(members) > 3 and all(each == members[0] for each in members)
-    if "values" in one or "values" in other or len(names) > _MAX_FIELDS or (is_keyed and all(s["fields"] for s in records)):
+    if (
+        "values" in one
+        or "values" in other
+        or len(names) > _MAX_FIELDS
+        or (is_keyed and all(s["fields"] for s in records))
+    ):
         merged["values"] = _merged([one.get("values", {}), other.get("values", {}), *members])
     elif records:
         merged["fields"] = {name: _merged(shape["fields"].get(name, {}) for shape in records) for name in names}
@@ -99,5 +106,7 @@ def _is_data(name: str) -> bool:
 def _is_table(item: dict[str, Any]) -> bool:
     first = next(iter(item.values()), None)
     if isinstance(first, dict) and first:
-        return len(item) >= _LIKE_ENTRIES and all(isinstance(v, dict) and v.keys() == first.keys() for v in item.values())
+        return len(item) >= _LIKE_ENTRIES and all(
+            isinstance(v, dict) and v.keys() == first.keys() for v in item.values()
+        )
     return len(item) >= _LIKE_COUNTS and all(type(each) in (int, float) for each in item.values())

@@ -77,7 +77,9 @@ class Checker:
         if "Backtrack" in type(kind).__name__ or "RegexEngine" in type(kind).__name__:
             return  # The pattern was too costly to decide.
         if keyword == "required":
-            wanted = resolve(self._schema, "#" + _pointer([*error.schema_path[:-1], "properties", kind.property, "type"]))
+            wanted = resolve(
+                self._schema, "#" + _pointer([*error.schema_path[:-1], "properties", kind.property, "type"])
+            )
             yield _issue([*steps, kind.property], keyword, wanted if isinstance(wanted, str) else "a value")
         elif unexpected := getattr(kind, "unexpected", None):
             yield from (_issue([*steps, name], keyword, "no such property") for name in map(str, unexpected))
@@ -88,7 +90,9 @@ class Checker:
         elif "FalseSchema" in type(kind).__name__:
             yield _issue(steps, "false", "nothing here")
         else:
-            facts = (getattr(kind, name, None) for name in ("options", "expected_value", "limit", "pattern", "multiple_of"))
+            facts = (
+                getattr(kind, name, None) for name in ("options", "expected_value", "limit", "pattern", "multiple_of")
+            )
             fact = next((json.dumps(each, ensure_ascii=False) for each in facts if each is not None), "")
             yield _issue(steps, keyword, f"{keyword} {fact}".strip())
 

@@ -65,7 +65,9 @@ def _take(name: str, entry: Any, client: Client, file: Path, known: dict[str, An
     stem = f"{name}_{client.name.lower().replace(' ', '_')}"
     free = next(each for each in (name, stem, *(f"{stem}_{n}" for n in range(2, len(known) + 3))) if each not in known)
     for other_name, other in known.items():
-        if other == entry or (not isinstance(target, Misconfigured) and connector_of(name, other, file).target == target):
+        if other == entry or (
+            not isinstance(target, Misconfigured) and connector_of(name, other, file).target == target
+        ):
             return other_name
     if isinstance(target, Misconfigured):
         adoption.notes.append(f"{free}: {target.problem} {target.fix}")

@@ -24,7 +24,9 @@ class Client:
             return join(["claude", "mcp", "add", "--scope", "user", "callsheet", "--", *command])
         if self.name == "Codex":
             return f"[mcp_servers.callsheet]\ncommand = {json.dumps(program)}\nargs = {json.dumps(args)}"
-        fields = {"type": "local", "command": command} if self.name == "opencode" else {"command": program, "args": args}
+        fields = (
+            {"type": "local", "command": command} if self.name == "opencode" else {"command": program, "args": args}
+        )
         return json.dumps({self.table: {"callsheet": fields}})
 
 
@@ -35,7 +37,11 @@ def known_clients() -> Iterator[Client]:
         "darwin": home / "Library" / "Application Support",
         "win32": Path(os.environ.get("APPDATA") or home / "AppData" / "Roaming"),
     }.get(sys.platform, xdg)
-    code = [apps / edition / "User" / name for edition in ("Code", "Code - Insiders") for name in ("mcp.json", "settings.json")]
+    code = [
+        apps / edition / "User" / name
+        for edition in ("Code", "Code - Insiders")
+        for name in ("mcp.json", "settings.json")
+    ]
     opencode = [folder / f"opencode.{suffix}" for folder in (xdg / "opencode", here) for suffix in ("json", "jsonc")]
     zed = apps / "Zed" if sys.platform == "win32" else xdg / "zed"
 

@@ -34,7 +34,9 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
             raise Unusable("Its entry is not an object.", 'Write {"command": ...} or {"url": ...}.')
         reader = _Reader(entry, filler)
         target = reader.target()
-        included = [frozenset(reader.texts(key)) for key in ("includeTools", "enabled_tools") if entry.get(key) is not None]
+        included = [
+            frozenset(reader.texts(key)) for key in ("includeTools", "enabled_tools") if entry.get(key) is not None
+        ]
         excluded = frozenset(reader.texts("excludeTools", "disabledTools", "disabled_tools"))
     except Unusable as error:
         return ConnectorSpec(name, Misconfigured(error.problem, error.fix))
@@ -60,7 +62,9 @@ class _Reader:
         if self._entry.get("command") and (kind in ("", *_LOCAL_TYPES) or not has_url):
             return self._command(from_file)
         if has_url:
-            return self._endpoint("http" if self._entry.get("httpUrl") and not kind else _REMOTE_TYPES.get(kind, "auto"))
+            return self._endpoint(
+                "http" if self._entry.get("httpUrl") and not kind else _REMOTE_TYPES.get(kind, "auto")
+            )
         near = [(key, close[0]) for key in self._entry if (close := get_close_matches(key.lower(), TARGET_KEYS, 1))]
         typos = [f"Did you mean `{right}` for `{wrong}`?" for wrong, right in near if wrong != right]
         raise Unusable("Its entry has no `command` and no `url`.", typos[0] if typos else "Add one of them.")

@@ -23,8 +23,12 @@ _TOML_POSITION = re.compile(r"(.*) \(at (?:line (\d+), column (\d+)|end of docum
 
 
 def read_text(path: Path) -> str:
-    """With every line end as a newline. Raises OSError or UnicodeDecodeError."""
-    data = path.read_bytes()
+    """Raises OSError or UnicodeDecodeError."""
+    return decode_text(path.read_bytes())
+
+
+def decode_text(data: bytes) -> str:
+    """With every line end as a newline. Raises UnicodeDecodeError."""
     encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
     if encoding is None:
         encoding = "utf-16-be" if data[:1] == b"\0" else "utf-16-le" if data[1:2] == b"\0" else "utf-8"

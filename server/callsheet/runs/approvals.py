@@ -42,7 +42,7 @@ def request(run: str, caller: str, calls: Sequence[tuple[Key, Question]]) -> Cha
 
 
 async def read(store: Store, run: str) -> Approval | None:
-    fields = await store.read("approval", run)
+    fields = await store.read("approval", run) if run.isascii() else {}
     if "request" not in fields:
         return None
     asked = json.loads(fields["request"])
@@ -62,7 +62,7 @@ async def undecided(store: Store, run: str) -> Approval:
         return approval
     if approval is not None:
         raise NothingToDecide(f"Run {run} has already been {approval.verdict}. The agent can resume it.")
-    if successor := await store.get("record", run, "successor"):
+    if run.isascii() and (successor := await store.get("record", run, "successor")):
         raise NothingToDecide(f"Run {run} has been resumed as {successor}. If that one waits, decide it instead.")
     raise NothingToDecide(
         f"Run {quoted(run)} waits for no approval. Requests last an hour; `callsheet runs` shows which runs wait."

@@ -34,7 +34,9 @@ def query_from(arguments: Mapping[str, Any]) -> Query:
     if not isinstance(arguments.get("full"), bool | None):
         raise _invalid("full", "true or false")
     limit, offset = _whole(arguments, "limit", 1), _whole(arguments, "offset", 0) or 0
-    return Query(_text(arguments, "query") or "", _text(arguments, "connector"), limit, offset, bool(arguments.get("full")))
+    return Query(
+        _text(arguments, "query") or "", _text(arguments, "connector"), limit, offset, bool(arguments.get("full"))
+    )
 
 
 def _inputs_json(inputs: Any) -> str:

@@ -32,7 +32,9 @@ def explained(failed: Failed, tally: Tally) -> Problem:
     hints = list(problem.hints)
     for address, value_json in reversed(tally.recent_values.items()) if problem.code == "runtime_error" else ():
         with suppress(ValueError):
-            hints.append(f"{address} returned (observed): {shape_text(shape_of(json.loads(value_json)), _SHAPE_LENGTH)}")
+            hints.append(
+                f"{address} returned (observed): {shape_text(shape_of(json.loads(value_json)), _SHAPE_LENGTH)}"
+            )
     return replace(problem, hints=tuple(hints))
 
 
@@ -43,7 +45,9 @@ def with_resume_hint(problem: Problem, run: str, *, has_unknown: bool) -> Proble
         "answered from the record if their arguments are unchanged; only the rest go out."
     )
     if has_unknown:
-        hint += " An unknown write is never resent: it throws outcome_unknown again, so catch that and check with a read."
+        hint += (
+            " An unknown write is never resent: it throws outcome_unknown again, so catch that and check with a read."
+        )
     return problem.hinting_first(hint)
 
 

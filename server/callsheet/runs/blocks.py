@@ -32,7 +32,12 @@ class Blocks:
         """Deliver the images and audio that a program returned, and give the value with a note in the place of each."""
 
         def lifted(item: Any) -> Any:
-            if type(item) is not dict or item.get("type") not in ("image", "audio") or _fault_of(item) or not self._add(item):
+            if (
+                type(item) is not dict
+                or item.get("type") not in ("image", "audio")
+                or _fault_of(item)
+                or not self._add(item)
+            ):
                 return item
             return {**item, "data": f"[block {len(self.all)}, after this envelope]"}
 

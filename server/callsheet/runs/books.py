@@ -35,7 +35,9 @@ def new_books(job: Job, services: Services, trace: Trace, deadline: Deadline) ->
     now_ms = time.time_ns() // 1_000_000
     head = Head(job.caller.name, services.store.process_id, secrets.token_hex(16), now_ms, deadline.remaining_ms)
     keeps = not job.read_only or job.caller.policy.may_ask
-    return Books(Journal(services.store, services.background, trace, head, keeps=keeps), Replay(), Consent(job.ask, deadline))
+    return Books(
+        Journal(services.store, services.background, trace, head, keeps=keeps), Replay(), Consent(job.ask, deadline)
+    )
 
 
 async def take_over(earlier: str, job: Job, services: Services, trace: Trace, deadline: Deadline) -> Books:
@@ -47,7 +49,9 @@ async def take_over(earlier: str, job: Job, services: Services, trace: Trace, de
             books = _successor_of(record, approval, job, services, trace, deadline)
             trace.summary.resumed = earlier
             try:
-                await books.journal.flush([*record.handed_to(trace.summary.run), *([approval.withdrawn()] if approval else [])])
+                await books.journal.flush(
+                    [*record.handed_to(trace.summary.run), *([approval.withdrawn()] if approval else [])]
+                )
             except (Superseded, StoreError) as failure:
                 trace.summary.resumed = None
                 if isinstance(failure, StoreError):

@@ -132,7 +132,11 @@ class Broker:
     async def _let_admitted_writes_finish(self, refused: Call) -> None:
         """A refusal that failed a fan-out at once would cancel its admitted writes, and no resume would get further."""
         refused.is_over_budget = True
-        earlier = [call.task for call in self._open.values() if call.task and call.may_be_write and call.request.id < refused.request.id]
+        earlier = [
+            call.task
+            for call in self._open.values()
+            if call.task and call.may_be_write and call.request.id < refused.request.id
+        ]
         if earlier and not self._books.replay.has_unmatched:
             await asyncio.wait(earlier)
 
@@ -150,7 +154,9 @@ class Broker:
         self._inbox.put_recorded(self._answer(request, entry, row, entry.outcome or _unrecorded(entry)))
 
     def _answer(self, request: Request, entry: Entry, row: Row, outcome: Outcome) -> Answer:
-        size_bytes = outcome.size_bytes if isinstance(outcome, Reply) else len(outcome) if isinstance(outcome, str) else 0
+        size_bytes = (
+            outcome.size_bytes if isinstance(outcome, Reply) else len(outcome) if isinstance(outcome, str) else 0
+        )
         value = self._value_of(request, entry, outcome) if isinstance(outcome, Reply) else outcome
         if isinstance(value, Problem):
             self._trace.end(row, value.code, size_bytes)
@@ -211,6 +217,8 @@ class Broker:
 def _unrecorded(entry: Entry) -> Problem:
     """The answer to a write whose outcome is not on record."""
     if entry.status == "applied":
-        return Problem("result_too_large", f"{entry.name} was applied, but the store had no room for its result.", entry.name)
+        return Problem(
+            "result_too_large", f"{entry.name} was applied, but the store had no room for its result.", entry.name
+        )
     message = f"{entry.name} was sent by the earlier run, and nothing says whether it ran. It was not sent again."
     return Problem("outcome_unknown", message, entry.name, hints=("Check with a read before you make it again.",))

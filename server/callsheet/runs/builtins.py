@@ -40,7 +40,9 @@ class Builtins:
         try:
             match request.op, request.args:
                 case "search", [str() | dict() | None as first, dict() | None as options]:
-                    return await self._search((options or {}) | (first if isinstance(first, dict) else {"query": first}))
+                    return await self._search(
+                        (options or {}) | (first if isinstance(first, dict) else {"query": first})
+                    )
                 case "describe", [str(address)]:
                     return dumps(await self._discovery.describe(address))
                 case "results.keep", [_]:
@@ -78,11 +80,15 @@ class Builtins:
         # A pattern that denies every tool of a connector would mean little if its data could be read this way.
         if matches(tuple(self._caller.policy.denied_patterns), f"{connector.name}.*"):
             raise Refused(Problem("denied", f"Policy denies all of {connector.name}, its resources too."))
-        outcome = await connector.ready() or await (connector.list_resources() if uri is None else connector.read_resource(uri))
+        outcome = await connector.ready() or await (
+            connector.list_resources() if uri is None else connector.read_resource(uri)
+        )
         if isinstance(outcome, Failure):
             raise Refused(Problem.from_failure(outcome, None))
         try:
             is_json(data := encode(outcome))
         except TooDeepError:
-            raise Refused(Problem("result_too_large", "The resource is nested too deeply (limits.maxResultBytes).")) from None
+            raise Refused(
+                Problem("result_too_large", "The resource is nested too deeply (limits.maxResultBytes).")
+            ) from None
         return data.decode()

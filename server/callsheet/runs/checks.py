@@ -27,4 +27,6 @@ def check_arguments(tool: Tool, request: Request) -> None:
     if issues:
         faults = "; ".join(f"{issue['path'] or 'args'}: expected {issue['expected']}" for issue in issues)
         message = f"The arguments do not fit {tool.address}, so it was not called. {faults}."
-        raise Refused(Problem("invalid_args", message, tool.address, hints=(signature(tool, None),), issues=tuple(issues)))
+        raise Refused(
+            Problem("invalid_args", message, tool.address, hints=(signature(tool, None),), issues=tuple(issues))
+        )

@@ -36,7 +36,9 @@ class Closing:
         tally, summary = self.tally, self.trace.summary
         contents = Contents(writes=self.trace.write_counts(), calls=tally.call_counts(), warnings=tally.warnings)
         contents.logs, contents.logs_dropped = tally.logs, tally.logs_dropped
-        contents.receipts = [Receipt(e.name, status, e.args_json) for e, row in tally.writes if (status := counted_as(row))]
+        contents.receipts = [
+            Receipt(e.name, status, e.args_json) for e, row in tally.writes if (status := counted_as(row))
+        ]
         if isinstance(ending, Returned):
             await self._take_value(ending, contents)
         else:
@@ -64,7 +66,9 @@ class Closing:
 
     def _envelope(self, contents: Contents, blocks: Sequence[dict[str, str]]) -> str:
         text = envelope_json(contents, self.services.settings.limits.max_output_bytes)
-        self.trace.summary.agent_bytes = byte_length(text) + sum(len(part) for block in blocks for part in block.values())
+        self.trace.summary.agent_bytes = byte_length(text) + sum(
+            len(part) for block in blocks for part in block.values()
+        )
         return text
 
     async def _take_value(self, returned: Returned, contents: Contents) -> None:
@@ -94,7 +98,9 @@ class Closing:
         if tally.blocks.refusal is not None:
             tally.warn("budget_exceeded", tally.blocks.refusal.message)
         if (unknown := contents.writes.get("unknown")) and not (error and error.code == "outcome_unknown"):
-            tally.warn("outcome_unknown", f"Writes that may or may not have happened: {unknown}. See `receipts`, and check.")
+            tally.warn(
+                "outcome_unknown", f"Writes that may or may not have happened: {unknown}. See `receipts`, and check."
+            )
         if unmatched := self.books.replay.unmatched:
             names = quoted(", ".join(dict.fromkeys(entry.name for entry in unmatched)))
             message = f"Writes of the resumed run that this code did not repeat: {len(unmatched)} ({names})."

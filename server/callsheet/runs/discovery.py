@@ -52,7 +52,9 @@ class Discovery:
     async def describe(self, address: str) -> dict[str, Any]:
         """Raises Refused."""
         directory = self.directory
-        readings = list(directory.catalog.readings(address)) or list(directory.catalog.readings(address.removeprefix("tools.")))
+        readings = list(directory.catalog.readings(address)) or list(
+            directory.catalog.readings(address.removeprefix("tools."))
+        )
         if not readings:
             if "." in address:
                 raise Refused(directory.no_tool(*address.split(".", 1)))
@@ -62,7 +64,9 @@ class Discovery:
         known = next(filter(None, (directory.peek(*reading) for reading in readings)), None)
         tool = known or (await directory.resolve(*readings[-1]))[1]
         await directory.observations.load({tool.connector})
-        schemas = {"inputSchema": tool.input_schema} | ({"outputSchema": tool.output_schema} if tool.output_schema else {})
+        schemas = {"inputSchema": tool.input_schema} | (
+            {"outputSchema": tool.output_schema} if tool.output_schema else {}
+        )
         return self.entry(tool, full=True) | schemas
 
     def entry(self, tool: Tool, *, full: bool) -> dict[str, Any]:
@@ -72,7 +76,9 @@ class Discovery:
             "address": tool.address,
             "name": tool.name,
             "connector": tool.connector,
-            "description": description[:_FULL_DESCRIPTION_LENGTH] if full else brief(description, _BRIEF_DESCRIPTION_LENGTH),
+            "description": description[:_FULL_DESCRIPTION_LENGTH]
+            if full
+            else brief(description, _BRIEF_DESCRIPTION_LENGTH),
             "signature": signature(tool, self.directory.observations.shape(tool), full=full),
             "readOnly": self.policy.is_read(tool),
             **({} if verdict == "allow" else {"policy": verdict}),

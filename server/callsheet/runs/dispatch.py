@@ -59,7 +59,9 @@ class Dispatch:
         code: str | None = "cancelled"
         try:
             args = call.request.args
-            outcome = await connector.call(tool.name, args, read_only=not entry.is_write, attempt=call.attempt, meta=carried)
+            outcome = await connector.call(
+                tool.name, args, read_only=not entry.is_write, attempt=call.attempt, meta=carried
+            )
             failure = outcome if isinstance(outcome, Failure) else error_of(outcome, connector.redact)
             code = failure and failure.code
         finally:

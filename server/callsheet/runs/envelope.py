@@ -103,7 +103,10 @@ def _receipts(receipts: Sequence[Receipt]) -> list[dict[str, Any]]:
         listed = _leading(({"tool": clip(each.tool, 300), "status": each.status} for each in group), room + 1)
         room -= sum(size_of(each) + 1 for each in listed)
         for receipt, fields in zip(group, listed, strict=False):
-            if 0 < len(receipt.args_json) < room and (size := size_of(args := json.loads(receipt.args_json)) + 8) <= room:
+            if (
+                0 < len(receipt.args_json) < room
+                and (size := size_of(args := json.loads(receipt.args_json)) + 8) <= room
+            ):
                 fields["args"], room = args, room - size
         shown += listed
     return shown

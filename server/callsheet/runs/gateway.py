@@ -5,9 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator
 
 from callsheet.config.model import Config, Limits
-from callsheet.runs.background import Background
 from callsheet.runs.digest import search_text
-from callsheet.runs.directory import Directory
+from callsheet.runs.directory import open_directory
 from callsheet.runs.discovery import Discovery, Query
 from callsheet.runs.job import Job
 from callsheet.runs.policy import Caller, Policy
@@ -16,13 +15,9 @@ from callsheet.runs.records import Records
 from callsheet.runs.run import Run
 from callsheet.runs.services import Services
 from callsheet.runs.telemetry import Observer
-from callsheet.store.base import Store, StoreError
-from callsheet.store.opening import open_store
 from callsheet_sandbox.pool import Pool
 from callsheet_sandbox.seam import PoolLimits
 
-_FIRST_SWEEP_S = 5
-_SWEEP_EVERY_S = 60
 _CLOSE_WAIT_S = 1.5
 _STOPPING = Problem("cancelled", "Callsheet is stopping.")
 
@@ -61,14 +56,13 @@ async def open_gateway(
     """Waits for no connector. Raises ConfigError."""
     settings = config.settings
     async with contextlib.AsyncExitStack() as stack:
-        store = await stack.enter_async_context(open_store(settings))
         pool = await stack.enter_async_context(Pool(_pool_limits(settings.limits, has_many_callers)))
-        background = Background()
-        stack.push_async_callback(background.close, _CLOSE_WAIT_S)
-        directory = Directory(config, store, background)
-        await stack.enter_async_context(directory.opened())
-        background.spawn(_sweep_forever(store), is_optional=True)
-        gateway = Gateway(Services(settings, store, background, Records(store), directory, pool, observer or Observer(), page_url))
+        directory = await stack.enter_async_context(open_directory(config))
+        store, background = directory.store, directory.background
+        services = Services(
+            settings, store, background, Records(store), directory, pool, observer or Observer(), page_url
+        )
+        gateway = Gateway(services)
         stack.push_async_callback(gateway.drain, _CLOSE_WAIT_S)
         stack.callback(gateway.cancel_all)
         yield gateway
@@ -86,11 +80,3 @@ def _pool_limits(limits: Limits, has_many_callers: bool) -> PoolLimits:
         max_queued_runs=limits.max_queued_runs,
         queue_timeout_ms=limits.queue_timeout_ms,
     )
-
-
-async def _sweep_forever(store: Store) -> None:
-    await asyncio.sleep(_FIRST_SWEEP_S)
-    while True:
-        with contextlib.suppress(StoreError):
-            await store.sweep()
-        await asyncio.sleep(_SWEEP_EVERY_S)

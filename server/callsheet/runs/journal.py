@@ -131,7 +131,10 @@ class Journal:
             entries = [self.entries[number] for number in changed if number in self.entries]
             payloads = self._new_payloads(entries)
             listed = {entry.key for entry in entries if entry.may_have_happened} - self._listed
-            changes += [self._record(changed, fields | payloads), *(self._listing(k, self.head.process) for k in listed)]
+            changes += [
+                self._record(changed, fields | payloads),
+                *(self._listing(k, self.head.process) for k in listed),
+            ]
         try:
             if not await self._store.commit(changes):
                 raise Superseded

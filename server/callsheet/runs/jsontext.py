@@ -38,10 +38,13 @@ def visible(text: str) -> str:
     """Text for a person to read, with control, direction and other unseen characters written as JSON escapes."""
     if text.replace("\n", "").isprintable():
         return text
-    return "".join(
-        json.dumps(char)[1:-1].replace("\x7f", "\\u007f") if _is_unseen(char) else char for char in text
-    )
+    return "".join(json.dumps(char)[1:-1].replace("\x7f", "\\u007f") if _is_unseen(char) else char for char in text)
 
 
 def _is_unseen(char: str) -> bool:
     return char != "\n" and unicodedata.category(char) in ("Cc", "Cf", "Cs", "Zl", "Zp")
+
+
+def readable(text: str) -> str:
+    """JSON text laid out for a person."""
+    return visible(json.dumps(json.loads(text), indent=2, ensure_ascii=False))

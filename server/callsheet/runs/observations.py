@@ -65,7 +65,9 @@ class Observations:
         await self.load({connector for connector, _ in self._unsaved})
         places, self._unsaved = self._unsaved, set()
         changes = [
-            Change("shapes", self._keys[place[0]], {json.dumps(place[1]): json.dumps(self._shapes[place])}, KNOWLEDGE_TTL_S)
+            Change(
+                "shapes", self._keys[place[0]], {json.dumps(place[1]): json.dumps(self._shapes[place])}, KNOWLEDGE_TTL_S
+            )
             for place in places
         ]
         if changes:

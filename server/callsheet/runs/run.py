@@ -49,12 +49,16 @@ class Run:
         try:
             return await asyncio.shield(self.task)
         except asyncio.CancelledError:
-            self.cancel()
-            self.set_delivered(False)
+            self.abandon()
             raise
 
     def cancel(self, problem: Problem = _CANCELLED) -> None:
         self._deadline.stop(problem)
+
+    def abandon(self) -> None:
+        """The caller no longer waits for the result."""
+        self.cancel()
+        self.set_delivered(False)
 
     def set_delivered(self, is_delivered: bool) -> None:
         """Say whether the envelope reached the caller. Once lost, it stays lost."""
@@ -92,7 +96,12 @@ class Run:
             return await self._execute()
         except Ended as ended:
             broker = self._broker
-            if ended.problem.code == "deadline_exceeded" and broker and broker.gate.held and self._books.replay.has_unmatched:
+            if (
+                ended.problem.code == "deadline_exceeded"
+                and broker
+                and broker.gate.held
+                and self._books.replay.has_unmatched
+            ):
                 return broker.gate.mismatch()
             return ended.problem
         except Overloaded as error:

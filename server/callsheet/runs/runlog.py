@@ -10,7 +10,7 @@ from callsheet.runs.jsontext import dumps
 from callsheet.store.base import Change, Store
 
 WriteStatus = Literal["applied", "failed", "unknown"]
-State = Literal["running", "ok", "failed", "waiting", "crashed"]
+State = Literal["running", "ok", "failed", "waiting", "paused", "crashed"]
 
 UNNAMED = "(unknown tool)"  # A name that resolves to nothing is the program's text, so it is not logged.
 
@@ -90,6 +90,10 @@ class Trace:
         if row.write is not None:
             self._writes[id(row)] = row
         self._changed_fields.add(self._places[id(row)] // _ROWS_PER_FIELD)
+
+    def progress(self) -> str:
+        done = self.summary.calls - self.open_calls
+        return f"{self.now_ms() / 1000:.1f} s: {done} calls done, {self.open_calls} under way"
 
     def write_counts(self) -> dict[str, int]:
         counts = Counter(map(counted_as, self._writes.values()))

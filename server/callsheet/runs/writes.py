@@ -51,7 +51,9 @@ class WriteGate:
             journal.note(entry)
             await journal.flush()
         except StoreError as error:
-            raise Refused(Problem.from_store(error, f"{entry.name} was not sent, since it could not be recorded.")) from None
+            raise Refused(
+                Problem.from_store(error, f"{entry.name} was not sent, since it could not be recorded.")
+            ) from None
         except Superseded:
             message = "Another run has taken over this run's record, so this one sends no more writes."
             raise Ended(Problem("resume_failed", message)) from None

@@ -7,7 +7,7 @@ from typing import Literal, Protocol
 # Covers the layout of each backend and the JSON in every space. Raising it takes a migration for both backends.
 FORMAT_VERSION = 1
 
-Space = Literal["approval", "kept", "listing", "log", "record", "shapes", "token", "undelivered"]
+Space = Literal["approval", "cancel", "kept", "listing", "log", "record", "shapes", "token", "undelivered"]
 
 MAX_LOGGED_RUNS = 10_000
 

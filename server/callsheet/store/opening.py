@@ -15,7 +15,9 @@ _FORM = 'Write it like "redis://127.0.0.1:6379/0" (rediss:// for TLS), or leave 
 @contextlib.asynccontextmanager
 async def open_store(settings: Settings) -> AsyncIterator[Store]:
     """Nothing is touched until the first use, so a store that is down does not stop Callsheet from starting."""
-    store = SqliteStore(state_folder(), settings.limits.max_store_mb) if settings.store is None else _redis(settings.store)
+    store = (
+        SqliteStore(state_folder(), settings.limits.max_store_mb) if settings.store is None else _redis(settings.store)
+    )
     try:
         yield store
     finally:

@@ -1,0 +1,89 @@
+"""What the commands share: the config option, the event loop, and failing without a traceback."""
+
+import contextlib
+import signal
+import sys
+from collections.abc import Coroutine, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+if TYPE_CHECKING:
+    from callsheet.config.model import Config
+
+T = TypeVar("T")
+
+config_option = click.option(
+    "--config", "config_file", metavar="FILE", help="The config. Default: CALLSHEET_CONFIG, else your config folder."
+)
+
+
+class BadConfig(click.ClickException):
+    exit_code = 2
+
+
+@contextlib.contextmanager
+def explained() -> Iterator[None]:
+    from callsheet.config.model import ConfigError
+    from callsheet.store.base import StoreError
+
+    try:
+        yield
+    except ConfigError as error:
+        raise BadConfig(str(error)) from None
+    except StoreError as error:
+        raise click.ClickException(f"{error} {error.fix}") from None
+
+
+def configured(config_file: str | None, *, missing_ok: bool = False, quiet: bool = False) -> "Config":
+    from callsheet.config.load import load_config
+
+    with explained():
+        config = load_config(config_file, missing_ok=missing_ok)
+    for notice in () if quiet else config.notices:
+        click.echo(f"callsheet: {notice}", err=True)
+    return config
+
+
+def configured_for_programs(config_file: str | None) -> "Config":
+    """The first worker and the local servers start now, and load while this process imports the rest."""
+    from callsheet_sandbox.launch import prestart
+
+    prestart()
+    config = configured(config_file)
+    from callsheet.config.load import refuse_nesting
+    from callsheet_connectors import process
+
+    with explained():
+        refuse_nesting(config.path)
+    process.prestart(config.connectors)
+    return config
+
+
+def drive(work: Coroutine[Any, Any, T], *, serves: bool = False, logs_json: bool = False) -> T:
+    """Run the work. SIGINT and SIGTERM cancel it, so that it closes what it opened; for a server that is a clean end."""
+    import asyncio
+
+    from callsheet.serve.logs import start_logging, start_tracing
+
+    async def cancellable() -> T:
+        loop, task = asyncio.get_running_loop(), asyncio.current_task()
+        assert task is not None
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if sys.platform == "win32":
+                signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
+            else:
+                loop.add_signal_handler(number, task.cancel)
+        return await work
+
+    start_logging(verbose=serves, as_json=logs_json)
+    start_tracing()
+    if sys.platform == "win32":
+        new_loop = asyncio.new_event_loop
+    else:
+        from uvloop import new_event_loop as new_loop
+    try:
+        with explained(), asyncio.Runner(loop_factory=new_loop) as runner:
+            return runner.run(cancellable())
+    except asyncio.CancelledError:
+        raise click.exceptions.Exit(0 if serves else 130) from None

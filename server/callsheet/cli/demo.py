@@ -1,0 +1,11 @@
+import click
+
+from callsheet.cli.common import drive
+
+
+@click.command()
+def demo() -> None:
+    """See it work, with no config and no network."""
+    from callsheet.demo.tour import give_tour
+
+    drive(give_tour())

@@ -1,0 +1,68 @@
+import json
+import sys
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from callsheet.cli.common import config_option, configured, drive
+
+if TYPE_CHECKING:
+    from callsheet.runs.checkup import Checkup
+
+
+@click.command()
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@config_option
+def doctor(as_json: bool, config_file: str | None) -> None:
+    """Check the connectors, the store and the sandbox, and say how to fix what is wrong."""
+    config = configured(config_file, quiet=True)
+    from dataclasses import asdict
+
+    from callsheet.runs.checkup import check_up
+    from callsheet.runs.gateway import open_gateway
+
+    async def examine() -> "Checkup":
+        async with open_gateway(config) as gateway:
+            return await check_up(config, gateway)
+
+    checkup = drive(examine())
+    if as_json:
+        click.echo(
+            json.dumps({"ok": checkup.ok, "config": str(config.path), **asdict(checkup, dict_factory=_camel)}, indent=2)
+        )
+    else:
+        _show(checkup, str(config.path))
+    sys.exit(0 if checkup.ok else 1)
+
+
+def _camel(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    return {name.replace("_ms", "Ms"): value for name, value in pairs}
+
+
+def _show(checkup: "Checkup", path: str) -> None:
+    from callsheet.cli.terminal import say, table
+
+    say(f"Config: {path}\nStore: {checkup.store.name} ({checkup.store.state})")
+    layers = (f"{each.name} {'on' if each.active else f'OFF: {each.detail}'}" for each in checkup.protections)
+    say(f"Sandbox: {checkup.sandbox.state} ({'; '.join(['own process', 'empty environment', *layers])})\n")
+    if checkup.connectors:
+        rows = (
+            [
+                each.name,
+                each.state,
+                each.tools,
+                None if each.latency_ms is None else f"{each.latency_ms} ms",
+                each.transport,
+                each.protocol,
+            ]
+            for each in checkup.connectors
+        )
+        table(["CONNECTOR", "STATE", "TOOLS", "LATENCY", "TRANSPORT", "PROTOCOL"], rows)
+    for finding in (*checkup.connectors, checkup.store, checkup.sandbox):
+        if finding.problem:
+            say(f"\n{finding.problem}", "red")
+            say(f"  Fix: {finding.fix or 'Check its entry in the config.'}")
+    for warning in checkup.warnings:
+        say(f"\nWarning: {warning}", "yellow")
+    if checkup.ok:
+        say("\nEverything works.", "green")

@@ -1,0 +1,47 @@
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from callsheet.cli.common import config_option, explained
+
+
+@click.command()
+@config_option
+def init(config_file: str | None) -> None:
+    """Write a config from the MCP servers of the clients on this machine.
+
+    It prints the entry to paste into each client, and changes no client's file. Run again, it adds only what is new.
+    """
+    from callsheet.config.adopt import adopt
+    from callsheet.config.clients import known_clients
+    from callsheet.config.folders import config_path
+
+    path = config_path(config_file)
+    existed = path.exists()
+    with explained():
+        adoption = adopt(path)
+    for client, file, names in adoption.sources:
+        click.echo(f"{client.name} ({file}): {', '.join(names) or 'no servers'}")
+    if not adoption.sources:
+        click.echo("No client's MCP config was found. Add your servers under `mcpServers` in the file below.")
+    for note in adoption.notes:
+        click.echo(f"Note: {note}")
+    if not adoption.is_saved:
+        click.echo(f"\n{path} has comments or is TOML, so it was left alone. Add these servers to it:")
+        click.echo(json.dumps(adoption.added, indent=2, default=str))
+    elif existed and not adoption.added:
+        click.echo(f"\n{path} is up to date.")
+    else:
+        click.echo(f"\n{'Updated' if existed else 'Wrote'} {path}. Servers added: {len(adoption.added)}.")
+
+    # Desktop clients start with a short PATH, so the entry gives whole paths.
+    script = Path(sys.argv[0]).absolute()
+    program = [str(script)] if script.stem == "callsheet" and script.is_file() else [sys.executable, "-m", "callsheet"]
+    found = {client.name for client, _, _ in adoption.sources}
+    for client in known_clients():
+        if client.name in found or not found:
+            click.echo(f"\nFor {client.name}:\n{client.entry([*program, 'serve', '--config', str(path)])}")
+    click.echo("\nThen turn those servers off in the client, so that the agent reaches them through Callsheet.")
+    click.echo(f"Check it all with: callsheet doctor{f' --config {config_file}' if config_file else ''}")

@@ -1,0 +1,76 @@
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from callsheet.cli.common import config_option, configured_for_programs, drive
+
+if TYPE_CHECKING:
+    from callsheet.config.model import Config
+
+
+@click.command()
+@click.argument("file", required=False)
+@click.option("-e", "code", metavar="CODE", help="The program itself.")
+@click.option("--inputs", metavar="JSON", help="An object that the program sees as `inputs`.")
+@click.option("--read-only", is_flag=True, help="Refuse every write.")
+@click.option("--resume", metavar="RUN", help="Go on from an earlier run, without repeating its calls.")
+@config_option
+def run(
+    file: str | None, code: str | None, inputs: str | None, read_only: bool, resume: str | None, config_file: str | None
+) -> None:
+    """Run one program, from FILE, from stdin (-), or from -e.
+
+    Piped, it prints the envelope as JSON.
+    """
+    if (file is None) == (code is None):
+        raise click.UsageError("Give one program: a FILE, - for stdin, or -e CODE.")
+    if read_only and resume:
+        raise click.UsageError("--resume cannot go with --read-only.")
+    arguments = {"code": code if file is None else _read(file), "inputs": _parsed(inputs), "resume": resume}
+    if not drive(_run(configured_for_programs(config_file), arguments, read_only)):
+        sys.exit(1)
+
+
+def _read(file: str) -> str:
+    from callsheet.config.files import decode_text
+
+    try:
+        return decode_text(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes())
+    except OSError as error:
+        raise click.UsageError(
+            f"{file} cannot be read ({error.strerror}). For code on the command line, use -e."
+        ) from None
+    except UnicodeError:
+        raise click.UsageError(f"{file} is not UTF-8 or UTF-16. Save it as UTF-8.") from None
+
+
+def _parsed(inputs: str | None) -> Any:
+    try:
+        return None if inputs is None else json.loads(inputs)
+    except (ValueError, RecursionError) as error:
+        raise click.UsageError(f"""--inputs is not JSON ({error}). Write it like '{{"id": 7}}'.""") from None
+
+
+async def _run(config: "Config", arguments: dict[str, Any], read_only: bool) -> bool:
+    from callsheet.runs.arguments import job_from
+    from callsheet.runs.gateway import open_gateway
+    from callsheet.runs.problems import Refused
+
+    async with open_gateway(config) as gateway:
+        try:
+            started = gateway.begin(job_from(arguments, gateway.local_caller, read_only=read_only))
+        except Refused as refusal:
+            raise click.UsageError(refusal.problem.message) from None
+        if sys.stdout.isatty():
+            from callsheet.cli.terminal import follow
+
+            result = await follow(started)
+        else:
+            result = await started.result()
+            for line in (result.envelope_json, *map(json.dumps, result.blocks)):
+                click.echo(line)
+        started.set_delivered(True)
+    return result.ok

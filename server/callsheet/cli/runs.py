@@ -1,0 +1,93 @@
+import json
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from callsheet.cli.common import config_option, configured, drive
+
+if TYPE_CHECKING:
+    from callsheet.runs.runlog import Row, Summary
+
+
+@click.command()
+@click.argument("run", required=False)
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--limit", type=click.IntRange(1, 10_000), metavar="N", default=20, help="How many runs to list.")
+@config_option
+def runs(run: str | None, as_json: bool, limit: int, config_file: str | None) -> None:
+    """List recent runs, or show one RUN's calls."""
+    config = configured(config_file, missing_ok=True)
+    from callsheet.runs import history
+    from callsheet.runs.problems import quoted
+    from callsheet.store.opening import open_store
+
+    async def show() -> None:
+        async with open_store(config.settings) as store:
+            if run is None:
+                summaries = await history.recent(store, limit)
+                return (
+                    click.echo(json.dumps(list(map(_fields, summaries)), indent=2))
+                    if as_json
+                    else _show_runs(summaries)
+                )
+            if (found := await history.one(store, run)) is None:
+                raise click.ClickException(
+                    f"There is no run {quoted(run)} in {store.where}. `callsheet runs` lists them."
+                )
+        if as_json:
+            return click.echo(json.dumps(_fields(found[0]) | {"rows": list(map(_fields, found[1]))}, indent=2))
+        return _show_run(*found)
+
+    drive(show())
+
+
+def _fields(item: "Row | Summary") -> dict[str, Any]:
+    from pydantic.alias_generators import to_camel
+
+    from callsheet.runs.runlog import as_dict
+
+    return {to_camel(name): value for name, value in as_dict(item).items() if name != "process"}
+
+
+def _show_runs(summaries: "list[Summary]") -> None:
+    import time
+
+    from callsheet.cli.terminal import say, table
+    from callsheet.runs.history import duration_text, size_text, writes_text
+
+    if not summaries:
+        return say("No runs yet. Try: callsheet run -e 'return Object.keys(tools)'")
+    rows = (
+        [
+            *(
+                each.run,
+                time.strftime("%b %d %H:%M:%S", time.localtime(each.began_at)),
+                each.caller,
+                each.state,
+                each.code,
+            ),
+            *(duration_text(each.duration_ms), each.calls, writes_text(each.writes)),
+            f"{size_text(each.tool_bytes)} > {size_text(each.agent_bytes)}",
+        ]
+        for each in summaries
+    )
+    return table(["RUN", "BEGAN", "CALLER", "STATE", "CODE", "TOOK", "CALLS", "WRITES", "TOOLS > AGENT"], rows)
+
+
+def _show_run(summary: "Summary", rows: "list[Row]") -> None:
+    from callsheet.cli.terminal import say, table
+    from callsheet.runs.history import duration_text, size_text
+
+    _show_runs([summary])
+    say(f"It resumed {summary.resumed}.\n" if summary.resumed else "")
+    cells = (
+        [
+            *(row.name, duration_text(row.began_ms), row.ended_ms and duration_text(row.ended_ms - row.began_ms)),
+            *(row.code or ("no answer" if row.ended_ms is None else "ok"), row.write, "replayed" * row.replayed),
+            *(size_text(row.args_bytes), size_text(row.result_bytes)),
+        ]
+        for row in rows
+    )
+    table(["CALL", "AT", "TOOK", "RESULT", "WRITE", "", "SENT", "RECEIVED"], cells) if rows else say(
+        "It made no calls."
+    )

@@ -1,0 +1,90 @@
+"""Output for a person. Whatever a tool or a program wrote is shown as text, with its control characters escaped."""
+
+import asyncio
+import json
+from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from callsheet.runs.history import size_text, writes_text
+from callsheet.runs.jsontext import dumps, readable, visible
+
+if TYPE_CHECKING:
+    from callsheet.runs.job import Result
+    from callsheet.runs.run import Run
+
+_REFRESH_S = 0.1
+_PIPED_WIDTH = 400
+_COLOURS = {"ok": "green", "ready": "green", "applied": "green", "failed": "red", "down": "red", "crashed": "red"}
+_COLOURS |= dict.fromkeys(("waiting", "unknown", "auth_required", "misconfigured"), "yellow")
+
+console = Console(highlight=False, emoji=False, markup=False, soft_wrap=True)
+if not console.is_terminal:
+    console.width = _PIPED_WIDTH
+
+
+def say(text: str = "", style: str = "") -> None:
+    console.print(Text(visible(text), style))
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    drawn = Table(box=None, pad_edge=False, header_style="dim")
+    for heading in headings:
+        drawn.add_column(heading, overflow="fold")
+    for row in rows:
+        cells = ("" if cell is None else visible(str(cell)) for cell in row)
+        drawn.add_row(*(Text(cell, _COLOURS.get(cell, "")) for cell in cells))
+    console.print(drawn, soft_wrap=False)
+
+
+async def follow(run: "Run") -> "Result":
+    """Show a run's progress, and then its result."""
+    try:
+        with console.status("") as status:
+            while not (await asyncio.wait([run.task], timeout=_REFRESH_S))[0]:
+                status.update(Text(run.trace.progress(), "dim"))
+    except asyncio.CancelledError:
+        run.cancel()  # The person is still there, to be told what was written.
+    result = await run.result()
+    _show(json.loads(result.envelope_json))
+    for block in result.blocks:
+        say(
+            block.get("text")
+            or f"[{block['mimeType']}, {size_text(len(block['data']) * 3 // 4)}; pipe the output to get it]"
+        )
+    return result
+
+
+def _show(envelope: dict[str, Any]) -> None:
+    for line in envelope.get("logs", ()):
+        say(line, "dim")
+    if envelope["ok"]:
+        value = envelope["value"]
+        say(value if isinstance(value, str) else readable(dumps(value)))
+    else:
+        _show_error(envelope["error"], "red")
+    for error in envelope.get("unhandledRejections", ()):
+        _show_error(error, "yellow", "Unhandled ")
+    for warning in envelope.get("warnings", ()):
+        say(f"Warning: {warning['message']}", "yellow")
+    if receipts := envelope.get("receipts"):
+        table(
+            ["WRITE", "STATUS", "ARGUMENTS"],
+            ([r["tool"], r["status"], dumps(r["args"]) if "args" in r else ""] for r in receipts),
+        )
+    facts = [f"Calls: {sum(envelope['calls'].values())}."] if "calls" in envelope else []
+    facts += [f"Writes: {writes_text(envelope['writes'])}."] if "writes" in envelope else []
+    facts += [f'Shortened; results.get("{envelope["handle"]}") has all of it.'] if "handle" in envelope else []
+    facts += [f"To go on, add --resume {envelope['run']}"] if "run" in envelope and not envelope["ok"] else []
+    if facts:
+        say(" ".join(facts), "dim")
+
+
+def _show_error(error: dict[str, Any], style: str, prefix: str = "") -> None:
+    place = f" at line {error['line']}" if "line" in error else ""
+    say(f"{prefix}{error['code']}{place}: {error['message']}", style)
+    if "hint" in error:
+        say(error["hint"])

@@ -1,0 +1,195 @@
+"""`/mcp`: admits a request, hands it to the SDK, and follows its reply to the end."""
+
+import asyncio
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import pydantic_core
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import JSONResponse, Response
+from starlette.types import Message, Receive, Scope, Send
+
+from callsheet.runs.gateway import Gateway
+from callsheet.runs.policy import Caller
+from callsheet.runs.run import Run
+from callsheet.serve import cancels
+from callsheet.serve.callers import Doorkeeper
+from callsheet.serve.prompts import Context
+from callsheet.serve.repair import repaired
+from callsheet.serve.server import build_server
+
+_SESSION_ID = "mcp-session-id"
+_TRACE_HEADERS = ("traceparent", "tracestate")
+
+
+@dataclass(slots=True, eq=False)
+class _Exchange:
+    """One POST. No reply can be fetched again later, so a caller who hangs up has lost it."""
+
+    caller: Caller
+    runs: list[Run] = field(default_factory=list)
+    is_hung_up: bool = False
+    is_answered: bool = False
+
+    def hang_up(self) -> None:
+        if not self.is_answered:
+            self.is_hung_up = True
+            for run in self.runs:
+                run.abandon()
+
+
+class Endpoint:
+    def __init__(self, gateway: Gateway, doorkeeper: Doorkeeper) -> None:
+        settings = gateway.services.settings
+        self.is_draining = False
+        self._gateway, self._doorkeeper = gateway, doorkeeper
+        self._max_body_bytes = settings.http.max_body_bytes
+        self._is_replica = settings.store is not None  # A session would tie its client to one replica.
+        self._calls: set[asyncio.Future[None]] = set()
+        self.sessions = StreamableHTTPSessionManager(
+            build_server(gateway, self),
+            stateless=self._is_replica,
+            # `OriginGuard` makes these checks for every route.
+            security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),
+            max_request_body_size=8 * self._max_body_bytes,  # A repaired body is longer.
+        )
+
+    def caller_of(self, context: Context) -> Caller:
+        return _exchange_of(context).caller
+
+    def carry(self, context: Context, run: Run) -> None:
+        exchange, services = _exchange_of(context), self._gateway.services
+        exchange.runs.append(run)
+        if exchange.is_hung_up:
+            run.abandon()
+        elif self._is_replica and context.request and (session := context.request.headers.get(_SESSION_ID)):
+            key = cancels.request_key(exchange.caller.name, session, context.request_id)
+            services.background.spawn(cancels.watch_for_cancel(services.store, key, run), is_optional=True)
+
+    async def drain(self, timeout_s: float) -> None:
+        """Take no new tool calls, and wait until those under way have been answered."""
+        self.is_draining = True
+        if self._calls:
+            await asyncio.wait(self._calls, timeout=timeout_s)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if (refusal := await self._serve(Request(scope, receive), send)) is not None:
+            await refusal(scope, receive, send)
+
+    async def _serve(self, request: Request, send: Send) -> Response | None:
+        scope, receive = request.scope, request.receive
+        if isinstance(caller := await self._doorkeeper.admit(request), Response):
+            return caller
+        if isinstance(body := await self._body_of(request), Response):
+            return body
+        body, message = _understood(body)
+        method = message.get("method")
+        if method == "tools/call" and self.is_draining:
+            headers = {"retry-after": "1", "connection": "close"}
+            return JSONResponse({"error": "This server is stopping. Nothing was run."}, 503, headers)
+        if method == "notifications/cancelled" and self._is_replica and isinstance(message.get("params"), dict):
+            key = cancels.request_key(
+                caller.name, request.headers.get(_SESSION_ID, ""), message["params"].get("requestId")
+            )
+            await cancels.announce_cancel(self._gateway.services.store, key)
+        if method == "tools/call":
+            body = _with_trace(body, message, request)
+
+        exchange = scope["callsheet"] = _Exchange(caller)
+        # The SDK ties a session to this identity. The caller's token stays here.
+        scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=caller.name, scopes=[]))
+        with self._following(exchange, is_call=method == "tools/call"):
+            gives_session = self._is_replica and method == "initialize"
+            await self.sessions.handle_request(
+                scope, _replaying(body, receive, exchange), _watching(send, exchange, gives_session)
+            )
+        return None
+
+    async def _body_of(self, request: Request) -> bytes | Response:
+        body = bytearray()
+        try:
+            async for piece in request.stream():
+                body += piece
+                if len(body) > self._max_body_bytes:
+                    return JSONResponse(
+                        {"error": f"The body is over {self._max_body_bytes} bytes (http.maxBodyBytes)."}, 413
+                    )
+        except ClientDisconnect:
+            return Response(status_code=400)
+        return bytes(body)
+
+    @contextmanager
+    def _following(self, exchange: _Exchange, *, is_call: bool) -> Iterator[None]:
+        done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        if is_call:
+            self._calls.add(done)
+        try:
+            yield
+        finally:
+            exchange.hang_up()
+            for run in exchange.runs:
+                run.set_delivered(True)  # which changes nothing for a run that was abandoned
+            self._calls.discard(done)
+            done.set_result(None)
+
+
+def _exchange_of(context: Context) -> _Exchange:
+    assert context.request is not None
+    exchange: _Exchange = context.request.scope["callsheet"]
+    return exchange
+
+
+def _understood(body: bytes) -> tuple[bytes, dict[str, Any]]:
+    """The body in a form that the SDK can parse, if there is one, and its message."""
+    message = None
+    try:
+        message = pydantic_core.from_json(body)
+    except ValueError:
+        with suppress(ValueError):
+            message = pydantic_core.from_json(body := repaired(body) or body)
+    return body, message if isinstance(message, dict) else {}
+
+
+def _with_trace(body: bytes, message: dict[str, Any], request: Request) -> bytes:
+    """The SDK continues a trace that is named in `_meta`. Proxies and HTTP clients name it in headers."""
+    params = message.get("params")
+    if (
+        "traceparent" not in request.headers
+        or not isinstance(params, dict)
+        or not isinstance(params.get("_meta", {}), dict)
+    ):
+        return body
+    carried = {name: request.headers[name] for name in _TRACE_HEADERS if name in request.headers}
+    params["_meta"] = carried | params.get("_meta", {})
+    return pydantic_core.to_json(message)
+
+
+def _replaying(body: bytes, receive: Receive, exchange: _Exchange) -> Receive:
+    pending: list[Message] = [{"type": "http.request", "body": body}]
+
+    async def next_message() -> Message:
+        message = pending.pop() if pending else await receive()
+        if message["type"] == "http.disconnect":
+            exchange.hang_up()
+        return message
+
+    return next_message
+
+
+def _watching(send: Send, exchange: _Exchange, gives_session: bool) -> Send:
+    async def watched(message: Message) -> None:
+        if message["type"] == "http.response.start" and gives_session:
+            # No replica keeps this id. It only tells one client's requests from another's, for a cancel.
+            message["headers"] = [*message["headers"], (_SESSION_ID.encode(), secrets.token_hex(16).encode())]
+        is_reply = b'"result":' in message.get("body", b"")
+        await send(message)
+        exchange.is_answered |= is_reply and not exchange.is_hung_up
+
+    return watched

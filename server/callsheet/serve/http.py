@@ -1,0 +1,77 @@
+"""The HTTP endpoint: its routes, and its life from the first request to a graceful stop."""
+
+import asyncio
+import logging
+import socket
+
+from starlette.applications import Starlette
+from starlette.middleware.cors import CORSMiddleware
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Mount, Route
+from starlette.types import ASGIApp
+
+from callsheet.config.model import Config
+from callsheet.runs.gateway import Gateway, open_gateway
+from callsheet.serve.callers import METADATA_PATH, Doorkeeper
+from callsheet.serve.endpoint import Endpoint
+from callsheet.serve.listener import serving, url_of
+from callsheet.serve.metrics import Metrics
+from callsheet.serve.origins import OriginGuard
+from callsheet.ui.app import operator_page
+
+logger = logging.getLogger(__name__)
+
+_DRAIN_MARGIN_S = 10
+_LAST_REPLIES_S = 2
+
+
+async def serve_http(config: Config, host: str, listening: socket.socket) -> None:
+    """Until it is cancelled. Running programs then finish, unless it is cancelled again."""
+    http, limits = config.settings.http, config.settings.limits
+    metrics, doorkeeper = Metrics(), Doorkeeper(config.settings)
+    page_url = (
+        (http.public_url or url_of(listening)).rstrip("/").removesuffix("/mcp") + "/" if http.operator_token else None
+    )
+    has_many_callers = len(http.tokens) > 1 or http.jwt is not None
+    async with open_gateway(config, observer=metrics, has_many_callers=has_many_callers, page_url=page_url) as gateway:
+        metrics.watch(gateway.services.pool)
+        endpoint = Endpoint(gateway, doorkeeper)
+        app = OriginGuard(_routes(gateway, endpoint, doorkeeper, metrics), http, host)
+        async with endpoint.sessions.run(), serving(app, listening) as listener:
+            logger.info("Listening on %s/mcp", url_of(listening))
+            try:
+                await asyncio.Future()
+            finally:
+                logger.info("Stopping once the running programs have finished.")
+                listener.stop_accepting()
+                try:
+                    await endpoint.drain((limits.timeout_ms + limits.queue_timeout_ms) / 1000 + _DRAIN_MARGIN_S)
+                finally:
+                    gateway.cancel_all()
+                    await endpoint.drain(_LAST_REPLIES_S)
+
+
+def _routes(gateway: Gateway, endpoint: Endpoint, doorkeeper: Doorkeeper, metrics: Metrics) -> Starlette:
+    settings = gateway.services.settings
+
+    async def health(request: Request) -> Response:
+        """A connector or a store that is down is no reason to take a replica out: what does not need it still works."""
+        return JSONResponse({"status": "stopping"}, 503) if endpoint.is_draining else JSONResponse({"status": "ok"})
+
+    mcp: ASGIApp = endpoint
+    if origins := settings.http.allowed_origins:
+        exposed = ["mcp-session-id", "www-authenticate"]
+        mcp = CORSMiddleware(endpoint, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed)
+    page = operator_page(gateway.services.directory, settings, settings.http.operator_token, is_local=False)
+    return Starlette(
+        routes=[
+            Route("/mcp", mcp),
+            Route("/mcp/", mcp),
+            Route("/healthz", health),
+            Route("/metrics", metrics.page),
+            Route(METADATA_PATH, doorkeeper.metadata),
+            Route(f"{METADATA_PATH}/mcp", doorkeeper.metadata),
+            Mount("/", page),
+        ]
+    )

@@ -1,0 +1,62 @@
+"""Refuses requests that a web page could have aimed at this server, on whatever address it listens."""
+
+import ipaddress
+from contextlib import suppress
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from callsheet.config.model import HttpSettings
+
+
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host.lower() == "localhost"
+
+
+def _is_address(host: str) -> bool:
+    with suppress(ValueError):
+        return bool(ipaddress.ip_address(host))
+    return False
+
+
+def _split(netloc: str) -> tuple[str, int | None]:
+    with suppress(ValueError):
+        parts = urlsplit(f"//{netloc}")
+        if parts.netloc == netloc and "@" not in netloc:
+            return parts.hostname or "", parts.port
+    return "", None
+
+
+class OriginGuard:
+    def __init__(self, app: ASGIApp, settings: HttpSettings, listening_host: str) -> None:
+        self._app = app
+        public = urlsplit(settings.public_url or "")
+        named = (public.netloc, listening_host, *(host.removesuffix(":*") for host in settings.allowed_hosts))
+        self._hosts = {"localhost", *(_split(host)[0] for host in named)} - {""}
+        own = [f"{public.scheme}://{public.netloc}"] if public.netloc else []
+        self._origins = {origin.lower().rstrip("/") for origin in (*own, *settings.allowed_origins)}
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
+        await (refusal or self._app)(scope, receive, send)
+
+    def _refusal(self, headers: Headers) -> PlainTextResponse | None:
+        host, port = _split(headers.get("host", ""))
+        # Rebinding needs a name, so a bare address is safe. Load balancers and probes use those.
+        if host not in self._hosts and not _is_address(host):
+            return PlainTextResponse(
+                "This Host is not allowed. Set http.publicUrl, or list it in http.allowedHosts.", 421
+            )
+        origin = headers.get("origin", "").lower()
+        if not origin or origin in self._origins:
+            return None
+        origin_host, origin_port = _split(origin.partition("://")[2])
+        if origin_port == port and (origin_host == host or (is_loopback(origin_host) and is_loopback(host))):
+            return None
+        return PlainTextResponse(
+            "This Origin is not allowed. Set http.publicUrl, or list it in http.allowedOrigins.", 403
+        )

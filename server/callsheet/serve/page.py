@@ -1,0 +1,18 @@
+"""The operator page by itself, on loopback, for the gateways that share this machine's store."""
+
+import asyncio
+import socket
+
+from callsheet.config.model import Config, HttpSettings
+from callsheet.runs.directory import open_directory
+from callsheet.serve.listener import serving
+from callsheet.serve.origins import OriginGuard
+from callsheet.ui.app import operator_page
+
+
+async def serve_page(config: Config, listening: socket.socket, key: str) -> None:
+    """Until it is cancelled."""
+    async with open_directory(config) as directory:
+        page = operator_page(directory, config.settings, key, is_local=True)
+        async with serving(OriginGuard(page, HttpSettings(), "localhost"), listening):
+            await asyncio.Future()

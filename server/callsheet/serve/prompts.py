@@ -1,0 +1,76 @@
+"""Asks a person through the client, in the form that its protocol era has."""
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import mcp_types as types
+from mcp.server.context import ServerRequestContext
+from mcp.shared.exceptions import MCPError
+
+from callsheet.runs.job import Ask, Continuation, Decision, Pause, Question
+from callsheet.runs.jsontext import byte_length, dumps, visible
+from callsheet.runs.shorten import shorten
+
+Context = ServerRequestContext[Any, Any]
+
+_THIS_CALL, _THIS_TOOL = "this call", "this tool, for the rest of the run"
+_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "scope": {"type": "string", "title": "Approve", "enum": [_THIS_CALL, _THIS_TOOL], "default": _THIS_CALL}
+    },
+}
+_MAX_SHOWN_BYTES = 16_000
+
+
+def can_elicit(context: Context) -> bool:
+    capabilities = context.session.client_capabilities
+    offered = capabilities.elicitation if capabilities else None
+    return offered is not None and (offered.form is not None or offered.url is None)
+
+
+def asker(context: Context) -> Ask:
+    """For the handshake era, where the server sends a request of its own while the run waits."""
+
+    async def ask(question: Question) -> Decision:
+        try:
+            return _decision(await context.session.elicit_form(_message(question), _SCHEMA, context.request_id))
+        except (MCPError, ValueError):
+            return "dismiss"
+
+    return ask
+
+
+def input_required(pause: Pause) -> types.InputRequiredResult:
+    """For the stateless era, where the client sends its request again with the answers."""
+    requests: dict[str, Any] = {
+        name: types.ElicitRequest(
+            params=types.ElicitRequestFormParams(message=_message(question), requested_schema=_SCHEMA)
+        )
+        for name, question in pause.questions.items()
+    }
+    return types.InputRequiredResult(input_requests=requests, request_state=pause.state)
+
+
+def continuation(state: str | None, answers: Mapping[str, object] | None) -> Continuation | None:
+    """Answers that come with no state answer nothing that was asked."""
+    return Continuation(state, {name: _decision(each) for name, each in (answers or {}).items()}) if state else None
+
+
+def _message(question: Question) -> str:
+    args, notice = question.args_json, ""
+    if byte_length(args) > _MAX_SHOWN_BYTES:
+        args = dumps(shorten(json.loads(args), _MAX_SHOWN_BYTES))
+        notice = (
+            "\n\nThe arguments are too long to show whole. Dismiss this, and `callsheet approve` shows all of them."
+        )
+    return visible(f"The agent wants to call {question.tool} with:\n{args}{notice}")
+
+
+def _decision(answer: object) -> Decision:
+    if not isinstance(answer, types.ElicitResult) or answer.action == "cancel":
+        return "dismiss"
+    if answer.action == "decline":
+        return "decline"
+    return "tool" if (answer.content or {}).get("scope") == _THIS_TOOL else "call"

@@ -1,0 +1,120 @@
+"""The MCP server: three tools over a gateway, for any transport and both protocol eras."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, Protocol
+
+import anyio
+import mcp_types as types
+from mcp.server.context import CallNext
+from mcp.server.lowlevel import Server
+from mcp.shared.exceptions import MCPError
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from callsheet import __version__
+from callsheet.runs.arguments import job_from, query_from
+from callsheet.runs.envelope import refusal_json
+from callsheet.runs.gateway import Gateway
+from callsheet.runs.policy import Caller
+from callsheet.runs.problems import Refused, quoted
+from callsheet.runs.run import Run
+from callsheet.serve import prompts, surface
+from callsheet.serve.prompts import Context
+
+_PROGRESS_EVERY_S = 0.5
+
+
+class Front(Protocol):
+    """What only the transport knows."""
+
+    def caller_of(self, context: Context) -> Caller: ...
+
+    def carry(self, context: Context, run: Run) -> None:
+        """Take on telling the run whether its reply reached the caller."""
+
+
+def build_server(gateway: Gateway, front: Front) -> Server[Any]:
+    connectors = list(gateway.services.directory.connectors)
+    schemas = {tool["name"]: tool["inputSchema"] for tool in surface.tools(connectors, gateway.local_caller.policy)}
+
+    async def list_tools(context: Context, _: object) -> types.ListToolsResult:
+        return types.ListToolsResult.model_validate(
+            {"tools": surface.tools(connectors, front.caller_of(context).policy)}
+        )
+
+    async def call_tool(
+        context: Context, params: types.CallToolRequestParams
+    ) -> types.CallToolResult | types.InputRequiredResult:
+        if params.name not in schemas:
+            advice = f"The tools are {', '.join(schemas)}. A connector's tools are called from inside a program."
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool {quoted(params.name)}. {advice}")
+        try:
+            if params.name == "search_tools":
+                return _result(
+                    await gateway.search(query_from(params.arguments or {}), front.caller_of(context)), ok=True
+                )
+            return await _execute(gateway, front, context, params)
+        except Refused as refusal:
+            return _result(refusal_json(refusal.problem), ok=False)
+
+    async def instruct(context: Context, call_next: CallNext) -> Any:
+        """Each caller is told of its own policy."""
+        result = await call_next(context)
+        if context.method in ("initialize", "server/discover") and isinstance(result, dict):
+            policy = front.caller_of(context).policy
+            result["instructions"] = surface.instructions(connectors, gateway.services.settings.limits, policy)
+        return result
+
+    server: Server[Any] = Server(
+        "callsheet",
+        version=__version__,
+        on_list_tools=list_tools,
+        on_call_tool=call_tool,
+        get_tool_input_schema=schemas.get,
+    )
+    server.middleware.append(instruct)
+    return server
+
+
+async def _execute(
+    gateway: Gateway, front: Front, context: Context, params: types.CallToolRequestParams
+) -> types.CallToolResult | types.InputRequiredResult:
+    job = job_from(params.arguments or {}, front.caller_of(context), read_only=params.name == "execute_read_code")
+    if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+        continuation = prompts.continuation(params.request_state, params.input_responses)
+        job = replace(job, may_pause=prompts.can_elicit(context), continuation=continuation)
+    elif prompts.can_elicit(context) and context.session.can_send_request:
+        job = replace(job, ask=prompts.asker(context))
+    run = gateway.begin(job)
+    front.carry(context, run)
+    with _reporting_progress(context, run):
+        result = await run.result()
+    if result.pause is not None:
+        return prompts.input_required(result.pause)
+    return _result(result.envelope_json, *result.blocks, ok=result.ok)
+
+
+def _result(text: str, *blocks: object, ok: bool) -> types.CallToolResult:
+    text = text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
+    return types.CallToolResult.model_validate(
+        {"content": [{"type": "text", "text": text}, *blocks], "isError": not ok}
+    )
+
+
+@contextlib.contextmanager
+def _reporting_progress(context: Context, run: Run) -> Iterator[None]:
+    async def report() -> None:
+        with contextlib.suppress(MCPError, anyio.ClosedResourceError, anyio.BrokenResourceError):
+            for tick in itertools.count(1):
+                await context.session.report_progress(tick, None, run.trace.progress())
+                await asyncio.sleep(_PROGRESS_EVERY_S)
+
+    task = asyncio.create_task(report()) if (context.meta or {}).get("progress_token") is not None else None
+    try:
+        yield
+    finally:
+        if task is not None:
+            task.cancel()

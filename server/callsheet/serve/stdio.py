@@ -1,0 +1,101 @@
+"""Serves one client over standard input and output."""
+
+import asyncio
+import json
+import re
+from contextlib import suppress
+
+import anyio
+import mcp_types as types
+from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
+from mcp.shared.message import SessionMessage
+from pydantic import ValidationError
+
+from callsheet.config.model import Config
+from callsheet.runs.gateway import Gateway, open_gateway
+from callsheet.runs.policy import Caller
+from callsheet.runs.run import Run
+from callsheet.serve.pipes import Pipes
+from callsheet.serve.prompts import Context
+from callsheet.serve.repair import repaired
+from callsheet.serve.server import build_server
+
+_MIN_LINE_BYTES = 64 * 2**20
+_RECENT_RUNS = 16
+_ID = re.compile(rb'"id"\s*:\s*(-?\d{1,18}|"[\w .:-]{1,100}")')
+
+
+async def serve_stdio(config: Config) -> None:
+    """Until the input closes, or this is cancelled."""
+    pipes = Pipes(max(8 * config.settings.limits.max_code_bytes, _MIN_LINE_BYTES))
+    async with open_gateway(config) as gateway:
+        front = _Front(gateway, pipes)
+        server = build_server(gateway, front)
+        to_server, inbound = anyio.create_memory_object_stream[SessionMessage | Exception](16)
+        outbound, from_server = anyio.create_memory_object_stream[SessionMessage](16)
+        pumps = asyncio.gather(front.pass_in(to_server), front.pass_out(from_server))
+        try:
+            await server.run(inbound, outbound, server.create_initialization_options())
+        finally:
+            pumps.cancel()
+            with suppress(asyncio.CancelledError):
+                await pumps
+            await pipes.close()
+
+
+class _Front:
+    def __init__(self, gateway: Gateway, pipes: Pipes) -> None:
+        self._gateway, self._pipes = gateway, pipes
+        self._unanswered: dict[object, Run] = {}
+        self._answered: dict[object, Run] = {}  # A cancel can cross its reply, which the client then ignores.
+
+    def caller_of(self, context: Context) -> Caller:
+        return self._gateway.local_caller
+
+    def carry(self, context: Context, run: Run) -> None:
+        self._unanswered[context.request_id] = run
+
+    async def pass_in(self, to_server: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
+        with to_server, suppress(anyio.BrokenResourceError):
+            while line := await self._pipes.read():
+                if (message := self._parse(line)) is None:
+                    continue
+                if isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":
+                    self._note_cancel((message.params or {}).get("requestId"))
+                await to_server.send(SessionMessage(message))
+
+    async def pass_out(self, from_server: MemoryObjectReceiveStream[SessionMessage]) -> None:
+        async for item in from_server:
+            message, on_done = item.message, None
+            if isinstance(message, types.JSONRPCResponse | types.JSONRPCError) and message.id in self._unanswered:
+                run = self._unanswered.pop(message.id)
+                if isinstance(message, types.JSONRPCError):
+                    run.set_delivered(False)
+                elif run.trace.summary.writes:
+                    on_done, self._answered[message.id] = run.set_delivered, run
+                    if len(self._answered) > _RECENT_RUNS:
+                        del self._answered[next(iter(self._answered))]
+                else:
+                    run.set_delivered(True)
+            self._pipes.write(message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n", on_done)
+
+    def _note_cancel(self, request_id: object) -> None:
+        if isinstance(request_id, int | str) and (
+            run := self._unanswered.pop(request_id, None) or self._answered.pop(request_id, None)
+        ):
+            run.abandon()
+
+    def _parse(self, line: bytes) -> types.JSONRPCMessage | None:
+        with suppress(ValidationError):
+            return types.jsonrpc_message_adapter.validate_json(line, by_name=False)
+        with suppress(ValidationError):
+            return types.jsonrpc_message_adapter.validate_json(
+                repaired(line) or line.lstrip(b"\xef\xbb\xbf"), by_name=False
+            )
+        if line.strip():
+            found = _ID.search(line[:200]) or _ID.search(line[-200:])
+            message = "This is not a JSON-RPC message, or is too long or too deeply nested to read."
+            error = {"code": types.PARSE_ERROR, "message": message}
+            reply = {"jsonrpc": "2.0", "id": json.loads(found[1]) if found else None, "error": error}
+            self._pipes.write(json.dumps(reply).encode() + b"\n")
+        return None

@@ -1,0 +1,83 @@
+"""What the model reads: the instructions, and the three tools."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from callsheet.config.model import Limits
+from callsheet.runs.jsontext import byte_length, clip, visible
+from callsheet.runs.policy import Policy, matches
+
+_CODE = {"type": "string", "description": "JavaScript or TypeScript, with top-level await and return."}
+_INPUTS = {"type": "object", "description": "Data for the program, as the global `inputs`."}
+_TIMEOUT = {"type": "integer", "description": "Lowers the deadline."}
+_RESUME = {"type": "string", "description": "The `run` of an earlier result, to go on from it."}
+_WRITES = {"allow": "", "ask": " Every write needs a person's approval.", "deny": " Policy denies all writes."}
+
+
+def instructions(connectors: Sequence[str], limits: Limits, policy: Policy) -> str:
+    denied = policy.denied_patterns
+    denials = f" Denied: {_listed(denied, 160)}." if denied else ""
+    return f"""\
+Callsheet runs your JavaScript against these MCP connectors: {_named(connectors, policy, 640)}.
+1. Find tools with search_tools. It shows each as a call to copy.
+2. Do the whole task in one program (page, filter, join) and return only what you need:
+const {{items}} = await tools.tracker.list_issues({{state: "open"}});
+return items.filter(i => !i.assignee).map(i => i.title);
+Use execute_read_code unless the program writes.{_WRITES[policy.writes]}{denials}
+A run gets {limits.timeout_ms / 1000:g} s, {limits.max_host_calls} calls, {limits.max_writes} writes and \
+{limits.max_output_bytes} bytes of output. Promise.all runs calls side by side. Variables do not outlast a run.
+On failure read error.hint. If error.retryable, wait retryAfterMs, or wrap that call in retry(() => ...). \
+If the result has `run`, never send the code afresh: pass resume, so that no write repeats."""
+
+
+def tools(connectors: Sequence[str], policy: Policy) -> list[dict[str, Any]]:
+    named = _named(connectors, policy, 240)
+    search = (
+        f"Find tools of {named}, as TypeScript signatures. With no arguments it lists the connectors; "
+        "with only `connector`, that one's tools."
+    )
+    read = (
+        f"Run a program that only reads from {named}. Writes are refused.\n"
+        "await tools.<connector>.<tool>(args) gives the result as parsed JSON or text, or throws "
+        "{code, message, retryable}. Also there: search(query), describe(address), results.get(handle) for a "
+        "truncated value, results.keep(value), resources.list(connector), resources.read(connector, uri), "
+        "emit(block), retry(fn), sleep(ms), console.log. No fetch, import or files."
+    )
+    write = (
+        f"Run a program that may write to {named}. Programs are as in execute_read_code.\n"
+        "The result counts writes as applied, failed or unknown (it may have happened: check with a read). "
+        "After a failure, send the whole corrected program with `resume`: calls already made are answered from "
+        "the record, and only the rest go out."
+    )
+    finding = {
+        "query": {"type": "string", "description": "What you want to do, in a few words."},
+        "connector": {"type": "string"},
+        "limit": {"type": "integer"},
+        "offset": {"type": "integer"},
+        "full": {"type": "boolean", "description": "Include every field's description."},
+    }
+    running = {"code": _CODE, "inputs": _INPUTS, "timeout_ms": _TIMEOUT}
+    return [
+        _tool("search_tools", search, finding, {"readOnlyHint": True}),
+        _tool("execute_read_code", read, running, {"readOnlyHint": True}),
+        _tool("execute_code", write, running | {"resume": _RESUME}, {"readOnlyHint": False, "destructiveHint": True}),
+    ]
+
+
+def _tool(name: str, description: str, properties: dict[str, Any], hints: dict[str, bool]) -> dict[str, Any]:
+    schema = {"type": "object", "properties": properties, **({"required": ["code"]} if "code" in properties else {})}
+    return {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
+
+
+def _named(connectors: Sequence[str], policy: Policy, max_bytes: int) -> str:
+    usable = [name for name in connectors if not matches(tuple(policy.denied_patterns), f"{name}.*")]
+    return _listed(usable, max_bytes) or "(no connectors)"
+
+
+def _listed(names: Sequence[str], max_bytes: int) -> str:
+    shown: list[str] = []
+    for name in names:
+        if (max_bytes := max_bytes - byte_length(short := clip(visible(name), 80)) - 2) < 0:
+            return f"{', '.join(shown)} and {len(names) - len(shown)} more"
+        shown.append(short)
+    return ", ".join(shown)

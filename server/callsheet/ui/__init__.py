@@ -1,0 +1,1 @@
+"""The operator page: server-rendered, read-mostly, and closed to anyone without its key."""
