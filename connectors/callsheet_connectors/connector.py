@@ -66,6 +66,10 @@ class Connector:
         state = "auth_required" if failure.code == "auth_required" else "down"
         return Status("misconfigured" if self._fault.kind == "misconfigured" else state, failure, transport, version)
 
+    @property
+    def uses_oauth(self) -> bool:
+        return self._credentials.uses_oauth
+
     def redact(self, text: str) -> str:
         """The text without this connector's headers, tokens, URL path and other secrets."""
         return self._redactor(text)

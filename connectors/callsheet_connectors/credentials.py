@@ -29,6 +29,7 @@ class Credentials:
         self._spec, self._store, self._redactor = spec, store, redactor
         self._on_sign_in = on_sign_in
         self._obstacle = _why_no_oauth(spec)
+        self.uses_oauth = self._obstacle is None
         self._oauth: OAuth | None = None
         self._token: str | None = None
         self._checked_at: float | None = None

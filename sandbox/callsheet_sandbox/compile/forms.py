@@ -50,8 +50,8 @@ def complete(source: Source, runtime: str) -> str:
             elif field(node, "value"):
                 result = f"{runtime}_default"
                 source.wrap(exported, f"const {result} = ", "")
-                call = f"({_arguments(source, function)})" if (function := _function_in(exported)) else ""
-                return f";return {result}{call}"
+                function = _function_in(exported)
+                return f";return {result}({_arguments(source, function)})" if function else f";return {result}"
     if entry is not None:
         return f";return {entry}({_arguments(source, functions[entry])})"
 

@@ -61,7 +61,7 @@ def configured_for_programs(config_file: str | None) -> "Config":
 
 
 def drive(work: Coroutine[Any, Any, T], *, serves: bool = False, logs_json: bool = False) -> T:
-    """Run the work. SIGINT and SIGTERM cancel it, so that it closes what it opened; for a server that is a clean end."""
+    """Run the work. SIGINT and SIGTERM cancel it, so it closes what it opened. For a server that is a clean end."""
     import asyncio
 
     from callsheet.serve.logs import start_logging, start_tracing

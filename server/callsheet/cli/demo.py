@@ -8,4 +8,5 @@ def demo() -> None:
     """See it work, with no config and no network."""
     from callsheet.demo.tour import give_tour
 
-    drive(give_tour())
+    if problem := drive(give_tour()):
+        raise click.ClickException(problem)

@@ -64,6 +64,11 @@ class HttpSettings(Section):
     allowed_origins: tuple[str, ...] = ()
     max_body_bytes: Positive = 4_194_304
 
+    @property
+    def base_url(self) -> str | None:
+        """`publicUrl`, whether or not it was written with `/mcp`."""
+        return self.public_url and self.public_url.rstrip("/").removesuffix("/mcp")
+
 
 class Settings(Section):
     """The `callsheet` section."""

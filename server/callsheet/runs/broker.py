@@ -71,7 +71,7 @@ class Broker:
         call.task = asyncio.create_task(self._perform(call, refusal))
 
     async def wind_down(self) -> None:
-        """Cancel reads and unsent calls. Sent writes are awaited, until the deadline, so that their outcome is known."""
+        """Cancel reads and unsent calls. Sent writes are awaited, until the deadline, so their outcome is known."""
         if not self._open:
             return
         try:

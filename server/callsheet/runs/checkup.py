@@ -60,9 +60,7 @@ async def check_up(config: Config, gateway: Gateway) -> Checkup:
     }
     for place, policy in policies.items():
         for setting, pattern in unmatched_patterns(policy, addresses):
-            warnings.append(
-                f'{place}.{setting}: "{pattern}" matches no tool{unknown}. Patterns are globs over exact <connector>.<tool>.'
-            )
+            warnings.append(f'{place}.{setting}: "{pattern}" matches no tool{unknown}. Patterns match exact addresses.')
     if directory.meanings is not None and (problem := await directory.meanings.status(_MODEL_WAIT_S)):
         warnings.append(f"Hybrid search falls back on keywords. {problem}")
     return Checkup(connectors, await _check_store(gateway), sandbox, protections, warnings)

@@ -51,7 +51,7 @@ class Closing:
             contents.run = summary.run
         contents.error = contents.error and self._with_next_step(contents.error, contents)
         summary.state = "waiting" if waits else "failed" if contents.error else "ok"
-        summary.code, summary.duration_ms = contents.error and contents.error.code, self.trace.now_ms()
+        summary.code, summary.duration_ms = contents.error.code if contents.error else None, self.trace.now_ms()
         summary.writes = dict(contents.writes)
 
         blocks = () if contents.error else tally.blocks.all

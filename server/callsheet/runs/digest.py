@@ -33,7 +33,7 @@ async def search_text(discovery: Discovery, query: Query, max_output_bytes: int)
         listing = discovery.directory.connector(query.connector).listing
         notes += [clip(brief(listing.instructions, 600), 900)] if listing and listing.instructions else []
     room = max_bytes - sum(map(byte_length, notes)) - _FOOTER_BYTES
-    shown = []
+    shown: list[str] = []
     for tool in found.page:
         text = _entry_text(discovery.entry(tool, full=query.full))
         if (room := room - byte_length(text) - 2) < 0 and shown:
@@ -73,7 +73,7 @@ def _overview(discovery: Discovery, query: Query, max_bytes: int) -> str:
     page = connectors[query.offset :][: query.limit]
     room = max_bytes - 2 * _FOOTER_BYTES
     share = min(max(room // max(len(page), 1) - 50, 0), _MAX_INSTRUCTIONS_LENGTH)
-    lines = []
+    lines: list[str] = []
     for connector in page:
         tools = directory.catalog.tools_of(connector.name).exact
         line = f"{quoted(connector.name)}: {_state_of(connector, max(share, 80))}, {len(tools)} tools."

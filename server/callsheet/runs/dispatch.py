@@ -63,7 +63,7 @@ class Dispatch:
                 tool.name, args, read_only=not entry.is_write, attempt=call.attempt, meta=carried
             )
             failure = outcome if isinstance(outcome, Failure) else error_of(outcome, connector.redact)
-            code = failure and failure.code
+            code = failure.code if failure else None
         finally:
             if span is not None:
                 telemetry.mark(span, code)

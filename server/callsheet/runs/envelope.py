@@ -49,7 +49,7 @@ def envelope_json(contents: Contents, max_output_bytes: int) -> str:
     receipts = _receipts(contents.receipts) if failed or "unknown" in contents.writes else []
     calls = dict(_leading(contents.calls.items(), _MAX_CALLS_BYTES))
     warnings = ({"code": code, "message": clip(text, _MAX_WARNING_BYTES)} for text, code in contents.warnings.items())
-    parts = {
+    parts: dict[str, Any] = {
         "error": contents.error and contents.error.fields(),
         "run": contents.run,
         "writes": contents.writes,

@@ -35,7 +35,7 @@ def _shorten_array(items: list[Any], max_bytes: int) -> list[Any]:
     room = max_bytes - size_of([_more(len(items), "items")])
     if room < 0:
         return []
-    kept = []
+    kept: list[Any] = []
     for item in items:
         if (size := _size_within(item, room) + 1) > room:
             # A part of the next item is worth having only if most of the room would otherwise go unused.

@@ -43,7 +43,7 @@ def check_exposure(config: Config, host: str) -> None:
 
 
 def base_url(http: HttpSettings, request: Request) -> str:
-    return (http.public_url or str(request.base_url)).rstrip("/").removesuffix("/mcp")
+    return http.base_url or str(request.base_url).rstrip("/")
 
 
 class Doorkeeper:

@@ -30,9 +30,7 @@ async def serve_http(config: Config, host: str, listening: socket.socket) -> Non
     """Until it is cancelled. Running programs then finish, unless it is cancelled again."""
     http, limits = config.settings.http, config.settings.limits
     metrics, doorkeeper = Metrics(), Doorkeeper(config.settings)
-    page_url = (
-        (http.public_url or url_of(listening)).rstrip("/").removesuffix("/mcp") + "/" if http.operator_token else None
-    )
+    page_url = f"{http.base_url or url_of(listening)}/" if http.operator_token else None
     has_many_callers = len(http.tokens) > 1 or http.jwt is not None
     async with open_gateway(config, observer=metrics, has_many_callers=has_many_callers, page_url=page_url) as gateway:
         metrics.watch(gateway.services.pool)

@@ -1,4 +1,4 @@
-"""Lets through the requests that are valid JSON but that the SDK's parser refuses: lone surrogates, and deep nesting."""
+"""Lets through requests that are valid JSON but that the SDK's parser refuses: lone surrogates, and deep nesting."""
 
 import json
 from typing import Any

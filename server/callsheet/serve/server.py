@@ -60,11 +60,11 @@ def build_server(gateway: Gateway, front: Front) -> Server[Any]:
         except Refused as refusal:
             return _result(refusal_json(refusal.problem), ok=False)
 
-    async def instruct(context: Context, call_next: CallNext) -> Any:
+    async def instruct(ctx: Context, call_next: CallNext) -> Any:
         """Each caller is told of its own policy."""
-        result = await call_next(context)
-        if context.method in ("initialize", "server/discover") and isinstance(result, dict):
-            policy = front.caller_of(context).policy
+        result = await call_next(ctx)
+        if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
+            policy = front.caller_of(ctx).policy
             result["instructions"] = surface.instructions(connectors, gateway.services.settings.limits, policy)
         return result
 

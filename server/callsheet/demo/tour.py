@@ -1,0 +1,129 @@
+"""Plays an agent: a real MCP client of a real Callsheet, over the two demo servers. Every figure is measured here."""
+
+import contextlib
+import json
+import sys
+import tempfile
+import textwrap
+from collections import Counter
+from collections.abc import AsyncIterator
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from mcp import Client, StdioServerParameters
+from mcp_types import TextContent
+
+from callsheet.demo import crm
+from callsheet.runs.history import size_text
+from callsheet.runs.runlog import recent_runs
+from callsheet.serve.listener import bind, serving, url_of
+from callsheet.store.sqlite import SqliteStore
+
+_WIDTH = 110
+
+
+class DemoFailed(Exception):
+    """A step did not go as it should. The message has what came back."""
+
+
+@contextlib.asynccontextmanager
+async def demo_servers() -> AsyncIterator[dict[str, Any]]:
+    """The two servers' config entries, while the one on HTTP runs."""
+    app, listening = crm.build(), bind("127.0.0.1", 0)
+    async with app.router.lifespan_context(app), serving(app, listening):
+        tracker = {"command": sys.executable, "args": ["-m", "callsheet.demo.tracker"]}
+        yield {"tracker": tracker, "crm": {"url": f"{url_of(listening)}/mcp"}}
+
+
+def program(name: str) -> str:
+    return files(__package__).joinpath("programs", f"{name}.js").read_text("utf-8")
+
+
+async def give_tour() -> str | None:
+    """What went wrong, if anything did."""
+    print("Starting an issue tracker (stdio), a customer list (HTTP on loopback), and Callsheet over both.", flush=True)
+    with tempfile.TemporaryDirectory(prefix="callsheet-demo-", ignore_cleanup_errors=True) as folder:
+        async with demo_servers() as servers:
+            config = Path(folder, "config.json")
+            config.write_text(json.dumps({"mcpServers": servers}), "utf-8")
+            args = ["-m", "callsheet", "serve", "--config", str(config)]
+            launch = StdioServerParameters(command=sys.executable, args=args, env={"CALLSHEET_HOME": folder})
+            async with Client(launch) as client:
+                try:
+                    await _Tour(client, Path(folder)).give()
+                except DemoFailed as failure:
+                    return f"The demo failed: {failure}"
+    print("\nNext: `callsheet init` sets this up for your own MCP servers.")
+    return None
+
+
+class _Tour:
+    def __init__(self, client: Client, home: Path) -> None:
+        self._client, self._home = client, home
+
+    async def give(self) -> None:
+        await self._run("await Promise.all([describe('tracker.get_issue'), describe('crm.get_customer')]); return 0")
+        _step('1. The agent searches for "list open issues".')
+        _show(await self._call("search_tools", query="list open issues", limit=2))
+
+        _step("2. Which big customers have urgent issues? One program pages through both servers and joins them.")
+        _show(program("join"))
+        joined = await self._run(program("join"), shown=True)
+
+        _step("3. The customer list answers HTTP 429. The program sees a typed error, and `retry` waits as told.")
+        _show(program("retry"))
+        await self._run(program("retry"), shown=True)
+
+        await self._resume([number for row in joined["value"] for number in row["issues"]])
+        await self._compare_bytes(sum(joined["calls"].values()))
+
+    async def _resume(self, numbers: list[int]) -> None:
+        _step("4. It comments on those issues. A typo stops it halfway, and the result says which writes happened.")
+        faulty, inputs = program("comment"), {"numbers": numbers}
+        _show(faulty)
+        failed = await self._run(faulty, "execute_code", shown=True, ok=False, inputs=inputs)
+        _step(f'5. It mends the typo, and sends the whole program again with resume: "{failed["run"]}".')
+        await self._run(
+            faulty.replace("console.lg", "console.log"), "execute_code", shown=True, inputs=inputs, resume=failed["run"]
+        )
+        comments = (await self._run("return (await tools.tracker.list_comments()).comments"))["value"]
+        counts = Counter(comment["number"] for comment in comments)
+        listed = ", ".join(f"{count} on issue {number}" for number, count in counts.items())
+        print(f"\nThe tracker's own count of comments: {listed}.")
+        if counts != Counter(numbers):
+            raise DemoFailed("a write was lost or repeated.")
+
+    async def _compare_bytes(self, calls: int) -> None:
+        store = SqliteStore(self._home, quota_mb=512)
+        try:
+            run = next(run for run in await recent_runs(store, 20) if run.calls == calls)
+        finally:
+            await store.close()
+        _step("6. What the join of step 2 cost the agent, from Callsheet's run log.")
+        returned, reached = size_text(run.tool_bytes), size_text(run.agent_bytes)
+        print(f"The tools returned {returned} in {calls} calls. {reached} reached the agent.")
+
+    async def _run(
+        self, code: str, tool: str = "execute_read_code", *, shown: bool = False, ok: bool = True, **more: Any
+    ) -> Any:
+        envelope = json.loads(text := await self._call(tool, code=code, **more))
+        if envelope["ok"] != ok:
+            raise DemoFailed(text)
+        if shown:
+            print("\n  The agent receives:")
+            _show("\n".join(f"{name}: {json.dumps(part)}" for name, part in envelope.items()))
+        return envelope
+
+    async def _call(self, tool: str, **arguments: Any) -> str:
+        block = (await self._client.call_tool(tool, arguments)).content[0]
+        return block.text if isinstance(block, TextContent) else ""
+
+
+def _step(text: str) -> None:
+    print(f"\n{text}\n", flush=True)
+
+
+def _show(text: str) -> None:
+    for line in text.rstrip().splitlines():
+        print(textwrap.fill(line, _WIDTH + 4, initial_indent="    ", subsequent_indent="        "), flush=True)

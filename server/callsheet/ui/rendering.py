@@ -1,0 +1,73 @@
+"""Templates and the headers that go with them. Everything that a template is given stays text."""
+
+import base64
+import hashlib
+import time
+from datetime import UTC, datetime
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+from starlette.requests import Request
+from starlette.responses import HTMLResponse
+
+from callsheet.runs import history
+from callsheet.runs.jsontext import readable, visible
+
+
+@cache
+def asset(name: str) -> str:
+    return files(__package__).joinpath("static", name).read_text("utf-8")
+
+
+@cache
+def security_headers() -> dict[str, str]:
+    # The sign-in form has its styles inline, since no file is served to someone who has not signed in.
+    styles = base64.b64encode(hashlib.sha256(asset("page.css").encode()).digest()).decode()
+    policy = (
+        f"default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{styles}'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    )
+    return {
+        "content-security-policy": policy,
+        "x-content-type-options": "nosniff",
+        "referrer-policy": "same-origin",
+        "cross-origin-resource-policy": "same-origin",
+        "cache-control": "no-store",
+    }
+
+
+def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
+    page = _environment().get_template(template).render(form_token=request.scope.get("form_token"), **values)
+    return HTMLResponse(page, status)
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=lambda value: visible(value) if type(value) is str else "" if value is None else value,
+    )
+    environment.globals["inline_styles"] = Markup(asset("page.css"))
+    environment.filters |= {
+        "size": history.size_text,
+        "duration": history.duration_text,
+        "readable": readable,
+        "ago": _ago,
+        "instant": lambda seconds: datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC"),
+    }
+    return environment
+
+
+def _ago(seconds_since_epoch: float) -> str:
+    age_s = time.time() - seconds_since_epoch
+    for unit_s, unit in ((86_400, "d"), (3_600, "h"), (60, "min")):
+        if age_s >= unit_s:
+            return f"{age_s // unit_s:.0f} {unit} ago"
+    return "just now"
