@@ -1,0 +1,84 @@
+"""The gateways under comparison: how each is installed, started and given a program."""
+
+import json
+import subprocess
+import sys
+import venv
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tests.kit.clients import PipeClient
+from tests.kit.outside import TOOLS
+from tests.kit.stage import Stage
+
+Servers = dict[str, dict[str, Any]]
+
+_PEERS = TOOLS / "peers"
+_BIN = _PEERS / ("Scripts" if sys.platform == "win32" else "bin")
+_QUIET = {
+    "FASTMCP_CHECK_FOR_UPDATES": "off",
+    "FASTMCP_SHOW_SERVER_BANNER": "false",
+    "FASTMCP_TELEMETRY_MODE": "off",
+    "FASTMCP_LOG_LEVEL": "ERROR",
+}
+
+
+@dataclass(frozen=True)
+class Work:
+    """One task in both languages. In the Python, CALL(server, args) stands for a peer's way to call `read`."""
+
+    name: str
+    target: float  # Callsheet's time over the faster peer's, at most
+    answer: object
+    javascript: str
+    python: str
+
+
+class Callsheet:
+    name = "Callsheet"
+
+    def launch(self, stage: Stage, servers: Servers) -> PipeClient:
+        return stage.serve(stage.config(servers, limits={"maxConcurrentCalls": 100}))
+
+    def run(self, client: PipeClient, work: Work) -> object:
+        envelope = client.execute(work.javascript)
+        return envelope.get("value", envelope)
+
+
+class Toolplane:
+    name = "toolplane"
+
+    def launch(self, stage: Stage, servers: Servers) -> PipeClient:
+        tables = (
+            f"[mcp.servers.{name}]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in entry.items())
+            for name, entry in servers.items()
+        )
+        config = stage.new_file(".toml", "\n".join(tables))
+        return stage.piped([_BIN / "toolplane", "serve", "mcp", "--config", config], env=_QUIET)
+
+    def run(self, client: PipeClient, work: Work) -> object:
+        code = work.python.replace("CALL(web, ", "web_read(**").replace("CALL(local, ", "local_read(**")
+        result = json.loads(client.call("execute_code", code=code)["content"][0]["text"])
+        return result.get("error") or result["value"]
+
+
+class FastMcp:
+    name = "fastmcp"
+
+    def launch(self, stage: Stage, servers: Servers) -> PipeClient:
+        return stage.piped([_BIN / "python", Path(__file__).with_name("fastmcp_gateway.py"), json.dumps(servers)], env=_QUIET)
+
+    def run(self, client: PipeClient, work: Work) -> object:
+        code = work.python.replace("CALL(web,", 'call_tool("web_read",').replace("CALL(local,", 'call_tool("local_read",')
+        result = client.call("execute", code=code)
+        return result if result.get("isError") else json.loads(result["content"][0]["text"])
+
+
+def install_peers() -> str:
+    """Into an environment of their own, once. Gives their versions."""
+    if not (_BIN / "toolplane").exists():
+        venv.create(_PEERS, with_pip=True)
+        subprocess.run([_BIN / "python", "-m", "pip", "install", "-q", "toolplane", "fastmcp[code-mode]"], check=True)
+    script = "from importlib.metadata import version as v; print('toolplane', v('toolplane'), 'and fastmcp', v('fastmcp'))"
+    return subprocess.run([_BIN / "python", "-c", script], check=True, capture_output=True, text=True).stdout.strip()
