@@ -67,10 +67,14 @@ class FastMcp:
     name = "fastmcp"
 
     def launch(self, stage: Stage, servers: Servers) -> PipeClient:
-        return stage.piped([_BIN / "python", Path(__file__).with_name("fastmcp_gateway.py"), json.dumps(servers)], env=_QUIET)
+        return stage.piped(
+            [_BIN / "python", Path(__file__).with_name("fastmcp_gateway.py"), json.dumps(servers)], env=_QUIET
+        )
 
     def run(self, client: PipeClient, work: Work) -> object:
-        code = work.python.replace("CALL(web,", 'call_tool("web_read",').replace("CALL(local,", 'call_tool("local_read",')
+        code = work.python.replace("CALL(web,", 'call_tool("web_read",').replace(
+            "CALL(local,", 'call_tool("local_read",'
+        )
         result = client.call("execute", code=code)
         return result if result.get("isError") else json.loads(result["content"][0]["text"])
 
@@ -80,5 +84,7 @@ def install_peers() -> str:
     if not (_BIN / "toolplane").exists():
         venv.create(_PEERS, with_pip=True)
         subprocess.run([_BIN / "python", "-m", "pip", "install", "-q", "toolplane", "fastmcp[code-mode]"], check=True)
-    script = "from importlib.metadata import version as v; print('toolplane', v('toolplane'), 'and fastmcp', v('fastmcp'))"
+    script = (
+        "from importlib.metadata import version as v; print('toolplane', v('toolplane'), 'and fastmcp', v('fastmcp'))"
+    )
     return subprocess.run([_BIN / "python", "-c", script], check=True, capture_output=True, text=True).stdout.strip()

@@ -16,7 +16,9 @@ async def main() -> None:
     gateway = FastMCP("gateway", transforms=[CodeMode(sandbox_provider=sandbox, max_tool_calls=None)])
     async with contextlib.AsyncExitStack() as stack:
         for name, entry in json.loads(sys.argv[1]).items():
-            client = await stack.enter_async_context(Client(entry.get("url") or StdioTransport(entry["command"], entry["args"])))
+            client = await stack.enter_async_context(
+                Client(entry.get("url") or StdioTransport(entry["command"], entry["args"]))
+            )
             gateway.mount(create_proxy(client), namespace=name)
         await gateway.run_async(show_banner=False)
 

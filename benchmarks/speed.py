@@ -7,6 +7,7 @@ Every answer is checked. It exits with 1 if a target is missed.
 
 import argparse
 import asyncio
+import compileall
 import json
 import os
 import platform
@@ -18,6 +19,9 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import callsheet
+import callsheet_connectors
+import callsheet_sandbox
 from benchmarks.contenders import Callsheet, FastMcp, Servers, Toolplane, Work, install_peers
 from tests.kit.clients import INITIALIZE
 from tests.kit.stage import Stage
@@ -68,13 +72,16 @@ for row in rows:
 return sums[0]""",
 )
 FIRST = in_turn("Launch to first result", 0.85, "local", 1)
-# Each with its floor: the server, the calls' arguments, and whether they are made at once.
+# With its floor: the server, the calls' arguments, and whether they are made at once.
 WORKS: list[tuple[Work, tuple[str, list[dict[str, int]], bool] | None]] = [
     (EMPTY, None),
     (in_turn("20 calls in turn, HTTP", 0.3, "web", 20), ("web", [{"i": 1}] * 20, False)),
     (at_once("100 calls at once, HTTP", 0.65, 100), ("web", [{"i": 1}] * 100, True)),
     (in_turn("100 calls in turn, stdio", 0.9, "local", 100), ("local", [{"i": 1}] * 100, False)),
-    (at_once("50 calls at once that each take 50 ms", 0.7, 50, ', "wait_ms": 50'), ("web", [{"wait_ms": 50}] * 50, True)),
+    (
+        at_once("50 calls at once that each take 50 ms", 0.7, 50, ', "wait_ms": 50'),
+        ("web", [{"wait_ms": 50}] * 50, True),
+    ),
     (LARGE, ("web", [{"rows": _ROWS_IN_A_MEGABYTE}], False)),
     (ROWS, None),
 ]
@@ -103,7 +110,9 @@ class Direct:
     async def _post(self, number: int, method: str, params: object) -> Any:
         reader, writer = self._idle.pop() if self._idle else await asyncio.open_connection("127.0.0.1", self._port)
         body = json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
-        writer.write(f"POST /mcp HTTP/1.1\r\nmcp-session-id: {self._session}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode())
+        writer.write(
+            f"POST /mcp HTTP/1.1\r\nmcp-session-id: {self._session}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode()
+        )
         headers = dict(line.split(": ") for line in (await reader.readuntil(b"\r\n\r\n")).decode().splitlines()[1:-1])
         self._session = headers["mcp-session-id"]
         reply = json.loads(await reader.readexactly(int(headers["content-length"])))
@@ -130,7 +139,8 @@ def medians_ms(tries: dict[str, tuple[Callable[[], object], object]], rounds: in
 def report(work: Work, ms: dict[str, float]) -> bool:
     ratio = ms["Callsheet"] / min(ms["toolplane"], ms["fastmcp"])
     cells = (f"{ms[name]:.1f}" if name in ms else "" for name in ("direct", "Callsheet", "toolplane", "fastmcp"))
-    print(f"| {work.name} | {' | '.join(cells)} | {ratio:.2f} | {work.target}{' MISSED' * (ratio > work.target)} |", flush=True)
+    verdict = f"{work.target}{' MISSED' * (ratio > work.target)}"
+    print(f"| {work.name} | {' | '.join(cells)} | {ratio:.2f} | {verdict} |", flush=True)
     return ratio <= work.target
 
 
@@ -140,7 +150,11 @@ def main() -> None:
     parser.add_argument("--only", default="", help="only the rows whose name has this text")
     options = parser.parse_args()
     print(f"Against {install_peers()}; Python {platform.python_version()}, {os.cpu_count()} cores. Medians, in ms.\n")
-    print("| Work | Direct | Callsheet | toolplane | fastmcp | Ratio to the faster peer | Target |\n" + "|---" * 7 + "|")
+    print(
+        "| Work | Direct | Callsheet | toolplane | fastmcp | Ratio to the faster peer | Target |\n" + "|---" * 7 + "|"
+    )
+    for package in (callsheet, callsheet_connectors, callsheet_sandbox):  # as pip has done for the peers
+        compileall.compile_dir(package.__path__[0], quiet=1)
     contenders, held = (Callsheet(), Toolplane(), FastMcp()), []
     with tempfile.TemporaryDirectory() as folder, Stage(folder) as stage:
         web = stage.server(http=True, diary=False)

@@ -88,6 +88,7 @@ class Pool:
         for _ in range(_ATTEMPTS):
             worker = self._pick(owner)
             if not worker.ready.done():
+                worker.hurry()
                 timeout_s = _START_TIMEOUT_S if worker.owner is None else _RESET_TIMEOUT_S
                 try:
                     await asyncio.wait([worker.ready, worker.ended], timeout=timeout_s, return_when="FIRST_COMPLETED")

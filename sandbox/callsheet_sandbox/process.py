@@ -15,6 +15,7 @@ _STDERR_BYTES = 4096
 _MAX_READY_BYTES = 4096
 _OUT_OF_MEMORY = re.compile(r"out of memory|\bOOM\b|invalid (?:size|array|table)|bad_alloc|MemoryError", re.IGNORECASE)
 _LAST_WORDS_S = 0.2
+_RESET_DELAY_S = 0.002  # so that the next isolate does not compete for a core with this run's reply
 
 
 class _Reader(asyncio.Protocol):
@@ -47,6 +48,7 @@ class Worker:
         self._input: asyncio.WriteTransport | None = None
         self._received = bytearray()
         self._stderr = b""
+        self._resetting: asyncio.TimerHandle | None = None
         self._killed: asyncio.Future[None] = loop.create_future()
         self.ended = asyncio.create_task(self._live())
 
@@ -76,7 +78,14 @@ class Worker:
     def reset(self) -> None:
         loop = asyncio.get_running_loop()
         self.ready, self.idle_since = loop.create_future(), loop.time()
-        self.send(Kind.RESET)
+        self._resetting = loop.call_later(_RESET_DELAY_S, self.hurry)
+
+    def hurry(self) -> None:
+        """Have it make its next isolate now, if it has not been told to yet."""
+        if self._resetting is not None:
+            self._resetting.cancel()
+            self._resetting = None
+            self.send(Kind.RESET)
 
     def kill(self) -> None:
         if not self.was_killed and not self.ended.done():
@@ -118,7 +127,8 @@ class Worker:
                     return
                 body = bytes(memoryview(received)[HEADER.size : end])
                 del received[:end]
-                (self.on_frame or self._on_idle_frame)(kind, body)
+                if kind != Kind.PULSE:
+                    (self.on_frame or self._on_idle_frame)(kind, body)
         except (ValueError, TypeError, LookupError, RecursionError):
             self._received = bytearray()
             self.kill()

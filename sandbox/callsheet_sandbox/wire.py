@@ -18,6 +18,7 @@ class Kind(IntEnum):
     REPORT = 7  # head, each request's arguments, and any returned value
     LOG = 8
     DROPPED = 9  # how many lines did not fit, at least
+    PULSE = 10
 
 
 def frame(kind: Kind, body: bytes = b"") -> bytes:

@@ -18,7 +18,10 @@ from pathlib import Path
 
 TYPED = {
     "type": "object",
-    "properties": {"title": {"type": "string", "description": "What to call it."}, "size": {"type": "integer", "minimum": 1}},
+    "properties": {
+        "title": {"type": "string", "description": "What to call it."},
+        "size": {"type": "integer", "minimum": 1},
+    },
     "required": ["title"],
     "additionalProperties": False,
 }
@@ -36,7 +39,12 @@ class RpcError(Exception):
 
 def described(name, read_only):
     schema = TYPED if name == "typed" else {"type": "object"}
-    return {"name": name, "description": f"Test tool {name}.", "inputSchema": schema, "annotations": {"readOnlyHint": read_only}}
+    return {
+        "name": name,
+        "description": f"Test tool {name}.",
+        "inputSchema": schema,
+        "annotations": {"readOnlyHint": read_only},
+    }
 
 
 def as_text(value):

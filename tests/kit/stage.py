@@ -94,7 +94,9 @@ class Stage:
     def start(self, argv, env=None, **options):
         with self.log.open("ab") as log:
             options = {"stderr": log, "stdin": subprocess.DEVNULL, "stdout": log, "cwd": self.folder} | options
-            self._processes.append(subprocess.Popen(list(map(str, argv)), env=os.environ | self.env | (env or {}), **options))
+            self._processes.append(
+                subprocess.Popen(list(map(str, argv)), env=os.environ | self.env | (env or {}), **options)
+            )
         return self._processes[-1]
 
     def listening(self, argv, port, **options):

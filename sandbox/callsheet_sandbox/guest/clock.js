@@ -25,7 +25,7 @@ define("clock", () => {
   function set(nowMs, remainingMs) {
     const reached = peek();
     base = nowMs > reached ? nowMs : reached;
-    origin ??= base;
+    origin ||= base;
     reads = 0;
     remaining = remainingMs;
   }

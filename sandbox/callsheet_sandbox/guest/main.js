@@ -2,7 +2,7 @@
 define("main", () => {
   const { install, method } = use("builtins");
   const sourceOf = method(Function.prototype.toString);
-  const { decode } = use("json");
+  const { decode, encode } = use("json");
   const rounds = use("rounds");
   const { refuse } = use("globals");
   const console = use("console");
@@ -17,6 +17,13 @@ define("main", () => {
     threw: use("reasons").noteThrow,
     import: () => use("promises").callAsync(async () => refuse("import"), []),
   };
+
+  // The engine compiles a function on its first call. These calls change nothing, and move that off a run's path.
+  random.seed("0".repeat(32));
+  encode([decode('{"text": "", "number": 1}'), use("reasons").currentLine()], "value", Infinity);
+  rounds.deliver('{"now": 0, "remaining": 0, "answers": [[0, 0]]}\x1e\x1e');
+  rounds.report();
+  use("promises").whenSettled(runtime.async(async () => {}, []));
 
   let wrapperLength;
 

@@ -1,22 +1,27 @@
 """One V8 isolate, through mini-racer's C interface.
 
 The library's Python classes need an event loop thread for each isolate and take several trips to the engine's thread
-for each call. A round here takes one: both of its calls are queued at once, and the engine's thread sends the report.
+for each call. Here a round's two calls are queued at once, and nothing waits for either.
 """
 
 import ctypes
+import importlib.util
 import queue
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from py_mini_racer import init_mini_racer
-from py_mini_racer._dll import MR_CALLBACK
+# Only the library's binding is loaded. Its package would bring in asyncio, at 6 MB and 60 ms for each worker.
+if (_spec := importlib.util.find_spec("py_mini_racer")) is not None:
+    sys.modules.setdefault(_spec.name, importlib.util.module_from_spec(_spec))
+from py_mini_racer._dll import MR_CALLBACK, init_mini_racer
 
-_FLAGS = ("--single-threaded", "--disallow-code-generation-from-strings")
+# A roomy young generation makes a program that builds many rows about a quarter faster.
+_FLAGS = ("--single-threaded", "--disallow-code-generation-from-strings", "--min-semi-space-size=16")
 _STRING, _FIRST_ERROR = 5, 200
 _IGNORED, _AWAITED, _REPORT, _BELL = range(4)
-_WAIT_S = 4  # Only code that has broken out of its wrapper runs while this process waits.
+_WAIT_S = 30  # No program's code runs while this process waits.
 
 Handle = Any  # a pointer to the library's value
 
@@ -44,7 +49,8 @@ class Isolate:
     ) -> None:
         """Both callbacks come on the engine's thread. A report is None if the guest could not make one."""
         self._engine, self._on_report, self._on_question = engine, on_report, on_question
-        self._awaited: queue.SimpleQueue[Handle] = queue.SimpleQueue()
+        self._results: queue.SimpleQueue[Handle] = queue.SimpleQueue()
+        self._on_result: Callable[[Handle | Refusal], None] = self._results.put
         self._callback = MR_CALLBACK(self._on_callback)
         self._id = engine.mr_init_context(self._callback)
         engine.mr_set_hard_memory_limit(self._id, memory_mb * 2**20)
@@ -57,7 +63,7 @@ class Isolate:
             for name in ("connect", "prepare", "start", "deliver", "report")
         }
         self._call("connect", engine.mr_make_js_callback(self._id, _BELL), _AWAITED)
-        buffer = self._awaited.get(timeout=_WAIT_S).contents
+        buffer = self._results.get(timeout=_WAIT_S).contents
         self._shared = memoryview((ctypes.c_char * buffer.len).from_address(buffer.value.value_ptr)).cast("B")
 
     @property
@@ -65,9 +71,13 @@ class Isolate:
         return bool(self._engine.mr_hard_memory_limit_reached(self._id))
 
     def evaluate(self, script: bytes) -> Handle | Refusal:
+        """Not from the engine's own thread."""
+        self.evaluate_then(script, self._results.put)
+        return self._results.get(timeout=_WAIT_S)
+
+    def evaluate_then(self, script: bytes, on_result: Callable[[Handle | Refusal], None]) -> None:
+        self._on_result = on_result
         self._engine.mr_eval(self._id, self._string(script), _AWAITED)
-        result = self._awaited.get(timeout=_WAIT_S)
-        return Refusal(_bytes_of(result).decode(errors="replace")) if result.contents.type >= _FIRST_ERROR else result
 
     def send(self, name: str, message: bytes) -> None:
         text = self._string(message)
@@ -92,7 +102,8 @@ class Isolate:
 
     def _on_callback(self, callback_id: int, value: Handle) -> None:
         if callback_id == _AWAITED:
-            self._awaited.put(value)
+            is_error = value.contents.type >= _FIRST_ERROR
+            self._on_result(Refusal(_bytes_of(value).decode(errors="replace")) if is_error else value)
             return
         if callback_id == _REPORT:
             self._on_report(_bytes_of(value) if value.contents.type == _STRING else None)

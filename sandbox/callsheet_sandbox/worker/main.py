@@ -1,11 +1,13 @@
 """Reads the host's frames and acts on them, until its input closes."""
 
+import contextlib
 import json
 import os
 import re
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ from callsheet_sandbox.compile.program import candidates
 from callsheet_sandbox.compile.source import Unsupported
 from callsheet_sandbox.wire import HEADER, SEPARATOR, Kind, allowance_mb, frame
 from callsheet_sandbox.worker import confine, services
-from callsheet_sandbox.worker.isolate import Isolate, Refusal, load_engine
+from callsheet_sandbox.worker.isolate import Handle, Isolate, Refusal, load_engine
 
 if sys.platform != "win32":
     import resource
@@ -21,7 +23,7 @@ if sys.platform != "win32":
 _GUEST = Path(__file__).parent.parent / "guest"
 _HEADROOM_MB = 64  # so that a program usually meets the limit that names itself, before the kernel's
 _POSITION = re.compile(r"[^\n]*?:(\d+): (?:Uncaught )?([^\n]*)")
-_WARM_UP = b"new Date().toLocaleString(); 'a'.localeCompare('b')"
+_PULSE_S = 1
 
 
 class Worker:
@@ -32,28 +34,48 @@ class Worker:
         self._names: dict[str, list[str]] = {}
         self._protections: dict[str, str | None] = {}
         self._sending = threading.Lock()
+        self._run_is_over = threading.Semaphore(0)
         self._resting_mb = 0.0
         self._isolate: Isolate
 
-    def handle(self, kind: int, body: bytes) -> None:
-        if kind == Kind.DELIVER:
-            self._isolate.send("deliver", body)
-            self._isolate.ask_for_report()
-        elif kind == Kind.START:
-            self._start(*body.split(SEPARATOR, 2))
-        elif kind == Kind.NAMES:
-            self._names = json.loads(body)
-        elif kind == Kind.RESET:
+    def serve(self) -> None:
+        self._limits = json.loads(self._receive()[1])
+        self._confine()
+        while True:
+            self._prepare()
+            kind, body = self._receive()
+            if kind == Kind.START:
+                self._start(*body.split(SEPARATOR, 2))
+                # The engine's thread plays the rounds, and reads nothing while the guest runs. If the host has died,
+                # a pulse fails and ends this process.
+                while not self._run_is_over.acquire(timeout=_PULSE_S):
+                    self._send(Kind.PULSE, b"")
             self._isolate.close()
-            self._prepare()
-        else:
-            self._limits = json.loads(body)
-            self._confine()
-            self._prepare()
+
+    def _receive(self) -> tuple[int, bytes]:
+        while len(header := sys.stdin.buffer.read(HEADER.size)) == HEADER.size:
+            length, kind = HEADER.unpack(header)
+            body = sys.stdin.buffer.read(length)
+            if kind != Kind.NAMES:
+                return kind, body
+            self._names = json.loads(body)
+        raise EOFError("The host has gone.")
+
+    def _end_round(self, report: bytes | None) -> None:
+        """The engine's thread waits for the next round itself, since waking another would cost more than a round."""
+        with _fatal():
+            if self._isolate.is_out_of_memory or self._grown_mb() > allowance_mb(self._limits["memoryMb"]):
+                report = _failure("memory_exceeded")
+            self._send(Kind.REPORT, report or _failure("sandbox_crashed", "The sandbox could not make its report."))
+            kind, body = self._receive()
+            if kind == Kind.DELIVER:
+                self._isolate.send("deliver", body)
+                self._isolate.ask_for_report()
+            else:
+                self._run_is_over.release()
 
     def _confine(self) -> None:
         trial = self._new_isolate()
-        trial.evaluate(_WARM_UP)  # Whatever the engine reads from disk, it reads now.
         self._resting_mb = _peak_mb()
         confine.forbid_core_dumps()
         memory = confine.limit_memory(allowance_mb(self._limits["memoryMb"]) + _HEADROOM_MB)
@@ -62,47 +84,44 @@ class Worker:
 
     def _new_isolate(self) -> Isolate:
         memory_mb = self._limits["memoryMb"]
-        return Isolate(self._engine, self._library, memory_mb, on_report=self._report, on_question=self._answer)
+        return Isolate(self._engine, self._library, memory_mb, on_report=self._end_round, on_question=self._answer)
 
     def _prepare(self) -> None:
         self._isolate = self._new_isolate()
-        facts = {"protections": self._protections, "grownMb": _peak_mb() - self._resting_mb}
+        facts = {"protections": self._protections, "grownMb": self._grown_mb()}
         self._send(Kind.READY, json.dumps(facts).encode())
 
     def _start(self, head: bytes, inputs: bytes, code: bytes) -> None:
-        refusals = []
+        def attempt(texts: list[str], first_refusal: Refusal | None) -> None:
+            def on_evaluated(program: Handle | Refusal) -> None:
+                with _fatal():
+                    if not isinstance(program, Refusal):
+                        settings = (
+                            json.loads(head) | self._limits | {"wrapperLength": len(texts[0].encode("utf-16-le")) // 2}
+                        )
+                        self._isolate.send("prepare", json.dumps(settings).encode() + SEPARATOR + inputs)
+                        self._isolate.start(program)
+                        self._isolate.ask_for_report()
+                    elif first_refusal is None:
+                        attempt(texts[1:], program)
+                    else:
+                        found = _POSITION.match(first_refusal.text)
+                        line, message = (int(found[1]), found[2]) if found else (1, first_refusal.text)
+                        self._end_round(_failure("syntax_error", message, line))
+
+            self._isolate.evaluate_then(f"({texts[0]})\n//# sourceURL=program.js".encode(), on_evaluated)
+
         try:
-            for text in candidates(code.decode("utf-8", "surrogatepass"), self._parses):
-                program = self._isolate.evaluate(f"({text})\n//# sourceURL=program.js".encode())
-                if not isinstance(program, Refusal):
-                    break
-                refusals.append(program)
-            else:
-                found = _POSITION.match(refusals[0].text)
-                raise Unsupported(found[2], int(found[1])) if found else Unsupported(refusals[0].text, 1)
+            attempt(candidates(code.decode("utf-8", "surrogatepass"), self._parses), None)
         except Unsupported as error:
-            self._fail("syntax_error", str(error)[:2000], error.line)
-            return
-        settings = json.loads(head) | self._limits | {"wrapperLength": len(text.encode("utf-16-le")) // 2}
-        self._isolate.send("prepare", json.dumps(settings).encode() + SEPARATOR + inputs)
-        self._isolate.start(program)
-        self._isolate.ask_for_report()
+            self._end_round(_failure("syntax_error", str(error), error.line))
+
+    def _grown_mb(self) -> float:
+        return _peak_mb() - self._resting_mb
 
     def _parses(self, text: str) -> bool:
         refusal = self._isolate.evaluate(f"throw 'parsed';({text})".encode())
         return "SyntaxError" not in refusal.text.partition("\n")[0]
-
-    def _report(self, report: bytes | None) -> None:
-        if self._isolate.is_out_of_memory or _peak_mb() - self._resting_mb > allowance_mb(self._limits["memoryMb"]):
-            self._fail("memory_exceeded")
-        elif report is None:
-            self._fail("sandbox_crashed", "The sandbox could not say how the program stands.")
-        else:
-            self._send(Kind.REPORT, report)
-
-    def _fail(self, code: str, message: str = "", line: int | None = None) -> None:
-        outcome = {"code": code, "thrown": {"message": message, "line": line}}
-        self._send(Kind.REPORT, json.dumps({"started": [], "cleared": [], "listed": [], "outcome": outcome}).encode())
 
     def _answer(self, question: str) -> str:
         topic, _, text = question.partition(" ")
@@ -126,6 +145,11 @@ class Worker:
             sys.stdout.buffer.flush()
 
 
+def _failure(code: str, message: str = "", line: int | None = None) -> bytes:
+    outcome = {"code": code, "thrown": {"message": message[:2000], "line": line}}
+    return json.dumps({"started": [], "cleared": [], "listed": [], "outcome": outcome}).encode()
+
+
 def _guest_library() -> bytes:
     files = sorted(_GUEST.glob("*.js"), key=lambda file: file.name != "loader.js")
     return b'(() => {"use strict";%s\nreturn use("main")})()' % b"\n".join(file.read_bytes() for file in files)
@@ -137,16 +161,20 @@ def _peak_mb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
 
 
+@contextlib.contextmanager
+def _fatal() -> Iterator[None]:
+    try:
+        yield
+    except BaseException as error:
+        try:
+            print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
+        finally:
+            os._exit(1)  # An ordinary exit would wait for a guest that may never stop.
+
+
 def main() -> None:
     os.environ["TZ"] = "UTC"  # A run may be resumed on another machine, and must see the same dates there.
     if sys.platform != "win32":
         time.tzset()
-    try:
-        worker, read = Worker(), sys.stdin.buffer.read
-        while len(header := read(HEADER.size)) == HEADER.size:
-            length, kind = HEADER.unpack(header)
-            worker.handle(kind, read(length))
-    except BaseException as error:
-        print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
-    finally:
-        os._exit(1)  # An ordinary exit would wait for a guest that may never stop.
+    with _fatal():
+        Worker().serve()

@@ -21,13 +21,9 @@ _KIN_WEIGHT = 0.4
 _KIN_LENGTH = 4  # A term this long is kin to those that start with it: photo and photographi, crypto and cryptocurr.
 # Words of asking. They can tell two tools apart, but are seldom the topic.
 _ASKING_WEIGHT = 0.35
-_ASKING = frozenset(
-    terms_of(
-        """able also assist available based best currently detailed give good help information interested kindly know
-        let looking make more most new not one only other possible provide related specific tell think try up use
-        very way well"""
-    )
-)
+_ASKING = """able also assist available based best currently detailed give good help information interested kindly know
+let looking make more most new not one only other possible provide related specific tell think try up use very way
+well"""
 _MIN_GUESSED_LENGTH = 4
 _MAX_GUESSES = 8
 _MAX_QUERY_TERMS = 64
@@ -102,11 +98,11 @@ def _weighted_terms(segments: Sequence[Segment], query: str) -> dict[str, float]
         return {term for segment in segments for term in candidates & segment.postings.keys()}
 
     terms = terms_of(query[:_MAX_FIELD_LENGTH])[:_MAX_QUERY_TERMS]
-    counts = Counter(terms)
+    counts, asking = Counter(terms), set(terms_of(_ASKING))
     weights = {
-        term: _ASKING_WEIGHT if term in _ASKING else math.sqrt(counts[term]) for term in sorted(known(set(terms)))
+        term: _ASKING_WEIGHT if term in asking else math.sqrt(counts[term]) for term in sorted(known(set(terms)))
     }
-    words = [term for term in counts if len(term) >= _MIN_GUESSED_LENGTH and term.isalpha() and term not in _ASKING]
+    words = [term for term in counts if len(term) >= _MIN_GUESSED_LENGTH and term.isalpha() and term not in asking]
     # In a long query an unknown word is more often a name or a topic than a slip.
     guess_weight = _GUESS_WEIGHT / max(1, len(weights) / 2)
     for term in [word for word in words if word not in weights][:4]:

@@ -1,6 +1,7 @@
 """What the commands share: the config option, the event loop, and failing without a traceback."""
 
 import contextlib
+import gc
 import signal
 import sys
 from collections.abc import Coroutine, Iterator
@@ -78,6 +79,8 @@ def drive(work: Coroutine[Any, Any, T], *, serves: bool = False, logs_json: bool
 
     start_logging(verbose=serves, as_json=logs_json)
     start_tracing()
+    gc.freeze()
+    gc.enable()
     if sys.platform == "win32":
         new_loop = asyncio.new_event_loop
     else:

@@ -1,5 +1,6 @@
 """The `callsheet` command. Each subcommand imports what it needs only when it runs, so that help is instant."""
 
+import gc
 import io
 import sys
 
@@ -40,4 +41,5 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # A pipe on Windows would otherwise get the local code page.
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
+    gc.disable()  # Importing the SDK makes many objects and no garbage. `drive` turns the collector on again.
     callsheet(prog_name="callsheet")

@@ -112,5 +112,5 @@ class Inbox:
             entry.arrival = Arrival(number, position, now_ms, self.clock.remaining_ms)
             self._journal.note(entry)
         if self._journal.is_open and any(entry.is_write for _, entry in results):
-            self._journal.flush_soon()
+            self._journal.flush_shortly()
         return [answer for answer, _ in results], self.clock

@@ -16,6 +16,7 @@ RECORD_TTL_S = 3_600
 LOST = "lost"
 
 _MAX_READ_BYTES = 64 * 2**20  # Reads past this are not kept, and a resumed run makes them again.
+_STEP_WAIT_S = 0.005
 _MAX_TIMERS = 100_000
 _SMALL_OUTCOME_BYTES = 16_384
 
@@ -58,6 +59,7 @@ class Journal:
         self._read_bytes = 0
         self._timers = 0
         self._flushing = asyncio.Lock()
+        self._shortly: asyncio.TimerHandle | None = None
 
     def note(self, entry: Entry) -> None:
         """Take in a new or changed entry."""
@@ -96,8 +98,22 @@ class Journal:
         if failure is not None:
             raise failure
 
-    def flush_soon(self) -> None:
-        self._background.spawn(self._flush_or_fail(()))
+    def flush_soon(self, delay_s: float = 0) -> None:
+        async def flush() -> None:
+            await asyncio.sleep(delay_s)
+            await self._flush_or_fail(())
+
+        self._background.spawn(flush())
+
+    def flush_shortly(self) -> None:
+        """After the program's next step, whose write can share the commit; sooner if that step is slow in coming."""
+        self._shortly = self._shortly or asyncio.get_running_loop().call_later(_STEP_WAIT_S, self.step_taken)
+
+    def step_taken(self) -> None:
+        if self._shortly is not None:
+            self._shortly.cancel()
+            self._shortly = None
+            self.flush_soon()
 
     async def set_delivered(self, delivered: bool) -> None:
         """Say whether the run's envelope reached its caller."""

@@ -25,6 +25,7 @@ from callsheet_sandbox.seam import Overloaded, Program, Request, Step
 logger = logging.getLogger(__name__)
 
 _LOG_EVERY_S = 1
+_REPLY_FIRST_S = 0.003
 _CANCELLED = Problem("cancelled", "The run was cancelled.")
 
 
@@ -87,7 +88,7 @@ class Run:
         if result.pause is not None:
             self.set_delivered(False)  # If the client never comes back, nobody has heard of this leg's writes.
         if not self._books.journal.is_open:
-            self._books.journal.flush_soon()
+            self._books.journal.flush_soon(_REPLY_FIRST_S)
         self._services.observer.run_ended(self.trace.summary)
         return result
 
@@ -155,6 +156,7 @@ class Run:
                 else:
                     inbox.set_timer(item, began)
             broker.gate.review()
+            books.journal.step_taken()
             while (delivery := inbox.take()) is None:
                 if sandbox.lost.done():
                     return sandbox.lost.result()

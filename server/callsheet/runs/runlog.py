@@ -16,7 +16,7 @@ UNNAMED = "(unknown tool)"  # A name that resolves to nothing is the program's t
 
 _TTL_S = 30 * 86_400
 _MAX_READ_ROWS = 1_000
-_ROWS_PER_FIELD = 16
+_ROWS_PER_FIELD = 4
 
 
 @dataclass(slots=True)

@@ -1,14 +1,21 @@
-"""This process's standard input and output, as lines. A thread tends each, which works for any file on any system."""
+"""This process's standard input and output, as lines.
+
+Threads can tend any file on any system, but each hand-over costs a wake-up. So where the event loop can watch a pipe
+itself, or a line is sure to go out at once, no thread is involved.
+"""
 
 import asyncio
 import os
-import queue
+import select
+import stat
 import sys
 import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 from contextlib import suppress
+from queue import SimpleQueue
 
-_MAX_UNREAD_LINES = 64
+_CHUNK_BYTES = 2**16
 _FLUSH_WAIT_S = 1
 
 
@@ -16,54 +23,92 @@ class Pipes:
     def __init__(self, max_line_bytes: int) -> None:
         self._loop = asyncio.get_running_loop()
         self._max_line_bytes = max_line_bytes
+        self._partial = bytearray()
         self._lines: asyncio.Queue[bytes] = asyncio.Queue()
-        self._room = threading.Semaphore(_MAX_UNREAD_LINES)
-        self._outgoing: queue.SimpleQueue[tuple[bytes, Callable[[bool], None] | None] | None] = queue.SimpleQueue()
+        self._outgoing: SimpleQueue[tuple[bytes, Future[bool]]] = SimpleQueue()
+        self._last_queued: Future[bool] | None = None
         # From here on, whatever a library prints goes to stderr and not into the protocol.
         self._input, self._output = os.dup(0), os.dup(1)
         os.dup2(2, 1)
         if sys.platform == "win32":
             import msvcrt
 
-            msvcrt.setmode(self._output, os.O_BINARY)
-        self._writer = threading.Thread(target=self._write_all, name="stdout", daemon=True)
-        self._writer.start()
-        threading.Thread(target=self._read_all, name="stdin", daemon=True).start()
+            for descriptor in (self._input, self._output):
+                msvcrt.setmode(descriptor, os.O_BINARY)
+        mode = os.fstat(self._input).st_mode
+        if sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
+            self._loop.add_reader(self._input, self._read_ready)
+        else:
+            threading.Thread(target=self._read_all, name="stdin", daemon=True).start()
+        threading.Thread(target=self._write_all, name="stdout", daemon=True).start()
 
     async def read(self) -> bytes:
         """The next line, cut off at the limit. Empty once either side has closed."""
-        line = await self._lines.get()
-        self._room.release()
-        return line
+        return await self._lines.get()
 
-    def write(self, line: bytes, on_done: Callable[[bool], None] | None = None) -> None:
+    def write(self, line: bytes, on_done: Callable[[bool], None] = lambda _: None) -> None:
         """`on_done` hears whether the whole line was written."""
-        self._outgoing.put((line, on_done))
+        if self._goes_at_once(line):
+            on_done(self._write(line))
+            return
+        self._last_queued = Future()
+        self._last_queued.add_done_callback(lambda written: self._tell(on_done, written.result()))
+        self._outgoing.put((line, self._last_queued))
 
     async def close(self) -> None:
-        self._outgoing.put(None)
-        await asyncio.to_thread(self._writer.join, _FLUSH_WAIT_S)
+        if self._last_queued is not None:
+            await asyncio.wait([asyncio.wrap_future(self._last_queued)], timeout=_FLUSH_WAIT_S)
+
+    def _goes_at_once(self, line: bytes) -> bool:
+        if sys.platform == "win32" or len(line) > select.PIPE_BUF:
+            return False
+        is_next = self._last_queued is None or self._last_queued.done()
+        return is_next and bool(select.select((), (self._output,), (), 0)[1])
+
+    def _read_ready(self) -> None:
+        with suppress(BlockingIOError):
+            if not (chunk := self._read()):
+                self._loop.remove_reader(self._input)
+            self._take_in(chunk)
 
     def _read_all(self) -> None:
-        with suppress(OSError), os.fdopen(self._input, "rb", closefd=False) as stream:
-            while line := stream.readline(self._max_line_bytes):
-                rest = line
-                while rest and not rest.endswith(b"\n"):
-                    rest = stream.readline(2**20)
-                self._room.acquire()
-                self._tell(self._lines.put_nowait, line)
-        self._tell(self._lines.put_nowait, b"")
+        while chunk := self._read():
+            self._tell(self._take_in, chunk)
+        self._tell(self._take_in, b"")
+
+    def _read(self) -> bytes:
+        try:
+            return os.read(self._input, _CHUNK_BYTES)
+        except BlockingIOError:
+            raise
+        except OSError:
+            return b""
+
+    def _take_in(self, chunk: bytes) -> None:
+        *ends, rest = (chunk or b"\n").split(b"\n")
+        for end in ends:
+            self._lines.put_nowait(b"%s%s\n" % (self._partial, end))
+            self._partial.clear()
+        self._partial += rest[: max(self._max_line_bytes - len(self._partial), 0)]
+        if not chunk:
+            self._lines.put_nowait(b"")
 
     def _write_all(self) -> None:
-        while (item := self._outgoing.get()) is not None:
-            left, on_done = memoryview(item[0]), item[1]
+        while True:
+            line, written = self._outgoing.get()
+            written.set_result(self._write(line))
+
+    def _write(self, line: bytes) -> bool:
+        left = memoryview(line)
+        while left:
             try:
-                while left:
-                    left = left[os.write(self._output, left) :]
+                left = left[os.write(self._output, left) :]
+            except BlockingIOError:
+                select.select((), (self._output,), ())
             except OSError:
                 self._tell(self._lines.put_nowait, b"")
-            if on_done is not None:
-                self._tell(on_done, not left)
+                return False
+        return True
 
     def _tell(self, callback: Callable[..., None], value: object) -> None:
         with suppress(RuntimeError):  # The loop has closed.

@@ -66,18 +66,20 @@ class _Front:
 
     async def pass_out(self, from_server: MemoryObjectReceiveStream[SessionMessage]) -> None:
         async for item in from_server:
-            message, on_done = item.message, None
-            if isinstance(message, types.JSONRPCResponse | types.JSONRPCError) and message.id in self._unanswered:
-                run = self._unanswered.pop(message.id)
-                if isinstance(message, types.JSONRPCError):
-                    run.set_delivered(False)
-                elif run.trace.summary.writes:
-                    on_done, self._answered[message.id] = run.set_delivered, run
-                    if len(self._answered) > _RECENT_RUNS:
-                        del self._answered[next(iter(self._answered))]
-                else:
-                    run.set_delivered(True)
-            self._pipes.write(message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n", on_done)
+            message = item.message
+            line = message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
+            is_reply = isinstance(message, types.JSONRPCResponse | types.JSONRPCError)
+            request_id = getattr(message, "id", None) if is_reply else None
+            if (run := self._unanswered.pop(request_id, None)) is None:
+                self._pipes.write(line)
+                continue
+            if isinstance(message, types.JSONRPCError):
+                run.abandon()
+            elif run.trace.summary.writes:
+                self._answered[request_id] = run
+                if len(self._answered) > _RECENT_RUNS:
+                    del self._answered[next(iter(self._answered))]
+            self._pipes.write(line, run.set_delivered)
 
     def _note_cancel(self, request_id: object) -> None:
         if isinstance(request_id, int | str) and (

@@ -6,16 +6,20 @@ import secrets
 import sqlite3
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from callsheet.store.base import FORMAT_VERSION, MAX_LOGGED_RUNS, Change, Space, StoreError, newer_format
 from callsheet.store.presence import Presence
 
 T = TypeVar("T")
 
+_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED)
 _BUSY_WAIT_S = 5
+_BUSY_POLL_S = 0.002
+_SMALL_BYTES = 65_536
+_COMMITS_PER_CHECKPOINT = 200
 _NEVER = float("inf")
 # Kept values and the run log give way first, so that they cannot use up the room that write records need.
 _SHARE_FOR_EXTRAS = 0.75
@@ -34,7 +38,10 @@ _LIVE = "FROM documents JOIN fields ON document = id WHERE expires_at > ? AND sp
 
 
 class SqliteStore:
-    """All of its work happens in order on one thread, so that a busy or slow disk never stalls the event loop."""
+    """Its work happens in order. What is small runs in place, since a trip to a thread would cost several times more.
+
+    Whatever could keep the event loop waiting goes to the thread: a lock, a large change, or a sync of the disk.
+    """
 
     def __init__(self, folder: Path, quota_mb: int) -> None:
         self.process_id = secrets.token_hex(8)
@@ -45,6 +52,8 @@ class SqliteStore:
         self._announced = False
         self._connection: sqlite3.Connection | None = None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="store")
+        self._last_on_thread: Future[Any] | None = None
+        self._commits = 0
 
     async def read(self, space: Space, key: str) -> dict[str, str]:
         query = f"SELECT name, value {_LIVE} AND key = ?"
@@ -54,7 +63,11 @@ class SqliteStore:
         return await self._do(lambda db: _field(db, space, key, name))
 
     async def commit(self, changes: Sequence[Change]) -> bool:
-        return await self._do(lambda db: self._commit_making_room(db, changes))
+        self._commits += 1
+        size = sum(len(value or "") for change in changes for value in change.fields.values())
+        if size < _SMALL_BYTES and self._commits % _COMMITS_PER_CHECKPOINT:
+            return await self._do(lambda db: self._commit_making_room(db, changes))
+        return await self._on_thread(lambda db: self._commit_after_checkpoint(db, changes))
 
     async def newest(self, space: Space, name: str, limit: int) -> list[tuple[str, str]]:
         query = f"SELECT key, value {_LIVE} AND name = ? ORDER BY id DESC LIMIT ?"
@@ -62,38 +75,60 @@ class SqliteStore:
 
     async def announce(self) -> None:
         if not self._announced:
-            await self._do(lambda _: self._presence.hold())
+            await self._on_thread(lambda _: self._presence.hold())
             self._announced = True
 
     async def is_alive(self, process_id: str) -> bool:
-        return process_id == self.process_id or await self._do(lambda _: self._presence.is_held(process_id))
+        return process_id == self.process_id or await self._on_thread(lambda _: self._presence.is_held(process_id))
 
     async def sweep(self) -> None:
-        await self._do(self._sweep)
+        await self._on_thread(self._sweep)
 
     async def close(self) -> None:
         await asyncio.get_running_loop().run_in_executor(self._thread, self._close)
         self._thread.shutdown()
 
     async def _do(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._thread, self._translating, work)
+        if self._connection is not None and self._last_on_thread is not None and self._last_on_thread.done():
+            with contextlib.suppress(sqlite3.Error):  # It changed nothing. The thread waits for a lock, or explains.
+                return work(self._connection)
+        return await self._on_thread(work)
 
-    def _translating(self, work: Callable[[sqlite3.Connection], T]) -> T:
-        try:
-            self._connection = self._connection or self._connect()
-            return work(self._connection)
-        except (sqlite3.Error, OSError) as error:
-            self._disconnect()  # The next use opens the file afresh, in case it has been mended or moved away.
-            raise self._explain(error) from None
+    async def _on_thread(self, work: Callable[[sqlite3.Connection], T]) -> T:
+        # Shielded, because a job that is cancelled in the queue would look done while an earlier one still runs.
+        self._last_on_thread = self._thread.submit(self._patiently, work)
+        outcome: T | StoreError = await asyncio.shield(asyncio.wrap_future(self._last_on_thread))
+        if isinstance(outcome, StoreError):
+            raise outcome
+        return outcome
+
+    def _patiently(self, work: Callable[[sqlite3.Connection], T]) -> T | StoreError:
+        give_up_at = time.monotonic() + _BUSY_WAIT_S
+        while True:
+            try:
+                self._connection = self._connection or self._connect()
+                return work(self._connection)
+            except StoreError as error:
+                return error
+            except (sqlite3.Error, OSError) as error:
+                if _code_of(error) not in _BUSY or time.monotonic() > give_up_at:
+                    self._disconnect()  # The next use opens the file afresh, in case it has been mended or moved.
+                    return self._explain(error)
+            time.sleep(_BUSY_POLL_S)
+
+    def _commit_after_checkpoint(self, db: sqlite3.Connection, changes: Sequence[Change]) -> bool:
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        return self._commit_making_room(db, changes)
 
     def _connect(self) -> sqlite3.Connection:
         self._file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not self._file.exists():  # Closing a descriptor of our own would drop this process's locks on the file.
             self._file.touch(mode=0o600)
-        db = sqlite3.connect(self._file, timeout=_BUSY_WAIT_S, isolation_level=None)
+        db = sqlite3.connect(self._file, timeout=0, isolation_level=None, check_same_thread=False)
         try:
             is_new = self._format_of(db) == 0
-            _use_write_ahead_log(db)
+            db.execute("PRAGMA journal_mode = WAL")
+            db.execute("PRAGMA wal_autocheckpoint = 0")
             db.execute("PRAGMA synchronous = NORMAL")
             db.execute("PRAGMA foreign_keys = ON")
             db.execute("PRAGMA secure_delete = ON")
@@ -145,7 +180,7 @@ class SqliteStore:
             oldest = "SELECT id FROM documents WHERE space = 'log' ORDER BY id DESC LIMIT -1 OFFSET ?"
             db.execute(f"DELETE FROM documents WHERE id IN ({oldest})", (logged_runs,))
         if db.total_changes > before:
-            db.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # The log still has copies of the erased payloads.
+            db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()  # The log has copies of the erased payloads.
         self._presence.sweep()
 
     def _is_crowded(self, db: sqlite3.Connection, more_bytes: int) -> bool:
@@ -160,10 +195,10 @@ class SqliteStore:
         )
 
     def _explain(self, error: sqlite3.Error | OSError) -> StoreError:
-        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        code = _code_of(error)
         if code == sqlite3.SQLITE_FULL:
             return self._full()
-        if code in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED):
+        if code in _BUSY:
             return StoreError(f"The store at {self.where} is locked by another process.", "Try again.", passing=True)
         if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR):
             fix = "Move that file away, and Callsheet starts a new one. Sign-ins and run records stay in the old file."
@@ -186,17 +221,8 @@ def _pragma(db: sqlite3.Connection, name: str) -> int:
     return int(db.execute(f"PRAGMA {name}").fetchone()[0])
 
 
-def _use_write_ahead_log(db: sqlite3.Connection) -> None:
-    # SQLite does not wait for a lock here, and processes that start together all try this on a new file.
-    give_up_at = time.monotonic() + _BUSY_WAIT_S
-    while True:
-        try:
-            db.execute("PRAGMA journal_mode = WAL")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > give_up_at:
-                raise
-            time.sleep(0.01)
+def _code_of(error: Exception) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 
 @contextlib.contextmanager
