@@ -88,7 +88,7 @@ WORKS: list[tuple[Work, tuple[str, list[dict[str, int]], bool] | None]] = [
 
 
 class Direct:
-    """The same calls with no gateway, on connections that stay open."""
+    """The same calls with no gateway."""
 
     def __init__(self, stage: Stage, servers: Servers, port: int) -> None:
         self._local = stage.piped([servers["local"]["command"], *servers["local"]["args"]])

@@ -9,11 +9,12 @@ from callsheet_sandbox.process import Worker
 from callsheet_sandbox.sandbox import Sandbox
 from callsheet_sandbox.seam import PoolLimits, PoolStats, Protection
 
-_IDLE_S = 30
+_IDLE_S = 10
 _START_TIMEOUT_S = 30
 _RESET_TIMEOUT_S = 3
 _MAX_GROWTH_MB = 160  # The allocator keeps much of what a large run freed.
 _ATTEMPTS = 3
+_WAITS_BEFORE_SPARE = 10  # When runs come faster than one worker makes isolates, two take turns.
 _PROTECTIONS = {"memory": "memory limit (RLIMIT_DATA)", "landlock": "Landlock", "seccomp": "seccomp"}
 
 
@@ -29,6 +30,7 @@ class Pool:
         self._idle: list[Worker] = []  # the most recently used last
         self._leased: dict[Sandbox, tuple[Worker, str]] = {}
         self._retiring: asyncio.TimerHandle | None = None
+        self._waits_in_a_row = 0
         self._is_closed = False
 
     async def __aenter__(self) -> Self:
@@ -87,6 +89,9 @@ class Pool:
     async def _take(self, owner: str | None) -> Worker:
         for _ in range(_ATTEMPTS):
             worker = self._pick(owner)
+            self._waits_in_a_row = 0 if worker.ready.done() or worker.owner is None else self._waits_in_a_row + 1
+            if self._waits_in_a_row == _WAITS_BEFORE_SPARE:
+                self._keep_a_spare()
             if not worker.ready.done():
                 worker.hurry()
                 timeout_s = _START_TIMEOUT_S if worker.owner is None else _RESET_TIMEOUT_S

@@ -17,8 +17,12 @@ if (_spec := importlib.util.find_spec("py_mini_racer")) is not None:
     sys.modules.setdefault(_spec.name, importlib.util.module_from_spec(_spec))
 from py_mini_racer._dll import MR_CALLBACK, init_mini_racer
 
-# A roomy young generation makes a program that builds many rows about a quarter faster.
-_FLAGS = ("--single-threaded", "--disallow-code-generation-from-strings", "--min-semi-space-size=16")
+_FLAGS = (
+    "--single-threaded",
+    "--disallow-code-generation-from-strings",
+    "--min-semi-space-size=16",  # A program that builds many rows runs about a quarter faster.
+    "--no-enable-lazy-source-positions",  # Or the first call's stack trace would parse the whole library again.
+)
 _STRING, _FIRST_ERROR = 5, 200
 _IGNORED, _AWAITED, _REPORT, _BELL = range(4)
 _WAIT_S = 30  # No program's code runs while this process waits.
