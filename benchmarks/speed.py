@@ -88,7 +88,7 @@ WORKS: list[tuple[Work, tuple[str, list[dict[str, int]], bool] | None]] = [
 
 
 class Direct:
-    """The same calls with no gateway."""
+    """The same calls with no gateway, on connections that stay open."""
 
     def __init__(self, stage: Stage, servers: Servers, port: int) -> None:
         self._local = stage.piped([servers["local"]["command"], *servers["local"]["args"]])
@@ -110,9 +110,8 @@ class Direct:
     async def _post(self, number: int, method: str, params: object) -> Any:
         reader, writer = self._idle.pop() if self._idle else await asyncio.open_connection("127.0.0.1", self._port)
         body = json.dumps({"jsonrpc": "2.0", "id": number, "method": method, "params": params})
-        writer.write(
-            f"POST /mcp HTTP/1.1\r\nmcp-session-id: {self._session}\r\ncontent-length: {len(body)}\r\n\r\n{body}".encode()
-        )
+        head = f"POST /mcp HTTP/1.1\r\nmcp-session-id: {self._session}\r\ncontent-length: {len(body)}"
+        writer.write(f"{head}\r\n\r\n{body}".encode())
         headers = dict(line.split(": ") for line in (await reader.readuntil(b"\r\n\r\n")).decode().splitlines()[1:-1])
         self._session = headers["mcp-session-id"]
         reply = json.loads(await reader.readexactly(int(headers["content-length"])))

@@ -33,3 +33,14 @@ def npm_package(name):
     """The folder of a package from tests/package.json."""
     folder = NODE_MODULES / name
     return folder if folder.is_dir() else pytest.skip(f"{name} is not installed; run `npm install` in tests/")
+
+
+def on_loopback():
+    """The environment that keeps a Node server off every other interface."""
+    return {"NODE_OPTIONS": f'--require "{Path(__file__).with_name("loopback.cjs")}"'}
+
+
+def reference_server(name, *args):
+    """The config entry of one of the protocol's own servers."""
+    script = npm_package(f"@modelcontextprotocol/server-{name}") / "dist" / "index.js"
+    return {"command": node(), "args": [str(script), *map(str, args)]}

@@ -1,6 +1,6 @@
 // The console. A line leaves the worker as it is written, so it survives whatever the program does next.
 define("console", () => {
-  const { indexOf, install, slice, String } = use("builtins");
+  const { indexOf, install, slice } = use("builtins");
   const { ask } = use("bridge");
   const { encode } = use("json");
   const clock = use("clock");
@@ -16,7 +16,7 @@ define("console", () => {
   function show(value) {
     if (typeof value === "string") return value;
     try {
-      if (typeof value !== "object" && typeof value !== "function" && typeof value !== "bigint") return String(value);
+      if (typeof value === "number" && value !== 0) return `${value}`;
       return use("inspect").inspect(value);
     } catch {
       // The program has replaced built-ins that `inspect` relies on, or has a getter that throws.

@@ -1,0 +1,63 @@
+"""A real gateway on a thread of this process, driven as an agent would drive it."""
+
+import json
+import os
+from dataclasses import replace
+from unittest import mock
+
+from anyio.from_thread import start_blocking_portal
+
+from callsheet.config.load import load_config
+from callsheet.runs.arguments import job_from, query_from
+from callsheet.runs.gateway import open_gateway
+
+
+class Agent:
+    def __init__(self, stage, servers, **settings):
+        self.stage, self.config = stage, stage.config(servers, **settings)
+
+    def __enter__(self):
+        self._portal = start_blocking_portal()
+        self.portal = self._portal.__enter__()
+        with mock.patch.dict(os.environ, self.stage.env):
+            self._gateway = self.portal.wrap_async_context_manager(open_gateway(load_config(str(self.config))))
+            self.gateway = self._gateway.__enter__()
+        return self
+
+    def __exit__(self, *exception):
+        self.close()
+
+    def close(self):
+        if self.portal is not None:
+            self.portal = None
+            self._gateway.__exit__(None, None, None)
+            self._portal.__exit__(None, None, None)
+
+    def begin(self, code, *, read_only=False, ask=None, **arguments):
+        job = job_from({"code": code, **arguments}, self.gateway.local_caller, read_only=read_only)
+        return self.portal.call(self.gateway.begin, replace(job, ask=ask))
+
+    def finish(self, run):
+        self.result = self.portal.call(run.result)
+        self.portal.call(run.set_delivered, True)
+        return json.loads(self.result.envelope_json.encode())
+
+    def run(self, code, **arguments):
+        return self.finish(self.begin(code, **arguments))
+
+    def value(self, code, **arguments):
+        envelope = self.run(code, **arguments)
+        assert envelope["ok"], envelope
+        return envelope["value"]
+
+    def error(self, code, **arguments):
+        envelope = self.run(code, **arguments)
+        assert not envelope["ok"], envelope
+        return envelope["error"]
+
+    def search(self, **arguments):
+        return self.portal.call(self.gateway.search, query_from(arguments), self.gateway.local_caller)
+
+
+def warning_codes(envelope):
+    return [warning["code"] for warning in envelope.get("warnings", ())]
