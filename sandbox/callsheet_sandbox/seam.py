@@ -32,7 +32,7 @@ class Names:
     """What `Object.keys` shows of `tools`. A worker is sent the text only when `version` is new to it."""
 
     version: int
-    names_json: str  # {"connector": ["tool", ...]}
+    names_json: str  # {"tools": {"connector": ["tool", ...]}, "aliases": {"alias": "connector"}}
 
 
 @dataclass(frozen=True, slots=True)

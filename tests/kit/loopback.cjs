@@ -1,17 +1,11 @@
 // Loaded with NODE_OPTIONS=--require. Some servers that the tests run listen on every interface; this keeps them on loopback.
-const net = require("node:net");
+const { Server } = require("node:net");
 
-const LOOPBACK = "127.0.0.1";
-const listen = net.Server.prototype.listen;
+// Passing a host to `listen` would make it asynchronous, and some of them read their port at once.
+const bind = Server.prototype._listen2;
+if (typeof bind !== "function") throw new Error("This Node cannot be kept on loopback this way.");
 
-net.Server.prototype.listen = function (...args) {
-  const [first] = args;
-  const callbacks = args.filter((arg) => typeof arg === "function");
-  if (first !== null && typeof first === "object") {
-    return listen.call(this, "port" in first ? { ...first, host: LOOPBACK } : first, ...callbacks);
-  }
-  if (typeof first === "string" && !/^\d+$/.test(first)) {
-    return listen.apply(this, args); // the path of a socket
-  }
-  return listen.call(this, typeof first === "function" ? 0 : Number(first ?? 0), LOOPBACK, ...callbacks);
+Server.prototype._listen2 = function (address, port, family, ...rest) {
+  const isEverywhere = port >= 0 && (!address || address === "0.0.0.0" || address === "::");
+  return isEverywhere ? bind.call(this, "127.0.0.1", port, 4, ...rest) : bind.call(this, address, port, family, ...rest);
 };

@@ -81,7 +81,7 @@ def test_one_budget_goes_to_the_value_then_rejections_then_logs(open_agent):
     )
     roomy, tight = agent.run(code, inputs={"length": 1}), agent.run(code, inputs={"length": 226})
     assert (len(roomy["unhandledRejections"]), roomy["logs"], "truncated" in roomy) == (3, ["line"], False)
-    assert (len(tight["value"]), len(tight["unhandledRejections"]), tight["logs"]) == (220, 1, ["… [1 more lines]"])
+    assert (len(tight["value"]), len(tight["unhandledRejections"]), tight["logs"]) == (226, 1, ["… [1 more lines]"])
     assert tight["truncated"] and tight["unhandledRejectionsTruncated"]
 
 

@@ -31,7 +31,7 @@ class Worker:
         self._engine = load_engine()
         self._library = _guest_library()
         self._limits: dict[str, int] = {}
-        self._names: dict[str, list[str]] = {}
+        self._names: dict[str, Any] = {}
         self._protections: dict[str, str | None] = {}
         self._sending = threading.Lock()
         self._run_is_over = threading.Semaphore(0)

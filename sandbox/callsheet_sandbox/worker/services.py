@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+from typing import Any
 
 import ada_url
 
@@ -33,7 +34,8 @@ def decode(encoding: str, fatal: bool, is_last: bool, unfinished: str, piece: st
         return None
 
 
-def names(catalog: dict[str, list[str]], connector: str | None, name: str | None) -> list[str] | bool:
+def names(catalog: dict[str, Any], connector: str | None, name: str | None) -> list[str] | bool:
     """The connectors or one's tools; with a name, whether it is among them."""
-    known = catalog if connector is None else catalog.get(connector, [])
+    tools = catalog["tools"]
+    known = tools if connector is None else tools.get(catalog["aliases"].get(connector, connector), [])
     return list(known) if name is None else name in known

@@ -15,7 +15,7 @@ from callsheet.catalog.tool import Tool
 _SLICE_S = 0.002  # of indexing, before other work gets a turn
 _KEYWORD_SHARE = 0.3  # of a hybrid score, where a cosine is at most 1
 _STRONG_MATCH = 20  # A keyword score below this earns less than the whole share, even if it is the best.
-_MIN_COSINE = 0.2  # for a tool that shares no word with the query
+_MIN_COSINE = 0.1  # for a tool that shares no word with the query
 _MAX_SUGGESTIONS = 3
 
 
@@ -51,7 +51,8 @@ class Catalog:
 
     def names_json(self) -> str:
         if self._names_json is None:
-            self._names_json = json.dumps({name: list(tools.exact) for name, tools in self._tools.items()})
+            names = {name: list(tools.exact) for name, tools in self._tools.items()}
+            self._names_json = json.dumps({"tools": names, "aliases": self.connectors.aliases})
         return self._names_json
 
     def readings(self, address: str) -> Iterator[tuple[str, str]]:

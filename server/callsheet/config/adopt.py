@@ -31,7 +31,8 @@ class Adoption:
 
 def adopt(target: Path) -> Adoption:
     """Add to the config at `target` the servers that it lacks. Raises ConfigError."""
-    document = read_document(target) if target.exists() and target.stat().st_size else {}
+    is_new = not (target.exists() and target.stat().st_size)
+    document = {} if is_new else read_document(target)
     known = entries_in(document, target)
     adoption = Adoption()
     for client in known_clients():
@@ -45,8 +46,8 @@ def adopt(target: Path) -> Adoption:
                 continue
             names = [_take(name, entry, client, file, known, adoption) for name, entry in found.items()]
             adoption.sources.append((client, file, [name for name in names if name]))
-    if adoption.added or not document:
-        adoption.is_saved = not document or _is_plain_json(target)
+    if adoption.added or is_new:
+        adoption.is_saved = is_new or _is_plain_json(target)
         if adoption.is_saved:
             _save(target, document | {"mcpServers": (document.get("mcpServers") or {}) | adoption.added})
     return adoption

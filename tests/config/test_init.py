@@ -1,0 +1,70 @@
+"""From a person's clients to a working Callsheet."""
+
+import json
+import sys
+
+import pytest
+
+from tests.kit.stage import CALLSHEET
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It lays out the folders of Linux.")
+
+
+@pytest.fixture
+def put(stage):
+    home = stage.folder / "person"
+    stage.env |= {"HOME": str(home), "XDG_CONFIG_HOME": str(home / ".config"), "CODEX_HOME": "", "MY_KEY": "s3cret"}
+
+    def put(name, content):
+        (file := home / name).parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(content if isinstance(content, str) else json.dumps(content))
+        return file
+
+    return put
+
+
+def test_init_gathers_every_client_s_servers_and_its_entry_works(stage, put):
+    one, two = stage.server().entry | {"env": {"KEY": "${MY_KEY}"}}, stage.server().entry
+    own = {"command": "callsheet", "args": ["serve"]}
+    files = [
+        put(".claude.json", {"mcpServers": {"one": one, "callsheet": own}}),
+        put(".cursor/mcp.json", {"mcpServers": {"same": one | {"type": "stdio"}, "one": two}}),
+        put(".gemini/settings.json", "{broken"),
+    ]
+    before = [file.read_bytes() for file in files]
+    done = stage.command("init")
+    config = stage.folder / "person/.config/callsheet/config.json"
+    assert (
+        json.loads(config.read_text())["mcpServers"] == {"one": one, "one_cursor": two}
+        and "settings.json:1:2" in done.out
+    )
+    assert config.stat().st_mode & 0o077 == 0 and [file.read_bytes() for file in files] == before
+    entry = next(json.loads(line) for line in done.out.splitlines() if line.startswith("{"))["mcpServers"]["callsheet"]
+    assert stage.piped([entry["command"], *entry["args"]]).execute("return tools.one_cursor.read({a: 1})")["value"] == {
+        "a": 1
+    }
+    assert "up to date" in stage.command("init").out
+
+
+def test_init_loses_nothing_of_a_config_that_exists(stage, put):
+    put(".cursor/mcp.json", {"mcpServers": {"new": {"command": "run"}}})
+    config = put(".config/callsheet/config.json", {"callsheet": {"search": "hybrid"}})
+    stage.command("init")
+    assert json.loads(config.read_text()) == {
+        "callsheet": {"search": "hybrid"},
+        "mcpServers": {"new": {"command": "run"}},
+    }
+    config.write_text("// mine\n{}")
+    assert '"new"' in stage.command("init").out and config.read_text() == "// mine\n{}"
+
+
+def test_with_no_config_a_command_points_to_init(stage, put):
+    done = stage.command("serve")
+    assert done.returncode == 2 and "callsheet init" in done.err
+
+
+def test_a_wrapper_that_starts_callsheet_on_the_same_config_does_not_recurse(stage):
+    config = stage.new_file(".json", "")
+    script = stage.new_file(".sh", f"exec {' '.join(CALLSHEET)} serve --config {config}")
+    config.write_text(json.dumps({"mcpServers": {"self": {"command": "sh", "args": [str(script)]}}}))
+    assert "was started by a Callsheet" in stage.command("doctor", "--config", config).out

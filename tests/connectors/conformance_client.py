@@ -1,0 +1,88 @@
+"""What the conformance suite starts for each scenario: Callsheet's own connector, with a script for the person."""
+
+import asyncio
+import json
+import os
+import sys
+import tempfile
+from pathlib import Path
+
+import httpx2
+
+from callsheet.store.sqlite import SqliteStore
+from callsheet.store.tokens import StoredTokens
+from callsheet_connectors.fleet import Fleet
+from callsheet_connectors.login import sign_in
+from callsheet_connectors.oauth import LoginError
+from callsheet_connectors.outcomes import Attempt, Failure
+from callsheet_connectors.spec import ConnectorSpec, Endpoint, OAuthSettings
+
+SAMPLES = {"number": 2, "integer": 2, "string": "text", "boolean": True}
+MAX_SIGN_INS = 3
+
+
+def settings_for(scenario, given):
+    return OAuthSettings(
+        "client_credentials" if "client-credentials" in scenario else "authorization_code",
+        client_id=given.get("client_id"),
+        client_secret=given.get("client_secret"),
+        private_key=given.get("private_key_pem"),
+        signing_algorithm=given.get("signing_algorithm"),
+        # An identifier that the scenario compares. Nothing fetches it.
+        client_metadata_url="https://conformance-test.local/client-metadata.json" if "cimd" in scenario else None,
+    )
+
+
+def sample_call(tool):
+    properties = tool["inputSchema"].get("properties", {})
+    samples = {name: SAMPLES[kind] for name, part in properties.items() if (kind := str(part.get("type"))) in SAMPLES}
+    return {"name": tool["name"], "arguments": samples}
+
+
+async def as_a_person(connector):
+    urls = []
+
+    async def browse():
+        async with httpx2.AsyncClient(trust_env=False) as browser:
+            return (await browser.get(urls[0])).headers.get("location", "nowhere")
+
+    await sign_in(connector, show_url=urls.append, read_pasted=browse)
+
+
+async def exercise(connector, given):
+    if failure := await connector.ready():
+        return failure
+    for call in given.get("toolCalls") or map(sample_call, connector.listing.tools):
+        outcome = await connector.call(call["name"], call["arguments"], read_only=True, attempt=Attempt())
+        if isinstance(outcome, Failure) and outcome.code == "auth_required":
+            return outcome
+    if "headers" in os.environ["MCP_CONFORMANCE_SCENARIO"] and isinstance(
+        listed := await connector.list_resources(), list
+    ):
+        for resource in listed:
+            await connector.read_resource(resource["uri"])
+    return None
+
+
+async def main(folder):
+    given = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
+    spec = ConnectorSpec(
+        "suite", Endpoint(sys.argv[-1], "http", oauth=settings_for(os.environ["MCP_CONFORMANCE_SCENARIO"], given))
+    )
+    tokens = StoredTokens(SqliteStore(Path(folder), 16), None, must_encrypt=False)
+    async with Fleet(
+        [spec], tokens=tokens, known={}, on_listing=lambda *_: None, max_result_bytes=2**25, call_timeout_ms=10_000
+    ) as fleet:
+        connector = fleet.connectors["suite"]
+        for _ in range(MAX_SIGN_INS):
+            if (failure := await exercise(connector, given)) is None or failure.code != "auth_required":
+                break
+            try:
+                await as_a_person(connector)
+            except LoginError as error:
+                return str(error)
+    return failure and failure.message
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    sys.exit(asyncio.run(main(scratch)))

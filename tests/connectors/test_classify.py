@@ -1,0 +1,81 @@
+"""A failure's code comes from protocol facts alone."""
+
+import pytest
+
+from callsheet_connectors.classify import classify, parse_retry_after_ms
+from callsheet_connectors.events import EventParser
+from callsheet_connectors.faults import Fault
+from callsheet_connectors.outcomes import Reply
+from callsheet_connectors.unwrap import value_json
+
+UNKNOWN = ("outcome_unknown", "unknown")
+
+
+@pytest.mark.parametrize(
+    ("facts", "of_read", "of_write"),
+    [
+        ({"status": 307}, "connector_call_failed", ("connector_call_failed", "failed")),
+        ({"status": 401}, "auth_required", ("auth_required", "failed")),
+        ({"status": 403}, "connector_call_failed", ("connector_call_failed", "failed")),
+        ({"status": 403, "insufficient_scope": True}, "auth_required", ("auth_required", "failed")),
+        ({"status": 408}, "timeout", ("timeout", "failed")),
+        ({"status": 429}, "rate_limited", ("rate_limited", "failed")),
+        ({"status": 500, "rpc_code": -32602}, "unavailable", UNKNOWN),
+        ({"status": 503}, "unavailable", UNKNOWN),
+        ({"status": 503, "retry_after_ms": 0}, "unavailable", ("unavailable", "failed")),
+        ({"status": 504, "retry_after_ms": 5}, "unavailable", UNKNOWN),
+        ({"rpc_code": -32602}, "invalid_args", ("invalid_args", "failed")),
+        ({"rpc_code": -32603}, "connector_call_failed", UNKNOWN),
+        ({"rpc_code": -32000}, "connector_call_failed", ("connector_call_failed", "failed")),
+        ({"kind": "lost"}, "unavailable", UNKNOWN),
+        ({"kind": "timeout"}, "timeout", UNKNOWN),
+        ({"kind": "garbled"}, "connector_call_failed", UNKNOWN),
+        ({"kind": "oversized"}, "result_too_large", ("result_too_large", "applied")),
+    ],
+)
+def test_each_fact_has_its_code(facts, of_read, of_write):
+    fault = Fault(**{"kind": "refused", "summary": "", "reason": "429 timeout, try again"} | facts)
+    assert classify(fault, sent=True, read_only=True)[0] == of_read
+    assert classify(fault, sent=True, read_only=False) == of_write
+    assert classify(fault, sent=False, read_only=False)[1] == "unsent"
+
+
+@pytest.mark.parametrize(
+    ("header", "wait_ms"),
+    [
+        ("7", 7000),
+        (" 0.5", 500),
+        ("Thu, 01 Jan 1970 00:01:40 GMT", 40_000),
+        ("Thu, 01 Jan 1970 00:00:01 GMT", 0),
+        ("-1", None),
+        ("soon", None),
+    ],
+)
+def test_retry_after_is_seconds_or_a_date(header, wait_ms):
+    assert parse_retry_after_ms(header, now_s=60) == wait_ms
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        ([" [1] "], " [1] "),
+        (["true"], '"true"'),
+        (['{"a": NaN}'], '"{\\"a\\": NaN}"'),
+        (["[1]", "{}"], "[[1],{}]"),
+        (["[1]", "x"], '"[1]\\nx"'),
+    ],
+)
+def test_text_is_parsed_only_if_it_is_a_json_object_or_array(texts, expected):
+    assert value_json(Reply({"content": [{"type": "text", "text": text} for text in texts]}, 0)) == expected
+
+
+@pytest.mark.parametrize("size", [1, 2, 7, 1000])
+def test_events_are_the_same_however_the_stream_is_cut(size):
+    stream = b": ping\r\n\r\nid: 4\revent: endpoint\ndata: /a\n\ndata:one\r\ndata: two\r\n\r\n"
+    parser = EventParser(1000)
+    events = [
+        (name, bytes(parser.data.take()))
+        for at in range(0, len(stream), size)
+        for name in parser.feed(stream[at : at + size])
+    ]
+    assert (events, parser.last_id) == ([("endpoint", b"/a"), ("message", b"one\ntwo")], "4")

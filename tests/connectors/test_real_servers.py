@@ -1,0 +1,49 @@
+"""The protocol's own servers."""
+
+import pytest
+
+from tests.kit.outside import on_loopback, program, reference_server
+from tests.kit.stage import unused_port
+
+TOUR = """
+const [first] = await resources.list('all');
+const [read] = await resources.read('all', first.uri);
+await emit((await tools.all.get_tiny_image()).find((block) => block.type === 'image'));
+return {
+  echo: await tools.all.echo({message: 'hi'}),
+  weather: Object.keys(await tools.all.get_structured_content({location: 'Chicago'})).sort(),
+  wrong: await tools.all.get_sum({a: 'one', b: 2}).catch((e) => e.code),
+  resource: read.uri === first.uri,
+};"""
+
+
+@pytest.mark.parametrize(
+    ("mode", "path", "transport"), [("stdio", "", "stdio"), ("streamableHttp", "/mcp", "http"), ("sse", "/sse", "sse")]
+)
+def test_server_everything_works_on_each_transport_with_no_type_given(stage, open_agent, mode, path, transport):
+    entry, port = reference_server("everything", mode), unused_port()
+
+    def listen():
+        return stage.listening([entry["command"], *entry["args"]], port, env=on_loopback() | {"PORT": str(port)})
+
+    process = listen() if path else None
+    agent = open_agent({"all": {"url": f"http://127.0.0.1:{port}{path}"} if path else entry})
+    expected = {
+        "echo": "Echo: hi",
+        "weather": ["conditions", "humidity", "temperature"],
+        "wrong": "invalid_args",
+        "resource": True,
+    }
+    assert agent.value(TOUR) == expected and agent.result.blocks[0]["mimeType"] == "image/png"
+    assert agent.gateway.services.directory.connectors["all"].status.transport == transport
+    if process:
+        process.kill()
+        process.wait()
+        listen()
+        assert agent.value("return tools.all.echo({message: 'again'})") == "Echo: again"
+
+
+def test_a_server_of_the_stateless_era_works(open_agent):
+    agent = open_agent({"time": {"command": program("mcp-server-time")}})
+    assert agent.value("return (await tools.time.get_current_time({timezone: 'UTC'})).timezone") == "UTC"
+    assert agent.gateway.services.directory.connectors["time"].status.protocol_version == "2026-07-28"

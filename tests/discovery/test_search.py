@@ -1,0 +1,103 @@
+"""Finding the right tool."""
+
+import pytest
+
+from tests.kit.agent import warning_codes
+
+TOOLS = {
+    "listPullRequests": "List the pull requests of a repository.",
+    "merge_pull_request": "Merge a pull request.",
+    "create_invoice": "Bill a customer.",
+    "keyvault_secret_get": "Read one secret.",
+    "forecast": "Whether it will rain tomorrow, and how warm it will be.",
+    "tianqi": "查询城市的天气预报",
+    "soushin": "メールを送信します",
+    "zakazy": "Список заказов клиента",
+    "cafe_menu": "Les crèmes du café.",
+}
+
+
+@pytest.fixture
+def servers(stage):
+    return {"s": stage.server_of([{"name": name, "description": text} for name, text in TOOLS.items()])}
+
+
+def first_for(agent, queries):
+    code = (
+        "const found = []; for (const q of inputs.queries) found.push((await search(q)).tools[0]?.name); return found"
+    )
+    return dict(zip(queries, agent.value(code, inputs={"queries": list(queries)}), strict=True))
+
+
+def test_keywords_survive_spelling_inflection_and_script(open_agent, servers):
+    expected = {
+        "listing pull request": "listPullRequests",
+        "merged PRs": "merge_pull_request",
+        "invocie": "create_invoice",
+        "custmer billing": "create_invoice",
+        "forec": "forecast",
+        "key vault": "keyvault_secret_get",
+        "明天天气怎么样": "tianqi",
+        "メール送信": "soushin",
+        "заказы": "zakazy",
+        "CREME": "cafe_menu",
+        "s.forecast": "forecast",
+    }
+    assert first_for(open_agent(servers), expected) == expected
+
+
+def test_hybrid_search_finds_by_meaning_and_keeps_its_vectors(stage, open_agent, servers):
+    pytest.importorskip("onnxruntime")
+    agent = open_agent(servers, search="hybrid")
+    if problem := agent.portal.call(agent.gateway.services.directory.meanings.status, 100):
+        pytest.skip(problem)
+    expected = {"do I need an umbrella": "forecast", "ask a client for payment": "create_invoice"}
+    assert first_for(agent, expected) == expected and list((stage.folder / "home" / "vectors").glob("*.npy"))
+
+
+def test_hybrid_search_without_its_model_says_so_and_uses_keywords(stage, open_agent, servers):
+    agent = open_agent(servers, search="hybrid", searchModel=str(stage.folder))
+    envelope = agent.run("return (await search('merge')).tools[0].name")
+    assert (envelope["value"], warning_codes(envelope)) == ("merge_pull_request", ["search_fallback"])
+    assert "keywords alone" in agent.search(query="merge")
+
+
+def test_no_query_and_no_hit_both_say_what_there_is(stage, open_agent):
+    agent = open_agent({"s": stage.server(), "gone": {"command": "no-such-server"}})
+    for text in (agent.search(), agent.search(query="zzzzqq")):
+        assert "s: ready, 9 tools. A server for tests." in text and "gone: down" in text
+    assert "Not searched" in agent.search(query="typed")
+
+
+def test_pages_cover_a_connector_once_within_the_bound(stage, open_agent):
+    tools = [{"name": f"tool{number}", "description": "Wordy. " * 200} for number in range(120)]
+    agent, seen = open_agent({"s": stage.server_of(tools)}), []
+    while len(seen) < 120:
+        text = agent.search(connector="s", offset=len(seen))
+        seen += [line.partition("(")[0] for line in text.splitlines() if line.startswith("tools.")]
+        assert len(text.encode()) <= 6_000 and (f"offset {len(seen)}" in text or len(seen) == 120)
+    assert seen == [f"tools.s.tool{number}" for number in range(120)]
+    page = agent.value(
+        "const {tools, ...rest} = await search({connector: 's', limit: 7, offset: 7}); return [tools[0].name, rest]"
+    )
+    assert page == ["tool7", {"total": 120, "nextOffset": 14}]
+
+
+@pytest.mark.parametrize(
+    ("call", "suggestion"),
+    [
+        ("tools.local.tpyed()", "local.typed"),
+        ("tools.lcoal.typed()", "local.typed"),
+        ("describe('web.Odd_Name')", "web.odd-name"),
+    ],
+)
+def test_a_slip_gets_a_suggestion(agent, call, suggestion):
+    error = agent.error(f"await {call}")
+    assert (error["code"], error["suggestions"][0]) == ("unknown_tool", suggestion)
+
+
+@pytest.mark.parametrize(
+    "call", ["search(7)", "search({limit: 0})", "search({qeury: 'x'})", "describe()", "resources.read('web')"]
+)
+def test_a_misused_helper_says_how_to_call_it(agent, call):
+    assert agent.error(f"await {call}")["code"] == "invalid_args"

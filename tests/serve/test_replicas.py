@@ -1,0 +1,58 @@
+"""Two replicas on one Redis, behind the nginx config of the deployment example."""
+
+import json
+
+import pytest
+
+from tests.kit.clients import WebClient
+from tests.kit.outside import ROOT, program
+from tests.kit.stage import eventually, unused_port
+
+EXAMPLE = ROOT / "examples" / "deploy"
+TOKEN = "t" * 32
+
+
+@pytest.fixture
+def cluster(stage, redis):
+    server, port = stage.server(http=True), unused_port()
+    stage.env |= {"REDIS_URL": redis.url, "UPSTREAM_URL": server.entry["url"], "AGENT_TOKEN": TOKEN}
+    stage.env |= {"OPERATOR_TOKEN": "o" * 32, "STORE_KEY": "k" * 32, "PUBLIC_URL": f"http://localhost:{port}"}
+    replicas = [
+        stage.serve_http(EXAMPLE / "config.json", env={"CALLSHEET_HOME": str(stage.folder / name)}) for name in "ab"
+    ]
+    text = (EXAMPLE / "nginx.conf").read_text().replace("listen 8080", f"listen 127.0.0.1:{port}")
+    for name, replica in zip("ab", replicas, strict=True):
+        text = text.replace(f"replica-{name}:8080", f"127.0.0.1:{replica.port}")
+    config = stage.new_file(".conf", text.replace("/tmp/", f"{stage.folder}/"))
+    stage.listening([program("nginx"), "-e", "stderr", "-c", config, "-g", "daemon off; master_process off;"], port)
+    return WebClient(port, TOKEN).handshake(), replicas, server
+
+
+def test_a_run_whose_replica_is_killed_is_resumed_on_the_other(cluster):
+    client, replicas, server = cluster
+    code = """for (let n = 1; n <= 5; n++)
+        await tools.upstream.write({n, id: crypto.randomUUID(), ...(n === 3 && {hold: 1})}).catch((e) => console.log(e.code))"""
+    first = "await tools.upstream.write({n: 0});"
+    number = client.start(first + code)
+    eventually(lambda: len(server.written) == 4)
+    (busy,) = (each for each in replicas if "callsheet_running_runs 1" in WebClient(each.port).fetch("/metrics")[2])
+    busy.kill()
+    busy.wait()
+    with pytest.raises(Exception, match=r"closed|IncompleteRead|502"):
+        client.envelope_of(number)
+    lost = client.execute(first + code)["error"]["details"]["run"]
+    envelope = client.execute(first + code, resume=lost)
+    assert envelope["writes"] == {"applied": 2, "unknown": 1, "replayed": 3} and envelope["logs"] == ["outcome_unknown"]
+    assert [args["n"] for args in server.written] == [0, 1, 2, 3, 4, 5]
+
+
+def test_a_cancel_reaches_the_replica_that_runs_the_request(cluster):
+    client, replicas, server = cluster
+    direct = [WebClient(each.port) for each in replicas]
+    for each in direct:
+        each.headers = client.headers
+    number = direct[0].start("await tools.upstream.read({hold: 1})")
+    eventually(lambda: server.events("called"))
+    direct[1].notify("notifications/cancelled", requestId=number)
+    assert direct[0].envelope_of(number)["error"]["code"] == "cancelled"
+    assert client.fetch("/metrics")[0] == 404 and json.loads(client.fetch("/healthz")[2]) == {"status": "ok"}

@@ -1,0 +1,125 @@
+"""The operator page, in a real browser."""
+
+import subprocess
+
+import httpx2
+import pytest
+
+from tests.kit.clients import WebClient
+from tests.kit.outside import program
+from tests.kit.stage import CALLSHEET
+
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+OPERATOR, CALLER = "o" * 32, "c" * 32
+PAGES = ["/", "/runs/r_1", "/approvals", "/connectors", "/tools", "/static/page.css", "/oauth/s/callback", "/other"]
+ACTIONS = [
+    "/approvals/r_1/approve",
+    "/approvals/r_1/deny",
+    "/connectors/s/sign-in",
+    "/connectors/s/reconnect",
+    "/sign-in",
+]
+# The browser can reach nothing but loopback.
+OFFLINE = [
+    "--disable-background-networking",
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
+
+
+@pytest.fixture
+def page():
+    complaints = []
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
+        page = browser.new_page()
+        page.on("pageerror", complaints.append)
+        page.on("console", lambda line: "Content Security Policy" in line.text and complaints.append(line.text))
+        yield page
+        browser.close()
+    assert complaints == []
+
+
+def open_ui(stage, config):
+    process = stage.start([*CALLSHEET, "ui", "--no-open", "--config", config], stdout=subprocess.PIPE, text=True)
+    return process.stdout.readline().strip()
+
+
+def test_a_waiting_write_appears_is_approved_by_keyboard_and_is_resumed(stage, page):
+    server = stage.server()
+    config = stage.config({"s": server}, policy={"writes": "ask"})
+    page.goto(open_ui(stage, config))
+    page.get_by_text("No runs yet").wait_for()
+    assert "key=" not in page.url
+    page.get_by_role("link", name="Approvals").click()
+    client, code = stage.serve(config), "await tools.s.read({rows: 100}); await tools.s.write({amount: 12})"
+    waiting = client.execute(code)
+    page.get_by_text('"amount": 12').wait_for()
+    page.get_by_role("button", name="Approve this call").press("Enter")
+    page.get_by_text("Its calls are approved").wait_for()
+    resumed = client.execute(code, resume=waiting["run"])
+    assert resumed["ok"] and server.written == [{"amount": 12}]
+    page.get_by_role("link", name=resumed["run"]).click()
+    page.get_by_text("write applied").wait_for()
+    assert page.locator(".timeline rect.replayed").count() == 1
+
+
+def test_markup_from_a_tool_or_a_program_stays_text_and_fits_a_phone(stage, page):
+    server = stage.server_of(
+        [{"name": MARKUP, "description": MARKUP, "inputSchema": {"properties": {MARKUP: {"enum": [MARKUP]}}}}]
+    )
+    config = stage.config({MARKUP: server}, policy={"writes": "ask"})
+    run = stage.serve(config).execute("await tools[inputs.m][inputs.m]({[inputs.m]: inputs.m})", inputs={"m": MARKUP})[
+        "run"
+    ]
+    page.set_viewport_size({"width": 360, "height": 700})
+    page.goto(url := open_ui(stage, config))
+    for path in ("/approvals", f"/runs/{run}", "/connectors", "/tools", f"/tools?connector=x{MARKUP}"):
+        page.goto(url.partition("/?")[0] + path)
+        assert MARKUP in page.inner_text("main") and page.locator("img, b").count() == 0
+        assert page.locator("html").evaluate("(root) => root.scrollWidth <= root.clientWidth"), path
+
+
+def test_an_operator_signs_a_remote_endpoint_in_to_a_connector(stage, page, authority):
+    config = stage.config({"my crm": authority.entry}, http={"tokens": {"agent": CALLER}, "operatorToken": OPERATOR})
+    port = stage.serve_http(config).port
+    page.goto(f"http://localhost:{port}/")
+    for token in (CALLER, OPERATOR):
+        page.get_by_label("Operator token").fill(token)
+        page.get_by_role("button", name="Sign in").click()
+    page.get_by_role("link", name="Connectors").click()
+    page.get_by_role("button", name="Sign in").click()
+    page.get_by_role("button", name="Allow").click()
+    page.get_by_text("ready").wait_for()
+    assert WebClient(port, CALLER).handshake().execute("return tools.my_crm.whoami()")["value"] == "signed in"
+    assert "access-" not in page.content()
+
+
+@pytest.mark.parametrize("where", ["ui", "endpoint", "endpoint with no operator token"])
+def test_every_route_is_refused_without_the_key(stage, where):
+    if where == "ui":
+        base = open_ui(stage, stage.config({})).partition("/?")[0]
+    else:
+        settings = {"tokens": {"agent": CALLER}} | ({"operatorToken": OPERATOR} if where == "endpoint" else {})
+        base = f"http://127.0.0.1:{stage.serve_http(stage.config({}, http=settings)).port}"
+    with httpx2.Client(
+        base_url=base, trust_env=False, timeout=60, headers={"authorization": f"Bearer {CALLER}"}
+    ) as client:
+        answers = [*(client.get(path, params={"key": CALLER}) for path in PAGES), *map(client.post, ACTIONS)]
+    assert {answer.status_code for answer in answers} == {403 if "no operator" in where else 401}
+    assert all("default-src 'none'" in answer.headers["content-security-policy"] for answer in answers)
+
+
+def test_an_action_from_another_origin_decides_nothing(stage, open_agent):
+    agent = open_agent({"s": stage.server()}, policy={"writes": "ask"})
+    path = f"/approvals/{agent.run('await tools.s.write()')['run']}/approve"
+    url = open_ui(stage, agent.config)
+    with httpx2.Client(base_url=url.partition("/?")[0], trust_env=False, timeout=60) as client:
+        client.get(url)
+        token = {"token": client.get("/approvals").text.partition('name="token" value="')[2].partition('"')[0]}
+        forged = [
+            client.post(path),
+            client.post(path, data=token, headers={"origin": "http://127.0.0.1:1"}),
+            client.get(path),
+        ]
+        assert [answer.status_code for answer in forged] == [403, 403, 404]
+        assert [client.post(path, data=token).status_code for _ in range(2)] == [303, 409]
