@@ -7,27 +7,20 @@ Every answer is checked. It exits with 1 if a target is missed.
 
 import argparse
 import asyncio
-import compileall
 import json
 import os
 import platform
-import statistics
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import callsheet
-import callsheet_connectors
-import callsheet_sandbox
 from benchmarks.contenders import Callsheet, FastMcp, Servers, Toolplane, Work, install_peers
+from benchmarks.timing import compile_callsheet, medians_ms
 from tests.kit.clients import INITIALIZE
 from tests.kit.stage import Stage
 
 _REST_S = 0.03
-_WARM_UPS = 2
 _ROWS_IN_A_MEGABYTE = 9_300
 # A peer hands a text result over as text.
 _PARSED = "import json, asyncio\ndef parsed(r):\n    return json.loads(r) if isinstance(r, str) else r\n"
@@ -119,22 +112,6 @@ class Direct:
         return reply["result"]
 
 
-def medians_ms(tries: dict[str, tuple[Callable[[], object], object]], rounds: int, rest_s: float) -> dict[str, float]:
-    """The order rotates, so that none always follows the same other."""
-    times: dict[str, list[float]] = {name: [] for name in tries}
-    names = list(tries)
-    for number in range(_WARM_UPS + rounds):
-        for name in names[number % len(names) :] + names[: number % len(names)]:
-            attempt, expected = tries[name]
-            time.sleep(rest_s)
-            began = time.perf_counter()
-            answer = attempt()
-            times[name].append((time.perf_counter() - began) * 1000)
-            if answer != expected:
-                raise SystemExit(f"{name} answered {str(answer)[:500]}, not {expected}.")
-    return {name: statistics.median(each[_WARM_UPS:]) for name, each in times.items()}
-
-
 def report(work: Work, ms: dict[str, float]) -> bool:
     ratio = ms["Callsheet"] / min(ms["toolplane"], ms["fastmcp"])
     cells = (f"{ms[name]:.1f}" if name in ms else "" for name in ("direct", "Callsheet", "toolplane", "fastmcp"))
@@ -152,8 +129,7 @@ def main() -> None:
     print(
         "| Work | Direct | Callsheet | toolplane | fastmcp | Ratio to the faster peer | Target |\n" + "|---" * 7 + "|"
     )
-    for package in (callsheet, callsheet_connectors, callsheet_sandbox):  # as pip has done for the peers
-        compileall.compile_dir(package.__path__[0], quiet=1)
+    compile_callsheet()
     contenders, held = (Callsheet(), Toolplane(), FastMcp()), []
     with tempfile.TemporaryDirectory() as folder, Stage(folder) as stage:
         web = stage.server(http=True, diary=False)

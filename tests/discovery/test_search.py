@@ -65,7 +65,7 @@ def test_hybrid_search_without_its_model_says_so_and_uses_keywords(stage, open_a
 def test_no_query_and_no_hit_both_say_what_there_is(stage, open_agent):
     agent = open_agent({"s": stage.server(), "gone": {"command": "no-such-server"}})
     for text in (agent.search(), agent.search(query="zzzzqq")):
-        assert "s: ready, 9 tools. A server for tests." in text and "gone: down" in text
+        assert "s: 9 tools, ready. A server for tests." in text and "gone: 0 tools, down" in text
     assert "Not searched" in agent.search(query="typed")
 
 

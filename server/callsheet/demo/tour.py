@@ -83,7 +83,7 @@ class _Tour:
         faulty, inputs = program("comment"), {"numbers": numbers}
         _show(faulty)
         failed = await self._run(faulty, "execute_code", shown=True, ok=False, inputs=inputs)
-        _step(f'5. It mends the typo, and sends the whole program again with resume: "{failed["run"]}".')
+        print(f'\n5. It mends the typo, and sends the whole program again with resume: "{failed["run"]}".')
         await self._run(
             faulty.replace("console.lg", "console.log"), "execute_code", shown=True, inputs=inputs, resume=failed["run"]
         )

@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from callsheet.config.model import Config
 from callsheet.runs.gateway import Gateway
-from callsheet.runs.job import Job
 from callsheet.runs.policy import unmatched_patterns
 from callsheet.store.base import Change, StoreError
 from callsheet_connectors.fleet import Connector
@@ -103,10 +102,10 @@ async def _check_store(gateway: Gateway) -> Finding:
 
 
 async def _check_sandbox(gateway: Gateway) -> tuple[Finding, list[Protection]]:
-    fix = "Reinstall Callsheet in a new virtual environment, and check limits.memoryMb."
+    """A worker is ready only once V8 has run the guest's library."""
     try:
-        protections = await gateway.services.pool.protections()
+        return Finding("V8", "ready"), await gateway.services.pool.protections()
     except NoWorker as error:
-        return Finding("V8", "down", str(error), fix), []
-    result = await gateway.begin(Job(gateway.local_caller, "return 1", read_only=True)).result()
-    return Finding("V8", "ready") if result.ok else Finding("V8", "down", result.envelope_json, fix), protections
+        return Finding(
+            "V8", "down", str(error), "Check limits.memoryMb, or reinstall in a new virtual environment."
+        ), []

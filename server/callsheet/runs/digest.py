@@ -76,7 +76,7 @@ def _overview(discovery: Discovery, query: Query, max_bytes: int) -> str:
     lines: list[str] = []
     for connector in page:
         tools = directory.catalog.tools_of(connector.name).exact
-        line = f"{quoted(connector.name)}: {_state_of(connector, max(share, 80))}, {len(tools)} tools."
+        line = f"{quoted(connector.name)}: {len(tools)} tools, {_state_of(connector, max(share, 80))}."
         said = connector.listing.instructions if connector.listing else ""
         if share >= 40 and (about := said or ", ".join(list(tools)[:12])):
             line += f" {brief(about, share)}"
@@ -92,4 +92,4 @@ def _state_of(connector: Connector, max_length: int) -> str:
     if status.failure is None:
         return "starts on first use" if status.state == "idle" else status.state
     fix = status.failure.hint if status.state == "auth_required" else None
-    return f"{status.state} ({brief(fix or status.failure.message, max_length)})"
+    return f"{status.state}, {brief(fix or status.failure.message, max_length).rstrip('.')}"

@@ -21,7 +21,10 @@ def bind(host: str, port: int) -> socket.socket:
     """Raises ConfigError."""
     try:
         family = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM)[0][0] if ":" in host else socket.AF_INET
-        return socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        listening = socket.create_server((host, port), family=family, backlog=_BACKLOG)
+        # Connections inherit this. Without it, a reply's body can wait 40 ms behind its headers.
+        listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        return listening
     except (OSError, UnicodeError) as error:
         number = getattr(error, "errno", None) or 0
         fix = "Stop whatever uses it, or choose another port." if number == errno.EADDRINUSE else "Check the address."

@@ -1,0 +1,83 @@
+"""What Callsheet costs by itself: idle memory, `--help`, a write's record, and ten times the work.
+
+    python -m benchmarks.footprint [--rounds N]
+
+Linux only, since it reads each process's peak memory from /proc.
+"""
+
+import argparse
+import re
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import psutil
+
+from benchmarks.timing import compile_callsheet, medians_ms
+from tests.kit.clients import PipeClient
+from tests.kit.stage import CALLSHEET, Stage
+
+_LIMITS = {"maxHostCalls": 10_000, "maxWrites": 10_000}
+_CALLS = "for (let i = 0; i < inputs.n; i++) await tools.local[inputs.tool]({i}); return 1"
+_GROWING = {
+    "calls in turn": (200, "for (let i = 0; i < inputs.n; i++) await tools.local.read({i}); return 1"),
+    "calls at once": (
+        200,
+        "await Promise.all(Array.from({length: inputs.n}, (_, i) => tools.local.read({i}))); return 1",
+    ),
+    "rows in one result": (9_300, "return Math.sign((await tools.local.read({rows: inputs.n})).length)"),
+}
+
+
+def own_processes(client: PipeClient) -> list[psutil.Process]:
+    gateway = psutil.Process(client.process.pid)
+    return [gateway, *(child for child in gateway.children() if "downstream" not in " ".join(child.cmdline()))]
+
+
+def peak_mb(client: PipeClient) -> float:
+    statuses = "".join(Path(f"/proc/{process.pid}/status").read_text() for process in own_processes(client))
+    return sum(map(int, re.findall(r"VmHWM:\s+(\d+)", statuses))) / 1024
+
+
+def value_of(client: PipeClient, code: str, **inputs: object) -> object:
+    return client.execute(code, inputs=inputs).get("value")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=15)
+    rounds = parser.parse_args().rounds
+    compile_callsheet()
+    with tempfile.TemporaryDirectory() as folder, Stage(folder) as stage:
+        config = stage.config(
+            {"local": stage.server(diary=False), "web": stage.server(http=True, diary=False)}, limits=_LIMITS
+        )
+        client = stage.serve(config)
+        client.execute("await tools.local.read(); await tools.web.read()")
+        idle_mb = sum(process.memory_info().rss for process in own_processes(client)) / 2**20
+        print(f"Idle, with one warm worker and two connectors: {idle_mb:.0f} MB resident.")
+
+        asking = {"help": (lambda: stage.finish([*CALLSHEET, "--help"]).returncode, 0)}
+        print(f"--help: {medians_ms(asking, rounds, 0.1)['help']:.0f} ms.")
+
+        ms = medians_ms(
+            {tool: (partial(value_of, client, _CALLS, n=200, tool=tool), 1) for tool in ("read", "write")}, rounds, 0.1
+        )
+        print(
+            f"A write's record adds {(ms['write'] - ms['read']) / 200:.2f} ms to a call of {ms['read'] / 200:.2f} ms."
+        )
+
+        for name, (size, code) in _GROWING.items():
+            clients = {n: stage.serve(config) for n in (size, 10 * size)}
+            tries = {str(n): (partial(value_of, each, code, n=n), 1) for n, each in clients.items()}
+            (few_ms, many_ms), (few_mb, many_mb) = (
+                medians_ms(tries, max(rounds // 3, 1), 0.1).values(),
+                map(peak_mb, clients.values()),
+            )
+            print(
+                f"{10 * size:,} {name} against {size:,}: {many_ms / few_ms:.1f} times the time, {many_mb / few_mb:.1f} times the peak memory."
+            )
+
+
+if __name__ == "__main__":
+    main()
