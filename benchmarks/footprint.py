@@ -75,7 +75,8 @@ def main() -> None:
                 map(peak_mb, clients.values()),
             )
             print(
-                f"{10 * size:,} {name} against {size:,}: {many_ms / few_ms:.1f} times the time, {many_mb / few_mb:.1f} times the peak memory."
+                f"{10 * size:,} {name} against {size:,}: {many_ms / few_ms:.1f} times the time, "
+                f"{many_mb / few_mb:.1f} times the peak memory."
             )
 
 

@@ -86,9 +86,8 @@ async def main() -> None:
         began = time.perf_counter()
         await catalog.search(query)
         times_ms.append((time.perf_counter() - began) * 1000)
-    print(
-        f"A search: median {statistics.median(times_ms):.1f} ms, 95th percentile {statistics.quantiles(times_ms, n=20)[-1]:.1f} ms."
-    )
+    median_ms, slow_ms = statistics.median(times_ms), statistics.quantiles(times_ms, n=20)[-1]
+    print(f"A search: median {median_ms:.1f} ms, 95th percentile {slow_ms:.1f} ms.")
 
 
 if __name__ == "__main__":

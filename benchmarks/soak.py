@@ -18,7 +18,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 
 from tests.kit.clients import WebClient
-from tests.kit.stage import Stage, eventually, is_running
+from tests.kit.stage import Stage, eventually
 
 _FAULT_EVERY = 20
 _MAX_GROWTH = 1.1
@@ -57,8 +57,8 @@ class Soak:
         client = WebClient(self.port).handshake()
         eventually(lambda: client.execute("await tools.flaky.read(); await tools.steady.read()")["ok"])
         time.sleep(_REST_S)
-        eventually(lambda: len(self._workers()) == 1)
-        family = [self.gateway, *filter(is_running, self.gateway.children(recursive=True))]
+        eventually(lambda: len(self._workers()) == 1 and "\ncallsheet_workers 1.0" in client.fetch("/metrics")[2])
+        family = [self.gateway, *self.gateway.children(recursive=True)]
         return {
             "memory (MB)": round(sum(each.memory_info().rss for each in family) / 2**20),
             "descriptors": sum(each.num_fds() for each in family),
@@ -125,9 +125,7 @@ def main() -> None:
         soak.check_writes()
         soak.problems += [line for line in stage.log.read_text().splitlines() if '"level": "error"' in line]
 
-    print(
-        f"{options.runs} runs from {options.clients} clients in {took_s:.0f} s, after {warm_up} to warm up. Of them all:"
-    )
+    print(f"{options.runs} runs from {options.clients} clients in {took_s:.0f} s, after {warm_up} to warm up. In all:")
     for (kind, ending), count in sorted(Counter(soak.endings).items()):
         print(f"  {kind}, {ending}: {count}")
     kinds, endings = map(Counter, zip(*soak.endings, strict=True))

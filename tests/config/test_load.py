@@ -46,7 +46,10 @@ def only(config):
                 "s": {"command": {"path": "run", "args": ["-x", "1"], "env": {"KEY": "${UNSET:-${SECRET}}"}}}
             }
         },
-        '# Codex\n[mcp_servers.s]\ncommand = "run"\nargs = ["-x", "1"]\nenv = {KEY = "s3cret"}\n[mcp_servers.t]\nenabled = false',
+        (
+            '# Codex\n[mcp_servers.s]\ncommand = "run"\nargs = ["-x", "1"]\nenv = {KEY = "s3cret"}\n'
+            "[mcp_servers.t]\nenabled = false"
+        ),
     ],
 )
 def test_every_dialect_of_a_local_server_reads_the_same(load, document):

@@ -52,6 +52,9 @@ async def as_a_person(connector):
 async def exercise(connector, given):
     if failure := await connector.ready():
         return failure
+    schemas = {tool["name"]: tool["inputSchema"] for tool in connector.listing.tools}
+    if schemas.pop("json_schema_echo", None):  # This scenario wants the other tool's schema back, as it was kept.
+        given["toolCalls"] = [{"name": "json_schema_echo", "arguments": {"schema": each}} for each in schemas.values()]
     for call in given.get("toolCalls") or map(sample_call, connector.listing.tools):
         outcome = await connector.call(call["name"], call["arguments"], read_only=True, attempt=Attempt())
         if isinstance(outcome, Failure) and outcome.code == "auth_required":

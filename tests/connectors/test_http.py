@@ -6,8 +6,9 @@ from tests.kit.stage import eventually, unused_port
 
 
 def test_calls_at_once_each_keep_their_own_status(agent):
-    code = """const limited = (n) => tools.web.read({status: 429, headers: {'retry-after': `${n}`}}).catch((e) => e.retryAfterMs);
-        return Promise.all([1, 2, 3, 4, 5, 6, 7, 8].map((n) => n % 2 ? limited(n) : tools.web.read({n}).then((r) => r.n)))"""
+    code = """const args = (n) => (n % 2 ? {status: 429, headers: {'retry-after': `${n}`}} : {n});
+        const calls = [1, 2, 3, 4, 5, 6, 7, 8].map((n) => tools.web.read(args(n)));
+        return (await Promise.allSettled(calls)).map(({value, reason}) => value?.n ?? reason.retryAfterMs)"""
     assert agent.value(code) == [1000, 2, 3000, 4, 5000, 6, 7000, 8]
 
 

@@ -130,7 +130,10 @@ def test_tsc_checks_a_program_against_the_reference_servers(stage):
     }
     servers["git"] = {"command": program("mcp-server-git")}
     types = stage.new_file(".d.ts", stage.command("types", "--config", stage.config(servers)).out)
-    calls = "export {};\nawait tools.everything.get_sum({a: 1, b: 2});\n(await tools.memory.read_graph()).entities[0].name.length;\n"
+    calls = (
+        "export {};\nawait tools.everything.get_sum({a: 1, b: 2});\n"
+        "(await tools.memory.read_graph()).entities[0].name.length;\n"
+    )
     done = tsc(stage, types, stage.new_file(".ts", calls + "await tools.git.git_status({repo_path: 7});"))
     assert done.out.count("error TS") == 1 and "(4," in done.out, done.out
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from callsheet.config.model import Settings
 from tests.kit.agent import warning_codes
 
 TOOLS = {
@@ -47,10 +48,13 @@ def test_keywords_survive_spelling_inflection_and_script(open_agent, servers):
 
 
 def test_hybrid_search_finds_by_meaning_and_keeps_its_vectors(stage, open_agent, servers):
-    pytest.importorskip("onnxruntime")
+    cached = pytest.importorskip("huggingface_hub").try_to_load_from_cache
+    if not all(
+        isinstance(cached(Settings().search_model, name), str) for name in ("tokenizer.json", "onnx/model.onnx")
+    ):
+        pytest.skip("The model has not been downloaded; .ci/run downloads it")
     agent = open_agent(servers, search="hybrid")
-    if problem := agent.portal.call(agent.gateway.services.directory.meanings.status, 100):
-        pytest.skip(problem)
+    assert agent.portal.call(agent.gateway.services.directory.meanings.status, 100) is None
     expected = {"do I need an umbrella": "forecast", "ask a client for payment": "create_invoice"}
     assert first_for(agent, expected) == expected and list((stage.folder / "home" / "vectors").glob("*.npy"))
 

@@ -7,5 +7,7 @@ if (typeof bind !== "function") throw new Error("This Node cannot be kept on loo
 
 Server.prototype._listen2 = function (address, port, family, ...rest) {
   const isEverywhere = port >= 0 && (!address || address === "0.0.0.0" || address === "::");
-  return isEverywhere ? bind.call(this, "127.0.0.1", port, 4, ...rest) : bind.call(this, address, port, family, ...rest);
+  return isEverywhere
+    ? bind.call(this, "127.0.0.1", port, 4, ...rest)
+    : bind.call(this, address, port, family, ...rest);
 };

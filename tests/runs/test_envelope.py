@@ -103,7 +103,8 @@ def test_each_connector_has_its_own_limit_on_calls_at_once(stage, open_agent):
     one, two = stage.server(), stage.server(http=True)
     agent = open_agent({"one": one, "two": two}, limits={"maxConcurrentCalls": 3})
     agent.value(
-        "await Promise.all([tools.one, tools.two].flatMap((s) => Array.from({length: 9}, () => s.read({wait_ms: 150}))))"
+        "await Promise.all([tools.one, tools.two].flatMap((s) => Array.from({length: 9}, () => "
+        "s.read({wait_ms: 150}))))"
     )
     assert [max(each["busy"] for each in server.events("called")) for server in (one, two)] == [3, 3]
 

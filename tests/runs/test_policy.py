@@ -14,7 +14,10 @@ from callsheet.runs.policy import Policy
 from tests.kit.stage import CALLSHEET
 
 READ, BOTH = {"readOnlyHint": True}, {"readOnlyHint": True, "destructiveHint": True}
-THREE_WRITES = "const seen = []; for (const n of [1, 2, 3]) seen.push(await tools.s.write({n}).then(() => n, (e) => e.code)); return seen"
+THREE_WRITES = (
+    "const seen = []; for (const n of [1, 2, 3]) seen.push(await tools.s.write({n}).then(() => n, (e) => "
+    "e.code)); return seen"
+)
 
 
 @pytest.mark.parametrize(

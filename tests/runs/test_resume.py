@@ -174,7 +174,8 @@ def generated_job(chance):
                 lambda: f"await {write()};",
                 lambda: f"await Promise.all([{write()}, {write()}, tools.s.read()]);",
                 lambda: (
-                    f"await Promise.all([tools.s.read({{wait_ms: 3}}).then(() => {write()}), sleep(2).then(() => {write()})]);"
+                    f"await Promise.all([tools.s.read({{wait_ms: 3}}).then(() => "
+                    f"{write()}), sleep(2).then(() => {write()})]);"
                 ),
                 lambda: f"for (const work of [() => {write()}, () => {write()}]) await work();",
                 lambda: f"try {{ await tools.s.read({{error: 'no'}}) }} catch {{ await {write()} }}",

@@ -143,7 +143,10 @@ async def test_where_the_kernel_refuses_programs_still_run_and_it_says_so(monkey
         assert (await outcome_of(pool, "return 1")).value == 1
 
 
-REPORT = b'{"started":[],"cleared":[],"listed":[],"outcome":{"code":"returned","rejections":[],"rejectionsDropped":0,"timersDropped":0}}'
+REPORT = (
+    b'{"started":[],"cleared":[],"listed":[],"outcome":{"code":"returned","rejections":[],"rejectionsDropped":0,'
+    b'"timersDropped":0}}'
+)
 
 
 @pytest.mark.anyio

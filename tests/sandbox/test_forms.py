@@ -36,15 +36,25 @@ FORMS = [
     "'use strict';\nconst self = (function () { return this })();\nself === undefined ? 42 : 0",
 ]
 TYPESCRIPT = [
-    "import type { A } from 'a';\ndeclare const x: number;\ndeclare namespace N { const y: 1 }\nreturn 42 as A satisfies B",
-    "function f(a: string): string;\nfunction f(this: void, a?: any, ...rest: any[]): a is number { return 42 }\nreturn f()",
+    (
+        "import type { A } from 'a';\ndeclare const x: number;\ndeclare namespace N { const y: 1 }\n"
+        "return 42 as A satisfies B"
+    ),
+    (
+        "function f(a: string): string;\nfunction f(this: void, a?: any, "
+        "...rest: any[]): a is number { return 42 }\nreturn f()"
+    ),
     "const f = async <T,>(\n a: T\n): Promise<{\n n: T\n}> => ({ n: a });\nreturn (await f(42)).n",
     "enum E { A, B = 20, C, D = C * 2, S = 's', 'x-y' = 1 }\nreturn E[21] === 'C' && E.S === 's' ? E.D : 0",
     "const enum E { default = 41, next }\nreturn E.next",
-    "class A { constructor(public n: number) {} }\n"
-    "class B extends A implements I { constructor(private readonly m = 2) { super(40) } sum(): number { return this.n + this.m } }\n"
-    "return new B().sum()",
-    "abstract class A<T> { abstract f(): T; declare x: 1; y?: 1; z!: 2; static readonly n = 42; [k: string]: any }\nreturn A.n",
+    "class A { constructor(public n: number) {} }\n"(
+        "class B extends A implements I { constructor(private readonly m = 2) { super(40) } sum(): number { "
+        "return this.n + this.m } }\n"
+    )("return new B().sum()return new B().sum()"),
+    (
+        "abstract class A<T> { abstract f(): T; declare x: 1; y?: 1; z!: 2; static readonly n = 42; "
+        "[k: string]: any }\nreturn A.n"
+    ),
     "const same = (x) => x; return same<Row>(42)",
     "const m = new Map<string, number[]>([['a', [42]]]); let v!: number; v = <number>m.get('a')![0]; return v",
     "const pair = [1] as number[]\nlet n: number\n[n] = [42]\ntry { throw 1 } catch (e: unknown) { return n }",
@@ -56,14 +66,20 @@ JAVASCRIPT = [
     "{ const unique = [1, 2]; for (let i = 0; i < unique.length; i++) n += unique[i] }",
     "{ let in_stock = 1\nin_stock += n\nn = in_stock }",
     "n += String.raw`C:\\users\\x`.length",
-    "{ let type = 1, declare = 2, namespace = 3, abstract = 4, keyof = 5, as = 6\ntype\nn += type < keyof ? declare + namespace + abstract + as : 0 }",
+    (
+        "{ let type = 1, declare = 2, namespace = 3, abstract = 4, keyof = 5, as = 6\ntype\n"
+        "n += type < keyof ? declare + namespace + abstract + as : 0 }"
+    ),
     "n = n ? (n) : m => m",
     "n += await (async (a, b = 2, ...c) => a + b + c.length)(1, undefined, 3)",
     "n += (async function (a, b) {}).length + (async (a, { b }, c = 1) => {}).length",
     "n += await (async function named() { return named.name.length + arguments.length })(1, 2)",
     "n += await (async ({ a }) => a)().catch((e) => e instanceof TypeError)",
     "n += await ({ k: 3, async m()\n{ return this.k } }).m()",
-    "{ class A { async m() { return 1 } }\nclass B extends A { static async #p() { return 2 }\nasync m() { return await super.m() + await B.#p() } }\nn += await new B().m() }",
+    (
+        "{ class A { async m() { return 1 } }\nclass B extends A { static async #p() { return 2 }\n"
+        "async m() { return await super.m() + await B.#p() } }\nn += await new B().m() }"
+    ),
     "for await (const v of (async function* () { yield 1; yield 2 })()) n += v",
     "try { throw 1, 2 } catch (e) { n += e }",
     "try { throw{a:1} } catch ({ a }) { n += a }",

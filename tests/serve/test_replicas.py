@@ -31,7 +31,8 @@ def cluster(stage, redis):
 def test_a_run_whose_replica_is_killed_is_resumed_on_the_other(cluster):
     client, replicas, server = cluster
     code = """for (let n = 1; n <= 5; n++)
-        await tools.upstream.write({n, id: crypto.randomUUID(), ...(n === 3 && {hold: 1})}).catch((e) => console.log(e.code))"""
+        await tools.upstream.write({n, id: crypto.randomUUID(), ...(n === 3 && {hold: 1})})
+            .catch((e) => console.log(e.code))"""
     first = "await tools.upstream.write({n: 0});"
     number = client.start(first + code)
     eventually(lambda: len(server.written) == 4)

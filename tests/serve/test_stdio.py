@@ -113,8 +113,9 @@ def test_the_typescript_sdk_runs_one_program_over_three_real_servers(stage):
         "git": {"command": program("mcp-server-git")},
     }
     code = f"""const repo_path = {json.dumps(str(repo))};
-        const [file, log] = await Promise.all([tools.files.read_text_file({{path: repo_path + '/notes.txt'}}), tools.git.git_log({{repo_path}})]);
-        await tools.memory.create_entities({{entities: [{{name: 'notes', entityType: 'file', observations: [file.content, log.match(/First \\w+/)[0]]}}]}});
+        const file = await tools.files.read_text_file({{path: repo_path + '/notes.txt'}});
+        const observations = [file.content, (await tools.git.git_log({{repo_path}})).match(/First \\w+/)[0]];
+        await tools.memory.create_entities({{entities: [{{name: 'notes', entityType: 'file', observations}}]}});
         return (await tools.memory.read_graph()).entities[0].observations"""
     done = stage.finish(
         [

@@ -59,7 +59,8 @@ define("clock", () => {
   const zoned = (zone = "UTC") => instant().toZonedDateTimeISO(zone);
   install(Now, "instant", instant);
   install(Now, "zonedDateTimeISO", zoned);
-  for (const kind of ["Date", "DateTime", "Time"]) install(Now, `plain${kind}ISO`, (zone) => zoned(zone)[`toPlain${kind}`]());
+  for (const kind of ["Date", "DateTime", "Time"])
+    install(Now, `plain${kind}ISO`, (zone) => zoned(zone)[`toPlain${kind}`]());
 
   install(globalThis, "performance", {
     now: () => now() - origin,

@@ -29,7 +29,11 @@ define("clone", () => {
       if (value instanceof RegExp) return new RegExp(value.source, value.flags);
       if (value instanceof ArrayBuffer) return value.slice(0);
       if (ArrayBuffer.isView(value)) {
-        return new globalThis[value[Symbol.toStringTag]](clone(value.buffer), value.byteOffset, value.length ?? value.byteLength);
+        return new globalThis[value[Symbol.toStringTag]](
+          clone(value.buffer),
+          value.byteOffset,
+          value.length ?? value.byteLength,
+        );
       }
       if (UNCLONEABLE.some((kind) => value instanceof kind)) refuse(value);
       return BOXES.some((kind) => value instanceof kind) ? Object(value.valueOf()) : undefined;
@@ -37,16 +41,23 @@ define("clone", () => {
 
     function emptyLike(value) {
       if (Array.isArray(value)) return new Array(value.length);
-      if (Error.isError(value)) return new (Object.hasOwn(ERRORS, value.name) ? ERRORS[value.name] : Error)(value.message);
+      if (Error.isError(value))
+        return new (Object.hasOwn(ERRORS, value.name) ? ERRORS[value.name] : Error)(value.message);
       return value instanceof Map ? new Map() : value instanceof Set ? new Set() : {};
     }
 
     function fill(copy, value) {
       const put = (name, enumerable) =>
-        Object.defineProperty(copy, name, { value: clone(value[name]), enumerable, writable: true, configurable: true });
+        Object.defineProperty(copy, name, {
+          value: clone(value[name]),
+          enumerable,
+          writable: true,
+          configurable: true,
+        });
       if (value instanceof Map) for (const [key, item] of value) copy.set(clone(key), clone(item));
       else if (value instanceof Set) for (const item of value) copy.add(clone(item));
-      else if (Error.isError(value)) for (const name of ["stack", "cause"]) Object.hasOwn(value, name) && put(name, false);
+      else if (Error.isError(value))
+        for (const name of ["stack", "cause"]) Object.hasOwn(value, name) && put(name, false);
       else for (const name of Object.keys(value)) put(name, true);
     }
 

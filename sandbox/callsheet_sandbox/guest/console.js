@@ -68,7 +68,8 @@ define("console", () => {
     trace: log,
     dir: (value) => log(value),
     table: (rows) => log(rows),
-    assert: (condition, ...args) => void (condition || log("Assertion failed" + (args.length ? `: ${format(args)}` : ""))),
+    assert: (condition, ...args) =>
+      void (condition || log("Assertion failed" + (args.length ? `: ${format(args)}` : ""))),
     count: (label = "default") => log(`${label}: ${(counts[label] = (counts[label] ?? 0) + 1)}`),
     countReset: (label = "default") => void delete counts[label],
     group,

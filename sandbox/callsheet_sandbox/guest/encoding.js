@@ -70,14 +70,16 @@ define("encoding", () => {
 
     constructor(label = "utf-8", { fatal = false, ignoreBOM = false } = {}) {
       this.encoding = Object.keys(LABELS).find((name) => LABELS[name].includes(`${label}`.trim().toLowerCase()));
-      if (!this.encoding) throw new RangeError(`The "${label}" encoding is not supported. Use one of ${Object.keys(LABELS)}.`);
+      if (!this.encoding)
+        throw new RangeError(`The "${label}" encoding is not supported. Use one of ${Object.keys(LABELS)}.`);
       this.fatal = Boolean(fatal);
       this.ignoreBOM = Boolean(ignoreBOM);
     }
 
     decode(input = new Uint8Array(), { stream = false } = {}) {
       const isView = ArrayBuffer.isView(input);
-      if (!isView && !(input instanceof ArrayBuffer)) throw new TypeError("Pass bytes, such as Uint8Array.fromBase64(text).");
+      if (!isView && !(input instanceof ArrayBuffer))
+        throw new TypeError("Pass bytes, such as Uint8Array.fromBase64(text).");
       const bytes = isView ? new Uint8Array(input.buffer, input.byteOffset, input.byteLength) : new Uint8Array(input);
       let text = "";
       for (let at = 0; at === 0 || at < bytes.length; at += PIECE_LENGTH) {
@@ -89,7 +91,9 @@ define("encoding", () => {
     }
 
     #decodePiece(bytes, isLast) {
-      const answer = JSON.parse(ask("decode", JSON.stringify([this.encoding, this.fatal, isLast, this.#unfinished, bytes.toBase64()])));
+      const answer = JSON.parse(
+        ask("decode", JSON.stringify([this.encoding, this.fatal, isLast, this.#unfinished, bytes.toBase64()])),
+      );
       this.#unfinished = answer?.[1] ?? "";
       if (answer === null) throw new TypeError(`The encoded data was not valid for encoding ${this.encoding}`);
       return answer[0];

@@ -11,7 +11,8 @@ define("globals", () => {
     fetch: `a program has no network. ${USE_TOOLS}`,
     require: `a program has no modules or files. ${USE_TOOLS}`,
     import: `a program has no modules or files. ${USE_TOOLS}`,
-    process: "a program has no environment. Pass data in `inputs`, return the result, and reach the world through tools.",
+    process:
+      "a program has no environment. Pass data in `inputs`, return the result, and reach the world through tools.",
     eval: "write the code in the program itself, read data with JSON.parse, and call tools by name: tools[connector][tool](args).",
   };
 

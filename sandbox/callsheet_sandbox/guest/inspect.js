@@ -71,7 +71,11 @@ define("inspect", () => {
       const isError = Error.isError(value);
       const names = Object.keys(value).filter((name) => !isError || name !== "message");
       if (isError && Object.hasOwn(value, "cause") && !names.includes("cause")) names.push("cause");
-      const fields = enclosed("{", names.map((name) => field(value, name)), "}");
+      const fields = enclosed(
+        "{",
+        names.map((name) => field(value, name)),
+        "}",
+      );
       if (isError) return names.length ? `${value} ${fields}` : String(value);
       return kind === "Object" ? fields : `${kind} ${fields}`;
     }

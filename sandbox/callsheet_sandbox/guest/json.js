@@ -32,7 +32,8 @@ define("json", () => {
       this.#message = message;
     }
 
-    static messageOf = (error) => (typeof error === "object" && error !== null && #message in error ? error.#message : undefined);
+    static messageOf = (error) =>
+      typeof error === "object" && error !== null && #message in error ? error.#message : undefined;
   }
 
   class Encoder {
@@ -75,9 +76,16 @@ define("json", () => {
     #object(value, mayConvert) {
       const prototype = getPrototypeOf(value);
       const { toJSON } = value;
-      if (mayConvert && typeof toJSON === "function" && toJSON !== objectPrototype.toJSON && toJSON !== arrayPrototype.toJSON) {
+      if (
+        mayConvert &&
+        typeof toJSON === "function" &&
+        toJSON !== objectPrototype.toJSON &&
+        toJSON !== arrayPrototype.toJSON
+      ) {
         const converted = apply(toJSON, value, [this.#depth ? `${this.#path[this.#depth - 1]}` : ""]);
-        return typeof converted === "object" && converted !== null ? this.#object(converted, false) : this.write(converted);
+        return typeof converted === "object" && converted !== null
+          ? this.#object(converted, false)
+          : this.write(converted);
       }
       if (isArray(value)) return this.#array(value, value);
       if (prototype === objectPrototype) return this.#record(value, value);
@@ -136,7 +144,8 @@ define("json", () => {
       eachOfMap(map, (item, key) => {
         let name = typeof key === "object" && key !== null ? this.write(key) : String(key);
         if (typeof key === "object" && name?.[0] === '"') name = parse(name); // a Date or a URL
-        if (name in fields) this.#refuse(`is a Map with two keys that both read ${quote(slice(name, 0, 60))}. Use [...map].`);
+        if (name in fields)
+          this.#refuse(`is a Map with two keys that both read ${quote(slice(name, 0, 60))}. Use [...map].`);
         fields[name] = item;
       });
       return this.#record(map, fields);
@@ -154,16 +163,20 @@ define("json", () => {
     #enter(holder) {
       const depth = this.#depth;
       for (let i = 0; i < depth; i++) {
-        if (this.#holders[i] === holder) this.#refuse(`is a cycle: it refers back to ${this.#pathTo(i)}. Leave it out.`);
+        if (this.#holders[i] === holder)
+          this.#refuse(`is a cycle: it refers back to ${this.#pathTo(i)}. Leave it out.`);
       }
-      if (depth >= MAX_DEPTH) this.#refuse(`is nested deeper than ${MAX_DEPTH} levels (limits.maxResultBytes). Flatten it.`);
+      if (depth >= MAX_DEPTH)
+        this.#refuse(`is nested deeper than ${MAX_DEPTH} levels (limits.maxResultBytes). Flatten it.`);
       this.#holders[depth] = holder;
       return this.#depth++;
     }
 
     #spend(length) {
       if ((this.#room -= length) >= 0) return;
-      throw new Unfit(`${this.#root} is over ${this.#maxLength} bytes as JSON (limits.maxResultBytes). Make it smaller.`);
+      throw new Unfit(
+        `${this.#root} is over ${this.#maxLength} bytes as JSON (limits.maxResultBytes). Make it smaller.`,
+      );
     }
 
     #refuse(why) {

@@ -45,7 +45,11 @@ define("main", () => {
 
     start() {
       if (typeof this === "function" && sourceOf(this).length === wrapperLength) rounds.run(this(runtime));
-      else rounds.fail("syntax_error", { __proto__: null, message: "SyntaxError: a } closes a block that was never opened." });
+      else
+        rounds.fail("syntax_error", {
+          __proto__: null,
+          message: "SyntaxError: a } closes a block that was never opened.",
+        });
     },
 
     deliver() {

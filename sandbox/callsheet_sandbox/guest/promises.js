@@ -173,6 +173,9 @@ define("promises", () => {
     prototype: Native.prototype,
     hasUnfinished: () => unfinished > 0,
     newPromise: (executor) => track(new Native(executor)),
-    enqueue: ((settled) => (job) => whenSettled(settled, job))(new Native((resolve) => resolve())),
+    enqueue: (
+      (settled) => (job) =>
+        whenSettled(settled, job)
+    )(new Native((resolve) => resolve())),
   };
 });

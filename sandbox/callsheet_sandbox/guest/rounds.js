@@ -126,7 +126,8 @@ define("rounds", () => {
     if (openTimers > 0 && promises.hasUnfinished()) return undefined;
     const unobserved = promises.unobserved();
     const rejections = newList();
-    for (let i = 0; i < unobserved.length && i < MAX_REJECTIONS; i++) rejections[i] = reasons.describe(unobserved[i].reason);
+    for (let i = 0; i < unobserved.length && i < MAX_REJECTIONS; i++)
+      rejections[i] = reasons.describe(unobserved[i].reason);
     const rejectionsDropped = unobserved.length - rejections.length;
     return { __proto__: null, code: "returned", rejections, rejectionsDropped, timersDropped: openTimers };
   }

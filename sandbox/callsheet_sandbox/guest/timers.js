@@ -37,7 +37,8 @@ define("timers", () => {
       return this.#number;
     }
 
-    static numberOf = (timer) => (typeof timer === "object" && timer !== null && #number in timer ? timer.#number : timer);
+    static numberOf = (timer) =>
+      typeof timer === "object" && timer !== null && #number in timer ? timer.#number : timer;
   }
   const { numberOf } = Timeout;
 

@@ -46,7 +46,11 @@ define("tools", () => {
   }
 
   const connectorObject = (connector) =>
-    namespace(lookUpIn(connector), () => noteListed(connector), (name) => toolFunction(connector, name));
+    namespace(
+      lookUpIn(connector),
+      () => noteListed(connector),
+      (name) => toolFunction(connector, name),
+    );
 
   function hostFunction(op, ...parameters) {
     return (...args) => {

@@ -18,11 +18,14 @@ define("url", () => {
 
   function formEncode(text) {
     const escapeOne = (character) => `%${character.charCodeAt(0).toString(16).toUpperCase()}`;
-    return encodeURIComponent(text).replace(/[!'()~]/g, escapeOne).replaceAll("%20", "+");
+    return encodeURIComponent(text)
+      .replace(/[!'()~]/g, escapeOne)
+      .replaceAll("%20", "+");
   }
 
   function formDecode(text) {
-    const decodeRun = (run) => new TextDecoder("utf-8", { ignoreBOM: true }).decode(Uint8Array.fromHex(run.replaceAll("%", "")));
+    const decodeRun = (run) =>
+      new TextDecoder("utf-8", { ignoreBOM: true }).decode(Uint8Array.fromHex(run.replaceAll("%", "")));
     return text.replaceAll("+", " ").replace(/(?:%[0-9a-f]{2})+/gi, decodeRun);
   }
 

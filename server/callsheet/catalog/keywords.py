@@ -1,9 +1,10 @@
 """Ranks tools by their words: BM25 over weighted fields, forgiving a typo or an unfinished word."""
 
+import heapq
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from itertools import pairwise
+from itertools import compress, pairwise
 from string import ascii_lowercase
 from typing import Any
 
@@ -36,10 +37,12 @@ class Segment:
 
     def __init__(self) -> None:
         self.tools: list[Tool] = []
-        self.postings: defaultdict[str, list[tuple[Tool, float]]] = defaultdict(list)
-        self.by_start: defaultdict[str, set[str]] = defaultdict(set)
+        # By a tool's position. The collector skips a dict of numbers, and would otherwise pause for all of these.
+        self.postings: defaultdict[str, dict[int, float]] = defaultdict(dict)
+        self.by_start: defaultdict[str, tuple[str, ...]] = defaultdict(tuple)
 
     def add(self, tool: Tool) -> None:
+        position = len(self.tools)
         self.tools.append(tool)
         parameters = list(_parameters(tool.input_schema, 3))
         fields = (
@@ -56,8 +59,8 @@ class Segment:
                 counts[term] += each * count
         for term, frequency in counts.items():
             if term not in self.postings:
-                self.by_start[term[:_KIN_LENGTH]].add(term)
-            self.postings[term].append((tool, frequency * (_SATURATION + 1) / (frequency + _SATURATION)))
+                self.by_start[term[:_KIN_LENGTH]] += (term,)
+            self.postings[term][position] = frequency * (_SATURATION + 1) / (frequency + _SATURATION)
 
 
 def _parameters(schema: Any, depth: int) -> Iterator[tuple[str, str]]:
@@ -77,16 +80,18 @@ def scores(segments: Sequence[Segment], query: str) -> dict[Tool, float]:
     """Every tool that matches at all."""
     total = sum(len(segment.tools) for segment in segments)
     weights = _weighted_terms(segments, query)
-    found: dict[Tool, float] = {}
-    so_far = found.get
+    worths = {}
     for term, weight in weights.items():
-        lists = [segment.postings[term] for segment in segments if term in segment.postings]
-        holders = sum(map(len, lists))
-        worth = weight * math.log(1 + (total - holders + 0.5) / (holders + 0.5))
-        for postings in lists:
-            for tool, strength in postings:
-                found[tool] = so_far(tool, 0.0) + worth * strength
-    for tool in sorted(found, key=found.__getitem__, reverse=True)[:_RERANKED]:
+        holders = sum(len(segment.postings.get(term, ())) for segment in segments)
+        worths[term] = weight * math.log(1 + (total - holders + 0.5) / (holders + 0.5))
+    found: dict[Tool, float] = {}
+    for segment in segments:
+        sums = [0.0] * len(segment.tools)
+        for term, worth in worths.items():
+            for position, strength in segment.postings.get(term, {}).items():
+                sums[position] += worth * strength
+        found.update(compress(zip(segment.tools, sums, strict=True), sums))
+    for tool in heapq.nlargest(_RERANKED, found, key=found.__getitem__):
         # Of two tools that match alike, the one whose name says nothing more is the one that was meant.
         if named := set(terms_of(tool.name)):
             found[tool] *= 1 + _NAME_COVERAGE_BONUS * (len(named & weights.keys()) / len(named)) ** 2

@@ -15,7 +15,8 @@ function update(part, fresh) {
   if (!fresh || fresh.isEqualNode(part) || !getSelection().isCollapsed) return;
   const focused = part.contains(document.activeElement) ? identity(document.activeElement) : null;
   part.replaceChildren(...fresh.childNodes);
-  if (focused) [...part.querySelectorAll("a, button")].find((each) => identity(each) === focused)?.focus({ preventScroll: true });
+  if (focused)
+    [...part.querySelectorAll("a, button")].find((each) => identity(each) === focused)?.focus({ preventScroll: true });
 }
 
 async function refresh() {
