@@ -1,4 +1,4 @@
-"""A customer list, as an MCP server on streamable HTTP, with a rate limit on its reports."""
+"""A customer list, as an MCP server: on HTTP with a rate limit, or on stdio with `python -m callsheet.demo.crm`."""
 
 import math
 import random
@@ -55,7 +55,7 @@ def _generated() -> list[Customer]:
     ]
 
 
-def build() -> Starlette:
+def build() -> MCPServer:
     server = MCPServer("crm", instructions="Customers and what they pay.", log_level="ERROR")
     customers = _generated()
 
@@ -79,7 +79,11 @@ def build() -> Starlette:
         """Total the revenue of one plan. At most one report a second."""
         return Report(plan=plan, yearly_revenue=sum(each.yearly_revenue for each in customers if each.plan == plan))
 
-    app = server.streamable_http_app()
+    return server
+
+
+def http_app() -> Starlette:
+    app = build().streamable_http_app()
     app.add_middleware(_ReportLimit)
     return app
 
@@ -99,3 +103,7 @@ class _ReportLimit:
             else:
                 self._free_at = time.monotonic() + _REPORT_EVERY_S
         await app(scope, receive, send)
+
+
+if __name__ == "__main__":
+    build().run()

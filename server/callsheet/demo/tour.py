@@ -30,7 +30,7 @@ class DemoFailed(Exception):
 @contextlib.asynccontextmanager
 async def demo_servers() -> AsyncIterator[dict[str, Any]]:
     """The two servers' config entries, while the one on HTTP runs."""
-    app, listening = crm.build(), bind("127.0.0.1", 0)
+    app, listening = crm.http_app(), bind("127.0.0.1", 0)
     async with app.router.lifespan_context(app), serving(app, listening):
         tracker = {"command": sys.executable, "args": ["-m", "callsheet.demo.tracker"]}
         yield {"tracker": tracker, "crm": {"url": f"{url_of(listening)}/mcp"}}
