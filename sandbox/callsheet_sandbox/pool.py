@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections import Counter
 from typing import Self
 
 from callsheet_sandbox.admission import Admission
@@ -30,6 +31,8 @@ class Pool:
         self._idle: list[Worker] = []  # the most recently used last
         self._leased: dict[Sandbox, tuple[Worker, str]] = {}
         self._retiring: asyncio.TimerHandle | None = None
+        self._wanted: Counter[str | None] = Counter()  # by runs that are admitted and have no worker yet
+        self._handed_back: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._waits_in_a_row = 0
         self._is_closed = False
 
@@ -80,6 +83,8 @@ class Pool:
                 worker.reset()
                 worker.ready.add_done_callback(lambda _: self._replace_if_swollen(worker))
                 self._idle.append(worker)
+                self._handed_back.set_result(None)
+                self._handed_back = asyncio.get_running_loop().create_future()
             else:
                 worker.kill()
                 self._keep_a_spare()
@@ -87,43 +92,64 @@ class Pool:
             self._admission.leave(owner)
 
     async def _take(self, owner: str | None) -> Worker:
-        for _ in range(_ATTEMPTS):
-            worker = self._pick(owner)
-            self._waits_in_a_row = 0 if worker.ready.done() or worker.owner is None else self._waits_in_a_row + 1
-            if self._waits_in_a_row == _WAITS_BEFORE_SPARE:
-                self._keep_a_spare()
-            if not worker.ready.done():
-                worker.hurry()
-                timeout_s = _START_TIMEOUT_S if worker.owner is None else _RESET_TIMEOUT_S
-                try:
-                    await asyncio.wait([worker.ready, worker.ended], timeout=timeout_s, return_when="FIRST_COMPLETED")
-                except BaseException:
-                    self._idle.append(worker)
-                    raise
-            if worker.ready.done() and not worker.ended.done() and not worker.was_killed:
-                return worker
-            worker.kill()
-        raise NoWorker(f"The sandbox {worker.ending}.")
-
-    def _pick(self, owner: str | None) -> Worker:
-        self._idle = [worker for worker in self._idle if not worker.ended.done() and not worker.was_killed]
-        if usable := [worker for worker in reversed(self._idle) if worker.owner in (owner, None)]:
-            # A worker that is making its next isolate is ready long before one that is still loading.
-            worker = max(usable, key=lambda worker: (worker.ready.done(), worker.owner is not None))
-            self._idle.remove(worker)
+        if (worker := self._take_ready(owner)) is not None:
+            self._waits_in_a_row = 0
             return worker
-        if self._idle and len(self._workers) > self._limits.max_concurrent_runs:
-            self._idle.pop(0).kill()
+        self._waits_in_a_row += 1
+        self._wanted[owner] += 1
         try:
-            return self._start()
-        except OSError as error:
-            raise NoWorker(f"The sandbox could not start ({error.strerror}).") from None
+            return await self._wait_for_worker(owner)
+        finally:
+            self._wanted -= Counter([owner])
+
+    def _usable(self, owner: str | None) -> list[Worker]:
+        return [
+            each for each in self._idle if each.owner in (owner, None) and not each.was_killed and not each.ended.done()
+        ]
+
+    def _take_ready(self, owner: str | None) -> Worker | None:
+        ready = [worker for worker in reversed(self._usable(owner)) if worker.ready.done()]
+        worker = max(ready, key=lambda worker: worker.owner is not None, default=None)
+        if worker is not None:
+            self._idle.remove(worker)
+        return worker
+
+    async def _wait_for_worker(self, owner: str | None) -> Worker:
+        """Whichever is ready first: one that is starting, or one that another run hands back in the meantime."""
+        loop, failures = asyncio.get_running_loop(), 0
+        while (taken := self._take_ready(owner)) is None:
+            coming = self._usable(owner)
+            if len(coming) < self._wanted[owner] + (self._waits_in_a_row == _WAITS_BEFORE_SPARE):
+                coming.append(self._start())
+            for worker in coming:
+                worker.hurry()
+            news = [self._handed_back, *(event for worker in coming for event in (worker.ready, worker.ended))]
+            await asyncio.wait(news, timeout=1, return_when=asyncio.FIRST_COMPLETED)
+            for worker in (worker for worker in coming if not worker.ready.done()):
+                if loop.time() - worker.idle_since > (_START_TIMEOUT_S if worker.owner is None else _RESET_TIMEOUT_S):
+                    worker.kill()
+                has_failed = worker.owner is None and (worker.was_killed or worker.ended.done())
+                if has_failed and (failures := failures + 1) == _ATTEMPTS:
+                    raise NoWorker(f"The sandbox {worker.ending}.")
+        return taken
 
     def _start(self) -> Worker:
-        worker = Worker(self._limits)
+        """Raises NoWorker. At the cap, the owner who has been away longest gives up a worker."""
+        unwanted = [worker for worker in self._idle if worker.owner is not None and not self._wanted[worker.owner]]
+        if unwanted and len(self._workers) > self._limits.max_concurrent_runs:
+            self._retire(unwanted[0])
+        try:
+            worker = Worker(self._limits)
+        except OSError as error:
+            raise NoWorker(f"The sandbox could not start ({error.strerror}).") from None
         self._workers.add(worker)
+        self._idle.insert(0, worker)
         worker.ended.add_done_callback(lambda _: self._forget(worker))
         return worker
+
+    def _retire(self, worker: Worker) -> None:
+        self._idle.remove(worker)
+        worker.kill()
 
     def _forget(self, worker: Worker) -> None:
         self._workers.discard(worker)
@@ -133,13 +159,12 @@ class Pool:
     def _keep_a_spare(self) -> None:
         """Called when a worker is lost or may be about to be, so that the next run need not wait for a new one."""
         if not self._idle and not self._is_closed:
-            with contextlib.suppress(OSError):
-                self._idle.append(self._start())
+            with contextlib.suppress(NoWorker):
+                self._start()
 
     def _replace_if_swollen(self, worker: Worker) -> None:
         if worker.grown_mb > _MAX_GROWTH_MB and worker in self._idle:
-            self._idle.remove(worker)
-            worker.kill()
+            self._retire(worker)
             self._keep_a_spare()
 
     def _retire_idle(self, is_due: bool = False) -> None:
@@ -149,7 +174,6 @@ class Pool:
             self._retiring = None
             for worker in self._idle[:-1]:
                 if loop.time() - worker.idle_since >= self._idle_s:
-                    self._idle.remove(worker)
-                    worker.kill()
+                    self._retire(worker)
         if self._retiring is None and len(self._idle) > 1 and not self._is_closed:
             self._retiring = loop.call_later(self._idle_s / 4, self._retire_idle, True)

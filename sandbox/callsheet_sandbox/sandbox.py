@@ -41,7 +41,8 @@ class Sandbox:
 
     async def start(self, program: Program) -> Step:
         self._lines = CodeLines(program.code)
-        head = json.dumps({"seed": program.seed, "now": program.clock.now_ms, "remaining": program.clock.remaining_ms})
+        clock = {"now": program.clock.now_ms, "remaining": program.clock.remaining_ms}
+        head = json.dumps({"seed": program.seed, "maxRequests": program.max_requests, **clock})
         parts = head.encode(), program.inputs_json.encode(), program.code.encode("utf-8", "surrogatepass")
         return await self._play(Kind.START, SEPARATOR.join(parts), program.names)
 

@@ -50,6 +50,7 @@ class Program:
     seed: str  # 32 hex digits; fixes `Math.random` and `crypto.randomUUID`
     clock: Clock
     names: Names
+    max_requests: int = 2**31  # The host ends a run before this many, so the guest need not gather more.
 
 
 @dataclass(frozen=True, slots=True)

@@ -32,7 +32,9 @@ def test_code_mode_saves_context_on_a_join_and_not_on_a_lookup(stage):
 
 def test_the_other_benchmarks_run(stage):
     catalog = stage.new_file(".json", json.dumps({"tools": [{"name": "send_mail"}, {"name": "read_file"}]}))
-    queries = stage.new_file(".json", json.dumps([{"query": text, "tools": ["send_mail"]} for text in ("mail", "file")]))
+    queries = stage.new_file(
+        ".json", json.dumps([{"query": text, "tools": ["send_mail"]} for text in ("mail", "file")])
+    )
     assert "first 0.500" in benchmark(stage, "search", catalog, queries)
     assert "A search" in benchmark(stage, "scale", "--tools", 500)
     assert "rows in one result" in benchmark(stage, "footprint", "--rounds", 1)

@@ -32,7 +32,11 @@ def test_run_fails_resumes_and_is_on_record(stage):
 def test_on_a_terminal_a_result_is_readable_and_cannot_control_it(stage):
     screen, terminal = os.openpty()
     code = "console.log('\\x1b]0;title\\x07'); await tools.s.write({n: 1}); await sleep(300); oops()"
-    process = stage.start([*CALLSHEET, "run", "-e", code, "--config", stage.config({"s": stage.server()})], stdout=terminal, env={"TERM": "xterm"})
+    process = stage.start(
+        [*CALLSHEET, "run", "-e", code, "--config", stage.config({"s": stage.server()})],
+        stdout=terminal,
+        env={"TERM": "xterm"},
+    )
     shown = b""
     while b"--resume" not in shown:
         shown += os.read(screen, 4096)
@@ -60,7 +64,9 @@ def test_a_mistake_gets_a_message_and_its_status(stage, words, status, said):
 
 def test_doctor_reports_each_connector_and_each_pattern_that_matches_nothing(stage):
     servers = {"good": stage.server(), "unset": {"command": "${NOT_SET}"}}
-    done = stage.command("doctor", "--json", "--config", stage.config(servers, policy={"deny": ["good.wirte", "good.r*"]}))
+    done = stage.command(
+        "doctor", "--json", "--config", stage.config(servers, policy={"deny": ["good.wirte", "good.r*"]})
+    )
     report = json.loads(done.out)
     good, unset = report["connectors"]
     assert (done.returncode, good["state"], good["tools"], unset["state"]) == (1, "ready", 9, "misconfigured")
@@ -69,6 +75,8 @@ def test_doctor_reports_each_connector_and_each_pattern_that_matches_nothing(sta
 
 
 def test_a_reader_that_leaves_early_causes_no_traceback(stage):
-    process = stage.start([*CALLSHEET, "types", "--config", stage.config({"s": stage.server()})], stdout=subprocess.PIPE)
+    process = stage.start(
+        [*CALLSHEET, "types", "--config", stage.config({"s": stage.server()})], stdout=subprocess.PIPE
+    )
     process.stdout.close()
     assert process.wait(60) == 1 and stage.log.read_text() == ""

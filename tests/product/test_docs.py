@@ -34,7 +34,9 @@ ELSEWHERE = {
 
 
 def blocks(*languages):
-    fenced = (re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL) for page in sorted(PAGES))
+    fenced = (
+        re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL) for page in sorted(PAGES)
+    )
     return [text for found in fenced for language, text in found if language in languages]
 
 
@@ -56,9 +58,14 @@ def test_a_program_runs(demo, code):
 @pytest.mark.parametrize("line", COMMANDS)
 def test_a_command_works(stage, open_agent, line):
     stage.env |= {"CALLSHEET_CONFIG": str(stage.config(DEMO)), "HOME": str(stage.folder), "CODEX_HOME": ""}
-    stage.env |= {"XDG_CONFIG_HOME": "", "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])}
+    stage.env |= {
+        "XDG_CONFIG_HOME": "",
+        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
+    }
     if "RUN" in line:
-        line = line.replace("RUN", open_agent({"s": stage.server()}, policy={"writes": "ask"}).run("await tools.s.write()")["run"])
+        line = line.replace(
+            "RUN", open_agent({"s": stage.server()}, policy={"writes": "ask"}).run("await tools.s.write()")["run"]
+        )
     program, *words = shlex.split(line.rpartition(" -- ")[2])
     assert program.endswith("callsheet")
     if "--http" in words:
@@ -77,7 +84,9 @@ def test_every_example_program_is_among_those_commands():
     assert all(any(file.name in line for line in COMMANDS) for file in (ROOT / "examples" / "programs").iterdir())
 
 
-@pytest.mark.parametrize("text", [*blocks("json", "jsonc"), *(file.read_text() for file in sorted(ROOT.glob("examples/configs/*")))])
+@pytest.mark.parametrize(
+    "text", [*blocks("json", "jsonc"), *(file.read_text() for file in sorted(ROOT.glob("examples/configs/*")))]
+)
 def test_a_config_loads_whole(stage, monkeypatch, text):
     for name, value in (VARIABLES | {"GITHUB_MCP_URL": "https://mcp.example.com/mcp"}).items():
         monkeypatch.setenv(name, value)
@@ -112,6 +121,8 @@ def test_the_tables_have_every_error_code_and_every_limit():
 
 
 def test_each_troubleshooting_heading_is_a_real_message():
-    source = "".join(file.read_text("utf-8") for folder in ("server", "connectors") for file in (ROOT / folder).rglob("*.py"))
+    source = "".join(
+        file.read_text("utf-8") for folder in ("server", "connectors") for file in (ROOT / folder).rglob("*.py")
+    )
     headings = re.findall(r"^### (.*)", (ROOT / "docs" / "troubleshooting.md").read_text("utf-8"), re.MULTILINE)
     assert [heading for heading in headings if heading not in source] == []

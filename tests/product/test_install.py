@@ -42,5 +42,10 @@ def test_the_demo_runs_from_an_installed_copy(stage, source):
     assert stage.finish([python, "-c", "import callsheet_sandbox as s; print(s.__file__)"]).out.startswith(str(home))
     done = stage.finish([Path(paths["scripts"], "callsheet"), "demo"])
     assert done.returncode == 0, done.out + done.err
-    assert all(words in done.out for words in ("tools.tracker.list_issues(", "rate_limited", '"replayed": 2', "reached the agent"))
-    assert all(Path(paths["purelib"], "callsheet", name).exists() for name in ("ui/static/page.css", "store/commit.lua"))
+    assert all(
+        words in done.out
+        for words in ("tools.tracker.list_issues(", "rate_limited", '"replayed": 2', "reached the agent")
+    )
+    assert all(
+        Path(paths["purelib"], "callsheet", name).exists() for name in ("ui/static/page.css", "store/commit.lua")
+    )

@@ -99,6 +99,11 @@ def test_every_host_call_counts_and_a_swallowed_refusal_is_reported(stage, open_
     assert "maxHostCalls" in agent.error("for (;;) await tools.s.read().catch(() => {})")["message"]
 
 
+@pytest.mark.parametrize("flood", ["for (;;) tools.local.read()", "for (;;) emit({type: 'text', text: ''})"])
+def test_a_flood_of_calls_that_never_waits_meets_the_budget(agent, flood):
+    assert agent.error(flood)["code"] == "budget_exceeded"
+
+
 def test_each_connector_has_its_own_limit_on_calls_at_once(stage, open_agent):
     one, two = stage.server(), stage.server(http=True)
     agent = open_agent({"one": one, "two": two}, limits={"maxConcurrentCalls": 3})

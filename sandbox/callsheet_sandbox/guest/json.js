@@ -92,7 +92,7 @@ define("json", () => {
       if (isPrototypeOf(promisePrototype, value)) {
         this.#refuse("is a promise. Put await before it, or await Promise.all(...) for an array of them.");
       }
-      if (isRawJSON(value)) return value.rawJSON;
+      if (isRawJSON(value)) return this.write(decode(value.rawJSON));
       if (isError(value)) {
         return this.#record(value, { __proto__: null, name: value.name, message: value.message, code: value.code });
       }

@@ -37,6 +37,7 @@ define("main", () => {
       const head = JSON.parse(this.slice(0, end));
       wrapperLength = head.wrapperLength;
       rounds.limits.maxValueLength = head.maxValueBytes;
+      rounds.limits.requestsLeft = head.maxRequests;
       console.limits.room = head.maxLogBytes;
       random.seed(head.seed);
       use("clock").set(head.now, head.remaining);

@@ -7,9 +7,10 @@ define("rounds", () => {
   const reasons = use("reasons");
   const clock = use("clock");
   const SEPARATOR = "\x1e";
+  const MAX_TIMERS = 50_000;
   const MAX_REJECTIONS = 1000;
 
-  const limits = { __proto__: null, maxValueLength: 0 };
+  const limits = { __proto__: null, maxValueLength: 0, requestsLeft: 0 };
   const awaited = { __proto__: null }; // by id
   let lastId = 0;
   let openRequests = 0;
@@ -22,6 +23,8 @@ define("rounds", () => {
 
   /** `args` is what `encode` gave. */
   function request(op, target, args) {
+    // A loop that never waits would fill the memory before the host saw its first call.
+    if (limits.requestsLeft-- <= 0) throw new Error("The run is far past its budget of calls.");
     const id = ++lastId;
     const line = reasons.currentLine();
     started[started.length] = { __proto__: null, id, op, target, line, problem: args.problem, text: args.text ?? "" };
@@ -32,6 +35,7 @@ define("rounds", () => {
   }
 
   function startTimer(delay, fire) {
+    if (openTimers >= MAX_TIMERS) throw new Error(`A program can have at most ${MAX_TIMERS} timers pending.`);
     const id = ++lastId;
     started[started.length] = awaited[id] = { __proto__: null, id, delay, fire, isNew: true };
     openTimers++;
@@ -117,6 +121,7 @@ define("rounds", () => {
   }
 
   function outcome() {
+    if (limits.requestsLeft < 0 && openRequests > 0) return undefined; // Only the host can say that a budget is spent.
     if (failure !== undefined) return failure;
     if (openRequests > 0) return undefined;
     if (valueText === undefined) {

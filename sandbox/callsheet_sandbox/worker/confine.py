@@ -12,7 +12,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-_PR_SET_NO_NEW_PRIVS = 38
+_PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
 _LANDLOCK_CREATE, _LANDLOCK_RESTRICT = 444, 446
 _FILE_RIGHTS_BY_ABI = {1: 13, 2: 14, 3: 15, 4: 15}  # 16 from the fifth on
 _CLONE_THREAD = 0x10000
@@ -68,6 +68,11 @@ def forbid_core_dumps() -> None:
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
 
+def die_with_parent() -> str | None:
+    """The worker notices a lost host by itself too, but not in the middle of parsing a very large program."""
+    return _attempt(lambda: _prctl(_PR_SET_PDEATHSIG, 9))
+
+
 def limit_memory(allowance_mb: int) -> str | None:
     """Call it with one isolate alive. This catches what the heap limit misses, such as typed arrays."""
 
@@ -90,7 +95,7 @@ def deny_files() -> str | None:
         # Every right that this kernel knows is handled, and no rule grants any.
         handled = [2 ** _FILE_RIGHTS_BY_ABI.get(abi, 16) - 1, *[3] * (abi >= 4), *[3] * (abi >= 6)]  # TCP; signals
         ruleset = _syscall(_LANDLOCK_CREATE, struct.pack(f"{len(handled)}Q", *handled), 8 * len(handled), 0)
-        _forbid_new_privileges()
+        _prctl(_PR_SET_NO_NEW_PRIVS, 1)
         _syscall(_LANDLOCK_RESTRICT, ruleset, 0)
         os.close(ruleset)
 
@@ -104,7 +109,7 @@ def deny_system_calls() -> str | None:
         column, architecture = _MACHINES[platform.machine()]
         steps = _filter(column, architecture)
         code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
-        _forbid_new_privileges()
+        _prctl(_PR_SET_NO_NEW_PRIVS, 1)
         _syscall(_SECCOMP[column], 1, 1, struct.pack("HP", len(steps), ctypes.addressof(code)))  # on all threads
 
     return _attempt(apply)
@@ -139,8 +144,8 @@ def _attempt(apply: Callable[[], None]) -> str | None:
     return None
 
 
-def _forbid_new_privileges() -> None:
-    _checked(ctypes.CDLL(None, use_errno=True).prctl(*map(ctypes.c_long, (_PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0))))
+def _prctl(option: int, value: int) -> None:
+    _checked(ctypes.CDLL(None, use_errno=True).prctl(*map(ctypes.c_long, (option, value, 0, 0, 0))))
 
 
 def _syscall(*args: int | bytes | None) -> int:

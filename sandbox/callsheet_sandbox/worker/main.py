@@ -78,6 +78,7 @@ class Worker:
         trial = self._new_isolate()
         self._resting_mb = _peak_mb()
         confine.forbid_core_dumps()
+        confine.die_with_parent()
         memory = confine.limit_memory(allowance_mb(self._limits["memoryMb"]) + _HEADROOM_MB)
         trial.close()
         self._protections = {"memory": memory, "landlock": confine.deny_files(), "seccomp": confine.deny_system_calls()}

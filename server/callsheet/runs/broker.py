@@ -46,6 +46,12 @@ class Broker:
         """Whether every open call waits for a recorded write that the program is not going to make."""
         return 0 < len(self._open) == len(self.gate.held) and self._books.replay.has_unmatched
 
+    @property
+    def max_requests(self) -> int:
+        """More than any program can make without being ended, however many the record answers."""
+        budget = self._services.settings.limits.max_host_calls
+        return 2 * (budget + _MAX_REFUSED_EMITS) + len(self._books.journal.entries)
+
     def issue(self, request: Request) -> None:
         if self._is_doomed:
             return

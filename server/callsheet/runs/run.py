@@ -142,7 +142,8 @@ class Run:
         inbox = Inbox(books.replay, books.journal, self._deadline)
         broker = self._broker = Broker(job, self._services, books, inbox, self._deadline, self.trace, self._tally)
         sandbox.lost.add_done_callback(inbox.wake)
-        program = Program(job.code, job.inputs_json, books.journal.head.seed, inbox.clock, directory.names())
+        seed = books.journal.head.seed
+        program = Program(job.code, job.inputs_json, seed, inbox.clock, directory.names(), broker.max_requests)
         began = time.monotonic()
         step = await sandbox.start(program)
         while True:
