@@ -18,7 +18,7 @@ define("main", () => {
     import: () => use("promises").callAsync(async () => refuse("import"), []),
   };
 
-  // The engine compiles a function on its first call. These calls change nothing, and move that off a run's path.
+  // A function's first call is its slowest. These calls change nothing, and move that off a run's path.
   random.seed("0".repeat(32));
   encode([decode('{"text": "", "number": 1}'), use("reasons").currentLine()], "value", Infinity);
   rounds.deliver('{"now": 0, "remaining": 0, "answers": [[0, 0]]}\x1e\x1e');
@@ -35,13 +35,17 @@ define("main", () => {
     prepare() {
       const end = this.indexOf("\x1e");
       const head = JSON.parse(this.slice(0, end));
-      wrapperLength = head.wrapperLength;
       rounds.limits.maxValueLength = head.maxValueBytes;
       rounds.limits.requestsLeft = head.maxRequests;
       console.limits.room = head.maxLogBytes;
       random.seed(head.seed);
       use("clock").set(head.now, head.remaining);
       install(globalThis, "inputs", decode(this.slice(end + 1)));
+    },
+
+    /** The length of the function that comes next. Code that closed it early would give another. */
+    expect() {
+      wrapperLength = +this;
     },
 
     start() {

@@ -21,6 +21,7 @@ _FLAGS = (
     "--single-threaded",
     "--disallow-code-generation-from-strings",
     "--min-semi-space-size=16",  # A program that builds many rows runs about a quarter faster.
+    "--no-lazy",  # The library is compiled with its isolate, in advance, and not piece by piece during a run.
     "--no-enable-lazy-source-positions",  # Or the first call's stack trace would parse the whole library again.
 )
 _STRING, _FIRST_ERROR = 5, 200
@@ -64,7 +65,7 @@ class Isolate:
             raise RuntimeError(guest.text)
         self._functions = {
             name: engine.mr_get_object_item(self._id, guest, self._string(name.encode()))
-            for name in ("connect", "prepare", "start", "deliver", "report")
+            for name in ("connect", "prepare", "expect", "start", "deliver", "report")
         }
         self._call("connect", engine.mr_make_js_callback(self._id, _BELL), _AWAITED)
         buffer = self._results.get(timeout=_WAIT_S).contents

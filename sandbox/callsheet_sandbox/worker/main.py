@@ -97,10 +97,7 @@ class Worker:
             def on_evaluated(program: Handle | Refusal) -> None:
                 with _fatal():
                     if not isinstance(program, Refusal):
-                        settings = (
-                            json.loads(head) | self._limits | {"wrapperLength": len(texts[0].encode("utf-16-le")) // 2}
-                        )
-                        self._isolate.send("prepare", json.dumps(settings).encode() + SEPARATOR + inputs)
+                        self._isolate.send("expect", b"%d" % (len(texts[0].encode("utf-16-le")) // 2))
                         self._isolate.start(program)
                         self._isolate.ask_for_report()
                     elif first_refusal is None:
@@ -112,6 +109,8 @@ class Worker:
 
             self._isolate.evaluate_then(f"({texts[0]})\n//# sourceURL=program.js".encode(), on_evaluated)
 
+        # The engine's thread takes this in while this one compiles.
+        self._isolate.send("prepare", json.dumps(json.loads(head) | self._limits).encode() + SEPARATOR + inputs)
         try:
             attempt(candidates(code.decode("utf-8", "surrogatepass"), self._parses), None)
         except Unsupported as error:

@@ -20,8 +20,15 @@ class Observer:
     def call_ended(self, connector: str, row: Row) -> None: ...
 
 
+def is_exporting() -> bool:
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
+
+
 @contextlib.contextmanager
 def run_span(summary: Summary) -> Iterator[None]:
+    if not is_exporting():
+        yield
+        return
     attributes = {"callsheet.run": summary.run, "callsheet.caller": summary.caller}
     with _tracer.start_as_current_span(
         "callsheet run", attributes=attributes, record_exception=False, set_status_on_exception=False

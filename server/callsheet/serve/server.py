@@ -9,7 +9,7 @@ from typing import Any, Protocol
 
 import anyio
 import mcp_types as types
-from mcp.server.context import CallNext
+from mcp.server.context import CallNext, ServerMiddleware
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
@@ -21,6 +21,7 @@ from callsheet.runs.gateway import Gateway
 from callsheet.runs.policy import Caller
 from callsheet.runs.problems import Refused, quoted
 from callsheet.runs.run import Run
+from callsheet.runs.telemetry import is_exporting
 from callsheet.serve import prompts, surface
 from callsheet.serve.prompts import Context
 
@@ -75,8 +76,18 @@ def build_server(gateway: Gateway, front: Front) -> Server[Any]:
         on_call_tool=call_tool,
         get_tool_input_schema=schemas.get,
     )
-    server.middleware.append(instruct)
+    server.middleware[:] = [*map(_only_when_traced, server.middleware), instruct]
     return server
+
+
+def _only_when_traced(tracing: ServerMiddleware[Any]) -> ServerMiddleware[Any]:
+    """The SDK's own middleware makes a span for every request, even one that goes nowhere."""
+
+    async def middleware(ctx: Context, call_next: CallNext) -> Any:
+        is_traced = is_exporting() or "traceparent" in (ctx.meta or ())
+        return await (tracing(ctx, call_next) if is_traced else call_next(ctx))
+
+    return middleware
 
 
 async def _execute(
