@@ -14,6 +14,7 @@ _FIXES = {
     r"ReferenceError: (XMLHttpRequest|WebSocket|axios|fs|Deno|Bun|window|document|module|exports) ": (
         "A program has no network, files, modules or page. Call tools.<connector>.<tool>(args), and return the answer."
     ),
+    r"TypeError: tools\.\S+ is not a function": "A call names both parts: tools.<connector>.<tool>(args).",
     r"EvalError: ": "Code cannot be made from strings. Write it in the program, and read data with JSON.parse.",
     r"TypeError: .*\bBigInt\b": "Integers past 2^53 arrive as BigInt. Convert with String(x) or Number(x).",
     r"SyntaxError: await is only valid": "Make the enclosing function async, or use a for...of loop.",

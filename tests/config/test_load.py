@@ -135,6 +135,8 @@ def test_a_bad_entry_costs_only_itself(load, entry, words):
         ("{“mcpServers”: {}}", "curly quotes"),
         ("[mcp_servers.s]\ncommand = run", "config.json:2:11"),
         ('{"a": "é"}'.encode("cp1252"), "not UTF-8"),
+        ("```json\n{}\n```", "Markdown fence"),
+        ('[mcp_servers.s]\ncommand =\xa0"run"', "U+00A0"),
         ("", "is empty"),
         ({"mcpServers": []}, "must be an object"),
         ({"callsheet": {"polcy": {}}}, "Did you mean policy?"),

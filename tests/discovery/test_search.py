@@ -66,6 +66,17 @@ def test_hybrid_search_without_its_model_says_so_and_uses_keywords(stage, open_a
     assert "keywords alone" in agent.search(query="merge")
 
 
+def test_a_command_that_ends_while_the_model_loads_exits_cleanly(stage, servers):
+    config = stage.config(servers, search="hybrid")
+    for wait_ms in (1100, 1400):
+        assert (
+            stage.command(
+                "run", "-e", f"await sleep({wait_ms})", "--config", config, env={"HF_HUB_OFFLINE": "1"}
+            ).returncode
+            == 0
+        )
+
+
 def test_no_query_and_no_hit_both_say_what_there_is(stage, open_agent):
     agent = open_agent({"s": stage.server(), "gone": {"command": "no-such-server"}})
     for text in (agent.search(), agent.search(query="zzzzqq")):

@@ -11,7 +11,7 @@ _FENCED = re.compile(
     r"\A(\s*)(`{3,}|~{3,})[\w+#.-]*[^\S\n\r]*(?:[^\n\r`]*(?=[\n\r]))?(.*?)(?:\2[`~]*\s*)?\Z", re.DOTALL
 )
 _FUNCTIONS = ("arrow_function", "function_expression")
-_NO_EFFECT = (*TYPE_STATEMENTS, "empty_statement", "import_statement", "hash_bang_line")
+_NO_EFFECT = (*TYPE_STATEMENTS, "empty_statement", "import_statement", "export_clause")
 _NO_MODULES = (
     "import is not available: a program has no modules or files. "
     "Call tools.<connector>.<tool>(args) instead; `tools` is a global."
@@ -70,7 +70,7 @@ def _unexported(source: Source, node: Node) -> Node:
     inner = field(node, "declaration") or field(node, "value")
     end = inner.start_byte if inner else node.end_byte
     source.splice(node.start_byte, end, ";" + source.breaks(node.start_byte, end))
-    return field(node, "declaration") or node
+    return field(node, "declaration") or (node if inner else next(iter(parts(node)), node))
 
 
 def _function_in(expression: Node | None) -> Node | None:

@@ -1,14 +1,26 @@
 """Routes async functions and `throw` through the guest's runtime, which numbers promises and notes lines."""
 
+import re
+
 from tree_sitter import Node
 
 from callsheet_sandbox.compile.source import Source, field, parts, required_parameters, token
+
+# The global `Promise` stands in front of the engine's, which is what a promise's `constructor` has to be.
+_CONSTRUCTOR_CHECK = re.compile(r"Promise\s*[!=]==?.*\.constructor|.*\.constructor\s*[!=]==?\s*Promise", re.DOTALL)
 
 
 def trace(source: Source, runtime: str) -> None:
     for node in source.all("throw_statement"):
         for thrown in parts(node)[:1]:
             source.wrap(thrown, f" {runtime}.threw((", f"), {source.line(node)})")
+    for node in source.mentions("Promise"):
+        if (
+            (check := node.parent)
+            and check.type == "binary_expression"
+            and _CONSTRUCTOR_CHECK.fullmatch(source.text(check))
+        ):
+            source.wrap(node, f"{runtime}.native(", ")")
     for node in source.all("arrow_function", "function_declaration", "function_expression", "method_definition"):
         if (keyword := token(node, "async")) and not token(node, "*"):
             _split(source, node, keyword, runtime)

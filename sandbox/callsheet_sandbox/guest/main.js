@@ -14,6 +14,7 @@ define("main", () => {
   const runtime = {
     __proto__: null,
     async: use("promises").callAsync,
+    native: use("promises").nativeOf,
     threw: use("reasons").noteThrow,
     import: () => use("promises").callAsync(async () => refuse("import"), []),
   };

@@ -171,6 +171,7 @@ define("promises", () => {
     watchClosely,
     whenSettled,
     prototype: Native.prototype,
+    nativeOf: (value) => (value === Visible ? Native : value),
     hasUnfinished: () => unfinished > 0,
     newPromise: (executor) => track(new Native(executor)),
     enqueue: (

@@ -156,9 +156,9 @@ def _guest_library() -> bytes:
 
 
 def _peak_mb() -> float:
-    if sys.platform == "win32":
-        return 0  # The host watches the memory there.
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    if sys.platform != "win32":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
+    return 0  # The host watches the memory there.
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _PATIENCE_S = 20  # from when the work began, so that a long wait falls on the first searches alone
+_HEAD_START_S = 1  # for the connectors and the first run, unless a search comes sooner
 _MAX_TEXT_LENGTH = 1_500
 
 
@@ -35,6 +36,7 @@ class Meanings:
         self._vectors: dict[str, tuple[Sequence[Tool], Future[Any], float]] = {}
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
         self._is_closed = False
+        self._is_wanted = threading.Event()
         # A daemon, because a download cannot be interrupted and must not hold up the exit.
         self._thread = threading.Thread(target=self._work, name="embedder", daemon=True)
         self._loaded = self._submit(self._load)
@@ -45,8 +47,7 @@ class Meanings:
     def close(self) -> None:
         self._is_closed = True
         self._jobs.put(None)
-        if self._embedder is not None:
-            self._thread.join(2)  # The runtime aborts if the interpreter ends in the middle of a batch.
+        self._is_wanted.set()
 
     def replace(self, connector: str, tools: Sequence[Tool]) -> None:
         def is_outdated() -> bool:
@@ -68,6 +69,7 @@ class Meanings:
 
     async def similarities(self, connectors: Sequence[str], query: str) -> dict[Tool, float]:
         """Each tool's cosine with the query. Raises NotReady."""
+        self._is_wanted.set()
         wanted = [self._vectors[name] for name in connectors if name in self._vectors]
         if pending := [(future, began) for _, future, began in wanted if not future.done()]:
             wait_s = min(began for _, began in pending) + _PATIENCE_S - time.monotonic()
@@ -93,7 +95,8 @@ class Meanings:
         return future
 
     def _work(self) -> None:
-        while (item := self._jobs.get()) is not None:
+        self._is_wanted.wait(_HEAD_START_S)
+        while not self._is_closed and (item := self._jobs.get()) is not None:
             job, future = item
             result = None
             try:

@@ -1,8 +1,11 @@
 """The `callsheet` command. Each subcommand imports what it needs only when it runs, so that help is instant."""
 
+import contextlib
 import gc
 import io
+import os
 import sys
+import threading
 
 import click
 
@@ -42,4 +45,12 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):  # A pipe on Windows would otherwise get the local code page.
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
     gc.disable()  # Importing the SDK makes many objects and no garbage. `drive` turns the collector on again.
-    callsheet(prog_name="callsheet")
+    try:
+        callsheet(prog_name="callsheet")
+    except SystemExit as end:
+        # The search model's runtime aborts the process if Python shuts down while it loads or works.
+        if any(thread.name == "embedder" for thread in threading.enumerate()):
+            with contextlib.suppress(OSError):
+                sys.stdout.flush()
+            os._exit(end.code if isinstance(end.code, int) else 1)
+        raise

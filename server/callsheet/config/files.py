@@ -86,6 +86,10 @@ def _parse_json(path: Path, text: str) -> Any:
 def _advice(text: str, line: int) -> str:
     """The line itself is never shown, since it may hold a secret."""
     written = text.split("\n")[line - 1]
+    if written.lstrip().startswith("```"):
+        return ". Remove the Markdown fence around the config"
+    if unseen := next((char for char in written if not char.isprintable() and char != "\t"), None):
+        return f". The line has an invisible character (U+{ord(unseen):04X}); remove it"
     if re.search("[“”‘’]", written):
         return ". The line has curly quotes; use straight ones"
     if re.search(r"[A-Za-z]:\\(?!\\)", written):

@@ -1,9 +1,11 @@
 """Turns how a program ended into the error that the agent reads, with what to do next."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import replace
 
+from callsheet.catalog.names import Spellings
 from callsheet.catalog.shapes import shape_of
 from callsheet.catalog.signatures import shape_text
 from callsheet.runs.jsontext import clip
@@ -11,6 +13,7 @@ from callsheet.runs.problems import Problem
 from callsheet.runs.tally import Tally
 from callsheet_sandbox.seam import Failed, FailureCode, Thrown
 
+_UNDEFINED = re.compile(r"ReferenceError: (\S+) is not defined")
 _SHAPE_LENGTH = 600
 _OWN_MESSAGE_BYTES = 512
 
@@ -26,10 +29,12 @@ def problem_of(code: FailureCode, thrown: Thrown, tally: Tally) -> Problem:
     return replace(own, line=thrown.line)
 
 
-def explained(failed: Failed, tally: Tally) -> Problem:
+def explained(failed: Failed, tally: Tally, connectors: Spellings[str]) -> Problem:
     """A program that stumbled has often guessed wrong at a result's shape, so it is shown the real ones."""
     problem = problem_of(failed.code, failed.thrown, tally)
     hints = list(problem.hints)
+    if (missing := _UNDEFINED.fullmatch(problem.message)) and connectors.get(missing[1]):
+        hints.append(f"Connectors are under `tools`: write tools.{missing[1]}.<tool>(args).")
     for address, value_json in reversed(tally.recent_values.items()) if problem.code == "runtime_error" else ():
         with suppress(ValueError):
             hints.append(

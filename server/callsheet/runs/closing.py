@@ -41,8 +41,10 @@ class Closing:
         ]
         if isinstance(ending, Returned):
             await self._take_value(ending, contents)
+        elif isinstance(ending, Failed):
+            contents.error = blame.explained(ending, tally, self.services.directory.catalog.connectors)
         else:
-            contents.error = blame.explained(ending, tally) if isinstance(ending, Failed) else ending
+            contents.error = ending
         self._warn(contents)
 
         waits = contents.error is not None and contents.error.code == "approval_required"
