@@ -69,7 +69,8 @@ def test_a_command_works(stage, open_agent, line):
     program, *words = shlex.split(line.rpartition(" -- ")[2])
     assert program.endswith("callsheet")
     if "--http" in words:
-        port = stage.listening([*CALLSHEET, *words[:-1], port := unused_port()], port).port
+        port = unused_port()
+        stage.listening([*CALLSHEET, *words[:-1], port], port)
         assert WebClient(port).handshake().execute("return 1")["ok"]
     elif words[0] == "serve":
         assert "tracker" in stage.piped([*CALLSHEET, *words]).greeting["instructions"]
@@ -108,7 +109,8 @@ def test_an_example_config_reaches_its_server_and_guards_it(stage, name):
 def test_every_link_leads_somewhere():
     for page in PAGES:
         for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            assert (target := page.parent / path if path else page).exists(), (page.name, path)
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
             headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE) if anchor else [""]
             assert anchor in [heading.lower().replace(" ", "-") for heading in headings], (page.name, anchor)
 
