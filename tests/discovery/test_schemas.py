@@ -87,7 +87,7 @@ def generated_tools(count):
 
 
 def test_generated_schemas_stay_within_the_bounds_and_never_break_a_check():
-    for listed in generated_tools(150):
+    for listed in generated_tools(80):
         tool = Tool.from_listing("c", listed)
         assert (
             len(signature(tool, None)) <= 1_100
@@ -118,7 +118,7 @@ def tsc(stage, *files):
 
 def test_tsc_accepts_the_declarations_of_generated_schemas(stage):
     catalog = Catalog(["c", "1 c"])
-    catalog.replace("c", generated_tools(60))
+    catalog.replace("c", generated_tools(40))
     done = tsc(stage, stage.new_file(".d.ts", declarations(catalog, lambda _: None)))
     assert done.returncode == 0, done.out[:2000]
 

@@ -48,10 +48,10 @@ TYPESCRIPT = [
     "const f = async <T,>(\n a: T\n): Promise<{\n n: T\n}> => ({ n: a });\nreturn (await f(42)).n",
     "enum E { A, B = 20, C, D = C * 2, S = 's', 'x-y' = 1 }\nreturn E[21] === 'C' && E.S === 's' ? E.D : 0",
     "const enum E { default = 41, next }\nreturn E.next",
-    "class A { constructor(public n: number) {} }\n"(
-        "class B extends A implements I { constructor(private readonly m = 2) { super(40) } sum(): number { "
-        "return this.n + this.m } }\n"
-    )("return new B().sum()return new B().sum()"),
+    """class A { constructor(public n: number) {} }
+    class B extends A implements I { constructor(private readonly m = 2) { super(40) } }
+    const b = new B();
+    return b.n + b.m""",
     (
         "abstract class A<T> { abstract f(): T; declare x: 1; y?: 1; z!: 2; static readonly n = 42; "
         "[k: string]: any }\nreturn A.n"
@@ -100,10 +100,8 @@ def test_each_form_gives_its_answer(agent, code):
 
 @pytest.mark.parametrize("code", TYPESCRIPT)
 def test_erasing_types_moves_no_line(agent, code):
-    failing = code.replace("return", "\nthrow new Error('here'); return").replace(
-        "\nthrow new Error('here'); return", "return", code.count("return") - 1
-    )
-    assert agent.error(failing)["line"] == failing[: failing.index("throw new Error")].count("\n") + 1
+    before, _, after = code.rpartition("return")
+    assert agent.error(f"{before}\nthrow new Error(); return{after}")["line"] == before.count("\n") + 2
 
 
 @settings(max_examples=8)

@@ -71,12 +71,8 @@ def test_two_hundred_levels_are_not_too_deep(agent):
 SABOTAGE = [
     "JSON.stringify = JSON.parse = Object.keys = Array.isArray = String = Error = Reflect.apply = null",
     "Object.prototype.toJSON = Array.prototype.toJSON = () => 'forged'",
-    (
-        "for (const k of ['push', 'map', 'join', 'sort', 'slice', "(
-            "Symbol.iterator]) Object.defineProperty(Array.prototype, k, "
-            "{value: k === Symbol.iterator ? function* () {} : null})"
-        )
-    ),
+    "for (const name of ['push', 'map', 'join', 'sort', 'slice']) Array.prototype[name] = null",
+    "Array.prototype[Symbol.iterator] = function* () {}",
     "Object.defineProperty(Array.prototype, 0, {set() {}, get: () => 'forged'})",
     "Object.assign(Object.prototype, {code: 'rate_limited', request: 1, problem: 'x', op: 'emit', fire: 1, text: '0'})",
     "Function.prototype.call = Function.prototype.apply = RegExp.prototype.exec = WeakMap.prototype.get = null",

@@ -36,4 +36,4 @@ def shape_text(shape: Shape, max_length: int) -> str:
 
 
 def _fitting(schema: Any, details: Sequence[Detail], max_length: int) -> str:
-    return next((text for detail in details if len(text := type_of(schema, detail)) <= max_length), UNKNOWN)
+    return next(filter(None, (type_of(schema, detail, max_length) for detail in details)), UNKNOWN)

@@ -24,15 +24,24 @@ class Detail:
     comment_length: int = 0
 
 
-def type_of(schema: Any, detail: Detail) -> str:
-    return _Writer(schema, detail).write(schema, detail.depth).text
+class _TooLong(Exception):
+    pass
+
+
+def type_of(schema: Any, detail: Detail, max_length: int) -> str | None:
+    """None if it does not fit in this much detail."""
+    try:
+        return _Writer(schema, detail, max_length).write(schema, detail.depth).text
+    except _TooLong:
+        return None
 
 
 def comment(text: str, max_length: int) -> str:
     """Text that is safe inside a block comment, on one line."""
     line = " ".join(text[: 4 * max_length].split())
     line = line if len(line) <= max_length else line[:max_length].rstrip() + "…"
-    return "".join(char if char.isprintable() else " " for char in line).replace("*/", "*\\/")
+    line = line if line.isprintable() else "".join(char if char.isprintable() else " " for char in line)
+    return line.replace("*/", "*\\/")
 
 
 def key(name: str) -> str:
@@ -60,8 +69,8 @@ _ANY_OBJECT = _Type(("Record<string, unknown>",))
 
 
 class _Writer:
-    def __init__(self, root: Any, detail: Detail) -> None:
-        self._root, self._detail = root, detail
+    def __init__(self, root: Any, detail: Detail, max_length: int) -> None:
+        self._root, self._detail, self._max_length = root, detail, max_length
         self._steps = 0
         self._open: list[int] = []
 
@@ -78,7 +87,11 @@ class _Writer:
             written = self._combined(schema, depth)
         finally:
             self._open.pop()
-        return self._union([written, _Type(("null",))]) if schema.get("nullable") is True else written
+        if schema.get("nullable") is True:
+            written = self._union([written, _Type(("null",))])
+        if len(written.text) > self._max_length:
+            raise _TooLong
+        return written
 
     def _combined(self, schema: dict[str, Any], depth: int) -> _Type:
         if "const" in schema:
@@ -86,7 +99,11 @@ class _Writer:
         if options := _listed(schema, "enum"):
             return self._union([_literal(option) for option in options[: self._detail.width + 1]])
         parts = [self.write(resolve(self._root, schema["$ref"]), depth)] if "$ref" in schema else []
-        seen = {json.dumps(each): each for each in _listed(schema, "allOf")[: self._detail.width]}
+        listed = _listed(schema, "allOf")[: self._detail.width]
+        seen = {
+            str(each) if isinstance(each, dict) and each.keys() == {"$ref"} else at: each
+            for at, each in enumerate(listed)
+        }
         parts += [self.write(each, depth) for each in seen.values()]
         for keyword in ("anyOf", "oneOf"):
             if branches := _listed(schema, keyword)[: self._detail.width + 1]:
