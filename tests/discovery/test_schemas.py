@@ -144,6 +144,8 @@ def test_tsc_checks_a_program_against_the_reference_servers(stage):
         (taking(n=NUMBER), {}, ("/v/n", "required", "integer")),
         ({"type": "array", "items": NUMBER}, [1, "PRIVATE"], ("/v/1", "type", "integer")),
         ({"enum": ["a", "b"]}, "PRIVATE", ("/v", "enum", 'enum ["a", "b"]')),
+        ({"properties": {"required": False}}, {"required": "PRIVATE"}, ("/v/required", "false", "nothing here")),
+        ({"unevaluatedItems": False}, ["PRIVATE"], ("/v", "unevaluatedItems", "unevaluatedItems")),
         ({"minimum": 3}, 1, ("/v", "minimum", "minimum 3")),
         (
             {"properties": {}, "additionalProperties": False},

@@ -134,6 +134,15 @@ def test_a_flood_leaves_room_for_another_caller_and_hanging_up_ends_it(guarded):
     assert eventually(lambda: "callsheet_running_runs 0" in flood.fetch("/metrics")[2])
 
 
+def test_a_caller_who_never_closes_a_session_loses_only_its_own_oldest(guarded):
+    careless = guarded.authority.jwt_for("careless")
+    other, oldest = guarded.client("full").handshake(), guarded.client(careless).handshake()
+    for _ in range(500):
+        guarded.client(careless).fetch("/mcp", HELLO)
+    ping = json.dumps({"jsonrpc": "2.0", "id": 9, "method": "ping"})
+    assert [client.fetch("/mcp", ping)[0] for client in (other, oldest)] == [200, 404]
+
+
 def test_the_writes_of_a_caller_who_hung_up_are_guarded(guarded):
     client = guarded.client("full").handshake()
     number = client.start("await tools.s.write({hold: 1})")

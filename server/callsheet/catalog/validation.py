@@ -76,12 +76,12 @@ class Checker:
         keyword = str(error.schema_path[-1]) if error.schema_path else "schema"
         if "Backtrack" in type(kind).__name__ or "RegexEngine" in type(kind).__name__:
             return  # The pattern was too costly to decide.
-        if keyword == "required":
+        if hasattr(kind, "property"):
             wanted = resolve(
                 self._schema, "#" + _pointer([*error.schema_path[:-1], "properties", kind.property, "type"])
             )
-            yield _issue([*steps, kind.property], keyword, wanted if isinstance(wanted, str) else "a value")
-        elif unexpected := getattr(kind, "unexpected", None):
+            yield _issue([*steps, kind.property], "required", wanted if isinstance(wanted, str) else "a value")
+        elif keyword.endswith("Properties") and (unexpected := getattr(kind, "unexpected", None)):
             yield from (_issue([*steps, name], keyword, "no such property") for name in map(str, unexpected))
         elif keyword in ("anyOf", "oneOf", "not"):
             yield _issue(steps, keyword, _ALTERNATIVES)

@@ -12,6 +12,7 @@ from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
+from starlette.datastructures import MutableHeaders
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
@@ -24,8 +25,8 @@ from callsheet.serve.callers import Doorkeeper
 from callsheet.serve.prompts import Context
 from callsheet.serve.repair import repaired
 from callsheet.serve.server import build_server
+from callsheet.serve.sessions import SESSION_ID, SessionQuota
 
-_SESSION_ID = "mcp-session-id"
 _TRACE_HEADERS = ("traceparent", "tracestate")
 
 
@@ -59,7 +60,9 @@ class Endpoint:
             # `OriginGuard` makes these checks for every route.
             security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),
             max_request_body_size=8 * self._max_body_bytes,  # A repaired body is longer.
+            max_sessions=None,
         )
+        self._quota = SessionQuota(self.sessions)
 
     def caller_of(self, context: Context) -> Caller:
         return _exchange_of(context).caller
@@ -69,7 +72,7 @@ class Endpoint:
         exchange.runs.append(run)
         if exchange.is_hung_up:
             run.abandon()
-        elif self._is_replica and context.request and (session := context.request.headers.get(_SESSION_ID)):
+        elif self._is_replica and context.request and (session := context.request.headers.get(SESSION_ID)):
             key = cancels.request_key(exchange.caller.name, session, context.request_id)
             services.background.spawn(cancels.watch_for_cancel(services.store, key, run), is_optional=True)
 
@@ -96,7 +99,7 @@ class Endpoint:
             return JSONResponse({"error": "This server is stopping. Nothing was run."}, 503, headers)
         if method == "notifications/cancelled" and self._is_replica and isinstance(message.get("params"), dict):
             key = cancels.request_key(
-                caller.name, request.headers.get(_SESSION_ID, ""), message["params"].get("requestId")
+                caller.name, request.headers.get(SESSION_ID, ""), message["params"].get("requestId")
             )
             await cancels.announce_cancel(self._gateway.services.store, key)
         if method == "tools/call":
@@ -105,12 +108,26 @@ class Endpoint:
         exchange = scope["callsheet"] = _Exchange(caller)
         # The SDK ties a session to this identity. The caller's token stays here.
         scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=caller.name, scopes=[]))
+        if method == "initialize":
+            await self._quota.make_room(caller.name, scope)
         with self._following(exchange, is_call=method == "tools/call"):
-            gives_session = self._is_replica and method == "initialize"
-            await self.sessions.handle_request(
-                scope, _replaying(body, receive, exchange), _watching(send, exchange, gives_session)
-            )
+            watched = self._watching(send, exchange, request.method, is_initialize=method == "initialize")
+            await self.sessions.handle_request(scope, _replaying(body, receive, exchange), watched)
         return None
+
+    def _watching(self, send: Send, exchange: _Exchange, verb: str, *, is_initialize: bool) -> Send:
+        async def watched(message: Message) -> None:
+            if message["type"] == "http.response.start" and message["status"] < 300:
+                headers = MutableHeaders(scope=message)
+                if session := headers.get(SESSION_ID):
+                    self._quota.note(exchange.caller.name, session, is_open=verb != "DELETE")
+                elif self._is_replica and is_initialize:
+                    # No replica keeps this id. It only tells one client's requests from another's, for a cancel.
+                    headers[SESSION_ID] = secrets.token_hex(16)
+            await send(message)
+            exchange.is_answered |= b'"result":' in message.get("body", b"") and not exchange.is_hung_up
+
+        return watched
 
     async def _body_of(self, request: Request) -> bytes | Response:
         body = bytearray()
@@ -181,15 +198,3 @@ def _replaying(body: bytes, receive: Receive, exchange: _Exchange) -> Receive:
         return message
 
     return next_message
-
-
-def _watching(send: Send, exchange: _Exchange, gives_session: bool) -> Send:
-    async def watched(message: Message) -> None:
-        if message["type"] == "http.response.start" and gives_session:
-            # No replica keeps this id. It only tells one client's requests from another's, for a cancel.
-            message["headers"] = [*message["headers"], (_SESSION_ID.encode(), secrets.token_hex(16).encode())]
-        is_reply = b'"result":' in message.get("body", b"")
-        await send(message)
-        exchange.is_answered |= is_reply and not exchange.is_hung_up
-
-    return watched

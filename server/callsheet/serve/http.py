@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import socket
+from contextlib import AsyncExitStack
 
 from starlette.applications import Starlette
 from starlette.middleware.cors import CORSMiddleware
@@ -36,7 +37,10 @@ async def serve_http(config: Config, host: str, listening: socket.socket) -> Non
         metrics.watch(gateway.services.pool)
         endpoint = Endpoint(gateway, doorkeeper)
         app = OriginGuard(_routes(gateway, endpoint, doorkeeper, metrics), http, host)
-        async with endpoint.sessions.run(), serving(app, listening) as listener:
+        sessions = AsyncExitStack()
+        await sessions.enter_async_context(endpoint.sessions.run())
+        # The sessions open before the listener and close before it, which ends the streams that it would wait for.
+        async with serving(app, listening) as listener, sessions:
             logger.info("Listening on %s/mcp", url_of(listening))
             try:
                 await asyncio.Future()
