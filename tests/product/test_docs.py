@@ -81,6 +81,14 @@ def test_a_command_works(stage, open_agent, line):
         assert done.returncode == 0 and done.out, done.out + done.err
 
 
+def test_a_command_that_is_run_elsewhere_is_named_there():
+    for line in (line for text in blocks("sh") for line in text.splitlines() if line.startswith("python -m bench")):
+        assert (
+            f'"{line.split()[2].removeprefix("benchmarks.")}"'
+            in (ROOT / ELSEWHERE["python -m benchmarks."]).read_text()
+        )
+
+
 def test_every_example_program_is_among_those_commands():
     assert all(any(file.name in line for line in COMMANDS) for file in (ROOT / "examples" / "programs").iterdir())
 
