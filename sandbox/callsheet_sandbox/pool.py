@@ -29,7 +29,6 @@ class Pool:
         self._admission = Admission(limits)
         self._workers: set[Worker] = set()
         self._idle: list[Worker] = []  # the most recently used last
-        self._leased: dict[Sandbox, tuple[Worker, str]] = {}
         self._retiring: asyncio.TimerHandle | None = None
         self._wanted: Counter[str | None] = Counter()  # by runs that are admitted and have no worker yet
         self._handed_back: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -63,19 +62,16 @@ class Pool:
         """A sandbox, which must be released. Raises Overloaded or NoWorker."""
         await self._admission.enter(owner)
         try:
-            worker = await self._take(owner)
+            worker = await self._take_for(owner)
         except BaseException:
             self._admission.leave(owner)
             raise
-        worker.owner = owner
-        sandbox = Sandbox(worker, self._limits, on_slow=self._keep_a_spare)
-        self._leased[sandbox] = worker, owner
-        return sandbox
+        return Sandbox(worker, self._limits, on_slow=self._keep_a_spare, another=lambda: self._take_for(owner))
 
     async def release(self, sandbox: Sandbox) -> None:
         """This takes a fraction of a second at most, whatever the guest is doing."""
-        worker, owner = self._leased.pop(sandbox)
-        is_reusable = False
+        worker, is_reusable = sandbox.worker, False
+        assert worker.owner is not None
         try:
             is_reusable = await sandbox.close()
         finally:
@@ -89,7 +85,12 @@ class Pool:
                 worker.kill()
                 self._keep_a_spare()
             self._retire_idle()
-            self._admission.leave(owner)
+            self._admission.leave(worker.owner)
+
+    async def _take_for(self, owner: str) -> Worker:
+        worker = await self._take(owner)
+        worker.owner = owner
+        return worker
 
     async def _take(self, owner: str | None) -> Worker:
         if (worker := self._take_ready(owner)) is not None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from callsheet_sandbox.explain import CodeLines, out_of_memory
@@ -16,6 +16,7 @@ _CHECKS_BEFORE_SLOW = 4
 _RESTING_MB = 80  # more than an idle worker has resident
 _ROUND_GRACE_S = 0.03
 _EXIT_WAIT_S = 0.3
+_NOTICE_OF_DEATH_S = 0.1
 
 
 class Sandbox:
@@ -24,27 +25,46 @@ class Sandbox:
     The host enforces its deadline by cancelling `start` or `deliver` and releasing the sandbox.
     """
 
-    def __init__(self, worker: Worker, limits: PoolLimits, on_slow: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        worker: Worker,
+        limits: PoolLimits,
+        *,
+        on_slow: Callable[[], None],
+        another: Callable[[], Awaitable[Worker]],
+    ) -> None:
         self._loop = asyncio.get_running_loop()
         self.logs: list[str] = []  # complete once it has been released, however the run ended
         self.logs_dropped = 0  # at least
-        self.lost: asyncio.Future[Failed] = self._loop.create_future()  # if the worker dies
-        self._worker, self._limits, self._on_slow = worker, limits, on_slow
+        self._limits, self._on_slow, self._another = limits, on_slow, another
         self._lines = CodeLines("")
         self._log_room = 4 * limits.max_log_bytes + 64
         self._round: asyncio.Future[Step] | None = None  # while the guest runs, even if nobody waits any more
         self._rested: asyncio.Future[None] | None = None
         self._check: asyncio.TimerHandle | None = None
+        self._attach(worker)
+
+    def _attach(self, worker: Worker) -> None:
+        self.worker = worker
+        self.lost: asyncio.Future[Failed] = self._loop.create_future()  # if the worker dies
         self._is_spoilt = self._is_too_large = False
         worker.on_frame = self._on_frame
         worker.ended.add_done_callback(self._on_ended)
 
     async def start(self, program: Program) -> Step:
+        """Raises NoWorker."""
         self._lines = CodeLines(program.code)
         clock = {"now": program.clock.now_ms, "remaining": program.clock.remaining_ms}
         head = json.dumps({"seed": program.seed, "maxRequests": program.max_requests, **clock})
         parts = head.encode(), program.inputs_json.encode(), program.code.encode("utf-8", "surrogatepass")
-        return await self._play(Kind.START, SEPARATOR.join(parts), program.names)
+        began = self._loop.time()
+        step = await self._play(Kind.START, SEPARATOR.join(parts), program.names)
+        is_early = self.lost.done() and self._loop.time() - began < _NOTICE_OF_DEATH_S
+        if is_early and not (self.logs or self.worker.was_killed or self.worker.ran_out_of_memory):
+            # It may have died while idle. Nothing that a program does in its first round has left the worker.
+            self._attach(await self._another())
+            return await self._play(Kind.START, SEPARATOR.join(parts), program.names)
+        return step
 
     async def deliver(self, answers: Sequence[Answer], clock: Clock, names: Names) -> Step:
         """Settle these in order, then drain microtasks once."""
@@ -55,7 +75,7 @@ class Sandbox:
 
     async def close(self) -> bool:
         """Whether the worker can run another program. If it cannot, it is killed."""
-        worker = self._worker
+        worker = self.worker
         try:
             if self._round is not None:
                 self._rested = self._loop.create_future()
@@ -74,10 +94,10 @@ class Sandbox:
     async def _play(self, kind: Kind, body: bytes, names: Names) -> Step:
         if self.lost.done():
             return Step(outcome=self.lost.result())
-        if self._worker.names_version != names.version:
-            self._worker.names_version = names.version
-            self._worker.send(Kind.NAMES, names.names_json.encode())
-        self._worker.send(kind, body)
+        if self.worker.names_version != names.version:
+            self.worker.names_version = names.version
+            self.worker.send(Kind.NAMES, names.names_json.encode())
+        self.worker.send(kind, body)
         self._round = self._loop.create_future()
         if self._check is None:
             self._check = self._loop.call_later(_CHECK_EVERY_S, self._check_on_round, self._round, 1)
@@ -90,9 +110,9 @@ class Sandbox:
             return
         if self._round is not watched:
             checks = 0
-        elif _resident_mb(self._worker.pid) > _RESTING_MB + allowance_mb(self._limits.memory_mb):
+        elif _resident_mb(self.worker.pid) > _RESTING_MB + allowance_mb(self._limits.memory_mb):
             self._is_too_large = True
-            self._worker.kill()
+            self.worker.kill()
         elif checks == _CHECKS_BEFORE_SLOW:
             self._on_slow()
         self._check = self._loop.call_later(_CHECK_EVERY_S, self._check_on_round, self._round, checks + 1)
@@ -118,10 +138,10 @@ class Sandbox:
             self._rested.set_result(None)
 
     def _on_ended(self, _: object) -> None:
-        if self._is_too_large or self._worker.ran_out_of_memory:
+        if self._is_too_large or self.worker.ran_out_of_memory:
             failed = out_of_memory(self._limits)
         else:
-            failed = crashed(f"The sandbox {self._worker.ending}.")
+            failed = crashed(f"The sandbox {self.worker.ending}.")
         self.lost.set_result(failed)
         self._end_round(Step(outcome=failed))
 

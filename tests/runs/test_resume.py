@@ -6,6 +6,7 @@ import random
 import pytest
 
 from tests.kit.agent import warning_codes
+from tests.kit.clients import WebClient
 from tests.kit.stage import eventually
 
 LIMITED = {"status": 429, "headers": {"retry-after": "0"}}
@@ -55,11 +56,16 @@ def test_a_killed_program_still_has_its_receipts(writer):
     assert f'resume: "{envelope["run"]}"' in envelope["error"]["hint"]
 
 
-def test_a_failure_waits_for_sent_writes_and_sends_no_more(open_agent, server):
-    agent = open_agent({"s": server}, limits={"maxConcurrentCalls": 2})
-    code = """tools.s.write({wait_ms: 600}); await tools.s.read({wait_ms: 50});
-        tools.s.read({hold: 1}); tools.s.write({queued: 1}); await sleep(1); oops()"""
-    assert agent.run(code)["writes"] == {"applied": 1} and server.written == [{"wait_ms": 600}]
+def test_a_failure_waits_for_sent_writes_and_sends_no_more(stage, open_agent, server):
+    cue = stage.server(http=True)
+    agent = open_agent({"s": server, "cue": cue}, limits={"maxConcurrentCalls": 2})
+    calls = "await tools.s.read(); tools.s.write({hold: 1}); tools.s.read({hold: 1}); tools.s.write({queued: 1});"
+    run = agent.begin(calls + "await tools.cue.read({hold: 1}); oops()")
+    eventually(lambda: len(server.events("called")) == 3)
+    WebClient(cue.port).handshake().call("release")
+    eventually(lambda: server.events("cancelled"))
+    WebClient(server.port).handshake().call("release")
+    assert agent.finish(run)["writes"] == {"applied": 1} and server.written == [{"hold": 1}]
 
 
 def test_a_chain_of_resumes_outlives_restarts_and_repeats_what_the_program_saw(open_agent, server):
@@ -205,7 +211,7 @@ def test_generated_jobs_resume_through_any_fault_with_no_write_repeated(stage, o
         steps, count = generated_job(chance)
         faults = [{"drop": 1}, {"status": 500}, LIMITED, {"error": "no"}, {"wait_ms": 400}, None]
         run, unknown = None, set()
-        for fault in [*chance.sample(faults, 2), {}, {}, {}, {}]:
+        for fault in [*chance.sample(faults, 2), *[{}] * 8]:
             faulty = list(steps)
             if fault is None:
                 faulty.insert(chance.randint(1, len(steps)), "oops();")

@@ -16,12 +16,8 @@ from tests.kit.stage import eventually
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has these protections.")
 
 
-def workers():
-    return [
-        each
-        for each in psutil.Process().children()
-        if each.status() != "zombie" and "callsheet-worker" in each.cmdline()
-    ]
+def workers_of(pool):
+    return [psutil.Process(worker.pid) for worker in list(pool._workers)]
 
 
 async def outcome_of(pool, code, owner="one"):
@@ -82,16 +78,25 @@ def test_a_worker_that_swallows_failed_allocations_stays_under_600_mb(stage):
 
 
 def test_a_worker_that_is_killed_fails_its_run_only(stage, open_agent):
-    server, others = stage.server(), set(workers())
+    server = stage.server()
     agent = open_agent({"s": server})
     run = agent.begin("console.log('before'); await tools.s.read({hold: 1})")
     eventually(lambda: server.events("called"))
-    for worker in set(workers()) - others:
+    for worker in workers_of(agent.gateway.services.pool):
         assert worker.environ() == {} or sys.platform != "linux"
         worker.kill()
     envelope = agent.finish(run)
     assert (envelope["error"]["code"], envelope["logs"]) == ("sandbox_crashed", ["before"])
     assert agent.value("return 1") == 1
+
+
+@pytest.mark.anyio
+async def test_a_worker_that_died_while_idle_costs_no_run(monkeypatch):
+    monkeypatch.setattr("callsheet_sandbox.sandbox._NOTICE_OF_DEATH_S", 60)
+    async with Pool(PoolLimits()) as pool:
+        await pool.protections()
+        workers_of(pool)[0].kill()
+        assert (await outcome_of(pool, "return 1")).value == 1
 
 
 @linux_only
@@ -124,10 +129,9 @@ def test_a_confined_process_cannot_open_a_file_create_a_socket_or_start_a_progra
 @linux_only
 @pytest.mark.anyio
 async def test_every_thread_of_a_real_worker_is_confined():
-    others = set(workers())
     async with Pool(PoolLimits()) as pool:
         assert all(each.active for each in await pool.protections())
-        (worker,) = set(workers()) - others
+        (worker,) = workers_of(pool)
         for thread in worker.threads():
             with open(f"/proc/{worker.pid}/task/{thread.id}/status") as status:  # noqa: PTH123
                 assert "Seccomp:\t2" in status.read()
