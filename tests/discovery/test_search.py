@@ -4,6 +4,7 @@ import pytest
 
 from callsheet.config.model import Settings
 from tests.kit.agent import warning_codes
+from tests.kit.stage import unused_port
 
 TOOLS = {
     "listPullRequests": "List the pull requests of a repository.",
@@ -64,6 +65,13 @@ def test_hybrid_search_without_its_model_says_so_and_uses_keywords(stage, open_a
     envelope = agent.run("return (await search('merge')).tools[0].name")
     assert (envelope["value"], warning_codes(envelope)) == ("merge_pull_request", ["search_fallback"])
     assert "keywords alone" in agent.search(query="merge")
+
+
+def test_a_hub_that_cannot_be_reached_leaves_search_to_keywords(stage, servers):
+    pytest.importorskip("onnxruntime")
+    env = {"HF_HOME": str(stage.folder / "hub"), "HF_ENDPOINT": f"http://127.0.0.1:{unused_port()}"}
+    done = stage.command("search", "merge", "--config", stage.config(servers, search="hybrid"), env=env)
+    assert "keywords alone" in done.out and "the network" in done.out and "merge_pull_request" in done.out
 
 
 def test_a_command_that_ends_while_the_model_loads_exits_cleanly(stage, servers):

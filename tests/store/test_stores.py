@@ -2,7 +2,9 @@
 
 import asyncio
 import contextlib
+import json
 import sqlite3
+from pathlib import Path
 
 import pytest
 from redis import Redis
@@ -98,6 +100,21 @@ def test_a_second_gateway_has_the_first_one_s_records_values_and_shapes(stage, o
     other = open_agent(servers, **chosen)
     assert other.value(f"await tools.s.write({{n: 1}}); return results.get('{handle}')", resume=failed["run"]) == [1]
     assert len(server.written) == 1 and "{n: number}" in other.search(query="s.write")
+
+
+def test_a_store_of_format_1_opens_whole_and_its_run_resumes(stage, open_agent):
+    (stage.folder / "home").mkdir()
+    with contextlib.closing(sqlite3.connect(stage.folder / "home" / "store.sqlite3")) as db:
+        db.executescript(Path(__file__).with_name("format1.sql").read_text())
+    agent = open_agent({"s": (server := stage.server())}, policy={"ask": ["s.typed"]})
+    (logged,) = json.loads(stage.command("runs", "--json", "--config", agent.config).out)
+    assert stage.command("approve", logged["run"], "--yes", "--config", agent.config).returncode == 0
+    code = """const handle = await results.keep([1]);
+        await tools.s.write({id: crypto.randomUUID(), at: Date.now(), luck: Math.random()});
+        await tools.s.typed({title: handle});
+        return results.get(handle)"""
+    assert agent.value(code, resume=logged["run"]) == [1] and server.written == []
+    assert agent.portal.call(StoredTokens(agent.gateway.services.store, "key", must_encrypt=True).get, "t") == "secret"
 
 
 def test_while_redis_is_down_writes_are_refused_and_reads_go_on(stage, open_agent, redis):

@@ -88,7 +88,8 @@ def _files_of(model: str, on_progress: Callable[[int], None]) -> tuple[Path, Pat
         if weights is None or not (folder / "tokenizer.json").is_file():
             raise FileNotFoundError(f"{folder} needs tokenizer.json, and {' or '.join(_WEIGHTS)}")
         return folder / "tokenizer.json", weights
-    return _download(model, "tokenizer.json", lambda _: None), _download(model, _WEIGHTS[0], on_progress)
+    weights = _download(model, _WEIGHTS[0], on_progress)
+    return _download(model, "tokenizer.json", lambda _: None), weights
 
 
 def _download(model: str, name: str, on_progress: Callable[[int], None]) -> Path:
@@ -110,4 +111,7 @@ def _download(model: str, name: str, on_progress: Callable[[int], None]) -> Path
     if isinstance(cached := try_to_load_from_cache(model, name), str):
         return Path(cached)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
-    return Path(hf_hub_download(model, name, tqdm_class=Progress))
+    on_progress(0)
+    file = Path(hf_hub_download(model, name, tqdm_class=Progress))
+    on_progress(100)
+    return file

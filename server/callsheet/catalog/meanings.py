@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_PATIENCE_S = 20  # from when the work began, so that a long wait falls on the first searches alone
+_HUB_SILENCE_S = 4
+_POLL_S = 0.02
+_PATIENCE_S = 30  # from when the work began, so that a long wait falls on the first searches alone
 _HEAD_START_S = 1  # for the connectors and the first run, unless a search comes sooner
 _MAX_TEXT_LENGTH = 1_500
 
@@ -33,6 +35,7 @@ class Meanings:
         self._embedder: Embedder | None = None
         self._failure: str | None = None
         self._percent: int | None = None
+        self._gives_up_on_hub_at = float("inf")
         self._vectors: dict[str, tuple[Sequence[Tool], Future[Any], float]] = {}
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
         self._is_closed = False
@@ -71,10 +74,9 @@ class Meanings:
         """Each tool's cosine with the query. Raises NotReady."""
         self._is_wanted.set()
         wanted = [self._vectors[name] for name in connectors if name in self._vectors]
-        if pending := [(future, began) for _, future, began in wanted if not future.done()]:
-            wait_s = min(began for _, began in pending) + _PATIENCE_S - time.monotonic()
-            if wait_s > 0:
-                await asyncio.wait([asyncio.wrap_future(future) for future, _ in pending], timeout=wait_s)
+        for _, future, began in wanted:
+            while not future.done() and time.monotonic() < min(began + _PATIENCE_S, self._gives_up_on_hub_at):
+                await asyncio.sleep(_POLL_S)
         if self._failure or self._embedder is None or not all(future.done() for _, future, _ in wanted):
             raise NotReady(self._failure or self._progress())
         asked = (await asyncio.to_thread(self._embedder.embed, [query[:_MAX_TEXT_LENGTH]]))[0]
@@ -87,6 +89,8 @@ class Meanings:
     def _progress(self) -> str:
         if self._embedder is not None:
             return "The model is still reading the catalog."
+        if self._percent == 0:
+            return "The model's download has not begun. If this lasts, check the network."
         return "The model is still loading." if self._percent is None else f"The model is {self._percent}% downloaded."
 
     def _submit(self, job: Callable[[], Any]) -> Future[Any]:
@@ -117,6 +121,7 @@ class Meanings:
         if self._percent is None or percent // 20 > self._percent // 20:
             logger.warning("Downloading %s for hybrid search: %d%%", self._model, percent)
         self._percent = percent
+        self._gives_up_on_hub_at = float("inf") if percent >= 100 else time.monotonic() + _HUB_SILENCE_S
 
     def _fail(self, why: str) -> None:
         self._failure, self._embedder = why, None
