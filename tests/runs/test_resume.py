@@ -142,7 +142,7 @@ def test_a_record_is_resumed_once_and_then_names_its_successor(writer):
     assert writer.error("return 1", resume="r_none")["code"] == "resume_failed"
 
 
-@pytest.mark.parametrize("limits", [{"maxHostCalls": 4}, {"maxWrites": 3}])
+@pytest.mark.parametrize("limits", [{"maxHostCalls": 4}, {"maxWrites": 3}, {"maxHostCalls": 7, "maxWrites": 3}])
 @pytest.mark.parametrize(
     "job", ["for (const n of all) await tools.s.write({n})", "await Promise.all(all.map((n) => tools.s.write({n})))"]
 )

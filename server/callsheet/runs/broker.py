@@ -1,8 +1,9 @@
 """Answers a program's requests: from the record if they are on it, and otherwise live, within the run's budget."""
 
 import asyncio
-from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from callsheet.runs.background import describe_bug
 from callsheet.runs.books import Books
@@ -38,6 +39,7 @@ class Broker:
         self._dispatch = Dispatch(job, services, books, self.gate, trace, tally)
         self._builtins = Builtins(services, job.caller, tally)
         self._open: dict[int, Call] = {}
+        self._admitted: dict[bool, asyncio.Future[Any]] = {}  # the writes that each spent budget let through
         self._refused_emits = 0
         self._is_doomed = False
 
@@ -76,20 +78,23 @@ class Broker:
             refusal, self._is_doomed = error, isinstance(error, Ended)
         call.task = asyncio.create_task(self._perform(call, refusal))
 
+    def halt(self) -> None:
+        """Cancel reads and unsent calls."""
+        for call in self._open.values():
+            if not call.is_sent_write:
+                call.task.cancel()
+
     async def wind_down(self) -> None:
-        """Cancel reads and unsent calls. Sent writes are awaited, until the deadline, so their outcome is known."""
-        if not self._open:
+        """After `halt`, await the sent writes so that their outcome is known. At the deadline they stay unknown."""
+        if not (tasks := [call.task for call in self._open.values()]):
             return
-        try:
-            if sent := self._cancel(unless=lambda call: call.is_sent_write):
-                self._deadline.forgive()
-                async with self._deadline.guard():
-                    await asyncio.wait(sent)
-        except Ended:
-            pass  # Those that are left stay unknown.
-        self._cancel(unless=lambda _: False)
-        if tasks := [call.task for call in self._open.values() if call.task]:
-            await asyncio.wait(tasks)
+        self._deadline.forgive()
+        with suppress(Ended):
+            async with self._deadline.guard():
+                await asyncio.wait(tasks)
+        for task in tasks:
+            task.cancel()
+        await asyncio.wait(tasks)
         for call in list(self._open.values()):
             self._abandon(call)
 
@@ -98,53 +103,52 @@ class Broker:
             if budget.refusals:
                 self._tally.warn("budget_exceeded", f"{budget.problem.message} Calls refused: {budget.refusals}.")
 
-    def _cancel(self, *, unless: Callable[[Call], bool]) -> list[asyncio.Task[None]]:
-        spared = []
-        for call in self._open.values():
-            if call.task is not None and unless(call):
-                spared.append(call.task)
-            elif call.task is not None:
-                call.task.cancel()
-        return spared
-
     async def _perform(self, call: Call, refusal: Refused | Ended | None) -> None:
-        outcome: Outcome
+        try:
+            outcome = await self._outcome_of(call, refusal)
+            self._books.journal.note_outcome(call.entry, outcome)
+            answer = self._answer(call.request, call.entry, call.row, outcome)
+        except Ended as ended:
+            self._deadline.stop(replace(ended.problem, line=call.request.line))
+        except Exception as bug:
+            self._deadline.stop(Problem("internal_error", describe_bug(bug)))
+        else:
+            if call.tool is not None and call.request.op == "tool" and not answer.failed:
+                self._services.directory.observations.note(call.tool, answer.value_json)
+            self._close(call)
+            self._inbox.put_result(answer, call.entry)
+
+    async def _outcome_of(self, call: Call, refusal: Refused | Ended | None) -> Outcome:
+        """Raises Ended."""
         try:
             if refusal is not None:
                 raise refusal
             if call.request.target:
-                outcome = await self._dispatch.call(call)
-            else:
-                outcome, call.entry.status = await self._builtins.call(call.request), "answered"
+                return await self._dispatch.call(call)
+            value_json, call.entry.status = await self._builtins.call(call.request), "answered"
+            return value_json
         except (Refused, Ended) as error:
-            if error.problem.code == "budget_exceeded":
-                await self._let_admitted_writes_finish(call)
+            problem = error.problem
+            if problem.code == "budget_exceeded":
+                await self._let_admitted_writes_finish(call, is_over_writes=refusal is None)
             if isinstance(error, Ended):
-                self._deadline.stop(replace(error.problem, line=call.request.line))
-                return
-            outcome, call.entry.status, call.row.write = error.problem, "refused", None
-            if call.tool is not None and outcome.tool is None:
-                outcome = replace(outcome, tool=call.tool.address)
-        except Exception as bug:
-            self._deadline.stop(Problem("internal_error", describe_bug(bug)))
-            return
-        self._books.journal.note_outcome(call.entry, outcome)
-        answer = self._answer(call.request, call.entry, call.row, outcome)
-        if call.tool is not None and call.request.op == "tool" and not answer.failed:
-            self._services.directory.observations.note(call.tool, answer.value_json)
-        self._close(call)
-        self._inbox.put_result(answer, call.entry)
+                raise
+        call.entry.status, call.row.write = "refused", None
+        return replace(problem, tool=call.tool.address) if call.tool and problem.tool is None else problem
 
-    async def _let_admitted_writes_finish(self, refused: Call) -> None:
+    async def _let_admitted_writes_finish(self, refused: Call, *, is_over_writes: bool) -> None:
         """A refusal that failed a fan-out at once would cancel its admitted writes, and no resume would get further."""
-        refused.is_over_budget = True
-        earlier = [
-            call.task
-            for call in self._open.values()
-            if call.task and call.may_be_write and call.request.id < refused.request.id
-        ]
-        if earlier and not self._books.replay.has_unmatched:
-            await asyncio.wait(earlier)
+
+        def is_admitted(call: Call) -> bool:
+            if is_over_writes:
+                return call.tool is not None and call.entry.is_write and call is not refused
+            return call.request.id < refused.request.id and call.may_be_write
+
+        if is_over_writes not in self._admitted:  # A budget admits nothing after its first refusal.
+            tasks = [call.task for call in self._open.values() if is_admitted(call)]
+            self._admitted[is_over_writes] = asyncio.gather(*tasks, return_exceptions=True)
+        if not self._admitted[is_over_writes].done() and not self._books.replay.has_unmatched:
+            await asyncio.wait([self._admitted[is_over_writes]])
 
     def _answer_from_record(self, request: Request, entry: Entry, row: Row) -> None:
         row.replayed = entry.inherited

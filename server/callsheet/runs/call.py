@@ -16,9 +16,8 @@ class Call:
     entry: Entry
     row: Row
     attempt: Attempt = field(default_factory=Attempt)
-    task: asyncio.Task[None] | None = None
+    task: asyncio.Task[None] = field(init=False)
     tool: Tool | None = None  # once it is resolved
-    is_over_budget: bool = False
     used_grant: bool = False
 
     @property
@@ -27,4 +26,4 @@ class Call:
 
     @property
     def may_be_write(self) -> bool:
-        return bool(self.request.target) and not self.is_over_budget and (self.tool is None or self.entry.is_write)
+        return bool(self.request.target) and (self.tool is None or self.entry.is_write)

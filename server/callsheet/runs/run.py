@@ -127,6 +127,8 @@ class Run:
             async with self._deadline.guard():
                 return await self._drive(sandbox)
         finally:
+            if self._broker is not None:
+                self._broker.halt()  # Stopping a busy worker takes a moment, in which no queued write may go out.
             await self._services.pool.release(sandbox)
             self._tally.logs, self._tally.logs_dropped = sandbox.logs, sandbox.logs_dropped
 
