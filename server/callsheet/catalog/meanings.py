@@ -42,7 +42,8 @@ class Meanings:
         self._is_wanted = threading.Event()
         # A daemon, because a download cannot be interrupted and must not hold up the exit.
         self._thread = threading.Thread(target=self._work, name="embedder", daemon=True)
-        self._loaded = self._submit(self._load)
+        self._loaded: Future[Any] = Future()
+        self._jobs.put((self._load, self._loaded))
 
     def start(self) -> None:
         self._thread.start()
@@ -92,11 +93,6 @@ class Meanings:
         if self._percent == 0:
             return "The model's download has not begun. If this lasts, check the network."
         return "The model is still loading." if self._percent is None else f"The model is {self._percent}% downloaded."
-
-    def _submit(self, job: Callable[[], Any]) -> Future[Any]:
-        future: Future[Any] = Future()
-        self._jobs.put((job, future))
-        return future
 
     def _work(self) -> None:
         self._is_wanted.wait(_HEAD_START_S)

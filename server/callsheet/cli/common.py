@@ -65,6 +65,7 @@ def drive(work: Coroutine[Any, Any, T], *, serves: bool = False, logs_json: bool
     """Run the work. SIGINT and SIGTERM cancel it, so it closes what it opened. For a server that is a clean end."""
     import asyncio
 
+    from callsheet.runs.problems import Refused
     from callsheet.serve.logs import start_logging, start_tracing
 
     async def cancellable() -> T:
@@ -88,5 +89,7 @@ def drive(work: Coroutine[Any, Any, T], *, serves: bool = False, logs_json: bool
     try:
         with explained(), asyncio.Runner(loop_factory=new_loop) as runner:
             return runner.run(cancellable())
+    except Refused as refusal:
+        raise click.UsageError(refusal.problem.message) from None
     except asyncio.CancelledError:
         raise click.exceptions.Exit(0 if serves else 130) from None

@@ -55,7 +55,6 @@ def _with_connector(config_file: str | None, name: str, act: Callable[["Connecto
     from dataclasses import replace
 
     from callsheet.runs.directory import open_directory
-    from callsheet.runs.problems import Refused
     from callsheet_connectors.oauth import LoginError
 
     config = configured(config_file)
@@ -71,8 +70,6 @@ def _with_connector(config_file: str | None, name: str, act: Callable[["Connecto
 
     try:
         drive(work())
-    except Refused as refusal:
-        raise click.UsageError(refusal.problem.message) from None
     except LoginError as error:
         raise click.ClickException(str(error)) from None
 

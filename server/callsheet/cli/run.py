@@ -57,13 +57,9 @@ def _parsed(inputs: str | None) -> Any:
 async def _run(config: "Config", arguments: dict[str, Any], read_only: bool) -> bool:
     from callsheet.runs.arguments import job_from
     from callsheet.runs.gateway import open_gateway
-    from callsheet.runs.problems import Refused
 
     async with open_gateway(config) as gateway:
-        try:
-            started = gateway.begin(job_from(arguments, gateway.local_caller, read_only=read_only))
-        except Refused as refusal:
-            raise click.UsageError(refusal.problem.message) from None
+        started = gateway.begin(job_from(arguments, gateway.local_caller, read_only=read_only))
         if sys.stdout.isatty():
             from callsheet.cli.terminal import follow
 

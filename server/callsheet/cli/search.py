@@ -22,7 +22,6 @@ def search(
     from callsheet.runs.directory import open_directory
     from callsheet.runs.discovery import Discovery, Query
     from callsheet.runs.policy import Policy
-    from callsheet.runs.problems import Refused
 
     async def show() -> None:
         async with open_directory(config) as directory:
@@ -31,7 +30,4 @@ def search(
             asked = Query(" ".join(query), connector, limit, offset, full)
             click.echo(await search_text(discovery, asked, config.settings.limits.max_output_bytes))
 
-    try:
-        drive(show())
-    except Refused as refusal:
-        raise click.UsageError(refusal.problem.message) from None
+    drive(show())

@@ -12,8 +12,7 @@ from callsheet.runs.job import Job
 from callsheet.runs.jsontext import dumps
 from callsheet.runs.policy import Caller
 from callsheet.runs.problems import Problem, Refused, quoted
-
-_MAX_DEPTH = 200
+from callsheet_connectors.jsontext import MAX_DEPTH
 
 
 def job_from(arguments: Mapping[str, Any], caller: Caller, *, read_only: bool) -> Job:
@@ -47,8 +46,8 @@ def _inputs_json(inputs: Any) -> str:
         return "{}"
     if not isinstance(inputs, dict):
         raise _invalid("inputs", 'an object, such as {"id": 7}')
-    if depth_of(inputs) > _MAX_DEPTH:
-        raise _invalid("inputs", f"nested at most {_MAX_DEPTH} levels deep (limits.maxResultBytes)")
+    if depth_of(inputs) > MAX_DEPTH:
+        raise _invalid("inputs", f"nested at most {MAX_DEPTH} levels deep (limits.maxResultBytes)")
     try:
         return dumps(inputs)
     except ValueError:

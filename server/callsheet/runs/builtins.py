@@ -6,7 +6,7 @@ from callsheet.runs import kept
 from callsheet.runs.arguments import query_from
 from callsheet.runs.discovery import Discovery
 from callsheet.runs.jsontext import dumps
-from callsheet.runs.policy import Caller, matches
+from callsheet.runs.policy import Caller
 from callsheet.runs.problems import Problem, Refused, quoted
 from callsheet.runs.services import Services
 from callsheet.runs.tally import Tally
@@ -78,7 +78,7 @@ class Builtins:
     async def _resources(self, spelled: str, uri: str | None) -> str:
         connector = self._directory.connector(spelled)
         # A pattern that denies every tool of a connector would mean little if its data could be read this way.
-        if matches(tuple(self._caller.policy.denied_patterns), f"{connector.name}.*"):
+        if self._caller.policy.denies_all_of(connector.name):
             raise Refused(Problem("denied", f"Policy denies all of {connector.name}, its resources too."))
         outcome = await connector.ready() or await (
             connector.list_resources() if uri is None else connector.read_resource(uri)

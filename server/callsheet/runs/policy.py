@@ -36,6 +36,9 @@ class Policy:
     def denied_patterns(self) -> list[str]:
         return [pattern for layer in self._layers for pattern in layer.deny]
 
+    def denies_all_of(self, connector: str) -> bool:
+        return any(matches(layer.deny, f"{connector}.*") for layer in self._layers)
+
     def is_read(self, tool: Tool) -> bool:
         if any(matches(layer.write, tool.address) for layer in self._layers):
             return False

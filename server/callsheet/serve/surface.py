@@ -5,7 +5,7 @@ from typing import Any
 
 from callsheet.config.model import Limits
 from callsheet.runs.jsontext import byte_length, clip, visible
-from callsheet.runs.policy import Policy, matches
+from callsheet.runs.policy import Policy
 
 _CODE = {"type": "string", "description": "JavaScript or TypeScript, with top-level await and return."}
 _INPUTS = {"type": "object", "description": "Data for the program, as the global `inputs`."}
@@ -70,7 +70,7 @@ def _tool(name: str, description: str, properties: dict[str, Any], hints: dict[s
 
 
 def _named(connectors: Sequence[str], policy: Policy, max_bytes: int) -> str:
-    usable = [name for name in connectors if not matches(tuple(policy.denied_patterns), f"{name}.*")]
+    usable = [name for name in connectors if not policy.denies_all_of(name)]
     return _listed(usable, max_bytes) or "(no connectors)"
 
 
