@@ -17,7 +17,7 @@ from typing import Any
 
 from callsheet.catalog.catalog import Catalog
 from callsheet.config.model import Limits, PolicySettings
-from callsheet.runs.policy import Policy
+from callsheet.core.policy import Policy
 from callsheet.serve import surface
 
 _CONNECTORS = 50

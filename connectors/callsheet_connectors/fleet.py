@@ -7,10 +7,10 @@ from typing import Self
 
 import anyio
 
-from callsheet_connectors.connector import Connector
+from callsheet_connectors.auth.store import TokenStore
+from callsheet_connectors.mcp.connector import Connector
 from callsheet_connectors.outcomes import Listing
 from callsheet_connectors.spec import ConnectorSpec
-from callsheet_connectors.tokens import TokenStore
 
 __all__ = ["Connector", "Fleet"]
 

@@ -11,9 +11,9 @@ import httpx2
 
 from callsheet.store.sqlite import SqliteStore
 from callsheet.store.tokens import StoredTokens
+from callsheet_connectors.auth.login import sign_in
+from callsheet_connectors.auth.oauth import LoginError
 from callsheet_connectors.fleet import Fleet
-from callsheet_connectors.login import sign_in
-from callsheet_connectors.oauth import LoginError
 from callsheet_connectors.outcomes import Attempt, Failure
 from callsheet_connectors.spec import ConnectorSpec, Endpoint, OAuthSettings
 

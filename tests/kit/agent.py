@@ -8,8 +8,8 @@ from unittest import mock
 from anyio.from_thread import start_blocking_portal
 
 from callsheet.config.load import load_config
-from callsheet.runs.arguments import job_from, query_from
-from callsheet.runs.gateway import open_gateway
+from callsheet.gateway.gateway import open_gateway
+from callsheet.gateway.requests import query_from, request_from
 
 
 class Agent:
@@ -34,7 +34,7 @@ class Agent:
             self._portal.__exit__(None, None, None)
 
     def begin(self, code, *, read_only=False, ask=None, **arguments):
-        job = job_from({"code": code, **arguments}, self.gateway.local_caller, read_only=read_only)
+        job = request_from({"code": code, **arguments}, self.gateway.local_caller, read_only=read_only)
         return self.portal.call(self.gateway.begin, replace(job, ask=ask))
 
     def finish(self, run):

@@ -12,7 +12,7 @@ import pytest
 
 from callsheet.config.load import load_config
 from callsheet.config.model import Limits
-from callsheet.runs.problems import Code
+from callsheet.core.problems import Code
 from callsheet_connectors.spec import Misconfigured
 from tests.kit.agent import Agent
 from tests.kit.clients import WebClient

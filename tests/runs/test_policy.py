@@ -9,8 +9,8 @@ from mcp import Client, StdioServerParameters
 
 from callsheet.catalog.tool import Tool
 from callsheet.config.model import CallerPolicy, PolicySettings
+from callsheet.core.policy import Policy
 from callsheet.runs import consent
-from callsheet.runs.policy import Policy
 from tests.kit.stage import CALLSHEET
 
 READ, BOTH = {"readOnlyHint": True}, {"readOnlyHint": True, "destructiveHint": True}

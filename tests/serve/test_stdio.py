@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from callsheet.config.model import Limits, PolicySettings
-from callsheet.runs.policy import Policy
+from callsheet.core.policy import Policy
 from callsheet.serve import surface
 from tests.kit.outside import node, npm_package, program, reference_server
 from tests.kit.stage import CALLSHEET, Stage, eventually

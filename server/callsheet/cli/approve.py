@@ -6,7 +6,7 @@ import click
 from callsheet.cli.common import config_option, configured, drive
 
 if TYPE_CHECKING:
-    from callsheet.runs.approvals import Approval, Verdict
+    from callsheet.records.approvals import Approval, Verdict
 
 
 @click.command()
@@ -31,8 +31,8 @@ def deny(run: str, config_file: str | None) -> None:
 
 def _decide(config_file: str | None, run: str, verdict: "Verdict", *, asks: bool) -> None:
     from callsheet.cli.terminal import say
-    from callsheet.runs import approvals
-    from callsheet.runs.jsontext import readable
+    from callsheet.core.text import readable
+    from callsheet.records import approvals
     from callsheet.store.opening import open_store
 
     settings = configured(config_file, missing_ok=True).settings

@@ -53,7 +53,7 @@ def configured_for_programs(config_file: str | None) -> "Config":
     prestart()
     config = configured(config_file)
     from callsheet.config.load import refuse_nesting
-    from callsheet_connectors import process
+    from callsheet_connectors.mcp.transports import process
 
     with explained():
         refuse_nesting(config.path)
@@ -65,7 +65,7 @@ def drive(work: Coroutine[Any, Any, T], *, serves: bool = False, logs_json: bool
     """Run the work. SIGINT and SIGTERM cancel it, so it closes what it opened. For a server that is a clean end."""
     import asyncio
 
-    from callsheet.runs.problems import Refused
+    from callsheet.core.problems import CallRefused
     from callsheet.serve.logs import start_logging, start_tracing
 
     async def cancellable() -> T:
@@ -89,7 +89,7 @@ def drive(work: Coroutine[Any, Any, T], *, serves: bool = False, logs_json: bool
     try:
         with explained(), asyncio.Runner(loop_factory=new_loop) as runner:
             return runner.run(cancellable())
-    except Refused as refusal:
+    except CallRefused as refusal:
         raise click.UsageError(refusal.problem.message) from None
     except asyncio.CancelledError:
         raise click.exceptions.Exit(0 if serves else 130) from None

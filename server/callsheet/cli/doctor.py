@@ -7,7 +7,7 @@ import click
 from callsheet.cli.common import config_option, configured, drive
 
 if TYPE_CHECKING:
-    from callsheet.runs.checkup import Checkup
+    from callsheet.gateway.doctor import Checkup
 
 
 @click.command()
@@ -18,8 +18,8 @@ def doctor(as_json: bool, config_file: str | None) -> None:
     config = configured(config_file, quiet=True)
     from dataclasses import asdict
 
-    from callsheet.runs.checkup import check_up
-    from callsheet.runs.gateway import open_gateway
+    from callsheet.gateway.doctor import check_up
+    from callsheet.gateway.gateway import open_gateway
 
     async def examine() -> "Checkup":
         async with open_gateway(config) as gateway:

@@ -20,7 +20,7 @@ def login(name: str, no_open: bool, config_file: str | None) -> None:
     On a machine with no browser, open the address anywhere, and paste the address that it ends at.
     """
     from callsheet.cli.browser import open_in_browser
-    from callsheet_connectors.login import sign_in
+    from callsheet_connectors.auth.login import sign_in
 
     def show_url(url: str) -> None:
         click.echo(f"Open this address to sign in:\n\n{url}\n")
@@ -54,8 +54,8 @@ def logout(name: str, config_file: str | None) -> None:
 def _with_connector(config_file: str | None, name: str, act: Callable[["Connector"], Awaitable[None]]) -> None:
     from dataclasses import replace
 
-    from callsheet.runs.directory import open_directory
-    from callsheet_connectors.oauth import LoginError
+    from callsheet.directory.directory import open_directory
+    from callsheet_connectors.auth.oauth import LoginError
 
     config = configured(config_file)
     unstarted = replace(

@@ -55,11 +55,11 @@ def _parsed(inputs: str | None) -> Any:
 
 
 async def _run(config: "Config", arguments: dict[str, Any], read_only: bool) -> bool:
-    from callsheet.runs.arguments import job_from
-    from callsheet.runs.gateway import open_gateway
+    from callsheet.gateway.gateway import open_gateway
+    from callsheet.gateway.requests import request_from
 
     async with open_gateway(config) as gateway:
-        started = gateway.begin(job_from(arguments, gateway.local_caller, read_only=read_only))
+        started = gateway.begin(request_from(arguments, gateway.local_caller, read_only=read_only))
         if sys.stdout.isatty():
             from callsheet.cli.terminal import follow
 

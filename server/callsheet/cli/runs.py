@@ -6,7 +6,7 @@ import click
 from callsheet.cli.common import config_option, configured, drive
 
 if TYPE_CHECKING:
-    from callsheet.runs.runlog import Row, Summary
+    from callsheet.records.run_log import Row, Summary
 
 
 @click.command()
@@ -17,8 +17,8 @@ if TYPE_CHECKING:
 def runs(run: str | None, as_json: bool, limit: int, config_file: str | None) -> None:
     """List recent runs, or show one RUN's calls."""
     config = configured(config_file, missing_ok=True)
-    from callsheet.runs import history
-    from callsheet.runs.problems import quoted
+    from callsheet.core.problems import quoted
+    from callsheet.records import history
     from callsheet.store.opening import open_store
 
     async def show() -> None:
@@ -44,7 +44,7 @@ def runs(run: str | None, as_json: bool, limit: int, config_file: str | None) ->
 def _fields(item: "Row | Summary") -> dict[str, Any]:
     from pydantic.alias_generators import to_camel
 
-    from callsheet.runs.runlog import as_dict
+    from callsheet.records.run_log import as_dict
 
     return {to_camel(name): value for name, value in as_dict(item).items() if name != "process"}
 
@@ -53,7 +53,7 @@ def _show_runs(summaries: "list[Summary]") -> None:
     import time
 
     from callsheet.cli.terminal import say, table
-    from callsheet.runs.history import duration_text, size_text, writes_text
+    from callsheet.records.history import duration_text, size_text, writes_text
 
     if not summaries:
         return say("No runs yet. Try: callsheet run -e 'return Object.keys(tools)'")
@@ -76,7 +76,7 @@ def _show_runs(summaries: "list[Summary]") -> None:
 
 def _show_run(summary: "Summary", rows: "list[Row]") -> None:
     from callsheet.cli.terminal import say, table
-    from callsheet.runs.history import duration_text, size_text
+    from callsheet.records.history import duration_text, size_text
 
     _show_runs([summary])
     say(f"It resumed {summary.resumed}.\n" if summary.resumed else "")

@@ -18,16 +18,16 @@ def search(
     With no QUERY it lists the connectors.
     """
     config = configured(config_file)
-    from callsheet.runs.digest import search_text
-    from callsheet.runs.directory import open_directory
-    from callsheet.runs.discovery import Discovery, Query
-    from callsheet.runs.policy import Policy
+    from callsheet.core.policy import Policy
+    from callsheet.directory.directory import open_directory
+    from callsheet.directory.search import Query, Search
+    from callsheet.directory.search_text import search_text
 
     async def show() -> None:
         async with open_directory(config) as directory:
             await directory.connect_all()
-            discovery = Discovery(directory, Policy(config.settings.policy))
+            search = Search(directory, Policy(config.settings.policy))
             asked = Query(" ".join(query), connector, limit, offset, full)
-            click.echo(await search_text(discovery, asked, config.settings.limits.max_output_bytes))
+            click.echo(await search_text(search, asked, config.settings.limits.max_output_bytes))
 
     drive(show())

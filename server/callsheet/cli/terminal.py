@@ -9,11 +9,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from callsheet.runs.history import size_text, writes_text
-from callsheet.runs.jsontext import dumps, readable, visible
+from callsheet.core.text import dumps, readable, visible
+from callsheet.records.history import size_text, writes_text
 
 if TYPE_CHECKING:
-    from callsheet.runs.job import Result
+    from callsheet.core.request import Result
     from callsheet.runs.run import Run
 
 _REFRESH_S = 0.1

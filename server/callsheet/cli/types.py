@@ -11,13 +11,13 @@ def types(config_file: str | None) -> None:
     """Print every tool as TypeScript declarations, for an editor."""
     config = configured(config_file)
     from callsheet.catalog.declarations import declarations
-    from callsheet.runs.directory import open_directory
+    from callsheet.directory.directory import open_directory
 
     async def show() -> None:
         async with open_directory(config) as directory:
             await directory.connect_all(_CONNECT_WAIT_S)
-            await directory.observations.load(set(directory.connectors))
-            click.echo(declarations(directory.catalog, directory.observations.shape), nl=False)
+            await directory.shapes.load(set(directory.connectors))
+            click.echo(declarations(directory.catalog, directory.shapes.shape), nl=False)
             for name in (name for name, connector in directory.connectors.items() if connector.listing is None):
                 click.echo(f"callsheet: The tools of {name} are missing. `callsheet doctor` shows why.", err=True)
 

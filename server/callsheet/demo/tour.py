@@ -15,8 +15,8 @@ from mcp import Client, StdioServerParameters
 from mcp_types import TextContent
 
 from callsheet.demo import crm
-from callsheet.runs.history import size_text
-from callsheet.runs.runlog import recent_runs
+from callsheet.records.history import size_text
+from callsheet.records.run_log import recent_runs
 from callsheet.serve.listener import bind, serving, url_of
 from callsheet.store.sqlite import SqliteStore
 

@@ -1,1 +1,1 @@
-"""A program's life on the host: the gateway, the broker, the journal and the envelope."""
+"""One program's life on the host, from admission to its result."""

@@ -5,23 +5,23 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from callsheet.runs.background import describe_bug
-from callsheet.runs.books import Books
+from callsheet.core.problems import CallRefused, Problem, RunEnded
+from callsheet.core.request import RunRequest
+from callsheet.core.tasks import describe_bug
+from callsheet.core.text import dumps
+from callsheet.records.entry import Entry, Outcome, digest_of
+from callsheet.records.run_log import UNNAMED, Row, RunLog
 from callsheet.runs.budget import Budget
-from callsheet.runs.builtins import Builtins
 from callsheet.runs.call import Call
+from callsheet.runs.context import Services
 from callsheet.runs.deadline import Deadline
-from callsheet.runs.dispatch import Dispatch
-from callsheet.runs.entries import Entry, Outcome, digest_of
-from callsheet.runs.inbox import Inbox
-from callsheet.runs.job import Job
-from callsheet.runs.jsontext import dumps
-from callsheet.runs.problems import Ended, Problem, Refused
-from callsheet.runs.runlog import UNNAMED, Row, Trace
-from callsheet.runs.services import Services
-from callsheet.runs.tally import Tally
-from callsheet.runs.writes import WriteGate
-from callsheet_connectors import unwrap
+from callsheet.runs.host_functions import HostFunctions
+from callsheet.runs.report import Report
+from callsheet.runs.resume import Books
+from callsheet.runs.scheduler import Scheduler
+from callsheet.runs.tool_call import Dispatch
+from callsheet.runs.write_gate import WriteGate
+from callsheet_connectors.mcp import values
 from callsheet_connectors.outcomes import Failure, Reply
 from callsheet_sandbox.seam import Answer, Request
 
@@ -30,14 +30,21 @@ _MAX_REFUSED_EMITS = 200
 
 class Broker:
     def __init__(
-        self, job: Job, services: Services, books: Books, inbox: Inbox, deadline: Deadline, trace: Trace, tally: Tally
+        self,
+        job: RunRequest,
+        services: Services,
+        books: Books,
+        scheduler: Scheduler,
+        deadline: Deadline,
+        trace: RunLog,
+        report: Report,
     ) -> None:
-        self.gate = WriteGate(books, services.records, trace, inbox)
-        self._services, self._books, self._inbox = services, books, inbox
-        self._deadline, self._trace, self._tally = deadline, trace, tally
+        self.gate = WriteGate(books, services.records, trace, scheduler)
+        self._services, self._books, self._scheduler = services, books, scheduler
+        self._deadline, self._trace, self._report = deadline, trace, report
         self._budget = Budget("maxHostCalls", services.settings.limits.max_host_calls, "host calls")
-        self._dispatch = Dispatch(job, services, books, self.gate, trace, tally)
-        self._builtins = Builtins(services, job.caller, tally)
+        self._dispatch = Dispatch(job, services, books, self.gate, trace, report)
+        self._builtins = HostFunctions(services, job.caller, report)
         self._open: dict[int, Call] = {}
         self._admitted: dict[bool, asyncio.Future[Any]] = {}  # the writes that each spent budget let through
         self._refused_emits = 0
@@ -71,11 +78,11 @@ class Broker:
             return
         call = self._open[request.id] = Call(request, entry, row)
         self._books.journal.note(entry)
-        refusal: Refused | Ended | None = None
+        refusal: CallRefused | RunEnded | None = None
         try:
             self._budget.spend()
-        except (Refused, Ended) as error:
-            refusal, self._is_doomed = error, isinstance(error, Ended)
+        except (CallRefused, RunEnded) as error:
+            refusal, self._is_doomed = error, isinstance(error, RunEnded)
         call.task = asyncio.create_task(self._perform(call, refusal))
 
     def halt(self) -> None:
@@ -89,7 +96,7 @@ class Broker:
         if not (tasks := [call.task for call in self._open.values()]):
             return
         self._deadline.forgive()
-        with suppress(Ended):
+        with suppress(RunEnded):
             async with self._deadline.guard():
                 await asyncio.wait(tasks)
         for task in tasks:
@@ -101,25 +108,25 @@ class Broker:
     def warn_of_budgets(self) -> None:
         for budget in (self._budget, self._dispatch.write_budget):
             if budget.refusals:
-                self._tally.warn("budget_exceeded", f"{budget.problem.message} Calls refused: {budget.refusals}.")
+                self._report.warn("budget_exceeded", f"{budget.problem.message} Calls refused: {budget.refusals}.")
 
-    async def _perform(self, call: Call, refusal: Refused | Ended | None) -> None:
+    async def _perform(self, call: Call, refusal: CallRefused | RunEnded | None) -> None:
         try:
             outcome = await self._outcome_of(call, refusal)
             self._books.journal.note_outcome(call.entry, outcome)
             answer = self._answer(call.request, call.entry, call.row, outcome)
-        except Ended as ended:
+        except RunEnded as ended:
             self._deadline.stop(replace(ended.problem, line=call.request.line))
         except Exception as bug:
             self._deadline.stop(Problem("internal_error", describe_bug(bug)))
         else:
             if call.tool is not None and call.request.op == "tool" and not answer.failed:
-                self._services.directory.observations.note(call.tool, answer.value_json)
+                self._services.directory.shapes.note(call.tool, answer.value_json)
             self._close(call)
-            self._inbox.put_result(answer, call.entry)
+            self._scheduler.put_result(answer, call.entry)
 
-    async def _outcome_of(self, call: Call, refusal: Refused | Ended | None) -> Outcome:
-        """Raises Ended."""
+    async def _outcome_of(self, call: Call, refusal: CallRefused | RunEnded | None) -> Outcome:
+        """Raises RunEnded."""
         try:
             if refusal is not None:
                 raise refusal
@@ -127,11 +134,11 @@ class Broker:
                 return await self._dispatch.call(call)
             value_json, call.entry.status = await self._builtins.call(call.request), "answered"
             return value_json
-        except (Refused, Ended) as error:
+        except (CallRefused, RunEnded) as error:
             problem = error.problem
             if problem.code == "budget_exceeded":
                 await self._let_admitted_writes_finish(call, is_over_writes=refusal is None)
-            if isinstance(error, Ended):
+            if isinstance(error, RunEnded):
                 raise
         call.entry.status, call.row.write = "refused", None
         return replace(problem, tool=call.tool.address) if call.tool and problem.tool is None else problem
@@ -154,14 +161,14 @@ class Broker:
         row.replayed = entry.inherited
         if entry.status in ("applied", "failed", "unknown"):
             row.write = entry.status
-            self._tally.writes.append((entry, row))
+            self._report.writes.append((entry, row))
         if not entry.inherited:  # To the agent, the legs of a run that paused for a person are one run.
             self._budget.carry_over()
             if entry.admitted:
-                self._tally.admitted[request.id] = entry.name
+                self._report.admitted[request.id] = entry.name
                 if entry.is_write:
                     self._dispatch.write_budget.carry_over()
-        self._inbox.put_recorded(self._answer(request, entry, row, entry.outcome or _unrecorded(entry)))
+        self._scheduler.put_recorded(self._answer(request, entry, row, entry.outcome or _unrecorded(entry)))
 
     def _answer(self, request: Request, entry: Entry, row: Row, outcome: Outcome) -> Answer:
         size_bytes = (
@@ -173,37 +180,37 @@ class Broker:
             return self._failure(request, value)
         self._trace.end(row, "tool_error" if entry.status in ("failed", "refused") else None, size_bytes)
         if request.op == "tool":
-            self._tally.saw(entry.name, value)
+            self._report.saw(entry.name, value)
         return Answer(request.id, value)
 
     def _value_of(self, request: Request, entry: Entry, reply: Reply) -> str | Problem:
         value: str | Failure
         if request.op == "tool.raw":
-            value = unwrap.raw_json(reply)
+            value = values.raw_json(reply)
         elif reply.result.get("isError"):
             directory = self._services.directory
             owner = directory.connectors.get(directory.catalog.connectors.get(request.target[0]) or "")
-            value = unwrap.error_of(reply, owner.redact if owner else str) or ""
+            value = values.error_of(reply, owner.redact if owner else str) or ""
         else:
-            value = unwrap.value_json(reply)
+            value = values.value_json(reply)
         return Problem.from_failure(value, entry.name) if isinstance(value, Failure) else value
 
     def _failure(self, request: Request, problem: Problem) -> Answer:
-        self._tally.problems[request.id] = problem
+        self._report.problems[request.id] = problem
         return Answer(request.id, dumps(problem.fields()), failed=True)
 
     def _emit(self, request: Request) -> None:
         try:
             if request.problem is not None:
-                raise Refused(Problem("invalid_args", f"Nothing was emitted: {request.problem}"))
-            self._tally.blocks.emit(next(iter(request.args), None))
-        except Refused as error:
+                raise CallRefused(Problem("invalid_args", f"Nothing was emitted: {request.problem}"))
+            self._report.blocks.emit(next(iter(request.args), None))
+        except CallRefused as error:
             self._refused_emits += 1
             if self._refused_emits > _MAX_REFUSED_EMITS:
-                raise Ended(replace(error.problem, line=request.line)) from None
-            self._inbox.put_instant(self._failure(request, error.problem))
+                raise RunEnded(replace(error.problem, line=request.line)) from None
+            self._scheduler.put_instant(self._failure(request, error.problem))
         else:
-            self._inbox.put_instant(Answer(request.id))
+            self._scheduler.put_instant(Answer(request.id))
 
     def _abandon(self, call: Call) -> None:
         """The run ended before this call did."""

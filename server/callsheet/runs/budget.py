@@ -1,6 +1,6 @@
 """Counts what a run spends, and refuses what is past its limit."""
 
-from callsheet.runs.problems import Ended, Problem, Refused
+from callsheet.core.problems import CallRefused, Problem, RunEnded
 
 
 class Budget:
@@ -21,8 +21,8 @@ class Budget:
         self.refusals += 1
         # A program that catches the refusal in a loop would otherwise spin until its deadline.
         if self.refusals > max(self._limit, 1):
-            raise Ended(self.problem)
-        raise Refused(self.problem)
+            raise RunEnded(self.problem)
+        raise CallRefused(self.problem)
 
     def carry_over(self) -> None:
         """Count something that was admitted before the run paused for a person."""

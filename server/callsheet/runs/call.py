@@ -4,8 +4,8 @@ import asyncio
 from dataclasses import dataclass, field
 
 from callsheet.catalog.tool import Tool
-from callsheet.runs.entries import Entry
-from callsheet.runs.runlog import Row
+from callsheet.records.entry import Entry
+from callsheet.records.run_log import Row
 from callsheet_connectors.outcomes import Attempt
 from callsheet_sandbox.seam import Request
 

@@ -2,31 +2,31 @@
 
 from callsheet.catalog.signatures import signature
 from callsheet.catalog.tool import Tool
-from callsheet.runs.policy import Policy
-from callsheet.runs.problems import Problem, Refused
+from callsheet.core.policy import Policy
+from callsheet.core.problems import CallRefused, Problem
 from callsheet_sandbox.seam import Request
 
 
 def check_permission(tool: Tool, policy: Policy, *, read_only_run: bool) -> None:
-    """Raises Refused."""
+    """Raises CallRefused."""
     if policy.verdict(tool) == "deny":
         hint = "Do not try it another way. Tell the person, who can change `policy` in Callsheet's config."
-        raise Refused(Problem("denied", f"Policy denies {tool.address}.", tool.address, hints=(hint,)))
+        raise CallRefused(Problem("denied", f"Policy denies {tool.address}.", tool.address, hints=(hint,)))
     if read_only_run and not policy.is_read(tool):
         message = f"{tool.address} is not known to be read-only, and this run may not write."
         hint = "Use execute_code. If the tool only reads, the person can list it under `policy.read`."
-        raise Refused(Problem("write_refused", message, tool.address, hints=(hint,)))
+        raise CallRefused(Problem("write_refused", message, tool.address, hints=(hint,)))
 
 
 def check_arguments(tool: Tool, request: Request) -> None:
-    """Raises Refused."""
+    """Raises CallRefused."""
     if request.problem is not None:
-        raise Refused(Problem("invalid_args", f"{tool.address} was not called: {request.problem}", tool.address))
+        raise CallRefused(Problem("invalid_args", f"{tool.address} was not called: {request.problem}", tool.address))
     is_object = isinstance(request.args, dict)
     issues = tool.checker.issues(request.args) if is_object else [{"path": "", "code": "type", "expected": "object"}]
     if issues:
         faults = "; ".join(f"{issue['path'] or 'args'}: expected {issue['expected']}" for issue in issues)
         message = f"The arguments do not fit {tool.address}, so it was not called. {faults}."
-        raise Refused(
+        raise CallRefused(
             Problem("invalid_args", message, tool.address, hints=(signature(tool, None),), issues=tuple(issues))
         )

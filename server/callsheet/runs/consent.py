@@ -5,10 +5,10 @@ import json
 from collections import Counter
 from collections.abc import Iterable
 
+from callsheet.core.problems import CallRefused, Problem, RunEnded
+from callsheet.core.request import Ask, Decision, Question
+from callsheet.records.entry import Key
 from callsheet.runs.deadline import Deadline
-from callsheet.runs.entries import Key
-from callsheet.runs.job import Ask, Decision, Question
-from callsheet.runs.problems import Ended, Problem, Refused
 
 PROMPT_LAPSES_S = 45
 
@@ -29,7 +29,7 @@ class Consent:
         self._one_at_a_time = asyncio.Lock()
 
     async def obtain(self, request_id: int, key: Key, args_json: str) -> bool:
-        """Whether a grant was used up. Raises Refused if the person says no, and Ended if nobody can be asked."""
+        """Whether a grant was used up. Raises CallRefused for a no, and RunEnded if nobody can be asked."""
         question = Question(key[0], args_json)
         self.waiting[request_id] = key, question
         async with self._one_at_a_time:
@@ -39,7 +39,7 @@ class Consent:
                 del self.waiting[request_id]
                 return self._use(key)
         await asyncio.sleep(_GATHER_S)
-        raise Ended(Problem("approval_required", f"A person must approve {key[0]} before it is sent.", tool=key[0]))
+        raise RunEnded(Problem("approval_required", f"A person must approve {key[0]} before it is sent.", tool=key[0]))
 
     def apply(self, key: Key, decision: Decision) -> None:
         self._asked_tools.add(key[0])
@@ -83,7 +83,7 @@ class Consent:
             return True
         if key in self._denials:
             hint = "Do not try it another way. Ask the person what they want instead."
-            raise Refused(Problem("denied", f"A person declined this call to {key[0]}.", key[0], hints=(hint,)))
+            raise CallRefused(Problem("denied", f"A person declined this call to {key[0]}.", key[0], hints=(hint,)))
         return False
 
     async def _prompt(self, ask: Ask, question: Question) -> Decision:

@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Iterator
 
-from callsheet.runs.problems import Ended, Problem
+from callsheet.core.problems import Problem, RunEnded
 
 
 class Deadline:
@@ -60,9 +60,9 @@ class Deadline:
 
     @contextlib.asynccontextmanager
     async def guard(self) -> AsyncIterator[None]:
-        """Raises Ended if time runs out, or `stop` is called, before the block ends."""
+        """Raises RunEnded if time runs out, or `stop` is called, before the block ends."""
         if self._stop is not None:
-            raise Ended(self._stop)
+            raise RunEnded(self._stop)
         try:
             async with asyncio.timeout(None) as self._scope:
                 self._reschedule()
@@ -70,7 +70,7 @@ class Deadline:
         except TimeoutError:
             if self._scope is None or not self._scope.expired():
                 raise
-            raise Ended(self._stop or self._late) from None
+            raise RunEnded(self._stop or self._late) from None
         finally:
             self._scope = None
 

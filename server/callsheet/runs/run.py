@@ -5,19 +5,19 @@ import logging
 import secrets
 import time
 
+from callsheet.core.problems import Problem, RunEnded, quoted
+from callsheet.core.request import Result, RunRequest
+from callsheet.core.tasks import describe_bug
+from callsheet.core.text import byte_length
+from callsheet.records.run_log import RunLog, Summary
 from callsheet.runs import telemetry
-from callsheet.runs.background import describe_bug
-from callsheet.runs.books import new_books, take_over
 from callsheet.runs.broker import Broker
-from callsheet.runs.closing import Closing, Ending
+from callsheet.runs.context import Services
 from callsheet.runs.deadline import Deadline
-from callsheet.runs.inbox import Inbox
-from callsheet.runs.job import Job, Result
-from callsheet.runs.jsontext import byte_length
-from callsheet.runs.problems import Ended, Problem, quoted
-from callsheet.runs.runlog import Summary, Trace
-from callsheet.runs.services import Services
-from callsheet.runs.tally import Tally
+from callsheet.runs.finish import Closing, Ending
+from callsheet.runs.report import Report
+from callsheet.runs.resume import new_books, take_over
+from callsheet.runs.scheduler import Scheduler
 from callsheet_sandbox.pool import NoWorker
 from callsheet_sandbox.sandbox import Sandbox, crashed
 from callsheet_sandbox.seam import Overloaded, Program, Request, Step
@@ -30,14 +30,14 @@ _CANCELLED = Problem("cancelled", "The run was cancelled.")
 
 
 class Run:
-    def __init__(self, job: Job, services: Services) -> None:
+    def __init__(self, job: RunRequest, services: Services) -> None:
         limit_ms = services.settings.limits.timeout_ms
         code_bytes = byte_length(job.code) + (byte_length(job.inputs_json) if job.inputs_json != "{}" else 0)
         self.id = f"r_{secrets.token_hex(6)}"
         summary = Summary(self.id, job.caller.name, services.store.process_id, time.time(), job.read_only, code_bytes)
-        self.trace = Trace(summary)
+        self.trace = RunLog(summary)
         self._job, self._services = job, services
-        self._tally = Tally()
+        self._report = Report()
         self._deadline = Deadline(min(job.timeout_ms or limit_ms, limit_ms), limit_ms)
         self._books = new_books(job, services, self.trace, self._deadline)
         self._broker: Broker | None = None
@@ -83,7 +83,7 @@ class Run:
             if self._broker is not None:
                 await self._broker.wind_down()
                 self._broker.warn_of_budgets()
-            closing = Closing(self._job, self._services, self._books, self.trace, self._tally)
+            closing = Closing(self._job, self._services, self._books, self.trace, self._report)
             result = await closing.result(ending, self._deadline.spent_ms)
         if result.pause is not None:
             self.set_delivered(False)  # If the client never comes back, nobody has heard of this leg's writes.
@@ -95,7 +95,7 @@ class Run:
     async def _ending(self) -> Ending:
         try:
             return await self._execute()
-        except Ended as ended:
+        except RunEnded as ended:
             broker = self._broker
             if (
                 ended.problem.code == "deadline_exceeded"
@@ -130,7 +130,7 @@ class Run:
             if self._broker is not None:
                 self._broker.halt()  # Stopping a busy worker takes a moment, in which no queued write may go out.
             await self._services.pool.release(sandbox)
-            self._tally.logs, self._tally.logs_dropped = sandbox.logs, sandbox.logs_dropped
+            self._report.logs, self._report.logs_dropped = sandbox.logs, sandbox.logs_dropped
 
     async def _inherit(self) -> None:
         job, directory = self._job, self._services.directory
@@ -141,32 +141,32 @@ class Run:
 
     async def _drive(self, sandbox: Sandbox) -> Ending:
         job, books, directory = self._job, self._books, self._services.directory
-        inbox = Inbox(books.replay, books.journal, self._deadline)
-        broker = self._broker = Broker(job, self._services, books, inbox, self._deadline, self.trace, self._tally)
-        sandbox.lost.add_done_callback(inbox.wake)
+        scheduler = Scheduler(books.replay, books.journal, self._deadline)
+        broker = self._broker = Broker(job, self._services, books, scheduler, self._deadline, self.trace, self._report)
+        sandbox.lost.add_done_callback(scheduler.wake)
         seed = books.journal.head.seed
-        program = Program(job.code, job.inputs_json, seed, inbox.clock, directory.names(), broker.max_requests)
+        program = Program(job.code, job.inputs_json, seed, scheduler.clock, directory.names(), broker.max_requests)
         began = time.monotonic()
         step = await sandbox.start(program)
         while True:
             self._warn_of_listings(step)
             if step.outcome is not None:
                 return step.outcome
-            inbox.clear_timers(step.cleared)
+            scheduler.clear_timers(step.cleared)
             for item in step.started:
                 if isinstance(item, Request):
                     broker.issue(item)
                 else:
-                    inbox.set_timer(item, began)
+                    scheduler.set_timer(item, began)
             broker.gate.review()
             books.journal.step_taken()
-            while (delivery := inbox.take()) is None:
+            while (delivery := scheduler.take()) is None:
                 if sandbox.lost.done():
                     return sandbox.lost.result()
-                if broker.is_stuck and not inbox.has_timers:
+                if broker.is_stuck and not scheduler.has_timers:
                     return broker.gate.mismatch()
                 broker.gate.review()
-                await inbox.wait()
+                await scheduler.wait()
             began = time.monotonic()
             step = await sandbox.deliver(*delivery, directory.names())
 
@@ -176,7 +176,7 @@ class Run:
             connector = directory.connectors[name]
             if (state := connector.status.state) != "ready" and (state == "starting" or connector.listing is None):
                 message = f"{quoted(name)} is {state}, so its tools were listed only as far as they are known."
-                self._tally.warn("connector_starting", f"{message} await search({{connector}}) waits for them.")
+                self._report.warn("connector_starting", f"{message} await search({{connector}}) waits for them.")
 
     def _log_progress(self) -> None:
         """So that a long run shows in the run log while it lasts."""

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from callsheet.config.model import Config, ConfigError, HttpSettings, Settings
-from callsheet.runs.policy import Caller, Policy
+from callsheet.core.policy import Caller, Policy
 from callsheet.serve.jwts import IssuerUnreachable, JwtChecker
 from callsheet.serve.origins import is_loopback
 

@@ -17,8 +17,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
-from callsheet.runs.gateway import Gateway
-from callsheet.runs.policy import Caller
+from callsheet.core.policy import Caller
+from callsheet.gateway.gateway import Gateway
 from callsheet.runs.run import Run
 from callsheet.serve import cancels
 from callsheet.serve.callers import Doorkeeper

@@ -13,7 +13,7 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
 from callsheet.config.model import Config
-from callsheet.runs.gateway import Gateway, open_gateway
+from callsheet.gateway.gateway import Gateway, open_gateway
 from callsheet.serve.callers import METADATA_PATH, Doorkeeper
 from callsheet.serve.endpoint import Endpoint
 from callsheet.serve.listener import serving, url_of

@@ -11,7 +11,7 @@ import jwt
 
 from callsheet.config.model import JwtSettings
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.network import tls_context
+from callsheet_connectors.http.proxy_tls import tls_context
 
 # Never `none`, and never a shared secret, which a published key could be passed off as.
 _ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")

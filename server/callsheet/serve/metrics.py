@@ -14,7 +14,7 @@ from prometheus_client import (
 from starlette.requests import Request
 from starlette.responses import Response
 
-from callsheet.runs.runlog import Row, Summary, as_dict
+from callsheet.records.run_log import Row, Summary, as_dict
 from callsheet.runs.telemetry import Observer
 from callsheet_sandbox.pool import Pool
 

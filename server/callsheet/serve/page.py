@@ -4,7 +4,7 @@ import asyncio
 import socket
 
 from callsheet.config.model import Config, HttpSettings
-from callsheet.runs.directory import open_directory
+from callsheet.directory.directory import open_directory
 from callsheet.serve.listener import serving
 from callsheet.serve.origins import OriginGuard
 from callsheet.ui.app import operator_page

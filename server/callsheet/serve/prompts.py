@@ -8,9 +8,9 @@ import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
-from callsheet.runs.job import Ask, Continuation, Decision, Pause, Question
-from callsheet.runs.jsontext import byte_length, dumps, visible
-from callsheet.runs.shorten import shorten
+from callsheet.core.request import Ask, Continuation, Decision, Pause, Question
+from callsheet.core.text import byte_length, dumps, visible
+from callsheet.envelope.shorten import shorten
 
 Context = ServerRequestContext[Any, Any]
 

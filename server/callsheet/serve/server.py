@@ -15,11 +15,11 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from callsheet import __version__
-from callsheet.runs.arguments import job_from, query_from
-from callsheet.runs.envelope import refusal_json
-from callsheet.runs.gateway import Gateway
-from callsheet.runs.policy import Caller
-from callsheet.runs.problems import Refused, quoted
+from callsheet.core.policy import Caller
+from callsheet.core.problems import CallRefused, quoted
+from callsheet.envelope.envelope import refusal_json
+from callsheet.gateway.gateway import Gateway
+from callsheet.gateway.requests import query_from, request_from
 from callsheet.runs.run import Run
 from callsheet.runs.telemetry import is_exporting
 from callsheet.serve import prompts, surface
@@ -58,7 +58,7 @@ def build_server(gateway: Gateway, front: Front) -> Server[Any]:
                     await gateway.search(query_from(params.arguments or {}), front.caller_of(context)), ok=True
                 )
             return await _execute(gateway, front, context, params)
-        except Refused as refusal:
+        except CallRefused as refusal:
             return _result(refusal_json(refusal.problem), ok=False)
 
     async def instruct(ctx: Context, call_next: CallNext) -> Any:
@@ -93,7 +93,7 @@ def _only_when_traced(tracing: ServerMiddleware[Any]) -> ServerMiddleware[Any]:
 async def _execute(
     gateway: Gateway, front: Front, context: Context, params: types.CallToolRequestParams
 ) -> types.CallToolResult | types.InputRequiredResult:
-    job = job_from(params.arguments or {}, front.caller_of(context), read_only=params.name == "execute_read_code")
+    job = request_from(params.arguments or {}, front.caller_of(context), read_only=params.name == "execute_read_code")
     if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
         continuation = prompts.continuation(params.request_state, params.input_responses)
         job = replace(job, may_pause=prompts.can_elicit(context), continuation=continuation)

@@ -12,8 +12,8 @@ from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
 
 from callsheet.config.model import Config
-from callsheet.runs.gateway import Gateway, open_gateway
-from callsheet.runs.policy import Caller
+from callsheet.core.policy import Caller
+from callsheet.gateway.gateway import Gateway, open_gateway
 from callsheet.runs.run import Run
 from callsheet.serve.pipes import Pipes
 from callsheet.serve.prompts import Context

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from callsheet.config.model import Limits
-from callsheet.runs.jsontext import byte_length, clip, visible
-from callsheet.runs.policy import Policy
+from callsheet.core.policy import Policy
+from callsheet.core.text import byte_length, clip, visible
 
 _CODE = {"type": "string", "description": "JavaScript or TypeScript, with top-level await and return."}
 _INPUTS = {"type": "object", "description": "Data for the program, as the global `inputs`."}

@@ -5,7 +5,7 @@ import hashlib
 import secrets
 
 from callsheet.store.base import Change, Store, StoreError
-from callsheet_connectors.tokens import TokenStoreError
+from callsheet_connectors.auth.store import TokenStoreError
 
 _PLAIN, _SEALED = "plain:", "aesgcm:"
 _NONCE_BYTES = 12

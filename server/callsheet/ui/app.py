@@ -10,7 +10,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from callsheet.config.model import Settings
-from callsheet.runs.directory import Directory
+from callsheet.directory.directory import Directory
 from callsheet.store.base import StoreError
 from callsheet.ui.access import Access
 from callsheet.ui.rendering import asset, render, security_headers

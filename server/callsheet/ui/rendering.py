@@ -13,8 +13,8 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from callsheet.runs import history
-from callsheet.runs.jsontext import readable, visible
+from callsheet.core.text import readable, visible
+from callsheet.records import history
 
 
 @cache

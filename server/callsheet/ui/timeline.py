@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from callsheet.runs.runlog import Row, Summary
+from callsheet.records.run_log import Row, Summary
 
 _MIN_WIDTH = 0.6
 

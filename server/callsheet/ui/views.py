@@ -6,17 +6,17 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from callsheet.config.model import Settings
-from callsheet.runs import approvals, history
-from callsheet.runs.checkup import finding_of
-from callsheet.runs.directory import Directory
-from callsheet.runs.discovery import Discovery, Query
-from callsheet.runs.policy import Policy
-from callsheet.runs.problems import Refused
+from callsheet.core.policy import Policy
+from callsheet.core.problems import CallRefused
+from callsheet.directory.directory import Directory
+from callsheet.directory.search import Query, Search
+from callsheet.gateway.doctor import finding_of
+from callsheet.records import approvals, history
 from callsheet.store.base import StoreError
 from callsheet.ui import timeline
 from callsheet.ui.rendering import render
+from callsheet_connectors.auth.oauth import LoginError
 from callsheet_connectors.fleet import Connector
-from callsheet_connectors.oauth import LoginError
 from callsheet_connectors.spec import Endpoint
 
 _RUNS_SHOWN = 100
@@ -103,12 +103,12 @@ class Views:
         offset = int(text) if (text := asked.get("offset", "")).isdecimal() and len(text) < 9 else 0
         query = Query(asked.get("q", ""), asked.get("connector") or None, offset=offset)
         caller = asked.get("caller", "")
-        discovery = Discovery(self._directory, Policy(self._settings.policy, policies.get(caller)))
+        search = Search(self._directory, Policy(self._settings.policy, policies.get(caller)))
         try:
-            found = await discovery.find(query, _TOOLS_PER_PAGE)
-        except Refused as refusal:
+            found = await search.find(query, _TOOLS_PER_PAGE)
+        except CallRefused as refusal:
             return await self.problem(request, 404, "No such connector", refusal.problem.message)
-        entries = [(discovery.entry(tool, full=False), discovery.entry(tool, full=True)) for tool in found.page]
+        entries = [(search.entry(tool, full=False), search.entry(tool, full=True)) for tool in found.page]
         choices = {"connectors": list(self._directory.connectors), "callers": list(policies), "caller_name": caller}
         return await self._page(
             request, "tools.html", 200, query=query, found=found, entries=entries, step=_TOOLS_PER_PAGE, **choices

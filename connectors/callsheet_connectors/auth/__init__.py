@@ -1,0 +1,1 @@
+"""Tokens, OAuth and signing in."""

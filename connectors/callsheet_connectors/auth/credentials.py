@@ -1,0 +1,133 @@
+"""Chooses the token for each HTTP request, keeping the store and the OAuth library off the path of a call."""
+
+import asyncio
+import re
+import shlex
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from callsheet_connectors.auth.sign_in_note import SignInNote
+from callsheet_connectors.auth.store import TokenStore, TokenStoreError
+from callsheet_connectors.faults import Fault
+from callsheet_connectors.redact import Redactor
+from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured
+
+if TYPE_CHECKING:
+    from callsheet_connectors.auth.oauth import OAuth
+
+_RECHECK_S = 2  # how soon another process's login or logout is noticed, if the server does not say so first
+_STORE_TIMEOUT_S = 1
+
+
+class Credentials:
+    def __init__(
+        self, spec: ConnectorSpec, store: TokenStore, redactor: Redactor, *, on_sign_in: Callable[[], None]
+    ) -> None:
+        self._spec, self._store, self._redactor = spec, store, redactor
+        self._on_sign_in = on_sign_in
+        self._obstacle = _why_no_oauth(spec)
+        self.uses_oauth = self._obstacle is None
+        self._oauth: OAuth | None = None
+        self._token: str | None = None
+        self._checked_at: float | None = None
+        self._expires_at = float("inf")
+        self._loading: asyncio.Task[Fault | None] | None = None
+
+    @property
+    def hint(self) -> str:
+        """What to do when the server refuses."""
+        target = self._spec.target
+        assert isinstance(target, Endpoint)
+        if self._obstacle or not target.oauth:
+            return f"Check the credentials in the `headers` of {self._spec.name} in the config."
+        login = f"`callsheet login {shlex.quote(self._spec.name)}`"
+        if target.oauth.grant == "client_credentials":
+            return f"Check the client and its scopes under `oauth` in the config, then run {login}."
+        return f"Run {login} in a terminal" + (", or check the configured `headers`." if target.headers else ".")
+
+    def oauth(self) -> "OAuth":
+        """Raises LoginError if this connector does not use OAuth."""
+        from callsheet_connectors.auth.oauth import LoginError, OAuth  # slow to import, and most servers never need it
+
+        if self._obstacle:
+            raise LoginError(f"{self._spec.name} {self._obstacle}")
+        if self._oauth is None:
+            self._oauth = OAuth(self._spec, self._store, self._redactor)
+        return self._oauth
+
+    async def token(self) -> str | None:
+        """The token to send, if there is one. Raises a Fault if it has expired and cannot be renewed."""
+        if self._obstacle:
+            return None
+        if (
+            self._checked_at is None
+            or time.monotonic() - self._checked_at > _RECHECK_S
+            or time.time() > self._expires_at
+        ):
+            loading = self._load_once()
+            # A server that has done without a token is never kept waiting for the store.
+            if self._token or self._checked_at is None:
+                await asyncio.wait([loading])
+                if not loading.cancelled() and (fault := loading.result()):
+                    raise replace(fault)
+        return self._token
+
+    async def after_refusal(self, rejected: str | None, challenge: str, refusal: Fault) -> str:
+        """A token that is worth trying in place of the rejected one. Raises a Fault if there is none."""
+        if self._obstacle:
+            raise refusal
+        token = await self.oauth().replace(rejected, challenge, refusal)
+        self._token, self._expires_at, self._checked_at = token, float("inf"), time.monotonic()
+        return token
+
+    async def reload(self) -> None:
+        """Take up a login or logout that has just happened here."""
+        if self._loading:
+            await asyncio.wait([self._loading])
+        self._token = None
+        await asyncio.wait([self._load_once()])
+
+    def close(self) -> None:
+        if self._loading:
+            self._loading.cancel()
+
+    def _load_once(self) -> asyncio.Task[Fault | None]:
+        if self._loading is None or self._loading.done():
+            self._loading = asyncio.create_task(self._load())
+        return self._loading
+
+    async def _load(self) -> Fault | None:
+        assert isinstance(self._spec.target, Endpoint)
+        before, first = self._token, self._checked_at is None
+        try:
+            with suppress(TokenStoreError, TimeoutError):  # What was true at the last look stays so.
+                async with asyncio.timeout(_STORE_TIMEOUT_S):
+                    note = await SignInNote(self._store, self._spec.target.url).read()
+                current = await self.oauth().current() if note.get("begun") else (None, float("inf"))
+                if self._token == before:
+                    self._token, self._expires_at = current
+        except Fault as fault:
+            if time.time() > self._expires_at:
+                return fault
+        finally:
+            self._checked_at = time.monotonic()
+        if self._token and not before and not first:
+            self._on_sign_in()
+        return None
+
+
+def _why_no_oauth(spec: ConnectorSpec) -> str | None:
+    match spec.target:
+        case Misconfigured(problem, fix):
+            return f"is misconfigured: {problem} {fix}"
+        case Command():
+            return "is a local command, which has no sign-in. Give it its credentials in `env`."
+        case Endpoint(oauth=None):
+            return 'has OAuth turned off. Remove `"oauth": false` from its entry to sign in.'
+        case Endpoint(url=url, headers=headers):
+            if "authorization" in map(str.lower, headers) or re.match(r"\w+://[^/?#]*@", url):
+                return "has its own Authorization header or password. Remove that to sign in with OAuth."
+    return None

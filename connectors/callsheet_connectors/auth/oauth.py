@@ -1,0 +1,226 @@
+"""OAuth for one server, on the SDK's `OAuthApp`: signing in and out, and renewing tokens."""
+
+import re
+import secrets
+import shlex
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+
+import httpx2
+import jwt
+from mcp.client import oauth as sdk
+
+from callsheet_connectors.auth.sign_in_note import SignInNote
+from callsheet_connectors.auth.store import TokenStore, TokenStoreError
+from callsheet_connectors.faults import Fault
+from callsheet_connectors.http.proxy_tls import tls_context
+from callsheet_connectors.redact import Redactor, clip, origin_of
+from callsheet_connectors.spec import ConnectorSpec, Endpoint
+
+_OWNER = "callsheet"  # Everyone who shares the store shares the sign-ins.
+_MAX_CHALLENGE_CHARS = 4096
+_ASSERTION_LIFETIME_S = 300
+_SDK_ADVICE = re.compile(r"\. [^.]*(?:ServerSettings|ClientCredentialsAuth).*", re.DOTALL)  # names no setting of ours
+_FIXES = {
+    "access_denied": "Sign in again, and allow access.",
+    "insecure_server_url": "Use an https:// address.",
+    "issuer_not_listed": "If the server has moved, run `callsheet logout {name}` first. Else check `oauth.issuer`.",
+    "metadata_not_found": "Check `url`. If the server takes an API key instead, put that in `headers`.",
+    "resource_mismatch": "Set `url` to the address that the server knows itself by.",
+    "store_unavailable": "`callsheet doctor` shows what is wrong with the store.",
+}
+
+
+class LoginError(Exception):
+    """A sign-in or sign-out failed. The message names the fix and holds no secret."""
+
+
+class _Store:
+    def __init__(self, store: TokenStore) -> None:
+        self._store = store
+
+    async def get(self, key: sdk.StoreKey, /) -> str | None:
+        return await self._store.get(str(key))
+
+    async def compare_and_set(
+        self, key: sdk.StoreKey, expected: str | None, value: str | None, ttl: int | None, /
+    ) -> bool:
+        return await self._store.compare_and_set(str(key), expected, value, ttl)
+
+
+class OAuth:
+    def __init__(self, spec: ConnectorSpec, store: TokenStore, redactor: Redactor) -> None:
+        assert isinstance(spec.target, Endpoint) and spec.target.oauth
+        self._name, self._url, self._settings = spec.name, spec.target.url, spec.target.oauth
+        self._store, self._redactor = _Store(store), redactor
+        self._note = SignInNote(store, self._url)
+        self._unattended = self._settings.grant == "client_credentials"
+        self._auths: dict[str | None, sdk.UserAuth] = {}  # for the latest issuer
+
+    async def current(self) -> tuple[str | None, float]:
+        """The stored access token, renewed if it is about to expire, and when it does. Raises a Fault."""
+        try:
+            auth = await self._auth()
+            tokens = await auth.get_tokens()
+            if tokens and tokens.expires_soon:
+                await auth.get_access_token()
+                tokens = await auth.get_tokens()
+        except sdk.OAuthUnavailableError as error:
+            raise self._outage(error) from None
+        except (sdk.OAuthError, LoginError, ValueError):
+            tokens = None  # The server's refusal will say what is needed.
+        if tokens is None:
+            return None, float("inf")
+        self._redactor.learn(tokens.access_token)
+        self._redactor.learn(tokens.refresh_token)
+        return tokens.access_token, tokens.expires_at or float("inf")
+
+    async def replace(self, rejected: str | None, header: str, refusal: Fault) -> str:
+        """Another token, after the server refused one or asked for one. Raises a Fault."""
+        header = header[:_MAX_CHALLENGE_CHARS]
+        challenge = self._challenge(header)
+        try:
+            auth = await self._auth(discover=self._unattended)
+            token = await auth.get_access_token(rejected_token=rejected, challenge=challenge)
+            if self._unattended:
+                await self._note.update(begun=True)
+        except (sdk.OAuthUnavailableError, TokenStoreError) as error:
+            raise self._outage(error) from None
+        except sdk.AuthorizationRequiredError:
+            token = rejected or ""
+        except (sdk.OAuthError, LoginError, ValueError) as error:
+            raise Fault("needs_login", "could not get a token", self._reason(error), hint=refusal.hint) from None
+        if not token or token == rejected:
+            with suppress(TokenStoreError):
+                await self._note.update(challenge=header or None)  # so that the next sign-in asks for its scopes
+            need = "more permissions" if refusal.insufficient_scope else "a sign-in"
+            raise replace(refusal, summary=f"needs {need} (HTTP {refusal.status})")
+        self._redactor.learn(token)
+        return token
+
+    async def begin(self, redirect_uri: str) -> str:
+        if self._unattended:
+            raise LoginError(f"{self._name} uses client credentials, so nobody has to sign in with a browser.")
+        async with self._explained():
+            auth = await self._auth(discover=True, redirect_uri=redirect_uri)
+            header = (await self._note.read()).get("challenge")
+            request = await auth.start_authorization(header and self._challenge(header), session_id=_OWNER)
+            await self._note.update(begun=True)
+            return request.url
+
+    async def finish(self, callback_url: str) -> None:
+        async with self._explained():
+            await (await self._auth()).finish_authorization(callback_url, session_id=_OWNER)
+            await self._note.update(begun=True, challenge=None)
+
+    async def fetch(self) -> None:
+        async with self._explained():
+            await (await self._auth(discover=True)).refresh()
+            await self._note.update(begun=True)
+
+    async def logout(self) -> bool:
+        async with self._explained():
+            auth = await self._auth()
+            had_tokens = await auth.get_tokens() is not None
+            await auth.delete_tokens()
+            await self._note.update(begun=None, issuer=None, challenge=None)
+            return had_tokens
+
+    async def _auth(self, *, discover: bool = False, redirect_uri: str | None = None) -> sdk.UserAuth:
+        issuer = self._settings.issuer
+        if self._settings.client_id and not issuer:
+            # A configured secret goes only to the issuer that the server named first, whatever it names later.
+            issuer = (await self._note.read()).get("issuer")
+            if not issuer and discover:
+                issuer = (await self._build(None, None).discover()).authorization_server.issuer
+                await self._note.update(issuer=issuer)
+        if redirect_uri:
+            return self._build(issuer, redirect_uri)
+        if issuer not in self._auths:  # Kept, because its locks make concurrent calls share one renewal.
+            self._auths = {issuer: self._build(issuer, None)}
+        return self._auths[issuer]
+
+    def _build(self, issuer: str | None, redirect_uri: str | None) -> sdk.UserAuth:
+        settings = self._settings
+        if self._unattended and not settings.client_id:
+            raise LoginError(f"{self._name} uses client credentials but has no `oauth.clientId`. Add it to the config.")
+        client = None
+        if issuer and settings.client_id:
+            client = sdk.RegisteredClient(
+                issuer=issuer,
+                client_id=settings.client_id,
+                client_secret=settings.client_secret,
+                assertion_provider=self._sign_assertion if settings.private_key else None,
+            )
+        granted = self._unattended and client is not None
+        server = sdk.ServerSettings(
+            client=client,
+            issuer=settings.issuer,
+            grant=sdk.client_credentials if granted else None,
+            scopes=settings.scopes if settings.scopes or granted else None,
+            redirect_uri=redirect_uri,
+            allow_fixed_redirect_uri="{issuer_hash}" not in (redirect_uri or ""),
+        )
+        app = sdk.OAuthApp(
+            "Callsheet",
+            store=self._store,
+            client_metadata_url=settings.client_metadata_url,
+            server_settings={self._url: server},
+            http_client_factory=_http_client,
+        )
+        return app.auth(self._url, user_id=_OWNER, account=clip(self._name, 200))
+
+    async def _sign_assertion(self, audience: str) -> str:
+        settings, now = self._settings, int(time.time())
+        assert settings.private_key
+        claims = {"iss": settings.client_id, "sub": settings.client_id, "aud": audience, "jti": secrets.token_urlsafe()}
+        times = {"iat": now, "exp": now + _ASSERTION_LIFETIME_S}
+        return jwt.encode(claims | times, settings.private_key, settings.signing_algorithm or "RS256")
+
+    def _challenge(self, header: str) -> sdk.Challenge | None:
+        response = httpx2.Response(401, headers={b"www-authenticate": header.encode("utf-8", "replace")})
+        return sdk.Challenge.from_response(response, self._url)
+
+    def _outage(self, error: Exception) -> Fault:
+        wait_s = getattr(error, "retry_after", None)
+        return Fault(
+            "unreached",
+            "could not get a token just now",
+            self._reason(error),
+            hint="The authorization server or Callsheet's store is down. `callsheet doctor` shows which.",
+            retry_after_ms=None if wait_s is None else round(wait_s * 1000),
+            host=origin_of(self._url),
+        )
+
+    def _reason(self, error: Exception) -> str:
+        description = getattr(error, "description", None)
+        text = _SDK_ADVICE.sub("", str(error)).rstrip(".") + (f" ({description})" if description else "")
+        return clip("".join(filter(str.isprintable, self._redactor(text))), 512)
+
+    @asynccontextmanager
+    async def _explained(self) -> AsyncIterator[None]:
+        name = shlex.quote(self._name)
+        try:
+            yield
+        except sdk.PreRegistrationRequiredError as error:
+            raise LoginError(
+                f"{origin_of(error.issuer)} does not let clients register themselves. Register one there, and set "
+                f"`oauth.clientId`, any `oauth.clientSecret` and `oauth.callbackPort` for {self._name} in the config. "
+                "Its redirect address is http://localhost:PORT/callback, with that port."
+            ) from None
+        except sdk.OAuthError as error:
+            fix = _FIXES.get(error.reason, "Check `url` and `oauth` in the config, then run `callsheet login {name}`.")
+            raise LoginError(f"OAuth for {self._name} failed: {self._reason(error)}. {fix.format(name=name)}") from None
+        except TokenStoreError as error:
+            raise LoginError(f"The tokens of {self._name} cannot be kept: {self._reason(error)}.") from None
+        except ValueError as error:
+            raise LoginError(f"The `oauth` settings of {self._name} are not valid: {self._reason(error)}.") from None
+
+
+def _http_client() -> httpx2.AsyncClient:
+    try:
+        return httpx2.AsyncClient(verify=tls_context())
+    except (Fault, ImportError, ValueError):
+        raise sdk.OAuthError("The proxy or certificate settings in the environment cannot be used") from None

@@ -1,0 +1,36 @@
+"""The note that Callsheet keeps beside a server's tokens, so that another process can carry on a sign-in."""
+
+import hashlib
+import json
+from contextlib import suppress
+from typing import Any
+
+from callsheet_connectors.auth.store import TokenStore
+
+_MAX_TRIES = 5
+
+
+class SignInNote:
+    """Its fields are `begun` (there may be tokens), `issuer` (of a configured client) and `challenge` (the latest)."""
+
+    def __init__(self, store: TokenStore, url: str) -> None:
+        self._store = store
+        self._key = f"sign_in/{hashlib.sha256(url.encode('utf-8', 'replace')).hexdigest()}"
+
+    async def read(self) -> dict[str, Any]:
+        return _fields(await self._store.get(self._key))
+
+    async def update(self, **changes: Any) -> None:
+        for _ in range(_MAX_TRIES):
+            old = await self._store.get(self._key)
+            fields = {name: value for name, value in (_fields(old) | changes).items() if value is not None}
+            new = json.dumps(fields, sort_keys=True) if fields else None
+            if new == old or await self._store.compare_and_set(self._key, old, new, None):
+                return
+
+
+def _fields(text: str | None) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(fields := json.loads(text or "{}"), dict):
+            return fields
+    return {}

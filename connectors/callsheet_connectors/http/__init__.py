@@ -1,0 +1,1 @@
+"""HTTP for any kind of connector."""

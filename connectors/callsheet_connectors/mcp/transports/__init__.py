@@ -1,0 +1,1 @@
+"""The ways to carry JSON-RPC to an MCP server."""

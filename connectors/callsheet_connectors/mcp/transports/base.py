@@ -1,0 +1,213 @@
+"""A link carries JSON-RPC to one server. It is the SDK's `Dispatcher`, so the SDK's session runs on top of it.
+
+The SDK's own transports fold statuses, resets and timeouts into the same few errors, and cannot say whether a request
+left this process. A write's status depends on exactly those facts, so a link keeps them, as a `Fault`.
+"""
+
+import asyncio
+import itertools
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Coroutine, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any, cast
+
+import anyio
+import anyio.abc
+from mcp.shared.dispatcher import CallOptions, DispatchContext, OnNotify, OnNotifyIntercept, OnRequest
+from mcp.shared.exceptions import MCPError
+from mcp_types import INVALID_PARAMS
+
+from callsheet_connectors.faults import Fault
+from callsheet_connectors.jsontext import encode
+from callsheet_connectors.mcp.transports.jsonrpc import Answer, Inbound
+from callsheet_connectors.outcomes import Attempt, Reply
+
+Headers = Mapping[str, str]
+
+_UNCANCELLABLE = ("initialize", "server/discover")
+_MAX_COURTESIES = 1024
+_COURTESY_TIMEOUT_S = 5
+_FLUSH_TIMEOUT_S = 0.3
+
+
+class Link(ABC):
+    transport: str
+
+    def __init__(self) -> None:
+        self.ended: asyncio.Future[Fault] = asyncio.get_running_loop().create_future()
+        self.on_tools_changed: Callable[[], None] = lambda: None
+        self._ids = itertools.count(1)
+        self._in_flight: set[int] = set()
+        self._on_request: OnRequest | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._courtesies: set[asyncio.Task[None]] = set()
+
+    @abstractmethod
+    async def open(self) -> None:
+        """Make the link usable, or raise a Fault. It must be closed either way."""
+
+    @abstractmethod
+    async def _exchange(self, request_id: int, body: bytes, headers: Headers, attempt: Attempt) -> Reply:
+        """Send a request and wait for its answer."""
+
+    @abstractmethod
+    async def _send(self, body: bytes, headers: Headers, attempt: Attempt) -> None:
+        """Send a message without waiting for an answer."""
+
+    @abstractmethod
+    async def _release(self) -> None:
+        """Give back the process or the connections, in bounded time."""
+
+    def agree(self, version: str) -> None:  # noqa: B027
+        """Take note of the negotiated protocol version."""
+
+    async def listen(self) -> None:
+        """Hear the server's own messages, until their stream ends. Raises a Fault."""
+        await asyncio.wait([self.ended])
+
+    def stderr_tail(self) -> str:
+        """The last that a server's process wrote to explain itself."""
+        return ""
+
+    async def request(self, method: str, params: Mapping[str, Any] | None, headers: Headers, attempt: Attempt) -> Reply:
+        """Raises a Fault. Cancelled, it returns at once and tells the server in the background."""
+        if self.ended.done():
+            raise replace(self.ended.result(), stale=True)
+        request_id = next(self._ids)
+        message: dict[str, Any] = {"jsonrpc": "2.0", "id": request_id, "method": method}
+        if params:
+            message["params"] = params
+        if method != "subscriptions/listen":  # which never ends
+            self._in_flight.add(request_id)
+        try:
+            return await self._exchange(request_id, encode(message), headers, attempt)
+        except asyncio.CancelledError:
+            if attempt.sent and method not in _UNCANCELLABLE:
+                self._abandon(request_id)
+            raise
+        finally:
+            self._in_flight.discard(request_id)
+
+    async def idle(self) -> None:
+        """Wait until no request is in flight."""
+        while self._in_flight:
+            await asyncio.sleep(0.05)
+
+    async def close(self) -> None:
+        self._end(Fault("lost", "was closed"))
+        if self._courtesies:
+            await asyncio.wait(self._courtesies, timeout=_FLUSH_TIMEOUT_S)
+        for task in (*self._tasks, *self._courtesies):
+            task.cancel()
+        await self._release()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run work that ends with the link at the latest."""
+        self._track(self._tasks, work)
+
+    async def send_raw_request(
+        self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
+    ) -> dict[str, Any]:
+        reply = await self.request(method, params, (opts or {}).get("headers", {}), Attempt())
+        return dict(reply.result)
+
+    async def notify(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None) -> None:
+        message = {"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})}
+        await self._send(encode(message), (opts or {}).get("headers", {}), Attempt())
+
+    async def run(
+        self,
+        on_request: OnRequest,
+        on_notify: OnNotify,
+        on_notify_intercept: OnNotifyIntercept | None = None,
+        *,
+        task_status: anyio.abc.TaskStatus[None] = anyio.TASK_STATUS_IGNORED,
+    ) -> None:
+        """Let the SDK answer the server's requests. The one notification that matters goes to `on_tools_changed`."""
+        self._on_request = on_request
+        task_status.started()
+        await asyncio.wait([self.ended])
+
+    def _end(self, fault: Fault) -> None:
+        if not self.ended.done():
+            self.ended.set_result(fault)
+
+    def _abandon(self, request_id: int) -> None:
+        notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request_id}}
+        self._courtesy(lambda: self._send(encode(notice), {}, Attempt()))
+
+    def _hear(self, message: Inbound) -> None:
+        if message.request_id is not None:
+            self._courtesy(lambda: self._answer(message))
+        elif message.method == "notifications/tools/list_changed":
+            self.on_tools_changed()
+
+    async def _answer(self, request: Inbound) -> None:
+        if self._on_request is None:
+            return
+        reply: dict[str, Any] = {"jsonrpc": "2.0", "id": request.request_id}
+        try:
+            # All that a client session reads from its context is `request_id`.
+            reply["result"] = await self._on_request(
+                cast(DispatchContext[Any], request), request.method, request.params
+            )
+        except MCPError as error:
+            reply["error"] = {"code": error.code, "message": error.message}
+        except ValueError:
+            reply["error"] = {"code": INVALID_PARAMS, "message": "Invalid request parameters"}
+        await self._send(encode(reply), {}, Attempt())
+
+    def _courtesy(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Do something that nobody waits for, and that may fail or be skipped."""
+
+        async def bounded() -> None:
+            with suppress(Fault, TimeoutError):
+                async with asyncio.timeout(_COURTESY_TIMEOUT_S):
+                    await work()
+
+        if len(self._courtesies) < _MAX_COURTESIES and not self.ended.done():
+            self._track(self._courtesies, bounded())
+
+    def _track(self, tasks: set[asyncio.Task[None]], work: Coroutine[Any, Any, None]) -> None:
+        def done(task: asyncio.Task[None]) -> None:
+            tasks.discard(task)
+            if not task.cancelled() and (error := task.exception()):
+                self._end(Fault("lost", f"was dropped after an unexpected {type(error).__name__}"))
+
+        task = asyncio.create_task(work)
+        tasks.add(task)
+        task.add_done_callback(done)
+
+
+class DuplexLink(Link):
+    """A link whose answers all arrive on one stream, in any order."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._waiting: dict[int, asyncio.Future[Reply | Fault]] = {}
+
+    async def _exchange(self, request_id: int, body: bytes, headers: Headers, attempt: Attempt) -> Reply:
+        waiter: asyncio.Future[Reply | Fault] = asyncio.get_running_loop().create_future()
+        self._waiting[request_id] = waiter
+        try:
+            await self._send(body, headers, attempt)
+            outcome = await waiter
+        finally:
+            del self._waiting[request_id]
+        if isinstance(outcome, Fault):
+            raise outcome
+        return outcome
+
+    def _receive(self, messages: list[Answer | Inbound]) -> None:
+        for message in messages:
+            if isinstance(message, Inbound):
+                self._hear(message)
+            elif (waiter := self._waiting.get(message.request_id or 0)) and not waiter.done():
+                waiter.set_result(message.outcome)
+
+    def _end(self, fault: Fault) -> None:
+        super()._end(fault)
+        for waiter in self._waiting.values():
+            if not waiter.done():
+                waiter.set_result(replace(self.ended.result()))

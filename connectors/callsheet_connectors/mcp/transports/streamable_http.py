@@ -1,0 +1,168 @@
+"""The streamable HTTP transport: each request is a POST, answered with JSON or with a stream of events."""
+
+import asyncio
+from contextlib import closing, suppress
+
+from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
+from mcp_types import INVALID_PARAMS
+from mcp_types.version import MODERN_PROTOCOL_VERSIONS
+
+from callsheet_connectors.faults import Fault
+from callsheet_connectors.http.client import Response, Web
+from callsheet_connectors.http.sse_parser import EventParser
+from callsheet_connectors.mcp.transports.base import Headers, Link
+from callsheet_connectors.mcp.transports.jsonrpc import Answer, Gatherer, Inbound
+from callsheet_connectors.outcomes import Attempt, Reply
+
+_SESSION_ID = "mcp-session-id"
+_EVENTS = "text/event-stream"
+_DELETE_TIMEOUT_S = 1.2
+_DRAIN_TIMEOUT_S = 1
+_RESUME_AFTER_MS = 250
+_MIN_RESUME_AFTER_MS = 20
+_MAX_FAILED_RESUMES = 2
+
+
+class StreamableLink(Link):
+    transport = "http"
+
+    def __init__(self, web: Web, max_message_bytes: int) -> None:
+        super().__init__()
+        self._web = web
+        self._max_message_bytes = max_message_bytes
+        self._session: dict[str, str] = {}  # the headers that every request of this session carries
+        self._modern = False
+
+    async def open(self) -> None:
+        """There is nothing to open: the first request connects."""
+
+    def agree(self, version: str) -> None:
+        self._session[MCP_PROTOCOL_VERSION_HEADER] = version
+        self._modern = version in MODERN_PROTOCOL_VERSIONS
+
+    async def listen(self) -> None:
+        """Read the stream of the server's own messages until it ends. Raises a Fault."""
+        with closing(await self._get(None)) as response:
+            parser = EventParser(self._max_message_bytes)
+            while await self._next_answer(response, parser, request_id=0):
+                pass
+
+    async def _exchange(self, request_id: int, body: bytes, headers: Headers, attempt: Attempt) -> Reply:
+        response = await self._post(body, headers, attempt)
+        is_initialize = MCP_PROTOCOL_VERSION_HEADER not in headers
+        if is_initialize and (session_id := response.headers.get(_SESSION_ID)):
+            self._session[_SESSION_ID] = session_id
+        if response.headers.get("content-type", "").lower().startswith(_EVENTS):
+            outcome = await self._read_events(response, request_id)
+        else:
+            outcome = await self._read_body(response, request_id)
+        if isinstance(outcome, Fault):
+            raise outcome
+        return outcome
+
+    async def _send(self, body: bytes, headers: Headers, attempt: Attempt) -> None:
+        self._drain(await self._post(body, headers, attempt))
+
+    def _abandon(self, request_id: int) -> None:
+        if not self._modern:  # There, closing the response is the notice.
+            super()._abandon(request_id)
+
+    async def _release(self) -> None:
+        try:
+            if _SESSION_ID in self._session:
+                with suppress(Fault, TimeoutError):
+                    async with asyncio.timeout(_DELETE_TIMEOUT_S):
+                        (await self._web.send("DELETE", self._web.url, self._session, None, Attempt())).close()
+        finally:
+            await self._web.close()
+
+    async def _post(self, body: bytes, headers: Headers, attempt: Attempt) -> Response:
+        headers = {"accept": f"application/json, {_EVENTS}", **self._session, **headers}
+        try:
+            return await self._web.send("POST", self._web.url, headers, body, attempt)
+        except Fault as fault:
+            if fault.status == 404 and _SESSION_ID in headers and fault.rpc_code != INVALID_PARAMS:
+                fault.stale = True
+            raise
+
+    async def _get(self, last_event_id: str | None) -> Response:
+        headers = {"accept": _EVENTS, **self._session, **({"last-event-id": last_event_id} if last_event_id else {})}
+        response = await self._web.send("GET", self._web.url, headers, None, Attempt())
+        if response.content_type != _EVENTS:
+            response.close()
+            raise Fault("garbled", "has no event stream")
+        return response
+
+    async def _read_body(self, response: Response, request_id: int) -> Reply | Fault:
+        body = Gatherer(self._max_message_bytes)
+        with closing(response):
+            while not body.overflowed and (piece := await self._web.read(response)):
+                body.add(piece)
+        summary = f"answered HTTP {response.status} ({response.content_type}) with no reply to the request"
+        return self._pick(body.take_messages(), request_id) or Fault("garbled", summary)
+
+    async def _read_events(self, response: Response, request_id: int) -> Reply | Fault:
+        parser = EventParser(self._max_message_bytes)
+        while True:
+            try:
+                outcome = await self._next_answer(response, parser, request_id)
+            except BaseException as error:
+                response.close()
+                if not isinstance(error, Fault):
+                    raise
+                outcome = None
+            if outcome:
+                self._drain(response)
+                return outcome
+            response = await self._resume(parser)
+
+    async def _next_answer(self, response: Response, parser: EventParser, request_id: int) -> Reply | Fault | None:
+        while piece := await self._web.read(response):
+            outcome = None
+            for name in parser.feed(piece):
+                if name == "message":
+                    outcome = self._pick(parser.data.take_messages(), request_id) or outcome
+                elif name == "endpoint":
+                    outcome = Fault("garbled", "speaks the old SSE transport", hint='Set its `type` to "sse".')
+            if parser.data.overflowed:  # Its end may never come.
+                outcome = outcome or self._pick(parser.data.take_messages(), request_id)
+            if outcome:
+                return outcome
+        # A last event that lacks its blank line still counts, if it is whole.
+        for _ in parser.feed(b"\n\n"):
+            if isinstance(outcome := self._pick(parser.data.take_messages(), request_id), Reply):
+                return outcome
+        return None
+
+    async def _resume(self, parser: EventParser) -> Response:
+        """Ask for the rest of a stream that ended early. This does not send the request again."""
+        parser.restart()
+        if parser.last_id and not self._modern:
+            for _ in range(_MAX_FAILED_RESUMES):
+                await asyncio.sleep(max(parser.retry_ms or _RESUME_AFTER_MS, _MIN_RESUME_AFTER_MS) / 1000)
+                with suppress(Fault):  # The status of this GET says nothing about the request.
+                    return await self._get(parser.last_id)
+        raise self._web.lost()
+
+    def _pick(self, messages: list[Answer | Inbound], request_id: int) -> Reply | Fault | None:
+        outcome = None
+        for message in messages:
+            if isinstance(message, Inbound):
+                self._hear(message)
+            elif message.request_id in (request_id, None):
+                outcome = message.outcome
+        return outcome
+
+    def _drain(self, response: Response) -> None:
+        """Read to the end in the background, or the connection could not be used again."""
+
+        async def drain() -> None:
+            with closing(response), suppress(Fault, TimeoutError):
+                async with asyncio.timeout(_DRAIN_TIMEOUT_S):
+                    while await self._web.read(response):
+                        pass
+
+        if response.content.is_eof() or self.ended.done():
+            response.close()
+        else:
+            self.spawn(drain())

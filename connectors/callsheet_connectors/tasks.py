@@ -1,0 +1,54 @@
+"""The one kind of owner for work that runs in the background. Every error of its tasks reaches `on_error`."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+
+
+class TaskOwner:
+    """Holds its tasks until they end. A failure that is expected should be a task's result, and not an exception."""
+
+    def __init__(self, on_error: Callable[[BaseException], None]) -> None:
+        self._on_error = on_error
+        self._tasks: set[asyncio.Task[Any]] = set()
+        self._optional: set[asyncio.Task[Any]] = set()
+
+    def __len__(self) -> int:
+        return len(self._tasks)
+
+    def spawn(self, work: Coroutine[Any, Any, T], *, is_optional: bool = False) -> asyncio.Task[T]:
+        """Start some work. `close` cancels optional work at once, and gives the rest time to finish."""
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        if is_optional:
+            self._optional.add(task)
+        task.add_done_callback(self._task_ended)
+        return task
+
+    async def wait(self, timeout_s: float) -> None:
+        """Wait for the tasks, and for the tasks that they start, but no longer than this."""
+        loop = asyncio.get_running_loop()
+        give_up_at = loop.time() + timeout_s
+        while self._tasks and loop.time() < give_up_at:
+            await asyncio.wait(self._tasks, timeout=give_up_at - loop.time())
+
+    def cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+
+    async def close(self, timeout_s: float) -> None:
+        """Wait for the tasks that are not optional, and then cancel whatever is left."""
+        for task in self._optional:
+            task.cancel()
+        await self.wait(timeout_s)
+        self.cancel()
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+    def _task_ended(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        self._optional.discard(task)
+        if not task.cancelled() and (error := task.exception()) is not None:
+            self._on_error(error)

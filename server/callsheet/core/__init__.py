@@ -1,0 +1,1 @@
+"""What every layer above shares: requests, policy, errors and text."""

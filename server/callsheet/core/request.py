@@ -1,0 +1,55 @@
+"""What the gateway is asked to run, and what it gives back."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from callsheet.core.policy import Caller
+
+Decision = Literal["call", "tool", "decline", "dismiss"]  # "tool" approves that tool for the rest of the run
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A call that needs a person's approval."""
+
+    tool: str
+    args_json: str
+
+
+Ask = Callable[[Question], Awaitable[Decision]]
+
+
+@dataclass(frozen=True, slots=True)
+class Pause:
+    """Questions that go back in place of an envelope. The client sends the same request again, with its answers."""
+
+    state: str
+    questions: Mapping[str, Question]
+
+
+@dataclass(frozen=True, slots=True)
+class Continuation:
+    state: str  # from the `Pause`
+    decisions: Mapping[str, Decision]
+
+
+@dataclass(frozen=True, slots=True)
+class RunRequest:
+    caller: Caller
+    code: str
+    inputs_json: str = "{}"
+    timeout_ms: int | None = None
+    read_only: bool = False
+    resume: str | None = None
+    ask: Ask | None = None  # reaches a person while the run waits
+    may_pause: bool = False  # the client can reach a person only between requests
+    continuation: Continuation | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Result:
+    ok: bool
+    envelope_json: str
+    blocks: Sequence[Mapping[str, Any]] = field(default=())
+    pause: Pause | None = None

@@ -1,0 +1,1 @@
+"""The connectors and their tools, and searching them."""

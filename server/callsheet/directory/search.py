@@ -1,0 +1,96 @@
+"""Finds and describes tools for one caller."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from callsheet.catalog.signatures import signature
+from callsheet.catalog.tool import Tool
+from callsheet.core.policy import Policy
+from callsheet.core.problems import CallRefused, Problem, quoted
+from callsheet.directory.directory import Directory
+
+_BRIEF_DESCRIPTION_LENGTH = 240
+_FULL_DESCRIPTION_LENGTH = 8_000
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    text: str = ""
+    connector: str | None = None
+    limit: int | None = None
+    offset: int = 0
+    full: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    page: list[Tool]
+    total: int
+    lacking: list[str]  # connectors whose tools are not known
+    notice: str | None
+
+
+class Search:
+    def __init__(self, directory: Directory, policy: Policy) -> None:
+        self.directory, self.policy = directory, policy
+
+    async def find(self, query: Query, limit: int) -> Found:
+        """Raises CallRefused."""
+        directory, catalog = self.directory, self.directory.catalog
+        only = None if query.connector is None else directory.connector(query.connector).name
+        lacking = await directory.settle(directory.connectors if only is None else [only])
+        notice = None
+        if query.text.strip():
+            ranked = await catalog.search(query.text, only)
+            tools, notice = ranked.tools, ranked.notice
+        else:
+            tools = list(catalog.tools() if only is None else catalog.tools_of(only))
+        page = tools[query.offset : query.offset + limit]
+        await directory.shapes.load({tool.connector for tool in page})
+        return Found(page, len(tools), lacking, notice)
+
+    async def describe(self, address: str) -> dict[str, Any]:
+        """Raises CallRefused."""
+        directory = self.directory
+        readings = list(directory.catalog.readings(address)) or list(
+            directory.catalog.readings(address.removeprefix("tools."))
+        )
+        if not readings:
+            if "." in address:
+                raise CallRefused(directory.no_tool(*address.split(".", 1)))
+            suggestions = tuple(directory.catalog.suggest("", address))
+            message = f'{quoted(address)} is not an address. Write "<connector>.<tool>".'
+            raise CallRefused(Problem("unknown_tool", message, suggestions=suggestions))
+        known = next(filter(None, (directory.peek(*reading) for reading in readings)), None)
+        tool = known or (await directory.resolve(*readings[-1]))[1]
+        await directory.shapes.load({tool.connector})
+        schemas = {"inputSchema": tool.input_schema} | (
+            {"outputSchema": tool.output_schema} if tool.output_schema else {}
+        )
+        return self.entry(tool, full=True) | schemas
+
+    def entry(self, tool: Tool, *, full: bool) -> dict[str, Any]:
+        description = tool.description or tool.title
+        verdict = self.policy.verdict(tool)
+        return {
+            "address": tool.address,
+            "name": tool.name,
+            "connector": tool.connector,
+            "description": description[:_FULL_DESCRIPTION_LENGTH]
+            if full
+            else brief(description, _BRIEF_DESCRIPTION_LENGTH),
+            "signature": signature(tool, self.directory.shapes.shape(tool), full=full),
+            "readOnly": self.policy.is_read(tool),
+            **({} if verdict == "allow" else {"policy": verdict}),
+        }
+
+
+def brief(text: str, max_length: int) -> str:
+    """On one line, and cut at the end of a sentence or a word."""
+    line = " ".join(text[: 8 * max_length].split())
+    if len(line) <= max_length:
+        return line
+    sentences = line[:max_length].rpartition(". ")[0]
+    if len(sentences) > max_length // 3:
+        return sentences + ". …"
+    return (line[:max_length].rpartition(" ")[0] or line[:max_length]) + "…"

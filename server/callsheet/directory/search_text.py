@@ -1,0 +1,95 @@
+"""The text of a search, as the agent reads it."""
+
+from callsheet.core.problems import quoted
+from callsheet.core.text import byte_length, clip, visible
+from callsheet.directory.search import Found, Query, Search, brief
+from callsheet_connectors.fleet import Connector
+
+_DEFAULT_BYTES = 6_000
+_DEFAULT_LIMIT = 8
+_LISTING_LIMIT = 50
+_MAX_LIMIT = 200
+_FOOTER_BYTES = 160
+_NOTES_BYTES = 1_000
+_MAX_INSTRUCTIONS_LENGTH = 300
+_MARKS = {"ask": "needs a person's approval", "deny": "denied by policy: calls are refused"}
+
+
+async def search_text(search: Search, query: Query, max_output_bytes: int) -> str:
+    """Raises CallRefused. Asking for a `limit` or for `full` raises the bound to that of a run's output."""
+    max_bytes = max(max_output_bytes, _DEFAULT_BYTES) if query.full or query.limit else _DEFAULT_BYTES
+    has_words = bool(query.text.strip())
+    if not has_words and query.connector is None:
+        await search.directory.settle(search.directory.connectors)
+        return _overview(search, query, max_bytes)
+    usual = 3 if query.full and has_words else _DEFAULT_LIMIT if has_words else _LISTING_LIMIT
+    found = await search.find(query, min(query.limit or usual, _MAX_LIMIT))
+    notes = _notes(search, found)
+    if not found.total:
+        nothing = f"No tool matches {quoted(query.text)!r}. Try other words, or list one connector's tools."
+        head = "\n".join([nothing if has_words else f"No tools of {query.connector} are known.", *notes, ""])
+        return head + "\n" + _overview(search, Query(), _DEFAULT_BYTES - byte_length(head) - 1)
+    if not has_words and query.connector is not None and not query.offset:
+        listing = search.directory.connector(query.connector).listing
+        notes += [clip(brief(listing.instructions, 600), 900)] if listing and listing.instructions else []
+    room = max_bytes - sum(map(byte_length, notes)) - _FOOTER_BYTES
+    shown: list[str] = []
+    for tool in found.page:
+        text = _entry_text(search.entry(tool, full=query.full))
+        if (room := room - byte_length(text) - 2) < 0 and shown:
+            break
+        shown.append(text)
+    return "\n\n".join([*notes, *shown, _footer(query, len(shown), found.total, "tools")])
+
+
+def _entry_text(entry: dict[str, object]) -> str:
+    marks = ["read" if entry["readOnly"] else "write", *([_MARKS[str(entry["policy"])]] if "policy" in entry else [])]
+    lines = f"[{', '.join(marks)}] {entry['description']}".strip().splitlines()
+    return visible("".join(f"// {line.expandtabs(2)}\n" for line in lines if line.strip()) + str(entry["signature"]))
+
+
+def _footer(query: Query, shown: int, total: int, things: str) -> str:
+    if not shown:
+        return f"There are only {total} {things}. Use a smaller offset."
+    end = query.offset + shown
+    more = f" Next: offset {end}." if end < total else ""
+    detail = " For field descriptions: full: true." if things == "tools" and not query.full else ""
+    return f"Showing {query.offset + 1}-{end} of {total} {things}.{more}{detail}"
+
+
+def _notes(search: Search, found: Found) -> list[str]:
+    notes = [found.notice] if found.notice else []
+    if found.lacking:
+        states = (f"{name} ({_state_of(search.directory.connectors[name], 120)})" for name in found.lacking)
+        notes.append(clip(f"Not searched, since their tools are not known yet: {'; '.join(states)}", _NOTES_BYTES))
+    return [visible(note) for note in notes]
+
+
+def _overview(search: Search, query: Query, max_bytes: int) -> str:
+    directory = search.directory
+    connectors = list(directory.connectors.values())
+    if not connectors:
+        return "There are no connectors. The person can add some with `callsheet init`, or in Callsheet's config."
+    page = connectors[query.offset :][: query.limit]
+    room = max_bytes - 2 * _FOOTER_BYTES
+    share = min(max(room // max(len(page), 1) - 50, 0), _MAX_INSTRUCTIONS_LENGTH)
+    lines: list[str] = []
+    for connector in page:
+        tools = directory.catalog.tools_of(connector.name).exact
+        line = f"{quoted(connector.name)}: {len(tools)} tools, {_state_of(connector, max(share, 80))}."
+        said = connector.listing.instructions if connector.listing else ""
+        if share >= 40 and (about := said or ", ".join(list(tools)[:12])):
+            line += f" {brief(about, share)}"
+        if (room := room - byte_length(line := visible(line)) - 1) < 0 and lines:
+            break
+        lines.append(line)
+    advice = "Search with `query`, or list one connector's tools with `connector`."
+    return "\n".join([*lines, "", _footer(query, len(lines), len(connectors), "connectors"), advice])
+
+
+def _state_of(connector: Connector, max_length: int) -> str:
+    status = connector.status
+    if status.failure is None:
+        return "starts on first use" if status.state == "idle" else status.state
+    fix = status.failure.hint if status.state == "auth_required" else None
+    return f"{status.state}, {brief(fix or status.failure.message, max_length).rstrip('.')}"

@@ -1,0 +1,1 @@
+"""The answer that an agent reads, within its bounds."""

@@ -1,0 +1,79 @@
+"""The text, image and audio blocks that follow a successful envelope."""
+
+import binascii
+import re
+from typing import Any
+
+from callsheet.core.problems import CallRefused, Problem
+from callsheet.core.text import size_of
+
+_MAX_BLOCKS = 32
+_MAX_BYTES = 4_000_000
+_MIME_TYPE = re.compile(r"[\w.+-]{1,60}/[\w.+-]{1,100}(?:;[ -~]{1,100})?", re.ASCII)
+_FORMS = 'emit takes {type: "text", text} or {type: "image" | "audio", data, mimeType}, with `data` in base64'
+
+
+class Blocks:
+    def __init__(self) -> None:
+        self.all: list[dict[str, str]] = []
+        self.refusal: Problem | None = None  # the latest for lack of room
+        self._room = _MAX_BYTES
+
+    def emit(self, block: Any) -> None:
+        """Raises CallRefused."""
+        if fault := _fault_of(block):
+            raise CallRefused(Problem("invalid_args", f"{_FORMS}. {fault}"))
+        if extra := block.keys() - {*_fields_of(block), "annotations", "_meta"}:
+            raise CallRefused(Problem("invalid_args", f"{_FORMS}. It has no field {min(extra)[:60]!r}."))
+        if not self._add(block) and self.refusal:
+            raise CallRefused(self.refusal)
+
+    def lift(self, value: Any) -> Any:
+        """Deliver the images and audio that a program returned, and give the value with a note in the place of each."""
+
+        def lifted(item: Any) -> Any:
+            if (
+                type(item) is not dict
+                or item.get("type") not in ("image", "audio")
+                or _fault_of(item)
+                or not self._add(item)
+            ):
+                return item
+            return {**item, "data": f"[block {len(self.all)}, after this envelope]"}
+
+        return [lifted(item) for item in value] if isinstance(value, list) else lifted(value)
+
+    def _add(self, block: dict[str, str]) -> bool:
+        # A lone surrogate cannot be sent as text.
+        clean = {name: block[name].encode("utf-8", "replace").decode() for name in _fields_of(block)}
+        size = size_of(clean)
+        if len(self.all) < _MAX_BLOCKS and size <= self._room:
+            self.all.append(clean)
+            self._room -= size
+            return True
+        message = (
+            f"A block of {size:,} bytes was not sent: {_MAX_BLOCKS - len(self.all)} of {_MAX_BLOCKS} blocks "
+            f"and {self._room:,} of {_MAX_BYTES:,} bytes remain."
+        )
+        self.refusal = Problem("budget_exceeded", message)
+        return False
+
+
+def _fields_of(block: dict[str, Any]) -> tuple[str, ...]:
+    return ("type", "text") if block["type"] == "text" else ("type", "data", "mimeType")
+
+
+def _fault_of(block: Any) -> str | None:
+    if not isinstance(block, dict) or block.get("type") not in ("text", "image", "audio"):
+        return "This has no such `type`."
+    if missing := [name for name in _fields_of(block) if not isinstance(block.get(name), str)]:
+        return f"`{missing[0]}` must be a string."
+    if block["type"] == "text":
+        return None
+    if not _MIME_TYPE.fullmatch(block["mimeType"]):
+        return "`mimeType` is not one, such as image/png."
+    try:
+        binascii.a2b_base64(block["data"], strict_mode=True)
+    except ValueError:
+        return "`data` is not base64. Leave out any `data:` prefix and line breaks."
+    return None

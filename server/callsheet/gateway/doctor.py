@@ -1,0 +1,111 @@
+"""Finds what is wrong with a set-up, and the fix for each thing."""
+
+import asyncio
+from dataclasses import dataclass
+
+from callsheet.config.model import Config
+from callsheet.core.policy import unmatched_patterns
+from callsheet.gateway.gateway import Gateway
+from callsheet.store.base import Change, StoreError
+from callsheet_connectors.fleet import Connector
+from callsheet_connectors.outcomes import Failure
+from callsheet_sandbox.pool import NoWorker
+from callsheet_sandbox.seam import Protection
+
+_CONNECTOR_WAIT_S = 20
+_MODEL_WAIT_S = 120
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    name: str
+    state: str
+    problem: str | None = None
+    fix: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class ConnectorFinding(Finding):
+    tools: int = 0
+    latency_ms: float | None = None
+    transport: str | None = None
+    protocol: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Checkup:
+    connectors: list[ConnectorFinding]
+    store: Finding
+    sandbox: Finding
+    protections: list[Protection]
+    warnings: list[str]
+
+    @property
+    def ok(self) -> bool:
+        return not any(finding.problem for finding in (*self.connectors, self.store, self.sandbox))
+
+
+async def check_up(config: Config, gateway: Gateway) -> Checkup:
+    directory = gateway.services.directory
+    connectors = await asyncio.gather(*map(_check_connector, directory.connectors.values()))
+    sandbox, protections = await _check_sandbox(gateway)
+    warnings = [*config.notices, *filter(None, [config.http_problem])]
+    if not connectors:
+        warnings.append("The config lists no servers. Add some under `mcpServers`, or run `callsheet init`.")
+    addresses = [tool.address for tool in directory.catalog.tools()]
+    unknown = " (some connectors' tools are not known)" if any(each.problem for each in connectors) else ""
+    policies = {"policy": config.settings.policy} | {
+        f"http.policies.{n}": p for n, p in config.settings.http.policies.items()
+    }
+    for place, policy in policies.items():
+        for setting, pattern in unmatched_patterns(policy, addresses):
+            warnings.append(f'{place}.{setting}: "{pattern}" matches no tool{unknown}. Patterns match exact addresses.')
+    if directory.meanings is not None and (problem := await directory.meanings.status(_MODEL_WAIT_S)):
+        warnings.append(f"Hybrid search falls back on keywords. {problem}")
+    return Checkup(connectors, await _check_store(gateway), sandbox, protections, warnings)
+
+
+def finding_of(
+    connector: Connector, latency_ms: float | None = None, failure: Failure | None = None
+) -> ConnectorFinding:
+    status = connector.status
+    failure = failure or status.failure
+    state = "down" if failure and status.state == "ready" else status.state
+    problem, fix = (failure.message, failure.hint) if failure else (None, None)
+    tools = len(connector.listing.tools) if connector.listing else 0
+    return ConnectorFinding(
+        connector.name, state, problem, fix, tools, latency_ms, status.transport, status.protocol_version
+    )
+
+
+async def _check_connector(connector: Connector) -> ConnectorFinding:
+    try:
+        async with asyncio.timeout(_CONNECTOR_WAIT_S):
+            outcome = await connector.ping()
+    except TimeoutError:
+        fix = "A first start may be downloading; try again. Otherwise check that its command or url is an MCP server."
+        outcome = Failure("unavailable", f"{connector.name} did not answer in {_CONNECTOR_WAIT_S} s.", "unsent", fix)
+    return (
+        finding_of(connector, failure=outcome)
+        if isinstance(outcome, Failure)
+        else finding_of(connector, round(outcome, 1))
+    )
+
+
+async def _check_store(gateway: Gateway) -> Finding:
+    store = gateway.services.store
+    try:
+        await store.commit([Change("cancel", "doctor", {"checked": "1"}, 1)])
+    except StoreError as error:
+        return Finding(store.where, "down", f"{error} Writes are refused until it works.", error.fix)
+    return Finding(store.where, "ready")
+
+
+async def _check_sandbox(gateway: Gateway) -> tuple[Finding, list[Protection]]:
+    """A worker is ready only once V8 has run the guest's library."""
+    try:
+        return Finding("V8", "ready"), await gateway.services.pool.protections()
+    except NoWorker as error:
+        return Finding(
+            "V8", "down", str(error), "Check limits.memoryMb, or reinstall in a new virtual environment."
+        ), []

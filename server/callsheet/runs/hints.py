@@ -1,0 +1,66 @@
+"""Turns how a program ended into the error that the agent reads, with what to do next."""
+
+import json
+import re
+from contextlib import suppress
+from dataclasses import replace
+
+from callsheet.catalog.names import Spellings
+from callsheet.catalog.shapes import shape_of
+from callsheet.catalog.signatures import shape_text
+from callsheet.core.problems import Problem
+from callsheet.core.text import clip
+from callsheet.runs.report import Report
+from callsheet_sandbox.seam import Failed, FailureCode, Thrown
+
+_UNDEFINED = re.compile(r"ReferenceError: (\S+) is not defined")
+_SHAPE_LENGTH = 600
+_OWN_MESSAGE_BYTES = 512
+
+
+def problem_of(code: FailureCode, thrown: Thrown, report: Report) -> Problem:
+    """Only an error that the host itself gave keeps a host's code."""
+    own = report.problems.get(thrown.request_id) if code == "runtime_error" and thrown.request_id is not None else None
+    if own is None:
+        return Problem(code, thrown.message, line=thrown.line, hints=(thrown.hint,) if thrown.hint else ())
+    if thrown.wrapped:
+        context = clip(thrown.message.replace(own.message, "").strip(" :."), _OWN_MESSAGE_BYTES)
+        own = replace(own, message=f"{context}: {own.message}" if context else own.message)
+    return replace(own, line=thrown.line)
+
+
+def explained(failed: Failed, report: Report, connectors: Spellings[str]) -> Problem:
+    """A program that stumbled has often guessed wrong at a result's shape, so it is shown the real ones."""
+    problem = problem_of(failed.code, failed.thrown, report)
+    hints = list(problem.hints)
+    if (missing := _UNDEFINED.fullmatch(problem.message)) and connectors.get(missing[1]):
+        hints.append(f"Connectors are under `tools`: write tools.{missing[1]}.<tool>(args).")
+    for address, value_json in reversed(report.recent_values.items()) if problem.code == "runtime_error" else ():
+        with suppress(ValueError):
+            hints.append(
+                f"{address} returned (observed): {shape_text(shape_of(json.loads(value_json)), _SHAPE_LENGTH)}"
+            )
+    return replace(problem, hints=tuple(hints))
+
+
+def with_resume_hint(problem: Problem, run: str, *, has_unknown: bool) -> Problem:
+    hint = (
+        "Writes were sent, and running the program afresh would send them again. Instead, call execute_code with "
+        f'resume: "{run}", the whole program (corrected if need be) and the same inputs. Calls already made are '
+        "answered from the record if their arguments are unchanged; only the rest go out."
+    )
+    if has_unknown:
+        hint += (
+            " An unknown write is never resent: it throws outcome_unknown again, so catch that and check with a read."
+        )
+    return problem.hinting_first(hint)
+
+
+def with_approval_hint(problem: Problem, run: str, waiting: int, page_url: str | None) -> Problem:
+    page = f"the operator page at {page_url}" if page_url else "the page that `callsheet ui` opens"
+    hint = (
+        f"Ask the person to run `callsheet approve {run}`, or to use {page}. Do not approve it yourself. When they "
+        f'have, call execute_code with resume: "{run}" and the same code and inputs. No earlier call is repeated.'
+    )
+    others = f" {waiting} calls wait in all." if waiting > 1 else ""
+    return replace(problem, message=problem.message + others).hinting_first(hint)

@@ -1,0 +1,94 @@
+"""The host calls that are not tools: search, describe, kept values and resources."""
+
+from typing import Any
+
+from callsheet.core.policy import Caller
+from callsheet.core.problems import CallRefused, Problem, quoted
+from callsheet.core.text import dumps
+from callsheet.directory.search import Search
+from callsheet.gateway.requests import query_from
+from callsheet.records import handles
+from callsheet.runs.context import Services
+from callsheet.runs.report import Report
+from callsheet.store.base import StoreError
+from callsheet_connectors.jsontext import TooDeepError, encode, is_json
+from callsheet_connectors.outcomes import Failure
+from callsheet_sandbox.seam import Request
+
+_DEFAULT_LIMIT = 10
+_LISTING_LIMIT = 50
+_MAX_LIMIT = 500
+_USAGE = {
+    "search": "search(query) or search({query, connector, limit, offset})",
+    "describe": 'describe("<connector>.<tool>")',
+    "results.get": "results.get(handle)",
+    "resources.list": "resources.list(connector)",
+    "resources.read": "resources.read(connector, uri)",
+}
+
+
+class HostFunctions:
+    def __init__(self, services: Services, caller: Caller, report: Report) -> None:
+        self._store, self._directory = services.store, services.directory
+        self._caller, self._report = caller, report
+        self._tool_search = Search(services.directory, caller.policy)
+
+    async def call(self, request: Request) -> str:
+        """The value as JSON text. Raises CallRefused."""
+        if request.problem is not None:
+            raise CallRefused(Problem("invalid_args", f"{request.op} was not called: {request.problem}"))
+        try:
+            match request.op, request.args:
+                case "search", [str() | dict() | None as first, dict() | None as options]:
+                    return await self._search(
+                        (options or {}) | (first if isinstance(first, dict) else {"query": first})
+                    )
+                case "describe", [str(address)]:
+                    return dumps(await self._tool_search.describe(address))
+                case "results.keep", [_]:
+                    return dumps(await handles.keep(self._store, self._caller.name, request.args_json[1:-1]))
+                case "results.get", [str(handle)]:
+                    return await self._get(handle)
+                case "resources.list", [str(connector)]:
+                    return await self._resources(connector, None)
+                case "resources.read", [str(connector), str(uri)]:
+                    return await self._resources(connector, uri)
+        except StoreError as error:
+            raise CallRefused(Problem.from_store(error, f"{request.op} needs the store.")) from None
+        raise CallRefused(Problem("invalid_args", f"Call it as {_USAGE.get(request.op)}."))
+
+    async def _search(self, arguments: dict[str, Any]) -> str:
+        query = query_from(arguments)
+        usual = _DEFAULT_LIMIT if query.text.strip() else _LISTING_LIMIT
+        found = await self._tool_search.find(query, min(query.limit or usual, _MAX_LIMIT))
+        if found.notice:
+            self._report.warn("search_fallback", found.notice)
+        if found.lacking:
+            self._report.warn("connector_starting", f"Search lacked the tools of {quoted(', '.join(found.lacking))}.")
+        end = query.offset + len(found.page)
+        entries = [self._tool_search.entry(tool, full=query.full) for tool in found.page]
+        return dumps({"tools": entries, "total": found.total} | ({"nextOffset": end} if end < found.total else {}))
+
+    async def _get(self, handle: str) -> str:
+        if (value_json := await handles.fetch(self._store, self._caller.name, handle)) is None:
+            hint = "Handles last an hour, and belong to their caller. Make the calls again."
+            raise CallRefused(Problem("not_found", f"No value is kept under {quoted(handle)!r}.", hints=(hint,)))
+        return value_json
+
+    async def _resources(self, spelled: str, uri: str | None) -> str:
+        connector = self._directory.connector(spelled)
+        # A pattern that denies every tool of a connector would mean little if its data could be read this way.
+        if self._caller.policy.denies_all_of(connector.name):
+            raise CallRefused(Problem("denied", f"Policy denies all of {connector.name}, its resources too."))
+        outcome = await connector.ready() or await (
+            connector.list_resources() if uri is None else connector.read_resource(uri)
+        )
+        if isinstance(outcome, Failure):
+            raise CallRefused(Problem.from_failure(outcome, None))
+        try:
+            is_json(data := encode(outcome))
+        except TooDeepError:
+            raise CallRefused(
+                Problem("result_too_large", "The resource is nested too deeply (limits.maxResultBytes).")
+            ) from None
+        return data.decode()
