@@ -1,0 +1,79 @@
+"""The SQL that reads and changes documents. Each is a row of `documents`, with its fields in rows of `fields`."""
+
+import sqlite3
+import time
+from collections.abc import Sequence
+
+from callsheet.store.base import Change, Space
+
+_NEVER = float("inf")
+# An expired document stays in the file until the next sweep, so every query leaves it out.
+_LIVE_FIELDS = "FROM documents JOIN fields ON document = id WHERE expires_at > ? AND space = ?"
+
+
+def read(db: sqlite3.Connection, space: Space, key: str) -> dict[str, str]:
+    return dict(db.execute(f"SELECT name, value {_LIVE_FIELDS} AND key = ?", (time.time(), space, key)))
+
+
+def get(db: sqlite3.Connection, space: Space, key: str, name: str) -> str | None:
+    query = f"SELECT value {_LIVE_FIELDS} AND key = ? AND name = ?"
+    row = db.execute(query, (time.time(), space, key, name)).fetchone()
+    return None if row is None else str(row[0])
+
+
+def newest(db: sqlite3.Connection, space: Space, name: str, limit: int) -> list[tuple[str, str]]:
+    query = f"SELECT key, value {_LIVE_FIELDS} AND name = ? ORDER BY id DESC LIMIT ?"
+    return db.execute(query, (time.time(), space, name, limit)).fetchall()
+
+
+def expectations_hold(db: sqlite3.Connection, changes: Sequence[Change]) -> bool:
+    for change in changes:
+        for name, expected in change.expect.items():
+            if get(db, change.space, change.key, name) != expected:
+                return False
+    return True
+
+
+def apply(db: sqlite3.Connection, change: Change) -> None:
+    document_id = _create_or_renew(db, change)
+    for name, value in change.fields.items():
+        if value is None:
+            db.execute("DELETE FROM fields WHERE document = ? AND name = ?", (document_id, name))
+        else:
+            upsert = "INSERT INTO fields VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
+            db.execute(upsert, (document_id, name, value))
+    sets_a_field = any(value is not None for value in change.fields.values())
+    if not sets_a_field:
+        _erase_if_empty(db, document_id)
+
+
+def _create_or_renew(db: sqlite3.Connection, change: Change) -> int:
+    """Give the document its new expiry, and drop the fields that must not carry over. Returns its id."""
+    now = time.time()
+    expires_at = _NEVER if change.ttl_s is None else now + change.ttl_s
+    query = "SELECT id, expires_at FROM documents WHERE space = ? AND key = ?"
+    row = db.execute(query, (change.space, change.key)).fetchone()
+    if row is None:
+        created = db.execute("INSERT INTO documents VALUES (NULL, ?, ?, ?)", (change.space, change.key, expires_at))
+        assert created.lastrowid is not None
+        return created.lastrowid
+    document_id, old_expires_at = row
+    has_expired = old_expires_at <= now
+    if change.replace or has_expired:
+        db.execute("DELETE FROM fields WHERE document = ?", (document_id,))
+    db.execute("UPDATE documents SET expires_at = ? WHERE id = ?", (expires_at, document_id))
+    return int(document_id)
+
+
+def _erase_if_empty(db: sqlite3.Connection, document_id: int) -> None:
+    is_empty = "NOT EXISTS (SELECT 1 FROM fields WHERE document = id)"
+    db.execute(f"DELETE FROM documents WHERE id = ? AND {is_empty}", (document_id,))
+
+
+def erase_expired(db: sqlite3.Connection) -> None:
+    db.execute("DELETE FROM documents WHERE expires_at <= ?", (time.time(),))
+
+
+def erase_all_but_newest(db: sqlite3.Connection, space: Space, count: int) -> None:
+    older = "SELECT id FROM documents WHERE space = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
+    db.execute(f"DELETE FROM documents WHERE id IN ({older})", (space, count))
