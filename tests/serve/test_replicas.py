@@ -2,7 +2,9 @@
 
 import json
 
+import mcp_types as types
 import pytest
+from mcp import Client
 
 from tests.kit.clients import WebClient
 from tests.kit.outside import ROOT, program
@@ -57,3 +59,24 @@ def test_a_cancel_reaches_the_replica_that_runs_the_request(cluster):
     direct[1].notify("notifications/cancelled", requestId=number)
     assert direct[0].envelope_of(number)["error"]["code"] == "cancelled"
     assert client.fetch("/metrics")[0] == 404 and json.loads(client.fetch("/healthz")[2]) == {"status": "ok"}
+
+
+@pytest.mark.anyio
+async def test_a_pause_is_answered_on_another_replica(stage, redis):
+    server, yes = stage.server(http=True), {"call1": types.ElicitResult(action="accept")}
+    config = stage.config({"s": server}, store=redis.url, policy={"ask": ["s.typed"]})
+    asker, other = (stage.serve_http(config, env={"CALLSHEET_HOME": str(stage.folder / name)}) for name in "ab")
+    code = "await tools.s.write({id: crypto.randomUUID()}); return tools.s.typed({title: 'asked'})"
+
+    async def send(replica, **more):
+        url = f"http://127.0.0.1:{replica.port}/mcp"
+        async with Client(url, mode="2026-07-28", elicitation_callback=lambda *_: None) as client:
+            return await client.session.call_tool("execute_code", {"code": code}, allow_input_required=True, **more)
+
+    pause = await send(asker)
+    assert "s.typed" in pause.input_requests["call1"].params.message
+    assert [each["tool"] for each in server.events("called")] == ["write"]
+    answered = await send(other, input_responses=yes, request_state=pause.request_state)
+    assert json.loads(answered.content[0].text)["value"] == {"called": "typed", "args": {"title": "asked"}}
+    assert (await send(asker, input_responses=yes, request_state=pause.request_state)).is_error
+    assert [each["tool"] for each in server.events("called")] == ["write", "typed"]

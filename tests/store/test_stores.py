@@ -16,6 +16,16 @@ from callsheet.store.tokens import StoredTokens
 from tests.kit.agent import warning_codes
 
 
+def in_store(settings, work):
+    """What `work` gives for the store that these settings choose."""
+
+    async def opened():
+        async with open_store(Settings(**settings)) as store:
+            return await work(store)
+
+    return asyncio.run(opened())
+
+
 @pytest.fixture(params=["sqlite", "redis"])
 def chosen(request):
     """The settings that choose a store."""
@@ -114,7 +124,7 @@ def test_a_store_of_format_1_opens_whole_and_its_run_resumes(stage, open_agent):
         await tools.s.typed({title: handle});
         return results.get(handle)"""
     assert agent.value(code, resume=logged["run"]) == [1] and server.written == []
-    assert agent.portal.call(StoredTokens(agent.gateway.services.store, "key", must_encrypt=True).get, "t") == "secret"
+    assert in_store({}, lambda store: StoredTokens(store, "key", must_encrypt=True).get("t")) == "secret"
 
 
 def test_while_redis_is_down_writes_are_refused_and_reads_go_on(stage, open_agent, redis):
@@ -154,5 +164,6 @@ def test_the_run_log_has_no_code_arguments_or_results(stage, open_agent):
     run = agent.run(
         "await tools.s.write({PRIVATE: 'PRIVATE'}); await tools.s.PRIVATE().catch(() => {}); throw 'PRIVATE'"
     )["run"]
-    logged = str(agent.portal.call(agent.gateway.services.store.read, "log", run))
+    agent.close()
+    logged = str(in_store({}, lambda store: store.read("log", run)))
     assert "s.write" in logged and "runtime_error" in logged and "PRIVATE" not in logged
