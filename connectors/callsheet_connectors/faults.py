@@ -4,7 +4,7 @@ import errno
 import socket
 import ssl
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Kind = Literal[
     "unreached",  # could not connect or start
@@ -48,3 +48,17 @@ def errno_name(error: BaseException) -> str | None:
         return "ETIMEDOUT"
     name = errno.errorcode.get(error.errno or 0) if isinstance(error, OSError) else None
     return name and name.removeprefix("WSA")
+
+
+def reason_in(body: Any) -> str:
+    """The sentence in an error object, in the shapes that servers and their gateways use."""
+    match body:
+        case {"message": str(message), "data": str(data)} if data:
+            return f"{message} ({data})"
+        case {"error": {"message": str()} as error}:
+            return reason_in(error)
+        case {"error_description": str(text)} | {"message": str(text)} | {"detail": str(text)} | {"error": str(text)}:
+            return text
+        case str():
+            return body
+    return ""

@@ -8,7 +8,8 @@ from typing import Self
 import anyio
 
 from callsheet_connectors.auth.store import TokenStore
-from callsheet_connectors.mcp.connector import Connector
+from callsheet_connectors.connector import Connector
+from callsheet_connectors.mcp.connector import McpConnector
 from callsheet_connectors.outcomes import Listing
 from callsheet_connectors.spec import ConnectorSpec
 
@@ -32,7 +33,7 @@ class Fleet:
         for name in _SILENCED_LOGGERS:
             logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         self.connectors: Mapping[str, Connector] = {
-            spec.name: Connector(
+            spec.name: McpConnector(
                 spec,
                 tokens=tokens,
                 known=known.get(spec.name),

@@ -37,7 +37,7 @@ class Failure:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A tool's result. With `isError` too: see `unwrap.error_of`."""
+    """A tool's result. With `isError` too: see `mcp.values.error_of`."""
 
     result: Mapping[str, Any]  # the MCP result as it was on the wire
     size_bytes: int

@@ -1,6 +1,7 @@
 """The one kind of owner for work that runs in the background. Every error of its tasks reaches `on_error`."""
 
 import asyncio
+import logging
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
@@ -52,3 +53,8 @@ class TaskOwner:
         self._optional.discard(task)
         if not task.cancelled() and (error := task.exception()) is not None:
             self._on_error(error)
+
+
+def log_error_type(logger: logging.Logger, activity: str) -> Callable[[BaseException], None]:
+    """An `on_error` that logs an error's type alone, because a library's message may quote a URL or a header."""
+    return lambda error: logger.error("%s failed with an unexpected %s.", activity, type(error).__name__)

@@ -4,7 +4,7 @@ import pytest
 
 from callsheet_connectors.classify import classify, parse_retry_after_ms
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.http.sse_parser import EventParser
+from callsheet_connectors.mcp.transports.sse_parser import EventParser
 from callsheet_connectors.mcp.values import value_json
 from callsheet_connectors.outcomes import Reply
 

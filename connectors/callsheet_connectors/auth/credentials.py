@@ -1,6 +1,7 @@
 """Chooses the token for each HTTP request, keeping the store and the OAuth library off the path of a call."""
 
 import asyncio
+import logging
 import re
 import shlex
 import time
@@ -14,9 +15,12 @@ from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.redact import Redactor
 from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured
+from callsheet_connectors.tasks import TaskOwner, log_error_type
 
 if TYPE_CHECKING:
     from callsheet_connectors.auth.oauth import OAuth
+
+logger = logging.getLogger(__name__)
 
 _RECHECK_S = 2  # how soon another process's login or logout is noticed, if the server does not say so first
 _STORE_TIMEOUT_S = 1
@@ -34,6 +38,7 @@ class Credentials:
         self._token: str | None = None
         self._checked_at: float | None = None
         self._expires_at = float("inf")
+        self._tasks = TaskOwner(log_error_type(logger, f"Loading the token of {spec.name}"))
         self._loading: asyncio.Task[Fault | None] | None = None
 
     @property
@@ -91,12 +96,11 @@ class Credentials:
         await asyncio.wait([self._load_once()])
 
     def close(self) -> None:
-        if self._loading:
-            self._loading.cancel()
+        self._tasks.cancel()
 
     def _load_once(self) -> asyncio.Task[Fault | None]:
         if self._loading is None or self._loading.done():
-            self._loading = asyncio.create_task(self._load())
+            self._loading = self._tasks.spawn(self._load())
         return self._loading
 
     async def _load(self) -> Fault | None:

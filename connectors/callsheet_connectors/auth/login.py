@@ -7,8 +7,9 @@ from contextlib import closing, suppress
 from urllib.parse import parse_qs, urlsplit
 
 from callsheet_connectors.auth.oauth import LoginError
-from callsheet_connectors.mcp.connector import Connector
+from callsheet_connectors.connector import Connector
 from callsheet_connectors.spec import Endpoint, OAuthSettings
+from callsheet_connectors.tasks import TaskOwner
 
 _SIGN_IN_TIMEOUT_S = 600
 _REQUEST_TIMEOUT_S = 10
@@ -36,7 +37,8 @@ async def sign_in(
         url = await connector.begin_login(_redirect_uri(settings, server.sockets[0].getsockname()[1]))
         callback.state = _state_of(url)
         show_url(url)
-        pasting = asyncio.create_task(callback.take_pasted(read_pasted))
+        pasting = TaskOwner(callback.fail)
+        pasting.spawn(callback.take_pasted(read_pasted))
         try:
             async with asyncio.timeout(_SIGN_IN_TIMEOUT_S):
                 error_text = await callback.outcome
@@ -80,6 +82,9 @@ class _Callback:
                         "That is not the address that this sign-in ended at. Run the command again, and paste the "
                         "whole address from the browser, even if its page did not load."
                     )
+
+    def fail(self, error: BaseException) -> None:
+        self._settle(f"The pasted address could not be used (an unexpected {type(error).__name__}).")
 
     async def _finish(self, url: str) -> str | None:
         try:

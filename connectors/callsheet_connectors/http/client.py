@@ -4,6 +4,7 @@ aiohttp carries them, because it spends a fraction of httpx2's time on each and 
 """
 
 import asyncio
+import io
 import re
 import ssl
 import time
@@ -12,15 +13,14 @@ from contextlib import closing, suppress
 from dataclasses import replace
 
 import aiohttp
-from aiohttp.abc import AbstractStreamWriter
 from yarl import URL
 
 from callsheet_connectors.auth.credentials import Credentials
 from callsheet_connectors.classify import parse_retry_after_ms
-from callsheet_connectors.faults import Fault, errno_name
+from callsheet_connectors.faults import Fault, errno_name, reason_in
+from callsheet_connectors.http.pool import ConnectionPool
 from callsheet_connectors.http.proxy_tls import proxy_for, tls_context
 from callsheet_connectors.jsontext import TooDeepError, decode
-from callsheet_connectors.mcp.transports.jsonrpc import reason_in
 from callsheet_connectors.outcomes import Attempt
 from callsheet_connectors.redact import basic_credentials, origin_of
 from callsheet_connectors.spec import Endpoint
@@ -32,6 +32,7 @@ Response = aiohttp.ClientResponse
 _KEEP_ALIVE_S = 4
 _CONNECT_TIMEOUT_S = 10
 _MAX_CONNECTIONS = 512
+_MAX_PLAIN_BODY_BYTES = 2**20  # aiohttp warns about a larger body unless it comes as a stream.
 _MAX_REDIRECTS = 5
 _MAX_RENEWALS = 2
 _MAX_REFUSAL_BYTES = 65_536
@@ -41,22 +42,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _INSUFFICIENT_SCOPE = re.compile(r'\berror\s*=\s*"?insufficient_scope\b')
 
 
-class _Body(aiohttp.BytesPayload):
-    """Marks the attempt once there is a connection to write to. A failure before that has sent nothing."""
-
-    def __init__(self, value: bytes, attempt: Attempt) -> None:
-        super().__init__(b"", content_type="application/json")  # which warns about a large value
-        self._value, self._size, self._attempt = value, len(value), attempt
-
-    async def write(self, writer: AbstractStreamWriter) -> None:
-        self._attempt.sent = True
-        await writer.write(self._value)
-
-    async def write_with_length(self, writer: AbstractStreamWriter, content_length: int | None) -> None:
-        await self.write(writer)
-
-
-class Web:
+class HttpClient:
     def __init__(self, endpoint: Endpoint, credentials: Credentials) -> None:
         self.url = _checked_url(endpoint.url)
         self.origin = origin_of(endpoint.url)
@@ -65,7 +51,7 @@ class Web:
         self._proxy = proxy_for(str(self.url))
         self._tls: ssl.SSLContext | None = None
         self._client = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=_MAX_CONNECTIONS, keepalive_timeout=_KEEP_ALIVE_S),
+            connector=ConnectionPool(limit=_MAX_CONNECTIONS, keepalive_timeout=_KEEP_ALIVE_S),
             cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),  # Load balancers pin sessions by cookie.
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT_S),
             read_bufsize=2**20,
@@ -129,12 +115,16 @@ class Web:
         merged = {**self._headers, **headers}
         if token:
             merged["authorization"] = f"Bearer {token}"
+        if body is not None:
+            merged.setdefault("content-type", "application/json")
+        data = io.BytesIO(body) if body and len(body) > _MAX_PLAIN_BODY_BYTES else body
+        ConnectionPool.expect_request(attempt)
         try:
             return await self._client.request(
                 method,
                 url,
                 headers=merged,
-                data=None if body is None else _Body(body, attempt),
+                data=data,
                 allow_redirects=False,
                 proxy=self._proxy,
                 ssl=self._tls or True,

@@ -1,4 +1,4 @@
-"""One downstream server, as its owner sees it: calls that end in a Reply or a Failure, and never hang."""
+"""One MCP server, as its owner sees it: calls that end in a Reply or a Failure, and never hang."""
 
 import asyncio
 import logging
@@ -11,8 +11,8 @@ from callsheet_connectors.auth.credentials import Credentials
 from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.classify import INVALID_PARAMS, failure_of
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.mcp.opener import Dialer
-from callsheet_connectors.mcp.reconnect import Keeper
+from callsheet_connectors.mcp.opener import SessionOpener
+from callsheet_connectors.mcp.reconnect import Reconnector
 from callsheet_connectors.mcp.session import Session
 from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, State, Status
 from callsheet_connectors.redact import Redactor, origin_of
@@ -26,10 +26,11 @@ _RESOURCE_NOT_FOUND = -32002
 _METHOD_NOT_FOUND = -32601
 _MIN_READY_WAIT_S = 5  # A tight limit on calls should not fail a server that is merely loading.
 _TIMEOUTS_BEFORE_CHECK = 2
-_CHECK_TIMEOUT_S = 5
 
 
-class Connector:
+class McpConnector:
+    """The `Connector` protocol says what each public method does."""
+
     def __init__(
         self,
         spec: ConnectorSpec,
@@ -46,46 +47,41 @@ class Connector:
         self._call_timeout_s = call_timeout_ms / 1000
         self._redactor = Redactor(spec)
         self._credentials = Credentials(spec, tokens, self._redactor, on_sign_in=self._signed_in)
-        dialer = Dialer(spec, self._credentials, self._redactor, known.remembered if known else {}, max_result_bytes)
-        self._keeper = Keeper(
-            spec, dialer, on_listing=self._listed, on_fault=self._note, call_timeout_s=self._call_timeout_s
+        remembered = known.remembered if known else {}
+        opener = SessionOpener(spec, self._credentials, self._redactor, remembered, max_result_bytes)
+        self._reconnector = Reconnector(
+            spec, opener, on_listing=self._listed, on_fault=self._set_fault, call_timeout_s=self._call_timeout_s
         )
-        self._fault: Fault | None = None  # why it is not ready
-        self._timeouts = 0  # in a row
+        self._fault: Fault | None = None  # This says why the connector is not ready.
+        self._timeouts_in_a_row = 0
         if isinstance(spec.target, Misconfigured):
             self._fault = Fault("misconfigured", "is misconfigured", spec.target.problem, hint=spec.target.fix)
 
     @property
     def status(self) -> Status:
-        session = self._keeper.live
-        transport, version = (session.link.transport, session.version) if session else (None, None)
-        if self._fault is None:
-            state: State = "ready" if session else "starting" if self._keeper.opening else "idle"
-            return Status(state, None, transport, version)
-        failure = self._unsent(self._fault)
-        state = "auth_required" if failure.code == "auth_required" else "down"
-        return Status("misconfigured" if self._fault.kind == "misconfigured" else state, failure, transport, version)
+        session = self._reconnector.live_session
+        failure = self._unsent(self._fault) if self._fault else None
+        if session is None:
+            return Status(self._state(failure), failure)
+        return Status(self._state(failure), failure, session.transport.kind, session.version)
 
     @property
     def uses_oauth(self) -> bool:
         return self._credentials.uses_oauth
 
     def redact(self, text: str) -> str:
-        """The text without this connector's headers, tokens, URL path and other secrets."""
         return self._redactor(text)
 
     def start(self) -> None:
-        """Begin connecting, without waiting."""
         if not isinstance(self.spec.target, Misconfigured):
-            self._keeper.start()
+            self._reconnector.start()
 
     async def close(self) -> None:
-        await self._keeper.close()
+        await self._reconnector.close()
         self._credentials.close()
 
     async def ready(self) -> Failure | None:
-        """Connect if need be. It does not suspend when the connector is already connected."""
-        if self._keeper.live:
+        if self._reconnector.live_session:
             return None
         try:
             async with asyncio.timeout(max(self._call_timeout_s, _MIN_READY_WAIT_S)):
@@ -97,14 +93,11 @@ class Connector:
         return None
 
     async def refresh(self) -> Failure | None:
-        """List the tools again. Connecting lists them anyway."""
-        if not self._keeper.live:
-            return await self.ready()
-        return await self._read(self._keeper.relist)
+        if not self._reconnector.live_session:
+            return await self.ready()  # Connecting lists the tools.
+        return await self._read(self._reconnector.relist)
 
     async def ping(self) -> float | Failure:
-        """The time of one round trip, in milliseconds."""
-
         async def timed(session: Session) -> float:
             began = time.perf_counter()
             await session.ping()
@@ -121,8 +114,6 @@ class Connector:
         attempt: Attempt,
         meta: Mapping[str, str] | None = None,
     ) -> Reply | Failure:
-        """Call a tool, at most once. An `isError` result is a Reply."""
-
         async def send(session: Session) -> Reply:
             reply = await session.request("tools/call", {"name": tool, "arguments": args}, attempt, meta)
             content = reply.result.get("content")
@@ -141,7 +132,6 @@ class Connector:
         return listed if isinstance(listed, Failure) else [item for item in listed if isinstance(item, dict)]
 
     async def read_resource(self, uri: str) -> list[dict[str, Any]] | Failure:
-        """A resource's `contents`."""
         attempt = Attempt()
         try:
             reply = await self._perform(
@@ -158,34 +148,36 @@ class Connector:
         return [item for item in contents if isinstance(item, dict)]
 
     async def begin_login(self, redirect_uri: str) -> str:
-        """The address at which a person signs in. Raises LoginError.
-
-        `{issuer_hash}` in the path of `redirect_uri` gives each authorization server an address of its own.
-        """
         return await self._credentials.oauth().begin(redirect_uri)
 
     async def finish_login(self, callback_url: str) -> None:
-        """Finish a sign-in that any process with the same token store began. Raises LoginError."""
         await self._credentials.oauth().finish(callback_url)
         await self._credentials.reload()
 
     async def fetch_token(self) -> None:
-        """Sign in with client credentials. Raises LoginError."""
         await self._credentials.oauth().fetch()
         await self._credentials.reload()
 
     async def logout(self) -> bool:
-        """Forget and revoke the tokens, and say whether there were any. Raises LoginError."""
         had_tokens = await self._credentials.oauth().logout()
         await self._credentials.reload()
-        if session := self._keeper.live:
-            self._keeper.retire(session)
+        if session := self._reconnector.live_session:
+            self._reconnector.retire(session)
         return had_tokens
+
+    def _state(self, failure: Failure | None) -> State:
+        if self._fault and self._fault.kind == "misconfigured":
+            return "misconfigured"
+        if failure:
+            return "auth_required" if failure.code == "auth_required" else "down"
+        if self._reconnector.live_session:
+            return "ready"
+        return "starting" if self._reconnector.is_opening else "idle"
 
     async def _session(self) -> Session:
         if isinstance(self.spec.target, Misconfigured) and self._fault:
             raise replace(self._fault)
-        return await self._keeper.connected()
+        return await self._reconnector.connected()
 
     async def _read(self, work: Callable[[Session], Awaitable[T]]) -> T | Failure:
         attempt = Attempt()
@@ -200,61 +192,61 @@ class Connector:
             return failure_of(fault, self.name, self._redactor, sent=attempt.sent, read_only=True)
 
     async def _perform(self, work: Callable[[Session], Awaitable[T]], attempt: Attempt) -> T:
-        """Do some work within the deadline, on a second session if the first turns out to be over. Raises a Fault."""
-        session = None
-        refusal = None  # a definite answer, which a slow check on the session must not turn into doubt
+        """Do some work within the timeout. Raises a Fault.
+
+        If the server refuses the work because its session is over, the work has not run. It is then done once more,
+        on a new session. Nothing else is ever repeated.
+        """
+        session: Session | None = None
+        refusal: Fault | None = None
         try:
             async with asyncio.timeout(self._call_timeout_s):
-                session = self._keeper.live or await self._session()
+                session = self._reconnector.live_session or await self._session()
                 try:
                     result = await work(session)
                 except Fault as fault:
                     refusal = fault
-                    if not (fault.stale or await self._has_expired(session, fault)):
+                    if not await _session_was_over(session, fault):
                         raise
-                    refusal, attempt.sent = None, False
-                    self._keeper.retire(session)
+                    refusal = None
+                    attempt.sent = False
+                    self._reconnector.retire(session)
                     session = await self._session()
                     result = await work(session)
         except TimeoutError:
-            raise refusal or self._timed_out(session if attempt.sent else None) from None
+            if refusal:  # The server did answer. Only the check on its session was slow, which casts no doubt.
+                raise refusal from None
+            if session is None or not attempt.sent:
+                raise self._not_reached_in_time() from None
+            self._count_timeout(session)
+            summary = f"did not answer within {self._call_timeout_s * 1000:,.0f} ms (limits.callTimeoutMs)"
+            raise Fault("timeout", summary) from None
         except Fault as fault:
-            if session is self._keeper.live and (fault.kind in ("unreached", "needs_login") or fault.status == 401):
-                self._note(fault)
+            self._note_failure(session, fault)
             raise
         except Exception as error:  # Whatever a library raises, the caller gets a Failure.
             raise Fault("garbled", f"failed with an unexpected {type(error).__name__}") from None
-        self._timeouts, self._fault = 0, None if session is self._keeper.live else self._fault
+        self._note_success(session)
         return result
 
-    async def _has_expired(self, session: Session, fault: Fault) -> bool:
-        """Many servers say 400 for a session that they have forgotten. They then say it to a ping too."""
-        if fault.status != 400 or fault.rpc_code == INVALID_PARAMS:
-            return False
-        try:
-            await session.ping()
-        except Fault as second:
-            return second.stale or second.status == 400
-        return False
+    def _note_success(self, session: Session) -> None:
+        self._timeouts_in_a_row = 0
+        if session is self._reconnector.live_session:
+            self._fault = None
 
-    def _timed_out(self, session: Session | None) -> Fault:
-        if session is None:
-            return self._not_reached_in_time()
-        self._timeouts += 1
-        if self._timeouts == _TIMEOUTS_BEFORE_CHECK:
-            self._keeper.spawn(self._replace_if_stuck(session))
-        return Fault("timeout", f"did not answer within {self._call_timeout_s * 1000:,.0f} ms (limits.callTimeoutMs)")
+    def _note_failure(self, session: Session | None, fault: Fault) -> None:
+        """Most faults concern one call. One that would stop every call becomes the connector's state."""
+        stops_every_call = fault.kind in ("unreached", "needs_login") or fault.status == 401
+        if stops_every_call and session is self._reconnector.live_session:
+            self._set_fault(fault)
 
-    async def _replace_if_stuck(self, session: Session) -> None:
-        """A server that still answers a ping is only slow, and keeps its session and its state."""
-        try:
-            async with asyncio.timeout(min(self._call_timeout_s, _CHECK_TIMEOUT_S)):
-                await session.ping()
-        except (Fault, TimeoutError):
-            logger.warning("%s stopped answering, and will be reconnected.", self.name)
-            self._keeper.retire(session)
-        finally:
-            self._timeouts = 0
+    def _count_timeout(self, session: Session) -> None:
+        def start_counting_again(_check: object) -> None:
+            self._timeouts_in_a_row = 0
+
+        self._timeouts_in_a_row += 1
+        if self._timeouts_in_a_row == _TIMEOUTS_BEFORE_CHECK:
+            self._reconnector.retire_if_stuck(session).add_done_callback(start_counting_again)
 
     def _not_reached_in_time(self) -> Fault:
         if isinstance(self.spec.target, Endpoint):
@@ -270,7 +262,7 @@ class Connector:
     def _unsent(self, fault: Fault) -> Failure:
         return failure_of(fault, self.name, self._redactor, sent=False, read_only=True)
 
-    def _note(self, fault: Fault | None) -> None:
+    def _set_fault(self, fault: Fault | None) -> None:
         if fault and (self._fault is None or self._fault.summary != fault.summary):
             logger.info("%s", self._unsent(fault).message)
         self._fault = fault
@@ -284,8 +276,22 @@ class Connector:
 
     def _signed_in(self) -> None:
         """Someone who has signed in may see other tools."""
-        self._keeper.forget_backoff()
-        if self._keeper.live:
-            self._keeper.notice()
+        self._reconnector.forget_backoff()
+        if self._reconnector.live_session:
+            self._reconnector.note_tools_changed()
         elif self._fault:
-            self._keeper.start()
+            self._reconnector.start()
+
+
+async def _session_was_over(session: Session, fault: Fault) -> bool:
+    """Whether the server refused a request, without running it, because the session had ended."""
+    if fault.stale:
+        return True
+    # Many servers answer 400, and not 404, for a session that they have forgotten. They then refuse a ping too.
+    if fault.status != 400 or fault.rpc_code == INVALID_PARAMS:
+        return False
+    try:
+        await session.ping()
+    except Fault as ping_fault:
+        return ping_fault.stale or ping_fault.status == 400
+    return False

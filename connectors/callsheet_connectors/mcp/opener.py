@@ -8,18 +8,20 @@ from callsheet_connectors.auth.credentials import Credentials
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.mcp.negotiate import Era, is_mismatch
 from callsheet_connectors.mcp.session import Session
-from callsheet_connectors.mcp.transports.base import Link
-from callsheet_connectors.mcp.transports.stdio import StdioLink
+from callsheet_connectors.mcp.transports.base import Transport
+from callsheet_connectors.mcp.transports.stdio import StdioTransport
 from callsheet_connectors.outcomes import Listing
 from callsheet_connectors.redact import Redactor, origin_of
 from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint
 
-_START_TIMEOUT_S = 120  # npx or uvx may have to download the server first
+_START_TIMEOUT_S = 120  # npx or uvx may have to download the server first.
 _CONNECT_TIMEOUT_S = 30
 _MIN_MESSAGE_BYTES = 32 * 2**20  # A low limit on results must not cost a server its list of tools.
 
 
-class Dialer:
+class SessionOpener:
+    """It remembers the era and the transport that worked last, and tries those first."""
+
     def __init__(
         self,
         spec: ConnectorSpec,
@@ -30,78 +32,95 @@ class Dialer:
     ) -> None:
         self._spec, self._credentials, self._redactor = spec, credentials, redactor
         self._max_message_bytes = max(max_result_bytes, _MIN_MESSAGE_BYTES)
-        self._era: Era = "handshake" if remembered.get("era") == "handshake" else "stateless"
-        self._transport = "sse" if remembered.get("transport") == "sse" else "http"
+        self._likely_era: Era = "handshake" if remembered.get("era") == "handshake" else "stateless"
+        self._likely_kind = "sse" if remembered.get("transport") == "sse" else "http"
+        self.on_tools_changed: Callable[[], None] = lambda: None
 
-    async def dial(
-        self, on_tools_changed: Callable[[], None], discard: Callable[[Link], None]
-    ) -> tuple[Session, Listing]:
-        """Raises a Fault. Each link that came to nothing is handed to `discard`, to be closed."""
-
-        async def through(link: Link, era: Era) -> tuple[Session, Listing]:
-            link.on_tools_changed = on_tools_changed
-            try:
-                return await self._open(link, era)
-            except BaseException:
-                discard(link)
-                raise
-
+    async def open(self, discard: Callable[[Transport], None]) -> tuple[Session, Listing]:
+        """Raises a Fault. Each transport that came to nothing is handed to `discard`, to be closed."""
         target = self._spec.target
         if isinstance(target, Command):
-            try:
-                return await through(StdioLink(self._spec.name, target, self._max_message_bytes), self._era)
-            except Fault as fault:
-                if fault.kind not in ("lost", "timeout"):
-                    raise
-                # Some servers crash or hang on the stateless probe, and a few ignore the handshake.
-                probed, self._era = self._era == "stateless", "handshake"
-                if fault.kind == "timeout" and not probed:
-                    self._era = "stateless"
-                if fault.kind == "timeout" or not probed:
-                    raise
-            return await through(StdioLink(self._spec.name, target, self._max_message_bytes), self._era)
-
+            return await self._open_command(target, discard)
         assert isinstance(target, Endpoint)
-        first = self._transport if target.transport == "auto" else target.transport
+        return await self._open_endpoint(target, discard)
+
+    async def _open_command(self, command: Command, discard: Callable[[Transport], None]) -> tuple[Session, Listing]:
+        """Some servers crash or hang on the stateless probe, and a few ignore the handshake."""
+        began_with_probe = self._likely_era == "stateless"
         try:
-            return await through(self._web_link(target, first), "handshake" if first == "sse" else self._era)
+            return await self._open_on(self._stdio_transport(command), self._likely_era, discard)
         except Fault as fault:
-            if target.transport != "auto" or not is_mismatch(fault):
+            if fault.kind == "timeout":
+                # This attempt has taken long enough. The next one begins with the other era.
+                self._likely_era = "handshake" if began_with_probe else "stateless"
+            probe_may_have_killed_it = fault.kind == "lost" and began_with_probe
+            if not probe_may_have_killed_it:
                 raise
-            second = "http" if first == "sse" else "sse"
-            try:
-                return await through(self._web_link(target, second), "handshake" if second == "sse" else "stateless")
-            except Fault as other:
-                raise (fault if is_mismatch(other) or other.kind == "lost" else other) from None
+        self._likely_era = "handshake"
+        return await self._open_on(self._stdio_transport(command), "handshake", discard)
 
-    def _web_link(self, endpoint: Endpoint, transport: str) -> Link:
+    async def _open_endpoint(self, endpoint: Endpoint, discard: Callable[[Transport], None]) -> tuple[Session, Listing]:
+        """An entry that names no transport gets the likely one, and then the other."""
+        may_try_both = endpoint.transport == "auto"
+        kind = self._likely_kind if may_try_both else endpoint.transport
+        era: Era = "handshake" if kind == "sse" else self._likely_era  # SSE is older than the stateless era.
+        try:
+            return await self._open_on(self._http_transport(endpoint, kind), era, discard)
+        except Fault as fault:
+            if not (may_try_both and is_mismatch(fault)):
+                raise
+            first_fault = fault
+
+        kind = "http" if kind == "sse" else "sse"
+        era = "handshake" if kind == "sse" else "stateless"
+        try:
+            return await self._open_on(self._http_transport(endpoint, kind), era, discard)
+        except Fault as second_fault:
+            says_nothing_new = is_mismatch(second_fault) or second_fault.kind == "lost"
+            raise (first_fault if says_nothing_new else second_fault) from None
+
+    def _stdio_transport(self, command: Command) -> Transport:
+        return StdioTransport(self._spec.name, command, self._max_message_bytes)
+
+    def _http_transport(self, endpoint: Endpoint, kind: str) -> Transport:
         # These bring in aiohttp, which a config with only stdio servers need not pay for.
-        from callsheet_connectors.http.client import Web
-        from callsheet_connectors.mcp.transports.legacy_sse import SseLink
-        from callsheet_connectors.mcp.transports.streamable_http import StreamableLink
+        from callsheet_connectors.http.client import HttpClient
+        from callsheet_connectors.mcp.transports.legacy_sse import SseTransport
+        from callsheet_connectors.mcp.transports.streamable_http import StreamableHttpTransport
 
-        web = Web(endpoint, self._credentials)
-        if transport == "sse":
-            return SseLink(web, self._max_message_bytes, self._redactor)
-        return StreamableLink(web, self._max_message_bytes)
+        http = HttpClient(endpoint, self._credentials)
+        if kind == "sse":
+            return SseTransport(http, self._max_message_bytes, self._redactor)
+        return StreamableHttpTransport(http, self._max_message_bytes)
 
-    async def _open(self, link: Link, era: Era) -> tuple[Session, Listing]:
-        session = Session(link, self._spec)
+    async def _open_on(
+        self, transport: Transport, era: Era, discard: Callable[[Transport], None]
+    ) -> tuple[Session, Listing]:
+        transport.on_tools_changed = self.on_tools_changed
+        try:
+            session, listing = await self._negotiate_and_list(transport, era)
+        except BaseException:
+            discard(transport)
+            raise
+        self._likely_era = "stateless" if session.stateless else "handshake"
+        self._likely_kind = transport.kind
+        return session, listing
+
+    async def _negotiate_and_list(self, transport: Transport, era: Era) -> tuple[Session, Listing]:
+        session = Session(transport, self._spec)
         target = self._spec.target
         timeout_s = _START_TIMEOUT_S if isinstance(target, Command) else _CONNECT_TIMEOUT_S
         try:
             async with asyncio.timeout(timeout_s):
                 await session.open(era)
-                listing = await session.list_tools()
+                return session, await session.list_tools()
         except TimeoutError:
-            fault = Fault("timeout", f"did not finish starting in {timeout_s} s", stderr=link.stderr_tail())
+            fault = Fault("timeout", f"did not finish starting in {timeout_s} s", stderr=transport.stderr_tail())
             if isinstance(target, Endpoint):
                 fault = replace(fault, host=origin_of(target.url), errno_name="ETIMEDOUT")
             raise _with_hint(fault, target) from None
         except Fault as fault:
             raise _with_hint(fault, target) from None
-        self._era, self._transport = "stateless" if session.stateless else "handshake", link.transport
-        return session, listing
 
 
 def _with_hint(fault: Fault, target: object) -> Fault:

@@ -1,6 +1,6 @@
-"""One MCP session over one link. The SDK negotiates it and answers the server's requests.
+"""One MCP session over one transport. The SDK negotiates it and answers the server's requests.
 
-Calls go to the link as plain JSON. The SDK's typed results would refuse a whole reply for one block of an unknown
+Calls go to the transport as plain JSON. The SDK's typed results would refuse a whole reply for one block of an unknown
 type, or a whole list for one bad tool.
 """
 
@@ -20,7 +20,7 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.mcp.listing import usable_tools
 from callsheet_connectors.mcp.negotiate import Era, is_mismatch, negotiate
-from callsheet_connectors.mcp.transports.base import Link
+from callsheet_connectors.mcp.transports.base import Transport
 from callsheet_connectors.outcomes import Attempt, Listing, Reply
 from callsheet_connectors.spec import ConnectorSpec
 
@@ -33,30 +33,30 @@ _RELISTEN_S = (1, 60)
 
 
 class Session:
-    def __init__(self, link: Link, spec: ConnectorSpec) -> None:
-        self.link = link
+    def __init__(self, transport: Transport, spec: ConnectorSpec) -> None:
+        self.transport = transport
         self.version = ""
         self.stateless = False
         self._spec = spec
-        self._client = ClientSession(dispatcher=link, client_info=types.Implementation(**_client_info()))
+        self._client = ClientSession(dispatcher=transport, client_info=types.Implementation(**_client_info()))
         self._envelope: dict[str, Any] = {}
         self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
 
     async def open(self, likely: Era) -> None:
-        """Raises a Fault. The link must be closed either way."""
-        self.link.spawn(self._serve())
-        await self.link.open()
+        """Raises a Fault. The transport must be closed either way."""
+        self.transport.spawn(self._serve())
+        await self.transport.open()
         await negotiate(self._client, likely)
         self.version = self._client.protocol_version or ""
         self.stateless = self.version in MODERN_PROTOCOL_VERSIONS
-        self.link.agree(self.version)
+        self.transport.set_version(self.version)
         if self.stateless:
             self._envelope = {
                 types.PROTOCOL_VERSION_META_KEY: self.version,
                 types.CLIENT_INFO_META_KEY: _client_info(),
                 types.CLIENT_CAPABILITIES_META_KEY: {},
             }
-        self.link.spawn(self._listen())
+        self.transport.spawn(self._listen())
 
     async def request(
         self, method: str, params: dict[str, Any], attempt: Attempt, trace: Mapping[str, str] | None = None
@@ -68,7 +68,7 @@ class Session:
         if trace or self._envelope:
             params = {**params, "_meta": {**(trace or {}), **self._envelope}}
         for _ in range(_MAX_CONTINUATIONS):
-            reply = await self.link.request(method, params, headers, attempt)
+            reply = await self.transport.request(method, params, headers, attempt)
             if reply.result.get("resultType") != "input_required":
                 return reply
             if reply.result.get("inputRequests") or "requestState" not in reply.result:
@@ -89,10 +89,10 @@ class Session:
 
     async def list_tools(self) -> Listing:
         tools = usable_tools(await self.list_all("tools"), self._spec)
-        if self.stateless and self.link.transport == "http":
+        if self.stateless and self.transport.kind == "http":
             tools = [tool for tool in tools if self._has_valid_headers(tool)]
             self._header_maps = {tool["name"]: inbound.x_mcp_header_map(tool["inputSchema"]) for tool in tools}
-        remembered = {"era": "stateless" if self.stateless else "handshake", "transport": self.link.transport}
+        remembered = {"era": "stateless" if self.stateless else "handshake", "transport": self.transport.kind}
         return Listing(tuple(tools), self._client.instructions or "", remembered)
 
     async def list_all(self, what: str) -> list[Any]:
@@ -121,7 +121,7 @@ class Session:
 
     def _headers(self, method: str, params: Mapping[str, Any]) -> dict[str, str]:
         headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self.version}
-        if self.stateless and self.link.transport == "http":
+        if self.stateless and self.transport.kind == "http":
             headers[inbound.MCP_METHOD_HEADER] = method
             try:
                 if key := inbound.NAME_BEARING_METHODS.get(method):
@@ -141,7 +141,7 @@ class Session:
 
     async def _serve(self) -> None:
         async with self._client:
-            await asyncio.wait([self.link.ended])
+            await asyncio.wait([self.transport.ended])
 
     async def _listen(self) -> None:
         """Keep open the stream on which change notices come, for as long as the server offers one."""
@@ -152,13 +152,13 @@ class Session:
         loop = asyncio.get_running_loop()
         shortest_s, longest_s = _RELISTEN_S
         delay_s = shortest_s
-        while not self.link.ended.done():
+        while not self.transport.ended.done():
             began = loop.time()
             try:
                 if self.stateless:
                     await self.request("subscriptions/listen", {"notifications": {"toolsListChanged": True}}, Attempt())
                 else:
-                    await self.link.listen()
+                    await self.transport.listen()
             except Fault as fault:
                 if is_mismatch(fault):
                     return
@@ -166,7 +166,7 @@ class Session:
             await asyncio.sleep(delay_s)
             delay_s = min(2 * delay_s, longest_s)
             if announces:
-                self.link.on_tools_changed()  # A notice may have been missed.
+                self.transport.on_tools_changed()  # A notice may have been missed.
 
 
 @cache

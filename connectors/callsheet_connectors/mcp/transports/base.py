@@ -1,11 +1,15 @@
-"""A link carries JSON-RPC to one server. It is the SDK's `Dispatcher`, so the SDK's session runs on top of it.
+"""A transport carries JSON-RPC to one server. It is the SDK's `Dispatcher`, so the SDK's session runs on top of it.
 
-The SDK's own transports fold statuses, resets and timeouts into the same few errors, and cannot say whether a request
-left this process. A write's status depends on exactly those facts, so a link keeps them, as a `Fault`.
+The SDK's own transports report every HTTP status, reset and timeout as the same few errors, and cannot say whether a
+request left this process. A write's status depends on exactly those facts, so these transports keep them in a `Fault`.
+
+The SDK calls `Dispatcher.run` provisional. It is therefore held to one minor version, and
+tests/connectors/test_library_interfaces.py fails when the method changes.
 """
 
 import asyncio
 import itertools
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
@@ -22,17 +26,20 @@ from callsheet_connectors.faults import Fault
 from callsheet_connectors.jsontext import encode
 from callsheet_connectors.mcp.transports.jsonrpc import Answer, Inbound
 from callsheet_connectors.outcomes import Attempt, Reply
+from callsheet_connectors.tasks import TaskOwner
+
+logger = logging.getLogger(__name__)
 
 Headers = Mapping[str, str]
 
 _UNCANCELLABLE = ("initialize", "server/discover")
-_MAX_COURTESIES = 1024
-_COURTESY_TIMEOUT_S = 5
+_MAX_SIDE_MESSAGES = 1024
+_SIDE_MESSAGE_TIMEOUT_S = 5
 _FLUSH_TIMEOUT_S = 0.3
 
 
-class Link(ABC):
-    transport: str
+class Transport(ABC):
+    kind: str
 
     def __init__(self) -> None:
         self.ended: asyncio.Future[Fault] = asyncio.get_running_loop().create_future()
@@ -40,12 +47,12 @@ class Link(ABC):
         self._ids = itertools.count(1)
         self._in_flight: set[int] = set()
         self._on_request: OnRequest | None = None
-        self._tasks: set[asyncio.Task[None]] = set()
-        self._courtesies: set[asyncio.Task[None]] = set()
+        self._tasks = TaskOwner(self._end_after_error)
+        self._side_messages = TaskOwner(self._end_after_error)
 
     @abstractmethod
     async def open(self) -> None:
-        """Make the link usable, or raise a Fault. It must be closed either way."""
+        """Make the transport usable, or raise a Fault. It must be closed either way."""
 
     @abstractmethod
     async def _exchange(self, request_id: int, body: bytes, headers: Headers, attempt: Attempt) -> Reply:
@@ -59,7 +66,7 @@ class Link(ABC):
     async def _release(self) -> None:
         """Give back the process or the connections, in bounded time."""
 
-    def agree(self, version: str) -> None:  # noqa: B027
+    def set_version(self, version: str) -> None:  # noqa: B027
         """Take note of the negotiated protocol version."""
 
     async def listen(self) -> None:
@@ -84,7 +91,7 @@ class Link(ABC):
             return await self._exchange(request_id, encode(message), headers, attempt)
         except asyncio.CancelledError:
             if attempt.sent and method not in _UNCANCELLABLE:
-                self._abandon(request_id)
+                self._cancel_request(request_id)
             raise
         finally:
             self._in_flight.discard(request_id)
@@ -96,15 +103,14 @@ class Link(ABC):
 
     async def close(self) -> None:
         self._end(Fault("lost", "was closed"))
-        if self._courtesies:
-            await asyncio.wait(self._courtesies, timeout=_FLUSH_TIMEOUT_S)
-        for task in (*self._tasks, *self._courtesies):
-            task.cancel()
+        await self._side_messages.wait(_FLUSH_TIMEOUT_S)
+        self._side_messages.cancel()
+        self._tasks.cancel()
         await self._release()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        """Run work that ends with the link at the latest."""
-        self._track(self._tasks, work)
+        """Run work that ends with the transport at the latest."""
+        self._tasks.spawn(work)
 
     async def send_raw_request(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
@@ -133,13 +139,13 @@ class Link(ABC):
         if not self.ended.done():
             self.ended.set_result(fault)
 
-    def _abandon(self, request_id: int) -> None:
+    def _cancel_request(self, request_id: int) -> None:
         notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request_id}}
-        self._courtesy(lambda: self._send(encode(notice), {}, Attempt()))
+        self._send_aside(lambda: self._send(encode(notice), {}, Attempt()))
 
-    def _hear(self, message: Inbound) -> None:
+    def _handle_inbound(self, message: Inbound) -> None:
         if message.request_id is not None:
-            self._courtesy(lambda: self._answer(message))
+            self._send_aside(lambda: self._answer(message))
         elif message.method == "notifications/tools/list_changed":
             self.on_tools_changed()
 
@@ -158,30 +164,25 @@ class Link(ABC):
             reply["error"] = {"code": INVALID_PARAMS, "message": "Invalid request parameters"}
         await self._send(encode(reply), {}, Attempt())
 
-    def _courtesy(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Do something that nobody waits for, and that may fail or be skipped."""
+    def _send_aside(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Send a message that no call waits for, such as a cancel. It may fail, and in a flood it is skipped."""
 
         async def bounded() -> None:
             with suppress(Fault, TimeoutError):
-                async with asyncio.timeout(_COURTESY_TIMEOUT_S):
+                async with asyncio.timeout(_SIDE_MESSAGE_TIMEOUT_S):
                     await work()
 
-        if len(self._courtesies) < _MAX_COURTESIES and not self.ended.done():
-            self._track(self._courtesies, bounded())
+        if len(self._side_messages) < _MAX_SIDE_MESSAGES and not self.ended.done():
+            self._side_messages.spawn(bounded())
 
-    def _track(self, tasks: set[asyncio.Task[None]], work: Coroutine[Any, Any, None]) -> None:
-        def done(task: asyncio.Task[None]) -> None:
-            tasks.discard(task)
-            if not task.cancelled() and (error := task.exception()):
-                self._end(Fault("lost", f"was dropped after an unexpected {type(error).__name__}"))
-
-        task = asyncio.create_task(work)
-        tasks.add(task)
-        task.add_done_callback(done)
+    def _end_after_error(self, error: BaseException) -> None:
+        """Only the error's type is told, because a library's message may quote a URL or a header."""
+        logger.error("A %s connection was dropped after an unexpected %s.", self.kind, type(error).__name__)
+        self._end(Fault("lost", f"was dropped after an unexpected {type(error).__name__}"))
 
 
-class DuplexLink(Link):
-    """A link whose answers all arrive on one stream, in any order."""
+class DuplexTransport(Transport):
+    """A transport whose answers all arrive on one stream, in any order."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -202,7 +203,7 @@ class DuplexLink(Link):
     def _receive(self, messages: list[Answer | Inbound]) -> None:
         for message in messages:
             if isinstance(message, Inbound):
-                self._hear(message)
+                self._handle_inbound(message)
             elif (waiter := self._waiting.get(message.request_id or 0)) and not waiter.done():
                 waiter.set_result(message.outcome)
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from callsheet_connectors.faults import Fault
+from callsheet_connectors.faults import Fault, reason_in
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode
 from callsheet_connectors.outcomes import Reply
 
@@ -77,20 +77,6 @@ def rpc_refusal(error: Any) -> Fault:
         case {"code": int(code)}:
             return Fault("refused", f"answered with JSON-RPC error {code}", reason_in(error), rpc_code=code)
     return Fault("garbled", "sent a malformed error", reason_in(error))
-
-
-def reason_in(body: Any) -> str:
-    """The sentence in an error object, in the shapes that servers and their gateways use."""
-    match body:
-        case {"message": str(message), "data": str(data)} if data:
-            return f"{message} ({data})"
-        case {"error": {"message": str()} as error}:
-            return reason_in(error)
-        case {"error_description": str(text)} | {"message": str(text)} | {"detail": str(text)} | {"error": str(text)}:
-            return text
-        case str():
-            return body
-    return ""
 
 
 def _read(message: dict[str, Any], size_bytes: int) -> Answer | Inbound | None:

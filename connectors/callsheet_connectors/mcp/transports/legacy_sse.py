@@ -6,27 +6,27 @@ from contextlib import closing
 from yarl import URL
 
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.http.client import Response, Web
-from callsheet_connectors.http.sse_parser import EventParser
-from callsheet_connectors.mcp.transports.base import DuplexLink, Headers
+from callsheet_connectors.http.client import HttpClient, Response
+from callsheet_connectors.mcp.transports.base import DuplexTransport, Headers
+from callsheet_connectors.mcp.transports.sse_parser import EventParser
 from callsheet_connectors.outcomes import Attempt
 from callsheet_connectors.redact import Redactor
 
 _ENDPOINT_TIMEOUT_S = 10
 
 
-class SseLink(DuplexLink):
-    transport = "sse"
+class SseTransport(DuplexTransport):
+    kind = "sse"
 
-    def __init__(self, web: Web, max_message_bytes: int, redactor: Redactor) -> None:
+    def __init__(self, http: HttpClient, max_message_bytes: int, redactor: Redactor) -> None:
         super().__init__()
-        self._web = web
+        self._http = http
         self._redactor = redactor
         self._parser = EventParser(max_message_bytes)
         self._post_url: asyncio.Future[URL] = asyncio.get_running_loop().create_future()
 
     async def open(self) -> None:
-        response = await self._web.send("GET", self._web.url, {"accept": "text/event-stream"}, None, Attempt())
+        response = await self._http.send("GET", self._http.url, {"accept": "text/event-stream"}, None, Attempt())
         if response.content_type != "text/event-stream":
             response.close()
             raise Fault("garbled", f"answered with {response.content_type}, not an event stream")
@@ -38,32 +38,32 @@ class SseLink(DuplexLink):
 
     async def _send(self, body: bytes, headers: Headers, attempt: Attempt) -> None:
         try:
-            response = await self._web.send("POST", self._post_url.result(), headers, body, attempt)
+            response = await self._http.send("POST", self._post_url.result(), headers, body, attempt)
         except Fault as fault:
             fault.stale = fault.stale or fault.status == 404
             raise
         with closing(response):
             if not response.content.is_eof():
-                await self._web.read(response)  # "Accepted", so that the connection can be used again
+                await self._http.read(response)  # "Accepted", so that the connection can be used again
 
     async def _release(self) -> None:
-        await self._web.close()
+        await self._http.close()
 
     async def _read(self, response: Response) -> None:
         try:
             with closing(response):
-                while piece := await self._web.read(response):
+                while piece := await self._http.read(response):
                     for name in self._parser.feed(piece):
                         if name == "message":
                             self._receive(self._parser.data.take_messages())
                         elif name == "endpoint" and not self._post_url.done():
                             self._adopt(response.url, self._parser.data.take().decode("utf-8", "replace"))
-            self._end(self._web.lost())
+            self._end(self._http.lost())
         except Fault as fault:
             self._end(fault)
 
     def _adopt(self, base: URL, reference: str) -> None:
-        url = self._web.within_origin(base, reference.strip())
+        url = self._http.within_origin(base, reference.strip())
         if url is None:
             hint = "Set `url` to the origin that the server knows itself by."
             raise Fault("misconfigured", "asked for messages to go to another origin, which is refused", hint=hint)

@@ -1,6 +1,7 @@
 """The stdio transport: one JSON message a line, to and from a process that Callsheet owns."""
 
 import asyncio
+import logging
 import re
 import signal
 import threading
@@ -10,10 +11,12 @@ from dataclasses import replace
 
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.mcp.transports import process
-from callsheet_connectors.mcp.transports.base import DuplexLink, Headers
+from callsheet_connectors.mcp.transports.base import DuplexTransport, Headers
 from callsheet_connectors.mcp.transports.jsonrpc import Gatherer
 from callsheet_connectors.outcomes import Attempt
 from callsheet_connectors.spec import Command
+
+logger = logging.getLogger(__name__)
 
 _STDERR_TAIL_BYTES = 16_384
 _MAX_UNREAD_BYTES = 64 * 2**20
@@ -30,7 +33,8 @@ class _Pipe(asyncio.Protocol):
         try:
             if self._on_data:
                 self._on_data(data)
-        except Exception:  # A server that nobody can hear must not be left running.
+        except Exception as error:  # A server that nobody can hear must not be left running.
+            logger.error("Reading a server's output failed with an unexpected %s.", type(error).__name__)
             self.connection_lost(None)
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -38,8 +42,8 @@ class _Pipe(asyncio.Protocol):
             self.closed.set_result(None)
 
 
-class StdioLink(DuplexLink):
-    transport = "stdio"
+class StdioTransport(DuplexTransport):
+    kind = "stdio"
 
     def __init__(self, name: str, command: Command, max_message_bytes: int) -> None:
         super().__init__()

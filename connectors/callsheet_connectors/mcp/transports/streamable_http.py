@@ -8,10 +8,10 @@ from mcp_types import INVALID_PARAMS
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.http.client import Response, Web
-from callsheet_connectors.http.sse_parser import EventParser
-from callsheet_connectors.mcp.transports.base import Headers, Link
+from callsheet_connectors.http.client import HttpClient, Response
+from callsheet_connectors.mcp.transports.base import Headers, Transport
 from callsheet_connectors.mcp.transports.jsonrpc import Answer, Gatherer, Inbound
+from callsheet_connectors.mcp.transports.sse_parser import EventParser
 from callsheet_connectors.outcomes import Attempt, Reply
 
 _SESSION_ID = "mcp-session-id"
@@ -23,12 +23,12 @@ _MIN_RESUME_AFTER_MS = 20
 _MAX_FAILED_RESUMES = 2
 
 
-class StreamableLink(Link):
-    transport = "http"
+class StreamableHttpTransport(Transport):
+    kind = "http"
 
-    def __init__(self, web: Web, max_message_bytes: int) -> None:
+    def __init__(self, http: HttpClient, max_message_bytes: int) -> None:
         super().__init__()
-        self._web = web
+        self._http = http
         self._max_message_bytes = max_message_bytes
         self._session: dict[str, str] = {}  # the headers that every request of this session carries
         self._modern = False
@@ -36,7 +36,7 @@ class StreamableLink(Link):
     async def open(self) -> None:
         """There is nothing to open: the first request connects."""
 
-    def agree(self, version: str) -> None:
+    def set_version(self, version: str) -> None:
         self._session[MCP_PROTOCOL_VERSION_HEADER] = version
         self._modern = version in MODERN_PROTOCOL_VERSIONS
 
@@ -63,23 +63,23 @@ class StreamableLink(Link):
     async def _send(self, body: bytes, headers: Headers, attempt: Attempt) -> None:
         self._drain(await self._post(body, headers, attempt))
 
-    def _abandon(self, request_id: int) -> None:
+    def _cancel_request(self, request_id: int) -> None:
         if not self._modern:  # There, closing the response is the notice.
-            super()._abandon(request_id)
+            super()._cancel_request(request_id)
 
     async def _release(self) -> None:
         try:
             if _SESSION_ID in self._session:
                 with suppress(Fault, TimeoutError):
                     async with asyncio.timeout(_DELETE_TIMEOUT_S):
-                        (await self._web.send("DELETE", self._web.url, self._session, None, Attempt())).close()
+                        (await self._http.send("DELETE", self._http.url, self._session, None, Attempt())).close()
         finally:
-            await self._web.close()
+            await self._http.close()
 
     async def _post(self, body: bytes, headers: Headers, attempt: Attempt) -> Response:
         headers = {"accept": f"application/json, {_EVENTS}", **self._session, **headers}
         try:
-            return await self._web.send("POST", self._web.url, headers, body, attempt)
+            return await self._http.send("POST", self._http.url, headers, body, attempt)
         except Fault as fault:
             if fault.status == 404 and _SESSION_ID in headers and fault.rpc_code != INVALID_PARAMS:
                 fault.stale = True
@@ -87,7 +87,7 @@ class StreamableLink(Link):
 
     async def _get(self, last_event_id: str | None) -> Response:
         headers = {"accept": _EVENTS, **self._session, **({"last-event-id": last_event_id} if last_event_id else {})}
-        response = await self._web.send("GET", self._web.url, headers, None, Attempt())
+        response = await self._http.send("GET", self._http.url, headers, None, Attempt())
         if response.content_type != _EVENTS:
             response.close()
             raise Fault("garbled", "has no event stream")
@@ -96,10 +96,10 @@ class StreamableLink(Link):
     async def _read_body(self, response: Response, request_id: int) -> Reply | Fault:
         body = Gatherer(self._max_message_bytes)
         with closing(response):
-            while not body.overflowed and (piece := await self._web.read(response)):
+            while not body.overflowed and (piece := await self._http.read(response)):
                 body.add(piece)
         summary = f"answered HTTP {response.status} ({response.content_type}) with no reply to the request"
-        return self._pick(body.take_messages(), request_id) or Fault("garbled", summary)
+        return self._outcome_among(body.take_messages(), request_id) or Fault("garbled", summary)
 
     async def _read_events(self, response: Response, request_id: int) -> Reply | Fault:
         parser = EventParser(self._max_message_bytes)
@@ -117,20 +117,20 @@ class StreamableLink(Link):
             response = await self._resume(parser)
 
     async def _next_answer(self, response: Response, parser: EventParser, request_id: int) -> Reply | Fault | None:
-        while piece := await self._web.read(response):
+        while piece := await self._http.read(response):
             outcome = None
             for name in parser.feed(piece):
                 if name == "message":
-                    outcome = self._pick(parser.data.take_messages(), request_id) or outcome
+                    outcome = self._outcome_among(parser.data.take_messages(), request_id) or outcome
                 elif name == "endpoint":
                     outcome = Fault("garbled", "speaks the old SSE transport", hint='Set its `type` to "sse".')
             if parser.data.overflowed:  # Its end may never come.
-                outcome = outcome or self._pick(parser.data.take_messages(), request_id)
+                outcome = outcome or self._outcome_among(parser.data.take_messages(), request_id)
             if outcome:
                 return outcome
         # A last event that lacks its blank line still counts, if it is whole.
         for _ in parser.feed(b"\n\n"):
-            if isinstance(outcome := self._pick(parser.data.take_messages(), request_id), Reply):
+            if isinstance(outcome := self._outcome_among(parser.data.take_messages(), request_id), Reply):
                 return outcome
         return None
 
@@ -142,13 +142,13 @@ class StreamableLink(Link):
                 await asyncio.sleep(max(parser.retry_ms or _RESUME_AFTER_MS, _MIN_RESUME_AFTER_MS) / 1000)
                 with suppress(Fault):  # The status of this GET says nothing about the request.
                     return await self._get(parser.last_id)
-        raise self._web.lost()
+        raise self._http.lost()
 
-    def _pick(self, messages: list[Answer | Inbound], request_id: int) -> Reply | Fault | None:
+    def _outcome_among(self, messages: list[Answer | Inbound], request_id: int) -> Reply | Fault | None:
         outcome = None
         for message in messages:
             if isinstance(message, Inbound):
-                self._hear(message)
+                self._handle_inbound(message)
             elif message.request_id in (request_id, None):
                 outcome = message.outcome
         return outcome
@@ -159,7 +159,7 @@ class StreamableLink(Link):
         async def drain() -> None:
             with closing(response), suppress(Fault, TimeoutError):
                 async with asyncio.timeout(_DRAIN_TIMEOUT_S):
-                    while await self._web.read(response):
+                    while await self._http.read(response):
                         pass
 
         if response.content.is_eof() or self.ended.done():
