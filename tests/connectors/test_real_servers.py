@@ -35,7 +35,7 @@ def test_server_everything_works_on_each_transport_with_no_type_given(stage, ope
         "resource": True,
     }
     assert agent.value(TOUR) == expected and agent.result.blocks[0]["mimeType"] == "image/png"
-    assert agent.gateway.services.directory.connectors["all"].status.transport == transport
+    assert agent.gateway.for_operator().directory.connectors["all"].status.transport == transport
     if process:
         process.kill()
         process.wait()
@@ -46,4 +46,4 @@ def test_server_everything_works_on_each_transport_with_no_type_given(stage, ope
 def test_a_server_of_the_stateless_era_works(open_agent):
     agent = open_agent({"time": {"command": program("mcp-server-time")}})
     assert agent.value("return (await tools.time.get_current_time({timezone: 'UTC'})).timezone") == "UTC"
-    assert agent.gateway.services.directory.connectors["time"].status.protocol_version == "2026-07-28"
+    assert agent.gateway.for_operator().directory.connectors["time"].status.protocol_version == "2026-07-28"

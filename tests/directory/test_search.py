@@ -55,7 +55,7 @@ def test_hybrid_search_finds_by_meaning_and_keeps_its_vectors(stage, open_agent,
     ):
         pytest.skip("The model has not been downloaded; .ci/run downloads it")
     agent = open_agent(servers, search="hybrid")
-    assert agent.portal.call(agent.gateway.services.directory.meanings.status, 100) is None
+    assert agent.portal.call(agent.gateway.for_operator().directory.meanings.status, 100) is None
     expected = {"do I need an umbrella": "forecast", "ask a client for payment": "create_invoice"}
     assert first_for(agent, expected) == expected and list((stage.folder / "home" / "vectors").glob("*.npy"))
 

@@ -8,8 +8,9 @@ from unittest import mock
 from anyio.from_thread import start_blocking_portal
 
 from callsheet.config.load import load_config
+from callsheet.directory.search import query_from
 from callsheet.gateway.gateway import open_gateway
-from callsheet.gateway.requests import query_from, request_from
+from callsheet.gateway.requests import request_from
 
 
 class Agent:

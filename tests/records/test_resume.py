@@ -159,7 +159,7 @@ def test_the_writes_of_a_lost_run_are_refused_once(writer, server):
     eventually(lambda: len(server.events("called")) == 3)
     writer.portal.call(lost.abandon)
     error = writer.error(code)
-    assert error["code"] == "resume_failed" and lost.id in error["hint"] and len(server.written) == 2
+    assert error["code"] == "resume_failed" and lost.run.id in error["hint"] and len(server.written) == 2
     assert writer.run(code)["writes"] == writer.run(code)["writes"] == {"applied": 2}
 
 
@@ -255,3 +255,16 @@ def test_after_a_crash_the_same_code_is_stopped_at_its_first_repeated_write(stag
         agent.error("await tools.s.write({hold: 1})", resume=lost)["code"] == "outcome_unknown"
         and len(server.written) == 1
     )
+
+
+def test_a_live_run_that_was_taken_for_dead_sends_no_more_writes(stage, open_agent, writer, server):
+    code = "await tools.s.write({n: 1}); await tools.s.read(inputs); await tools.s.write({n: 2})"
+    live = writer.begin(code, inputs={"hold": 1})
+    eventually(lambda: len(server.events("called")) == 2)
+    for presence in (stage.folder / "home" / "processes").iterdir():
+        presence.unlink()
+    assert open_agent({"s": server}).run(code, inputs={"now": 1}, resume=live.run.id)["ok"]
+    WebClient(server.port).handshake().call("release")
+    error = writer.finish(live)["error"]
+    assert (error["code"], server.written) == ("resume_failed", [{"n": 1}, {"n": 2}])
+    assert "taken over" in error["message"]

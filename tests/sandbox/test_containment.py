@@ -82,7 +82,7 @@ def test_a_worker_that_is_killed_fails_its_run_only(stage, open_agent):
     agent = open_agent({"s": server})
     run = agent.begin("console.log('before'); await tools.s.read({hold: 1})")
     eventually(lambda: server.events("called"))
-    for worker in workers_of(agent.gateway.services.pool):
+    for worker in workers_of(agent.gateway._services.pool):
         assert worker.environ() == {} or sys.platform != "linux"
         worker.kill()
     envelope = agent.finish(run)
@@ -226,5 +226,5 @@ def test_runs_go_side_by_side(stage, open_agent):
     spinning, held = agent.begin("for (;;);"), agent.begin("return await tools.s.read({hold: 1})")
     agent.value("await tools.s.release()")
     assert agent.finish(held)["value"] == {"hold": 1}
-    agent.portal.call(spinning.cancel)
+    agent.portal.call(spinning.run.cancel)
     assert agent.finish(spinning)["error"]["code"] == "cancelled"

@@ -18,12 +18,11 @@ def doctor(as_json: bool, config_file: str | None) -> None:
     config = configured(config_file, quiet=True)
     from dataclasses import asdict
 
-    from callsheet.gateway.doctor import check_up
     from callsheet.gateway.gateway import open_gateway
 
     async def examine() -> "Checkup":
         async with open_gateway(config) as gateway:
-            return await check_up(config, gateway)
+            return await gateway.check_up()
 
     checkup = drive(examine())
     if as_json:

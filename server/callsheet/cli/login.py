@@ -54,7 +54,7 @@ def logout(name: str, config_file: str | None) -> None:
 def _with_connector(config_file: str | None, name: str, act: Callable[["Connector"], Awaitable[None]]) -> None:
     from dataclasses import replace
 
-    from callsheet.directory.directory import open_directory
+    from callsheet.gateway.opening import open_directory
     from callsheet_connectors.auth.oauth import LoginError
 
     config = configured(config_file)

@@ -6,7 +6,7 @@ import click
 from callsheet.cli.common import config_option, configured, drive
 
 if TYPE_CHECKING:
-    from callsheet.records.run_log import Row, Summary
+    from callsheet.records.log_rows import Row, Summary
 
 
 @click.command()
@@ -19,6 +19,7 @@ def runs(run: str | None, as_json: bool, limit: int, config_file: str | None) ->
     config = configured(config_file, missing_ok=True)
     from callsheet.core.problems import quoted
     from callsheet.records import history
+    from callsheet.records.log_codec import encode_row, encode_summary
     from callsheet.store.opening import open_store
 
     async def show() -> None:
@@ -26,7 +27,7 @@ def runs(run: str | None, as_json: bool, limit: int, config_file: str | None) ->
             if run is None:
                 summaries = await history.recent(store, limit)
                 return (
-                    click.echo(json.dumps(list(map(_fields, summaries)), indent=2))
+                    click.echo(json.dumps([_camel(encode_summary(each)) for each in summaries], indent=2))
                     if as_json
                     else _show_runs(summaries)
                 )
@@ -35,18 +36,17 @@ def runs(run: str | None, as_json: bool, limit: int, config_file: str | None) ->
                     f"There is no run {quoted(run)} in {store.where}. `callsheet runs` lists them."
                 )
         if as_json:
-            return click.echo(json.dumps(_fields(found[0]) | {"rows": list(map(_fields, found[1]))}, indent=2))
+            rows = [_camel(encode_row(row)) for row in found[1]]
+            return click.echo(json.dumps(_camel(encode_summary(found[0])) | {"rows": rows}, indent=2))
         return _show_run(*found)
 
     drive(show())
 
 
-def _fields(item: "Row | Summary") -> dict[str, Any]:
+def _camel(stored: dict[str, Any]) -> dict[str, Any]:
     from pydantic.alias_generators import to_camel
 
-    from callsheet.records.run_log import as_dict
-
-    return {to_camel(name): value for name, value in as_dict(item).items() if name != "process"}
+    return {to_camel(name): value for name, value in stored.items() if name != "process"}
 
 
 def _show_runs(summaries: "list[Summary]") -> None:

@@ -19,9 +19,9 @@ def search(
     """
     config = configured(config_file)
     from callsheet.core.policy import Policy
-    from callsheet.directory.directory import open_directory
     from callsheet.directory.search import Query, Search
     from callsheet.directory.search_text import search_text
+    from callsheet.gateway.opening import open_directory
 
     async def show() -> None:
         async with open_directory(config) as directory:

@@ -14,7 +14,7 @@ from callsheet.records.history import size_text, writes_text
 
 if TYPE_CHECKING:
     from callsheet.core.request import Result
-    from callsheet.runs.run import Run
+    from callsheet.gateway.delivery import Delivery
 
 _REFRESH_S = 0.1
 _PIPED_WIDTH = 400
@@ -40,15 +40,16 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     console.print(drawn, soft_wrap=False)
 
 
-async def follow(run: "Run") -> "Result":
+async def follow(delivery: "Delivery") -> "Result":
     """Show a run's progress, and then its result."""
+    run = delivery.run
     try:
         with console.status("") as status:
             while not (await asyncio.wait([run.task], timeout=_REFRESH_S))[0]:
-                status.update(Text(run.trace.progress(), "dim"))
+                status.update(Text(run.log.progress(), "dim"))
     except asyncio.CancelledError:
         run.cancel()  # The person is still there, to be told what was written.
-    result = await run.result()
+    result = await delivery.result()
     _show(json.loads(result.envelope_json))
     for block in result.blocks:
         say(

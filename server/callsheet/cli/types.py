@@ -11,7 +11,7 @@ def types(config_file: str | None) -> None:
     """Print every tool as TypeScript declarations, for an editor."""
     config = configured(config_file)
     from callsheet.catalog.declarations import declarations
-    from callsheet.directory.directory import open_directory
+    from callsheet.gateway.opening import open_directory
 
     async def show() -> None:
         async with open_directory(config) as directory:

@@ -13,10 +13,8 @@ from callsheet.catalog.tool import Tool
 from callsheet.config.folders import state_folder
 from callsheet.config.model import Config
 from callsheet.core.problems import CallRefused, Problem, quoted
-from callsheet.core.tasks import ErrorLog
 from callsheet.directory.learned_shapes import KNOWLEDGE_TTL_S, LearnedShapes
 from callsheet.store.base import Change, Store, StoreError
-from callsheet.store.opening import open_store
 from callsheet.store.tokens import StoredTokens
 from callsheet_connectors.fleet import Connector, Fleet
 from callsheet_connectors.outcomes import Listing
@@ -26,8 +24,6 @@ from callsheet_sandbox.seam import Names
 
 _STORE_WAIT_S = 1
 _LISTING_WAIT_S = 5
-_SWEEP_EVERY_S = 60
-_CLOSE_WAIT_S = 1.5
 _POLL_S = 0.01
 _INDEX_EARLY_FROM = 300  # tools; fewer are indexed in a moment by the first search
 _MAX_NAMED = 20
@@ -36,7 +32,7 @@ _MAX_NAMED = 20
 class Directory:
     def __init__(self, config: Config, store: Store, background: TaskOwner) -> None:
         settings = config.settings
-        self._config, self.store, self.background = config, store, background
+        self._config, self._store, self._background = config, store, background
         self._keys = {spec.name: _fingerprint(spec) for spec in config.connectors}
         is_hybrid = settings.search == "hybrid"
         self.meanings = Meanings(settings.search_model, state_folder() / "vectors") if is_hybrid else None
@@ -55,7 +51,7 @@ class Directory:
                 await self._recall()
         fleet = Fleet(
             specs,
-            tokens=StoredTokens(self.store, settings.store_key, must_encrypt=settings.store is not None),
+            tokens=StoredTokens(self._store, settings.store_key, must_encrypt=settings.store is not None),
             known=self._listings,
             on_listing=self._on_listing,
             max_result_bytes=settings.limits.max_result_bytes,
@@ -146,7 +142,7 @@ class Directory:
     async def _recall(self) -> None:
         for spec in self._config.connectors:
             is_usable = isinstance(spec.target, Command | Endpoint)
-            if is_usable and (text := await self.store.get("listing", self._keys[spec.name], "listing")):
+            if is_usable and (text := await self._store.get("listing", self._keys[spec.name], "listing")):
                 kept = json.loads(text)
                 self._take_in(spec.name, Listing(tuple(kept["tools"]), kept["instructions"], kept["remembered"]))
 
@@ -157,7 +153,7 @@ class Directory:
                 {"tools": listing.tools, "instructions": listing.instructions, "remembered": listing.remembered}
             )
             change = Change("listing", self._keys[name], {"listing": text}, KNOWLEDGE_TTL_S)
-            self.background.spawn(self.store.commit([change]))
+            self._background.spawn(self._store.commit([change]))
         self._take_in(name, listing)
 
     def _take_in(self, name: str, listing: Listing) -> None:
@@ -165,33 +161,7 @@ class Directory:
         if before is None or before.tools != listing.tools:
             self.catalog.replace(name, listing.tools)
             if sum(len(each.tools) for each in self._listings.values()) >= _INDEX_EARLY_FROM:
-                self.background.spawn(self.catalog.index(list(self._listings)), is_optional=True)
-
-
-@contextlib.asynccontextmanager
-async def open_directory(config: Config) -> AsyncIterator[Directory]:
-    """The store and the connectors, with no sandbox. Waits for no connector. Raises ConfigError."""
-    background = TaskOwner(ErrorLog())
-    async with open_store(config.settings) as store:
-        try:
-            background.spawn(_sweep_forever(store), is_optional=True)
-            directory = Directory(config, store, background)
-            async with directory.opened():
-                yield directory
-        finally:
-            background.spawn(_sweep(store))
-            await background.close(_CLOSE_WAIT_S)
-
-
-async def _sweep_forever(store: Store) -> None:
-    while True:
-        await asyncio.sleep(_SWEEP_EVERY_S)
-        await _sweep(store)
-
-
-async def _sweep(store: Store) -> None:
-    with contextlib.suppress(StoreError):
-        await store.sweep()
+                self._background.spawn(self.catalog.index(list(self._listings)), is_optional=True)
 
 
 def _fingerprint(spec: ConnectorSpec) -> str:

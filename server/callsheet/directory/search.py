@@ -1,10 +1,12 @@
 """Finds and describes tools for one caller."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from callsheet.catalog.signatures import signature
 from callsheet.catalog.tool import Tool
+from callsheet.core.arguments import invalid, refuse_others, text_in, whole_number_in
 from callsheet.core.policy import Policy
 from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.directory.directory import Directory
@@ -20,6 +22,17 @@ class Query:
     limit: int | None = None
     offset: int = 0
     full: bool = False
+
+
+def query_from(arguments: Mapping[str, Any]) -> Query:
+    """Raises CallRefused."""
+    refuse_others(arguments, ("query", "connector", "limit", "offset", "full"))
+    if not isinstance(arguments.get("full"), bool | None):
+        raise invalid("full", "true or false")
+    limit, offset = whole_number_in(arguments, "limit", 1), whole_number_in(arguments, "offset", 0) or 0
+    return Query(
+        text_in(arguments, "query") or "", text_in(arguments, "connector"), limit, offset, bool(arguments.get("full"))
+    )
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from callsheet.config.model import Config
 from callsheet.core.policy import unmatched_patterns
-from callsheet.gateway.gateway import Gateway
+from callsheet.runs.context import Services
 from callsheet.store.base import Change, StoreError
 from callsheet_connectors.fleet import Connector
 from callsheet_connectors.outcomes import Failure
@@ -45,10 +45,10 @@ class Checkup:
         return not any(finding.problem for finding in (*self.connectors, self.store, self.sandbox))
 
 
-async def check_up(config: Config, gateway: Gateway) -> Checkup:
-    directory = gateway.services.directory
+async def check_up(config: Config, services: Services) -> Checkup:
+    directory = services.directory
     connectors = await asyncio.gather(*map(_check_connector, directory.connectors.values()))
-    sandbox, protections = await _check_sandbox(gateway)
+    sandbox, protections = await _check_sandbox(services)
     warnings = [*config.notices, *filter(None, [config.http_problem])]
     if not connectors:
         warnings.append("The config lists no servers. Add some under `mcpServers`, or run `callsheet init`.")
@@ -62,7 +62,7 @@ async def check_up(config: Config, gateway: Gateway) -> Checkup:
             warnings.append(f'{place}.{setting}: "{pattern}" matches no tool{unknown}. Patterns match exact addresses.')
     if directory.meanings is not None and (problem := await directory.meanings.status(_MODEL_WAIT_S)):
         warnings.append(f"Hybrid search falls back on keywords. {problem}")
-    return Checkup(connectors, await _check_store(gateway), sandbox, protections, warnings)
+    return Checkup(connectors, await _check_store(services), sandbox, protections, warnings)
 
 
 def finding_of(
@@ -92,8 +92,8 @@ async def _check_connector(connector: Connector) -> ConnectorFinding:
     )
 
 
-async def _check_store(gateway: Gateway) -> Finding:
-    store = gateway.services.store
+async def _check_store(services: Services) -> Finding:
+    store = services.store
     try:
         await store.commit([Change("cancel", "doctor", {"checked": "1"}, 1)])
     except StoreError as error:
@@ -101,10 +101,10 @@ async def _check_store(gateway: Gateway) -> Finding:
     return Finding(store.where, "ready")
 
 
-async def _check_sandbox(gateway: Gateway) -> tuple[Finding, list[Protection]]:
+async def _check_sandbox(services: Services) -> tuple[Finding, list[Protection]]:
     """A worker is ready only once V8 has run the guest's library."""
     try:
-        return Finding("V8", "ready"), await gateway.services.pool.protections()
+        return Finding("V8", "ready"), await services.pool.protections()
     except NoWorker as error:
         return Finding(
             "V8", "down", str(error), "Check limits.memoryMb, or reinstall in a new virtual environment."

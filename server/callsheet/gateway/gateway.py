@@ -1,6 +1,5 @@
 """The connectors, the sandbox and the store, opened together. Every front end goes through this."""
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
@@ -8,41 +7,70 @@ from callsheet.config.model import Config, Limits
 from callsheet.core.policy import Caller, Policy
 from callsheet.core.problems import Problem
 from callsheet.core.request import RunRequest
-from callsheet.directory.directory import open_directory
+from callsheet.core.tasks import ErrorLog
 from callsheet.directory.search import Query, Search
 from callsheet.directory.search_text import search_text
+from callsheet.gateway import cancels
+from callsheet.gateway.delivery import Delivery
+from callsheet.gateway.doctor import Checkup, check_up
+from callsheet.gateway.opening import Resources, open_resources
 from callsheet.records.lookup import Records
 from callsheet.runs.context import Services
 from callsheet.runs.run import Run
 from callsheet.runs.telemetry import Observer
+from callsheet_connectors.tasks import TaskOwner
 from callsheet_sandbox.pool import Pool
-from callsheet_sandbox.seam import PoolLimits
+from callsheet_sandbox.seam import PoolLimits, PoolStats
 
 _CLOSE_WAIT_S = 1.5
 _STOPPING = Problem("cancelled", "Callsheet is stopping.")
 
 
 class Gateway:
-    def __init__(self, services: Services) -> None:
-        self.services = services
-        self.local_caller = Caller("local", Policy(services.settings.policy))
-        self._runs: set[Run] = set()
+    """Its parts are its own. A front end starts runs and searches, and reports what became of its requests."""
 
-    def begin(self, job: RunRequest) -> Run:
-        """Whoever awaits the run's result must then say whether it was delivered."""
-        run = Run(job, self.services)
+    def __init__(self, config: Config, services: Services) -> None:
+        self.settings = services.settings
+        self.local_caller = Caller("local", Policy(services.settings.policy))
+        self._config, self._services = config, services
+        self._runs: set[Run] = set()
+        self._run_tasks = TaskOwner(ErrorLog())
+
+    @property
+    def connector_names(self) -> list[str]:
+        return list(self._services.directory.connectors)
+
+    def pool_stats(self) -> PoolStats:
+        return self._services.pool.stats()
+
+    def for_operator(self) -> Resources:
+        """What the operator page reads and acts on."""
+        return Resources(self._services.store, self._services.directory, self._services.background)
+
+    def begin(self, asked: RunRequest) -> Delivery:
+        run = Run(asked, self._services, self._run_tasks)
         self._runs.add(run)
         run.task.add_done_callback(lambda _: self._runs.discard(run))
-        return run
+        return Delivery(run, self._services.records, self._services.background)
 
     async def search(self, query: Query, caller: Caller) -> str:
         """Raises CallRefused."""
-        search = Search(self.services.directory, caller.policy)
-        return await search_text(search, query, self.services.settings.limits.max_output_bytes)
+        search = Search(self._services.directory, caller.policy)
+        return await search_text(search, query, self.settings.limits.max_output_bytes)
+
+    async def check_up(self) -> Checkup:
+        return await check_up(self._config, self._services)
+
+    def watch_for_cancel(self, key: str, delivery: Delivery) -> None:
+        """Abandon this delivery if any replica hears that its request was cancelled."""
+        watching = cancels.watch_for_cancel(self._services.store, key, delivery)
+        self._services.background.spawn(watching, is_optional=True)
+
+    async def announce_cancel(self, key: str) -> None:
+        await cancels.announce_cancel(self._services.store, key)
 
     async def drain(self, timeout_s: float) -> None:
-        if self._runs:
-            await asyncio.wait([run.task for run in self._runs], timeout=timeout_s)
+        await self._run_tasks.wait(timeout_s)
 
     def cancel_all(self) -> None:
         for run in self._runs:
@@ -57,12 +85,12 @@ async def open_gateway(
     settings = config.settings
     async with contextlib.AsyncExitStack() as stack:
         pool = await stack.enter_async_context(Pool(_pool_limits(settings.limits, has_many_callers)))
-        directory = await stack.enter_async_context(open_directory(config))
-        store, background = directory.store, directory.background
+        resources = await stack.enter_async_context(open_resources(config))
+        store, directory, background = resources.store, resources.directory, resources.background
         services = Services(
             settings, store, background, Records(store), directory, pool, observer or Observer(), page_url
         )
-        gateway = Gateway(services)
+        gateway = Gateway(config, services)
         stack.push_async_callback(gateway.drain, _CLOSE_WAIT_S)
         stack.callback(gateway.cancel_all)
         yield gateway

@@ -1,23 +1,13 @@
-"""One line of a run's record, and the form that it is stored in."""
+"""One line of a run's record."""
 
 import hashlib
 import json
 from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from callsheet.core.problems import Problem
-from callsheet.core.text import dumps
+from callsheet.records.call_states import Status, check_move
 from callsheet_connectors.outcomes import Reply
-
-Status = Literal[
-    "open",  # no answer is on record
-    "waiting",  # for a person's approval
-    "answered",  # a read, another host call, or a timer
-    "refused",  # a read that failed, or any call that was not sent
-    "applied",  # this and the rest are writes that were sent
-    "failed",
-    "unknown",
-]
 
 # A tool's whole reply, so that it can answer `.raw` too; an error; or a value as JSON text.
 Outcome = Reply | Problem | str
@@ -26,6 +16,17 @@ Key = tuple[str, str]  # a call's name, and the digest of its arguments
 
 TIMER = "timer"
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+
+
+@dataclass(frozen=True, slots=True)
+class Head:
+    """Who owns a record, and how the first run of its chain began."""
+
+    caller: str
+    process: str
+    seed: str
+    now_ms: int
+    remaining_ms: int
 
 
 class Arrival(NamedTuple):
@@ -57,63 +58,14 @@ class Entry:
 
     @property
     def may_have_happened(self) -> bool:
-        return self.status in ("applied", "unknown")
+        return self.status in ("sending", "applied", "unknown")
+
+    def move_to(self, status: Status) -> None:
+        """Raises IllegalMove. Nothing else changes the status."""
+        check_move(self.status, status)
+        self.status = status
 
 
 def digest_of(args: object) -> str:
     """The same for the same arguments, whatever the order of their keys."""
     return hashlib.blake2b(_canonical(args).encode(), digest_size=16).hexdigest()
-
-
-def encode_facts(entry: Entry) -> str:
-    return dumps(
-        {
-            "name": entry.name,
-            "digest": entry.digest,
-            "asked": entry.asked_in_round,
-            "write": entry.is_write,
-            "status": entry.status,
-            "arrival": entry.arrival,
-            "admitted": entry.admitted,
-            "inherited": entry.inherited,
-        }
-    )
-
-
-def encode_outcome(outcome: Outcome) -> str:
-    """JSON behind a letter that says which kind it is, so that a large value need not be encoded again."""
-    if isinstance(outcome, Reply):
-        return "r" + json.dumps(outcome.result, separators=(",", ":"))
-    return "e" + dumps(outcome.fields()) if isinstance(outcome, Problem) else "v" + outcome
-
-
-def _decode_outcome(text: str) -> Outcome:
-    kind, body = text[0], text[1:]
-    if kind == "r":
-        return Reply(json.loads(body), len(body))
-    return Problem.from_fields(json.loads(body)) if kind == "e" else body
-
-
-def decode_entries(document: dict[str, str]) -> list[Entry]:
-    """The entries among a record's fields: `entry:N`, with `args:N` and `outcome:N` where they were kept."""
-    entries = []
-    for name, text in document.items():
-        kind, _, number = name.partition(":")
-        if kind == "entry":
-            facts, outcome = json.loads(text), document.get(f"outcome:{number}")
-            entries.append(
-                Entry(
-                    int(number),
-                    facts["name"],
-                    facts["digest"],
-                    facts["asked"],
-                    is_write=facts["write"],
-                    status=facts["status"],
-                    arrival=Arrival(*facts["arrival"]) if facts["arrival"] else None,
-                    args_json=document.get(f"args:{number}", ""),
-                    outcome=None if outcome is None else _decode_outcome(outcome),
-                    admitted=facts["admitted"],
-                    inherited=facts["inherited"],
-                )
-            )
-    return sorted(entries, key=lambda entry: entry.number)

@@ -3,7 +3,8 @@
 from dataclasses import replace
 
 from callsheet.records import approvals
-from callsheet.records.run_log import Row, Summary, read_run, recent_runs
+from callsheet.records.log_rows import Row, Summary
+from callsheet.records.run_log import read_run, recent_runs
 from callsheet.store.base import Store
 
 

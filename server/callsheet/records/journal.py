@@ -4,9 +4,9 @@ import asyncio
 import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
 
-from callsheet.records.entry import TIMER, Entry, Key, Outcome, encode_facts, encode_outcome
+from callsheet.records.codec import encode_facts, encode_head, encode_outcome
+from callsheet.records.entry import TIMER, Entry, Head, Key, Outcome
 from callsheet.records.run_log import RunLog
 from callsheet.store.base import Change, Store, StoreError
 from callsheet_connectors.outcomes import Reply
@@ -21,17 +21,6 @@ _MAX_TIMERS = 100_000
 _SMALL_OUTCOME_BYTES = 16_384
 
 
-@dataclass(frozen=True, slots=True)
-class Head:
-    """Who owns a record, and how the first run of its chain began."""
-
-    caller: str
-    process: str
-    seed: str
-    now_ms: int
-    remaining_ms: int
-
-
 class Superseded(Exception):
     """Another run has taken this record over, having found this process dead."""
 
@@ -44,15 +33,15 @@ def undelivered_key(caller: str, key: Key) -> str:
 class Journal:
     """Entries gather in memory. The record exists from the first write on, so a run that only reads stores none."""
 
-    def __init__(self, store: Store, background: TaskOwner, trace: RunLog, head: Head, *, keeps: bool) -> None:
+    def __init__(self, store: Store, background: TaskOwner, log: RunLog, head: Head, *, keeps: bool) -> None:
         self.head = head
         self.keeps = keeps  # False if the run can neither write nor wait for approval
         self.is_open = False
         self.entries: dict[int, Entry] = {}
-        self._store, self._background, self._trace = store, background, trace
-        self._run = trace.summary.run
+        self._store, self._background, self._log = store, background, log
+        self._run = log.summary.run
         self._changed: set[int] = set()
-        self._fields: dict[str, str] = {"head": json.dumps(asdict(head))}  # not yet stored
+        self._fields: dict[str, str] = {"head": encode_head(head)}  # not yet stored
         self._stored_payloads: set[str] = set()
         self._listed: set[Key] = set()  # as undelivered
         self._version = 0
@@ -101,7 +90,8 @@ class Journal:
     def flush_soon(self, delay_s: float = 0) -> None:
         async def flush() -> None:
             await asyncio.sleep(delay_s)
-            await self._flush_or_fail(())
+            if isinstance(failure := await self._flush_or_fail(()), StoreError):
+                raise failure
 
         self._background.spawn(flush())
 
@@ -138,10 +128,10 @@ class Journal:
     async def _commit(self, along: Sequence[Change]) -> None:
         if self.is_open and not (self._changed or self._fields or along):
             return
-        if self._trace.summary.state == "running":
+        if self._log.summary.state == "running":
             await self._store.announce()
         changed, fields = (self._changed, self._fields) if self.is_open else (set(), {})
-        changes, payloads, listed = [self._trace.take_change(), *along], {}, set()
+        changes, payloads, listed = [self._log.take_change(), *along], {}, set()
         if self.is_open:
             self._changed, self._fields = set(), {}
             entries = [self.entries[number] for number in changed if number in self.entries]
@@ -157,7 +147,7 @@ class Journal:
         except BaseException:
             self._changed |= changed
             self._fields = fields | self._fields
-            self._trace.forget_stored()
+            self._log.forget_stored()
             raise
         self._stored_payloads.update(payloads)
         self._listed |= listed

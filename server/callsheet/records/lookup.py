@@ -1,14 +1,14 @@
 """Finds the records of earlier runs: one to resume, or one whose envelope was lost."""
 
 import asyncio
-import json
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
 from callsheet.core.problems import Problem, RunEnded, quoted
-from callsheet.records.entry import Entry, Key, decode_entries
-from callsheet.records.journal import LOST, RECORD_TTL_S, Head, undelivered_key
+from callsheet.records.codec import decode_entries, decode_head
+from callsheet.records.entry import Entry, Head, Key
+from callsheet.records.journal import LOST, RECORD_TTL_S, undelivered_key
 from callsheet.store.base import Change, Store
 
 _SETTLING_WAIT_S = 5
@@ -54,7 +54,7 @@ class Records:
         """Raises RunEnded if the run cannot be resumed, or StoreError."""
         await self._settled(caller)
         fields = await self._store.read("record", run) if run.isascii() and len(run) <= 64 else {}
-        head = Head(**json.loads(fields["head"])) if "head" in fields else None
+        head = decode_head(fields["head"]) if "head" in fields else None
         if head is None or head.caller != caller:
             raise _cannot_resume(
                 f"There is no record of run {quoted(run)}. Records last an hour, and belong to their caller.",
@@ -84,7 +84,7 @@ class Records:
             if not any(entry.key == key and entry.may_have_happened for entry in entries):
                 await self._store.commit([once])
             elif await self._store.commit(
-                [once, *Record(run, Head(**json.loads(fields["head"])), entries, fields).unlisted()]
+                [once, *Record(run, decode_head(fields["head"]), entries, fields).unlisted()]
             ):
                 return run
         return None

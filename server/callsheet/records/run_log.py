@@ -3,53 +3,16 @@
 import json
 import time
 from collections import Counter
-from dataclasses import dataclass, field, fields
-from typing import Any, Literal
 
 from callsheet.core.text import dumps
+from callsheet.records.call_states import Status, write_status
+from callsheet.records.log_codec import decode_row, decode_summary, encode_row, encode_summary
+from callsheet.records.log_rows import Row, Summary
 from callsheet.store.base import Change, Store
-
-WriteStatus = Literal["applied", "failed", "unknown"]
-State = Literal["running", "ok", "failed", "waiting", "paused", "crashed"]
-
-UNNAMED = "(unknown tool)"  # A name that resolves to nothing is the program's text, so it is not logged.
 
 _TTL_S = 30 * 86_400
 _MAX_READ_ROWS = 1_000
 _ROWS_PER_FIELD = 4
-
-
-@dataclass(slots=True)
-class Row:
-    """One host call. Times are milliseconds since the run began."""
-
-    name: str
-    began_ms: float
-    args_bytes: int
-    sent_ms: float | None = None  # when it left the queue
-    ended_ms: float | None = None
-    result_bytes: int = 0
-    code: str | None = None
-    write: WriteStatus | None = None
-    replayed: bool = False
-
-
-@dataclass(slots=True)
-class Summary:
-    run: str
-    caller: str
-    process: str
-    began_at: float  # seconds since the epoch
-    read_only: bool
-    code_bytes: int
-    state: State = "running"
-    duration_ms: float = 0
-    code: str | None = None
-    resumed: str | None = None  # the run whose record this one took over
-    calls: int = 0
-    writes: dict[str, int] = field(default_factory=dict)
-    tool_bytes: int = 0
-    agent_bytes: int = 0
 
 
 class RunLog:
@@ -80,6 +43,11 @@ class RunLog:
         self.summary.tool_bytes += 0 if row.replayed else result_bytes
         self.touch(row)
 
+    def follow(self, row: Row, status: Status) -> None:
+        """Derive what the row says of a write from the state of its call."""
+        row.write = write_status(status)
+        self.touch(row)
+
     def touch(self, row: Row) -> None:
         """Note that a row has changed. Past the cap, only writes are kept."""
         if id(row) not in self._places:
@@ -104,10 +72,10 @@ class RunLog:
         if self.summary.state == "running":
             self.summary.duration_ms = self.now_ms()
         self.summary.writes = self.write_counts()
-        changed = {"summary": dumps(as_dict(self.summary))}
+        changed = {"summary": dumps(encode_summary(self.summary))}
         for number in self._changed_fields:
             rows = self._rows[number * _ROWS_PER_FIELD : (number + 1) * _ROWS_PER_FIELD]
-            changed[f"calls:{number}"] = dumps([as_dict(row) for row in rows])
+            changed[f"calls:{number}"] = dumps([encode_row(row) for row in rows])
         self._changed_fields = set()
         return Change("log", self.summary.run, changed, _TTL_S)
 
@@ -121,16 +89,9 @@ def counted_as(row: Row) -> str | None:
     return "replayed" if row.write == "applied" else None
 
 
-_FIELD_NAMES = {kind: tuple(each.name for each in fields(kind)) for kind in (Row, Summary)}
-
-
-def as_dict(item: Row | Summary) -> dict[str, Any]:
-    return {name: getattr(item, name) for name in _FIELD_NAMES[type(item)]}
-
-
 async def recent_runs(store: Store, limit: int) -> list[Summary]:
     """Newest first."""
-    summaries = [Summary(**json.loads(text)) for _, text in await store.newest("log", "summary", limit)]
+    summaries = [decode_summary(json.loads(text)) for _, text in await store.newest("log", "summary", limit)]
     await _mark_crashed(store, summaries)
     return sorted(summaries, key=lambda summary: -summary.began_at)
 
@@ -139,10 +100,10 @@ async def read_run(store: Store, run: str) -> tuple[Summary, list[Row]] | None:
     document = await store.read("log", run)
     if "summary" not in document:
         return None
-    summary = Summary(**json.loads(document.pop("summary")))
+    summary = decode_summary(json.loads(document.pop("summary")))
     await _mark_crashed(store, [summary])
     numbers = sorted(int(name.removeprefix("calls:")) for name in document)
-    return summary, [Row(**row) for number in numbers for row in json.loads(document[f"calls:{number}"])]
+    return summary, [decode_row(row) for number in numbers for row in json.loads(document[f"calls:{number}"])]
 
 
 async def _mark_crashed(store: Store, summaries: list[Summary]) -> None:

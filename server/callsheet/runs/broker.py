@@ -10,7 +10,8 @@ from callsheet.core.request import RunRequest
 from callsheet.core.tasks import describe_bug
 from callsheet.core.text import dumps
 from callsheet.records.entry import Entry, Outcome, digest_of
-from callsheet.records.run_log import UNNAMED, Row, RunLog
+from callsheet.records.log_rows import UNNAMED, Row
+from callsheet.records.run_log import RunLog
 from callsheet.runs.budget import Budget
 from callsheet.runs.call import Call
 from callsheet.runs.context import Services
@@ -31,20 +32,20 @@ _MAX_REFUSED_EMITS = 200
 class Broker:
     def __init__(
         self,
-        job: RunRequest,
+        asked: RunRequest,
         services: Services,
         books: Books,
         scheduler: Scheduler,
         deadline: Deadline,
-        trace: RunLog,
+        log: RunLog,
         report: Report,
     ) -> None:
-        self.gate = WriteGate(books, services.records, trace, scheduler)
+        self.gate = WriteGate(books, services.records, log, scheduler)
         self._services, self._books, self._scheduler = services, books, scheduler
-        self._deadline, self._trace, self._report = deadline, trace, report
+        self._deadline, self._log, self._report = deadline, log, report
         self._budget = Budget("maxHostCalls", services.settings.limits.max_host_calls, "host calls")
-        self._dispatch = Dispatch(job, services, books, self.gate, trace, report)
-        self._builtins = HostFunctions(services, job.caller, report)
+        self._dispatch = Dispatch(asked, services, books, self.gate, log, report)
+        self._builtins = HostFunctions(services, asked.caller, report)
         self._open: dict[int, Call] = {}
         self._admitted: dict[bool, asyncio.Future[Any]] = {}  # the writes that each spent budget let through
         self._refused_emits = 0
@@ -72,11 +73,11 @@ class Broker:
         digest = digest_of([request.args, request.problem]) if self._books.journal.keeps else ""
         entry = self._books.replay.take(request.id, name, digest)
         is_named = tool or entry.admitted or not request.target
-        row = self._trace.begin(name if is_named else UNNAMED, len(request.args_json))
+        row = self._log.begin(name if is_named else UNNAMED, len(request.args_json))
         if entry.arrival is not None:
             self._answer_from_record(request, entry, row)
             return
-        call = self._open[request.id] = Call(request, entry, row)
+        call = self._open[request.id] = Call(request, entry, row, self._log)
         self._books.journal.note(entry)
         refusal: CallRefused | RunEnded | None = None
         try:
@@ -132,7 +133,8 @@ class Broker:
                 raise refusal
             if call.request.target:
                 return await self._dispatch.call(call)
-            value_json, call.entry.status = await self._builtins.call(call.request), "answered"
+            value_json = await self._builtins.call(call.request)
+            call.move_to("answered")
             return value_json
         except (CallRefused, RunEnded) as error:
             problem = error.problem
@@ -140,7 +142,7 @@ class Broker:
                 await self._let_admitted_writes_finish(call, is_over_writes=refusal is None)
             if isinstance(error, RunEnded):
                 raise
-        call.entry.status, call.row.write = "refused", None
+        call.move_to("refused")
         return replace(problem, tool=call.tool.address) if call.tool and problem.tool is None else problem
 
     async def _let_admitted_writes_finish(self, refused: Call, *, is_over_writes: bool) -> None:
@@ -159,8 +161,8 @@ class Broker:
 
     def _answer_from_record(self, request: Request, entry: Entry, row: Row) -> None:
         row.replayed = entry.inherited
-        if entry.status in ("applied", "failed", "unknown"):
-            row.write = entry.status
+        self._log.follow(row, entry.status)
+        if row.write is not None:
             self._report.writes.append((entry, row))
         if not entry.inherited:  # To the agent, the legs of a run that paused for a person are one run.
             self._budget.carry_over()
@@ -176,9 +178,9 @@ class Broker:
         )
         value = self._value_of(request, entry, outcome) if isinstance(outcome, Reply) else outcome
         if isinstance(value, Problem):
-            self._trace.end(row, value.code, size_bytes)
+            self._log.end(row, value.code, size_bytes)
             return self._failure(request, value)
-        self._trace.end(row, "tool_error" if entry.status in ("failed", "refused") else None, size_bytes)
+        self._log.end(row, "tool_error" if entry.status in ("failed", "refused") else None, size_bytes)
         if request.op == "tool":
             self._report.saw(entry.name, value)
         return Answer(request.id, value)
@@ -215,13 +217,13 @@ class Broker:
     def _abandon(self, call: Call) -> None:
         """The run ended before this call did."""
         entry = call.entry
-        if not call.is_sent_write:
-            entry.status, call.row.write = "waiting" if entry.status == "waiting" else "open", None
-            if call.used_grant:
-                self._books.consent.refund(entry.key)
+        if entry.status == "sending":
+            call.move_to("unknown" if call.is_sent_write else "open")
+        if call.used_grant and not call.is_sent_write:
+            self._books.consent.refund(entry.key)
         self._books.journal.note(entry)
         codes = {"unknown": "outcome_unknown", "waiting": "approval_required"}
-        self._trace.end(call.row, codes.get(entry.status, "cancelled"))
+        self._log.end(call.row, codes.get(entry.status, "cancelled"))
         self._close(call)
 
     def _close(self, call: Call) -> None:

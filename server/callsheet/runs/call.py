@@ -4,8 +4,10 @@ import asyncio
 from dataclasses import dataclass, field
 
 from callsheet.catalog.tool import Tool
+from callsheet.records.call_states import Status
 from callsheet.records.entry import Entry
-from callsheet.records.run_log import Row
+from callsheet.records.log_rows import Row
+from callsheet.records.run_log import RunLog
 from callsheet_connectors.outcomes import Attempt
 from callsheet_sandbox.seam import Request
 
@@ -15,10 +17,15 @@ class Call:
     request: Request
     entry: Entry
     row: Row
+    log: RunLog
     attempt: Attempt = field(default_factory=Attempt)
     task: asyncio.Task[None] = field(init=False)
     tool: Tool | None = None  # once it is resolved
     used_grant: bool = False
+
+    def move_to(self, status: Status) -> None:
+        self.entry.move_to(status)
+        self.log.follow(self.row, status)
 
     @property
     def is_sent_write(self) -> bool:

@@ -5,8 +5,7 @@ from typing import Any
 from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.core.text import dumps
-from callsheet.directory.search import Search
-from callsheet.gateway.requests import query_from
+from callsheet.directory.search import Search, query_from
 from callsheet.records import handles
 from callsheet.runs.context import Services
 from callsheet.runs.report import Report

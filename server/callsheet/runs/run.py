@@ -9,7 +9,9 @@ from callsheet.core.problems import Problem, RunEnded, quoted
 from callsheet.core.request import Result, RunRequest
 from callsheet.core.tasks import describe_bug
 from callsheet.core.text import byte_length
-from callsheet.records.run_log import RunLog, Summary
+from callsheet.records.journal import Journal
+from callsheet.records.log_rows import Summary
+from callsheet.records.run_log import RunLog
 from callsheet.runs import telemetry
 from callsheet.runs.broker import Broker
 from callsheet.runs.context import Services
@@ -18,6 +20,7 @@ from callsheet.runs.finish import Closing, Ending
 from callsheet.runs.report import Report
 from callsheet.runs.resume import new_books, take_over
 from callsheet.runs.scheduler import Scheduler
+from callsheet_connectors.tasks import TaskOwner
 from callsheet_sandbox.pool import NoWorker
 from callsheet_sandbox.sandbox import Sandbox, crashed
 from callsheet_sandbox.seam import Overloaded, Program, Request, Step
@@ -30,66 +33,41 @@ _CANCELLED = Problem("cancelled", "The run was cancelled.")
 
 
 class Run:
-    def __init__(self, job: RunRequest, services: Services) -> None:
+    def __init__(self, asked: RunRequest, services: Services, owner: TaskOwner) -> None:
         limit_ms = services.settings.limits.timeout_ms
-        code_bytes = byte_length(job.code) + (byte_length(job.inputs_json) if job.inputs_json != "{}" else 0)
+        code_bytes = byte_length(asked.code) + (byte_length(asked.inputs_json) if asked.inputs_json != "{}" else 0)
         self.id = f"r_{secrets.token_hex(6)}"
-        summary = Summary(self.id, job.caller.name, services.store.process_id, time.time(), job.read_only, code_bytes)
-        self.trace = RunLog(summary)
-        self._job, self._services = job, services
+        summary = Summary(
+            self.id, asked.caller.name, services.store.process_id, time.time(), asked.read_only, code_bytes
+        )
+        self.log = RunLog(summary)
+        self._asked, self._services = asked, services
         self._report = Report()
-        self._deadline = Deadline(min(job.timeout_ms or limit_ms, limit_ms), limit_ms)
-        self._books = new_books(job, services, self.trace, self._deadline)
+        self._deadline = Deadline(min(asked.timeout_ms or limit_ms, limit_ms), limit_ms)
+        self._books = new_books(asked, services, self.log, self._deadline)
         self._broker: Broker | None = None
-        self._is_delivered: bool | None = None
         self._logging = asyncio.get_running_loop().call_later(_LOG_EVERY_S, self._log_progress)
-        self.task = asyncio.create_task(self._live())
+        self.task = owner.spawn(self._live())
 
-    async def result(self) -> Result:
-        """If the waiter is cancelled, the run is too, and counts as lost."""
-        try:
-            return await asyncio.shield(self.task)
-        except asyncio.CancelledError:
-            self.abandon()
-            raise
+    @property
+    def journal(self) -> Journal:
+        return self._books.journal
 
     def cancel(self, problem: Problem = _CANCELLED) -> None:
         self._deadline.stop(problem)
 
-    def abandon(self) -> None:
-        """The caller no longer waits for the result."""
-        self.cancel()
-        self.set_delivered(False)
-
-    def set_delivered(self, is_delivered: bool) -> None:
-        """Say whether the envelope reached the caller. Once lost, it stays lost."""
-        if self._is_delivered is False or self._is_delivered is is_delivered:
-            return
-        self._is_delivered = is_delivered
-        if self.task.done() and not self._books.journal.is_open:
-            return
-        noting = self._services.background.spawn(self._note_delivery(is_delivered))
-        if not is_delivered:
-            self._services.records.wait_first_for(self._job.caller.name, noting)
-
-    async def _note_delivery(self, is_delivered: bool) -> None:
-        await asyncio.wait([self.task])
-        await self._books.journal.set_delivered(is_delivered)
-
     async def _live(self) -> Result:
-        with telemetry.run_span(self.trace.summary):
+        with telemetry.run_span(self.log.summary):
             ending = await self._ending()
             self._logging.cancel()
             if self._broker is not None:
                 await self._broker.wind_down()
                 self._broker.warn_of_budgets()
-            closing = Closing(self._job, self._services, self._books, self.trace, self._report)
+            closing = Closing(self._asked, self._services, self._books, self.log, self._report)
             result = await closing.result(ending, self._deadline.spent_ms)
-        if result.pause is not None:
-            self.set_delivered(False)  # If the client never comes back, nobody has heard of this leg's writes.
         if not self._books.journal.is_open:
             self._books.journal.flush_soon(_REPLY_FIRST_S)
-        self._services.observer.run_ended(self.trace.summary)
+        self._services.observer.run_ended(self.log.summary)
         return result
 
     async def _ending(self) -> Ending:
@@ -114,13 +92,13 @@ class Run:
             return Problem("internal_error", describe_bug(bug))
 
     async def _execute(self) -> Ending:
-        size, limit = self.trace.summary.code_bytes, self._services.settings.limits.max_code_bytes
+        size, limit = self.log.summary.code_bytes, self._services.settings.limits.max_code_bytes
         if size > limit:
             hint = "Have the program fetch its data, or keep the data with results.keep and pass the handle."
             message = f"The code and inputs are {size:,} bytes, over the limit of {limit:,} (limits.maxCodeBytes)."
             return Problem("code_too_large", message, hints=(hint,))
         async with self._deadline.guard():  # Its clock has not started, so only a cancel ends this wait.
-            sandbox = await self._services.pool.acquire(self._job.caller.name)
+            sandbox = await self._services.pool.acquire(self._asked.caller.name)
         try:
             await self._inherit()
             self._deadline.start(self._books.already_spent_ms)
@@ -133,19 +111,19 @@ class Run:
             self._report.logs, self._report.logs_dropped = sandbox.logs, sandbox.logs_dropped
 
     async def _inherit(self) -> None:
-        job, directory = self._job, self._services.directory
-        if earlier := job.continuation.state.partition(".")[0] if job.continuation else job.resume:
-            self._books = await take_over(earlier, job, self._services, self.trace, self._deadline)
+        asked, directory = self._asked, self._services.directory
+        if earlier := asked.continuation.state.partition(".")[0] if asked.continuation else asked.resume:
+            self._books = await take_over(earlier, asked, self._services, self.log, self._deadline)
             async with self._deadline.guard():
                 await directory.settle(directory.connectors)  # The record has exact names, and the code may not.
 
     async def _drive(self, sandbox: Sandbox) -> Ending:
-        job, books, directory = self._job, self._books, self._services.directory
+        asked, books, directory = self._asked, self._books, self._services.directory
         scheduler = Scheduler(books.replay, books.journal, self._deadline)
-        broker = self._broker = Broker(job, self._services, books, scheduler, self._deadline, self.trace, self._report)
+        broker = self._broker = Broker(asked, self._services, books, scheduler, self._deadline, self.log, self._report)
         sandbox.lost.add_done_callback(scheduler.wake)
         seed = books.journal.head.seed
-        program = Program(job.code, job.inputs_json, seed, scheduler.clock, directory.names(), broker.max_requests)
+        program = Program(asked.code, asked.inputs_json, seed, scheduler.clock, directory.names(), broker.max_requests)
         began = time.monotonic()
         step = await sandbox.start(program)
         while True:

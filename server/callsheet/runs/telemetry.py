@@ -7,7 +7,7 @@ from opentelemetry import propagate, trace
 from opentelemetry.trace import SpanKind, StatusCode
 
 from callsheet.catalog.tool import Tool
-from callsheet.records.run_log import Row, Summary
+from callsheet.records.log_rows import Row, Summary
 
 _tracer = trace.get_tracer("callsheet")
 

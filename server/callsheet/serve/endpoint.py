@@ -18,9 +18,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from callsheet.core.policy import Caller
+from callsheet.gateway.cancels import request_key
+from callsheet.gateway.delivery import Delivery
 from callsheet.gateway.gateway import Gateway
-from callsheet.runs.run import Run
-from callsheet.serve import cancels
 from callsheet.serve.callers import Doorkeeper
 from callsheet.serve.prompts import Context
 from callsheet.serve.repair import repaired
@@ -35,20 +35,20 @@ class _Exchange:
     """One POST. No reply can be fetched again later, so a caller who hangs up has lost it."""
 
     caller: Caller
-    runs: list[Run] = field(default_factory=list)
+    deliveries: list[Delivery] = field(default_factory=list)
     is_hung_up: bool = False
     is_answered: bool = False
 
     def hang_up(self) -> None:
         if not self.is_answered:
             self.is_hung_up = True
-            for run in self.runs:
-                run.abandon()
+            for delivery in self.deliveries:
+                delivery.abandon()
 
 
 class Endpoint:
     def __init__(self, gateway: Gateway, doorkeeper: Doorkeeper) -> None:
-        settings = gateway.services.settings
+        settings = gateway.settings
         self.is_draining = False
         self._gateway, self._doorkeeper = gateway, doorkeeper
         self._max_body_bytes = settings.http.max_body_bytes
@@ -67,14 +67,14 @@ class Endpoint:
     def caller_of(self, context: Context) -> Caller:
         return _exchange_of(context).caller
 
-    def carry(self, context: Context, run: Run) -> None:
-        exchange, services = _exchange_of(context), self._gateway.services
-        exchange.runs.append(run)
+    def carry(self, context: Context, delivery: Delivery) -> None:
+        exchange = _exchange_of(context)
+        exchange.deliveries.append(delivery)
         if exchange.is_hung_up:
-            run.abandon()
+            delivery.abandon()
         elif self._is_replica and context.request and (session := context.request.headers.get(SESSION_ID)):
-            key = cancels.request_key(exchange.caller.name, session, context.request_id)
-            services.background.spawn(cancels.watch_for_cancel(services.store, key, run), is_optional=True)
+            key = request_key(exchange.caller.name, session, context.request_id)
+            self._gateway.watch_for_cancel(key, delivery)
 
     async def drain(self, timeout_s: float) -> None:
         """Take no new tool calls, and wait until those under way have been answered."""
@@ -98,10 +98,8 @@ class Endpoint:
             headers = {"retry-after": "1", "connection": "close"}
             return JSONResponse({"error": "This server is stopping. Nothing was run."}, 503, headers)
         if method == "notifications/cancelled" and self._is_replica and isinstance(message.get("params"), dict):
-            key = cancels.request_key(
-                caller.name, request.headers.get(SESSION_ID, ""), message["params"].get("requestId")
-            )
-            await cancels.announce_cancel(self._gateway.services.store, key)
+            key = request_key(caller.name, request.headers.get(SESSION_ID, ""), message["params"].get("requestId"))
+            await self._gateway.announce_cancel(key)
         if method == "tools/call":
             body = _with_trace(body, message, request)
 
@@ -125,7 +123,8 @@ class Endpoint:
                     # No replica keeps this id. It only tells one client's requests from another's, for a cancel.
                     headers[SESSION_ID] = secrets.token_hex(16)
             await send(message)
-            exchange.is_answered |= b'"result":' in message.get("body", b"") and not exchange.is_hung_up
+            if exchange.deliveries and not exchange.is_hung_up and _holds_result(message.get("body", b"")):
+                exchange.is_answered = True
 
         return watched
 
@@ -151,8 +150,8 @@ class Endpoint:
             yield
         finally:
             exchange.hang_up()
-            for run in exchange.runs:
-                run.set_delivered(True)  # which changes nothing for a run that was abandoned
+            for delivery in exchange.deliveries:
+                delivery.set_delivered(True)  # which changes nothing for a run that was abandoned
             self._calls.discard(done)
             done.set_result(None)
 
@@ -161,6 +160,19 @@ def _exchange_of(context: Context) -> _Exchange:
     assert context.request is not None
     exchange: _Exchange = context.request.scope["callsheet"]
     return exchange
+
+
+def _holds_result(piece: bytes) -> bool:
+    """Whether this piece of a response is the JSON-RPC result, as a whole body or as an event.
+
+    The end of the response cannot stand for that, since a client may hang up as soon as it has read the result.
+    """
+    for line in piece.splitlines():
+        with suppress(ValueError):
+            message = pydantic_core.from_json(line.removeprefix(b"data:"))
+            if isinstance(message, dict) and "result" in message:
+                return True
+    return False
 
 
 def _understood(body: bytes) -> tuple[bytes, dict[str, Any]]:

@@ -34,7 +34,7 @@ async def serve_http(config: Config, host: str, listening: socket.socket) -> Non
     page_url = f"{http.base_url or url_of(listening)}/" if http.operator_token else None
     has_many_callers = len(http.tokens) > 1 or http.jwt is not None
     async with open_gateway(config, observer=metrics, has_many_callers=has_many_callers, page_url=page_url) as gateway:
-        metrics.watch(gateway.services.pool)
+        metrics.watch(gateway.pool_stats)
         endpoint = Endpoint(gateway, doorkeeper)
         app = OriginGuard(_routes(gateway, endpoint, doorkeeper, metrics), http, host)
         sessions = AsyncExitStack()
@@ -55,7 +55,7 @@ async def serve_http(config: Config, host: str, listening: socket.socket) -> Non
 
 
 def _routes(gateway: Gateway, endpoint: Endpoint, doorkeeper: Doorkeeper, metrics: Metrics) -> Starlette:
-    settings = gateway.services.settings
+    settings = gateway.settings
 
     async def health(request: Request) -> Response:
         """A connector or a store that is down is no reason to take a replica out: what does not need it still works."""
@@ -65,7 +65,7 @@ def _routes(gateway: Gateway, endpoint: Endpoint, doorkeeper: Doorkeeper, metric
     if origins := settings.http.allowed_origins:
         exposed = ["mcp-session-id", "www-authenticate"]
         mcp = CORSMiddleware(endpoint, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed)
-    page = operator_page(gateway.services.directory, settings, settings.http.operator_token, is_local=False)
+    page = operator_page(gateway.for_operator(), settings, settings.http.operator_token, is_local=False)
     return Starlette(
         routes=[
             Route("/mcp", mcp),

@@ -1,6 +1,7 @@
 """Prometheus metrics, and one log line for each run. Names, counts and codes only."""
 
 import logging
+from collections.abc import Callable
 
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -14,9 +15,10 @@ from prometheus_client import (
 from starlette.requests import Request
 from starlette.responses import Response
 
-from callsheet.records.run_log import Row, Summary, as_dict
+from callsheet.records.log_codec import encode_summary
+from callsheet.records.log_rows import Row, Summary
 from callsheet.runs.telemetry import Observer
-from callsheet_sandbox.pool import Pool
+from callsheet_sandbox.seam import PoolStats
 
 logger = logging.getLogger("callsheet.runs")
 
@@ -37,9 +39,9 @@ class Metrics(Observer):
             "callsheet_call_seconds", "Time for a sent call.", ["connector"], buckets=_BUCKETS_S, registry=registry
         )
 
-    def watch(self, pool: Pool) -> None:
+    def watch(self, stats: Callable[[], PoolStats]) -> None:
         def gauge(name: str, meaning: str, field: str) -> None:
-            Gauge(name, meaning, registry=self._registry).set_function(lambda: getattr(pool.stats(), field))
+            Gauge(name, meaning, registry=self._registry).set_function(lambda: getattr(stats(), field))
 
         gauge("callsheet_running_runs", "Programs that are running.", "running")
         gauge("callsheet_queued_runs", "Runs in the queue.", "queued")
@@ -48,7 +50,7 @@ class Metrics(Observer):
     def run_ended(self, summary: Summary) -> None:
         self._runs.labels(summary.code or "ok").inc()
         self._run_s.observe(summary.duration_ms / 1000)
-        logger.info("run ended", extra={"fields": as_dict(summary)})
+        logger.info("run ended", extra={"fields": encode_summary(summary)})
 
     def call_ended(self, connector: str, row: Row) -> None:
         self._calls.labels(connector, row.code or "ok").inc()

@@ -4,7 +4,7 @@ import asyncio
 import socket
 
 from callsheet.config.model import Config, HttpSettings
-from callsheet.directory.directory import open_directory
+from callsheet.gateway.opening import open_resources
 from callsheet.serve.listener import serving
 from callsheet.serve.origins import OriginGuard
 from callsheet.ui.app import operator_page
@@ -12,7 +12,7 @@ from callsheet.ui.app import operator_page
 
 async def serve_page(config: Config, listening: socket.socket, key: str) -> None:
     """Until it is cancelled."""
-    async with open_directory(config) as directory:
-        page = operator_page(directory, config.settings, key, is_local=True)
+    async with open_resources(config) as resources:
+        page = operator_page(resources, config.settings, key, is_local=True)
         async with serving(OriginGuard(page, HttpSettings(), "localhost"), listening):
             await asyncio.Future()

@@ -17,9 +17,11 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from callsheet import __version__
 from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, quoted
+from callsheet.directory.search import query_from
 from callsheet.envelope.envelope import refusal_json
+from callsheet.gateway.delivery import Delivery
 from callsheet.gateway.gateway import Gateway
-from callsheet.gateway.requests import query_from, request_from
+from callsheet.gateway.requests import request_from
 from callsheet.runs.run import Run
 from callsheet.runs.telemetry import is_exporting
 from callsheet.serve import prompts, surface
@@ -33,12 +35,12 @@ class Front(Protocol):
 
     def caller_of(self, context: Context) -> Caller: ...
 
-    def carry(self, context: Context, run: Run) -> None:
-        """Take on telling the run whether its reply reached the caller."""
+    def carry(self, context: Context, delivery: Delivery) -> None:
+        """Take on saying whether a run's reply reached the caller."""
 
 
 def build_server(gateway: Gateway, front: Front) -> Server[Any]:
-    connectors = list(gateway.services.directory.connectors)
+    connectors = gateway.connector_names
     schemas = {tool["name"]: tool["inputSchema"] for tool in surface.tools(connectors, gateway.local_caller.policy)}
 
     async def list_tools(context: Context, _: object) -> types.ListToolsResult:
@@ -66,7 +68,7 @@ def build_server(gateway: Gateway, front: Front) -> Server[Any]:
         result = await call_next(ctx)
         if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
             policy = front.caller_of(ctx).policy
-            result["instructions"] = surface.instructions(connectors, gateway.services.settings.limits, policy)
+            result["instructions"] = surface.instructions(connectors, gateway.settings.limits, policy)
         return result
 
     server: Server[Any] = Server(
@@ -76,6 +78,7 @@ def build_server(gateway: Gateway, front: Front) -> Server[Any]:
         on_call_tool=call_tool,
         get_tool_input_schema=schemas.get,
     )
+    # The SDK marks `middleware` as provisional. Its version is bounded, and a test fails if this hook moves.
     server.middleware[:] = [*map(_only_when_traced, server.middleware), instruct]
     return server
 
@@ -93,16 +96,16 @@ def _only_when_traced(tracing: ServerMiddleware[Any]) -> ServerMiddleware[Any]:
 async def _execute(
     gateway: Gateway, front: Front, context: Context, params: types.CallToolRequestParams
 ) -> types.CallToolResult | types.InputRequiredResult:
-    job = request_from(params.arguments or {}, front.caller_of(context), read_only=params.name == "execute_read_code")
+    asked = request_from(params.arguments or {}, front.caller_of(context), read_only=params.name == "execute_read_code")
     if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
         continuation = prompts.continuation(params.request_state, params.input_responses)
-        job = replace(job, may_pause=prompts.can_elicit(context), continuation=continuation)
+        asked = replace(asked, may_pause=prompts.can_elicit(context), continuation=continuation)
     elif prompts.can_elicit(context) and context.session.can_send_request:
-        job = replace(job, ask=prompts.asker(context))
-    run = gateway.begin(job)
-    front.carry(context, run)
-    with _reporting_progress(context, run):
-        result = await run.result()
+        asked = replace(asked, ask=prompts.asker(context))
+    delivery = gateway.begin(asked)
+    front.carry(context, delivery)
+    with _reporting_progress(context, delivery.run):
+        result = await delivery.result()
     if result.pause is not None:
         return prompts.input_required(result.pause)
     return _result(result.envelope_json, *result.blocks, ok=result.ok)
@@ -120,7 +123,7 @@ def _reporting_progress(context: Context, run: Run) -> Iterator[None]:
     async def report() -> None:
         with contextlib.suppress(MCPError, anyio.ClosedResourceError, anyio.BrokenResourceError):
             for tick in itertools.count(1):
-                await context.session.report_progress(tick, None, run.trace.progress())
+                await context.session.report_progress(tick, None, run.log.progress())
                 await asyncio.sleep(_PROGRESS_EVERY_S)
 
     task = asyncio.create_task(report()) if (context.meta or {}).get("progress_token") is not None else None

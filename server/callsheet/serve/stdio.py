@@ -13,8 +13,8 @@ from pydantic import ValidationError
 
 from callsheet.config.model import Config
 from callsheet.core.policy import Caller
+from callsheet.gateway.delivery import Delivery
 from callsheet.gateway.gateway import Gateway, open_gateway
-from callsheet.runs.run import Run
 from callsheet.serve.pipes import Pipes
 from callsheet.serve.prompts import Context
 from callsheet.serve.repair import repaired
@@ -46,14 +46,14 @@ async def serve_stdio(config: Config) -> None:
 class _Front:
     def __init__(self, gateway: Gateway, pipes: Pipes) -> None:
         self._gateway, self._pipes = gateway, pipes
-        self._unanswered: dict[object, Run] = {}
-        self._answered: dict[object, Run] = {}  # A cancel can cross its reply, which the client then ignores.
+        self._unanswered: dict[object, Delivery] = {}
+        self._answered: dict[object, Delivery] = {}  # A cancel can cross its reply, which the client then ignores.
 
     def caller_of(self, context: Context) -> Caller:
         return self._gateway.local_caller
 
-    def carry(self, context: Context, run: Run) -> None:
-        self._unanswered[context.request_id] = run
+    def carry(self, context: Context, delivery: Delivery) -> None:
+        self._unanswered[context.request_id] = delivery
 
     async def pass_in(self, to_server: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
         with to_server, suppress(anyio.BrokenResourceError):
@@ -70,22 +70,22 @@ class _Front:
             line = message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n"
             is_reply = isinstance(message, types.JSONRPCResponse | types.JSONRPCError)
             request_id = getattr(message, "id", None) if is_reply else None
-            if (run := self._unanswered.pop(request_id, None)) is None:
+            if (delivery := self._unanswered.pop(request_id, None)) is None:
                 self._pipes.write(line)
                 continue
             if isinstance(message, types.JSONRPCError):
-                run.abandon()
-            elif run.trace.summary.writes:
-                self._answered[request_id] = run
+                delivery.abandon()
+            elif delivery.run.log.summary.writes:
+                self._answered[request_id] = delivery
                 if len(self._answered) > _RECENT_RUNS:
                     del self._answered[next(iter(self._answered))]
-            self._pipes.write(line, run.set_delivered)
+            self._pipes.write(line, delivery.set_delivered)
 
     def _note_cancel(self, request_id: object) -> None:
         if isinstance(request_id, int | str) and (
-            run := self._unanswered.pop(request_id, None) or self._answered.pop(request_id, None)
+            delivery := self._unanswered.pop(request_id, None) or self._answered.pop(request_id, None)
         ):
-            run.abandon()
+            delivery.abandon()
 
     def _parse(self, line: bytes) -> types.JSONRPCMessage | None:
         with suppress(ValidationError):

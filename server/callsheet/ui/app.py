@@ -10,7 +10,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from callsheet.config.model import Settings
-from callsheet.directory.directory import Directory
+from callsheet.gateway.opening import Resources
 from callsheet.store.base import StoreError
 from callsheet.ui.access import Access
 from callsheet.ui.rendering import asset, render, security_headers
@@ -20,10 +20,10 @@ _MAX_FORM_BYTES = 8_192
 _ASSETS = {"page.css": "text/css", "page.js": "text/javascript", "icon.svg": "image/svg+xml"}
 
 
-def operator_page(directory: Directory, settings: Settings, key: str | None, *, is_local: bool) -> ASGIApp:
+def operator_page(resources: Resources, settings: Settings, key: str | None, *, is_local: bool) -> ASGIApp:
     """With no key, the page is off."""
     public_url = None if is_local else settings.http.base_url
-    views = Views(directory, settings, public_url)
+    views = Views(resources, settings, public_url)
 
     async def static(request: Request) -> Response:
         name = request.path_params["name"]

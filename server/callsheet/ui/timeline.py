@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from callsheet.records.run_log import Row, Summary
+from callsheet.records.log_rows import Row, Summary
 
 _MIN_WIDTH = 0.6
 

@@ -8,9 +8,9 @@ from starlette.responses import RedirectResponse, Response
 from callsheet.config.model import Settings
 from callsheet.core.policy import Policy
 from callsheet.core.problems import CallRefused
-from callsheet.directory.directory import Directory
 from callsheet.directory.search import Query, Search
 from callsheet.gateway.doctor import finding_of
+from callsheet.gateway.opening import Resources
 from callsheet.records import approvals, history
 from callsheet.store.base import StoreError
 from callsheet.ui import timeline
@@ -25,8 +25,8 @@ _APPROVALS_SHOWN = 50
 
 
 class Views:
-    def __init__(self, directory: Directory, settings: Settings, public_url: str | None) -> None:
-        self._directory, self._store, self._settings = directory, directory.store, settings
+    def __init__(self, resources: Resources, settings: Settings, public_url: str | None) -> None:
+        self._directory, self._store, self._settings = resources.directory, resources.store, settings
         self._public_url = public_url
 
     async def runs(self, request: Request) -> Response:

@@ -5,7 +5,7 @@ import hashlib
 import json
 from contextlib import suppress
 
-from callsheet.runs.run import Run
+from callsheet.gateway.delivery import Delivery
 from callsheet.store.base import Change, Store, StoreError
 
 _POLL_S = 0.25
@@ -21,15 +21,16 @@ async def announce_cancel(store: Store, key: str) -> None:
         await store.commit([Change("cancel", key, {"cancelled": "1"}, _TTL_S)])
 
 
-async def watch_for_cancel(store: Store, key: str, run: Run) -> None:
+async def watch_for_cancel(store: Store, key: str, delivery: Delivery) -> None:
     """A run that wrote is checked once more after its end, since a cancel can cross its reply."""
+    run = delivery.run
     while not run.task.done():
         await asyncio.wait([run.task], timeout=_POLL_S)
         if run.task.done():
-            if not run.trace.summary.writes:
+            if not run.log.summary.writes:
                 return
             await asyncio.sleep(_POLL_S)
         with suppress(StoreError):
             if await store.get("cancel", key, "cancelled"):
-                run.abandon()
+                delivery.abandon()
                 return

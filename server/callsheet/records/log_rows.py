@@ -1,0 +1,43 @@
+"""What the run log says of a run, and of each of its calls."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from callsheet.records.call_states import WriteStatus
+
+State = Literal["running", "ok", "failed", "waiting", "paused", "crashed"]
+
+UNNAMED = "(unknown tool)"  # A name that resolves to nothing is the program's text, so it is not logged.
+
+
+@dataclass(slots=True)
+class Row:
+    """One host call. Times are milliseconds since the run began."""
+
+    name: str
+    began_ms: float
+    args_bytes: int
+    sent_ms: float | None = None  # when it left the queue
+    ended_ms: float | None = None
+    result_bytes: int = 0
+    code: str | None = None
+    write: WriteStatus | None = None
+    replayed: bool = False
+
+
+@dataclass(slots=True)
+class Summary:
+    run: str
+    caller: str
+    process: str
+    began_at: float  # seconds since the epoch
+    read_only: bool
+    code_bytes: int
+    state: State = "running"
+    duration_ms: float = 0
+    code: str | None = None
+    resumed: str | None = None  # the run whose record this one took over
+    calls: int = 0
+    writes: dict[str, int] = field(default_factory=dict)
+    tool_bytes: int = 0
+    agent_bytes: int = 0
