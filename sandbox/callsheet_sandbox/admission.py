@@ -1,18 +1,36 @@
-"""Decides which runs may start. The queue is bounded in length and in time, and no owner can crowd out another."""
+"""Decides which runs may start. The queue is bounded in length and in time, and no owner can crowd out another.
+
+A run starts at once if both the pool and its owner are under their limits. Otherwise it waits in the queue. When a run
+ends, its place goes to the waiting run whose owner has the fewest running; among equals, the oldest goes first. When
+the queue is full, a newcomer takes the place of the newest run of an owner who holds much more of the queue.
+"""
 
 import asyncio
 from collections import Counter
+from dataclasses import dataclass
+from enum import Enum, auto
 
 from callsheet_sandbox.seam import Overloaded, PoolLimits
 
 _RETRY_AFTER_MS = 1000
 
 
+class _Decision(Enum):
+    ADMITTED = auto()
+    DISPLACED = auto()
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class _WaitingRun:
+    owner: str
+    decision: asyncio.Future[_Decision]
+
+
 class Admission:
     def __init__(self, limits: PoolLimits) -> None:
         self._limits = limits
         self._running: Counter[str] = Counter()
-        self._waiting: list[tuple[str, asyncio.Future[bool]]] = []
+        self._queue: list[_WaitingRun] = []  # The oldest is first.
 
     @property
     def running(self) -> int:
@@ -20,55 +38,66 @@ class Admission:
 
     @property
     def queued(self) -> int:
-        return len(self._waiting)
+        return len(self._queue)
 
     async def enter(self, owner: str) -> None:
-        """Raises Overloaded."""
+        """Wait until a run of this owner may start. The caller must `leave` afterwards. Raises Overloaded."""
         if self._has_room_for(owner):
             self._running[owner] += 1
             return
-        if len(self._waiting) >= self._limits.max_queued_runs and not self._displace_for(owner):
-            raise self._queue_is_full()
-        place = owner, asyncio.get_running_loop().create_future()
-        self._waiting.append(place)
-        try:
-            await asyncio.wait([place[1]], timeout=self._limits.queue_timeout_ms / 1000)
-        except BaseException:
-            if place[1].done() and place[1].result():
-                self.leave(owner)
-            raise
-        finally:
-            if not place[1].done():
-                self._waiting.remove(place)
-        if not place[1].done():
-            raise self._overloaded(
-                f"No place came free in {self._limits.queue_timeout_ms:,} ms (limits.queueTimeoutMs)"
-            )
-        if not place[1].result():
+        if len(self._queue) >= self._limits.max_queued_runs:
+            self._make_room_in_queue(owner)
+        decision = await self._wait_in_queue(owner)
+        if decision is None:
+            raise self._waited_too_long()
+        if decision is _Decision.DISPLACED:
             raise self._queue_is_full()
 
     def leave(self, owner: str) -> None:
-        self._running -= Counter([owner])
-        if admissible := [place for place in self._waiting if self._has_room_for(place[0])]:
-            place = min(admissible, key=lambda place: self._running[place[0]])
-            self._waiting.remove(place)
-            self._running[place[0]] += 1
-            place[1].set_result(True)
+        """Give the place of a run that has ended to a waiting run."""
+        self._running -= Counter([owner])  # Subtracting a Counter also forgets an owner whose count reaches zero.
+        admissible = [run for run in self._queue if self._has_room_for(run.owner)]
+        if admissible:
+            chosen = min(admissible, key=lambda run: self._running[run.owner])
+            self._running[chosen.owner] += 1
+            self._decide(chosen, _Decision.ADMITTED)
 
     def _has_room_for(self, owner: str) -> bool:
-        limits = self._limits
-        return self.running < limits.max_concurrent_runs and self._running[owner] < limits.max_runs_per_owner
+        pool_has_room = self.running < self._limits.max_concurrent_runs
+        return pool_has_room and self._running[owner] < self._limits.max_runs_per_owner
 
-    def _displace_for(self, owner: str) -> bool:
-        """Turn away the newest run of whoever holds most of the queue, if that is well over this owner's share."""
-        counts = Counter(name for name, _ in self._waiting)
-        for greediest, count in counts.most_common(1):
-            if count > counts[owner] + 1:
-                place = next(place for place in reversed(self._waiting) if place[0] == greediest)
-                self._waiting.remove(place)
-                place[1].set_result(False)
-                return True
-        return False
+    async def _wait_in_queue(self, owner: str) -> _Decision | None:
+        """Gives None if nothing was decided within the queue's time limit."""
+        run = _WaitingRun(owner, asyncio.get_running_loop().create_future())
+        self._queue.append(run)
+        try:
+            await asyncio.wait([run.decision], timeout=self._limits.queue_timeout_ms / 1000)
+        except BaseException:
+            # A run can be admitted and cancelled in the same turn of the loop. Its caller will never call `leave`.
+            if run.decision.done() and run.decision.result() is _Decision.ADMITTED:
+                self.leave(owner)
+            raise
+        finally:
+            if not run.decision.done():
+                self._queue.remove(run)
+        return run.decision.result() if run.decision.done() else None
+
+    def _make_room_in_queue(self, newcomer: str) -> None:
+        """Turn away the newest run of the owner who holds most of the queue. Raises Overloaded if that is unfair."""
+        shares = Counter(run.owner for run in self._queue)
+        largest_holder = max(shares, key=lambda owner: shares[owner], default=newcomer)
+        # With a lead of only one, the two owners would swap positions and go on displacing each other.
+        if shares[largest_holder] <= shares[newcomer] + 1:
+            raise self._queue_is_full()
+        newest = next(run for run in reversed(self._queue) if run.owner == largest_holder)
+        self._decide(newest, _Decision.DISPLACED)
+
+    def _decide(self, run: _WaitingRun, decision: _Decision) -> None:
+        self._queue.remove(run)
+        run.decision.set_result(decision)
+
+    def _waited_too_long(self) -> Overloaded:
+        return self._overloaded(f"No place came free in {self._limits.queue_timeout_ms:,} ms (limits.queueTimeoutMs)")
 
     def _queue_is_full(self) -> Overloaded:
         return self._overloaded(f"The queue of {self._limits.max_queued_runs} is full (limits.maxQueuedRuns)")

@@ -1,4 +1,11 @@
-"""Workers, started on demand and retired when idle. One that has run an owner's program serves only that owner."""
+"""Lends worker processes to runs. Workers are started on demand and retired when idle.
+
+A new worker has no owner, and any run may take it. Once it has run an owner's program, it serves only that owner.
+
+A worker that is not lent to a run is idle. An idle worker is either ready or still making its next isolate. A run takes
+a ready worker if there is one. Otherwise it waits for whichever comes first: an idle worker that becomes ready, or a
+worker that another run hands back. The pool starts a worker only when more runs are waiting than workers are coming.
+"""
 
 import asyncio
 import contextlib
@@ -13,9 +20,11 @@ from callsheet_sandbox.seam import PoolLimits, PoolStats, Protection
 _IDLE_S = 10
 _START_TIMEOUT_S = 30
 _RESET_TIMEOUT_S = 3
-_MAX_GROWTH_MB = 160  # The allocator keeps much of what a large run freed.
-_ATTEMPTS = 3
-_WAITS_BEFORE_SPARE = 10  # When runs come faster than one worker makes isolates, two take turns.
+_MAX_GROWTH_MB = 160  # The allocator keeps much of what a large run freed, so such a worker is replaced.
+_MAX_FAILED_STARTS = 3
+# When this many runs in a row have had to wait, they come faster than one worker can make isolates. The pool then
+# starts one more worker than it needs, so that one can make its isolate while the other runs a program.
+_WAITS_BEFORE_EXTRA_WORKER = 10
 _PROTECTIONS = {"memory": "memory limit (RLIMIT_DATA)", "landlock": "Landlock", "seccomp": "seccomp"}
 
 
@@ -28,9 +37,9 @@ class Pool:
         self._limits, self._idle_s = limits, idle_s
         self._admission = Admission(limits)
         self._workers: set[Worker] = set()
-        self._idle: list[Worker] = []  # the most recently used last
-        self._retiring: asyncio.TimerHandle | None = None
-        self._wanted: Counter[str | None] = Counter()  # by runs that are admitted and have no worker yet
+        self._idle: list[Worker] = []  # The most recently used worker is last.
+        self._idle_check: asyncio.TimerHandle | None = None
+        self._waiting_runs: Counter[str | None] = Counter()  # These runs are admitted and have no worker yet.
         self._handed_back: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._waits_in_a_row = 0
         self._is_closed = False
@@ -41,8 +50,8 @@ class Pool:
 
     async def __aexit__(self, *exception: object) -> None:
         self._is_closed = True
-        if self._retiring is not None:
-            self._retiring.cancel()
+        if self._idle_check is not None:
+            self._idle_check.cancel()
         for worker in self._workers:
             worker.kill()
         if self._workers:
@@ -52,14 +61,16 @@ class Pool:
         return PoolStats(self._admission.running, self._admission.queued, len(self._workers))
 
     async def protections(self) -> list[Protection]:
-        """Raises NoWorker."""
+        """Ask a worker that has run no program which of the system's protections it has. Raises NoWorker."""
         worker = await self._take(None)
         self._idle.append(worker)
-        reasons = worker.protections
-        return [Protection(name, reasons[key] is None, reasons[key] or "") for key, name in _PROTECTIONS.items()]
+        why_missing = worker.protections
+        return [
+            Protection(name, why_missing[key] is None, why_missing[key] or "") for key, name in _PROTECTIONS.items()
+        ]
 
     async def acquire(self, owner: str) -> Sandbox:
-        """A sandbox, which must be released. Raises Overloaded or NoWorker."""
+        """Give a sandbox, which the caller must release. Raises Overloaded or NoWorker."""
         await self._admission.enter(owner)
         try:
             worker = await self._take_for(owner)
@@ -69,23 +80,22 @@ class Pool:
         return Sandbox(worker, self._limits, on_slow=self._keep_a_spare, another=lambda: self._take_for(owner))
 
     async def release(self, sandbox: Sandbox) -> None:
-        """This takes a fraction of a second at most, whatever the guest is doing."""
-        worker, is_reusable = sandbox.worker, False
+        """Take a sandbox back. This takes a fraction of a second at most, whatever the guest is doing."""
+        worker = sandbox.worker
         assert worker.owner is not None
+        is_reusable = False
         try:
             is_reusable = await sandbox.close()
         finally:
             if is_reusable:
-                worker.reset()
-                worker.ready.add_done_callback(lambda _: self._replace_if_swollen(worker))
-                self._idle.append(worker)
-                self._handed_back.set_result(None)
-                self._handed_back = asyncio.get_running_loop().create_future()
+                self._hand_back(worker)
             else:
                 worker.kill()
                 self._keep_a_spare()
-            self._retire_idle()
+            self._schedule_idle_check()
             self._admission.leave(worker.owner)
+
+    # Finding a worker for a run.
 
     async def _take_for(self, owner: str) -> Worker:
         worker = await self._take(owner)
@@ -97,48 +107,71 @@ class Pool:
             self._waits_in_a_row = 0
             return worker
         self._waits_in_a_row += 1
-        self._wanted[owner] += 1
+        self._waiting_runs[owner] += 1
         try:
             return await self._wait_for_worker(owner)
         finally:
-            self._wanted -= Counter([owner])
+            self._waiting_runs -= Counter([owner])  # This also forgets an owner whose count reaches zero.
 
-    def _usable(self, owner: str | None) -> list[Worker]:
-        return [
-            each for each in self._idle if each.owner in (owner, None) and not each.was_killed and not each.ended.done()
-        ]
+    def _idle_workers_for(self, owner: str | None) -> list[Worker]:
+        return [worker for worker in self._idle if worker.owner in (owner, None) and not _is_lost(worker)]
 
     def _take_ready(self, owner: str | None) -> Worker | None:
-        ready = [worker for worker in reversed(self._usable(owner)) if worker.ready.done()]
-        worker = max(ready, key=lambda worker: worker.owner is not None, default=None)
-        if worker is not None:
-            self._idle.remove(worker)
+        """Prefer the owner's own worker, which leaves a new one for other owners, and then the most recently used."""
+        ready = [worker for worker in self._idle_workers_for(owner) if worker.ready.done()]
+        if not ready:
+            return None
+        owned = [worker for worker in ready if worker.owner is not None]
+        worker = (owned or ready)[-1]
+        self._idle.remove(worker)
         return worker
 
     async def _wait_for_worker(self, owner: str | None) -> Worker:
-        """Whichever is ready first: one that is starting, or one that another run hands back in the meantime."""
-        loop, failures = asyncio.get_running_loop(), 0
+        """Raises NoWorker."""
+        failed_starts = 0
         while (taken := self._take_ready(owner)) is None:
-            coming = self._usable(owner)
-            if len(coming) < self._wanted[owner] + (self._waits_in_a_row == _WAITS_BEFORE_SPARE):
+            coming = self._idle_workers_for(owner)
+            if len(coming) < self._workers_needed_by(owner):
                 coming.append(self._start())
+            await self._wait_for_change(coming)
             for worker in coming:
-                worker.hurry()
-            news = [self._handed_back, *(event for worker in coming for event in (worker.ready, worker.ended))]
-            await asyncio.wait(news, timeout=1, return_when=asyncio.FIRST_COMPLETED)
-            for worker in (worker for worker in coming if not worker.ready.done()):
-                if loop.time() - worker.idle_since > (_START_TIMEOUT_S if worker.owner is None else _RESET_TIMEOUT_S):
+                if worker.ready.done():
+                    continue
+                if _is_overdue(worker):
                     worker.kill()
-                has_failed = worker.owner is None and (worker.was_killed or worker.ended.done())
-                if has_failed and (failures := failures + 1) == _ATTEMPTS:
-                    raise NoWorker(f"The sandbox {worker.ending}.")
+                is_new = worker.owner is None
+                if is_new and _is_lost(worker):
+                    failed_starts += 1
+                    if failed_starts == _MAX_FAILED_STARTS:
+                        raise NoWorker(f"The sandbox {worker.ending}.")
         return taken
 
+    def _workers_needed_by(self, owner: str | None) -> int:
+        extra = 1 if self._waits_in_a_row == _WAITS_BEFORE_EXTRA_WORKER else 0
+        return self._waiting_runs[owner] + extra
+
+    async def _wait_for_change(self, coming: list[Worker]) -> None:
+        """Return when one of these workers is ready or has ended, when a run hands a worker back, or in a second."""
+        changes: list[asyncio.Future[None]] = [self._handed_back]
+        for worker in coming:
+            worker.hurry()
+            changes += [worker.ready, worker.ended]
+        await asyncio.wait(changes, timeout=1, return_when=asyncio.FIRST_COMPLETED)
+
+    def _hand_back(self, worker: Worker) -> None:
+        """Make the worker idle, and wake every run that is waiting for one."""
+        worker.reset()
+        worker.ready.add_done_callback(lambda _: self._replace_if_too_large(worker))
+        self._idle.append(worker)
+        self._handed_back.set_result(None)
+        self._handed_back = asyncio.get_running_loop().create_future()
+
+    # Starting workers.
+
     def _start(self) -> Worker:
-        """Raises NoWorker. At the cap, the owner who has been away longest gives up a worker."""
-        unwanted = [worker for worker in self._idle if worker.owner is not None and not self._wanted[worker.owner]]
-        if unwanted and len(self._workers) > self._limits.max_concurrent_runs:
-            self._retire(unwanted[0])
+        """Raises NoWorker."""
+        if len(self._workers) > self._limits.max_concurrent_runs:
+            self._retire_least_recently_used()
         try:
             worker = Worker(self._limits)
         except OSError as error:
@@ -147,6 +180,14 @@ class Pool:
         self._idle.insert(0, worker)
         worker.ended.add_done_callback(lambda _: self._forget(worker))
         return worker
+
+    def _keep_a_spare(self) -> None:
+        """Start a worker when one is lost or may be about to be, so that the next run need not wait for a new one."""
+        if not self._idle and not self._is_closed:
+            with contextlib.suppress(NoWorker):  # The next run meets the same error, and reports it.
+                self._start()
+
+    # Retiring workers.
 
     def _retire(self, worker: Worker) -> None:
         self._idle.remove(worker)
@@ -157,24 +198,37 @@ class Pool:
         if worker in self._idle:
             self._idle.remove(worker)
 
-    def _keep_a_spare(self) -> None:
-        """Called when a worker is lost or may be about to be, so that the next run need not wait for a new one."""
-        if not self._idle and not self._is_closed:
-            with contextlib.suppress(NoWorker):
-                self._start()
+    def _retire_least_recently_used(self) -> None:
+        """Make room for a new worker. A worker that a waiting run could take is spared."""
+        for worker in self._idle:
+            if worker.owner is not None and not self._waiting_runs[worker.owner]:
+                self._retire(worker)
+                return
 
-    def _replace_if_swollen(self, worker: Worker) -> None:
+    def _replace_if_too_large(self, worker: Worker) -> None:
         if worker.grown_mb > _MAX_GROWTH_MB and worker in self._idle:
             self._retire(worker)
             self._keep_a_spare()
 
-    def _retire_idle(self, is_due: bool = False) -> None:
-        """All but the most recently used, once they have had nothing to do for a while."""
-        loop = asyncio.get_running_loop()
-        if is_due:
-            self._retiring = None
-            for worker in self._idle[:-1]:
-                if loop.time() - worker.idle_since >= self._idle_s:
-                    self._retire(worker)
-        if self._retiring is None and len(self._idle) > 1 and not self._is_closed:
-            self._retiring = loop.call_later(self._idle_s / 4, self._retire_idle, True)
+    def _schedule_idle_check(self) -> None:
+        if self._idle_check is None and len(self._idle) > 1 and not self._is_closed:
+            self._idle_check = asyncio.get_running_loop().call_later(self._idle_s / 4, self._retire_long_idle)
+
+    def _retire_long_idle(self) -> None:
+        """Retire the workers that have had nothing to do for a while. The most recently used one always stays."""
+        self._idle_check = None
+        now = asyncio.get_running_loop().time()
+        for worker in self._idle[:-1]:
+            if now - worker.idle_since >= self._idle_s:
+                self._retire(worker)
+        self._schedule_idle_check()
+
+
+def _is_lost(worker: Worker) -> bool:
+    return worker.was_killed or worker.ended.done()
+
+
+def _is_overdue(worker: Worker) -> bool:
+    """Whether a worker has taken too long to become ready. A new one has to load the engine first."""
+    allowed_s = _START_TIMEOUT_S if worker.owner is None else _RESET_TIMEOUT_S
+    return asyncio.get_running_loop().time() - worker.idle_since > allowed_s
