@@ -1,10 +1,15 @@
 """Finding the right tool."""
 
+import json
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
-from callsheet.config.model import Settings
 from tests.kit.agent import warning_codes
-from tests.kit.stage import unused_port
+from tests.kit.outside import search_model
+from tests.kit.stage import eventually, unused_port
 
 TOOLS = {
     "listPullRequests": "List the pull requests of a repository.",
@@ -49,11 +54,7 @@ def test_keywords_survive_spelling_inflection_and_script(open_agent, servers):
 
 
 def test_hybrid_search_finds_by_meaning_and_keeps_its_vectors(stage, open_agent, servers):
-    cached = pytest.importorskip("huggingface_hub").try_to_load_from_cache
-    if not all(
-        isinstance(cached(Settings().search_model, name), str) for name in ("tokenizer.json", "onnx/model.onnx")
-    ):
-        pytest.skip("The model has not been downloaded; .ci/run downloads it")
+    search_model()
     agent = open_agent(servers, search="hybrid")
     assert agent.portal.call(agent.gateway.for_operator().directory.meanings.status, 100) is None
     expected = {"do I need an umbrella": "forecast", "ask a client for payment": "create_invoice"}
@@ -74,15 +75,18 @@ def test_a_hub_that_cannot_be_reached_leaves_search_to_keywords(stage, servers):
     assert "keywords alone" in done.out and "the network" in done.out and "merge_pull_request" in done.out
 
 
-def test_a_command_that_ends_while_the_model_loads_exits_cleanly(stage, servers):
-    config = stage.config(servers, search="hybrid")
-    for wait_ms in (1100, 1400):
-        assert (
-            stage.command(
-                "run", "-e", f"await sleep({wait_ms})", "--config", config, env={"HF_HUB_OFFLINE": "1"}
-            ).returncode
-            == 0
-        )
+def test_a_command_that_ends_while_the_model_loads_exits_cleanly(stage, open_agent):
+    search_model()
+    server, is_loading = stage.server(http=True), stage.folder / "loading"
+    callsheet = [sys.executable, Path(__file__).with_name("endless_load.py"), is_loading]
+    words = ["run", "-e", "await tools.s.read({hold: true})", "--config", stage.config({"s": server}, search="hybrid")]
+    command = stage.start([*callsheet, *words], stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+    eventually(lambda: is_loading.exists() or command.poll() is not None)
+    assert command.poll() is None, command.stderr.read()
+
+    open_agent({"s": server}).value("await tools.s.release()")
+    out, err = command.communicate(timeout=30)
+    assert (command.returncode, err) == (0, b"") and json.loads(out)["ok"]
 
 
 def test_no_query_and_no_hit_both_say_what_there_is(stage, open_agent):

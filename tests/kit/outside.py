@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from callsheet.config.model import Settings
+
 ROOT = Path(__file__).resolve().parents[2]
 NODE_MODULES = ROOT / "tests" / "node_modules"
 TOOLS = ROOT / ".tools"  # `.ci/run` puts here what the system lacks
@@ -33,6 +35,14 @@ def npm_package(name):
     """The folder of a package from tests/package.json."""
     folder = NODE_MODULES / name
     return folder if folder.is_dir() else pytest.skip(f"{name} is not installed; run `npm install` in tests/")
+
+
+def search_model():
+    """Skips the test unless the default model of hybrid search has been downloaded."""
+    cached = pytest.importorskip("huggingface_hub").try_to_load_from_cache
+    for name in ("tokenizer.json", "onnx/model.onnx"):
+        if not isinstance(cached(Settings().search_model, name), str):
+            pytest.skip("The model has not been downloaded; .ci/run downloads it")
 
 
 def on_loopback():

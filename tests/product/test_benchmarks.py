@@ -1,40 +1,70 @@
-"""Each benchmark runs, in small, and checks its answers. No time is judged here."""
+"""Each benchmark command of the docs runs, in small, and checks its answers. No time is judged here."""
 
 import json
+import shlex
 import sys
 
 import pytest
 
-from tests.kit.outside import ROOT, program
+from tests.kit.docs import commands
+from tests.kit.outside import ROOT, program, search_model
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The benchmarks are for Linux.")
 
 
-def benchmark(stage, name, *words):
-    done = stage.finish([sys.executable, "-m", f"benchmarks.{name}", *words], cwd=ROOT)
-    assert done.err == "", done.err
-    return done.out
+def check_soak(stage, run):
+    assert (report := run("--runs", 240)).endswith("Clean.\n"), report
 
 
-def test_a_short_soak_is_clean(stage):
-    assert (report := benchmark(stage, "soak", "--runs", 240)).endswith("Clean.\n"), report
-
-
-def test_all_three_gateways_give_the_same_answer(stage):
+def check_speed(stage, run):
+    """The benchmark fails unless all three gateways give the same answer."""
     program("toolplane")
-    assert "| A 1 MB result reduced to a number |" in benchmark(stage, "speed", "--rounds", 1, "--only", "1 MB")
+    assert "| A 1 MB result reduced to a number |" in run("--rounds", 1, "--only", "1 MB")
 
 
-def test_code_mode_saves_context_on_a_join_and_not_on_a_lookup(stage):
-    rows = [line.replace(",", "").split("|")[2:4] for line in benchmark(stage, "context").splitlines()[2:]]
+def check_context(stage, run):
+    """Code mode saves context on a join, and not on a lookup."""
+    rows = [line.replace(",", "").split("|")[2:4] for line in run().splitlines()[2:]]
     assert [int(through) < int(direct) for direct, through in rows] == [True, True, False]
 
 
-def test_the_other_benchmarks_run(stage):
+def check_search(stage, run):
+    search_model()
     catalog = stage.new_file(".json", json.dumps({"tools": [{"name": "send_mail"}, {"name": "read_file"}]}))
-    queries = stage.new_file(
-        ".json", json.dumps([{"query": text, "tools": ["send_mail"]} for text in ("mail", "file")])
-    )
-    assert "first 0.500" in benchmark(stage, "search", catalog, queries)
-    assert "A search" in benchmark(stage, "scale", "--tools", 500)
-    assert "rows in one result" in benchmark(stage, "footprint", "--rounds", 1)
+    cases = [{"query": text, "tools": ["send_mail"]} for text in ("mail", "file")]
+    assert "first 0.500" in run(CATALOG=catalog, QUERIES=stage.new_file(".json", json.dumps(cases)))
+
+
+def check_scale(stage, run):
+    assert "A search" in run("--tools", 500)
+
+
+def check_footprint(stage, run):
+    assert "rows in one result" in run("--rounds", 1)
+
+
+CHECKS = {
+    "benchmarks.soak": check_soak,
+    "benchmarks.speed": check_speed,
+    "benchmarks.context": check_context,
+    "benchmarks.search": check_search,
+    "benchmarks.scale": check_scale,
+    "benchmarks.footprint": check_footprint,
+}
+
+
+@pytest.mark.parametrize("line", commands("benchmark"))
+def test_a_documented_benchmark_runs(stage, line):
+    _python, _flag, module, *documented = shlex.split(line)
+
+    def run(*to_keep_it_small, **placeholders):
+        words = [placeholders.get(word, word) for word in documented]
+        done = stage.finish([sys.executable, "-m", module, *words, *to_keep_it_small], cwd=ROOT)
+        assert (done.returncode, done.err) == (0, ""), done.out + done.err
+        return done.out
+
+    CHECKS[module](stage, run)
+
+
+def test_every_checked_benchmark_is_documented():
+    assert {line.split()[2] for line in commands("benchmark")} == CHECKS.keys()

@@ -4,10 +4,12 @@ import json
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from callsheet.config.load import load_config
@@ -16,31 +18,12 @@ from callsheet.core.problems import Code
 from callsheet_connectors.spec import Misconfigured
 from tests.kit.agent import Agent
 from tests.kit.clients import WebClient
-from tests.kit.outside import ROOT
+from tests.kit.docs import PAGES, blocks, commands
+from tests.kit.outside import ROOT, npm_package, program
 from tests.kit.stage import CALLSHEET, Stage, unused_port
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples" / "README.md"]
 DEMO = {name: {"command": sys.executable, "args": ["-m", f"callsheet.demo.{name}"]} for name in ("tracker", "crm")}
 VARIABLES = dict.fromkeys(("GITHUB_TOKEN", "AGENT_TOKEN", "OPERATOR_TOKEN"), "t" * 32)
-# These take more than starting them, and are run here:
-ELSEWHERE = {
-    "python3 -m venv": ".ci/run",
-    "python -m benchmarks.": "tests/product/test_benchmarks.py",
-    "python -m tests.connectors.conformance": "tests/connectors/test_conformance.py",
-    "callsheet demo": "tests/product/test_install.py",
-    "pipx install": "tests/product/test_install.py",
-    "callsheet log": "tests/connectors/test_oauth.py",
-}
-
-
-def blocks(*languages):
-    fenced = (
-        re.findall(r"^```(\w+)\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL) for page in sorted(PAGES)
-    )
-    return [text for found in fenced for language, text in found if language in languages]
-
-
-COMMANDS = [line for text in blocks("sh") for line in text.splitlines() if not line.startswith(tuple(ELSEWHERE))]
 
 
 @pytest.fixture(scope="module")
@@ -55,7 +38,7 @@ def test_a_program_runs(demo, code):
     assert envelope["ok"] and not envelope.keys() & {"warnings", "unhandledRejections"}, envelope
 
 
-@pytest.mark.parametrize("line", COMMANDS)
+@pytest.mark.parametrize("line", commands("callsheet"))
 def test_a_command_works(stage, open_agent, line):
     stage.env |= {"CALLSHEET_CONFIG": str(stage.config(DEMO)), "HOME": str(stage.folder), "CODEX_HOME": ""}
     stage.env |= {
@@ -66,8 +49,8 @@ def test_a_command_works(stage, open_agent, line):
         line = line.replace(
             "RUN", open_agent({"s": stage.server()}, policy={"writes": "ask"}).run("await tools.s.write()")["run"]
         )
-    program, *words = shlex.split(line.rpartition(" -- ")[2])
-    assert program.endswith("callsheet")
+    executable, *words = shlex.split(line.rpartition(" -- ")[2])
+    assert executable.endswith("callsheet")
     if "--http" in words:
         port = unused_port()
         stage.listening([*CALLSHEET, *words[:-1], port], port)
@@ -81,16 +64,60 @@ def test_a_command_works(stage, open_agent, line):
         assert done.returncode == 0 and done.out, done.out + done.err
 
 
-def test_a_command_that_is_run_elsewhere_is_named_there():
-    for line in (line for text in blocks("sh") for line in text.splitlines() if line.startswith("python -m bench")):
-        assert (
-            f'"{line.split()[2].removeprefix("benchmarks.")}"'
-            in (ROOT / ELSEWHERE["python -m benchmarks."]).read_text()
-        )
+def test_the_sign_in_commands_sign_in_and_out(stage, authority):
+    stage.env["CALLSHEET_CONFIG"] = str(stage.config({"NAME": authority.entry}))
+    login, logout = (shlex.split(line)[1:] for line in commands("sign-in"))
+
+    def whoami():
+        return json.loads(stage.command("run", "-e", "return tools.NAME.whoami()").out)
+
+    process = stage.start([*CALLSHEET, *login, "--no-open"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+    consent_url = next(line for line in process.stdout if line.startswith("http")).strip()
+    httpx2.get(authority.consent(consent_url), trust_env=False)
+    assert process.wait(30) == 0, stage.log.read_text()
+    assert whoami()["value"] == "signed in"
+    assert stage.command(*logout).returncode == 0
+    assert whoami()["error"]["code"] == "auth_required"
+
+
+@pytest.mark.parametrize("line", commands("conformance"))
+def test_the_conformance_command_works(stage, line):
+    npm_package("@modelcontextprotocol/conformance")
+    done = stage.finish([sys.executable, *shlex.split(line)[1:], "preservation"], cwd=ROOT)
+    assert done.returncode == 0 and "1 of 1 pass" in done.out, done.out + done.err
+
+
+def test_ci_runs_each_set_up_command_as_the_readme_has_it(stage):
+    """These commands download packages and start this suite, so CI runs them. Here its script runs against stubs."""
+    checkout, calls = stage.folder / "checkout", stage.new_file(".txt", "")
+    (checkout / "tests").mkdir(parents=True)
+    shutil.copytree(ROOT / ".ci", checkout / ".ci")
+    shutil.copy(ROOT / "README.md", checkout)
+    script = (checkout / ".ci" / "run").read_text("utf-8")
+    on_path = ["bash", "python3", "npm", "micromamba", "apt-get", "sudo"]
+    for stub in {*re.findall(r"\.(?:venv|tools/[\w-]+)/bin/[\w-]+", script), *(f"stubs/{name}" for name in on_path)}:
+        (checkout / stub).parent.mkdir(parents=True, exist_ok=True)
+        (checkout / stub).write_text(f'#!/bin/sh\necho "${{0##*/}} $*" >> {shlex.quote(str(calls))}\n')
+        (checkout / stub).chmod(0o755)
+    path = os.pathsep.join([str(checkout / "stubs"), os.environ["PATH"]])
+    done = stage.finish([program("bash"), checkout / ".ci" / "run"], env={"PATH": path})
+    assert done.returncode == 0, done.out + done.err
+    assert {f"bash -c {line}" for line in commands("set-up")} <= set(calls.read_text().splitlines())
+
+
+@pytest.mark.parametrize("line", commands("pipx"))
+def test_what_pipx_is_told_to_install_provides_the_command(stage, line):
+    """pipx itself needs the network. It hands its argument to pip, and so does this test."""
+    pytest.importorskip("pip")
+    offline = ["--no-index", "--no-deps", "--no-build-isolation", "--target", stage.folder / "installed"]
+    done = stage.finish([sys.executable, "-m", "pip", *shlex.split(line)[1:], *offline], cwd=ROOT)
+    assert done.returncode == 0, done.out + done.err
+    assert shutil.which("callsheet", path=stage.folder / "installed" / "bin")
 
 
 def test_every_example_program_is_among_those_commands():
-    assert all(any(file.name in line for line in COMMANDS) for file in (ROOT / "examples" / "programs").iterdir())
+    lines = commands("callsheet")
+    assert all(any(file.name in line for line in lines) for file in (ROOT / "examples" / "programs").iterdir())
 
 
 @pytest.mark.parametrize(
