@@ -10,7 +10,13 @@ from callsheet_connectors.redact import clip, clip_start, without_tracebacks
 
 MAX_REASON_BYTES = 512
 INVALID_PARAMS = -32602
-INTERNAL_ERROR = -32603
+
+# These JSON-RPC codes say that a request was turned away before it ran: it was malformed, named no method, had bad
+# parameters or headers, or needed a capability, another version or a visit to a URL first. Any other code may come
+# after the work. Proxies send -32000 and -32001 for a call that they have forwarded.
+_CODES_OF_NOT_RUN = frozenset({-32700, -32600, -32601, INVALID_PARAMS, -32020, -32021, -32022, -32042})
+# These ask for the same request at another address. The other redirects are also how a server answers a finished POST.
+_REDIRECTS_OF_NOT_RUN = (307, 308)
 
 _LONGEST_RETRY_AFTER_S = 365 * 24 * 3600
 _BY_KIND: dict[Kind, tuple[Code, Effect]] = {
@@ -31,6 +37,8 @@ def classify(fault: Fault, *, sent: bool, read_only: bool) -> tuple[Code, Effect
     code, effect = _of_refusal(fault) if fault.kind == "refused" else _BY_KIND[fault.kind]
     if not sent:
         return _OF_UNSENT.get(code, code) if fault.status != 408 else code, "unsent"
+    if fault.after_acceptance and effect == "failed":
+        effect = "unknown"
     if effect == "unknown" and not read_only:
         return "outcome_unknown", effect
     return code, effect
@@ -49,9 +57,14 @@ def _of_refusal(fault: Fault) -> tuple[Code, Effect]:
         return _BY_STATUS[status], "failed"
     if fault.insufficient_scope:
         return "auth_required", "failed"
-    if fault.rpc_code == INVALID_PARAMS:
-        return "invalid_args", "failed"
-    return "connector_call_failed", "unknown" if status < 300 and fault.rpc_code == INTERNAL_ERROR else "failed"
+    code: Code = "invalid_args" if fault.rpc_code == INVALID_PARAMS else "connector_call_failed"
+    if status >= 400:
+        did_not_run = True
+    elif status >= 300:
+        did_not_run = status in _REDIRECTS_OF_NOT_RUN
+    else:
+        did_not_run = fault.rpc_code in _CODES_OF_NOT_RUN
+    return code, "failed" if did_not_run else "unknown"
 
 
 def failure_of(fault: Fault, connector: str, redact: Callable[[str], str], *, sent: bool, read_only: bool) -> Failure:

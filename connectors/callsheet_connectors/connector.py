@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from callsheet_connectors.identity import ServerIdentity
 from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status
 from callsheet_connectors.spec import ConnectorSpec
 
@@ -15,6 +16,16 @@ class Connector(Protocol):
 
     @property
     def spec(self) -> ConnectorSpec: ...
+
+    @property
+    def identity(self) -> ServerIdentity: ...
+
+    @property
+    def session_token(self) -> str:
+        """A random token that changes when the server may have lost its state: with each process, or each session.
+
+        It is empty for a server that keeps no sessions, and while there is no connection.
+        """
 
     @property
     def listing(self) -> Listing | None:
@@ -47,7 +58,10 @@ class Connector(Protocol):
         attempt: Attempt,
         meta: Mapping[str, str] | None = None,
     ) -> Reply | Failure:
-        """Call a tool, at most once. A result with `isError` is a Reply. `meta` is the trace context to pass on."""
+        """Call a tool, at most once. `meta` is the trace context to pass on.
+
+        A tool's own error is a Reply with `isError`, and so is a result that matches the entry's `failsWhen`.
+        """
 
     def redact(self, text: str) -> str:
         """The text without this connector's headers, tokens, URL path and other secrets."""

@@ -3,7 +3,7 @@
 import errno
 import socket
 import ssl
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 Kind = Literal[
@@ -34,6 +34,11 @@ class Fault(Exception):
     errno_name: str | None = None
     exit_code: int | None = None
     stale: bool = False  # the session was over before the server could act, so a new one may try again
+    after_acceptance: bool = False  # the server had taken the call on, and a later request about it went wrong
+
+    def of_accepted_call(self) -> "Fault":
+        """This fault, met while following up a call. It neither shows that the call did not run nor allows another."""
+        return replace(self, after_acceptance=True, stale=False)
 
 
 def errno_name(error: BaseException) -> str | None:

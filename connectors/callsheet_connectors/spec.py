@@ -56,3 +56,4 @@ class ConnectorSpec:
     include_tools: frozenset[str] | None = None
     exclude_tools: frozenset[str] = frozenset()
     secrets: tuple[str, ...] = field(default=(), repr=False)  # values that placeholders expanded to
+    fails_when: str | None = None  # a regular expression; a result that it is found in is an error

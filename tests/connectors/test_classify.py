@@ -26,7 +26,15 @@ UNKNOWN = ("outcome_unknown", "unknown")
         ({"status": 504, "retry_after_ms": 5}, "unavailable", UNKNOWN),
         ({"rpc_code": -32602}, "invalid_args", ("invalid_args", "failed")),
         ({"rpc_code": -32603}, "connector_call_failed", UNKNOWN),
-        ({"rpc_code": -32000}, "connector_call_failed", ("connector_call_failed", "failed")),
+        *(({"rpc_code": code}, "connector_call_failed", UNKNOWN) for code in (-32000, -32001, -32002, -32023, 0, 404)),
+        *(
+            ({"rpc_code": code}, "connector_call_failed", ("connector_call_failed", "failed"))
+            for code in (-32700, -32600, -32601, -32020, -32021, -32022, -32042)
+        ),
+        ({"status": 400, "rpc_code": -32000}, "connector_call_failed", ("connector_call_failed", "failed")),
+        *(({"status": status}, "connector_call_failed", UNKNOWN) for status in (301, 302, 303)),
+        ({"rpc_code": -32602, "after_acceptance": True}, "invalid_args", UNKNOWN),
+        ({"kind": "unreached", "after_acceptance": True}, "unavailable", UNKNOWN),
         ({"kind": "lost"}, "unavailable", UNKNOWN),
         ({"kind": "timeout"}, "timeout", UNKNOWN),
         ({"kind": "garbled"}, "connector_call_failed", UNKNOWN),

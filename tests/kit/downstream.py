@@ -3,6 +3,8 @@
 `read` and `write` echo their arguments, after doing what these among them ask:
     wait_ms, hold (until `release`), error (text), rpc_error (code), exit (code), drop (the connection),
     status with headers and body, rows (a count), result (the whole MCP result).
+A status, rpc_error or error comes in place of the write, unless `after_effect` is true.
+`continuations` (a count) first answers `input_required` that often; with it, the rest applies to the last callback.
 `arm({after, ...})` applies the same to a later call, whose own arguments do not show it.
 """
 
@@ -76,14 +78,15 @@ class Downstream:
         for armed in self.armed:
             armed["after"] -= 1
             orders = armed if armed["after"] == -1 else orders
+        is_refused = orders.keys() & {"status", "rpc_error", "error"} and not orders.get("after_effect")
+        if name == "write" and not is_refused:
+            self.note("wrote", args=args)
         if "status" in orders:
             raise Status(orders["status"], orders.get("headers", {}), orders.get("body", ""))
         if "rpc_error" in orders:
             raise RpcError(orders["rpc_error"])
         if "error" in orders:
             return {"content": [{"type": "text", "text": orders["error"]}], "isError": True}
-        if name == "write":
-            self.note("wrote", args=args)
         if "exit" in orders:
             os._exit(orders["exit"])
         if "drop" in orders:
@@ -113,6 +116,10 @@ class Downstream:
 
     async def result(self, method, params):
         if method == "tools/call":
+            callbacks = int(params.get("requestState", 0))
+            if callbacks < (params.get("arguments") or {}).get("continuations", 0):
+                self.note("continued", callbacks=callbacks)
+                return {"resultType": "input_required", "requestState": str(callbacks + 1)}
             self.busy += 1
             self.note("called", tool=params["name"], busy=self.busy, meta=params.get("_meta"))
             try:

@@ -10,10 +10,13 @@ from typing import Any, TypeVar
 from callsheet_connectors.auth.credentials import Credentials
 from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.classify import INVALID_PARAMS, failure_of
+from callsheet_connectors.failure_text import FailurePattern
 from callsheet_connectors.faults import Fault
+from callsheet_connectors.identity import identity_of
 from callsheet_connectors.mcp.opener import SessionOpener
 from callsheet_connectors.mcp.reconnect import Reconnector
 from callsheet_connectors.mcp.session import Session
+from callsheet_connectors.mcp.values import marked_if_failed
 from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, State, Status
 from callsheet_connectors.redact import Redactor, origin_of
 from callsheet_connectors.spec import ConnectorSpec, Endpoint, Misconfigured
@@ -42,6 +45,8 @@ class McpConnector:
         call_timeout_ms: int,
     ) -> None:
         self.name, self.spec, self.listing = spec.name, spec, known
+        self.identity = identity_of(spec)
+        self._fails_when = FailurePattern(spec.fails_when) if spec.fails_when else None
         self._on_listing = on_listing
         self._max_result_bytes = max_result_bytes
         self._call_timeout_s = call_timeout_ms / 1000
@@ -64,6 +69,11 @@ class McpConnector:
         if session is None:
             return Status(self._state(failure), failure)
         return Status(self._state(failure), failure, session.transport.kind, session.version)
+
+    @property
+    def session_token(self) -> str:
+        session = self._reconnector.live_session
+        return session.transport.session_token if session else ""
 
     @property
     def uses_oauth(self) -> bool:
@@ -114,18 +124,14 @@ class McpConnector:
         attempt: Attempt,
         meta: Mapping[str, str] | None = None,
     ) -> Reply | Failure:
-        async def send(session: Session) -> Reply:
-            reply = await session.request("tools/call", {"name": tool, "arguments": args}, attempt, meta)
-            content = reply.result.get("content")
-            if not (content is None or isinstance(content, list)):
-                raise Fault("garbled", "sent a result whose content is not an array")
-            self._check_size(reply)
-            return reply
+        def send(session: Session) -> Awaitable[Reply]:
+            return session.request("tools/call", {"name": tool, "arguments": args}, attempt, meta)
 
         try:
-            return await self._perform(send, attempt)
+            reply = await self._perform(send, attempt)
         except Fault as fault:
             return failure_of(fault, self.name, self._redactor, sent=attempt.sent, read_only=read_only)
+        return self._checked_result(reply, read_only=read_only)
 
     async def list_resources(self) -> list[dict[str, Any]] | Failure:
         listed = await self._read(lambda session: session.list_all("resources"))
@@ -254,6 +260,19 @@ class McpConnector:
             return Fault("unreached", f"could not connect to {origin} in time", host=origin, errno_name="ETIMEDOUT")
         return Fault("unreached", "is still starting", hint="Try again shortly. `callsheet doctor` shows its state.")
 
+    def _checked_result(self, reply: Reply, *, read_only: bool) -> Reply | Failure:
+        if self._fails_when:
+            reply = marked_if_failed(reply, self._fails_when)
+        try:
+            if not isinstance(reply.result.get("content"), list | None):
+                raise Fault("garbled", "sent a result whose content is not an array")
+            self._check_size(reply)
+        except Fault as fault:
+            failure = failure_of(fault, self.name, self._redactor, sent=True, read_only=read_only)
+            is_oversized_error = fault.kind == "oversized" and reply.result.get("isError")
+            return replace(failure, effect="failed") if is_oversized_error else failure
+        return reply
+
     def _check_size(self, reply: Reply) -> None:
         if reply.size_bytes > self._max_result_bytes:
             summary = f"sent {reply.size_bytes:,} bytes, over the {self._max_result_bytes:,} of limits.maxResultBytes"
@@ -285,6 +304,8 @@ class McpConnector:
 
 async def _session_was_over(session: Session, fault: Fault) -> bool:
     """Whether the server refused a request, without running it, because the session had ended."""
+    if fault.after_acceptance:
+        return False
     if fault.stale:
         return True
     # Many servers answer 400, and not 404, for a session that they have forgotten. They then refuse a ping too.

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 _MAX_PAGES = 10_000
 _MAX_LIST_BYTES = 64 * 2**20
-_MAX_CONTINUATIONS = 8
+_CONTINUATION_WAIT_S = (0.05, 1.0)
 _RELISTEN_S = (1, 60)
 
 
@@ -61,23 +61,19 @@ class Session:
     async def request(
         self, method: str, params: dict[str, Any], attempt: Attempt, trace: Mapping[str, str] | None = None
     ) -> Reply:
-        """Raises a Fault."""
+        """Raises a Fault. It follows a server's continuations without end, so the caller must set a timeout."""
         headers = self._headers(method, params)
         if trace:
             headers |= {name: value for name, value in trace.items() if name in ("traceparent", "tracestate")}
         if trace or self._envelope:
             params = {**params, "_meta": {**(trace or {}), **self._envelope}}
-        for _ in range(_MAX_CONTINUATIONS):
-            reply = await self.transport.request(method, params, headers, attempt)
-            if reply.result.get("resultType") != "input_required":
-                return reply
-            if reply.result.get("inputRequests") or "requestState" not in reply.result:
-                break
-            # It asks nothing of anyone: the server wants to be called back with its state, to go on.
-            params = {**params, "requestState": reply.result["requestState"]}
-            await asyncio.sleep(0.05)
-        hint = "Callsheet does not pass a server's questions on. Use this tool from a client directly."
-        raise Fault("needs_input", "asked for input, which a program cannot give", hint=hint)
+        reply = await self.transport.request(method, params, headers, attempt)
+        if not _needs_continuing(reply):
+            return reply
+        try:
+            return await self._continue(method, params, headers, reply)
+        except Fault as fault:
+            raise fault.of_accepted_call() from None
 
     async def ping(self) -> None:
         """Any JSON-RPC answer shows that the server is there, even one that refuses the method."""
@@ -118,6 +114,18 @@ class Session:
             cursors.add(str(cursor))
             params = {"cursor": cursor}
         raise Fault("garbled", f"sent a list of {what} that does not end")
+
+    async def _continue(self, method: str, params: dict[str, Any], headers: Mapping[str, str], reply: Reply) -> Reply:
+        """Call back with the server's state until it has a result."""
+        wait_s, longest_wait_s = _CONTINUATION_WAIT_S
+        while True:
+            await asyncio.sleep(wait_s)
+            wait_s = min(2 * wait_s, longest_wait_s)
+            params = {**params, "requestState": reply.result["requestState"]}
+            # Each has an Attempt of its own, because the call has been sent whatever becomes of this request.
+            reply = await self.transport.request(method, params, headers, Attempt())
+            if not _needs_continuing(reply):
+                return reply
 
     def _headers(self, method: str, params: Mapping[str, Any]) -> dict[str, str]:
         headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self.version}
@@ -167,6 +175,16 @@ class Session:
             delay_s = min(2 * delay_s, longest_s)
             if announces:
                 self.transport.on_tools_changed()  # A notice may have been missed.
+
+
+def _needs_continuing(reply: Reply) -> bool:
+    """Whether the server only wants to be called back with its state. Raises a Fault if it has a question."""
+    if reply.result.get("resultType") != "input_required":
+        return False
+    if reply.result.get("inputRequests") or "requestState" not in reply.result:
+        hint = "Callsheet does not pass a server's questions on. Use this tool from a client directly."
+        raise Fault("needs_input", "asked for input, which a program cannot give", hint=hint)
+    return True
 
 
 @cache

@@ -4,13 +4,16 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from callsheet_connectors.failure_text import FailurePattern, opens_like_an_error
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, encode, is_json
 from callsheet_connectors.outcomes import Failure, Reply
 from callsheet_connectors.redact import clip
 
 MAX_ERROR_TEXT_BYTES = 2_000
 MAX_ERROR_DATA_BYTES = 3_000
+MAX_OPENING_CHARACTERS = 200
 
+_REDACTED_CHARACTERS = 8_192  # A secret that begins in the opening has ended by here.
 _OPENS_CONTAINER = re.compile(r"[ \t\r\n]*[\[{]")
 _TOO_DEEP = Failure(
     "result_too_large",
@@ -49,6 +52,37 @@ def error_of(reply: Reply, redact: Callable[[str], str]) -> Failure | None:
     return Failure(
         "tool_error", text if text.strip() else "The tool failed and gave no reason.", "failed", details=details
     )
+
+
+def marked_if_failed(reply: Reply, fails_when: FailurePattern) -> Reply:
+    """The reply, with `isError` set if the pattern is found in its text or in the JSON of its structured content."""
+    texts = ("\n".join(_texts(_blocks(reply))), _structured_text(reply))
+    if any(text and fails_when.is_found_in(text) for text in texts):
+        return Reply({**reply.result, "isError": True}, reply.size_bytes)
+    return reply
+
+
+def text_that_looks_failed(reply: Reply, redact: Callable[[str], str] = str) -> str | None:
+    """The opening of a result's text, if it opens like an error. `redact` is applied before the text is cut."""
+    texts = _texts(_blocks(reply))
+    structured = reply.result.get("structuredContent")
+    if texts:
+        text = texts[0]
+    elif isinstance(structured, dict) and structured.get("error"):
+        text = _structured_text(reply)
+    else:
+        return None
+    if not opens_like_an_error(text[:MAX_OPENING_CHARACTERS]):
+        return None
+    return redact(text[:_REDACTED_CHARACTERS]).strip()[:MAX_OPENING_CHARACTERS]
+
+
+def _structured_text(reply: Reply) -> str:
+    structured = reply.result.get("structuredContent")
+    try:
+        return "" if structured is None else encode(structured).decode()
+    except TooDeepError:
+        return ""
 
 
 def _blocks(reply: Reply) -> list[Any]:

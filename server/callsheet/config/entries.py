@@ -38,10 +38,19 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
             frozenset(reader.texts(key)) for key in ("includeTools", "enabled_tools") if entry.get(key) is not None
         ]
         excluded = frozenset(reader.texts("excludeTools", "disabledTools", "disabled_tools"))
+        fails_when = reader.fails_when()
     except Unusable as error:
         return ConnectorSpec(name, Misconfigured(error.problem, error.fix))
     only = frozenset.intersection(*included) if included else None
-    return ConnectorSpec(name, target, _says(entry.get("lazy"), True), only, excluded, tuple(filler.secrets))
+    return ConnectorSpec(
+        name,
+        target,
+        lazy=_says(entry.get("lazy"), True),
+        include_tools=only,
+        exclude_tools=excluded,
+        secrets=tuple(filler.secrets),
+        fails_when=fails_when,
+    )
 
 
 class _Reader:
@@ -68,6 +77,20 @@ class _Reader:
         near = [(key, close[0]) for key in self._entry if (close := get_close_matches(key.lower(), TARGET_KEYS, 1))]
         typos = [f"Did you mean `{right}` for `{wrong}`?" for wrong, right in near if wrong != right]
         raise Unusable("Its entry has no `command` and no `url`.", typos[0] if typos else "Add one of them.")
+
+    def fails_when(self) -> str | None:
+        if (pattern := self.text("failsWhen")) is None:
+            return None
+        from callsheet_connectors.failure_text import FailurePattern  # Only an entry with a pattern pays for this.
+
+        try:
+            FailurePattern(pattern)
+        except ValueError as error:
+            raise Unusable(
+                f"Its `failsWhen` is not a regular expression that can be used: {error}.",
+                'Write one such as "^(Error|Database error):". Lookaround and backreferences are not available.',
+            ) from None
+        return pattern
 
     def _command(self, from_file: dict[str, str]) -> Command:
         fill = self._filler.fill

@@ -10,6 +10,7 @@ tests/connectors/test_library_interfaces.py fails when the method changes.
 import asyncio
 import itertools
 import logging
+import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Coroutine, Mapping
 from contextlib import suppress
@@ -44,6 +45,7 @@ class Transport(ABC):
     def __init__(self) -> None:
         self.ended: asyncio.Future[Fault] = asyncio.get_running_loop().create_future()
         self.on_tools_changed: Callable[[], None] = lambda: None
+        self.session_token = ""  # It stays empty unless the server keeps state for this transport.
         self._ids = itertools.count(1)
         self._in_flight: set[int] = set()
         self._on_request: OnRequest | None = None
@@ -186,6 +188,7 @@ class DuplexTransport(Transport):
 
     def __init__(self) -> None:
         super().__init__()
+        self.session_token = secrets.token_hex(8)
         self._waiting: dict[int, asyncio.Future[Reply | Fault]] = {}
 
     async def _exchange(self, request_id: int, body: bytes, headers: Headers, attempt: Attempt) -> Reply:

@@ -1,6 +1,7 @@
 """The streamable HTTP transport: each request is a POST, answered with JSON or with a stream of events."""
 
 import asyncio
+import secrets
 from contextlib import closing, suppress
 
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
@@ -52,6 +53,7 @@ class StreamableHttpTransport(Transport):
         is_initialize = MCP_PROTOCOL_VERSION_HEADER not in headers
         if is_initialize and (session_id := response.headers.get(_SESSION_ID)):
             self._session[_SESSION_ID] = session_id
+            self.session_token = secrets.token_hex(8)
         if response.headers.get("content-type", "").lower().startswith(_EVENTS):
             outcome = await self._read_events(response, request_id)
         else:
