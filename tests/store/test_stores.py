@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import json
 import sqlite3
-from pathlib import Path
 
 import pytest
 from redis import Redis
@@ -14,29 +12,6 @@ from callsheet.store.base import FORMAT_VERSION, Change, StoreError
 from callsheet.store.opening import open_store
 from callsheet.store.tokens import StoredTokens
 from tests.kit.agent import warning_codes
-
-
-def in_store(settings, work):
-    """What `work` gives for the store that these settings choose."""
-
-    async def opened():
-        async with open_store(Settings(**settings)) as store:
-            return await work(store)
-
-    return asyncio.run(opened())
-
-
-@pytest.fixture(params=["sqlite", "redis"])
-def chosen(request):
-    """The settings that choose a store."""
-    return {"store": request.getfixturevalue("redis").url} if request.param == "redis" else {}
-
-
-@pytest.fixture
-async def stores(chosen):
-    """Two users of one store."""
-    async with open_store(Settings(**chosen)) as one, open_store(Settings(**chosen)) as other:
-        yield one, other
 
 
 @pytest.mark.anyio
@@ -67,6 +42,26 @@ async def test_documents_expire_and_list_newest_first(stores):
     assert await other.get("log", "gone", "summary") is None
     await other.sweep()
     assert await other.newest("log", "summary", 5) == [("new", "new"), ("old", "old")]
+
+
+@pytest.mark.anyio
+async def test_pages_are_full_and_do_not_shift_when_documents_are_added(stores):
+    one, other = stores
+    await one.commit([Change("log", str(n), {"summary" if n % 3 else "other": str(n)}, 60) for n in range(14)])
+    pages, before = [], None
+    while page := await other.newest("log", "summary", 4, before):
+        pages.append([int(value) for _, value in page])
+        before = page[-1][0]
+        await one.commit([Change("log", f"after {before}", {"summary": "99"}, 60)])
+    assert pages == [[13, 11, 10, 8], [7, 5, 4, 2], [1]]
+    assert await other.newest("log", "summary", 4, "never there") == []
+
+
+@pytest.mark.anyio
+async def test_several_fields_are_read_at_once(stores):
+    await stores[0].commit([Change("job", "a", {"x": "1", "é": "", "z": "3"}, 60)])
+    assert await stores[1].get_many("job", "a", ["é", "none", "x", "x"]) == ["", None, "1", "1"]
+    assert (await stores[1].get_many("job", "b", ["x"]), await stores[1].get_many("job", "a", [])) == ([None], [])
 
 
 @pytest.mark.anyio
@@ -112,21 +107,6 @@ def test_a_second_gateway_has_the_first_one_s_records_values_and_shapes(stage, o
     assert len(server.written) == 1 and "{n: number}" in other.search(query="s.write")
 
 
-def test_a_store_of_format_1_opens_whole_and_its_run_resumes(stage, open_agent):
-    (stage.folder / "home").mkdir()
-    with contextlib.closing(sqlite3.connect(stage.folder / "home" / "store.sqlite3")) as db:
-        db.executescript(Path(__file__).with_name("format1.sql").read_text())
-    agent = open_agent({"s": (server := stage.server())}, policy={"ask": ["s.typed"]})
-    (logged,) = json.loads(stage.command("runs", "--json", "--config", agent.config).out)
-    assert stage.command("approve", logged["run"], "--yes", "--config", agent.config).returncode == 0
-    code = """const handle = await results.keep([1]);
-        await tools.s.write({id: crypto.randomUUID(), at: Date.now(), luck: Math.random()});
-        await tools.s.typed({title: handle});
-        return results.get(handle)"""
-    assert agent.value(code, resume=logged["run"]) == [1] and server.written == []
-    assert in_store({}, lambda store: StoredTokens(store, "key", must_encrypt=True).get("t")) == "secret"
-
-
 def test_while_redis_is_down_writes_are_refused_and_reads_go_on(stage, open_agent, redis):
     agent = open_agent({"s": (server := stage.server())}, store=redis.url)
     agent.value("await tools.s.write()")
@@ -159,7 +139,7 @@ def test_the_quota_stops_kept_values_before_it_stops_writes(stage, open_agent):
     assert agent.run("await tools.s.write()")["ok"] and server.written == [{}]
 
 
-def test_the_run_log_has_no_code_arguments_or_results(stage, open_agent):
+def test_the_run_log_has_no_code_arguments_or_results(stage, open_agent, in_store):
     agent = open_agent({"s": stage.server()})
     run = agent.run(
         "await tools.s.write({PRIVATE: 'PRIVATE'}); await tools.s.PRIVATE().catch(() => {}); throw 'PRIVATE'"

@@ -5,9 +5,22 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 # Covers the layout of each backend and the JSON in every space. Raising it takes a migration for both backends.
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-Space = Literal["approval", "cancel", "kept", "listing", "log", "record", "shapes", "token", "undelivered"]
+Space = Literal[
+    "approval",
+    "cancel",
+    "history",
+    "job",
+    "kept",
+    "listing",
+    "log",
+    "program",
+    "record",
+    "shapes",
+    "token",
+    "undelivered",
+]
 
 MAX_LOGGED_RUNS = 10_000
 
@@ -22,6 +35,14 @@ class Change:
     ttl_s: int | None  # for the whole document, from now; None keeps it for good
     expect: Mapping[str, str | None] = field(default_factory=dict)  # None expects the field to be absent
     replace: bool = False  # remove every other field
+    # True marks the document as one that is erased first when room runs out, and False takes the mark off.
+    # None leaves the mark as it is, unless the document is replaced.
+    gives_way: bool | None = None
+
+    @property
+    def only_marks(self) -> bool:
+        """Such a change creates no document, and leaves the expiry of an existing one as it is."""
+        return self.gives_way is not None and not self.fields and not self.replace
 
 
 class StoreError(Exception):
@@ -51,11 +72,20 @@ class Store(Protocol):
 
     async def get(self, space: Space, key: str, name: str) -> str | None: ...
 
-    async def commit(self, changes: Sequence[Change]) -> bool:
-        """Make all of the changes, or none if one's `expect` does not hold."""
+    async def get_many(self, space: Space, key: str, names: Sequence[str]) -> list[str | None]:
+        """These fields of one document, as they were at one moment."""
 
-    async def newest(self, space: Space, name: str, limit: int) -> list[tuple[str, str]]:
-        """The key and one field of the documents that were created last."""
+    async def commit(self, changes: Sequence[Change]) -> bool:
+        """Make all of the changes, or none if one's `expect` does not hold.
+
+        If there is no room, documents that give way are erased, oldest first, except those that the changes name.
+        """
+
+    async def newest(self, space: Space, name: str, limit: int, before: str | None = None) -> list[tuple[str, str]]:
+        """The key and one field of the documents that were created last, among those that have the field.
+
+        With `before`, only those created before the document with that key, and none once that one has been swept.
+        """
 
     async def announce(self) -> None:
         """Make `is_alive(self.process_id)` true for every user of the store, until this process ends."""

@@ -1,45 +1,57 @@
 -- Applies a batch of changes atomically.
--- KEYS: the format key, then each change's document and its space's index.
--- ARGV: our format version, then for each change: its key, ttl (-1 for none), replace (0 or 1), and the counts of
--- expected, set and removed fields, followed by those fields. An expected value has "=" before it; "" means absent.
+-- KEYS: the format key, the index of documents that give way, then each change's document and its space's index.
+-- ARGV: our format version, then for each change: its key, ttl (-1 for none), kind ("edit", "replace" or "mark"), mark
+-- ("on", "off" or "same"), and the counts of expected, set and removed fields, followed by those fields.
+-- An expected value has "=" before it; "" means absent.
 -- Returns 1 if applied, 0 if an expectation failed, or the stored format version negated if that is newer.
 
-local format = tonumber(redis.call("GET", KEYS[1]) or "0")
+local format_key, gives_way = KEYS[1], KEYS[2]
+local format = tonumber(redis.call("GET", format_key) or "0")
 if format > tonumber(ARGV[1]) then
   return -format
 end
 
-local changes = {}
+local changes, sets_a_field = {}, false
 local at = 2
-for k = 2, #KEYS, 2 do
+for k = 3, #KEYS, 2 do
   local change = {
     document = KEYS[k],
     index = KEYS[k + 1],
     key = ARGV[at],
     ttl = tonumber(ARGV[at + 1]),
-    replace = ARGV[at + 2] == "1",
+    kind = ARGV[at + 2],
+    mark = ARGV[at + 3],
   }
-  change.sets = at + 6 + 2 * tonumber(ARGV[at + 3])
-  change.removals = change.sets + 2 * tonumber(ARGV[at + 4])
-  change.past = change.removals + tonumber(ARGV[at + 5])
-  for i = at + 6, change.sets - 1, 2 do
+  -- These are positions in ARGV.
+  local expectations = at + 7
+  change.sets = expectations + 2 * tonumber(ARGV[at + 4])
+  change.removals = change.sets + 2 * tonumber(ARGV[at + 5])
+  change.past = change.removals + tonumber(ARGV[at + 6])
+  for i = expectations, change.sets - 1, 2 do
     local found = redis.call("HGET", change.document, ARGV[i])
     if (found and "=" .. found or "") ~= ARGV[i + 1] then
       return 0
     end
   end
+  sets_a_field = sets_a_field or change.removals > change.sets
   changes[#changes + 1] = change
   at = change.past
 end
 
--- A server that is out of memory refuses only a script's first write, so this one stands for the whole batch.
-redis.call("SET", KEYS[1], ARGV[1])
+-- A server that is out of memory judges a whole script by its first write: it refuses SET, and allows PERSIST.
+-- A batch that only removes or marks is let through, because that is how room comes back.
+if not sets_a_field then
+  redis.call("PERSIST", format_key)
+end
+redis.call("SET", format_key, ARGV[1])
 
-local time = redis.call("TIME")
-local now_us = time[1] .. string.format("%06d", time[2])
-for _, change in ipairs(changes) do
-  if change.replace then
+local function edit(change, created_at)
+  if change.kind == "replace" then
     redis.call("DEL", change.document)
+  end
+  if redis.call("EXISTS", change.document) == 0 then
+    -- The mark of a document that has expired or been replaced does not pass to the new one.
+    redis.call("ZREM", gives_way, change.document)
   end
   for i = change.sets, change.removals - 1, 2 do
     redis.call("HSET", change.document, ARGV[i], ARGV[i + 1])
@@ -49,13 +61,29 @@ for _, change in ipairs(changes) do
   end
   if redis.call("EXISTS", change.document) == 0 then
     redis.call("ZREM", change.index, change.key)
+    return
+  end
+  redis.call("ZADD", change.index, "NX", created_at, change.key)
+  if change.ttl < 0 then
+    redis.call("PERSIST", change.document)
   else
-    redis.call("ZADD", change.index, "NX", now_us, change.key)
-    if change.ttl < 0 then
-      redis.call("PERSIST", change.document)
-    else
-      redis.call("EXPIRE", change.document, change.ttl)
-    end
+    redis.call("EXPIRE", change.document, change.ttl)
+  end
+end
+
+local time = redis.call("TIME")
+local now_us = time[1] * 1000000 + time[2]
+for position, change in ipairs(changes) do
+  -- The position keeps the documents of one batch in their order.
+  local now = string.format("%.0f", now_us + position)
+  if change.kind ~= "mark" then
+    edit(change, now)
+  end
+  if change.mark == "off" then
+    redis.call("ZREM", gives_way, change.document)
+  elseif change.mark == "on" and redis.call("EXISTS", change.document) == 1 then
+    local created_at = redis.call("ZSCORE", change.index, change.key) or now
+    redis.call("ZADD", gives_way, created_at, change.document)
   end
 end
 return 1

@@ -5,6 +5,7 @@ that is the one file lock that behaves the same on every platform, and across co
 """
 
 import contextlib
+import os
 import sqlite3
 import time
 from pathlib import Path
@@ -15,15 +16,19 @@ _SETTLED_S = 60  # a younger file may belong to a process that is about to lock 
 class Presence:
     def __init__(self, folder: Path, process_id: str) -> None:
         self._folder = folder
-        self._process_id = process_id
+        self._own_file = folder / process_id
         self._held: sqlite3.Connection | None = None
 
+    def is_held_here(self) -> bool:
+        """False again if the file has been deleted, as it is when somebody clears the state folder."""
+        return self._held is not None and os.access(self._own_file, os.F_OK)
+
     def hold(self) -> None:
-        if self._held is None:
+        if not self.is_held_here():
+            self.release()
             self._folder.mkdir(mode=0o700, exist_ok=True)
-            file = self._folder / self._process_id
-            file.touch(mode=0o600)
-            self._held = _lock(file)
+            self._own_file.touch(mode=0o600)
+            self._held = _lock(self._own_file)
 
     def is_held(self, process_id: str) -> bool:
         try:
@@ -43,12 +48,13 @@ class Presence:
             self._held.close()
             self._held = None
             with contextlib.suppress(OSError):
-                (self._folder / self._process_id).unlink()
+                self._own_file.unlink()
 
 
 def _lock(file: Path) -> sqlite3.Connection:
     # The wait tells an owner, who never lets go, from another process that is only checking.
-    connection = sqlite3.connect(f"{file.absolute().as_uri()}?mode=rw", uri=True, timeout=0.005, isolation_level=None)
+    uri = f"{file.absolute().as_uri()}?mode=rw"
+    connection = sqlite3.connect(uri, uri=True, timeout=0.005, isolation_level=None, check_same_thread=False)
     try:
         connection.execute("PRAGMA journal_mode = OFF")
         connection.execute("BEGIN EXCLUSIVE")

@@ -12,13 +12,16 @@ from callsheet.store import sqlite_documents as documents
 from callsheet.store.base import MAX_LOGGED_RUNS, Change, Space
 from callsheet.store.presence import Presence
 from callsheet.store.sqlite_file import SqliteFile, is_full, used_bytes
-from callsheet.store.sqlite_queue import SqliteQueue
+from callsheet.store.sqlite_queue import SqliteQueue, T, Work
 
 _QUICK_COMMIT_BYTES = 65_536
 _COMMITS_PER_CHECKPOINT = 200
-# Past this share of the quota, kept values are refused and the run log is cut. The rest is for the records of writes.
+# Past this share of the quota the store is crowded: documents that give way are erased, and if that is not enough,
+# the run log is cut and kept values are refused. The rest of the quota is for the records of writes.
 _CROWDED_SHARE = 0.75
 _LOGGED_RUNS_WHEN_CROWDED = MAX_LOGGED_RUNS // 20
+# A commit that finds the store full frees this much more than it needs, so that the next ones find room.
+_SPARE_BYTES = 262_144
 
 
 class SqliteStore:
@@ -26,63 +29,60 @@ class SqliteStore:
         self.process_id = secrets.token_hex(8)
         self._file = SqliteFile(folder / "store.sqlite3", quota_mb * 2**20)
         self.where = str(self._file.path)
-        self._queue = SqliteQueue(self._file)
+        self._crowded_bytes = int(self._file.quota_bytes * _CROWDED_SHARE)
+        self._main_queue = SqliteQueue(self._file)
+        # This one never takes the write lock, so its work goes on while the main queue waits for that.
+        self._side_queue = SqliteQueue(self._file)
         self._presence = Presence(folder / "processes", self.process_id)
-        self._announced = False
         self._commits = 0
 
     async def read(self, space: Space, key: str) -> dict[str, str]:
-        return await self._queue.run_quick(lambda db: documents.read(db, space, key))
+        return await self._query(lambda db: documents.read(db, space, key))
 
     async def get(self, space: Space, key: str, name: str) -> str | None:
-        return await self._queue.run_quick(lambda db: documents.get(db, space, key, name))
+        return await self._query(lambda db: documents.get(db, space, key, name))
+
+    async def get_many(self, space: Space, key: str, names: Sequence[str]) -> list[str | None]:
+        return await self._query(lambda db: documents.get_many(db, space, key, names))
+
+    async def newest(self, space: Space, name: str, limit: int, before: str | None = None) -> list[tuple[str, str]]:
+        return await self._query(lambda db: documents.newest(db, space, name, limit, before))
 
     async def commit(self, changes: Sequence[Change]) -> bool:
         self._commits += 1
         checkpoint_is_due = self._commits % _COMMITS_PER_CHECKPOINT == 0
         if checkpoint_is_due or _size_of(changes) >= _QUICK_COMMIT_BYTES:
-            return await self._queue.run_on_thread(lambda db: self._commit_after_checkpoint(db, changes))
-        return await self._queue.run_quick(lambda db: self._commit_making_room(db, changes))
-
-    async def newest(self, space: Space, name: str, limit: int) -> list[tuple[str, str]]:
-        return await self._queue.run_quick(lambda db: documents.newest(db, space, name, limit))
+            return await self._main_queue.run_on_thread(lambda db: self._commit_after_checkpoint(db, changes))
+        if _kept_bytes(changes):
+            return await self._main_queue.run_on_thread(lambda db: self._commit_making_room(db, changes))
+        return await self._main_queue.run_quick(
+            lambda db: self._commit(db, changes), on_thread=lambda db: self._commit_making_room(db, changes)
+        )
 
     async def announce(self) -> None:
-        if not self._announced:
-            await self._queue.run_on_thread(lambda _: self._presence.hold())
-            self._announced = True
+        if not self._presence.is_held_here():
+            await self._side_queue.run_on_thread(lambda _: self._presence.hold())
 
     async def is_alive(self, process_id: str) -> bool:
         if process_id == self.process_id:
             return True
-        return await self._queue.run_on_thread(lambda _: self._presence.is_held(process_id))
+        return await self._side_queue.run_on_thread(lambda _: self._presence.is_held(process_id))
 
     async def sweep(self) -> None:
-        await self._queue.run_on_thread(self._sweep)
+        await self._main_queue.run_on_thread(self._sweep)
 
     async def close(self) -> None:
-        await self._queue.close(last_step=self._presence.release)
-
-    def _commit_after_checkpoint(self, db: sqlite3.Connection, changes: Sequence[Change]) -> bool:
-        db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
-        return self._commit_making_room(db, changes)
-
-    def _commit_making_room(self, db: sqlite3.Connection, changes: Sequence[Change]) -> bool:
-        self._require_room_for_kept_values(db, changes)
         try:
-            return self._commit(db, changes)
-        except sqlite3.OperationalError as error:
-            if not is_full(error):
-                raise
-        self._sweep(db)
-        return self._commit(db, changes)
+            # One after the other, because only a connection that closes alone folds the write-ahead log into the file.
+            await self._side_queue.close()
+            await self._main_queue.close()
+        finally:
+            self._presence.release()
 
-    def _require_room_for_kept_values(self, db: sqlite3.Connection, changes: Sequence[Change]) -> None:
-        kept_bytes = _size_of(change for change in changes if change.space == "kept")
-        if kept_bytes and self._is_crowded(db, kept_bytes):
-            self._sweep(db)
-            if self._is_crowded(db, kept_bytes):
-                raise self._file.full()
+    async def _query(self, work: Work[T]) -> T:
+        # The main connection is the faster one, since its cache of pages survives this process's own commits.
+        queue = self._side_queue if self._main_queue.is_busy else self._main_queue
+        return await queue.run_quick(work)
 
     def _commit(self, db: sqlite3.Connection, changes: Sequence[Change]) -> bool:
         with self._file.transaction(db):
@@ -92,21 +92,59 @@ class SqliteStore:
                 documents.apply(db, change)
         return True
 
+    def _commit_after_checkpoint(self, db: sqlite3.Connection, changes: Sequence[Change]) -> bool:
+        db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+        return self._commit_making_room(db, changes)
+
+    def _commit_making_room(self, db: sqlite3.Connection, changes: Sequence[Change]) -> bool:
+        size, kept_bytes = _size_of(changes), _kept_bytes(changes)
+        can_never_fit = size > self._file.quota_bytes or kept_bytes > self._crowded_bytes
+        if can_never_fit:
+            raise self._file.full()
+        if kept_bytes:
+            self._require_room_for_kept_values(db, kept_bytes, changes)
+        while True:
+            try:
+                return self._commit(db, changes)
+            except sqlite3.OperationalError as error:
+                if not is_full(error):
+                    raise
+                if not self._shrink(db, used_bytes(db) - size - _SPARE_BYTES, changes):
+                    raise
+
+    def _require_room_for_kept_values(self, db: sqlite3.Connection, size: int, changes: Sequence[Change]) -> None:
+        allowed_bytes = self._crowded_bytes - size
+        if used_bytes(db) > allowed_bytes:
+            self._shrink(db, allowed_bytes, changes)
+        if used_bytes(db) > allowed_bytes:
+            raise self._file.full()
+
     def _sweep(self, db: sqlite3.Connection) -> None:
+        self._shrink(db, self._crowded_bytes, ())
+        self._presence.sweep()
+
+    def _shrink(self, db: sqlite3.Connection, target_bytes: int, pending: Sequence[Change]) -> bool:
+        """Erase what has expired, then what can be spared until the target is met. Returns whether anything went."""
+        spared = {(change.space, change.key) for change in pending}
         changes_before = db.total_changes
         with self._file.transaction(db):
             documents.erase_expired(db)
-            logged_runs = _LOGGED_RUNS_WHEN_CROWDED if self._is_crowded(db) else MAX_LOGGED_RUNS
+            while used_bytes(db) > target_bytes:
+                if not documents.erase_oldest_that_gives_way(db, spared):
+                    break
+            is_still_crowded = used_bytes(db) > max(target_bytes, self._crowded_bytes)
+            logged_runs = _LOGGED_RUNS_WHEN_CROWDED if is_still_crowded else MAX_LOGGED_RUNS
             documents.erase_all_but_newest(db, "log", logged_runs)
         erased_something = db.total_changes > changes_before
         if erased_something:
             # The write-ahead log still holds copies of what was erased, until it is truncated.
             db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-        self._presence.sweep()
-
-    def _is_crowded(self, db: sqlite3.Connection, more_bytes: int = 0) -> bool:
-        return used_bytes(db) + more_bytes > self._file.quota_bytes * _CROWDED_SHARE
+        return erased_something
 
 
 def _size_of(changes: Iterable[Change]) -> int:
     return sum(len(value) for change in changes for value in change.fields.values() if value is not None)
+
+
+def _kept_bytes(changes: Iterable[Change]) -> int:
+    return _size_of(change for change in changes if change.space == "kept")

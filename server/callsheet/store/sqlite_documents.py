@@ -1,8 +1,10 @@
 """The SQL that reads and changes documents. Each is a row of `documents`, with its fields in rows of `fields`."""
 
+import contextlib
+import json
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from callsheet.store.base import Change, Space
 
@@ -21,9 +23,20 @@ def get(db: sqlite3.Connection, space: Space, key: str, name: str) -> str | None
     return None if row is None else str(row[0])
 
 
-def newest(db: sqlite3.Connection, space: Space, name: str, limit: int) -> list[tuple[str, str]]:
-    query = f"SELECT key, value {_LIVE_FIELDS} AND name = ? ORDER BY id DESC LIMIT ?"
-    return db.execute(query, (time.time(), space, name, limit)).fetchall()
+def get_many(db: sqlite3.Connection, space: Space, key: str, names: Sequence[str]) -> list[str | None]:
+    # The names travel as one JSON array, because SQLite limits the number of parameters.
+    query = f"SELECT name, value {_LIVE_FIELDS} AND key = ? AND name IN (SELECT each.value FROM json_each(?) AS each)"
+    found = dict(db.execute(query, (time.time(), space, key, json.dumps(list(names)))))
+    return [found.get(name) for name in names]
+
+
+def newest(db: sqlite3.Connection, space: Space, name: str, limit: int, before: str | None) -> list[tuple[str, str]]:
+    query = f"SELECT key, value {_LIVE_FIELDS} AND name = ?"
+    parameters: list[object] = [time.time(), space, name]
+    if before is not None:
+        query += " AND id < (SELECT id FROM documents WHERE space = ? AND key = ?)"
+        parameters += [space, before]
+    return db.execute(f"{query} ORDER BY id DESC LIMIT ?", [*parameters, limit]).fetchall()
 
 
 def expectations_hold(db: sqlite3.Connection, changes: Sequence[Change]) -> bool:
@@ -35,6 +48,10 @@ def expectations_hold(db: sqlite3.Connection, changes: Sequence[Change]) -> bool
 
 
 def apply(db: sqlite3.Connection, change: Change) -> None:
+    if change.only_marks:
+        mark = "UPDATE documents SET gives_way = ? WHERE space = ? AND key = ?"
+        db.execute(mark, (change.gives_way, change.space, change.key))
+        return
     document_id = _create_or_renew(db, change)
     for name, value in change.fields.items():
         if value is None:
@@ -48,20 +65,25 @@ def apply(db: sqlite3.Connection, change: Change) -> None:
 
 
 def _create_or_renew(db: sqlite3.Connection, change: Change) -> int:
-    """Give the document its new expiry, and drop the fields that must not carry over. Returns its id."""
+    """Give the document its new expiry and mark, and drop the fields that must not carry over. Returns its id."""
     now = time.time()
     expires_at = _NEVER if change.ttl_s is None else now + change.ttl_s
-    query = "SELECT id, expires_at FROM documents WHERE space = ? AND key = ?"
+    query = "SELECT id, expires_at, gives_way FROM documents WHERE space = ? AND key = ?"
     row = db.execute(query, (change.space, change.key)).fetchone()
     if row is None:
-        created = db.execute("INSERT INTO documents VALUES (NULL, ?, ?, ?)", (change.space, change.key, expires_at))
+        insert = "INSERT INTO documents (space, key, expires_at, gives_way) VALUES (?, ?, ?, ?)"
+        created = db.execute(insert, (change.space, change.key, expires_at, bool(change.gives_way)))
         assert created.lastrowid is not None
         return created.lastrowid
-    document_id, old_expires_at = row
+    document_id, old_expires_at, gives_way = row
     has_expired = old_expires_at <= now
     if change.replace or has_expired:
         db.execute("DELETE FROM fields WHERE document = ?", (document_id,))
-    db.execute("UPDATE documents SET expires_at = ? WHERE id = ?", (expires_at, document_id))
+        gives_way = False
+    if change.gives_way is not None:
+        gives_way = change.gives_way
+    update = "UPDATE documents SET expires_at = ?, gives_way = ? WHERE id = ?"
+    db.execute(update, (expires_at, gives_way, document_id))
     return int(document_id)
 
 
@@ -77,3 +99,12 @@ def erase_expired(db: sqlite3.Connection) -> None:
 def erase_all_but_newest(db: sqlite3.Connection, space: Space, count: int) -> None:
     older = "SELECT id FROM documents WHERE space = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
     db.execute(f"DELETE FROM documents WHERE id IN ({older})", (space, count))
+
+
+def erase_oldest_that_gives_way(db: sqlite3.Connection, spared: Container[tuple[str, str]]) -> bool:
+    """Returns whether there was one. `spared` holds the space and key of documents that must stay."""
+    with contextlib.closing(db.execute("SELECT id, space, key FROM documents WHERE gives_way ORDER BY id")) as rows:
+        oldest = next((document_id for document_id, space, key in rows if (space, key) not in spared), None)
+    if oldest is not None:
+        db.execute("DELETE FROM documents WHERE id = ?", (oldest,))
+    return oldest is not None

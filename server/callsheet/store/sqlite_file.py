@@ -1,23 +1,42 @@
-"""The SQLite file itself: how it is opened and laid out, and what its errors mean to a person."""
+"""The SQLite file itself: how it is opened, laid out and migrated, and what its errors mean to a person."""
 
 import contextlib
 import sqlite3
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
 from callsheet.store.base import FORMAT_VERSION, StoreError, newer_format
 
-_SCHEMA = (
-    """CREATE TABLE documents (
-        id INTEGER PRIMARY KEY, space TEXT NOT NULL, key TEXT NOT NULL, expires_at REAL NOT NULL, UNIQUE (space, key)
-    )""",
-    "CREATE INDEX documents_by_age ON documents (space, id)",
-    """CREATE TABLE fields (
-        document INTEGER NOT NULL REFERENCES documents ON DELETE CASCADE,
-        name TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (document, name)
-    )""",
-    f"PRAGMA user_version = {FORMAT_VERSION}",
-)
+# The statements that lead to each format from the one before it. A new file goes through all of them.
+_MIGRATIONS = {
+    1: (
+        """CREATE TABLE documents (
+            id INTEGER PRIMARY KEY, space TEXT NOT NULL, key TEXT NOT NULL, expires_at REAL NOT NULL,
+            UNIQUE (space, key)
+        )""",
+        "CREATE INDEX documents_by_age ON documents (space, id)",
+        """CREATE TABLE fields (
+            document INTEGER NOT NULL REFERENCES documents ON DELETE CASCADE,
+            name TEXT NOT NULL, value TEXT NOT NULL, UNIQUE (document, name)
+        )""",
+    ),
+    2: (
+        "ALTER TABLE documents ADD COLUMN gives_way INTEGER NOT NULL DEFAULT 0",
+        "CREATE INDEX documents_that_give_way ON documents (id) WHERE gives_way",
+    ),
+}
+
+Identity = tuple[int, int]  # a file's device and inode
+
+
+@dataclass(frozen=True, slots=True)
+class Opened:
+    """A connection, and which files it has open. Their paths may since have come to name other files."""
+
+    db: sqlite3.Connection
+    identity: Identity | None
+    side_files: dict[Path, Identity | None]
 
 
 class SqliteFile:
@@ -25,22 +44,34 @@ class SqliteFile:
         self.path = path
         self.quota_bytes = quota_bytes
 
-    def connect(self) -> sqlite3.Connection:
-        """A connection that never waits for a lock. The file and its tables are created if they are missing."""
-        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        # `touch` can open and close the file, and closing any descriptor drops all of this process's locks on it.
-        if not self.path.exists():
-            self.path.touch(mode=0o600)
+    def open(self) -> Opened:
+        """The connection never waits for a lock. The file is created or migrated, if it needs to be."""
+        self._create_if_missing()
+        identity = _identity_of(self.path)
         db = sqlite3.connect(self.path, timeout=0, isolation_level=None, check_same_thread=False)
         try:
-            is_new = self._checked_format(db) == 0
-            self._configure(db)
-            if is_new:
-                self._create_tables(db)
+            is_outdated = self._checked_format(db) < FORMAT_VERSION
+            _configure(db)
+            if is_outdated:
+                self._migrate(db)
+            # The quota comes last, so that a store that is full can still be migrated.
+            db.execute(f"PRAGMA max_page_count = {self.quota_bytes // _pragma(db, 'page_size')}")
+            return Opened(db, identity, self._side_files())
         except BaseException:
             db.close()
             raise
-        return db
+
+    def is_current(self, opened: Opened) -> bool:
+        """False once the file has been deleted, moved or replaced. SQLite itself would go on using the old one."""
+        return _identity_of(self.path) == opened.identity
+
+    def close(self, opened: Opened) -> None:
+        if not self.is_current(opened):
+            # A file that was moved away takes its last commits with it.
+            with contextlib.suppress(sqlite3.Error):
+                opened.db.execute("PRAGMA wal_checkpoint(PASSIVE)").fetchall()
+            _remove_if_unchanged(opened.side_files)
+        opened.db.close()
 
     @contextlib.contextmanager
     def transaction(self, db: sqlite3.Connection) -> Iterator[int]:
@@ -76,21 +107,51 @@ class SqliteFile:
             raise newer_format(str(self.path), version)
         return version
 
-    def _configure(self, db: sqlite3.Connection) -> None:
-        db.execute("PRAGMA journal_mode = WAL")
-        # A checkpoint syncs the disk, so the store chooses when one happens and keeps it off the event loop.
-        db.execute("PRAGMA wal_autocheckpoint = 0")
-        db.execute("PRAGMA synchronous = NORMAL")
-        db.execute("PRAGMA foreign_keys = ON")
-        db.execute("PRAGMA secure_delete = ON")
-        db.execute(f"PRAGMA max_page_count = {self.quota_bytes // _pragma(db, 'page_size')}")
+    def _create_if_missing(self) -> None:
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # These are looked at first, so that the side files of a store that is being created just now are left alone.
+        leftovers = self._side_files()
+        # `touch` can open and close the file, and closing any descriptor drops all of this process's locks on it.
+        if not self.path.exists():
+            _remove_if_unchanged(leftovers)
+            self.path.touch(mode=0o600)
 
-    def _create_tables(self, db: sqlite3.Connection) -> None:
-        with self.transaction(db) as version:
-            # Another process may have created them before this one got the lock.
-            if version == 0:
-                for statement in _SCHEMA:
+    def _side_files(self) -> dict[Path, Identity | None]:
+        """The write-ahead log and its index. SQLite would apply those of an old file to a new one of the same name."""
+        paths = (Path(f"{self.path}-wal"), Path(f"{self.path}-shm"))
+        return {path: _identity_of(path) for path in paths}
+
+    def _migrate(self, db: sqlite3.Connection) -> None:
+        # The format is read again under the lock, because another process may have migrated the file meanwhile.
+        with self.transaction(db) as found:
+            for version in range(found + 1, FORMAT_VERSION + 1):
+                for statement in _MIGRATIONS[version]:
                     db.execute(statement)
+                db.execute(f"PRAGMA user_version = {version}")
+
+
+def _configure(db: sqlite3.Connection) -> None:
+    db.execute("PRAGMA journal_mode = WAL")
+    # A checkpoint syncs the disk, so the store chooses when one happens and keeps it off the event loop.
+    db.execute("PRAGMA wal_autocheckpoint = 0")
+    db.execute("PRAGMA synchronous = NORMAL")
+    db.execute("PRAGMA foreign_keys = ON")
+    db.execute("PRAGMA secure_delete = ON")
+
+
+def _identity_of(path: Path) -> Identity | None:
+    try:
+        facts = path.stat()
+    except OSError:
+        return None
+    return facts.st_dev, facts.st_ino
+
+
+def _remove_if_unchanged(files: dict[Path, Identity | None]) -> None:
+    for path, identity in files.items():
+        if identity is not None and _identity_of(path) == identity:
+            with contextlib.suppress(OSError):
+                path.unlink()
 
 
 def used_bytes(db: sqlite3.Connection) -> int:

@@ -7,6 +7,7 @@ never used from both at once, since work runs in place only while the thread has
 
 import asyncio
 import contextlib
+import math
 import sqlite3
 import time
 from collections.abc import Callable
@@ -14,12 +15,13 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from callsheet.store.base import StoreError
-from callsheet.store.sqlite_file import SqliteFile, is_locked
+from callsheet.store.sqlite_file import Opened, SqliteFile, is_locked
 
 T = TypeVar("T")
 Work = Callable[[sqlite3.Connection], T]
 
 _LOCK_WAIT_S = 5
+_LOCK_WAIT_AT_CLOSE_S = 0.5
 _LOCK_POLL_S = 0.002
 
 
@@ -28,52 +30,69 @@ class SqliteQueue:
 
     def __init__(self, file: SqliteFile) -> None:
         self._file = file
-        self._connection: sqlite3.Connection | None = None
+        self._opened: Opened | None = None
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="store")
         self._last_submitted: Future[Any] | None = None
+        self._stop_waiting_at = math.inf
+        self._is_closed = False
 
-    async def run_quick(self, work: Work[T]) -> T:
-        thread_is_idle = self._last_submitted is not None and self._last_submitted.done()
-        if thread_is_idle and self._connection is not None:
-            # After an error the thread tries again, and there it can wait for a lock or explain the error.
+    @property
+    def is_busy(self) -> bool:
+        return self._last_submitted is not None and not self._last_submitted.done()
+
+    async def run_quick(self, work: Work[T], *, on_thread: Work[T] | None = None) -> T:
+        """Run `work` in place. If that is not possible or it fails, run `on_thread`, or else `work`, on the thread."""
+        if not self.is_busy and self._opened is not None and self._file.is_current(self._opened):
             with contextlib.suppress(sqlite3.Error):
-                return work(self._connection)
-        return await self.run_on_thread(work)
+                return work(self._opened.db)
+        return await self.run_on_thread(on_thread or work)
 
     async def run_on_thread(self, work: Work[T]) -> T:
-        self._last_submitted = self._thread.submit(self._run_waiting_for_locks, work)
+        if self._is_closed:
+            raise StoreError(f"The store at {self._file.path} has been closed.", "Try again.", passing=True)
+        # The wait counts from now, so that queued work does not wait its full time in turn.
+        give_up_at = time.monotonic() + _LOCK_WAIT_S
+        self._last_submitted = self._thread.submit(self._run_waiting_for_locks, work, give_up_at)
         # Without the shield, a cancel would mark queued work as done, and the thread would look idle while it is busy.
         outcome: T | StoreError = await asyncio.shield(asyncio.wrap_future(self._last_submitted))
         if isinstance(outcome, StoreError):
             raise outcome
         return outcome
 
-    async def close(self, last_step: Callable[[], None]) -> None:
-        """Finish the queued work, close the connection, and run `last_step` on the thread."""
-        loop = asyncio.get_running_loop()
-        await loop.run_in_executor(self._thread, self._disconnect)
-        await loop.run_in_executor(self._thread, last_step)
-        self._thread.shutdown()
+    async def close(self) -> None:
+        """Finish the queued work, which now waits only briefly for a lock, and close the connection."""
+        if self._is_closed:
+            return
+        self._is_closed = True
+        self._stop_waiting_at = time.monotonic() + _LOCK_WAIT_AT_CLOSE_S
+        self._last_submitted = self._thread.submit(self._disconnect)
+        self._thread.shutdown(wait=False)
+        await asyncio.shield(asyncio.wrap_future(self._last_submitted))
 
-    def _run_waiting_for_locks(self, work: Work[T]) -> T | StoreError:
+    def _run_waiting_for_locks(self, work: Work[T], give_up_at: float) -> T | StoreError:
         """An error is returned, not raised, so that asyncio does not log it when its caller has been cancelled."""
-        give_up_at = time.monotonic() + _LOCK_WAIT_S
         while True:
             try:
-                if self._connection is None:
-                    self._connection = self._file.connect()
-                return work(self._connection)
+                return work(self._connection())
             except StoreError as error:
                 return error
             except (sqlite3.Error, OSError) as error:
-                can_wait = is_locked(error) and time.monotonic() <= give_up_at
-                if not can_wait:
-                    # The next use opens the file afresh, in case it has been mended or moved.
+                if not is_locked(error):
+                    # The next use opens the file afresh, in case it has been mended.
                     self._disconnect()
+                    return self._file.explain(error)
+                if time.monotonic() > min(give_up_at, self._stop_waiting_at):
                     return self._file.explain(error)
             time.sleep(_LOCK_POLL_S)
 
+    def _connection(self) -> sqlite3.Connection:
+        if self._opened is not None and not self._file.is_current(self._opened):
+            self._disconnect()
+        if self._opened is None:
+            self._opened = self._file.open()
+        return self._opened.db
+
     def _disconnect(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-            self._connection = None
+        if self._opened is not None:
+            opened, self._opened = self._opened, None
+            self._file.close(opened)

@@ -1,0 +1,30 @@
+-- Lists one field of a space's newest documents, passing over those that have expired or lack the field.
+-- KEYS: the format key, and the space's index.
+-- ARGV: the prefix of the space's documents, the field's name, the limit, and optionally the key to list from.
+-- Returns the stored format version, and the pairs of key and value.
+
+local format = redis.call("GET", KEYS[1]) or "0"
+local prefix, name, limit, before = ARGV[1], ARGV[2], tonumber(ARGV[3]), ARGV[4]
+local found, rank = {}, 0
+if before then
+  local rank_of_before = redis.call("ZREVRANK", KEYS[2], before)
+  if not rank_of_before then
+    return { format, found }
+  end
+  rank = rank_of_before + 1
+end
+
+while #found < limit do
+  local keys = redis.call("ZREVRANGE", KEYS[2], rank, rank + limit - #found - 1)
+  if #keys == 0 then
+    break
+  end
+  for _, key in ipairs(keys) do
+    local value = redis.call("HGET", prefix .. key, name)
+    if value then
+      found[#found + 1] = { key, value }
+    end
+  end
+  rank = rank + #keys
+end
+return { format, found }

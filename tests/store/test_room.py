@@ -1,0 +1,81 @@
+"""What both stores erase when room runs out."""
+
+import pytest
+from redis import Redis
+
+from callsheet.config.model import Settings
+from callsheet.store.base import Change, StoreError
+from callsheet.store.opening import open_store
+
+pytestmark = pytest.mark.anyio
+LARGE = {"value": "x" * 300_000}
+
+
+@pytest.fixture
+async def store(chosen):
+    """A store with room for about 4 MB."""
+    if chosen:
+        with Redis.from_url(chosen["store"]) as redis:
+            redis.config_set("maxmemory", redis.info("memory")["used_memory"] + 5 * 2**20)
+    async with open_store(Settings(**chosen, limits={"maxStoreMb": 4})) as store:
+        yield store
+
+
+def mark(key, gives_way=True):
+    return Change("record", key, {}, None, gives_way=gives_way)
+
+
+async def records(store):
+    return [key for key, _ in await store.newest("record", "value", 1000)]
+
+
+async def fill(store):
+    """Add documents that do not give way, until there is no room for another."""
+    with pytest.raises(StoreError, match="full"):
+        for n in range(100):
+            await store.commit([Change("job", str(n), LARGE, 60)])
+
+
+async def test_the_oldest_marked_documents_go_first_and_the_log_stays(store):
+    await store.commit([Change("log", str(n), {"summary": ""}, 60) for n in range(600)])
+    await store.commit([Change("record", "failed", LARGE, 60)])
+    for n in range(80):
+        assert await store.commit([Change("record", str(n), LARGE, 60)]) and await store.commit([mark(str(n))])
+    *recent, oldest = await records(store)
+    assert oldest == "failed" and len(recent) >= 4 and recent == [str(79 - n) for n in range(len(recent))]
+    assert await store.commit([Change("kept", "a", LARGE, 60)])
+    await store.sweep()
+    assert len(await store.newest("log", "summary", 1000)) == 600
+
+
+async def test_a_mark_lasts_until_it_is_taken_off_or_its_document_ends(store):
+    small = {"value": "1"}
+    for key in ("edited", "unmarked", "replaced", "expired", "emptied"):
+        await store.commit([Change("record", key, small, 0 if key == "expired" else 60, gives_way=True)])
+    await store.commit([Change("record", "emptied", {"value": None}, 60), mark("unmarked", False), mark("later")])
+    assert await store.read("record", "later") == {}
+    for key in ("edited", "replaced", "expired", "emptied", "later"):
+        await store.commit([Change("record", key, small, 60, replace=key == "replaced")])
+    await fill(store)
+    assert set(await records(store)) == {"unmarked", "replaced", "expired", "emptied", "later"}
+
+
+async def test_marking_does_not_change_the_expiry(store):
+    await store.commit([Change("record", "a", {"value": "1"}, 60)])
+    await store.commit([Change("record", "a", {}, 0, gives_way=True)])
+    assert await records(store) == ["a"]
+
+
+async def test_a_full_store_takes_marks_and_spares_the_document_that_is_being_changed(store):
+    await store.commit([Change("record", "grows", {"value": "1"}, 60)])
+    await fill(store)
+    assert await store.commit([mark("grows"), *(Change("job", str(n), {}, None, gives_way=True) for n in range(6))])
+    assert await store.commit([Change("record", "grows", {"more": LARGE["value"]}, 60, expect={"value": "1"})])
+    assert set(await store.read("record", "grows")) == {"value", "more"} and await store.read("job", "0") == {}
+
+
+async def test_a_process_can_announce_itself_on_a_full_store(store):
+    await fill(store)
+    await store.commit([Change("job", str(n), {}, None, gives_way=True) for n in range(6)])
+    await store.announce()
+    assert await store.commit([Change("record", "new", LARGE, 60)])
