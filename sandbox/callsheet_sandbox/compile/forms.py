@@ -4,15 +4,14 @@ import re
 
 from tree_sitter import Node
 
-from callsheet_sandbox.compile.erase import TYPE_STATEMENTS
 from callsheet_sandbox.compile.source import Source, Unsupported, field, parts, required_parameters, token
 
 _FENCED = re.compile(
     r"\A(\s*)(`{3,}|~{3,})[\w+#.-]*[^\S\n\r]*(?:[^\n\r`]*(?=[\n\r]))?(.*?)(?:\2[`~]*\s*)?\Z", re.DOTALL
 )
 _FUNCTIONS = ("arrow_function", "function_expression")
-_NO_EFFECT = (*TYPE_STATEMENTS, "empty_statement", "import_statement", "export_clause")
-_NO_MODULES = (
+_NO_EFFECT = ("empty_statement", "export_clause")
+NO_MODULES = (
     "import is not available: a program has no modules or files. "
     "Call tools.<connector>.<tool>(args) instead; `tools` is a global."
 )
@@ -29,9 +28,7 @@ def unwrapped(code: str) -> str:
 def complete(source: Source, runtime: str) -> str:
     """Edit the top level, and give what must follow its last line. Raises Unsupported."""
     for node in source.all("import_statement"):
-        if not token(node, "type"):
-            raise Unsupported(_NO_MODULES, source.line(node))
-        source.replace(node, ";")
+        raise Unsupported(NO_MODULES, source.line(node))
     for node in source.all("import"):
         source.replace(node, f"{runtime}.import")
 
@@ -66,7 +63,7 @@ def _unexported(source: Source, node: Node) -> Node:
     if node.type != "export_statement":
         return node
     if field(node, "source"):
-        raise Unsupported(_NO_MODULES, source.line(node))
+        raise Unsupported(NO_MODULES, source.line(node))
     inner = field(node, "declaration") or field(node, "value")
     end = inner.start_byte if inner else node.end_byte
     source.splice(node.start_byte, end, ";" + source.breaks(node.start_byte, end))
@@ -90,7 +87,7 @@ def _declared_function(source: Source, statement: Node) -> tuple[str, Node] | No
 
 def _is_used(source: Source, name: str, function: Node) -> bool:
     """Whether anything but the function itself, its declaration or an export mentions it."""
-    declarations = ("export_statement", "export_specifier", "function_signature")
+    declarations = ("export_statement", "export_specifier")
     return any(
         not function.start_byte <= node.start_byte < function.end_byte
         and node.parent is not None

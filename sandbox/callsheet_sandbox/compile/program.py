@@ -1,9 +1,10 @@
-"""Compiles one program. The engine is the judge of syntax: valid JavaScript runs even where the grammar fails."""
+"""Compiles one program. It is read, its types are erased, its form is completed, and its promises are traced."""
 
 import zlib
 from collections.abc import Callable
 
-from callsheet_sandbox.compile.erase import erase_types, names_a_type
+from callsheet_sandbox.compile import doubts
+from callsheet_sandbox.compile.erase import MalformedJavaScript, erase
 from callsheet_sandbox.compile.forms import complete, unwrapped
 from callsheet_sandbox.compile.source import Source
 from callsheet_sandbox.compile.tracing import trace
@@ -23,11 +24,27 @@ def candidates(code: str, parses: Callable[[str], bool]) -> list[str]:
     def wrapped(body: str, tail: str = "") -> str:
         return f"{runtime} => async () => {{{body}\n{tail}}}"
 
-    untouched = wrapped(data.decode())
-    source = Source(data, is_javascript=False)
-    erase_types(source)
-    if (source.is_edited or source.root.has_error) and not names_a_type(source) and parses(untouched):
-        source = Source(data, is_javascript=True)
+    try:
+        source = read(data)
+    except MalformedJavaScript:
+        # What could not be read is never run, so the engine gets it only if it is sure to refuse it.
+        source = Source(data)
+        tail = complete(source, runtime)
+        malformed = wrapped(source.edited(), tail)
+        if parses(malformed):
+            raise
+        return [malformed, malformed]
     tail = complete(source, runtime)
     trace(source, runtime)
-    return [wrapped(source.edited(), tail), untouched]
+    return [wrapped(source.edited(), tail), wrapped(source.data.decode())]
+
+
+def read(data: bytes) -> Source:
+    """Give the program as JavaScript, with its tree. Raises Unsupported."""
+    source = Source(data)
+    is_plain = doubts.is_plain_javascript(source)
+    may_have_generic_call = doubts.may_have_generic_call(source) if is_plain else b"<" in data
+    if is_plain and not may_have_generic_call:
+        return source
+    erased = erase(data.decode(), may_have_generic_call=may_have_generic_call)
+    return Source(erased.javascript, erased.outline)

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from functools import cached_property
 
 import tree_sitter
@@ -12,13 +11,27 @@ from tree_sitter import Node
 _PARSER = tree_sitter.Parser(tree_sitter.Language(tree_sitter_typescript.language_typescript()))
 _LINE_BREAK = re.compile(rb"\r\n?|\n|\xe2\x80[\xa8\xa9]")
 
-# The grammar misreads some ordinary JavaScript, so it parses a copy of the same length with those spots masked.
-_TRAPS = re.compile(rb"\bi(?=n(?:stanceof)?[_$\d])|\bu(?=nique\b(?!\s+symbol\b))|\\\\|\\(?=[ux])|\x00")
+# The grammar is TypeScript's, and it misreads some ordinary JavaScript. So it parses a copy of the same length, with
+# those spots masked. Each pattern starts with fixed text, which makes the search for it fast.
 _TYPESCRIPT_WORDS = (
-    rb"abstract|accessor|any|asserts|boolean|declare|global|infer|interface|is|keyof|module|namespace|never|number|"
-    rb"object|override|private|protected|public|readonly|satisfies|string|symbol|type|unknown|as(?!\s+[\w$])"
+    b"abstract accessor any asserts boolean declare global infer interface keyof module namespace never number object "
+    b"override private protected public readonly satisfies string symbol unique unknown"
 )
-_TYPESCRIPT = re.compile(rb"<|(?<![\w$\\])(?=(?:%s)(?![\w$]))." % _TYPESCRIPT_WORDS)
+_MASKS = {
+    **{word: b"Q" + word[1:] for word in _TYPESCRIPT_WORDS.split()},
+    b"<": b">",  # This is an operator of the same precedence, and it cannot open a list of types.
+    b"-->": b"++>",  # The grammar takes this for a comment.
+    b"\\\\": b"QQ",
+    b"\\u": b"Qu",  # The grammar rejects an incomplete escape, which a tagged template may have.
+    b"\\x": b"Qx",
+    b"\0": b"Q",
+}
+_PATTERN_MASKS = (
+    (re.compile(rb"type(?!of\b)"), b"Qype"),
+    (re.compile(rb"is\b(?<!this)"), b"Qs"),
+    (re.compile(rb"as\b(?!\s+[\w$])"), b"Qs"),
+    (re.compile(rb"in(?=(?:stanceof)?[_$\d])"), b"Qn"),  # At the start of a line, `in_stock` is taken for `in`.
+)
 
 _CLOSE, _OPEN, _REPLACE = range(3)
 
@@ -32,35 +45,33 @@ class Unsupported(Exception):
 
 
 class Source:
-    def __init__(self, data: bytes, *, is_javascript: bool) -> None:
-        self._data = data
-        masked = _TRAPS.sub(lambda found: found[0] if len(found[0]) > 1 else b"Q", data)
-        if is_javascript:
-            masked = _TYPESCRIPT.sub(lambda found: b">" if found[0] == b"<" else b"Q", masked)
-        self.root = _PARSER.parse(masked).root_node
+    def __init__(self, data: bytes, outline: bytes | None = None) -> None:
+        """The tree is made from `outline`, if there is one. That is a copy of `data` with parts of it masked."""
+        self.data = data
+        self.root = _PARSER.parse(_masked(outline or data)).root_node
         self._by_type: defaultdict[str, list[Node]] = defaultdict(list)
         self._edits: list[tuple[int, int, int, int, int, bytes]] = []
         self._counted = 0, 1  # an offset, and its line
-        pending = [self.root]
+        pending, by_type = [self.root], self._by_type
         while pending:
             node = pending.pop()
-            self._by_type[node.type].append(node)
-            pending += reversed(node.named_children)
+            by_type[node.type].append(node)
+            if node.named_child_count:
+                pending += node.named_children[::-1]
 
-    @property
-    def is_edited(self) -> bool:
-        return bool(self._edits)
-
-    def all(self, *types: str) -> Iterator[Node]:
+    def all(self, *types: str) -> list[Node]:
+        found: list[Node] = []
         for kind in types:
-            yield from self._by_type.get(kind, ())
+            if kind in self._by_type:
+                found += self._by_type[kind]
+        return found
 
     def text(self, node: Node) -> str:
-        return self._data[node.start_byte : node.end_byte].decode()
+        return self.data[node.start_byte : node.end_byte].decode()
 
     def mentions(self, name: str) -> list[Node]:
         """Wherever a variable of this name is declared or used."""
-        return self._variables.get(name, [])
+        return self._variables.get(name, []) if name.encode() in self.data else []
 
     @cached_property
     def _variables(self) -> dict[str, list[Node]]:
@@ -69,14 +80,25 @@ class Source:
             found[self.text(node)].append(node)
         return found
 
+    def end(self, node: Node) -> int:
+        """Where a node's code ends. The grammar counts a comment after a closing brace as part of the block."""
+        end = node.end_byte
+        while end > node.start_byte and (end in self._comment_starts or self.data[end - 1] in b" \t\r\n"):
+            end = self._comment_starts.get(end, end - 1)
+        return end
+
+    @cached_property
+    def _comment_starts(self) -> dict[int, int]:
+        return {comment.end_byte: comment.start_byte for comment in self.all("comment")}
+
     def line(self, node: Node) -> int:
         """As the engine counts. Asking in order of position costs one pass in all."""
         offset, line = self._counted if self._counted[0] <= node.start_byte else (0, 1)
-        self._counted = node.start_byte, line + len(_LINE_BREAK.findall(self._data, offset, node.start_byte))
+        self._counted = node.start_byte, line + len(_LINE_BREAK.findall(self.data, offset, node.start_byte))
         return self._counted[1]
 
     def breaks(self, start: int, end: int) -> str:
-        return "\n" * len(_LINE_BREAK.findall(self._data, start, end))
+        return "\n" * len(_LINE_BREAK.findall(self.data, start, end))
 
     def splice(self, start: int, end: int, text: str) -> None:
         """Edits inside the span are dropped with it. The caller answers for its line breaks."""
@@ -88,7 +110,7 @@ class Source:
 
     def wrap(self, first: Node, before: str, after: str, *, through: Node | None = None) -> None:
         """Of two wraps around the same text, the earlier is the outer."""
-        start, end, order = first.start_byte, (through or first).end_byte, len(self._edits)
+        start, end, order = first.start_byte, self.end(through or first), len(self._edits)
         self._edits.append((start, _OPEN, -end, order, start, before.encode()))
         self._edits.append((end, _CLOSE, -start, -order, end, after.encode()))
 
@@ -96,9 +118,17 @@ class Source:
         pieces, at = [], 0
         for start, _, _, _, end, text in sorted(self._edits):
             if start >= at:
-                pieces += [self._data[at:start], text]
+                pieces += [self.data[at:start], text]
                 at = end
-        return b"".join([*pieces, self._data[at:]]).decode()
+        return b"".join([*pieces, self.data[at:]]).decode()
+
+
+def _masked(data: bytes) -> bytes:
+    for text, mask in _MASKS.items():
+        data = data.replace(text, mask)
+    for pattern, mask in _PATTERN_MASKS:
+        data = pattern.sub(mask, data)
+    return data
 
 
 def parts(node: Node | None) -> list[Node]:
