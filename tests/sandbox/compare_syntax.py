@@ -66,6 +66,9 @@ def compare_values(codes):
         elif ours is None:
             is_valid_for_node = outcomes["transform"] is not None
             tally.note("refused" if is_valid_for_node else "refused, as by Node", item, outcomes)
+        elif ours != compiler and ours == outcomes["strip"] == outcomes["transform"]:
+            # The compiler parses JSDoc's types, as in `a < !b > (c)`, and rejects them only when it checks types.
+            tally.note("same as Node alone")
         elif ours != compiler or item["erased"].count("\n") != item["code"].count("\n"):
             tally.note("wrong", item, outcomes)
         else:

@@ -114,6 +114,7 @@ def test_ordinary_javascript_needs_no_second_parser():
 def test_generated_typescript_has_the_value_that_the_compiler_gives_it():
     tally = compare_syntax.compare_values(compare_syntax.generated_typescript(600))
     assert (tally.wrong, tally.refused) == ([], []) and tally.counts["same"] > 500
+    assert tally.counts["same as Node alone"] == 0
 
 
 def test_the_sources_of_packages_are_erased_as_node_erases_them():
