@@ -40,6 +40,17 @@ def open_agent(stage):
         yield lambda servers=None, **settings: agents.enter_context(Agent(stage, servers or {}, **settings))
 
 
+@pytest.fixture
+def server(stage):
+    return stage.server(http=True)
+
+
+@pytest.fixture
+def writer(open_agent, server):
+    """A gateway whose one connector, `s`, is `server`."""
+    return open_agent({"s": server})
+
+
 @pytest.fixture(scope="module")
 def agent(tmp_path_factory):
     """One gateway for a whole file. `local` is a server on stdio, and `web` one on HTTP."""

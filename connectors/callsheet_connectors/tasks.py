@@ -35,6 +35,10 @@ class TaskOwner:
         while self._tasks and loop.time() < give_up_at:
             await asyncio.wait(self._tasks, timeout=give_up_at - loop.time())
 
+    async def wait_for_all(self) -> None:
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
     def cancel(self) -> None:
         for task in self._tasks:
             task.cancel()

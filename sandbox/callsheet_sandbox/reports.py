@@ -33,7 +33,10 @@ def read_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> Step:
         for item in head["started"]
     )
     outcome = _outcome(head["outcome"], payloads, limits, lines) if "outcome" in head else None
-    return Step(started, tuple(map(_count, head["cleared"])), tuple(map(_text, head["listed"])), outcome)
+    numbers, ids = map(_count, head.get("draws", (0, 0)))
+    return Step(
+        started, tuple(map(_count, head["cleared"])), tuple(map(_text, head["listed"])), outcome, (numbers, ids)
+    )
 
 
 def _request(item: dict[str, Any], payload: bytes, limits: PoolLimits, lines: CodeLines) -> Request:

@@ -42,11 +42,13 @@ class Sandbox:
         self._round: asyncio.Future[Step] | None = None  # while the guest runs, even if nobody waits any more
         self._rested: asyncio.Future[None] | None = None
         self._check: asyncio.TimerHandle | None = None
+        self.lost: asyncio.Future[Failed] = self._loop.create_future()  # if the worker dies
+        self._has_started = False
         self._attach(worker)
 
     def _attach(self, worker: Worker) -> None:
         self.worker = worker
-        self.lost: asyncio.Future[Failed] = self._loop.create_future()  # if the worker dies
+        self._death: Failed | None = None
         self._is_spoilt = self._is_too_large = False
         worker.on_frame = self._on_frame
         worker.ended.add_done_callback(self._on_ended)
@@ -55,21 +57,26 @@ class Sandbox:
         """Raises NoWorker."""
         self._lines = CodeLines(program.code)
         clock = {"now": program.clock.now_ms, "remaining": program.clock.remaining_ms}
-        head = json.dumps({"seed": program.seed, "maxRequests": program.max_requests, **clock})
+        retry = {"mentionsRetry": "retry" in program.code, "retryRepeats": program.clock.retry_repeats}
+        head = json.dumps({"seed": program.seed, "maxRequests": program.max_requests, **clock, **retry})
         parts = head.encode(), program.inputs_json.encode(), program.code.encode("utf-8", "surrogatepass")
         began = self._loop.time()
         step = await self._play(Kind.START, SEPARATOR.join(parts), program.names)
-        is_early = self.lost.done() and self._loop.time() - began < _NOTICE_OF_DEATH_S
+        self._has_started = True
+        is_early = self._death is not None and self._loop.time() - began < _NOTICE_OF_DEATH_S
         if is_early and not (self.logs or self.worker.was_killed or self.worker.ran_out_of_memory):
             # It may have died while idle. Nothing that a program does in its first round has left the worker.
             self._attach(await self._another())
             return await self._play(Kind.START, SEPARATOR.join(parts), program.names)
+        self._report_death()
         return step
 
     async def deliver(self, answers: Sequence[Answer], clock: Clock, names: Names) -> Step:
         """Settle these in order, then drain microtasks once."""
-        listed = ",".join(f"[{answer.id},{answer.failed:d}]" for answer in answers)
-        head = f'{{"now":{clock.now_ms},"remaining":{clock.remaining_ms},"answers":[{listed}]}}'
+        listed = ",".join(f"[{answer.id},{answer.failed:d},{answer.effect:d}]" for answer in answers)
+        time = f'"now":{clock.now_ms},"remaining":{clock.remaining_ms}'
+        replay = f'"draws":[{clock.draws[0]},{clock.draws[1]}]' + ',"retryRepeats":true' * clock.retry_repeats
+        head = f'{{{time},{replay},"answers":[{listed}]}}'
         parts = [head.encode(), *(answer.value_json.encode() for answer in answers), b""]
         return await self._play(Kind.DELIVER, SEPARATOR.join(parts), names)
 
@@ -92,8 +99,8 @@ class Sandbox:
             worker.ended.remove_done_callback(self._on_ended)
 
     async def _play(self, kind: Kind, body: bytes, names: Names) -> Step:
-        if self.lost.done():
-            return Step(outcome=self.lost.result())
+        if self._death is not None:
+            return Step(outcome=self._death)
         if self.worker.names_version != names.version:
             self.worker.names_version = names.version
             self.worker.send(Kind.NAMES, names.names_json.encode())
@@ -142,8 +149,14 @@ class Sandbox:
             failed = out_of_memory(self._limits)
         else:
             failed = crashed(f"The sandbox {self.worker.ending}.")
-        self.lost.set_result(failed)
+        self._death = failed
+        self._report_death()
         self._end_round(Step(outcome=failed))
+
+    def _report_death(self) -> None:
+        """`lost` is one future for the whole run, so that whoever watches it also hears of a replacement's death."""
+        if self._death is not None and self._has_started and not self.lost.done():
+            self.lost.set_result(self._death)
 
 
 def crashed(message: str) -> Failed:

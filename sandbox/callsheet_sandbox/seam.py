@@ -8,6 +8,7 @@ Every `*_json` field is valid JSON text that can be encoded as UTF-8: a lone sur
 """
 
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import Any, Literal
 
 Op = Literal[
@@ -20,6 +21,8 @@ Op = Literal[
     "resources.list",
     "resources.read",
     "emit",
+    "retry.guards",  # args: a connector and a tool; whether `retry` must keep a call to it from repeating
+    "retry.spared",  # `retry` has answered a write from an earlier attempt
 ]
 
 FailureCode = Literal[
@@ -41,6 +44,8 @@ class Clock:
 
     now_ms: int  # since the epoch
     remaining_ms: int  # until the deadline, so that `retry` can give up early
+    draws: tuple[int, int] = (0, 0)  # The guest skips random numbers and ids until it has drawn this many of each.
+    retry_repeats: bool = False  # `retry` sends its writes afresh, as it did when a first-format record was made
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,11 +79,20 @@ class Timer:
     delay_ms: int
 
 
+class Effect(IntEnum):
+    """What `retry` needs to know of a call that has been answered."""
+
+    NONE = 0
+    STANDS = 1  # a write that was applied, or may have been
+    REPEATABLE = 2  # such a write, to a tool that policy lets repeat
+
+
 @dataclass(frozen=True, slots=True)
 class Answer:
     id: int
     value_json: str = ""  # empty for `undefined`
     failed: bool = False  # the value is then an error's fields, and the promise rejects with an `Error` that has them
+    effect: Effect = Effect.NONE
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,6 +131,7 @@ class Step:
     cleared: tuple[int, ...] = ()  # timers of earlier rounds that are no longer wanted
     listed: tuple[str, ...] = ()  # connectors whose tools the program enumerated
     outcome: Returned | Failed | None = None
+    draws: tuple[int, int] = (0, 0)  # how many random numbers and ids it has drawn so far
 
 
 @dataclass(frozen=True, slots=True)

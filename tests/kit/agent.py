@@ -14,14 +14,17 @@ from callsheet.gateway.requests import request_from
 
 
 class Agent:
-    def __init__(self, stage, servers, **settings):
+    def __init__(self, stage, servers, observer=None, **settings):
+        self._observer = observer
         self.stage, self.config = stage, stage.config(servers, **settings)
 
     def __enter__(self):
         self._portal = start_blocking_portal()
         self.portal = self._portal.__enter__()
         with mock.patch.dict(os.environ, self.stage.env):
-            self._gateway = self.portal.wrap_async_context_manager(open_gateway(load_config(str(self.config))))
+            self._gateway = self.portal.wrap_async_context_manager(
+                open_gateway(load_config(str(self.config)), observer=self._observer)
+            )
             self.gateway = self._gateway.__enter__()
         return self
 
@@ -34,7 +37,7 @@ class Agent:
             self._gateway.__exit__(None, None, None)
             self._portal.__exit__(None, None, None)
 
-    def begin(self, code, *, read_only=False, ask=None, **arguments):
+    def begin(self, code=None, *, read_only=False, ask=None, **arguments):
         job = request_from({"code": code, **arguments}, self.gateway.local_caller, read_only=read_only)
         return self.portal.call(self.gateway.begin, replace(job, ask=ask))
 
@@ -43,15 +46,15 @@ class Agent:
         self.portal.call(run.set_delivered, True)
         return json.loads(self.result.envelope_json.encode())
 
-    def run(self, code, **arguments):
+    def run(self, code=None, **arguments):
         return self.finish(self.begin(code, **arguments))
 
-    def value(self, code, **arguments):
+    def value(self, code=None, **arguments):
         envelope = self.run(code, **arguments)
         assert envelope["ok"], envelope
         return envelope["value"]
 
-    def error(self, code, **arguments):
+    def error(self, code=None, **arguments):
         envelope = self.run(code, **arguments)
         assert not envelope["ok"], envelope
         return envelope["error"]

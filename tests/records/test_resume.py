@@ -7,19 +7,8 @@ import pytest
 
 from tests.kit.agent import warning_codes
 from tests.kit.clients import WebClient
+from tests.kit.faults import LIMITED
 from tests.kit.stage import eventually
-
-LIMITED = {"status": 429, "headers": {"retry-after": "0"}}
-
-
-@pytest.fixture
-def server(stage):
-    return stage.server(http=True)
-
-
-@pytest.fixture
-def writer(open_agent, server):
-    return open_agent({"s": server})
 
 
 @pytest.mark.parametrize(
@@ -40,7 +29,7 @@ def test_a_write_is_reported_even_if_its_error_is_swallowed(agent, args, status,
     envelope = agent.run("return tools.web.write(inputs).then(() => null, (e) => e.code)", inputs=args)
     assert (envelope["value"], envelope["writes"]) == (code, {status: 1}) and envelope["run"]
     assert envelope.get("receipts") == (
-        [{"tool": "web.write", "status": status, "args": args}] if status == "unknown" else None
+        [{"id": 1, "tool": "web.write", "status": status, "args": args}] if status == "unknown" else None
     )
 
 
@@ -184,7 +173,8 @@ def generated_job(chance):
                     f"{write()}), sleep(2).then(() => {write()})]);"
                 ),
                 lambda: f"for (const work of [() => {write()}, () => {write()}]) await work();",
-                lambda: f"try {{ await tools.s.read({{error: 'no'}}) }} catch {{ await {write()} }}",
+                # An armed delay can take the place of the error, and the write is meant either way.
+                lambda: f"try {{ throw await tools.s.read({{error: 'no'}}) }} catch {{ await {write()} }}",
                 lambda: "seen = (await tools.s.count()).count;",
             ]
         )()

@@ -14,6 +14,7 @@ define("main", () => {
   const runtime = {
     __proto__: null,
     async: use("promises").callAsync,
+    awaited: use("promises").asPromise,
     native: use("promises").nativeOf,
     threw: use("reasons").noteThrow,
     import: () => use("promises").callAsync(async () => refuse("import"), []),
@@ -22,7 +23,7 @@ define("main", () => {
   // A function's first call is its slowest. These calls change nothing, and move that off a run's path.
   random.seed("0".repeat(32));
   encode([decode('{"text": "", "number": 1}'), use("reasons").currentLine()], "value", Infinity);
-  rounds.deliver('{"now": 0, "remaining": 0, "answers": [[0, 0]]}\x1e\x1e');
+  rounds.deliver('{"now": 0, "remaining": 0, "draws": [0, 0], "answers": [[0, 0, 0]]}\x1e\x1e');
   rounds.report();
   use("promises").whenSettled(runtime.async(async () => {}, []));
 
@@ -40,7 +41,8 @@ define("main", () => {
       rounds.limits.requestsLeft = head.maxRequests;
       console.limits.room = head.maxLogBytes;
       random.seed(head.seed);
-      use("clock").set(head.now, head.remaining);
+      use("clock").set(head.now, head.remaining, head.retryRepeats);
+      use("strands").state.isOn = head.mentionsRetry;
       install(globalThis, "inputs", decode(this.slice(end + 1)));
     },
 

@@ -5,6 +5,7 @@
 // read, which `await` does. The rest get handlers of ours, in batches, so that most promises never need any.
 define("promises", () => {
   const { apply, construct, defineProperty, getPrototypeOf, install, method, newList, Proxy } = use("builtins");
+  const strands = use("strands");
   const Native = Promise;
   const nativeThen = Native.prototype.then;
   const sort = method(Array.prototype.sort);
@@ -58,7 +59,36 @@ define("promises", () => {
     const before = ownWork;
     ownWork = true;
     try {
-      apply(nativeThen, promise, [onValue, onReason]);
+      return apply(nativeThen, promise, [onValue, onReason]);
+    } finally {
+      ownWork = before;
+    }
+  }
+
+  /** The engine is about to await this promise. A handler that is added now runs just before it goes on. */
+  function followAwait(promise) {
+    const { onValue, onReason } = strands.resumers(promise);
+    try {
+      whenSettled(promise, onValue, onReason);
+    } catch {
+      // It only poses as a promise.
+    }
+  }
+
+  function followedThen(promise, onValue, onReason) {
+    const strand = strands.fork();
+    const callbacks = strands.callbacks(strand, promise, onValue, onReason);
+    return strands.own(whenSettled(promise, callbacks[0], callbacks[1]), strand);
+  }
+
+  /** The compiler puts this around what is awaited, so that awaiting a plain value is followed too. */
+  function asPromise(value) {
+    const before = ownWork;
+    ownWork = true;
+    try {
+      return typeof value === "object" && value !== null && Tracked.has(value)
+        ? value
+        : apply(nativeResolve, Native, [value]);
     } finally {
       ownWork = before;
     }
@@ -101,7 +131,9 @@ define("promises", () => {
 
   function callAsync(body, args) {
     const number = ++made;
-    return track(apply(body, undefined, args), number, true);
+    if (!strands.state.isOn) return track(apply(body, undefined, args), number, true);
+    const strand = strands.fork();
+    return track(strands.own(strands.runIn(strand, body, undefined, args), strand), number, true);
   }
 
   const Visible = new Proxy(Native, {
@@ -125,7 +157,8 @@ define("promises", () => {
     install(owner, name, replacement);
   }
 
-  for (const name of ["all", "allSettled", "any", "race", "reject", "try"]) trackResultOf(Native, name);
+  for (const name of ["all", "any", "race", "reject", "try"]) trackResultOf(Native, name);
+  trackResultOf(Native, "allSettled", (result) => (strands.state.isOn ? strands.ownJoin(result) : result));
   trackResultOf(Native, "withResolvers", (result) => result.promise);
   trackResultOf(Array, "fromAsync");
   const asyncGenerators = getPrototypeOf(async function* () {}).prototype;
@@ -147,6 +180,7 @@ define("promises", () => {
     },
     then(onValue, onReason) {
       Tracked.observe(this);
+      if (strands.state.isOn) return track(followedThen(this, onValue, onReason));
       return track(apply(nativeThen, this, [onValue, onReason]));
     },
   };
@@ -156,6 +190,7 @@ define("promises", () => {
     configurable: false,
     get() {
       Tracked.observe(this);
+      if (strands.state.isOn && !ownWork) followAwait(this);
       return Native; // Anything else would make `await` take two more turns.
     },
     set(value) {
@@ -166,6 +201,7 @@ define("promises", () => {
   install(globalThis, "Promise", Visible);
 
   return {
+    asPromise,
     callAsync,
     unobserved,
     watchClosely,

@@ -1,4 +1,4 @@
-// Randomness that a resumed run repeats. The seed is secret and new for each job, but this is not for cryptography.
+// Randomness that a resumed run repeats. The seed is secret and new for each chain of resumes, but this is not for cryptography.
 define("random", () => {
   const { install } = use("builtins");
   const { imul } = Math;
@@ -21,12 +21,23 @@ define("random", () => {
   }
 
   // Two streams, so that corrected code which adds a Math.random() still gets the same ids.
-  let nextForNumbers, nextForIds;
+  let numbers, ids;
+  let numbersDrawn = 0;
+  let idsDrawn = 0;
+
+  const nextForNumbers = () => (numbersDrawn++, numbers());
+  const nextForIds = () => (idsDrawn++, ids());
+
+  /** Skip what the recorded run drew in a branch that this run has not taken, so that the other branches match. */
+  function catchUp(recordedNumbers, recordedIds) {
+    while (numbersDrawn < recordedNumbers) nextForNumbers();
+    while (idsDrawn < recordedIds) nextForIds();
+  }
 
   function seed(hex) {
     const [a, b, c, d] = [0, 8, 16, 24].map((at) => parseInt(hex.slice(at, at + 8), 16) | 0);
-    nextForNumbers = generator(a, b, c, d);
-    nextForIds = generator(~d, imul(c, 0x9e3779b1) ^ a, ~b, imul(a, 0x85ebca6b) ^ c);
+    numbers = generator(a, b, c, d);
+    ids = generator(~d, imul(c, 0x9e3779b1) ^ a, ~b, imul(a, 0x85ebca6b) ^ c);
   }
 
   function randomUUID() {
@@ -44,5 +55,5 @@ define("random", () => {
   });
   install(globalThis, "crypto", { randomUUID });
 
-  return { seed };
+  return { catchUp, draws: () => [numbersDrawn, idsDrawn], seed };
 });

@@ -6,6 +6,9 @@ define("rounds", () => {
   const promises = use("promises");
   const reasons = use("reasons");
   const clock = use("clock");
+  const random = use("random");
+  const strands = use("strands");
+  const Effect = { __proto__: null, NONE: 0, STANDS: 1, REPEATABLE: 2 }; // as in seam.py
   const SEPARATOR = "\x1e";
   const MAX_TIMERS = 50_000;
   const MAX_REJECTIONS = 1000;
@@ -25,19 +28,31 @@ define("rounds", () => {
   function request(op, target, args) {
     // A loop that never waits would fill the memory before the host saw its first call.
     if (limits.requestsLeft-- <= 0) throw new Error("The run is far past its budget of calls.");
+    const { attempt, failure: afterFailure } = strands.state.current;
+    const call = { __proto__: null, op, target, args, line: reasons.currentLine(), afterFailure };
+    return promises.newPromise((resolve, reject) => {
+      const onAnswer = (answer) => {
+        if (answer.isThrown) return reject(answer.error);
+        const value = answer.text === "" ? undefined : decode(answer.text);
+        return answer.failed ? reject(errorFrom(value, answer.id, call.line)) : resolve(value);
+      };
+      if (attempt === undefined || target.length === 0) send(call, onAnswer, attempt?.wait());
+      else attempt.route(call, onAnswer);
+    });
+  }
+
+  function send({ op, target, args, line }, onAnswer, onDone) {
     const id = ++lastId;
-    const line = reasons.currentLine();
     started[started.length] = { __proto__: null, id, op, target, line, problem: args.problem, text: args.text ?? "" };
     openRequests++;
-    return promises.newPromise((resolve, reject) => {
-      awaited[id] = { __proto__: null, resolve, reject, line };
-    });
+    awaited[id] = { __proto__: null, onAnswer, onDone };
   }
 
   function startTimer(delay, fire) {
     if (openTimers >= MAX_TIMERS) throw new Error(`A program can have at most ${MAX_TIMERS} timers pending.`);
     const id = ++lastId;
-    started[started.length] = awaited[id] = { __proto__: null, id, delay, fire, isNew: true };
+    const onDone = strands.state.current.attempt?.wait();
+    started[started.length] = awaited[id] = { __proto__: null, id, delay, fire, onDone, isNew: true };
     openTimers++;
     return id;
   }
@@ -48,6 +63,7 @@ define("rounds", () => {
     delete awaited[id];
     openTimers--;
     if (!timer.isNew) cleared[cleared.length] = id;
+    timer.onDone?.();
   }
 
   function errorFrom(fields, id, line) {
@@ -56,40 +72,37 @@ define("rounds", () => {
     const names = keys(fields);
     for (let i = 0; i < names.length; i++) {
       const value = fields[names[i]];
-      defineProperty(error, names[i], { __proto__: null, value, writable: true, enumerable: true, configurable: true });
+      const enumerable = names[i] !== "replayed"; // A write that quotes the error must come out as it did before.
+      defineProperty(error, names[i], { __proto__: null, value, writable: true, enumerable, configurable: true });
     }
     install(error, "stack", `Error: ${fields.message}` + (line ? `\n    at program.js:${line}:1` : ""));
     reasons.setOrigin(error, id);
     return error;
   }
 
-  function settle(id, failed, text) {
+  function settle(id, failed, effect, text) {
     const waiting = awaited[id];
     if (waiting === undefined) return;
     delete awaited[id];
     if (waiting.fire !== undefined) {
       openTimers--;
       guarded(waiting.fire);
-      return;
+    } else {
+      openRequests--;
+      guarded(() => waiting.onAnswer({ __proto__: null, id, failed, effect, text }));
     }
-    openRequests--;
-    try {
-      const value = text === "" ? undefined : decode(text);
-      if (failed) waiting.reject(errorFrom(value, id, waiting.line));
-      else waiting.resolve(value);
-    } catch (error) {
-      failWith(error);
-    }
+    waiting.onDone?.();
   }
 
   function deliver(message) {
     let end = indexOf(message, SEPARATOR);
     const head = parse(slice(message, 0, end));
-    clock.set(head.now, head.remaining);
+    clock.set(head.now, head.remaining, head.retryRepeats);
+    random.catchUp(head.draws[0], head.draws[1]);
     for (let i = 0; i < head.answers.length; i++) {
       const start = end + 1;
       end = indexOf(message, SEPARATOR, start);
-      settle(head.answers[i][0], head.answers[i][1], slice(message, start, end));
+      settle(head.answers[i][0], head.answers[i][1], head.answers[i][2], slice(message, start, end));
     }
   }
 
@@ -141,6 +154,7 @@ define("rounds", () => {
   function report() {
     const ending = outcome();
     const head = { __proto__: null, started: newList(), cleared, listed: keys(listed), outcome: ending };
+    head.draws = random.draws();
     let payloads = "";
     for (let i = 0; i < started.length && ending === undefined; i++) {
       const item = started[i];
@@ -158,5 +172,5 @@ define("rounds", () => {
 
   const noteListed = (connector) => (listed[connector] = true);
 
-  return { clearTimer, deliver, fail, guarded, limits, noteListed, report, request, run, startTimer };
+  return { clearTimer, deliver, Effect, fail, guarded, limits, noteListed, report, request, run, send, startTimer };
 });

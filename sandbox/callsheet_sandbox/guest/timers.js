@@ -1,13 +1,11 @@
-// Timers, `sleep` and `retry`. The host does the waiting.
+// Timers and `sleep`. The host does the waiting.
 define("timers", () => {
   const { apply, install, TypeError } = use("builtins");
   const { clearTimer, guarded, startTimer } = use("rounds");
   const { callAsync, enqueue, newPromise } = use("promises");
-  const clock = use("clock");
+  const strands = use("strands");
   const { ceil, min } = Math;
   const MAX_DELAY_MS = 2 ** 31 - 1;
-  const FIRST_BACKOFF_MS = 250;
-  const MAX_BACKOFF_MS = 8000;
 
   const active = { __proto__: null }; // from the number that a program holds to the host's id for the next tick
   let lastNumber = 0;
@@ -46,11 +44,11 @@ define("timers", () => {
     requireFunction(callback, "setTimeout(() => ..., ms). To wait, use await sleep(ms).");
     const timer = new Timeout();
     const number = numberOf(timer);
-    const tick = () => {
+    const tick = strands.bound(() => {
       if (!repeats) delete active[number];
       apply(callback, timer, args);
       if (number in active) active[number] = startTimer(delay, tick);
-    };
+    });
     active[number] = startTimer(delay, tick);
     return timer;
   }
@@ -64,25 +62,9 @@ define("timers", () => {
 
   const sleep = (delay) => newPromise((resolve) => startTimer(wholeDelay(delay), resolve));
 
-  async function keepTrying(work, options) {
-    requireFunction(work, "retry(() => tools.connector.tool(args)). A promise has already started, and runs once.");
-    const attempts = (typeof options === "number" ? options : options?.attempts) ?? 3;
-    if (!(attempts >= 1)) throw new TypeError("`attempts` must be 1 or more: retry(fn, {attempts: 3}).");
-    for (let attempt = 1; ; attempt++) {
-      try {
-        return await work();
-      } catch (error) {
-        if (attempt >= attempts || error?.retryable !== true) throw error;
-        const delay = error.retryAfterMs ?? min(FIRST_BACKOFF_MS * 2 ** (attempt - 1), MAX_BACKOFF_MS);
-        if (delay >= clock.remaining()) throw error;
-        await sleep(delay);
-      }
-    }
-  }
-
   const globals = {
     sleep,
-    retry: (work, options) => callAsync(keepTrying, [work, options]),
+    retry: (work, options) => callAsync(use("retry").keepTrying, [work, options]),
     setTimeout: (callback, delay, ...args) => schedule(callback, wholeDelay(delay), args, false),
     setInterval: (callback, delay, ...args) => schedule(callback, wholeDelay(delay), args, true),
     setImmediate: (callback, ...args) => schedule(callback, 0, args, false),
@@ -91,10 +73,10 @@ define("timers", () => {
     clearImmediate: clear,
     queueMicrotask(callback) {
       requireFunction(callback, "queueMicrotask(() => ...)");
-      enqueue(() => guarded(callback));
+      enqueue(strands.bound(() => guarded(callback)));
     },
   };
   for (const name in globals) install(globalThis, name, globals[name]);
 
-  return {};
+  return { requireFunction, sleep };
 });

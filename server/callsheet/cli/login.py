@@ -7,7 +7,7 @@ import click
 from callsheet.cli.common import config_option, configured, drive
 
 if TYPE_CHECKING:
-    from callsheet_connectors.fleet import Connector
+    from callsheet_connectors.connector import Connector
 
 
 @click.command()

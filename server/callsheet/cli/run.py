@@ -16,22 +16,39 @@ if TYPE_CHECKING:
 @click.option("-e", "code", metavar="CODE", help="The program itself.")
 @click.option("--inputs", metavar="JSON", help="An object that the program sees as `inputs`.")
 @click.option("--read-only", is_flag=True, help="Refuse every write.")
-@click.option("--resume", metavar="RUN", help="Go on from an earlier run, without repeating its calls.")
+@click.option("--resume", metavar="RUN", help="Go on from an earlier run, without repeating its writes.")
+@click.option(
+    "--settle", metavar="ID=STATUS", multiple=True, help="With --resume: an unknown write is applied or failed."
+)
 @config_option
 def run(
-    file: str | None, code: str | None, inputs: str | None, read_only: bool, resume: str | None, config_file: str | None
+    file: str | None,
+    code: str | None,
+    inputs: str | None,
+    read_only: bool,
+    resume: str | None,
+    settle: tuple[str, ...],
+    config_file: str | None,
 ) -> None:
-    """Run one program, from FILE, from stdin (-), or from -e.
+    """Run one program, from FILE, from stdin (-), or from -e. With --resume, the one on record will do.
 
     Piped, it prints the envelope as JSON.
     """
-    if (file is None) == (code is None):
+    if (file is not None and code is not None) or (file is None and code is None and not resume):
         raise click.UsageError("Give one program: a FILE, - for stdin, or -e CODE.")
     if read_only and resume:
         raise click.UsageError("--resume cannot go with --read-only.")
     arguments = {"code": code if file is None else _read(file), "inputs": _parsed(inputs), "resume": resume}
+    arguments["settle"] = dict(map(_settled, settle))
     if not drive(_run(configured_for_programs(config_file), arguments, read_only)):
         sys.exit(1)
+
+
+def _settled(text: str) -> tuple[str, str]:
+    write_id, _, status = text.partition("=")
+    if not write_id.isdecimal() or status not in ("applied", "failed"):
+        raise click.UsageError("Write --settle with a receipt's id, as 2=applied or 2=failed.")
+    return write_id, status
 
 
 def _read(file: str) -> str:
@@ -55,6 +72,8 @@ def _parsed(inputs: str | None) -> Any:
 
 
 async def _run(config: "Config", arguments: dict[str, Any], read_only: bool) -> bool:
+    import asyncio
+
     from callsheet.gateway.gateway import open_gateway
     from callsheet.gateway.requests import request_from
 
@@ -69,4 +88,7 @@ async def _run(config: "Config", arguments: dict[str, Any], read_only: bool) -> 
             for line in (result.envelope_json, *map(json.dumps, result.blocks)):
                 click.echo(line)
         started.set_delivered(True)
+        if not started.run.over.done():
+            click.echo("callsheet: Waiting for the answer to a sent write, so that a resume can use it.", err=True)
+            await asyncio.wait([started.run.over])
     return result.ok

@@ -79,6 +79,8 @@ def _show_run(summary: "Summary", rows: "list[Row]") -> None:
     from callsheet.records.history import duration_text, size_text
 
     _show_runs([summary])
+    for each in summary.settled:
+        say(f"{each.by} settled write {each.write_id} ({each.tool}) as {each.status}.")
     say(f"It resumed {summary.resumed}.\n" if summary.resumed else "")
     cells = (
         [

@@ -73,8 +73,8 @@ def _show(envelope: dict[str, Any]) -> None:
         say(f"Warning: {warning['message']}", "yellow")
     if receipts := envelope.get("receipts"):
         table(
-            ["WRITE", "STATUS", "ARGUMENTS"],
-            ([r["tool"], r["status"], dumps(r["args"]) if "args" in r else ""] for r in receipts),
+            ["ID", "WRITE", "STATUS", "ARGUMENTS"],
+            ([r["id"], r["tool"], r["status"], dumps(r["args"]) if "args" in r else ""] for r in receipts),
         )
     facts = [f"Calls: {sum(envelope['calls'].values())}."] if "calls" in envelope else []
     facts += [f"Writes: {writes_text(envelope['writes'])}."] if "writes" in envelope else []

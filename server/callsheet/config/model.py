@@ -45,6 +45,7 @@ class CallerPolicy(Section):
 
 class PolicySettings(CallerPolicy):
     read: tuple[str, ...] = ()
+    repeat: tuple[str, ...] = ()
 
 
 class JwtSettings(Section):

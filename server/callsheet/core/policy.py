@@ -44,6 +44,10 @@ class Policy:
             return False
         return tool.declared_read_only or matches(self.base.read, tool.address)
 
+    def may_repeat(self, address: str) -> bool:
+        """Whether the operator has said that sending this write again does no harm."""
+        return matches(self.base.repeat, address)
+
     def verdict(self, tool: Tool) -> Verdict:
         by_kind = "allow" if self.is_read(tool) else self.writes
         if by_kind == "deny" or any(matches(layer.deny, tool.address) for layer in self._layers):
@@ -76,7 +80,7 @@ def unmatched_patterns(policy: CallerPolicy, addresses: Sequence[str]) -> list[t
     """The setting and the pattern, for each pattern that no address matches."""
     return [
         (setting, pattern)
-        for setting in ("deny", "ask", "read", "write")
+        for setting in ("deny", "ask", "read", "write", "repeat")
         for pattern in getattr(policy, setting, ())
         if not any(matches((pattern,), address) for address in addresses)
     ]

@@ -41,6 +41,7 @@ class Problem:
     issues: tuple[Mapping[str, Any], ...] = ()
     suggestions: tuple[str, ...] = ()
     details: Mapping[str, Any] = field(default_factory=dict)
+    replayed: bool = False  # from a record, so that trying again gives the same
 
     def hinting_first(self, hint: str) -> "Problem":
         return replace(self, hints=(hint, *self.hints))
@@ -50,14 +51,15 @@ class Problem:
         shown: dict[str, Any] = {
             "code": self.code,
             "message": clip(self.message, MAX_MESSAGE_BYTES),
-            "retryable": self.code in RETRYABLE,
+            "retryable": self.code in RETRYABLE and not self.replayed,
+            **({"replayed": True} if self.replayed else {}),
         }
 
         def offer(name: str, value: object) -> None:
             if size_of(shown | {name: value}) <= MAX_ERROR_BYTES:
                 shown[name] = value
 
-        for name, number in (("line", self.line), ("retryAfterMs", self.retry_after_ms)):
+        for name, number in (("line", self.line), ("retryAfterMs", None if self.replayed else self.retry_after_ms)):
             if number is not None:
                 offer(name, number)
         if self.tool is not None and size_of(self.tool) <= 512:
@@ -113,11 +115,11 @@ class CallRefused(Exception):
 
 
 class RunEnded(Exception):
-    """The whole run fails with this problem."""
+    """The whole run fails with this problem. `run` is the one to resume, if the problem itself decides that."""
 
-    def __init__(self, problem: Problem) -> None:
+    def __init__(self, problem: Problem, *, run: str | None = None) -> None:
         super().__init__(problem.code)
-        self.problem = problem
+        self.problem, self.run = problem, run
 
 
 def quoted(text: str) -> str:

@@ -7,6 +7,7 @@ from typing import Any, Literal
 from callsheet.core.policy import Caller
 
 Decision = Literal["call", "tool", "decline", "dismiss"]  # "tool" approves that tool for the rest of the run
+Settled = Literal["applied", "failed"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +38,7 @@ class Continuation:
 @dataclass(frozen=True, slots=True)
 class RunRequest:
     caller: Caller
-    code: str
+    code: str  # empty for the code on record
     inputs_json: str = "{}"
     timeout_ms: int | None = None
     read_only: bool = False
@@ -45,6 +46,8 @@ class RunRequest:
     ask: Ask | None = None  # reaches a person while the run waits
     may_pause: bool = False  # the client can reach a person only between requests
     continuation: Continuation | None = None
+    settle: Mapping[int, Settled] = field(default_factory=dict)  # by the id of an unknown write
+    cancel_key: str | None = None  # under which any replica notes that the request was cancelled
 
 
 @dataclass(frozen=True, slots=True)

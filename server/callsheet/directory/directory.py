@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import json
+import time
 from collections.abc import AsyncIterator, Iterable, Mapping
 
 from callsheet.catalog.catalog import Catalog
@@ -16,7 +17,8 @@ from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.directory.learned_shapes import KNOWLEDGE_TTL_S, LearnedShapes
 from callsheet.store.base import Change, Store, StoreError
 from callsheet.store.tokens import StoredTokens
-from callsheet_connectors.fleet import Connector, Fleet
+from callsheet_connectors.connector import Connector
+from callsheet_connectors.fleet import Fleet
 from callsheet_connectors.outcomes import Listing
 from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint
 from callsheet_connectors.tasks import TaskOwner
@@ -42,6 +44,7 @@ class Directory:
         self._listings: dict[str, Listing] = {}
         self._stored: set[str] = set()
         self._started_at: dict[str, float] = {}
+        self._last_writes: dict[str, tuple[str, float]] = {}
 
     @contextlib.asynccontextmanager
     async def opened(self) -> AsyncIterator[None]:
@@ -76,6 +79,18 @@ class Directory:
         """What a call would reach, as far as is known now."""
         exact = self.catalog.connectors.get(connector)
         return None if exact is None else self.catalog.tools_of(exact).get(name)
+
+    def find_connector(self, spelled: str) -> Connector | None:
+        exact = self.catalog.connectors.get(spelled)
+        return None if exact is None else self.connectors[exact]
+
+    def note_write(self, connector: str, chain: str) -> None:
+        self._last_writes[connector] = chain, time.time() * 1000
+
+    def was_written_since(self, connector: str, since_ms: int, *, but_by: str) -> bool:
+        """Whether the latest write of this gateway to a connector was another chain's, and came after that time."""
+        chain, at_ms = self._last_writes.get(connector, (but_by, 0))
+        return chain != but_by and at_ms >= since_ms
 
     def connector(self, spelled: str) -> Connector:
         """Raises CallRefused."""

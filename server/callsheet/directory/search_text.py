@@ -3,7 +3,7 @@
 from callsheet.core.problems import quoted
 from callsheet.core.text import byte_length, clip, visible
 from callsheet.directory.search import Found, Query, Search, brief
-from callsheet_connectors.fleet import Connector
+from callsheet_connectors.connector import Connector
 
 _DEFAULT_BYTES = 6_000
 _DEFAULT_LIMIT = 8

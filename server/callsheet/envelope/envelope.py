@@ -11,6 +11,7 @@ from callsheet.core.text import byte_length, clip, dumps, size_of
 MAX_FAILURE_BYTES = 11_000
 
 _MAX_RECEIPTS_BYTES = 3_000
+_LEAST_RECEIPT_BYTES = 40
 _MAX_CALLS_BYTES = 1_000
 _MAX_WARNINGS_BYTES = 1_800
 _MAX_WARNING_BYTES = 400
@@ -23,6 +24,7 @@ class Receipt:
     tool: str
     status: str
     args_json: str
+    id: int = 0  # the same along a chain of resumes
 
 
 @dataclass(slots=True)
@@ -46,7 +48,8 @@ def envelope_json(contents: Contents, max_output_bytes: int) -> str:
     """`value` comes last, so that a client which cuts the tail loses only data."""
     failed = contents.error is not None
     shown: dict[str, Any] = {"ok": not failed}
-    receipts = _receipts(contents.receipts) if failed or "unknown" in contents.writes else []
+    has_receipts = failed or "unknown" in contents.writes
+    receipts = _receipts(contents.receipts) if has_receipts else []
     calls = dict(_leading(contents.calls.items(), _MAX_CALLS_BYTES))
     warnings = ({"code": code, "message": clip(text, _MAX_WARNING_BYTES)} for text, code in contents.warnings.items())
     parts: dict[str, Any] = {
@@ -67,7 +70,7 @@ def envelope_json(contents: Contents, max_output_bytes: int) -> str:
     rejections = _leading((problem.fields() for problem in unhandled), room)
     lacks_rejections = len(rejections) < len(unhandled) or contents.rejections_dropped > 0
     logs, lacks_logs = _logs(contents.logs, contents.logs_dropped, room - (size_of(rejections) if rejections else 0))
-    lacks_more = len(calls) < len(contents.calls) or 0 < len(receipts) < len(contents.receipts)
+    lacks_more = len(calls) < len(contents.calls) or (has_receipts and len(receipts) < len(contents.receipts))
     parts = {
         "unhandledRejections": rejections,
         "unhandledRejectionsTruncated": lacks_rejections,
@@ -94,22 +97,35 @@ def _leading(items: Iterable[Any], max_bytes: int) -> list[Any]:
 
 
 def _receipts(receipts: Sequence[Receipt]) -> list[dict[str, Any]]:
-    """An unknown write's arguments matter most, then that each write is listed, then the others' arguments."""
-    ordered = sorted(receipts, key=lambda receipt: receipt.status != "unknown")
-    shown: list[dict[str, Any]] = []
-    room = _MAX_RECEIPTS_BYTES - 1
-    for is_unknown in (True, False):
-        group = [receipt for receipt in ordered if (receipt.status == "unknown") == is_unknown]
-        listed = _leading(({"tool": clip(each.tool, 300), "status": each.status} for each in group), room + 1)
-        room -= sum(size_of(each) + 1 for each in listed)
-        for receipt, fields in zip(group, listed, strict=False):
-            if (
-                0 < len(receipt.args_json) < room
-                and (size := size_of(args := json.loads(receipt.args_json)) + 8) <= room
-            ):
-                fields["args"], room = args, room - size
-        shown += listed
+    """The unknown writes, then the failed, then the latest applied, which show where the run stopped."""
+    unknown = [receipt for receipt in receipts if receipt.status == "unknown"]
+    shown = _leading(map(_without_args, unknown), _MAX_RECEIPTS_BYTES)
+    room = _MAX_RECEIPTS_BYTES - size_of(shown)
+    for receipt, fields in zip(unknown, shown, strict=False):
+        if (whole := _with_args(receipt, room + size_of(fields))) is not None:
+            room -= size_of(whole) - size_of(fields)
+            fields.update(whole)
+    failed = [receipt for receipt in receipts if receipt.status == "failed"]
+    made = [receipt for receipt in receipts if receipt.status in ("applied", "replayed")]
+    for group in (failed, made):
+        latest_first = []
+        for receipt in reversed(group):
+            if (whole := _with_args(receipt, room - 1)) is not None:
+                latest_first.append(whole)
+                room -= size_of(whole) + 1
+        shown += reversed(latest_first)
     return shown
+
+
+def _without_args(receipt: Receipt) -> dict[str, Any]:
+    return {"id": receipt.id, "tool": clip(receipt.tool, 300), "status": receipt.status}
+
+
+def _with_args(receipt: Receipt, max_bytes: int) -> dict[str, Any] | None:
+    if not 0 < len(receipt.args_json) < max_bytes - _LEAST_RECEIPT_BYTES:
+        return None
+    whole = _without_args(receipt) | {"args": json.loads(receipt.args_json)}
+    return whole if size_of(whole) <= max_bytes else None
 
 
 def _logs(lines: Sequence[str], dropped: int, max_bytes: int) -> tuple[list[str], bool]:

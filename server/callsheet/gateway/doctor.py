@@ -7,7 +7,7 @@ from callsheet.config.model import Config
 from callsheet.core.policy import unmatched_patterns
 from callsheet.runs.context import Services
 from callsheet.store.base import Change, StoreError
-from callsheet_connectors.fleet import Connector
+from callsheet_connectors.connector import Connector
 from callsheet_connectors.outcomes import Failure
 from callsheet_sandbox.pool import NoWorker
 from callsheet_sandbox.seam import Protection

@@ -10,19 +10,21 @@ from callsheet.core.request import RunRequest
 from callsheet.core.tasks import ErrorLog
 from callsheet.directory.search import Query, Search
 from callsheet.directory.search_text import search_text
-from callsheet.gateway import cancels
 from callsheet.gateway.delivery import Delivery
 from callsheet.gateway.doctor import Checkup, check_up
 from callsheet.gateway.opening import Resources, open_resources
+from callsheet.records import cancel_notes
 from callsheet.records.lookup import Records
+from callsheet.records.lost_runs import LostRuns
 from callsheet.runs.context import Services
-from callsheet.runs.run import Run
-from callsheet.runs.telemetry import Observer
+from callsheet.runs.run import LISTEN_AFTER_CANCEL_S, Run
+from callsheet.runs.telemetry import GuardedObserver, Observer
+from callsheet.store.base import StoreError
 from callsheet_connectors.tasks import TaskOwner
 from callsheet_sandbox.pool import Pool
 from callsheet_sandbox.seam import PoolLimits, PoolStats
 
-_CLOSE_WAIT_S = 1.5
+_CLOSE_WAIT_S = LISTEN_AFTER_CANCEL_S + 1.5
 _STOPPING = Problem("cancelled", "Callsheet is stopping.")
 
 
@@ -50,8 +52,8 @@ class Gateway:
     def begin(self, asked: RunRequest) -> Delivery:
         run = Run(asked, self._services, self._run_tasks)
         self._runs.add(run)
-        run.task.add_done_callback(lambda _: self._runs.discard(run))
-        return Delivery(run, self._services.records, self._services.background)
+        run.over.add_done_callback(lambda _: self._runs.discard(run))
+        return Delivery(run, self._services)
 
     async def search(self, query: Query, caller: Caller) -> str:
         """Raises CallRefused."""
@@ -61,13 +63,15 @@ class Gateway:
     async def check_up(self) -> Checkup:
         return await check_up(self._config, self._services)
 
-    def watch_for_cancel(self, key: str, delivery: Delivery) -> None:
-        """Abandon this delivery if any replica hears that its request was cancelled."""
-        watching = cancels.watch_for_cancel(self._services.store, key, delivery)
-        self._services.background.spawn(watching, is_optional=True)
-
     async def announce_cancel(self, key: str) -> None:
-        await cancels.announce_cancel(self._services.store, key)
+        """Make a cancel count on every replica, whether its run is still going or has just answered."""
+        lost_runs = self._services.lost_runs
+        with contextlib.suppress(StoreError):
+            concerned = await cancel_notes.note_cancel(self._services.store, key)
+            if concerned.wrote is not None:
+                await lost_runs.mark_lost(concerned.wrote)
+            if concerned.told is not None:
+                await lost_runs.set_told(concerned.told, None)
 
     async def drain(self, timeout_s: float) -> None:
         await self._run_tasks.wait(timeout_s)
@@ -88,7 +92,15 @@ async def open_gateway(
         resources = await stack.enter_async_context(open_resources(config))
         store, directory, background = resources.store, resources.directory, resources.background
         services = Services(
-            settings, store, background, Records(store), directory, pool, observer or Observer(), page_url
+            settings,
+            store,
+            background,
+            Records(store),
+            LostRuns(store),
+            directory,
+            pool,
+            GuardedObserver(observer) if observer else Observer(),
+            page_url,
         )
         gateway = Gateway(config, services)
         stack.push_async_callback(gateway.drain, _CLOSE_WAIT_S)

@@ -1,6 +1,7 @@
 """Reads the arguments of the tools that run a program."""
 
 import json
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -8,29 +9,47 @@ from typing import Any
 from callsheet.catalog.cost import depth_of
 from callsheet.core.arguments import invalid, refuse_others, text_in, whole_number_in
 from callsheet.core.policy import Caller
-from callsheet.core.request import RunRequest
+from callsheet.core.request import RunRequest, Settled
 from callsheet.core.text import dumps
 from callsheet_connectors.jsontext import MAX_DEPTH
+
+_WRITE_ID = re.compile(r"[0-9]{1,9}")
 
 
 def request_from(arguments: Mapping[str, Any], caller: Caller, *, read_only: bool) -> RunRequest:
     """Raises CallRefused."""
     if read_only and arguments.get("resume"):
         raise invalid("resume", "left out here: only execute_code can resume a run")
-    refuse_others(arguments, ("code", "inputs", "timeout_ms", "resume"))
-    code = text_in(arguments, "code")
-    if code is None or not code.strip():
+    refuse_others(arguments, ("code", "inputs", "timeout_ms", "resume", "settle"))
+    code, resume = text_in(arguments, "code") or "", (text_in(arguments, "resume") or "").strip() or None
+    if not code.strip() and resume is None:
         raise invalid("code", "a JavaScript program, as a string")
-    timeout_ms, resume = whole_number_in(arguments, "timeout_ms", 1), text_in(arguments, "resume")
-    return RunRequest(
-        caller, code, _inputs_json(arguments.get("inputs")), timeout_ms, read_only, resume and resume.strip()
+    if (settle := _settled(arguments.get("settle"))) and resume is None:
+        raise invalid("settle", "given beside `resume`, which names the run whose writes it settles")
+    inputs_json, timeout_ms = _inputs_json(arguments.get("inputs")), whole_number_in(arguments, "timeout_ms", 1)
+    return RunRequest(caller, code if code.strip() else "", inputs_json, timeout_ms, read_only, resume, settle=settle)
+
+
+def _settled(given: Any) -> dict[int, Settled]:
+    given = _parsed_if_text(given) or {}
+    is_valid = isinstance(given, dict) and all(
+        _WRITE_ID.fullmatch(write_id) and status in ("applied", "failed") for write_id, status in given.items()
     )
+    if not is_valid:
+        raise invalid("settle", 'an object from the ids of receipts to "applied" or "failed", such as {"2": "applied"}')
+    return {int(write_id): status for write_id, status in given.items()}
+
+
+def _parsed_if_text(value: Any) -> Any:
+    """Some clients send a nested object as its JSON text."""
+    if isinstance(value, str):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
 
 
 def _inputs_json(inputs: Any) -> str:
-    if isinstance(inputs, str):  # Some clients send a nested object as its JSON text.
-        with suppress(ValueError, RecursionError):
-            inputs = json.loads(inputs)
+    inputs = _parsed_if_text(inputs)
     if inputs is None:
         return "{}"
     if not isinstance(inputs, dict):

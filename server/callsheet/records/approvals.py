@@ -10,7 +10,7 @@ from callsheet.core.problems import quoted
 from callsheet.core.request import Question
 from callsheet.core.text import dumps
 from callsheet.records.entry import Key
-from callsheet.records.journal import RECORD_TTL_S
+from callsheet.records.record import RECORD_TTL_S
 from callsheet.store.base import Change, Store
 
 Verdict = Literal["approved", "denied"]

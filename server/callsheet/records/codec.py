@@ -1,10 +1,25 @@
-"""The stored form of a record. The names in this file are the format, whatever the classes call their fields."""
+"""The stored form of a record. The names in this file are the format, whatever the classes call their fields.
+
+A record is one document:
+
+    head, version           who owns it, and a count of its commits
+    code, inputs, servers   what it ran, and against what
+    entry:N                 the facts of a call or a timer, with `args:N` and `outcome:N` where they were kept
+    consent, pause          what a person has allowed, and the questions that a client holds
+    stored_at, ended        when it was last stored, and how it ended
+    listening               present while its gateway still waits for the answer to a write
+    request, began_at       the digest of its code and inputs, and when it began, for the lost-run guard
+    successor               the run that took it over; only the head is then left
+
+The first format had no code, inputs, servers or times, fewer facts for each entry, and "1" for `ended`.
+"""
 
 import json
+from collections.abc import Mapping
 
 from callsheet.core.problems import Problem
 from callsheet.core.text import dumps
-from callsheet.records.entry import Arrival, Entry, Head, Outcome
+from callsheet.records.entry import Arrival, End, Entry, Head, Outcome, StoredOutcome
 from callsheet_connectors.outcomes import Reply
 
 
@@ -18,55 +33,101 @@ def decode_head(text: str) -> Head:
     return Head(stored["caller"], stored["process"], stored["seed"], stored["now_ms"], stored["remaining_ms"])
 
 
+def encode_end(end: End) -> str:
+    return json.dumps({"code": end.code, "fingerprint": end.fingerprint, "never_began": end.never_began})
+
+
+def decode_end(text: str) -> End:
+    if text == "1":
+        return End()
+    stored = json.loads(text)
+    return End(stored["code"], stored["fingerprint"], stored["never_began"])
+
+
+def encode_code(code: str) -> str:
+    """As a JSON string, because a program's text can hold a lone surrogate, which no store takes."""
+    return dumps(code)
+
+
+def decode_code(text: str) -> str:
+    return str(json.loads(text))
+
+
 def encode_facts(entry: Entry) -> str:
-    return dumps(
-        {
-            "name": entry.name,
-            "digest": entry.digest,
-            "asked": entry.asked_in_round,
-            "write": entry.is_write,
-            "status": "unknown" if entry.status == "sending" else entry.status,
-            "arrival": entry.arrival,
-            "admitted": entry.admitted,
-            "inherited": entry.inherited,
-        }
+    facts = {
+        "name": entry.name,
+        "digest": entry.digest,
+        "asked": entry.asked_in_round,
+        "status": entry.status,
+        "arrival": entry.arrival,
+        "at": entry.answered_at_ms,
+    }
+    left_out_if_false = {
+        "write": entry.is_write,
+        "id": entry.write_id,
+        "admitted": entry.admitted,
+        "paid": entry.paid,
+        "approved": entry.approved,
+        "inherited": entry.inherited,
+        "borrowed": entry.borrowed,
+        "first_format": entry.first_format,
+        "seen_as_unknown": entry.seen_as_unknown,
+        "changes": entry.changes_in_a_row,
+        "accepted_as_stale": entry.accepted_as_stale,
+    }
+    return dumps(facts | {name: value for name, value in left_out_if_false.items() if value})
+
+
+def decode_entries(document: Mapping[str, str]) -> list[Entry]:
+    numbers = sorted(int(name.removeprefix("entry:")) for name in document if name.startswith("entry:"))
+    entries = [_decode_entry(number, document) for number in numbers]
+    if not any(entry.write_id for entry in entries):  # The first format gave writes no ids.
+        for write_id, entry in enumerate((entry for entry in entries if entry.args_json), 1):
+            entry.write_id = write_id
+    return entries
+
+
+def _decode_entry(number: int, document: Mapping[str, str]) -> Entry:
+    facts, outcome = json.loads(document[f"entry:{number}"]), document.get(f"outcome:{number}")
+    arrival = Arrival(*facts["arrival"]) if facts["arrival"] else None
+    is_first_format = "at" not in facts
+    return Entry(
+        number,
+        facts["name"],
+        facts["digest"],
+        facts["asked"],
+        is_write=facts.get("write", False),
+        status=facts["status"],
+        arrival=arrival,
+        args_json=document.get(f"args:{number}", ""),
+        outcome=None if outcome is None else StoredOutcome(outcome),
+        answered_at_ms=facts.get("at", arrival.now_ms if arrival else 0),
+        write_id=facts.get("id"),
+        admitted=facts.get("admitted", False),
+        paid=facts.get("paid", is_first_format and facts["admitted"]),
+        approved=facts.get("approved", is_first_format and facts["admitted"]),
+        inherited=facts.get("inherited", False),
+        borrowed=facts.get("borrowed", False),
+        first_format=facts.get("first_format", is_first_format),
+        seen_as_unknown=facts.get("seen_as_unknown", False),
+        changes_in_a_row=facts.get("changes", 0),
+        accepted_as_stale=facts.get("accepted_as_stale", False),
     )
 
 
-def encode_outcome(outcome: Outcome) -> str:
+def encode_outcome(outcome: Outcome | StoredOutcome) -> StoredOutcome:
     """JSON behind a letter that says which kind it is, so that a large value need not be encoded again."""
+    if isinstance(outcome, StoredOutcome):
+        return outcome
     if isinstance(outcome, Reply):
-        return "r" + json.dumps(outcome.result, separators=(",", ":"))
-    return "e" + dumps(outcome.fields()) if isinstance(outcome, Problem) else "v" + outcome
+        return StoredOutcome("r" + json.dumps(outcome.result, separators=(",", ":")))
+    return StoredOutcome("e" + dumps(outcome.fields()) if isinstance(outcome, Problem) else "v" + outcome)
 
 
-def _decode_outcome(text: str) -> Outcome:
-    kind, body = text[0], text[1:]
+def decode_outcome(outcome: Outcome | StoredOutcome) -> Outcome:
+    if not isinstance(outcome, StoredOutcome):
+        return outcome
+    kind, body = outcome.text[0], outcome.text[1:]
     if kind == "r":
         return Reply(json.loads(body), len(body))
     return Problem.from_fields(json.loads(body)) if kind == "e" else body
-
-
-def decode_entries(document: dict[str, str]) -> list[Entry]:
-    """The entries among a record's fields: `entry:N`, with `args:N` and `outcome:N` where they were kept."""
-    entries = []
-    for name, text in document.items():
-        kind, _, number = name.partition(":")
-        if kind == "entry":
-            facts, outcome = json.loads(text), document.get(f"outcome:{number}")
-            entries.append(
-                Entry(
-                    int(number),
-                    facts["name"],
-                    facts["digest"],
-                    facts["asked"],
-                    is_write=facts["write"],
-                    status=facts["status"],
-                    arrival=Arrival(*facts["arrival"]) if facts["arrival"] else None,
-                    args_json=document.get(f"args:{number}", ""),
-                    outcome=None if outcome is None else _decode_outcome(outcome),
-                    admitted=facts["admitted"],
-                    inherited=facts["inherited"],
-                )
-            )
-    return sorted(entries, key=lambda entry: entry.number)

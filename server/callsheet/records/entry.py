@@ -1,4 +1,4 @@
-"""One line of a run's record."""
+"""The parts of a run's record: its head, a line for each call and timer, and how it ended."""
 
 import hashlib
 import json
@@ -18,24 +18,41 @@ TIMER = "timer"
 _canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
 
 
+class StoredOutcome(NamedTuple):
+    """An outcome as the store has it. This takes far less memory, and is decoded only if it is replayed."""
+
+    text: str
+
+
 @dataclass(frozen=True, slots=True)
 class Head:
     """Who owns a record, and how the first run of its chain began."""
 
     caller: str
     process: str
-    seed: str
+    seed: str  # of the random numbers, which also tells one chain of resumes from another
     now_ms: int
     remaining_ms: int
 
 
+@dataclass(frozen=True, slots=True)
+class End:
+    """How a run ended, as far as its successor needs to know."""
+
+    code: str | None = None  # of its error
+    fingerprint: str = ""  # of its error, to tell whether the next run fails in the same way
+    never_began: bool = False  # it took a record over just as the store failed, and ran nothing
+
+
 class Arrival(NamedTuple):
-    """When an answer reached the program, and what its clock then said."""
+    """When an answer reached the program, what its clock then said, and how many random values it had drawn."""
 
     round: int
     position: int
     now_ms: int
     remaining_ms: int
+    numbers_drawn: int = 0
+    ids_drawn: int = 0
 
 
 @dataclass(slots=True)
@@ -48,24 +65,57 @@ class Entry:
     status: Status = "open"
     arrival: Arrival | None = None
     args_json: str = ""  # for writes only
-    outcome: Outcome | None = None
+    outcome: Outcome | StoredOutcome | None = None
+    answered_at_ms: int = 0  # by the real clock
+    write_id: int | None = None  # as receipts show it
     admitted: bool = False  # it passed every check
-    inherited: bool = False  # from a run whose envelope the agent resumed
+    paid: bool = False  # it has spent a host call
+    approved: bool = False  # by a person
+    inherited: bool = False  # its answer was obtained by an earlier run, whose envelope the agent resumed
+    borrowed: bool = False  # a lost run made this write, and the program need not repeat it
+    first_format: bool = False  # it was recorded when `retry` still made its writes again
+    seen_as_unknown: bool = False  # the program was given `outcome_unknown`, and the write has since been settled
+    changes_in_a_row: int = 0  # how often a read has been made again and given another answer
+    accepted_as_stale: bool = False  # the agent was told that this read has changed, and resumed all the same
 
     @property
     def key(self) -> Key:
         return self.name, self.digest
 
     @property
+    def is_timer(self) -> bool:
+        return self.name == TIMER
+
+    @property
     def may_have_happened(self) -> bool:
         return self.status in ("sending", "applied", "unknown")
+
+    @property
+    def is_failure(self) -> bool:
+        """Whether the program was given an error that need not stand if the call is looked at again."""
+        return self.status in ("refused", "failed") or self.seen_as_unknown
 
     def move_to(self, status: Status) -> None:
         """Raises IllegalMove. Nothing else changes the status."""
         check_move(self.status, status)
         self.status = status
 
+    def made_again(self, asked_in_round: int, arrival: Arrival | None = None) -> "Entry":
+        """An open entry for the same call, which takes this one's place in the record."""
+        return Entry(
+            self.number,
+            self.name,
+            self.digest,
+            asked_in_round,
+            self.is_write,
+            arrival=arrival,
+            write_id=self.write_id,
+            paid=self.paid,
+            approved=self.approved,
+            changes_in_a_row=self.changes_in_a_row,
+        )
 
-def digest_of(args: object) -> str:
-    """The same for the same arguments, whatever the order of their keys."""
-    return hashlib.blake2b(_canonical(args).encode(), digest_size=16).hexdigest()
+
+def digest_of(value: object) -> str:
+    """The same for the same JSON value, whatever the order of its keys."""
+    return hashlib.blake2b(_canonical(value).encode(), digest_size=16).hexdigest()

@@ -1,33 +1,46 @@
-"""Keeps one run's record and log in the store, in step with what the run does."""
+"""Keeps one run's record and log in the store, in step with what the run does.
+
+The journal holds the whole record in memory, and each commit sends only what has changed. Every commit expects the
+version that the one before it left. If the store has another, either a successor has taken the record over, and this
+run must stop, or the store has lost something, and the whole record is stored again. So a stored record never has gaps.
+"""
 
 import asyncio
-import hashlib
-import json
+import time
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 
 from callsheet.records.codec import encode_facts, encode_head, encode_outcome
-from callsheet.records.entry import TIMER, Entry, Head, Key, Outcome
+from callsheet.records.entry import Entry, Head, Key, Outcome, StoredOutcome
+from callsheet.records.record import RECORD_TTL_S, index_changes
 from callsheet.records.run_log import RunLog
+from callsheet.records.servers import Server, encode_servers
 from callsheet.store.base import Change, Store, StoreError
 from callsheet_connectors.outcomes import Reply
 from callsheet_connectors.tasks import TaskOwner
 
-RECORD_TTL_S = 3_600
-LOST = "lost"
-
 _MAX_READ_BYTES = 64 * 2**20  # Reads past this are not kept, and a resumed run makes them again.
-_STEP_WAIT_S = 0.005
 _MAX_TIMERS = 100_000
 _SMALL_OUTCOME_BYTES = 16_384
+_STEP_WAIT_S = 0.005
 
 
 class Superseded(Exception):
     """Another run has taken this record over, having found this process dead."""
 
 
-def undelivered_key(caller: str, key: Key) -> str:
-    """Names the document that lists the runs which made this write and whose envelope has not reached the caller."""
-    return hashlib.blake2b(json.dumps([caller, *key]).encode(), digest_size=16).hexdigest()
+class Conflict(Exception):
+    """One of the changes that were to go along with a commit found its document changed. Nothing was stored."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Batch:
+    """What one commit carries, so that it can be counted as stored, or put back."""
+
+    numbers: set[int]
+    field_names: set[str]
+    payloads: dict[str, str | None]
+    index_keys: set[Key]
 
 
 class Journal:
@@ -37,49 +50,72 @@ class Journal:
         self.head = head
         self.keeps = keeps  # False if the run can neither write nor wait for approval
         self.is_open = False
+        self.ttl_s = RECORD_TTL_S
         self.entries: dict[int, Entry] = {}
+        self.servers: dict[str, Server] = {}
+        self.request_key: Key | None = None
+        self.run = log.summary.run
         self._store, self._background, self._log = store, background, log
-        self._run = log.summary.run
-        self._changed: set[int] = set()
-        self._fields: dict[str, str] = {"head": encode_head(head)}  # not yet stored
-        self._stored_payloads: set[str] = set()
-        self._listed: set[Key] = set()  # as undelivered
-        self._version = 0
-        self._read_bytes = 0
-        self._timers = 0
-        self._flushing = asyncio.Lock()
-        self._shortly: asyncio.TimerHandle | None = None
+        self._fields: dict[str, str | None] = {"head": encode_head(head)}
+        self._changed_fields = {"head"}
+        self._changed_entries: set[int] = set()
+        self._stored_payloads: dict[str, str] = {}
+        self._index_value: str | None = head.process
+        self._indexed: set[Key] = set()
+        self._stored_version: str | None = None
+        self._must_store_whole = False
+        self._commits = self._read_bytes = self._timers = self._last_write_id = 0
+        self._one_commit_at_a_time = asyncio.Lock()
+        self._awaiting_step: asyncio.TimerHandle | None = None
+
+    @property
+    def is_flushing(self) -> bool:
+        return self._one_commit_at_a_time.locked()
 
     def note(self, entry: Entry) -> None:
         """Take in a new or changed entry."""
         if not self.keeps:
             return
-        if entry.name == TIMER and entry.number not in self.entries:
+        if entry.is_timer and entry.number not in self.entries:
             if self._timers >= _MAX_TIMERS:
                 return
             self._timers += 1
+        self._last_write_id = max(self._last_write_id, entry.write_id or 0)
         self.entries[entry.number] = entry
-        self._changed.add(entry.number)
+        self._changed_entries.add(entry.number)
 
     def note_outcome(self, entry: Entry, outcome: Outcome) -> None:
+        entry.answered_at_ms = time.time_ns() // 1_000_000
         if not entry.is_write:
             self._read_bytes += _size_of(outcome)
         if self.keeps and (entry.is_write or self._read_bytes <= _MAX_READ_BYTES):
             entry.outcome = outcome
         self.note(entry)
 
+    def note_server(self, name: str, server: Server) -> None:
+        if self.keeps and self.servers.get(name) != server:
+            self.servers[name] = server
+            self.set_fields({"servers": encode_servers(self.servers)})
+
+    def new_write_id(self) -> int:
+        self._last_write_id += 1
+        return self._last_write_id
+
     def forget(self, entries: Iterable[Entry]) -> None:
         for entry in entries:
             self.entries.pop(entry.number, None)
-            self._changed.add(entry.number)
+            self._changed_entries.add(entry.number)
 
-    def open(self, fields: Mapping[str, str] | None = None) -> None:
-        """From now on, flushes store the record too, with these fields."""
+    def set_fields(self, fields: Mapping[str, str | None]) -> None:
+        self._fields |= fields
+        self._changed_fields.update(fields)
+
+    def open(self) -> None:
+        """From now on, flushes store the record as well as the log."""
         self.is_open = True
-        self._fields |= fields or {}
 
     async def flush(self, along: Sequence[Change] = ()) -> None:
-        """Store all that has been noted, with these changes or not at all. Raises StoreError or Superseded.
+        """Store all that has been noted, with these changes or not at all. Raises StoreError, Superseded or Conflict.
 
         Writes that wait here together share one commit. A cancel does not abandon it, so commits stay in order.
         """
@@ -87,7 +123,14 @@ class Journal:
         if failure is not None:
             raise failure
 
+    async def wait_for_commit(self) -> None:
+        """Until the commit that is under way, if any, has been answered."""
+        async with self._one_commit_at_a_time:
+            return
+
     def flush_soon(self, delay_s: float = 0) -> None:
+        """If the store fails, its error is logged, and the next flush carries what this one could not."""
+
         async def flush() -> None:
             await asyncio.sleep(delay_s)
             if isinstance(failure := await self._flush_or_fail(()), StoreError):
@@ -95,95 +138,145 @@ class Journal:
 
         self._background.spawn(flush())
 
-    def flush_shortly(self) -> None:
-        """After the program's next step, whose write can share the commit; sooner if that step is slow in coming."""
-        self._shortly = self._shortly or asyncio.get_running_loop().call_later(_STEP_WAIT_S, self.step_taken)
+    def flush_after_next_step(self) -> None:
+        """The program's next step may make a write, which can share the commit. A slow step is not waited for."""
+        if self._awaiting_step is None:
+            self._awaiting_step = asyncio.get_running_loop().call_later(_STEP_WAIT_S, self.step_taken)
 
     def step_taken(self) -> None:
-        if self._shortly is not None:
-            self._shortly.cancel()
-            self._shortly = None
+        if self._awaiting_step is not None:
+            self._awaiting_step.cancel()
+            self._awaiting_step = None
             self.flush_soon()
 
-    async def set_delivered(self, delivered: bool) -> None:
-        """Say whether the run's envelope reached its caller."""
-        async with self._flushing:
-            keys = self._listed if delivered else {e.key for e in self.entries.values() if e.may_have_happened}
-            if keys:
-                await self._store.commit([self._listing(key, None if delivered else LOST) for key in keys])
+    def touch(self) -> None:
+        """Have the next flush store the record even if nothing has changed, which keeps it from expiring."""
+        self.set_fields({"stored_at": str(round(time.time()))})
 
-    async def _flush_or_fail(self, along: Sequence[Change]) -> StoreError | Superseded | None:
-        async with self._flushing:
+    async def list_as(self, value: str | None, along: Sequence[Change] = (), *, gives_way: bool = False) -> None:
+        """Say in the lost-run guard's index what became of the envelope. Raises StoreError."""
+        async with self._one_commit_at_a_time:
+            self._index_value = value
+            if self._indexed:
+                changes = index_changes(self.head.caller, self.run, self._indexed, value)
+                mark = Change("record", self.run, {}, self.ttl_s, expect={"successor": None}, gives_way=gives_way)
+                await self._store.commit([*changes, mark, *along])
+
+    async def _flush_or_fail(self, along: Sequence[Change]) -> StoreError | Superseded | Conflict | None:
+        async with self._one_commit_at_a_time:
             try:
-                try:
-                    await self._commit(along)
-                except StoreError:
-                    if not self._drop_large_outcomes():
-                        raise
-                    await self._commit(along)
-            except (StoreError, Superseded) as failure:
+                await self._commit_making_room(along)
+            except (StoreError, Superseded, Conflict) as failure:
                 return failure
         return None
 
-    async def _commit(self, along: Sequence[Change]) -> None:
-        if self.is_open and not (self._changed or self._fields or along):
-            return
-        if self._log.summary.state == "running":
-            await self._store.announce()
-        changed, fields = (self._changed, self._fields) if self.is_open else (set(), {})
-        changes, payloads, listed = [self._log.take_change(), *along], {}, set()
-        if self.is_open:
-            self._changed, self._fields = set(), {}
-            entries = [self.entries[number] for number in changed if number in self.entries]
-            payloads = self._new_payloads(entries)
-            listed = {entry.key for entry in entries if entry.may_have_happened} - self._listed
-            changes += [
-                self._record(changed, fields | payloads),
-                *(self._listing(k, self.head.process) for k in listed),
-            ]
+    async def _commit_making_room(self, along: Sequence[Change]) -> None:
         try:
-            if not await self._store.commit(changes):
-                raise Superseded
-        except BaseException:
-            self._changed |= changed
-            self._fields = fields | self._fields
-            self._log.forget_stored()
-            raise
-        self._stored_payloads.update(payloads)
-        self._listed |= listed
+            await self._commit_mending_gaps(along)
+        except StoreError as error:
+            if not (error.is_full and self._drop_large_outcomes()):
+                raise
+            await self._commit_mending_gaps(along)
 
-    def _new_payloads(self, entries: Iterable[Entry]) -> dict[str, str]:
-        payloads = {}
-        for entry in entries:
-            if entry.args_json and (name := f"args:{entry.number}") not in self._stored_payloads:
-                payloads[name] = entry.args_json
-            if entry.outcome is not None and (name := f"outcome:{entry.number}") not in self._stored_payloads:
-                payloads[name] = encode_outcome(entry.outcome)
+    async def _commit_mending_gaps(self, along: Sequence[Change]) -> None:
+        if await self._commit(along):
+            return
+        version, successor = await self._store.get_many("record", self.run, ["version", "successor"])
+        if successor is not None:
+            raise Superseded
+        if version == self._stored_version:
+            raise Conflict
+        # The store has lost commits, or the reply to a commit was lost and it has one more than we knew of.
+        self._stored_version, self._must_store_whole = version, True
+        if not await self._commit(along):
+            raise Conflict
+
+    async def _commit(self, along: Sequence[Change]) -> bool:
+        has_news = self._changed_entries or self._changed_fields or self._must_store_whole or self._log.has_news
+        if self.is_open and not (has_news or along):
+            return True
+        if self._log.summary.state == "running" or self.is_open:
+            await self._store.announce()
+        batch = self._take_batch() if self.is_open else None
+        changes = [*along, *self._log.take_changes(), *(self._changes_of(batch) if batch else ())]
+        is_stored = False
+        try:
+            is_stored = await self._store.commit(changes)
+        finally:
+            if not is_stored:
+                self._put_back(batch)
+        if is_stored and batch is not None:
+            self._count_as_stored(batch)
+        return is_stored
+
+    def _take_batch(self) -> _Batch:
+        if self._must_store_whole:
+            self._changed_entries, self._changed_fields = set(self.entries), set(self._fields)
+            self._stored_payloads, self._indexed = {}, set()
+        numbers, field_names = self._changed_entries, self._changed_fields
+        self._changed_entries, self._changed_fields = set(), set()
+        entries = [self.entries[number] for number in numbers if number in self.entries]
+        keys = {entry.key for entry in entries if entry.may_have_happened}
+        if keys and self.request_key is not None:
+            keys.add(self.request_key)
+        return _Batch(numbers, field_names, self._changed_payloads(numbers), keys - self._indexed)
+
+    def _changed_payloads(self, numbers: Iterable[int]) -> dict[str, str | None]:
+        payloads: dict[str, str | None] = {}
+        for number in numbers:
+            args_json = outcome_text = None
+            if (entry := self.entries.get(number)) is not None:
+                args_json = entry.args_json or None
+                if entry.outcome is not None:
+                    entry.outcome = encode_outcome(entry.outcome)
+                    outcome_text = entry.outcome.text
+            for name, text in ((f"args:{number}", args_json), (f"outcome:{number}", outcome_text)):
+                if text != self._stored_payloads.get(name):
+                    payloads[name] = text
         return payloads
 
-    def _record(self, changed: Iterable[int], more: Mapping[str, str]) -> Change:
-        self._version += 1
-        fields: dict[str, str | None] = {"version": str(self._version), **more}
-        for number in changed:
-            if number in self.entries:
-                fields[f"entry:{number}"] = encode_facts(self.entries[number])
-            else:
-                fields |= dict.fromkeys((f"entry:{number}", f"outcome:{number}"))
-        return Change("record", self._run, fields, RECORD_TTL_S, expect={"successor": None})
+    def _changes_of(self, batch: _Batch) -> list[Change]:
+        self._commits += 1
+        fields = {name: self._fields[name] for name in batch.field_names} | batch.payloads
+        fields["version"] = str(self._commits)
+        for number in batch.numbers:
+            entry = self.entries.get(number)
+            fields[f"entry:{number}"] = None if entry is None else encode_facts(entry)
+        expected = {"version": self._stored_version, "successor": None}
+        record = Change("record", self.run, fields, self.ttl_s, expect=expected, replace=self._must_store_whole)
+        return [record, *index_changes(self.head.caller, self.run, batch.index_keys, self._index_value)]
 
-    def _listing(self, key: Key, holder: str | None) -> Change:
-        return Change("undelivered", undelivered_key(self.head.caller, key), {self._run: holder}, RECORD_TTL_S)
+    def _count_as_stored(self, batch: _Batch) -> None:
+        self._stored_version, self._must_store_whole = str(self._commits), False
+        self._indexed |= batch.index_keys
+        for name, text in batch.payloads.items():
+            if text is None:
+                del self._stored_payloads[name]
+            else:
+                self._stored_payloads[name] = text
+
+    def _put_back(self, batch: _Batch | None) -> None:
+        self._log.forget_stored()
+        if batch is not None:
+            self._changed_entries |= batch.numbers
+            self._changed_fields |= batch.field_names
 
     def _drop_large_outcomes(self) -> bool:
         """That a write happened matters more than any result. Without its result, a read is only made again."""
-        unstored = (self.entries.get(n) for n in self._changed if f"outcome:{n}" not in self._stored_payloads)
-        large = [e for e in unstored if e and e.outcome is not None and _size_of(e.outcome) > _SMALL_OUTCOME_BYTES]
+        unstored = [
+            self.entries[number]
+            for number in self._changed_entries
+            if number in self.entries and f"outcome:{number}" not in self._stored_payloads
+        ]
+        large = [entry for entry in unstored if entry.outcome and _size_of(entry.outcome) > _SMALL_OUTCOME_BYTES]
         for entry in large:
             entry.outcome = None
         return self.is_open and bool(large)
 
 
-def _size_of(outcome: Outcome) -> int:
+def _size_of(outcome: Outcome | StoredOutcome) -> int:
     if isinstance(outcome, Reply):
         return outcome.size_bytes
+    if isinstance(outcome, StoredOutcome):
+        return len(outcome.text)
     return len(outcome) if isinstance(outcome, str) else len(outcome.message)

@@ -1,11 +1,12 @@
 """The stored form of the run log. The names in this file are the format, whatever the classes call their fields.
 
-A run's document has `summary`, and its calls in groups as `calls:0`, `calls:1` and so on.
+A run's document has `summary`, and its calls in groups as `calls:0`, `calls:1` and so on. Names that the first
+format lacked are read with a default.
 """
 
 from typing import Any
 
-from callsheet.records.log_rows import Row, Summary
+from callsheet.records.log_rows import Row, Settlement, Summary
 
 
 def encode_summary(summary: Summary) -> dict[str, Any]:
@@ -24,6 +25,10 @@ def encode_summary(summary: Summary) -> dict[str, Any]:
         "writes": summary.writes,
         "tool_bytes": summary.tool_bytes,
         "agent_bytes": summary.agent_bytes,
+        "settled": [
+            {"id": each.write_id, "tool": each.tool, "status": each.status, "by": each.by, "at": each.at}
+            for each in summary.settled
+        ],
     }
 
 
@@ -43,6 +48,10 @@ def decode_summary(stored: dict[str, Any]) -> Summary:
         writes=stored["writes"],
         tool_bytes=stored["tool_bytes"],
         agent_bytes=stored["agent_bytes"],
+        settled=[
+            Settlement(each["id"], each["tool"], each["status"], each["by"], each["at"])
+            for each in stored.get("settled", ())
+        ],
     )
 
 
@@ -57,6 +66,8 @@ def encode_row(row: Row) -> dict[str, Any]:
         "code": row.code,
         "write": row.write,
         "replayed": row.replayed,
+        "entry": row.entry,
+        "write_id": row.write_id,
     }
 
 
@@ -71,4 +82,6 @@ def decode_row(stored: dict[str, Any]) -> Row:
         code=stored["code"],
         write=stored["write"],
         replayed=stored["replayed"],
+        entry=stored.get("entry"),
+        write_id=stored.get("write_id"),
     )

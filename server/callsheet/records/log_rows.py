@@ -23,6 +23,19 @@ class Row:
     code: str | None = None
     write: WriteStatus | None = None
     replayed: bool = False
+    entry: int | None = None  # its number in the record
+    write_id: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Settlement:
+    """Someone's word on a write whose outcome was unknown."""
+
+    write_id: int
+    tool: str
+    status: str
+    by: str
+    at: float  # seconds since the epoch
 
 
 @dataclass(slots=True)
@@ -41,3 +54,4 @@ class Summary:
     writes: dict[str, int] = field(default_factory=dict)
     tool_bytes: int = 0
     agent_bytes: int = 0
+    settled: list[Settlement] = field(default_factory=list)

@@ -1,66 +1,131 @@
 """The rules by which a resumed program is answered from a record. Pure: no clock, no store, no sandbox.
 
-Every call and timer of a run has an entry. In a resumed run each call takes the oldest untaken entry with its name
-and arguments. If that entry is `open` the call goes out and the entry is filled in again, in the same place; so the
-record of a chain of resumes always reads as the record of one run.
+A resumed program starts from its first line. Each of its calls and timers takes the oldest untaken entry that has the
+same name and arguments. A call that finds none is new. What happens to a call that finds one depends on that entry:
+
+1. A write that was applied, or may have been, is answered from the record and never sent. The program must make all
+   such writes again before it may send a new one, since a new one could be one of them with other arguments. When it
+   has, it has *caught up*.
+
+2. A read or a timer that the program saw before it made one of those writes is answered from the record too, because
+   the write's arguments may come from it. But a read that was asked before a write never answers a call that is made
+   after that write.
+
+3. Any later read goes out again, since nothing that has happened depends on it. After a deadline it is answered from
+   the record instead, or the work would never get further. If a person was shown a write that came after the read,
+   the new answer arrives at the old time, so that only a real change makes that write differ.
+
+4. A failure is held back. If the program catches up without it, no write depended on it, and the call goes out again.
+   If the program cannot catch up, it starts over with the failure given in its old place (see `tactics.py`). An
+   unknown write that has been settled is treated in the same way, except that an applied one gives null.
+
+5. A write to a tool that policy lets repeat is sent again, in its old place.
+
+6. Whatever this run itself has been told, it is told again. That matters when a run starts over, or goes on after a
+   pause.
+
+Recorded answers arrive in their old rounds, each with its old clock. Calls that corrected code adds get rounds in
+between, so the record of a chain of resumes always reads as the record of one run.
 """
 
 import heapq
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 
-from callsheet.records.entry import TIMER, Arrival, Entry
+from callsheet.records.entry import Arrival, Entry, Key
 
+VOLATILE_AFTER = 2  # changes in a row; such a read is replayed so that a person's approval can take effect
 
-def inherit(entries: Sequence[Entry], start: Arrival) -> list[Entry]:
-    """The record that a successor starts with. `start` is the clock that the first run began with."""
-    # A call that waits for approval counts too: a person has been shown the path that led to it.
-    acted = [entry.asked_in_round for entry in entries if entry.may_have_happened or entry.status == "waiting"]
-    last_acted_in_round = max(acted, default=-1)
-    last = max((entry.arrival for entry in entries if entry.arrival), default=start)
-    retried_rounds = {
-        entry.arrival.round for entry in entries if entry.arrival and not _repeats(entry, last_acted_in_round)
-    }
-    inherited = []
-    for entry in entries:
-        # A pause that followed a failure is a backoff. If the call fails again, the server must get its full wait.
-        is_backoff = entry.name == TIMER and last_acted_in_round < entry.asked_in_round in retried_rounds
-        if entry.may_have_happened:
-            if entry.arrival is None:  # It ended after the program did, so it comes after all that the program saw.
-                last = last._replace(round=last.round + 1, position=0)
-            inherited.append(replace(entry, arrival=entry.arrival or last))
-        elif _repeats(entry, last_acted_in_round) and not is_backoff:
-            inherited.append(replace(entry))
-        else:
-            inherited.append(Entry(entry.number, entry.name, entry.digest, entry.asked_in_round, entry.is_write))
-    return inherited
+_ROUND_GAP = 2**24
+_NEVER = 2**62
+_KEEP = "results.keep()"
 
 
-def _repeats(entry: Entry, last_acted_in_round: int) -> bool:
-    if entry.arrival is None or (entry.outcome is None and entry.name != TIMER):
-        return False
-    if entry.may_have_happened:
-        return True
-    # A write made after a failure may depend on it. Were the call to succeed now, the program could take another path.
-    return entry.status == "answered" or entry.arrival.round <= last_acted_in_round
+class Treatment(Enum):
+    REPLAY = auto()  # The record answers it, in its old round.
+    REPLAY_LATE = auto()  # The record answers it, but the program never saw that answer, so it has no round yet.
+    REFRESH = auto()  # It goes out again, and the new answer arrives in its old round.
+    HOLD_BACK = auto()  # It is looked at again once the program has caught up.
+    SEND = auto()
+
+
+@dataclass(frozen=True, slots=True)
+class Terms:
+    """What the rules need to know about this resume."""
+
+    keeps_late_reads: bool = False  # the earlier run ran out of time, or this one is its continuation
+    may_repeat: Callable[[Entry], bool] = lambda _: False
+    to_send_again: set[int] = field(default_factory=set)  # entries that may repeat, until this run has sent them
+
+
+@dataclass(frozen=True, slots=True)
+class Taken:
+    treatment: Treatment
+    entry: Entry  # the one to answer from, or to fill in
+    earlier: Entry | None = None  # the recorded entry whose place an open one takes
+
+
+def spaced_out(entries: Sequence[Entry]) -> list[Entry]:
+    """Copies with their rounds renumbered in the same order, with room for added rounds between any two."""
+    rounds = {0, *(entry.asked_in_round for entry in entries), *(e.arrival.round for e in entries if e.arrival)}
+    spaced = {old: rank * _ROUND_GAP for rank, old in enumerate(sorted(rounds))}
+    return [
+        replace(
+            entry,
+            asked_in_round=spaced[entry.asked_in_round],
+            arrival=entry.arrival and entry.arrival._replace(round=spaced[entry.arrival.round]),
+        )
+        for entry in entries
+    ]
 
 
 class Replay:
-    """Matches one run's calls against the entries that it inherited. With none, every call is new."""
+    """Matches one pass of a program against a record. With no entries, every call is new. It changes no entry."""
 
-    def __init__(self, entries: Iterable[Entry] = ()) -> None:
-        self._untaken: defaultdict[tuple[str, str], deque[Entry]] = defaultdict(deque)
+    def __init__(self, entries: Iterable[Entry], terms: Terms, replayed_failures: frozenset[int] = frozenset()) -> None:
+        self.round = 0  # the latest that the program has been given
+        self.held_back: list[Entry] = []
+        self.asked_later: dict[int, int] = {}  # the new rounds of replayed entries that now follow an added one
+        self._terms, self._replayed_failures = terms, replayed_failures
+        self._untaken: defaultdict[Key, deque[Entry]] = defaultdict(deque)
         self._unmatched: dict[int, Entry] = {}
-        self._due: list[tuple[Arrival, int]] = []
+        self._due: list[tuple[Arrival, int, bool]] = []  # with the request's id, and whether it is a write
+        self._latest_write_answered = -1  # the round
         self._next_number = 0
-        self.round = 0  # the newest on record
-        for entry in entries:
-            self._untaken[entry.key].append(entry)
-            if entry.may_have_happened:
-                self._unmatched[entry.number] = entry
-            self._next_number = max(self._next_number, entry.number + 1)
-            self.round = max(self.round, entry.arrival.round if entry.arrival else 0)
+        self._last_write_round = self._last_shown_round = -1
+        self._failed_rounds: set[int] = set()
+        self._shown: set[int] = set()
+        for entry in sorted(entries, key=lambda entry: entry.number):
+            self._take_in(entry)
+        self._first_format_writes = sum(entry.first_format for entry in self._unmatched.values())
+        self._expected = sorted(
+            (
+                (entry.asked_in_round, entry.number)
+                for left in self._untaken.values()
+                for entry in left
+                if entry.arrival
+            ),
+            reverse=True,
+        )
+        self._taken: set[int] = set()
+
+    def _take_in(self, entry: Entry) -> None:
+        same_calls = self._untaken[entry.key]
+        if entry.borrowed:  # It goes ahead of the open entry of the call that it stopped.
+            same_calls.insert(sum(each.borrowed for each in same_calls), entry)
+        else:
+            same_calls.append(entry)
+        self._next_number = entry.number + 1
+        if self._stands(entry) and not entry.borrowed:
+            self._unmatched[entry.number] = entry
+            self._last_write_round = max(self._last_write_round, entry.asked_in_round)
+        if entry.status == "waiting":
+            self._shown.add(entry.number)
+            self._last_shown_round = max(self._last_shown_round, entry.asked_in_round)
+        if entry.is_failure and entry.arrival:
+            self._failed_rounds.add(entry.arrival.round)
 
     @property
     def unmatched(self) -> list[Entry]:
@@ -72,39 +137,143 @@ class Replay:
         return bool(self._unmatched)
 
     @property
-    def may_write(self) -> bool:
-        """Whether the program has caught up with the record, so that a new write cannot be an old one in disguise."""
+    def has_caught_up(self) -> bool:
+        """Whether it has made every recorded write again, and has had each recorded answer that it asked for."""
         return not self._unmatched and not self._due
 
-    def take(self, request_id: int, name: str, digest: str) -> Entry:
-        """The entry for a call. If it has an arrival, `next_round` will answer the call; if not, it must go out."""
+    @property
+    def expects_shown_calls(self) -> bool:
+        """Whether a call that waited for a person has yet to be made again."""
+        return bool(self._shown)
+
+    @property
+    def follows_first_format(self) -> bool:
+        return self._first_format_writes > 0
+
+    def take(self, request_id: int, name: str, digest: str) -> Taken:
         candidates = self._untaken.get((name, digest))
         if not candidates:
-            self._next_number += 1
-            return Entry(self._next_number - 1, name, digest, self.round)
-        entry = candidates.popleft()
-        if entry.arrival is None:
-            entry.asked_in_round = self.round
-        else:
-            self._unmatched.pop(entry.number, None)
-            heapq.heappush(self._due, (entry.arrival, request_id))
-        return entry
+            return Taken(Treatment.SEND, Entry(self.new_number(), name, digest, self.round))
+        recorded = candidates.popleft()
+        treatment = self._treatment_of(recorded)
+        self._note_taken(recorded)
+        if treatment is Treatment.SEND:
+            return Taken(treatment, recorded.made_again(self.round), recorded)
+        if treatment is Treatment.HOLD_BACK:
+            self.held_back.append(recorded)
+            return Taken(treatment, recorded.made_again(self.round), recorded)
+        if treatment is Treatment.REPLAY_LATE:
+            return Taken(treatment, replace(recorded, asked_in_round=self.round, borrowed=False))
+        assert recorded.arrival is not None
+        heapq.heappush(self._due, (recorded.arrival, request_id, self._stands(recorded)))
+        if treatment is Treatment.REFRESH:
+            return Taken(treatment, recorded.made_again(recorded.asked_in_round, recorded.arrival), recorded)
+        if recorded.asked_in_round < self.round < recorded.arrival.round:
+            self.asked_later[recorded.number] = self.round
+        return Taken(treatment, recorded)
 
-    def next_round(self) -> tuple[list[int], Arrival] | None:
-        """The requests that the record answers next: those that arrived together first, in the same order."""
+    def new_number(self) -> int:
+        self._next_number += 1
+        return self._next_number - 1
+
+    def next_round(self, is_ready: Callable[[int], bool]) -> tuple[list[int], Arrival] | None:
+        """The requests whose answers arrived together first, in their order, unless one of those is not ready."""
         if not self._due:
             return None
         first = self._due[0][0]
-        request_ids = []
+        together = []
         while self._due and self._due[0][0].round == first.round:
-            request_ids.append(heapq.heappop(self._due)[1])
-        return request_ids, first
+            together.append(heapq.heappop(self._due))
+        if not all(is_ready(request_id) for _, request_id, _ in together):
+            for each in together:
+                heapq.heappush(self._due, each)
+            return None
+        self.round = max(self.round, first.round)
+        if any(is_write for _, _, is_write in together):
+            self._latest_write_answered = max(self._latest_write_answered, first.round)
+        return [request_id for _, request_id, _ in together], first
 
-    def begin_live_round(self) -> int:
+    @property
+    def has_due(self) -> bool:
+        return bool(self._due)
+
+    def is_behind(self) -> bool:
+        """Whether the recorded program had asked for something, by the next round, that this one has not."""
+        while self._expected and self._expected[-1][1] in self._taken:
+            self._expected.pop()
+        return bool(self._due and self._expected) and self._expected[-1][0] < self._due[0][0].round
+
+    def begin_live_round(self, entries: Iterable[Entry]) -> int:
         self.round += 1
+        if any(map(self._stands, entries)):
+            self._latest_write_answered = _NEVER  # Every recorded read was asked before this answer.
         return self.round
 
-    def forget_reads(self) -> list[Entry]:
-        """Drop the untaken reads, which a new write makes stale, for this run and for its successors."""
-        stale = [key for key, left in self._untaken.items() if left and not left[0].is_write and key[0] != TIMER]
-        return [entry for key in stale for entry in self._untaken.pop(key)]
+    def forget_answers(self) -> list[Entry]:
+        """Drop the untaken answers, which a new write makes stale, for this run and for its successors."""
+        stale = []
+        for key, left in list(self._untaken.items()):
+            stale += [entry for entry in left if entry.arrival and not entry.may_have_happened]
+            self._untaken[key] = deque(entry for entry in left if not entry.arrival or entry.may_have_happened)
+        return stale
+
+    def _stands(self, entry: Entry) -> bool:
+        """Whether this is a write that must not be sent again."""
+        return entry.may_have_happened and not self._terms.may_repeat(entry)
+
+    def _note_taken(self, entry: Entry) -> None:
+        self._taken.add(entry.number)
+        self._shown.discard(entry.number)
+        if self._unmatched.pop(entry.number, None) is not None:
+            self._first_format_writes -= entry.first_format
+
+    def _treatment_of(self, entry: Entry) -> Treatment:
+        if entry.number in self._terms.to_send_again:
+            return Treatment.REFRESH if entry.arrival else Treatment.SEND
+        if entry.arrival is None:
+            return Treatment.REPLAY_LATE if entry.may_have_happened else Treatment.SEND
+        if entry.is_failure and entry.inherited:
+            return self._treatment_of_failure(entry, entry.arrival)
+        if entry.may_have_happened:
+            return Treatment.REPLAY
+        if entry.is_timer:
+            return self._treatment_of_timer(entry, entry.arrival)
+        if entry.is_write:
+            return Treatment.SEND if entry.outcome is None else Treatment.REPLAY
+        return self._treatment_of_read(entry, entry.arrival)
+
+    def _treatment_of_failure(self, entry: Entry, arrival: Arrival) -> Treatment:
+        others_are_unmatched = len(self._unmatched) > (entry.number in self._unmatched)
+        a_write_came_after = arrival.round <= self._last_write_round
+        if others_are_unmatched and a_write_came_after:
+            can_replay = entry.outcome is not None or entry.seen_as_unknown
+            return Treatment.REPLAY if can_replay and entry.number in self._replayed_failures else Treatment.HOLD_BACK
+        if entry.may_have_happened:
+            return Treatment.HOLD_BACK
+        a_shown_write_came_after = arrival.round <= self._last_shown_round
+        return Treatment.REFRESH if a_shown_write_came_after and not entry.is_write else Treatment.SEND
+
+    def _treatment_of_timer(self, entry: Entry, arrival: Arrival) -> Treatment:
+        led_to_a_write = arrival.round <= max(self._last_write_round, self._last_shown_round)
+        if led_to_a_write or not entry.inherited:
+            return Treatment.REPLAY
+        # A pause that followed a failure is a backoff. If the call fails again, the server must get its full wait.
+        is_backoff = entry.asked_in_round in self._failed_rounds
+        return Treatment.REPLAY if self._terms.keeps_late_reads and not is_backoff else Treatment.SEND
+
+    def _treatment_of_read(self, entry: Entry, arrival: Arrival) -> Treatment:
+        is_from_before_a_write = entry.asked_in_round < self._latest_write_answered
+        if is_from_before_a_write and entry.name != _KEEP:
+            return Treatment.SEND
+        a_write_came_after = arrival.round <= self._last_write_round
+        a_shown_write_came_after = arrival.round <= self._last_shown_round
+        differs_every_time = entry.name == _KEEP or entry.changes_in_a_row >= VOLATILE_AFTER
+        is_replayed = (
+            a_write_came_after
+            or not entry.inherited
+            or self._terms.keeps_late_reads
+            or (a_shown_write_came_after and differs_every_time)
+        )
+        if is_replayed and entry.outcome is not None:
+            return Treatment.REPLAY
+        return Treatment.REFRESH if is_replayed or a_shown_write_came_after else Treatment.SEND

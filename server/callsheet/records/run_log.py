@@ -12,7 +12,7 @@ from callsheet.store.base import Change, Store
 
 _TTL_S = 30 * 86_400
 _MAX_READ_ROWS = 1_000
-_ROWS_PER_FIELD = 4
+_ROWS_PER_GROUP = 4
 
 
 class RunLog:
@@ -21,72 +21,89 @@ class RunLog:
     def __init__(self, summary: Summary) -> None:
         self.summary = summary
         self.open_calls = 0
+        self.write_statuses: dict[int, str] = {}  # as the envelope counts them, by entry
+        self.writes_spared_by_retry = 0
+        self._counts: Counter[str] = Counter()
         self._began = time.perf_counter()
         self._rows: list[Row] = []
         self._places: dict[int, int] = {}  # by the identity of a row
-        self._writes: dict[int, Row] = {}
-        self._changed_fields: set[int] = set()
+        self._answered: set[int] = set()  # by entry
+        self._changed_groups: set[int] = set()
+
+    @property
+    def has_news(self) -> bool:
+        return bool(self._changed_groups)
 
     def now_ms(self) -> float:
         return round((time.perf_counter() - self._began) * 1000, 2)
 
-    def begin(self, name: str, args_bytes: int) -> Row:
-        row = Row(name, self.now_ms(), args_bytes)
+    def begin(self, entry: int | None, name: str, args_bytes: int) -> Row:
+        row = Row(name, self.now_ms(), args_bytes, entry=entry)
         self.summary.calls += 1
         self.open_calls += 1
-        self.touch(row)
+        self._touch(row)
         return row
 
-    def end(self, row: Row, code: str | None, result_bytes: int = 0) -> None:
+    def end(self, row: Row, code: str | None, result_bytes: int = 0, *, is_answered: bool = True) -> None:
         row.ended_ms, row.code, row.result_bytes = self.now_ms(), code, result_bytes
         self.open_calls -= 1
         self.summary.tool_bytes += 0 if row.replayed else result_bytes
-        self.touch(row)
+        if is_answered and row.entry is not None:
+            self._answered.add(row.entry)
+        self._touch(row)
+
+    def has_answer_of(self, entry: int) -> bool:
+        """A program that starts over is given its answers again, but each is logged once."""
+        return entry in self._answered
 
     def follow(self, row: Row, status: Status) -> None:
-        """Derive what the row says of a write from the state of its call."""
+        """Derive what the row and the counts say of a write from the state of its call."""
         row.write = write_status(status)
-        self.touch(row)
+        if row.entry is not None:
+            self.count_write(row.entry, status, is_replayed=row.replayed)
+        self._touch(row)
 
-    def touch(self, row: Row) -> None:
+    def count_write(self, entry: int, status: Status, *, is_replayed: bool = False) -> None:
+        counted: str | None = write_status(status)
+        if is_replayed and counted != "unknown":
+            counted = "replayed" if counted == "applied" else None
+        if (before := self.write_statuses.pop(entry, None)) is not None:
+            self._counts[before] -= 1
+        if counted is not None:
+            self.write_statuses[entry] = counted
+            self._counts[counted] += 1
+
+    def write_counts(self) -> dict[str, int]:
+        counts = self._counts + Counter(replayed=self.writes_spared_by_retry)
+        return {status: counts[status] for status in ("applied", "failed", "unknown", "replayed") if counts[status]}
+
+    def progress(self) -> str:
+        done = self.summary.calls - self.open_calls
+        return f"{self.now_ms() / 1000:.1f} s: {done} calls done, {self.open_calls} under way"
+
+    def take_changes(self) -> list[Change]:
+        """What the store lacks. If committing it fails, call `forget_stored`."""
+        if self.summary.state == "running":
+            self.summary.duration_ms = self.now_ms()
+        self.summary.writes = self.write_counts()
+        changed = {"summary": dumps(encode_summary(self.summary))}
+        for group in self._changed_groups:
+            rows = self._rows[group * _ROWS_PER_GROUP : (group + 1) * _ROWS_PER_GROUP]
+            changed[f"calls:{group}"] = dumps([encode_row(row) for row in rows])
+        self._changed_groups = set()
+        return [Change("log", self.summary.run, changed, _TTL_S)]
+
+    def forget_stored(self) -> None:
+        self._changed_groups = {place // _ROWS_PER_GROUP for place in range(len(self._rows))}
+
+    def _touch(self, row: Row) -> None:
         """Note that a row has changed. Past the cap, only writes are kept."""
         if id(row) not in self._places:
             if len(self._rows) >= _MAX_READ_ROWS and row.write is None:
                 return
             self._places[id(row)] = len(self._rows)
             self._rows.append(row)
-        if row.write is not None:
-            self._writes[id(row)] = row
-        self._changed_fields.add(self._places[id(row)] // _ROWS_PER_FIELD)
-
-    def progress(self) -> str:
-        done = self.summary.calls - self.open_calls
-        return f"{self.now_ms() / 1000:.1f} s: {done} calls done, {self.open_calls} under way"
-
-    def write_counts(self) -> dict[str, int]:
-        counts = Counter(map(counted_as, self._writes.values()))
-        return {status: counts[status] for status in ("applied", "failed", "unknown", "replayed") if counts[status]}
-
-    def take_change(self) -> Change:
-        """What the store lacks. If committing it fails, call `forget_stored`."""
-        if self.summary.state == "running":
-            self.summary.duration_ms = self.now_ms()
-        self.summary.writes = self.write_counts()
-        changed = {"summary": dumps(encode_summary(self.summary))}
-        for number in self._changed_fields:
-            rows = self._rows[number * _ROWS_PER_FIELD : (number + 1) * _ROWS_PER_FIELD]
-            changed[f"calls:{number}"] = dumps([encode_row(row) for row in rows])
-        self._changed_fields = set()
-        return Change("log", self.summary.run, changed, _TTL_S)
-
-    def forget_stored(self) -> None:
-        self._changed_fields = {place // _ROWS_PER_FIELD for place in range(len(self._rows))}
-
-
-def counted_as(row: Row) -> str | None:
-    if not row.replayed or row.write == "unknown":
-        return row.write
-    return "replayed" if row.write == "applied" else None
+        self._changed_groups.add(self._places[id(row)] // _ROWS_PER_GROUP)
 
 
 async def recent_runs(store: Store, limit: int) -> list[Summary]:

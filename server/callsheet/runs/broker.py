@@ -1,90 +1,78 @@
 """Answers a program's requests: from the record if they are on it, and otherwise live, within the run's budget."""
 
 import asyncio
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from callsheet.core.problems import CallRefused, Problem, RunEnded
-from callsheet.core.request import RunRequest
 from callsheet.core.tasks import describe_bug
-from callsheet.core.text import dumps
 from callsheet.records.entry import Entry, Outcome, digest_of
 from callsheet.records.log_rows import UNNAMED, Row
-from callsheet.records.run_log import RunLog
-from callsheet.runs.budget import Budget
+from callsheet.records.replay import Replay, Treatment
+from callsheet.records.tactics import TacticsSearch
+from callsheet.runs.answers import Answers
 from callsheet.runs.call import Call
-from callsheet.runs.context import Services
-from callsheet.runs.deadline import Deadline
+from callsheet.runs.checks import denial_of
+from callsheet.runs.context import RunContext
 from callsheet.runs.host_functions import HostFunctions
-from callsheet.runs.report import Report
-from callsheet.runs.resume import Books
+from callsheet.runs.instant_functions import INSTANT_OPS, MAX_REFUSED_EMITS, InstantFunctions
+from callsheet.runs.rechecks import Rechecks, has_same_answer
 from callsheet.runs.scheduler import Scheduler
-from callsheet.runs.tool_call import Dispatch
+from callsheet.runs.tool_call import ToolCaller
 from callsheet.runs.write_gate import WriteGate
-from callsheet_connectors.mcp import values
-from callsheet_connectors.outcomes import Failure, Reply
-from callsheet_sandbox.seam import Answer, Request
-
-_MAX_REFUSED_EMITS = 200
+from callsheet_connectors.tasks import TaskOwner
+from callsheet_sandbox.seam import Request
 
 
 class Broker:
+    """It serves one pass through the program."""
+
     def __init__(
-        self,
-        asked: RunRequest,
-        services: Services,
-        books: Books,
-        scheduler: Scheduler,
-        deadline: Deadline,
-        log: RunLog,
-        report: Report,
+        self, context: RunContext, replay: Replay, search: TacticsSearch, scheduler: Scheduler, gate: WriteGate
     ) -> None:
-        self.gate = WriteGate(books, services.records, log, scheduler)
-        self._services, self._books, self._scheduler = services, books, scheduler
-        self._deadline, self._log, self._report = deadline, log, report
-        self._budget = Budget("maxHostCalls", services.settings.limits.max_host_calls, "host calls")
-        self._dispatch = Dispatch(asked, services, books, self.gate, log, report)
-        self._builtins = HostFunctions(services, asked.caller, report)
+        self.answers = Answers(context)
+        self.rechecks = Rechecks(context, scheduler.wake)
+        self.tasks = TaskOwner(self._end_for_bug)
+        self.went_out_again: set[int] = set()  # entries whose new outcome must outlast this pass
+        self._context, self._replay, self._search = context, replay, search
+        self._scheduler, self._gate = scheduler, gate
+        self._tools = ToolCaller(context, gate, self.rechecks)
+        self._host_functions = HostFunctions(context.services, context.asked.caller, context.report)
+        self._instant_functions = InstantFunctions(context, self.answers)
         self._open: dict[int, Call] = {}
         self._admitted: dict[bool, asyncio.Future[Any]] = {}  # the writes that each spent budget let through
-        self._refused_emits = 0
         self._is_doomed = False
-
-    @property
-    def is_stuck(self) -> bool:
-        """Whether every open call waits for a recorded write that the program is not going to make."""
-        return 0 < len(self._open) == len(self.gate.held) and self._books.replay.has_unmatched
 
     @property
     def max_requests(self) -> int:
         """More than any program can make without being ended, however many the record answers."""
-        budget = self._services.settings.limits.max_host_calls
-        return 2 * (budget + _MAX_REFUSED_EMITS) + len(self._books.journal.entries)
+        return 2 * (self._context.call_budget.limit + MAX_REFUSED_EMITS) + len(self._context.journal.entries)
+
+    def has_calls_under_way(self) -> bool:
+        return len(self._open) > len(self._gate.held)
 
     def issue(self, request: Request) -> None:
+        """Raises RunEnded."""
         if self._is_doomed:
             return
-        if request.op == "emit":
-            self._emit(request)
+        if request.op in INSTANT_OPS:
+            self._scheduler.put_instant(self._instant_functions.answer(request))
             return
-        tool = self._services.directory.peek(*request.target) if request.target else None
+        tool = self._context.services.directory.peek(*request.target) if request.target else None
         name = tool.address if tool else ".".join(request.target) or f"{request.op}()"
-        digest = digest_of([request.args, request.problem]) if self._books.journal.keeps else ""
-        entry = self._books.replay.take(request.id, name, digest)
-        is_named = tool or entry.admitted or not request.target
-        row = self._log.begin(name if is_named else UNNAMED, len(request.args_json))
-        if entry.arrival is not None:
-            self._answer_from_record(request, entry, row)
+        digest = digest_of([request.args, request.problem]) if self._context.journal.keeps else ""
+        taken = self._replay.take(request.id, name, digest)
+        if taken.treatment in (Treatment.REPLAY, Treatment.REPLAY_LATE):
+            self._answer_from_record(request, taken.entry)
             return
-        call = self._open[request.id] = Call(request, entry, row, self._log)
-        self._books.journal.note(entry)
-        refusal: CallRefused | RunEnded | None = None
-        try:
-            self._budget.spend()
-        except (CallRefused, RunEnded) as error:
-            refusal, self._is_doomed = error, isinstance(error, RunEnded)
-        call.task = asyncio.create_task(self._perform(call, refusal))
+        call = self._open[request.id] = Call(request, taken.entry, self._context.log, taken.earlier)
+        if taken.treatment is Treatment.HOLD_BACK:
+            call.task = self.tasks.spawn(self._perform_once_caught_up(call))
+            return
+        if taken.treatment is Treatment.REFRESH:
+            self._scheduler.expect_refresh(request.id)
+        refusal = self._admit(call)
+        call.task = self.tasks.spawn(self._perform(call, refusal))
 
     def halt(self) -> None:
         """Cancel reads and unsent calls."""
@@ -92,39 +80,65 @@ class Broker:
             if not call.is_sent_write:
                 call.task.cancel()
 
-    async def wind_down(self) -> None:
-        """After `halt`, await the sent writes so that their outcome is known. At the deadline they stay unknown."""
-        if not (tasks := [call.task for call in self._open.values()]):
-            return
-        self._deadline.forgive()
-        with suppress(RunEnded):
-            async with self._deadline.guard():
-                await asyncio.wait(tasks)
-        for task in tasks:
-            task.cancel()
-        await asyncio.wait(tasks)
-        for call in list(self._open.values()):
+    async def wait_for_unsent_calls(self) -> None:
+        """After `halt`, they end at once."""
+        if cancelled := [call.task for call in self._open.values() if call.task.cancelling()]:
+            await asyncio.wait(cancelled)
+
+    def close_ended_calls(self) -> None:
+        """Put on record the calls whose tasks were cancelled. Only sent writes that are still awaited stay open."""
+        for call in [call for call in self._open.values() if call.task.done()]:
             self._abandon(call)
 
-    def warn_of_budgets(self) -> None:
-        for budget in (self._budget, self._dispatch.write_budget):
-            if budget.refusals:
-                self._report.warn("budget_exceeded", f"{budget.problem.message} Calls refused: {budget.refusals}.")
+    def _admit(self, call: Call) -> CallRefused | RunEnded | None:
+        """Begin the call's row and entry, and spend a host call. Gives the refusal if there is none left."""
+        entry, context = call.entry, self._context
+        call.row = self._begin_row(call.request, call.earlier or entry)
+        if not call.keeps_its_round:
+            context.journal.note(entry)
+        is_free = entry.paid and (not entry.is_write or entry.number in context.terms.to_send_again)
+        try:
+            if not is_free:
+                context.call_budget.spend()
+        except (CallRefused, RunEnded) as refusal:
+            self._is_doomed = isinstance(refusal, RunEnded)
+            return refusal
+        entry.paid = True
+        return None
+
+    def _begin_row(self, request: Request, entry: Entry) -> Row:
+        is_named = not request.target or entry.admitted or self._context.services.directory.peek(*request.target)
+        return self._context.log.begin(entry.number, entry.name if is_named else UNNAMED, len(request.args_json))
+
+    async def _perform_once_caught_up(self, call: Call) -> None:
+        await self._gate.wait_until_caught_up(call)
+        earlier = call.earlier
+        if earlier is not None and earlier.status == "applied":  # It was settled, and no write depended on the doubt.
+            del self._open[call.request.id]
+            settled = replace(earlier, outcome="null", seen_as_unknown=False, arrival=None)
+            self._answer_from_record(call.request, settled)
+        else:
+            await self._perform(call, self._admit(call))
 
     async def _perform(self, call: Call, refusal: CallRefused | RunEnded | None) -> None:
+        context, entry = self._context, call.entry
         try:
             outcome = await self._outcome_of(call, refusal)
-            self._books.journal.note_outcome(call.entry, outcome)
-            answer = self._answer(call.request, call.entry, call.row, outcome)
         except RunEnded as ended:
-            self._deadline.stop(replace(ended.problem, line=call.request.line))
-        except Exception as bug:
-            self._deadline.stop(Problem("internal_error", describe_bug(bug)))
+            context.report.run_to_resume = context.report.run_to_resume or ended.run
+            context.deadline.stop(replace(ended.problem, line=call.request.line))
+            return
+        if call.keeps_its_round and call.earlier is not None and not entry.is_write:
+            entry.changes_in_a_row = 0 if has_same_answer(call.earlier, outcome) else entry.changes_in_a_row + 1
+        context.journal.note_outcome(entry, outcome)
+        answer = self.answers.live(call.request, entry, call.row, outcome)
+        if call.tool is not None and call.request.op == "tool" and not answer.failed:
+            context.services.directory.shapes.note(call.tool, answer.value_json)
+        self._close(call)
+        if call.keeps_its_round:
+            self._scheduler.put_recorded(answer)
         else:
-            if call.tool is not None and call.request.op == "tool" and not answer.failed:
-                self._services.directory.shapes.note(call.tool, answer.value_json)
-            self._close(call)
-            self._scheduler.put_result(answer, call.entry)
+            self._scheduler.put_result(answer, entry)
 
     async def _outcome_of(self, call: Call, refusal: CallRefused | RunEnded | None) -> Outcome:
         """Raises RunEnded."""
@@ -132,112 +146,79 @@ class Broker:
             if refusal is not None:
                 raise refusal
             if call.request.target:
-                return await self._dispatch.call(call)
-            value_json = await self._builtins.call(call.request)
-            call.move_to("answered")
-            return value_json
+                return await self._tools.call(call)
+            value_json = await self._host_functions.call(call.request)
         except (CallRefused, RunEnded) as error:
             problem = error.problem
             if problem.code == "budget_exceeded":
                 await self._let_admitted_writes_finish(call, is_over_writes=refusal is None)
             if isinstance(error, RunEnded):
                 raise
-        call.move_to("refused")
-        return replace(problem, tool=call.tool.address) if call.tool and problem.tool is None else problem
+            call.move_to("refused")
+            return replace(problem, tool=call.tool.address) if call.tool and problem.tool is None else problem
+        call.move_to("answered")
+        return value_json
 
     async def _let_admitted_writes_finish(self, refused: Call, *, is_over_writes: bool) -> None:
         """A refusal that failed a fan-out at once would cancel its admitted writes, and no resume would get further."""
 
         def is_admitted(call: Call) -> bool:
+            if call.is_over_budget:
+                return False
             if is_over_writes:
-                return call.tool is not None and call.entry.is_write and call is not refused
+                return call.tool is not None and call.entry.is_write
             return call.request.id < refused.request.id and call.may_be_write
 
+        refused.is_over_budget = True
         if is_over_writes not in self._admitted:  # A budget admits nothing after its first refusal.
             tasks = [call.task for call in self._open.values() if is_admitted(call)]
             self._admitted[is_over_writes] = asyncio.gather(*tasks, return_exceptions=True)
-        if not self._admitted[is_over_writes].done() and not self._books.replay.has_unmatched:
+        if not self._admitted[is_over_writes].done() and not self._replay.has_unmatched:
             await asyncio.wait([self._admitted[is_over_writes]])
 
-    def _answer_from_record(self, request: Request, entry: Entry, row: Row) -> None:
-        row.replayed = entry.inherited
-        self._log.follow(row, entry.status)
-        if row.write is not None:
-            self._report.writes.append((entry, row))
-        if not entry.inherited:  # To the agent, the legs of a run that paused for a person are one run.
-            self._budget.carry_over()
-            if entry.admitted:
-                self._report.admitted[request.id] = entry.name
-                if entry.is_write:
-                    self._dispatch.write_budget.carry_over()
-        self._scheduler.put_recorded(self._answer(request, entry, row, entry.outcome or _unrecorded(entry)))
-
-    def _answer(self, request: Request, entry: Entry, row: Row, outcome: Outcome) -> Answer:
-        size_bytes = (
-            outcome.size_bytes if isinstance(outcome, Reply) else len(outcome) if isinstance(outcome, str) else 0
-        )
-        value = self._value_of(request, entry, outcome) if isinstance(outcome, Reply) else outcome
-        if isinstance(value, Problem):
-            self._log.end(row, value.code, size_bytes)
-            return self._failure(request, value)
-        self._log.end(row, "tool_error" if entry.status in ("failed", "refused") else None, size_bytes)
-        if request.op == "tool":
-            self._report.saw(entry.name, value)
-        return Answer(request.id, value)
-
-    def _value_of(self, request: Request, entry: Entry, reply: Reply) -> str | Problem:
-        value: str | Failure
-        if request.op == "tool.raw":
-            value = values.raw_json(reply)
-        elif reply.result.get("isError"):
-            directory = self._services.directory
-            owner = directory.connectors.get(directory.catalog.connectors.get(request.target[0]) or "")
-            value = values.error_of(reply, owner.redact if owner else str) or ""
+    def _answer_from_record(self, request: Request, entry: Entry) -> None:
+        context = self._context
+        row = None
+        if not context.log.has_answer_of(entry.number):
+            row = self._begin_row(request, entry)
+            row.replayed, row.write_id = entry.inherited, entry.write_id
+            context.log.follow(row, entry.status)
+        tool = context.services.directory.peek(*request.target) if request.target else None
+        if tool is not None and entry.admitted and (denial := denial_of(tool, context.asked.caller.policy)):
+            if row is not None:
+                context.log.end(row, denial.code)
+            answer = self.answers.failure(request, denial)
         else:
-            value = values.value_json(reply)
-        return Problem.from_failure(value, entry.name) if isinstance(value, Failure) else value
-
-    def _failure(self, request: Request, problem: Problem) -> Answer:
-        self._report.problems[request.id] = problem
-        return Answer(request.id, dumps(problem.fields()), failed=True)
-
-    def _emit(self, request: Request) -> None:
-        try:
-            if request.problem is not None:
-                raise CallRefused(Problem("invalid_args", f"Nothing was emitted: {request.problem}"))
-            self._report.blocks.emit(next(iter(request.args), None))
-        except CallRefused as error:
-            self._refused_emits += 1
-            if self._refused_emits > _MAX_REFUSED_EMITS:
-                raise RunEnded(replace(error.problem, line=request.line)) from None
-            self._scheduler.put_instant(self._failure(request, error.problem))
+            as_it_was = self._search.keeps_as_it_was(entry)
+            answer = self.answers.recorded(request, entry, row, keeps_error_as_it_was=as_it_was)
+            self.rechecks.note_replayed(request, entry, tool)
+        if entry.arrival is None:
+            self._scheduler.put_result(answer, entry)
         else:
-            self._scheduler.put_instant(Answer(request.id))
+            self._scheduler.put_recorded(answer)
 
     def _abandon(self, call: Call) -> None:
         """The run ended before this call did."""
-        entry = call.entry
+        entry, context = call.entry, self._context
         if entry.status == "sending":
             call.move_to("unknown" if call.is_sent_write else "open")
+            context.journal.note(entry)
+        elif entry.status == "waiting":
+            context.journal.note(entry)
         if call.used_grant and not call.is_sent_write:
-            self._books.consent.refund(entry.key)
-        self._books.journal.note(entry)
-        codes = {"unknown": "outcome_unknown", "waiting": "approval_required"}
-        self._log.end(call.row, codes.get(entry.status, "cancelled"))
+            context.consent.refund(entry.key)
+        if call.row is not None:
+            codes = {"unknown": "outcome_unknown", "waiting": "approval_required"}
+            context.log.end(call.row, codes.get(entry.status, "cancelled"), is_answered=False)
         self._close(call)
 
     def _close(self, call: Call) -> None:
         del self._open[call.request.id]
-        if call.request.target:
-            owner = self._services.directory.catalog.connectors.get(call.request.target[0])
-            self._services.observer.call_ended(owner or UNNAMED, call.row)
+        if call.is_sent_write or call.keeps_its_round:
+            self.went_out_again.add(call.entry.number)
+        if call.request.target and call.row is not None:
+            owner = self._context.services.directory.find_connector(call.request.target[0])
+            self._context.services.observer.call_ended(owner.name if owner else UNNAMED, call.row)
 
-
-def _unrecorded(entry: Entry) -> Problem:
-    """The answer to a write whose outcome is not on record."""
-    if entry.status == "applied":
-        return Problem(
-            "result_too_large", f"{entry.name} was applied, but the store had no room for its result.", entry.name
-        )
-    message = f"{entry.name} was sent by the earlier run, and nothing says whether it ran. It was not sent again."
-    return Problem("outcome_unknown", message, entry.name, hints=("Check with a read before you make it again.",))
+    def _end_for_bug(self, bug: BaseException) -> None:
+        self._context.deadline.stop(Problem("internal_error", describe_bug(bug)))

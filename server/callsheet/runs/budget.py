@@ -5,7 +5,7 @@ from callsheet.core.problems import CallRefused, Problem, RunEnded
 
 class Budget:
     def __init__(self, setting: str, limit: int, things: str) -> None:
-        self._limit = limit
+        self.limit = limit
         self._spent = 0
         self.refusals = 0
         self.problem = Problem(
@@ -15,12 +15,12 @@ class Budget:
         )
 
     def spend(self) -> None:
-        if self._spent < self._limit:
+        if self._spent < self.limit:
             self._spent += 1
             return
         self.refusals += 1
         # A program that catches the refusal in a loop would otherwise spin until its deadline.
-        if self.refusals > max(self._limit, 1):
+        if self.refusals > max(self.limit, 1):
             raise RunEnded(self.problem)
         raise CallRefused(self.problem)
 

@@ -16,16 +16,24 @@ from callsheet_sandbox.seam import Request
 class Call:
     request: Request
     entry: Entry
-    row: Row
     log: RunLog
+    earlier: Entry | None = None  # the recorded entry of the same call, if it is being made again
+    row: Row | None = None  # None while it is held back
     attempt: Attempt = field(default_factory=Attempt)
     task: asyncio.Task[None] = field(init=False)
     tool: Tool | None = None  # once it is resolved
     used_grant: bool = False
+    is_over_budget: bool = False
 
     def move_to(self, status: Status) -> None:
         self.entry.move_to(status)
-        self.log.follow(self.row, status)
+        if self.row is not None:
+            self.log.follow(self.row, status)
+
+    @property
+    def keeps_its_round(self) -> bool:
+        """Whether its answer is to arrive when the recorded one did."""
+        return self.entry.arrival is not None
 
     @property
     def is_sent_write(self) -> bool:

@@ -7,11 +7,17 @@ from callsheet.core.problems import CallRefused, Problem
 from callsheet_sandbox.seam import Request
 
 
+def denial_of(tool: Tool, policy: Policy) -> Problem | None:
+    if policy.verdict(tool) != "deny":
+        return None
+    hint = "Do not try it another way. Tell the person, who can change `policy` in Callsheet's config."
+    return Problem("denied", f"Policy denies {tool.address}.", tool.address, hints=(hint,))
+
+
 def check_permission(tool: Tool, policy: Policy, *, read_only_run: bool) -> None:
     """Raises CallRefused."""
-    if policy.verdict(tool) == "deny":
-        hint = "Do not try it another way. Tell the person, who can change `policy` in Callsheet's config."
-        raise CallRefused(Problem("denied", f"Policy denies {tool.address}.", tool.address, hints=(hint,)))
+    if (denial := denial_of(tool, policy)) is not None:
+        raise CallRefused(denial)
     if read_only_run and not policy.is_read(tool):
         message = f"{tool.address} is not known to be read-only, and this run may not write."
         hint = "Use execute_code. If the tool only reads, the person can list it under `policy.read`."

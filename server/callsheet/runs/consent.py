@@ -56,6 +56,11 @@ class Consent:
         """For a call that the end of the run cut short before it could have any effect."""
         self._grants[key] += 1
 
+    def withdraw_approvals(self) -> None:
+        """They were given for a server that may not be this one. A denial stands."""
+        self._grants.clear()
+        self._open_tools.clear()
+
     def next_questions(self) -> list[tuple[Key, Question]]:
         """A tool that is new to the person comes alone, since their answer may cover the rest of its calls."""
         waiting = list(self.waiting.values())

@@ -33,8 +33,11 @@ class Deadline:
     def remaining_ms(self) -> int:
         return max(int(self._allowed_s * 1000) - self.spent_ms, 0)
 
-    def start(self, already_spent_ms: int = 0) -> None:
-        self._spent_s += already_spent_ms / 1000
+    def add_spent(self, spent_ms: int) -> None:
+        self._spent_s += spent_ms / 1000
+        self._reschedule()
+
+    def start(self) -> None:
         self._running_since = time.monotonic()
         self._reschedule()
 
@@ -52,11 +55,6 @@ class Deadline:
         if self._stop is None or problem.code == "cancelled":
             self._stop = problem
             self._reschedule()
-
-    def forgive(self) -> None:
-        """Let a run that was stopped wait for its sent writes, unless it was cancelled."""
-        if self._stop is not None and self._stop.code != "cancelled":
-            self._stop = None
 
     @contextlib.asynccontextmanager
     async def guard(self) -> AsyncIterator[None]:

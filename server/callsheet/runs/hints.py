@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -10,6 +11,7 @@ from callsheet.catalog.shapes import shape_of
 from callsheet.catalog.signatures import shape_text
 from callsheet.core.problems import Problem
 from callsheet.core.text import clip
+from callsheet.records.entry import digest_of
 from callsheet.runs.report import Report
 from callsheet_sandbox.seam import Failed, FailureCode, Thrown
 
@@ -43,24 +45,52 @@ def explained(failed: Failed, report: Report, connectors: Spellings[str]) -> Pro
     return replace(problem, hints=tuple(hints))
 
 
-def with_resume_hint(problem: Problem, run: str, *, has_unknown: bool) -> Problem:
+def fingerprint_of(problem: Problem) -> str:
+    """The same for a failure that repeats, even if corrected code has moved its line."""
+    return digest_of([problem.code, problem.tool, "" if problem.code == "outcome_unknown" else problem.message])
+
+
+def with_resume_hint(problem: Problem, run: str, unknown_ids: Sequence[int], *, is_listening: bool) -> Problem:
+    if problem.replayed:
+        return replace(problem, hints=(f'{problem.hints[0]} Pass resume: "{run}".', *problem.hints[1:]))
     hint = (
-        "Writes were sent, and running the program afresh would send them again. Instead, call execute_code with "
-        f'resume: "{run}", the whole program (corrected if need be) and the same inputs. Calls already made are '
-        "answered from the record if their arguments are unchanged; only the rest go out."
+        f'To go on, call execute_code with resume: "{run}", and `code` only if it needs correcting. Writes already '
+        "made are answered from the record; sending the program afresh would make them again."
     )
-    if has_unknown:
+    if is_listening:
+        hint += " A write was still under way. Resuming waits for its answer."
+    elif unknown_ids:
+        hint = f"{_settle_advice(unknown_ids)} {hint}"
+    return problem.hinting_first(hint)
+
+
+def with_no_progress_hint(problem: Problem, run: str, unknown_ids: Sequence[int]) -> Problem:
+    hint = "This resume sent no write, and failed just as the run before it did."
+    if unknown_ids:
+        hint += f' {_settle_advice(unknown_ids)} It goes beside resume: "{run}".'
+    elif problem.replayed:
+        hint += f' Resuming it unchanged cannot help. Correct the code as follows, and pass resume: "{run}".'
+    else:
         hint += (
-            " An unknown write is never resent: it throws outcome_unknown again, so catch that and check with a read."
+            f' Mend the cause, or correct the code, before you pass resume: "{run}" again. Or send a new program, '
+            "without `resume`, that makes only the writes which `receipts` lacks."
         )
     return problem.hinting_first(hint)
+
+
+def _settle_advice(unknown_ids: Sequence[int]) -> str:
+    example = f'{{"{unknown_ids[0]}": "applied"}}'
+    return (
+        "First check with a read whether each unknown write in `receipts` happened, and say so by its id, as in "
+        f'settle: {example}; "failed" sends it again.'
+    )
 
 
 def with_approval_hint(problem: Problem, run: str, waiting: int, page_url: str | None) -> Problem:
     page = f"the operator page at {page_url}" if page_url else "the page that `callsheet ui` opens"
     hint = (
         f"Ask the person to run `callsheet approve {run}`, or to use {page}. Do not approve it yourself. When they "
-        f'have, call execute_code with resume: "{run}" and the same code and inputs. No earlier call is repeated.'
+        f'have, call execute_code with resume: "{run}". No earlier write is repeated.'
     )
     others = f" {waiting} calls wait in all." if waiting > 1 else ""
     return replace(problem, message=problem.message + others).hinting_first(hint)

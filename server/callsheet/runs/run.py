@@ -2,71 +2,78 @@
 
 import asyncio
 import logging
-import secrets
-import time
+from contextlib import suppress
+from dataclasses import replace
 
-from callsheet.core.problems import Problem, RunEnded, quoted
+from callsheet.core.problems import Problem, RunEnded
 from callsheet.core.request import Result, RunRequest
 from callsheet.core.tasks import describe_bug
-from callsheet.core.text import byte_length
-from callsheet.records.journal import Journal
-from callsheet.records.log_rows import Summary
-from callsheet.records.run_log import RunLog
-from callsheet.runs import telemetry
-from callsheet.runs.broker import Broker
-from callsheet.runs.context import Services
-from callsheet.runs.deadline import Deadline
-from callsheet.runs.finish import Closing, Ending
-from callsheet.runs.report import Report
-from callsheet.runs.resume import new_books, take_over
-from callsheet.runs.scheduler import Scheduler
+from callsheet.records.journal import Conflict, Journal, Superseded
+from callsheet.records.lost_runs import Earlier
+from callsheet.records.tactics import TacticsSearch
+from callsheet.runs import resume, telemetry
+from callsheet.runs.context import Services, new_context
+from callsheet.runs.finish import Finish
+from callsheet.runs.lost_run_guard import LostRunGuard
+from callsheet.runs.playthrough import Ending, Playthrough, StartOver
 from callsheet_connectors.tasks import TaskOwner
 from callsheet_sandbox.pool import NoWorker
 from callsheet_sandbox.sandbox import Sandbox, crashed
-from callsheet_sandbox.seam import Overloaded, Program, Request, Step
+from callsheet_sandbox.seam import Overloaded
 
 logger = logging.getLogger(__name__)
 
-_LOG_EVERY_S = 1
+LISTEN_AFTER_CANCEL_S = 2
+
+_STORE_EVERY_S = 1
 _REPLY_FIRST_S = 0.003
 _CANCELLED = Problem("cancelled", "The run was cancelled.")
 
 
 class Run:
     def __init__(self, asked: RunRequest, services: Services, owner: TaskOwner) -> None:
-        limit_ms = services.settings.limits.timeout_ms
-        code_bytes = byte_length(asked.code) + (byte_length(asked.inputs_json) if asked.inputs_json != "{}" else 0)
-        self.id = f"r_{secrets.token_hex(6)}"
-        summary = Summary(
-            self.id, asked.caller.name, services.store.process_id, time.time(), asked.read_only, code_bytes
-        )
-        self.log = RunLog(summary)
-        self._asked, self._services = asked, services
-        self._report = Report()
-        self._deadline = Deadline(min(asked.timeout_ms or limit_ms, limit_ms), limit_ms)
-        self._books = new_books(asked, services, self.log, self._deadline)
-        self._broker: Broker | None = None
-        self._logging = asyncio.get_running_loop().call_later(_LOG_EVERY_S, self._log_progress)
+        self.asked = asked
+        self._context = new_context(asked, services)
+        self.log = self._context.log
+        self.id = self.log.summary.run
+        self._services, self._owner = services, owner
+        self._guard = LostRunGuard(self._context)
+        self._playthrough: Playthrough | None = None
+        self._cancel_listening: asyncio.TimerHandle | None = None
+        self._storing = asyncio.get_running_loop().call_later(_STORE_EVERY_S, self._store_progress)
+        services.records.running.add(self.id)
+        self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()  # late answers included
         self.task = owner.spawn(self._live())
 
     @property
     def journal(self) -> Journal:
-        return self._books.journal
+        return self._context.journal
+
+    @property
+    def stopped_by(self) -> Earlier | None:
+        """The lost run that this one's envelope reports."""
+        return self._guard.stopped_by
 
     def cancel(self, problem: Problem = _CANCELLED) -> None:
-        self._deadline.stop(problem)
+        """Stop the program. Its sent writes get a moment to be answered, and then the cancel is passed on."""
+        self._context.deadline.stop(problem)
+        if self._cancel_listening is None and not self.over.done():
+            self._cancel_listening = asyncio.get_running_loop().call_later(LISTEN_AFTER_CANCEL_S, self._stop_listening)
+
+    def _stop_listening(self) -> None:
+        if self._playthrough is not None:
+            self._playthrough.broker.tasks.cancel()
 
     async def _live(self) -> Result:
         with telemetry.run_span(self.log.summary):
             ending = await self._ending()
-            self._logging.cancel()
-            if self._broker is not None:
-                await self._broker.wind_down()
-                self._broker.warn_of_budgets()
-            closing = Closing(self._asked, self._services, self._books, self.log, self._report)
-            result = await closing.result(ending, self._deadline.spent_ms)
-        if not self._books.journal.is_open:
-            self._books.journal.flush_soon(_REPLY_FIRST_S)
+            is_listening = await self._wind_down()
+            finish = Finish(self._context, is_listening=is_listening)
+            result = await finish.result(ending)
+        if is_listening:
+            self._owner.spawn(self._take_late_answers())
+        else:
+            self._close(is_stored=finish.is_stored)
         self._services.observer.run_ended(self.log.summary)
         return result
 
@@ -74,16 +81,12 @@ class Run:
         try:
             return await self._execute()
         except RunEnded as ended:
-            broker = self._broker
-            if (
-                ended.problem.code == "deadline_exceeded"
-                and broker
-                and broker.gate.held
-                and self._books.replay.has_unmatched
-            ):
-                return broker.gate.mismatch()
-            return ended.problem
+            report = self._context.report
+            report.run_to_resume = report.run_to_resume or ended.run
+            return self._playthrough.explain_deadline(ended.problem) if self._playthrough else ended.problem
         except Overloaded as error:
+            if self._playthrough is None:
+                self._context.report.run_to_resume = self.asked.resume
             return Problem("overloaded", str(error), retry_after_ms=error.retry_after_ms)
         except NoWorker as error:
             return crashed(str(error))
@@ -97,66 +100,98 @@ class Run:
             hint = "Have the program fetch its data, or keep the data with results.keep and pass the handle."
             message = f"The code and inputs are {size:,} bytes, over the limit of {limit:,} (limits.maxCodeBytes)."
             return Problem("code_too_large", message, hints=(hint,))
-        async with self._deadline.guard():  # Its clock has not started, so only a cancel ends this wait.
-            sandbox = await self._services.pool.acquire(self._asked.caller.name)
-        try:
-            await self._inherit()
-            self._deadline.start(self._books.already_spent_ms)
-            async with self._deadline.guard():
-                return await self._drive(sandbox)
-        finally:
-            if self._broker is not None:
-                self._broker.halt()  # Stopping a busy worker takes a moment, in which no queued write may go out.
-            await self._services.pool.release(sandbox)
-            self._report.logs, self._report.logs_dropped = sandbox.logs, sandbox.logs_dropped
+        search: TacticsSearch | None = None
+        outcome: Ending | StartOver = StartOver()
+        while isinstance(outcome, StartOver):
+            if self._playthrough is not None:
+                await self._end_playthrough(self._playthrough)
+            async with self._context.deadline.guard():  # At first its clock has not started, and only a cancel counts.
+                sandbox = await self._services.pool.acquire(self.asked.caller.name)
+            try:
+                if search is None:
+                    self._context.deadline.start()
+                    await self._inherit()
+                    search = TacticsSearch(list(self.journal.entries.values()))
+                self._playthrough = Playthrough(self._context, search, self._guard, outcome.changed_reads)
+                async with self._context.deadline.guard():
+                    outcome = await self._playthrough.play(sandbox)
+            finally:
+                await self._release(sandbox)
+        return outcome
+
+    async def _release(self, sandbox: Sandbox) -> None:
+        if self._playthrough is not None:
+            self._playthrough.broker.halt()  # Stopping a busy worker takes a moment, in which no write may go out.
+        await self._services.pool.release(sandbox)
+        self._context.report.logs, self._context.report.logs_dropped = sandbox.logs, sandbox.logs_dropped
 
     async def _inherit(self) -> None:
-        asked, directory = self._asked, self._services.directory
-        if earlier := asked.continuation.state.partition(".")[0] if asked.continuation else asked.resume:
-            self._books = await take_over(earlier, asked, self._services, self.log, self._deadline)
-            async with self._deadline.guard():
-                await directory.settle(directory.connectors)  # The record has exact names, and the code may not.
+        asked, fresh, directory = self.asked, self._context, self._services.directory
+        earlier = asked.continuation.state.partition(".")[0] if asked.continuation else asked.resume
+        if not earlier:
+            return
+        try:
+            async with fresh.deadline.guard():
+                self._context = await resume.take_over(earlier, fresh)
+        except RunEnded as ended:
+            if ended.problem.code != "deadline_exceeded":
+                raise
+            message = "The deadline passed while this run waited for the store, or for the answer to an earlier write."
+            hint = f'Nothing was run. Call execute_code with resume: "{earlier}" again.'
+            raise RunEnded(replace(ended.problem, message=message, hints=(hint,)), run=earlier) from None
+        self._guard = LostRunGuard(self._context)
+        resume.count_earlier_legs(self._context)
+        fresh.deadline.add_spent(self._context.spent_before_pause_ms)
+        async with fresh.deadline.guard():
+            await directory.settle(directory.connectors)  # The record has exact names, and the code may not.
 
-    async def _drive(self, sandbox: Sandbox) -> Ending:
-        asked, books, directory = self._asked, self._books, self._services.directory
-        scheduler = Scheduler(books.replay, books.journal, self._deadline)
-        broker = self._broker = Broker(asked, self._services, books, scheduler, self._deadline, self.log, self._report)
-        sandbox.lost.add_done_callback(scheduler.wake)
-        seed = books.journal.head.seed
-        program = Program(asked.code, asked.inputs_json, seed, scheduler.clock, directory.names(), broker.max_requests)
-        began = time.monotonic()
-        step = await sandbox.start(program)
-        while True:
-            self._warn_of_listings(step)
-            if step.outcome is not None:
-                return step.outcome
-            scheduler.clear_timers(step.cleared)
-            for item in step.started:
-                if isinstance(item, Request):
-                    broker.issue(item)
-                else:
-                    scheduler.set_timer(item, began)
-            broker.gate.review()
-            books.journal.step_taken()
-            while (delivery := scheduler.take()) is None:
-                if sandbox.lost.done():
-                    return sandbox.lost.result()
-                if broker.is_stuck and not scheduler.has_timers:
-                    return broker.gate.mismatch()
-                broker.gate.review()
-                await scheduler.wait()
-            began = time.monotonic()
-            step = await sandbox.deliver(*delivery, directory.names())
+    async def _end_playthrough(self, playthrough: Playthrough) -> None:
+        """Before the program starts over, its sent writes must be answered, so that they can be replayed."""
+        async with self._context.deadline.guard():
+            await playthrough.broker.tasks.wait_for_all()
+        playthrough.close()
+        self._context.start_over()
 
-    def _warn_of_listings(self, step: Step) -> None:
-        directory = self._services.directory
-        for name in filter(None, map(directory.catalog.connectors.get, step.listed)):
-            connector = directory.connectors[name]
-            if (state := connector.status.state) != "ready" and (state == "starting" or connector.listing is None):
-                message = f"{quoted(name)} is {state}, so its tools were listed only as far as they are known."
-                self._report.warn("connector_starting", f"{message} await search({{connector}}) waits for them.")
+    async def _wind_down(self) -> bool:
+        """Wait for the sent writes, so that the envelope can say what became of them. Gives whether any is left."""
+        if self._playthrough is None:
+            return False
+        broker, deadline = self._playthrough.broker, self._context.deadline
+        if broker.tasks:
+            await broker.wait_for_unsent_calls()
+            await broker.tasks.wait(deadline.remaining_ms / 1000)
+        self._playthrough.close()
+        return len(broker.tasks) > 0
 
-    def _log_progress(self) -> None:
-        """So that a long run shows in the run log while it lasts."""
-        self._books.journal.flush_soon()
-        self._logging = asyncio.get_running_loop().call_later(_LOG_EVERY_S, self._log_progress)
+    async def _take_late_answers(self) -> None:
+        """The deadline does not give up on a sent write. Each is awaited until its own timeout."""
+        assert self._playthrough is not None
+        await self._playthrough.broker.tasks.wait_for_all()
+        self._playthrough.broker.close_ended_calls()
+        self.journal.set_fields({"listening": None})
+        self._close(is_stored=False)
+
+    def _close(self, *, is_stored: bool) -> None:
+        records, journal = self._services.records, self.journal
+        for timer in filter(None, (self._storing, self._cancel_listening)):
+            timer.cancel()
+        self.over.set_result(None)
+        if is_stored:
+            records.running.discard(self.id)
+            if not journal.is_open:
+                journal.flush_soon(_REPLY_FIRST_S)
+            return
+
+        async def store_end() -> None:
+            with suppress(Superseded, Conflict):
+                await journal.flush()
+            records.running.discard(self.id)
+
+        self._services.background.spawn(records.keep_trying(store_end, self.id))
+
+    def _store_progress(self) -> None:
+        """So that a long run shows in the run log while it lasts, and its record does not expire under it."""
+        if not self.journal.is_flushing:
+            self.journal.touch()
+            self.journal.flush_soon()
+        self._storing = asyncio.get_running_loop().call_later(_STORE_EVERY_S, self._store_progress)

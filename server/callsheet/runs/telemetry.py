@@ -7,6 +7,7 @@ from opentelemetry import propagate, trace
 from opentelemetry.trace import SpanKind, StatusCode
 
 from callsheet.catalog.tool import Tool
+from callsheet.core.tasks import ErrorLog
 from callsheet.records.log_rows import Row, Summary
 
 _tracer = trace.get_tracer("callsheet")
@@ -18,6 +19,25 @@ class Observer:
     def run_ended(self, summary: Summary) -> None: ...
 
     def call_ended(self, connector: str, row: Row) -> None: ...
+
+
+class GuardedObserver(Observer):
+    """Metrics and logs are no reason for a call or a run to fail, so an observer's errors are only reported."""
+
+    def __init__(self, observer: Observer) -> None:
+        self._observer, self._on_error = observer, ErrorLog()
+
+    def run_ended(self, summary: Summary) -> None:
+        try:
+            self._observer.run_ended(summary)
+        except Exception as bug:
+            self._on_error(bug)
+
+    def call_ended(self, connector: str, row: Row) -> None:
+        try:
+            self._observer.call_ended(connector, row)
+        except Exception as bug:
+            self._on_error(bug)
 
 
 def is_exporting() -> bool:

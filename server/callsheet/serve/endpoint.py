@@ -18,11 +18,12 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from callsheet.core.policy import Caller
-from callsheet.gateway.cancels import request_key
 from callsheet.gateway.delivery import Delivery
 from callsheet.gateway.gateway import Gateway
+from callsheet.records.cancel_notes import key_of
 from callsheet.serve.callers import Doorkeeper
 from callsheet.serve.prompts import Context
+from callsheet.serve.recent import RecentDeliveries
 from callsheet.serve.repair import repaired
 from callsheet.serve.server import build_server
 from callsheet.serve.sessions import SESSION_ID, SessionQuota
@@ -62,19 +63,26 @@ class Endpoint:
             max_request_body_size=8 * self._max_body_bytes,  # A repaired body is longer.
             max_sessions=None,
         )
+        self._recent = RecentDeliveries()
         self._quota = SessionQuota(self.sessions)
 
     def caller_of(self, context: Context) -> Caller:
         return _exchange_of(context).caller
 
+    def cancel_key_of(self, context: Context) -> str | None:
+        return self._key_of(context) if self._is_replica else None
+
+    def _key_of(self, context: Context) -> str | None:
+        session = context.request.headers.get(SESSION_ID) if context.request else None
+        return key_of(self.caller_of(context).name, session, context.request_id) if session else None
+
     def carry(self, context: Context, delivery: Delivery) -> None:
         exchange = _exchange_of(context)
         exchange.deliveries.append(delivery)
+        if (key := self._key_of(context)) is not None:
+            self._recent.add(key, delivery)
         if exchange.is_hung_up:
             delivery.abandon()
-        elif self._is_replica and context.request and (session := context.request.headers.get(SESSION_ID)):
-            key = request_key(exchange.caller.name, session, context.request_id)
-            self._gateway.watch_for_cancel(key, delivery)
 
     async def drain(self, timeout_s: float) -> None:
         """Take no new tool calls, and wait until those under way have been answered."""
@@ -97,9 +105,11 @@ class Endpoint:
         if method == "tools/call" and self.is_draining:
             headers = {"retry-after": "1", "connection": "close"}
             return JSONResponse({"error": "This server is stopping. Nothing was run."}, 503, headers)
-        if method == "notifications/cancelled" and self._is_replica and isinstance(message.get("params"), dict):
-            key = request_key(caller.name, request.headers.get(SESSION_ID, ""), message["params"].get("requestId"))
-            await self._gateway.announce_cancel(key)
+        if method == "notifications/cancelled" and isinstance(message.get("params"), dict):
+            key = key_of(caller.name, request.headers.get(SESSION_ID, ""), message["params"].get("requestId"))
+            self._recent.abandon(key)
+            if self._is_replica:
+                await self._gateway.announce_cancel(key)
         if method == "tools/call":
             body = _with_trace(body, message, request)
 

@@ -35,6 +35,9 @@ class Front(Protocol):
 
     def caller_of(self, context: Context) -> Caller: ...
 
+    def cancel_key_of(self, context: Context) -> str | None:
+        """Where replicas note that this request was cancelled, if another replica could be the one to hear of it."""
+
     def carry(self, context: Context, delivery: Delivery) -> None:
         """Take on saying whether a run's reply reached the caller."""
 
@@ -97,6 +100,7 @@ async def _execute(
     gateway: Gateway, front: Front, context: Context, params: types.CallToolRequestParams
 ) -> types.CallToolResult | types.InputRequiredResult:
     asked = request_from(params.arguments or {}, front.caller_of(context), read_only=params.name == "execute_read_code")
+    asked = replace(asked, cancel_key=front.cancel_key_of(context))
     if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
         continuation = prompts.continuation(params.request_state, params.input_responses)
         asked = replace(asked, may_pause=prompts.can_elicit(context), continuation=continuation)

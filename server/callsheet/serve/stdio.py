@@ -17,12 +17,12 @@ from callsheet.gateway.delivery import Delivery
 from callsheet.gateway.gateway import Gateway, open_gateway
 from callsheet.serve.pipes import Pipes
 from callsheet.serve.prompts import Context
+from callsheet.serve.recent import RecentDeliveries
 from callsheet.serve.repair import repaired
 from callsheet.serve.server import build_server
 
 _MIN_LINE_BYTES = 64 * 2**20
-_RECENT_RUNS = 16
-_ID = re.compile(rb'"id"\s*:\s*(-?\d{1,18}|"[\w .:-]{1,100}")')
+_ID = re.compile(rb'"id"\s*:\s*(-?(?:0|[1-9]\d{0,17})(?![\d.eE])|"[\w .:-]{1,100}")')
 
 
 async def serve_stdio(config: Config) -> None:
@@ -47,13 +47,17 @@ class _Front:
     def __init__(self, gateway: Gateway, pipes: Pipes) -> None:
         self._gateway, self._pipes = gateway, pipes
         self._unanswered: dict[object, Delivery] = {}
-        self._answered: dict[object, Delivery] = {}  # A cancel can cross its reply, which the client then ignores.
+        self._recent = RecentDeliveries()
 
     def caller_of(self, context: Context) -> Caller:
         return self._gateway.local_caller
 
+    def cancel_key_of(self, context: Context) -> None:
+        return None
+
     def carry(self, context: Context, delivery: Delivery) -> None:
         self._unanswered[context.request_id] = delivery
+        self._recent.add(context.request_id, delivery)
 
     async def pass_in(self, to_server: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
         with to_server, suppress(anyio.BrokenResourceError):
@@ -75,17 +79,12 @@ class _Front:
                 continue
             if isinstance(message, types.JSONRPCError):
                 delivery.abandon()
-            elif delivery.run.log.summary.writes:
-                self._answered[request_id] = delivery
-                if len(self._answered) > _RECENT_RUNS:
-                    del self._answered[next(iter(self._answered))]
             self._pipes.write(line, delivery.set_delivered)
 
     def _note_cancel(self, request_id: object) -> None:
-        if isinstance(request_id, int | str) and (
-            delivery := self._unanswered.pop(request_id, None) or self._answered.pop(request_id, None)
-        ):
-            delivery.abandon()
+        if isinstance(request_id, int | str):
+            self._unanswered.pop(request_id, None)
+            self._recent.abandon(request_id)
 
     def _parse(self, line: bytes) -> types.JSONRPCMessage | None:
         with suppress(ValidationError):

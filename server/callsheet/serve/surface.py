@@ -10,7 +10,8 @@ from callsheet.core.text import byte_length, clip, visible
 _CODE = {"type": "string", "description": "JavaScript or TypeScript, with top-level await and return."}
 _INPUTS = {"type": "object", "description": "Data for the program, as the global `inputs`."}
 _TIMEOUT = {"type": "integer", "description": "Lowers the deadline."}
-_RESUME = {"type": "string", "description": "The `run` of an earlier result, to go on from it."}
+_RESUME = {"type": "string", "description": "The `run` of an earlier result, to go on from it. Needs no code."}
+_SETTLE = {"type": "object", "description": 'With resume: {receipt id: "applied" or "failed"} for unknown writes.'}
 _WRITES = {"allow": "", "ask": " Every write needs a person's approval.", "deny": " Policy denies all writes."}
 
 
@@ -27,7 +28,7 @@ Use execute_read_code unless the program writes.{_WRITES[policy.writes]}{denials
 A run gets {limits.timeout_ms / 1000:g} s, {limits.max_host_calls} calls, {limits.max_writes} writes and \
 {limits.max_output_bytes} bytes of output. Promise.all runs calls side by side. Variables do not outlast a run.
 On failure read error.hint. If error.retryable, wait retryAfterMs, or wrap that call in retry(() => ...). \
-If the result has `run`, never send the code afresh: pass resume, so that no write repeats."""
+After a run that wrote, never send the code afresh: pass resume, so that no write repeats."""
 
 
 def tools(connectors: Sequence[str], policy: Policy) -> list[dict[str, Any]]:
@@ -46,8 +47,8 @@ def tools(connectors: Sequence[str], policy: Policy) -> list[dict[str, Any]]:
     write = (
         f"Run a program that may write to {named}. Programs are as in execute_read_code.\n"
         "The result counts writes as applied, failed or unknown (it may have happened: check with a read). "
-        "After a failure, send the whole corrected program with `resume`: calls already made are answered from "
-        "the record, and only the rest go out."
+        "After a failure pass `resume`, with the whole corrected `code` if need be: writes already made are "
+        "answered from the record, and only the rest go out."
     )
     finding = {
         "query": {"type": "string", "description": "What you want to do, in a few words."},
@@ -60,12 +61,18 @@ def tools(connectors: Sequence[str], policy: Policy) -> list[dict[str, Any]]:
     return [
         _tool("search_tools", search, finding, {"readOnlyHint": True}),
         _tool("execute_read_code", read, running, {"readOnlyHint": True}),
-        _tool("execute_code", write, running | {"resume": _RESUME}, {"readOnlyHint": False, "destructiveHint": True}),
+        _tool(
+            "execute_code",
+            write,
+            running | {"resume": _RESUME, "settle": _SETTLE},
+            {"readOnlyHint": False, "destructiveHint": True},
+        ),
     ]
 
 
 def _tool(name: str, description: str, properties: dict[str, Any], hints: dict[str, bool]) -> dict[str, Any]:
-    schema = {"type": "object", "properties": properties, **({"required": ["code"]} if "code" in properties else {})}
+    needs_code = "code" in properties and "resume" not in properties
+    schema = {"type": "object", "properties": properties, **({"required": ["code"]} if needs_code else {})}
     return {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
 
 

@@ -48,10 +48,11 @@ class Change:
 class StoreError(Exception):
     """The store could not do what was asked. The message gives the cause and holds no credential."""
 
-    def __init__(self, cause: str, fix: str, *, passing: bool) -> None:
+    def __init__(self, cause: str, fix: str, *, passing: bool, is_full: bool = False) -> None:
         super().__init__(cause)
         self.fix = fix
         self.passing = passing  # whether trying again later can help
+        self.is_full = is_full
 
 
 def newer_format(where: str, found: object) -> StoreError:

@@ -153,7 +153,7 @@ class RedisStore:
             raise StoreError(f"The Redis store at {self.where} refused access.", fix, passing=False) from None
         except exceptions.OutOfMemoryError:
             fix = "Raise its maxmemory. Records and kept values expire after an hour."
-            raise StoreError(f"The Redis store at {self.where} is full.", fix, passing=True) from None
+            raise StoreError(f"The Redis store at {self.where} is full.", fix, passing=True, is_full=True) from None
         except exceptions.TimeoutError:
             self._resting_until = time.monotonic() + _REST_AFTER_TIMEOUT_S
             raise self._down("does not answer") from None

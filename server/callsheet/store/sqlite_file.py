@@ -86,6 +86,7 @@ class SqliteFile:
             f"The store at {self.path} is full: the disk has no room, or it has reached limits.maxStoreMb.",
             "Free some disk space or raise limits.maxStoreMb. Records and kept values expire after an hour.",
             passing=True,
+            is_full=True,
         )
 
     def explain(self, error: sqlite3.Error | OSError) -> StoreError:

@@ -16,7 +16,7 @@ from callsheet.store.base import StoreError
 from callsheet.ui import timeline
 from callsheet.ui.rendering import render
 from callsheet_connectors.auth.oauth import LoginError
-from callsheet_connectors.fleet import Connector
+from callsheet_connectors.connector import Connector
 from callsheet_connectors.spec import Endpoint
 
 _RUNS_SHOWN = 100

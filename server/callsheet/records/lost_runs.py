@@ -1,0 +1,162 @@
+"""Finds an earlier run that a request or a write would repeat without the agent knowing of it.
+
+The index that it reads is described in `record.py`. A lost run stops repeats until the agent has been told of it. That
+is noted, in a document of its own, only once the envelope that says so has been delivered.
+"""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from callsheet.records.entry import Key
+from callsheet.records.record import (
+    FAILED,
+    LOST,
+    RECORD_TTL_S,
+    Record,
+    index_changes,
+    index_name,
+    read_record,
+)
+from callsheet.records.servers import Comparison, compare
+from callsheet.store.base import Change, Store
+from callsheet_connectors.connector import Connector
+
+Kind = Literal["lost", "running", "failed"]
+
+TELLING, TOLD = "telling", "told"
+
+_RUNNING_COUNTS_AFTER_S = 5  # Sooner than this, an identical request is more likely meant than sent again.
+_OTHER_REPLICA_WAIT_S = 0.75
+_POLL_S = 0.02
+_NOTES_WAIT_S = 5
+_TOLD_TTL_S = 86_400
+
+
+@dataclass(frozen=True, slots=True)
+class Earlier:
+    kind: Kind
+    record: Record
+    comparison: Comparison
+
+    @property
+    def told_note(self) -> str:
+        """Telling one project of a run does not spend the guard for another, whose `env` or folder differs."""
+        return f"told:{self.record.run}:{self.kind}:{self.comparison.digest}"
+
+
+class LostRuns:
+    """What all the runs of one gateway share."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._notes: defaultdict[str, set[asyncio.Future[Any]]] = defaultdict(set)
+
+    def wait_first_for(self, caller: str, noting: asyncio.Future[Any]) -> None:
+        """A client can send its next request before what became of the last one is in the store."""
+
+        def noted(_: object) -> None:
+            self._notes[caller].discard(noting)
+            if not self._notes[caller]:
+                del self._notes[caller]
+
+        self._notes[caller].add(noting)
+        noting.add_done_callback(noted)
+
+    async def wait_for_notes(self, caller: str) -> None:
+        if caller in self._notes:
+            await asyncio.wait(self._notes[caller], timeout=_NOTES_WAIT_S)
+
+    async def mark_lost(self, run: str) -> None:
+        """For a run of any replica. Raises StoreError."""
+        if (record := await read_record(self.store, run)) is not None:
+            mark = Change("record", run, {}, RECORD_TTL_S, expect={"successor": None}, gives_way=False)
+            await self.store.commit([*index_changes(record.head.caller, run, record.index_keys, LOST), mark])
+
+    async def set_told(self, note: str, value: str | None, along: Sequence[Change] = ()) -> None:
+        """Raises StoreError."""
+        await self.store.commit([Change("undelivered", note, {"told": value}, _TOLD_TTL_S), *along])
+
+
+class Lookout:
+    """Looks on behalf of one run, and remembers what it has read, since the same runs come up for each write."""
+
+    def __init__(self, lost_runs: LostRuns, caller: str, own_run: str, connectors: Mapping[str, Connector]) -> None:
+        self._lost_runs, self._store = lost_runs, lost_runs.store
+        self._caller, self._own_run, self._connectors = caller, own_run, connectors
+        self._records: dict[str, tuple[Record, set[Key]] | None] = {}
+        self._waited_for: set[str] = set()
+        self._has_waited_for_notes = False
+
+    async def find(self, key: Key, *, is_request: bool) -> Earlier | None:
+        """A run that must stop this one, or else one that it repeats knowingly. Raises StoreError."""
+        if not self._has_waited_for_notes:
+            await self._lost_runs.wait_for_notes(self._caller)
+            self._has_waited_for_notes = True
+        known: Earlier | None = None
+        for run, value in (await self._store.read("undelivered", index_name(self._caller, key))).items():
+            if run == self._own_run or (kind := await self._kind_of(run, key, value, is_request)) is None:
+                continue
+            if (earlier := await self._confirmed(kind, run, key)) is None:
+                continue
+            if kind != "failed" and not await self._was_told(earlier):
+                return earlier
+            if kind != "running":
+                if known is not None and value == FAILED:
+                    await self._unlist(run, key)  # One such run is enough for a warning, and the list stays short.
+                known = known or Earlier("failed", earlier.record, earlier.comparison)
+        return known
+
+    async def _kind_of(self, run: str, key: Key, value: str | None, is_request: bool) -> Kind | None:
+        is_elsewhere = value not in (LOST, FAILED, self._store.process_id)
+        if is_elsewhere and run not in self._waited_for and await self._confirmed("running", run, key):
+            self._waited_for.add(run)
+            value = await self._value_after_a_moment(run, key, value)
+        if value is None or value == FAILED:
+            return None if value is None else "failed"
+        if value == LOST or not await self._store.is_alive(value):
+            return "lost"
+        if not is_request:
+            return None
+        began_at = await self._store.get("record", run, "began_at")
+        return "running" if began_at and time.time() - float(began_at) >= _RUNNING_COUNTS_AFTER_S else None
+
+    async def _value_after_a_moment(self, run: str, key: Key, process: str | None) -> str | None:
+        """The client may just have hung up on that run, which its own replica needs a moment to notice and store."""
+        if process is None or not await self._store.is_alive(process):
+            return process
+        give_up_at = time.monotonic() + _OTHER_REPLICA_WAIT_S
+        value: str | None = process
+        while value == process and time.monotonic() < give_up_at:
+            await asyncio.sleep(_POLL_S)
+            value = await self._store.get("undelivered", index_name(self._caller, key), run)
+        del self._records[run]  # It may have written more meanwhile.
+        return value
+
+    async def _confirmed(self, kind: Kind, run: str, key: Key) -> Earlier | None:
+        """The index lists a write before it is sent, so only the record says whether it may have happened."""
+        cached = self._records.get(run)
+        if run not in self._records or (cached is not None and cached[0].end is None and kind != "running"):
+            record = await read_record(self._store, run)
+            cached = self._records[run] = None if record is None else (record, record.index_keys)
+        if cached is None or key not in cached[1]:
+            if cached is None or cached[0].end is not None or "successor" in cached[0].fields:
+                await self._unlist(run, key)
+            return None
+        comparison = compare(cached[0].servers, self._connectors)
+        return None if comparison.other_servers else Earlier(kind, cached[0], comparison)
+
+    async def _was_told(self, earlier: Earlier) -> bool:
+        """Another run's envelope may be on its way to say so. If that is not soon known to have arrived, it has not."""
+        give_up_at = time.monotonic() + _OTHER_REPLICA_WAIT_S
+        while (told := await self._store.get("undelivered", earlier.told_note, "told")) == TELLING:
+            if time.monotonic() > give_up_at:
+                break
+            await asyncio.sleep(_POLL_S)
+        return told == TOLD
+
+    async def _unlist(self, run: str, key: Key) -> None:
+        await self._store.commit(index_changes(self._caller, run, [key], None))

@@ -1,0 +1,30 @@
+"""Finds the delivery of a request that is cancelled. A cancel can cross its reply, which the client then ignores."""
+
+import asyncio
+
+from callsheet.gateway.delivery import Delivery
+
+_CROSSING_S = 10
+_MAX_ENDED = 64
+
+
+class RecentDeliveries:
+    def __init__(self) -> None:
+        self._running: dict[object, Delivery] = {}
+        self._ended: dict[object, Delivery] = {}
+
+    def add(self, request: object, delivery: Delivery) -> None:
+        self._running[request] = delivery
+        delivery.run.task.add_done_callback(lambda _: self._run_ended(request, delivery))
+
+    def abandon(self, request: object) -> None:
+        if (delivery := self._running.get(request) or self._ended.pop(request, None)) is not None:
+            delivery.abandon()
+
+    def _run_ended(self, request: object, delivery: Delivery) -> None:
+        self._running.pop(request, None)
+        if delivery.matters:
+            self._ended[request] = delivery
+            asyncio.get_running_loop().call_later(_CROSSING_S, self._ended.pop, request, None)
+            if len(self._ended) > _MAX_ENDED:
+                del self._ended[next(iter(self._ended))]
