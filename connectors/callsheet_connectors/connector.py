@@ -6,6 +6,7 @@ from typing import Any, Protocol
 from callsheet_connectors.identity import ServerIdentity
 from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status
 from callsheet_connectors.spec import ConnectorSpec
+from callsheet_connectors.timeout import CALL_TIMEOUT_SETTING, OnProgress
 
 
 class Connector(Protocol):
@@ -57,10 +58,16 @@ class Connector(Protocol):
         read_only: bool,
         attempt: Attempt,
         meta: Mapping[str, str] | None = None,
+        timeout_s: float | None = None,
+        timeout_setting: str = CALL_TIMEOUT_SETTING,
+        on_progress: OnProgress | None = None,
     ) -> Reply | Failure:
         """Call a tool, at most once. `meta` is the trace context to pass on.
 
         A tool's own error is a Reply with `isError`, and so is a result that matches the entry's `failsWhen`.
+
+        `timeout_s` replaces the connector's own timeout, and a timeout's message names `timeout_setting`. Each report
+        of progress starts the timeout again, so a server that keeps reporting is stopped only by a cancel.
         """
 
     def redact(self, text: str) -> str:

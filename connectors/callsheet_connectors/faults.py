@@ -36,6 +36,11 @@ class Fault(Exception):
     stale: bool = False  # the session was over before the server could act, so a new one may try again
     after_acceptance: bool = False  # the server had taken the call on, and a later request about it went wrong
 
+    @classmethod
+    def of_question(cls) -> "Fault":
+        hint = "Callsheet does not pass a server's questions on. Use this tool from a client directly."
+        return cls("needs_input", "asked for input, which a program cannot give", hint=hint)
+
     def of_accepted_call(self) -> "Fault":
         """This fault, met while following up a call. It neither shows that the call did not run nor allows another."""
         return replace(self, after_acceptance=True, stale=False)

@@ -57,3 +57,4 @@ class ConnectorSpec:
     exclude_tools: frozenset[str] = frozenset()
     secrets: tuple[str, ...] = field(default=(), repr=False)  # values that placeholders expanded to
     fails_when: str | None = None  # a regular expression; a result that it is found in is an error
+    max_calls_per_second: float | None = None  # The connector's owner does the pacing.

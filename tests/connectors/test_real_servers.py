@@ -1,7 +1,10 @@
 """The protocol's own servers."""
 
+import asyncio
+
 import pytest
 
+from callsheet_connectors.outcomes import Attempt
 from tests.kit.outside import on_loopback, program, reference_server
 from tests.kit.stage import unused_port
 
@@ -47,3 +50,30 @@ def test_a_server_of_the_stateless_era_works(open_agent):
     agent = open_agent({"time": {"command": program("mcp-server-time")}})
     assert agent.value("return (await tools.time.get_current_time({timezone: 'UTC'})).timezone") == "UTC"
     assert agent.gateway.for_operator().directory.connectors["time"].status.protocol_version == "2026-07-28"
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("mode", ["stdio", "streamableHttp"])
+async def test_server_everythings_task_and_progress_outlast_the_timeout(stage, connect, mode):
+    entry, port = reference_server("everything", mode), unused_port()
+    if mode != "stdio":
+        stage.listening([entry["command"], *entry["args"]], port, env=on_loopback() | {"PORT": str(port)})
+        entry = {"url": f"http://127.0.0.1:{port}/mcp"}
+    connector = await connect(entry)
+    assert await connector.ready() is None
+
+    async def call(tool, **args):
+        reports = []
+        reply = await connector.call(
+            tool, args, read_only=False, attempt=Attempt(), timeout_s=3, on_progress=lambda *each: reports.append(each)
+        )
+        return reply.result["content"][0]["text"], reports
+
+    (report, statuses), (unclear, _), (done, steps) = await asyncio.gather(
+        call("simulate-research-query", topic="otters"),
+        call("simulate-research-query", topic="python", ambiguous=True),
+        call("trigger-long-running-operation", duration=4, steps=4),
+    )
+    assert "Research Report: otters" in report and "Research Report: python" in unclear
+    assert len({message for _, _, message in statuses}) > 1
+    assert "completed" in done and steps[:2] == [(1, 4, None), (2, 4, None)]

@@ -4,6 +4,7 @@
     wait_ms, hold (until `release`), error (text), rpc_error (code), exit (code), drop (the connection),
     status with headers and body, rows (a count), result (the whole MCP result).
 A status, rpc_error or error comes in place of the write, unless `after_effect` is true.
+`progress` (a list of messages, on stdio) reports each, `wait_ms` apart.
 `continuations` (a count) first answers `input_required` that often; with it, the rest applies to the last callback.
 `arm({after, ...})` applies the same to a later call, whose own arguments do not show it.
 """
@@ -67,7 +68,7 @@ class Downstream:
         self.diary = Path(options.diary).open("a", buffering=1) if options.diary else None  # noqa: SIM115
         self.released, self.armed, self.counted, self.busy = asyncio.Event(), [], 0, 0
         self.requests, self.sessions = {}, set()
-        self.notify = lambda method: None
+        self.notify = lambda method, **params: None
 
     def note(self, event, **facts):
         if self.diary:
@@ -114,6 +115,13 @@ class Downstream:
             return as_text({"variables": dict(os.environ), "pid": os.getpid()})
         return as_text({"called": name, "args": args})
 
+    async def report_progress(self, params):
+        args = params.get("arguments") or {}
+        for step, message in enumerate(args.get("progress", ()), 1):
+            await asyncio.sleep(args.get("wait_ms", 0) / 1000)
+            report = {"progress": step, "total": len(args["progress"]), "message": message}
+            self.notify("notifications/progress", progressToken=params["_meta"]["progressToken"], **report)
+
     async def result(self, method, params):
         if method == "tools/call":
             callbacks = int(params.get("requestState", 0))
@@ -123,6 +131,7 @@ class Downstream:
             self.busy += 1
             self.note("called", tool=params["name"], busy=self.busy, meta=params.get("_meta"))
             try:
+                await self.report_progress(params)
                 return await self.call(params["name"], params.get("arguments") or {})
             except asyncio.CancelledError:
                 self.note("cancelled")
@@ -164,7 +173,7 @@ class Downstream:
             if reply := await self.reply_to(json.loads(line)):
                 say(reply)
 
-        self.notify = lambda method: say(json.dumps({"jsonrpc": "2.0", "method": method}))
+        self.notify = lambda method, **params: say(json.dumps({"jsonrpc": "2.0", "method": method, "params": params}))
         if self.options.unruly:
             say("Welcome! This line is not JSON.")
             sys.stderr.write("chatter\n" * 100_000)

@@ -20,6 +20,7 @@ from callsheet_connectors.mcp.values import marked_if_failed
 from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, State, Status
 from callsheet_connectors.redact import Redactor, origin_of
 from callsheet_connectors.spec import ConnectorSpec, Endpoint, Misconfigured
+from callsheet_connectors.timeout import CALL_TIMEOUT_SETTING, CallTimeout, OnProgress
 
 logger = logging.getLogger(__name__)
 
@@ -123,12 +124,18 @@ class McpConnector:
         read_only: bool,
         attempt: Attempt,
         meta: Mapping[str, str] | None = None,
+        timeout_s: float | None = None,
+        timeout_setting: str = CALL_TIMEOUT_SETTING,
+        on_progress: OnProgress | None = None,
     ) -> Reply | Failure:
+        seconds = self._call_timeout_s if timeout_s is None else timeout_s
+        timeout = CallTimeout(seconds, timeout_setting, on_progress=on_progress, redact=self._redactor)
+
         def send(session: Session) -> Awaitable[Reply]:
-            return session.request("tools/call", {"name": tool, "arguments": args}, attempt, meta)
+            return session.call_tool(tool, args, attempt, meta, timeout)
 
         try:
-            reply = await self._perform(send, attempt)
+            reply = await self._perform(send, attempt, timeout)
         except Fault as fault:
             return failure_of(fault, self.name, self._redactor, sent=attempt.sent, read_only=read_only)
         return self._checked_result(reply, read_only=read_only)
@@ -197,16 +204,19 @@ class McpConnector:
         except Fault as fault:
             return failure_of(fault, self.name, self._redactor, sent=attempt.sent, read_only=True)
 
-    async def _perform(self, work: Callable[[Session], Awaitable[T]], attempt: Attempt) -> T:
+    async def _perform(
+        self, work: Callable[[Session], Awaitable[T]], attempt: Attempt, timeout: CallTimeout | None = None
+    ) -> T:
         """Do some work within the timeout. Raises a Fault.
 
         If the server refuses the work because its session is over, the work has not run. It is then done once more,
         on a new session. Nothing else is ever repeated.
         """
+        timeout = timeout or CallTimeout(self._call_timeout_s, CALL_TIMEOUT_SETTING)
         session: Session | None = None
         refusal: Fault | None = None
         try:
-            async with asyncio.timeout(self._call_timeout_s):
+            async with timeout.start():
                 session = self._reconnector.live_session or await self._session()
                 try:
                     result = await work(session)
@@ -225,8 +235,7 @@ class McpConnector:
             if session is None or not attempt.sent:
                 raise self._not_reached_in_time() from None
             self._count_timeout(session)
-            summary = f"did not answer within {self._call_timeout_s * 1000:,.0f} ms (limits.callTimeoutMs)"
-            raise Fault("timeout", summary) from None
+            raise Fault("timeout", timeout.summary) from None
         except Fault as fault:
             self._note_failure(session, fault)
             raise

@@ -9,7 +9,6 @@ its calls have finished.
 import asyncio
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 
 from callsheet_connectors.faults import Fault
@@ -98,7 +97,7 @@ class Reconnector:
         """Use this session no more. Calls that it still carries may finish."""
         if self._session is session:
             self._session = None
-            self._tasks.spawn(self._close_when_idle(session.transport))
+            self._tasks.spawn(self._close_when_idle(session))
             self._schedule_next_attempt()
 
     def retire_if_stuck(self, session: Session) -> asyncio.Task[None]:
@@ -208,11 +207,9 @@ class Reconnector:
                         self.retire(session)
             await asyncio.sleep(_RELIST_INTERVAL_S)  # Some servers send a notice after every listing.
 
-    async def _close_when_idle(self, transport: Transport) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(self._call_timeout_s):
-                await transport.idle()
-        self._close_once(transport)
+    async def _close_when_idle(self, session: Session) -> None:
+        await session.idle()
+        self._close_once(session.transport)
 
     def _close_once(self, transport: Transport) -> None:
         if transport in self._open_transports:

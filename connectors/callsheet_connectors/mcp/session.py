@@ -5,6 +5,7 @@ type, or a whole list for one bad tool.
 """
 
 import asyncio
+import itertools
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
@@ -18,11 +19,13 @@ from mcp.shared import inbound
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from callsheet_connectors.faults import Fault
+from callsheet_connectors.mcp import server_tasks
 from callsheet_connectors.mcp.listing import usable_tools
 from callsheet_connectors.mcp.negotiate import Era, is_mismatch, negotiate
 from callsheet_connectors.mcp.transports.base import Transport
 from callsheet_connectors.outcomes import Attempt, Listing, Reply
 from callsheet_connectors.spec import ConnectorSpec
+from callsheet_connectors.timeout import CallTimeout
 
 logger = logging.getLogger(__name__)
 
@@ -30,6 +33,8 @@ _MAX_PAGES = 10_000
 _MAX_LIST_BYTES = 64 * 2**20
 _CONTINUATION_WAIT_S = (0.05, 1.0)
 _RELISTEN_S = (1, 60)
+# The parameter of each method that goes into the Mcp-Name header, by which a load balancer routes the request.
+_NAMING_PARAMETERS = {**inbound.NAME_BEARING_METHODS, "tasks/get": "taskId", "tasks/cancel": "taskId"}
 
 
 class Session:
@@ -41,6 +46,10 @@ class Session:
         self._client = ClientSession(dispatcher=transport, client_info=types.Implementation(**_client_info()))
         self._envelope: dict[str, Any] = {}
         self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
+        self._task_only_tools: set[str] = set()
+        self._progress_tokens = itertools.count(1)
+        self._in_flight = 0
+        self._became_idle = asyncio.Event()
 
     async def open(self, likely: Era) -> None:
         """Raises a Fault. The transport must be closed either way."""
@@ -54,31 +63,48 @@ class Session:
             self._envelope = {
                 types.PROTOCOL_VERSION_META_KEY: self.version,
                 types.CLIENT_INFO_META_KEY: _client_info(),
-                types.CLIENT_CAPABILITIES_META_KEY: {},
+                types.CLIENT_CAPABILITIES_META_KEY: {"extensions": {server_tasks.EXTENSION: {}}},
             }
         self.transport.spawn(self._listen())
 
-    async def request(
-        self, method: str, params: dict[str, Any], attempt: Attempt, trace: Mapping[str, str] | None = None
+    async def call_tool(
+        self, tool: str, args: dict[str, Any], attempt: Attempt, trace: Mapping[str, str] | None, timeout: CallTimeout
     ) -> Reply:
-        """Raises a Fault. It follows a server's continuations without end, so the caller must set a timeout."""
-        headers = self._headers(method, params)
-        if trace:
-            headers |= {name: value for name, value in trace.items() if name in ("traceparent", "tracestate")}
-        if trace or self._envelope:
-            params = {**params, "_meta": {**(trace or {}), **self._envelope}}
-        reply = await self.transport.request(method, params, headers, attempt)
-        if not _needs_continuing(reply):
-            return reply
+        """The tool's result, whether it comes at once or from a task. Raises a Fault."""
+        params: dict[str, Any] = {"name": tool, "arguments": args}
+        asks_for_task = tool in self._task_only_tools
+        if asks_for_task:
+            params["task"] = {}
+        token = next(self._progress_tokens)
+        self.transport.timeouts_by_progress_token[str(token)] = timeout
+        self._in_flight += 1
         try:
-            return await self._continue(method, params, headers, reply)
-        except Fault as fault:
-            raise fault.of_accepted_call() from None
+            reply = await self._exchange("tools/call", params, attempt, {**(trace or {}), "progressToken": token})
+            if server_tasks.is_task(reply, was_asked_for=asks_for_task):
+                return await self._follow_task(reply, timeout)
+            return reply
+        finally:
+            del self.transport.timeouts_by_progress_token[str(token)]
+            self._note_finished()
+
+    async def request(self, method: str, params: dict[str, Any], attempt: Attempt | None = None) -> Reply:
+        """Raises a Fault. The caller must set a timeout."""
+        self._in_flight += 1
+        try:
+            return await self._exchange(method, params, attempt or Attempt(), {})
+        finally:
+            self._note_finished()
+
+    async def idle(self) -> None:
+        """Wait until no call or request is in flight. Each of them has a timeout of its own."""
+        while self._in_flight:
+            self._became_idle.clear()
+            await self._became_idle.wait()
 
     async def ping(self) -> None:
         """Any JSON-RPC answer shows that the server is there, even one that refuses the method."""
         try:
-            await self.request("server/discover" if self.stateless else "ping", {}, Attempt())
+            await self.request("server/discover" if self.stateless else "ping", {})
         except Fault as fault:
             if fault.kind != "refused" or fault.status:
                 raise
@@ -88,6 +114,8 @@ class Session:
         if self.stateless and self.transport.kind == "http":
             tools = [tool for tool in tools if self._has_valid_headers(tool)]
             self._header_maps = {tool["name"]: inbound.x_mcp_header_map(tool["inputSchema"]) for tool in tools}
+        if not self.stateless:  # In the stateless era a task is the server's choice, and is never asked for.
+            self._task_only_tools = {tool["name"] for tool in tools if server_tasks.requires_task(tool)}
         remembered = {"era": "stateless" if self.stateless else "handshake", "transport": self.transport.kind}
         return Listing(tuple(tools), self._client.instructions or "", remembered)
 
@@ -99,7 +127,7 @@ class Session:
         size_bytes = 0
         while len(cursors) < _MAX_PAGES and size_bytes < _MAX_LIST_BYTES:
             try:
-                reply = await self.request(f"{what}/list", params, Attempt())
+                reply = await self.request(f"{what}/list", params)
             except Fault as fault:
                 if fault.rpc_code == types.METHOD_NOT_FOUND and not cursors:
                     return []
@@ -114,6 +142,33 @@ class Session:
             cursors.add(str(cursor))
             params = {"cursor": cursor}
         raise Fault("garbled", f"sent a list of {what} that does not end")
+
+    def _note_finished(self) -> None:
+        self._in_flight -= 1
+        if not self._in_flight:
+            self._became_idle.set()
+
+    async def _exchange(self, method: str, params: dict[str, Any], attempt: Attempt, meta: Mapping[str, Any]) -> Reply:
+        """Send a request, and follow the server's continuations for as long as they come."""
+        headers = self._headers(method, params)
+        for name in ("traceparent", "tracestate"):
+            if name in meta:
+                headers[name] = meta[name]
+        if meta or self._envelope:
+            params = {**params, "_meta": {**meta, **self._envelope}}
+        reply = await self.transport.request(method, params, headers, attempt)
+        if not _needs_continuing(reply):
+            return reply
+        try:
+            return await self._continue(method, params, headers, reply)
+        except Fault as fault:
+            raise fault.of_accepted_call() from None
+
+    async def _follow_task(self, created: Reply, timeout: CallTimeout) -> Reply:
+        try:
+            return await server_tasks.ServerTask(created, self.transport, self.request, timeout).result()
+        except Fault as fault:
+            raise fault.of_accepted_call() from None
 
     async def _continue(self, method: str, params: dict[str, Any], headers: Mapping[str, str], reply: Reply) -> Reply:
         """Call back with the server's state until it has a result."""
@@ -132,7 +187,7 @@ class Session:
         if self.stateless and self.transport.kind == "http":
             headers[inbound.MCP_METHOD_HEADER] = method
             try:
-                if key := inbound.NAME_BEARING_METHODS.get(method):
+                if key := _NAMING_PARAMETERS.get(method):
                     headers[inbound.MCP_NAME_HEADER] = inbound.encode_header_value(params[key])
                 if method == "tools/call" and (header_map := self._header_maps.get(params["name"])):
                     headers |= inbound.mcp_param_headers(header_map, params["arguments"])
@@ -164,7 +219,9 @@ class Session:
             began = loop.time()
             try:
                 if self.stateless:
-                    await self.request("subscriptions/listen", {"notifications": {"toolsListChanged": True}}, Attempt())
+                    # This request never ends, so it must not count as being in flight.
+                    wanted = {"notifications": {"toolsListChanged": True}}
+                    await self._exchange("subscriptions/listen", wanted, Attempt(), {})
                 else:
                     await self.transport.listen()
             except Fault as fault:
@@ -182,8 +239,7 @@ def _needs_continuing(reply: Reply) -> bool:
     if reply.result.get("resultType") != "input_required":
         return False
     if reply.result.get("inputRequests") or "requestState" not in reply.result:
-        hint = "Callsheet does not pass a server's questions on. Use this tool from a client directly."
-        raise Fault("needs_input", "asked for input, which a program cannot give", hint=hint)
+        raise Fault.of_question()
     return True
 
 

@@ -1,6 +1,8 @@
 """Reads one server's entry, in any client's spelling. An entry that cannot be used costs only its own connector."""
 
 import json
+import math
+from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
@@ -39,6 +41,7 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
         ]
         excluded = frozenset(reader.texts("excludeTools", "disabledTools", "disabled_tools"))
         fails_when = reader.fails_when()
+        max_calls_per_second = reader.positive_number("maxCallsPerSecond")
     except Unusable as error:
         return ConnectorSpec(name, Misconfigured(error.problem, error.fix))
     only = frozenset.intersection(*included) if included else None
@@ -50,6 +53,7 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
         exclude_tools=excluded,
         secrets=tuple(filler.secrets),
         fails_when=fails_when,
+        max_calls_per_second=max_calls_per_second,
     )
 
 
@@ -145,6 +149,14 @@ class _Reader:
     def text(self, *keys: str) -> str | None:
         """The first of these keys that has a value."""
         return next((_scalar(self._entry[key], key) for key in keys if self._entry.get(key) not in (None, "")), None)
+
+    def positive_number(self, key: str) -> float | None:
+        if (written := self._entry.get(key)) is None:
+            return None
+        with suppress(ValueError):
+            if 0 < (number := float(str(written))) < math.inf:
+                return number
+        raise Unusable(f"Its `{key}` is not a positive number.", "Use a number such as 5 or 0.5, or leave it out.")
 
     def texts(self, *keys: str) -> list[str]:
         return [_scalar(item, key) for key in keys for item in self._of_type(key, list, 'a list, such as ["a", "b"]')]

@@ -25,9 +25,10 @@ from mcp_types import INVALID_PARAMS
 
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.jsontext import encode
-from callsheet_connectors.mcp.transports.jsonrpc import Answer, Inbound
+from callsheet_connectors.mcp.transports.jsonrpc import Answer, Inbound, finite_number
 from callsheet_connectors.outcomes import Attempt, Reply
 from callsheet_connectors.tasks import TaskOwner
+from callsheet_connectors.timeout import CallTimeout
 
 logger = logging.getLogger(__name__)
 
@@ -46,8 +47,8 @@ class Transport(ABC):
         self.ended: asyncio.Future[Fault] = asyncio.get_running_loop().create_future()
         self.on_tools_changed: Callable[[], None] = lambda: None
         self.session_token = ""  # It stays empty unless the server keeps state for this transport.
+        self.timeouts_by_progress_token: dict[str, CallTimeout] = {}
         self._ids = itertools.count(1)
-        self._in_flight: set[int] = set()
         self._on_request: OnRequest | None = None
         self._tasks = TaskOwner(self._end_after_error)
         self._side_messages = TaskOwner(self._end_after_error)
@@ -87,21 +88,12 @@ class Transport(ABC):
         message: dict[str, Any] = {"jsonrpc": "2.0", "id": request_id, "method": method}
         if params:
             message["params"] = params
-        if method != "subscriptions/listen":  # which never ends
-            self._in_flight.add(request_id)
         try:
             return await self._exchange(request_id, encode(message), headers, attempt)
         except asyncio.CancelledError:
             if attempt.sent and method not in _UNCANCELLABLE:
                 self._cancel_request(request_id)
             raise
-        finally:
-            self._in_flight.discard(request_id)
-
-    async def idle(self) -> None:
-        """Wait until no request is in flight."""
-        while self._in_flight:
-            await asyncio.sleep(0.05)
 
     async def close(self) -> None:
         self._end(Fault("lost", "was closed"))
@@ -113,6 +105,17 @@ class Transport(ABC):
     def spawn(self, work: Coroutine[Any, Any, None]) -> None:
         """Run work that ends with the transport at the latest."""
         self._tasks.spawn(work)
+
+    def send_aside(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+        """Send a message that no call waits for, such as a cancel. It may fail, and in a flood it is skipped."""
+
+        async def bounded() -> None:
+            with suppress(Fault, TimeoutError):
+                async with asyncio.timeout(_SIDE_MESSAGE_TIMEOUT_S):
+                    await work()
+
+        if len(self._side_messages) < _MAX_SIDE_MESSAGES and not self.ended.done():
+            self._side_messages.spawn(bounded())
 
     async def send_raw_request(
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
@@ -132,7 +135,7 @@ class Transport(ABC):
         *,
         task_status: anyio.abc.TaskStatus[None] = anyio.TASK_STATUS_IGNORED,
     ) -> None:
-        """Let the SDK answer the server's requests. The one notification that matters goes to `on_tools_changed`."""
+        """Let the SDK answer the server's requests. Its notifications go to `_handle_inbound` alone."""
         self._on_request = on_request
         task_status.started()
         await asyncio.wait([self.ended])
@@ -143,13 +146,21 @@ class Transport(ABC):
 
     def _cancel_request(self, request_id: int) -> None:
         notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request_id}}
-        self._send_aside(lambda: self._send(encode(notice), {}, Attempt()))
+        self.send_aside(lambda: self._send(encode(notice), {}, Attempt()))
 
     def _handle_inbound(self, message: Inbound) -> None:
         if message.request_id is not None:
-            self._send_aside(lambda: self._answer(message))
+            self.send_aside(lambda: self._answer(message))
         elif message.method == "notifications/tools/list_changed":
             self.on_tools_changed()
+        elif message.method == "notifications/progress" and message.params:
+            self._pass_on_progress(message.params)
+
+    def _pass_on_progress(self, report: Mapping[str, Any]) -> None:
+        if timeout := self.timeouts_by_progress_token.get(str(report.get("progressToken"))):
+            progress, total = finite_number(report.get("progress")), finite_number(report.get("total"))
+            message = report.get("message")
+            timeout.note_progress(progress, total, message if isinstance(message, str) else None)
 
     async def _answer(self, request: Inbound) -> None:
         if self._on_request is None:
@@ -165,17 +176,6 @@ class Transport(ABC):
         except ValueError:
             reply["error"] = {"code": INVALID_PARAMS, "message": "Invalid request parameters"}
         await self._send(encode(reply), {}, Attempt())
-
-    def _send_aside(self, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
-        """Send a message that no call waits for, such as a cancel. It may fail, and in a flood it is skipped."""
-
-        async def bounded() -> None:
-            with suppress(Fault, TimeoutError):
-                async with asyncio.timeout(_SIDE_MESSAGE_TIMEOUT_S):
-                    await work()
-
-        if len(self._side_messages) < _MAX_SIDE_MESSAGES and not self.ended.done():
-            self._side_messages.spawn(bounded())
 
     def _end_after_error(self, error: BaseException) -> None:
         """Only the error's type is told, because a library's message may quote a URL or a header."""

@@ -1,6 +1,7 @@
 """Reads JSON-RPC messages, and salvages what it can from those that are too large or damaged to read."""
 
 import re
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,6 +78,12 @@ def rpc_refusal(error: Any) -> Fault:
         case {"code": int(code)}:
             return Fault("refused", f"answered with JSON-RPC error {code}", reason_in(error), rpc_code=code)
     return Fault("garbled", "sent a malformed error", reason_in(error))
+
+
+def finite_number(value: Any) -> float | None:
+    """A field that should be a number, or None if it is anything else."""
+    is_finite = type(value) in (int, float) and abs(value) <= sys.float_info.max
+    return float(value) if is_finite else None
 
 
 def _read(message: dict[str, Any], size_bytes: int) -> Answer | Inbound | None:

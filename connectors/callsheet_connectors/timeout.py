@@ -1,0 +1,57 @@
+"""The timeout of one call, which starts again whenever the server reports progress."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from callsheet_connectors.redact import clip
+
+logger = logging.getLogger(__name__)
+
+# It is given the progress so far, the total if that is known, and the server's message if there is one.
+OnProgress = Callable[[float, float | None, str | None], None]
+
+CALL_TIMEOUT_SETTING = "limits.callTimeoutMs"
+
+_MAX_MESSAGE_BYTES = 500
+
+
+class CallTimeout:
+    def __init__(
+        self,
+        seconds: float,
+        setting: str,
+        *,
+        on_progress: OnProgress | None = None,
+        redact: Callable[[str], str] = str,
+    ) -> None:
+        self.seconds, self._setting = seconds, setting
+        self._on_progress, self._redact = on_progress, redact
+        self._scope: asyncio.Timeout | None = None
+        self._progress = 0.0
+        self._total: float | None = None
+
+    @property
+    def summary(self) -> str:
+        """What to say of a server once the time has run out."""
+        return f"did not answer within {self.seconds * 1000:,.0f} ms ({self._setting})"
+
+    def start(self) -> asyncio.Timeout:
+        """Enter this at once, and report progress only while inside it."""
+        self._scope = asyncio.timeout(self.seconds)
+        return self._scope
+
+    def note_progress(self, progress: float | None, total: float | None, message: str | None) -> None:
+        """A report with no number, such as a task's new status, repeats the last numbers."""
+        if self._scope is None or self._scope.expired():
+            return
+        self._scope.reschedule(asyncio.get_running_loop().time() + self.seconds)
+        if progress is not None:
+            self._progress, self._total = progress, total
+        if self._on_progress is None:
+            return
+        shown = clip(self._redact(message), _MAX_MESSAGE_BYTES) if message else None
+        try:
+            self._on_progress(self._progress, self._total, shown)
+        except Exception:  # This runs in a transport's reader, which every other call depends on.
+            logger.exception("A call's progress could not be passed on.")
