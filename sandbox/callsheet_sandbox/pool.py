@@ -41,6 +41,7 @@ class Pool:
         self._idle_check: asyncio.TimerHandle | None = None
         self._waiting_runs: Counter[str | None] = Counter()  # These runs are admitted and have no worker yet.
         self._handed_back: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._without_slot: set[Sandbox] = set()
         self._waits_in_a_row = 0
         self._is_closed = False
 
@@ -69,15 +70,24 @@ class Pool:
             Protection(name, why_missing[key] is None, why_missing[key] or "") for key, name in _PROTECTIONS.items()
         ]
 
-    async def acquire(self, owner: str) -> Sandbox:
-        """Give a sandbox, which the caller must release. Raises Overloaded or NoWorker."""
-        await self._admission.enter(owner)
+    async def acquire(self, owner: str, *, takes_slot: bool = True) -> Sandbox:
+        """Give a sandbox, which the caller must release. Raises Overloaded or NoWorker.
+
+        Work that takes no slot is not queued, so the caller must bound it. It may keep its worker for long.
+        """
+        if takes_slot:
+            await self._admission.enter(owner)
         try:
             worker = await self._take_for(owner)
         except BaseException:
-            self._admission.leave(owner)
+            if takes_slot:
+                self._admission.leave(owner)
             raise
-        return Sandbox(worker, self._limits, on_slow=self._keep_a_spare, another=lambda: self._take_for(owner))
+        sandbox = Sandbox(worker, self._limits, on_slow=self._keep_a_spare, another=lambda: self._take_for(owner))
+        if not takes_slot:
+            self._without_slot.add(sandbox)
+            self._keep_a_spare()
+        return sandbox
 
     async def release(self, sandbox: Sandbox) -> None:
         """Take a sandbox back. This takes a fraction of a second at most, whatever the guest is doing."""
@@ -93,7 +103,10 @@ class Pool:
                 worker.kill()
                 self._keep_a_spare()
             self._schedule_idle_check()
-            self._admission.leave(worker.owner)
+            if sandbox in self._without_slot:
+                self._without_slot.remove(sandbox)
+            else:
+                self._admission.leave(worker.owner)
 
     # Finding a worker for a run.
 
@@ -170,7 +183,7 @@ class Pool:
 
     def _start(self) -> Worker:
         """Raises NoWorker."""
-        if len(self._workers) > self._limits.max_concurrent_runs:
+        if len(self._workers) - len(self._without_slot) > self._limits.max_concurrent_runs:
             self._retire_least_recently_used()
         try:
             worker = Worker(self._limits)

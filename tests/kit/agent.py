@@ -10,7 +10,7 @@ from anyio.from_thread import start_blocking_portal
 from callsheet.config.load import load_config
 from callsheet.directory.search import query_from
 from callsheet.gateway.gateway import open_gateway
-from callsheet.gateway.requests import request_from
+from callsheet.gateway.requests import request_from, wait_from
 
 
 class Agent:
@@ -58,6 +58,21 @@ class Agent:
         envelope = self.run(code, **arguments)
         assert not envelope["ok"], envelope
         return envelope["error"]
+
+    def execute(self, code=None, *, read_only=False, **arguments):
+        """As `run`, but through the way in that can start a job."""
+        asked = request_from({"code": code, **arguments}, self.gateway.local_caller, read_only=read_only)
+        return self.finish(self.portal.call(self.gateway.execute, asked))
+
+    def wait(self, run=None, **arguments):
+        asked = wait_from({"run": run, **arguments})
+        return json.loads(self.portal.call(self.gateway.wait_for_run, asked, self.gateway.local_caller).envelope_json)
+
+    def end_of(self, answer):
+        """The last envelope of what may be a job."""
+        while "ok" not in answer:
+            answer = self.wait(answer["run"], wait_ms=1000)
+        return answer
 
     def search(self, **arguments):
         return self.portal.call(self.gateway.search, query_from(arguments), self.gateway.local_caller)

@@ -40,7 +40,7 @@ class RawClient:
     def envelope_of(self, number):
         result = self.reply_to(number)["result"]
         envelope = json.loads(result["content"][0]["text"])
-        assert result["isError"] is not envelope["ok"]
+        assert result["isError"] is not envelope.get("ok", True)
         return envelope
 
     def _pick(self, lines, number):

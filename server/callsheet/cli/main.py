@@ -10,7 +10,7 @@ import threading
 import click
 
 from callsheet import __version__
-from callsheet.cli import approve, demo, doctor, init, login, run, runs, search, serve, types, ui
+from callsheet.cli import approve, cancel, demo, doctor, init, login, run, runs, search, serve, types, ui
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -32,6 +32,7 @@ for command in (
     login.login,
     login.logout,
     runs.runs,
+    cancel.cancel,
     approve.approve,
     approve.deny,
     ui.ui,

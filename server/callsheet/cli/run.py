@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 @click.option("-e", "code", metavar="CODE", help="The program itself.")
 @click.option("--inputs", metavar="JSON", help="An object that the program sees as `inputs`.")
 @click.option("--read-only", is_flag=True, help="Refuse every write.")
+@click.option("--job", is_flag=True, help="Run it as a job, with a job's limits. It ends if this command does.")
 @click.option("--resume", metavar="RUN", help="Go on from an earlier run, without repeating its writes.")
 @click.option(
     "--settle", metavar="ID=STATUS", multiple=True, help="With --resume: an unknown write is applied or failed."
@@ -26,6 +27,7 @@ def run(
     code: str | None,
     inputs: str | None,
     read_only: bool,
+    job: bool,
     resume: str | None,
     settle: tuple[str, ...],
     config_file: str | None,
@@ -39,7 +41,7 @@ def run(
     if read_only and resume:
         raise click.UsageError("--resume cannot go with --read-only.")
     arguments = {"code": code if file is None else _read(file), "inputs": _parsed(inputs), "resume": resume}
-    arguments["settle"] = dict(map(_settled, settle))
+    arguments |= {"settle": dict(map(_settled, settle)), "background": job}
     if not drive(_run(configured_for_programs(config_file), arguments, read_only)):
         sys.exit(1)
 
@@ -74,21 +76,23 @@ def _parsed(inputs: str | None) -> Any:
 async def _run(config: "Config", arguments: dict[str, Any], read_only: bool) -> bool:
     import asyncio
 
+    from callsheet.cli.following import follow
+    from callsheet.gateway.delivery import Delivery
     from callsheet.gateway.gateway import open_gateway
     from callsheet.gateway.requests import request_from
 
     async with open_gateway(config) as gateway:
-        started = gateway.begin(request_from(arguments, gateway.local_caller, read_only=read_only))
+        started = await gateway.execute(request_from(arguments, gateway.local_caller, read_only=read_only))
+        result = await follow(gateway, started)
         if sys.stdout.isatty():
-            from callsheet.cli.terminal import follow
+            from callsheet.cli.terminal import show_result
 
-            result = await follow(started)
+            show_result(result)
         else:
-            result = await started.result()
             for line in (result.envelope_json, *map(json.dumps, result.blocks)):
                 click.echo(line)
         started.set_delivered(True)
-        if not started.run.over.done():
+        if isinstance(started, Delivery) and not started.run.over.done():
             click.echo("callsheet: Waiting for the answer to a sent write, so that a resume can use it.", err=True)
             await asyncio.wait([started.run.over])
     return result.ok

@@ -1,6 +1,5 @@
 """Output for a person. Whatever a tool or a program wrote is shown as text, with its control characters escaped."""
 
-import asyncio
 import json
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
@@ -14,9 +13,7 @@ from callsheet.records.history import size_text, writes_text
 
 if TYPE_CHECKING:
     from callsheet.core.request import Result
-    from callsheet.gateway.delivery import Delivery
 
-_REFRESH_S = 0.1
 _PIPED_WIDTH = 400
 _COLOURS = {"ok": "green", "ready": "green", "applied": "green", "failed": "red", "down": "red", "crashed": "red"}
 _COLOURS |= dict.fromkeys(("waiting", "unknown", "auth_required", "misconfigured"), "yellow")
@@ -40,23 +37,13 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     console.print(drawn, soft_wrap=False)
 
 
-async def follow(delivery: "Delivery") -> "Result":
-    """Show a run's progress, and then its result."""
-    run = delivery.run
-    try:
-        with console.status("") as status:
-            while not (await asyncio.wait([run.task], timeout=_REFRESH_S))[0]:
-                status.update(Text(run.log.progress(), "dim"))
-    except asyncio.CancelledError:
-        run.cancel()  # The person is still there, to be told what was written.
-    result = await delivery.result()
+def show_result(result: "Result") -> None:
     _show(json.loads(result.envelope_json))
     for block in result.blocks:
         say(
             block.get("text")
             or f"[{block['mimeType']}, {size_text(len(block['data']) * 3 // 4)}; pipe the output to get it]"
         )
-    return result
 
 
 def _show(envelope: dict[str, Any]) -> None:

@@ -18,6 +18,13 @@ class Section(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, extra="forbid", frozen=True, defer_build=True)
 
 
+class JobLimits(Section):
+    timeout_ms: Positive = 3_600_000
+    call_timeout_ms: Positive = 600_000
+    max_host_calls: Positive = 20_000
+    max_writes: Count = 2_000
+
+
 class Limits(Section):
     timeout_ms: Positive = 55_000
     call_timeout_ms: Positive = 30_000
@@ -32,6 +39,9 @@ class Limits(Section):
     max_queued_runs: Count = 64
     queue_timeout_ms: Count = 5_000
     max_store_mb: Positive = 512
+    max_jobs: Count = 8
+    wait_ms: Positive = 50_000
+    job: JobLimits = Field(default_factory=JobLimits)
 
 
 class CallerPolicy(Section):

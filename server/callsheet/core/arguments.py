@@ -30,6 +30,13 @@ def whole_number_in(arguments: Mapping[str, Any], name: str, least: int) -> int 
     return int(value)
 
 
+def flag_in(arguments: Mapping[str, Any], name: str) -> bool:
+    value = arguments.get(name)
+    if not isinstance(value, bool | None):
+        raise invalid(name, "true or false")
+    return bool(value)
+
+
 def invalid(name: str, expected: str) -> CallRefused:
     issue = {"path": f"/{name}", "code": "type", "expected": expected}
     return CallRefused(Problem("invalid_args", f"`{name}` must be {expected}.", issues=(issue,)))

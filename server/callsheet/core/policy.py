@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Literal
 
 from callsheet.catalog.tool import Tool
-from callsheet.config.model import CallerPolicy, PolicySettings
+from callsheet.config.model import CallerPolicy, PolicySettings, Settings
 
 Verdict = Literal["allow", "ask", "deny"]
 
@@ -61,6 +61,21 @@ class Caller:
 
     name: str
     policy: Policy
+
+
+def caller_named(settings: Settings, name: str) -> Caller | None:
+    """A caller of the HTTP endpoint, with its own policy on top. None if the config no longer admits it."""
+    http = settings.http
+    kind, _, own_name = name.partition(":")
+    admitted = {
+        "token": own_name in http.tokens,
+        "jwt": http.jwt is not None,
+        "local": not http.tokens and not http.jwt,
+    }
+    if not admitted.get(kind):
+        return None
+    policy_key = {"token": own_name, "jwt": name}.get(kind, "*")
+    return Caller(name, Policy(settings.policy, http.policies.get(policy_key, http.policies.get("*"))))
 
 
 def _strictest(verdicts: Iterable[Verdict]) -> Verdict:

@@ -18,6 +18,7 @@ HostCode = Literal[
     "code_too_large",
     "deadline_exceeded",
     "cancelled",
+    "interrupted",
     "resume_failed",
     "internal_error",
     "overloaded",

@@ -36,6 +36,22 @@ class Continuation:
 
 
 @dataclass(frozen=True, slots=True)
+class JobLeg:
+    """Makes a run one stretch of a job, under the job's id and limits."""
+
+    run: str
+    goes_on: bool = False  # from the job's own record
+    follows_decision: bool = False  # of a person, who may have taken hours
+
+
+@dataclass(frozen=True, slots=True)
+class WaitRequest:
+    run: str | None  # None lists the caller's jobs
+    wait_ms: int | None = None
+    cancel: bool = False
+
+
+@dataclass(frozen=True, slots=True)
 class RunRequest:
     caller: Caller
     code: str  # empty for the code on record
@@ -48,6 +64,13 @@ class RunRequest:
     continuation: Continuation | None = None
     settle: Mapping[int, Settled] = field(default_factory=dict)  # by the id of an unknown write
     cancel_key: str | None = None  # under which any replica notes that the request was cancelled
+    background: bool = False
+    job: JobLeg | None = None
+
+    @property
+    def is_later_leg(self) -> bool:
+        """Whether it goes on from a record without the agent having resumed it."""
+        return self.continuation is not None or (self.job is not None and self.job.goes_on)
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,3 +79,5 @@ class Result:
     envelope_json: str
     blocks: Sequence[Mapping[str, Any]] = field(default=())
     pause: Pause | None = None
+    code: str | None = None  # of its error
+    is_final: bool = True  # False if it only says that a job goes on

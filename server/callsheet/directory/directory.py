@@ -15,6 +15,7 @@ from callsheet.config.folders import state_folder
 from callsheet.config.model import Config
 from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.directory.learned_shapes import KNOWLEDGE_TTL_S, LearnedShapes
+from callsheet.directory.pacing import Pace
 from callsheet.store.base import Change, Store, StoreError
 from callsheet.store.tokens import StoredTokens
 from callsheet_connectors.connector import Connector
@@ -40,6 +41,9 @@ class Directory:
         self.meanings = Meanings(settings.search_model, state_folder() / "vectors") if is_hybrid else None
         self.catalog = Catalog(self._keys, self.meanings)
         self.shapes = LearnedShapes(store, background, self._keys)
+        self.paces = {
+            spec.name: Pace(spec.max_calls_per_second) for spec in config.connectors if spec.max_calls_per_second
+        }
         self.connectors: Mapping[str, Connector] = {}
         self._listings: dict[str, Listing] = {}
         self._stored: set[str] = set()

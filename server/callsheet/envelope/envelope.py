@@ -82,6 +82,15 @@ def envelope_json(contents: Contents, max_output_bytes: int) -> str:
     return head if failed else f'{head[:-1]},"value":{contents.value_json}}}'
 
 
+def unfinished_json(
+    state: str, run: str, writes: Mapping[str, int], calls: Mapping[str, int], logs: Sequence[str], hint: str
+) -> str:
+    """Says that a job goes on. It has no `ok`, so that it cannot be taken for the end."""
+    shown_calls = dict(_leading(calls.items(), _MAX_CALLS_BYTES))
+    parts = {"state": state, "run": run, "writes": writes, "calls": shown_calls, "logs": logs, "hint": hint}
+    return dumps({name: part for name, part in parts.items() if part})
+
+
 def refusal_json(problem: Problem) -> str:
     """The envelope of a request that never became a run."""
     return envelope_json(Contents(problem), 0)

@@ -1,19 +1,24 @@
 """The connectors, the sandbox and the store, opened together. Every front end goes through this."""
 
+import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 
 from callsheet.config.model import Config, Limits
 from callsheet.core.policy import Caller, Policy
-from callsheet.core.problems import Problem
-from callsheet.core.request import RunRequest
+from callsheet.core.problems import CallRefused, Problem
+from callsheet.core.request import Result, RunRequest, WaitRequest
 from callsheet.core.tasks import ErrorLog
 from callsheet.directory.search import Query, Search
 from callsheet.directory.search_text import search_text
 from callsheet.gateway.delivery import Delivery
 from callsheet.gateway.doctor import Checkup, check_up
+from callsheet.gateway.job_request import JobRequest
+from callsheet.gateway.jobs import Jobs
 from callsheet.gateway.opening import Resources, open_resources
 from callsheet.records import cancel_notes
+from callsheet.records.entry import digest_of
+from callsheet.records.jobs import StoredJob
 from callsheet.records.lookup import Records
 from callsheet.records.lost_runs import LostRuns
 from callsheet.runs.context import Services
@@ -31,12 +36,13 @@ _STOPPING = Problem("cancelled", "Callsheet is stopping.")
 class Gateway:
     """Its parts are its own. A front end starts runs and searches, and reports what became of its requests."""
 
-    def __init__(self, config: Config, services: Services) -> None:
+    def __init__(self, config: Config, services: Services, endpoint: str | None) -> None:
         self.settings = services.settings
         self.local_caller = Caller("local", Policy(services.settings.policy))
         self._config, self._services = config, services
         self._runs: set[Run] = set()
         self._run_tasks = TaskOwner(ErrorLog())
+        self._jobs = Jobs(services, endpoint)
 
     @property
     def connector_names(self) -> list[str]:
@@ -49,7 +55,47 @@ class Gateway:
         """What the operator page reads and acts on."""
         return Resources(self._services.store, self._services.directory, self._services.background)
 
+    def count_jobs(self, state: str) -> int:
+        return self._jobs.count(state)
+
+    async def execute(self, asked: RunRequest) -> Delivery | JobRequest:
+        """Begin a run or a job. A job that has ended resumes as a job, and one that is still going is waited for.
+
+        Raises CallRefused.
+        """
+        earlier = None
+        if asked.resume is not None and asked.continuation is None:
+            with contextlib.suppress(StoreError):  # The run meets the same error, and explains it.
+                earlier = await self._jobs.find(asked.caller, asked.resume)
+        if earlier is not None and (earlier.state == "running" or (earlier.state == "waiting" and not asked.code)):
+            if asked.code or asked.settle:
+                message = f"Job {earlier.run} has not ended, so it cannot be changed. Nothing was run."
+                hint = f'Call wait_for_run with run: "{earlier.run}", and with cancel: true to stop it first.'
+                raise CallRefused(Problem("resume_failed", message, hints=(hint,)))
+            return JobRequest(self._jobs, asked, earlier.run, None)
+        if asked.background or (earlier is not None and self.settings.limits.max_jobs > 0):
+            job = await self._jobs.start(asked)
+            return JobRequest(self._jobs, asked, job.id, job)
+        return self.begin(asked)
+
+    async def wait_for_run(self, asked: WaitRequest, caller: Caller) -> Result:
+        """Raises CallRefused."""
+        return await self._jobs.wait(caller, asked)
+
+    async def cancel_job(self, run: str, caller: Caller) -> None:
+        """Ask it to stop, without waiting. Raises StoreError."""
+        if await self._jobs.find(caller, run) is not None:
+            await self._jobs.cancel(run)
+
+    async def find_job(self, run: str, caller: Caller) -> StoredJob | None:
+        """Raises StoreError."""
+        return await self._jobs.find(caller, run)
+
+    def progress_of_job(self, run: str, caller: Caller) -> str:
+        return self._jobs.progress_of(caller, run)
+
     def begin(self, asked: RunRequest) -> Delivery:
+        """Begin a run that lives inside its request."""
         run = Run(asked, self._services, self._run_tasks)
         self._runs.add(run)
         run.over.add_done_callback(lambda _: self._runs.discard(run))
@@ -74,16 +120,30 @@ class Gateway:
                 await lost_runs.set_told(concerned.told, None)
 
     async def drain(self, timeout_s: float) -> None:
-        await self._run_tasks.wait(timeout_s)
+        await asyncio.gather(self._run_tasks.wait(timeout_s), self._jobs.tasks.wait(timeout_s))
+
+    def hand_over_jobs(self) -> None:
+        """Stop this replica's jobs so that another can take them up. `drain` waits for their sent writes."""
+        self._jobs.hand_over_all()
 
     def cancel_all(self) -> None:
         for run in self._runs:
             run.cancel(_STOPPING)
+        self._jobs.interrupt_all()
+
+    async def close(self) -> None:
+        self.cancel_all()
+        await asyncio.gather(self._run_tasks.close(_CLOSE_WAIT_S), self._jobs.tasks.close(_CLOSE_WAIT_S))
 
 
 @contextlib.asynccontextmanager
 async def open_gateway(
-    config: Config, *, observer: Observer | None = None, has_many_callers: bool = False, page_url: str | None = None
+    config: Config,
+    *,
+    observer: Observer | None = None,
+    has_many_callers: bool = False,
+    page_url: str | None = None,
+    is_endpoint: bool = False,
 ) -> AsyncIterator[Gateway]:
     """Waits for no connector. Raises ConfigError."""
     settings = config.settings
@@ -102,10 +162,14 @@ async def open_gateway(
             GuardedObserver(observer) if observer else Observer(),
             page_url,
         )
-        gateway = Gateway(config, services)
-        stack.push_async_callback(gateway.drain, _CLOSE_WAIT_S)
-        stack.callback(gateway.cancel_all)
+        gateway = Gateway(config, services, _endpoint_name(config) if is_endpoint else None)
+        stack.push_async_callback(gateway.close)
         yield gateway
+
+
+def _endpoint_name(config: Config) -> str:
+    """All who share a Redis are replicas of one endpoint. Those who share a user's SQLite can be of any project."""
+    return "redis" if config.settings.store is not None else digest_of(str(config.path))
 
 
 def _pool_limits(limits: Limits, has_many_callers: bool) -> PoolLimits:

@@ -1,4 +1,4 @@
-"""Reads the arguments of the tools that run a program."""
+"""Reads the arguments of the tools that run a program, or wait for one."""
 
 import json
 import re
@@ -7,9 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from callsheet.catalog.cost import depth_of
-from callsheet.core.arguments import invalid, refuse_others, text_in, whole_number_in
+from callsheet.core.arguments import flag_in, invalid, refuse_others, text_in, whole_number_in
 from callsheet.core.policy import Caller
-from callsheet.core.request import RunRequest, Settled
+from callsheet.core.request import RunRequest, Settled, WaitRequest
 from callsheet.core.text import dumps
 from callsheet_connectors.jsontext import MAX_DEPTH
 
@@ -20,14 +20,32 @@ def request_from(arguments: Mapping[str, Any], caller: Caller, *, read_only: boo
     """Raises CallRefused."""
     if read_only and arguments.get("resume"):
         raise invalid("resume", "left out here: only execute_code can resume a run")
-    refuse_others(arguments, ("code", "inputs", "timeout_ms", "resume", "settle"))
+    refuse_others(arguments, ("code", "inputs", "timeout_ms", "background", "resume", "settle"))
     code, resume = text_in(arguments, "code") or "", (text_in(arguments, "resume") or "").strip() or None
     if not code.strip() and resume is None:
         raise invalid("code", "a JavaScript program, as a string")
     if (settle := _settled(arguments.get("settle"))) and resume is None:
         raise invalid("settle", "given beside `resume`, which names the run whose writes it settles")
     inputs_json, timeout_ms = _inputs_json(arguments.get("inputs")), whole_number_in(arguments, "timeout_ms", 1)
-    return RunRequest(caller, code if code.strip() else "", inputs_json, timeout_ms, read_only, resume, settle=settle)
+    return RunRequest(
+        caller,
+        code if code.strip() else "",
+        inputs_json,
+        timeout_ms,
+        read_only,
+        resume,
+        settle=settle,
+        background=flag_in(arguments, "background"),
+    )
+
+
+def wait_from(arguments: Mapping[str, Any]) -> WaitRequest:
+    """Raises CallRefused."""
+    refuse_others(arguments, ("run", "wait_ms", "cancel"))
+    run, cancel = (text_in(arguments, "run") or "").strip() or None, flag_in(arguments, "cancel")
+    if cancel and run is None:
+        raise invalid("run", "given with `cancel`, to say which job to stop")
+    return WaitRequest(run, whole_number_in(arguments, "wait_ms", 0) or None, cancel)
 
 
 def _settled(given: Any) -> dict[int, Settled]:

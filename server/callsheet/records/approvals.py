@@ -35,10 +35,10 @@ class NothingToDecide(Exception):
     """The message says why, and what to do instead."""
 
 
-def request(run: str, caller: str, calls: Sequence[tuple[Key, Question]]) -> Change:
+def request(run: str, caller: str, calls: Sequence[tuple[Key, Question]], ttl_s: int) -> Change:
     listed = [{"tool": question.tool, "digest": key[1], "args": question.args_json} for key, question in calls]
     fields = {"request": dumps({"caller": caller, "asked_at": time.time(), "calls": listed}), "open": "1"}
-    return Change("approval", run, fields, RECORD_TTL_S)
+    return Change("approval", run, fields, ttl_s, replace=True)
 
 
 async def read(store: Store, run: str) -> Approval | None:
@@ -48,6 +48,16 @@ async def read(store: Store, run: str) -> Approval | None:
     asked = json.loads(fields["request"])
     calls = tuple(((call["tool"], call["digest"]), Question(call["tool"], call["args"])) for call in asked["calls"])
     return Approval(run, asked["caller"], asked["asked_at"], calls, fields.get("verdict"))
+
+
+async def standing_of(store: Store, run: str) -> tuple[bool, str | None]:
+    """Whether the request still waits, and its verdict if it has one."""
+    is_open, verdict = await store.get_many("approval", run, ["open", "verdict"])
+    return is_open is not None, verdict
+
+
+async def withdraw(store: Store, run: str) -> None:
+    await store.commit([Change("approval", run, {}, RECORD_TTL_S, replace=True)])
 
 
 async def waiting_runs(store: Store) -> list[str]:

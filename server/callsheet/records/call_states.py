@@ -7,10 +7,10 @@ before it is sent ends as `refused` too.
 
 A write becomes `sending` when that is about to be stored, which is always before it leaves this process. The server's
 answer makes it `applied` or `failed`, and the lack of one makes it `unknown`. If it proves never to have left, it is
-`refused`, or `open` again when the run ended first. Someone who has checked can settle an `unknown` write as `applied`
-or `failed`.
+`refused`, or `open` again when the run ended first. It is also `open` again while a job waits out a rate limit. Someone
+who has checked can settle an `unknown` write as `applied` or `failed`.
 
-No state leads back to `sending`. A call that goes out again on resume gets a new entry, in the place of its old one.
+No last state leads back to `sending`. A call that goes out again on resume gets a new entry in the old one's place.
 """
 
 from typing import Literal

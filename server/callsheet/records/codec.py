@@ -6,6 +6,7 @@ A record is one document:
     code, inputs, servers   what it ran, and against what
     entry:N                 the facts of a call or a timer, with `args:N` and `outcome:N` where they were kept
     consent, pause          what a person has allowed, and the questions that a client holds
+    leg, spent_ms           for a job: how often it has gone on in place, and how much of its time it has used
     stored_at, ended        when it was last stored, and how it ended
     listening               present while its gateway still waits for the answer to a write
     request, began_at       the digest of its code and inputs, and when it began, for the lost-run guard

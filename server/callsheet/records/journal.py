@@ -1,8 +1,9 @@
 """Keeps one run's record and log in the store, in step with what the run does.
 
 The journal holds the whole record in memory, and each commit sends only what has changed. Every commit expects the
-version that the one before it left. If the store has another, either a successor has taken the record over, and this
-run must stop, or the store has lost something, and the whole record is stored again. So a stored record never has gaps.
+version that the one before it left. If the store has another, either a successor or a later leg has taken the record
+over, and this run must stop, or the store has lost something, and the whole record is stored again. So a stored record
+never has gaps.
 """
 
 import asyncio
@@ -50,6 +51,7 @@ class Journal:
         self.head = head
         self.keeps = keeps  # False if the run can neither write nor wait for approval
         self.is_open = False
+        self.is_superseded = False
         self.ttl_s = RECORD_TTL_S
         self.entries: dict[int, Entry] = {}
         self.servers: dict[str, Server] = {}
@@ -64,6 +66,7 @@ class Journal:
         self._indexed: set[Key] = set()
         self._stored_version: str | None = None
         self._must_store_whole = False
+        self._leg = 0
         self._commits = self._read_bytes = self._timers = self._last_write_id = 0
         self._one_commit_at_a_time = asyncio.Lock()
         self._awaiting_step: asyncio.TimerHandle | None = None
@@ -109,6 +112,12 @@ class Journal:
     def set_fields(self, fields: Mapping[str, str | None]) -> None:
         self._fields |= fields
         self._changed_fields.update(fields)
+
+    def go_on_in_place(self, stored_fields: Mapping[str, str]) -> None:
+        """Make the next commit replace a job's record, if it is unchanged. Its earlier leg can then store no more."""
+        self._leg = int(stored_fields.get("leg", 0)) + 1
+        self._stored_version, self._must_store_whole = stored_fields["version"], True
+        self.set_fields({"leg": str(self._leg)})
 
     def open(self) -> None:
         """From now on, flushes store the record as well as the log."""
@@ -181,9 +190,14 @@ class Journal:
     async def _commit_mending_gaps(self, along: Sequence[Change]) -> None:
         if await self._commit(along):
             return
-        version, successor = await self._store.get_many("record", self.run, ["version", "successor"])
-        if successor is not None:
+        version, successor, leg = await self._store.get_many("record", self.run, ["version", "successor", "leg"])
+        is_of_a_later_leg = int(leg or 0) > self._leg
+        is_claim_outrun = self._commits == 1 and self._stored_version is not None and version != self._stored_version
+        if successor is not None or is_of_a_later_leg:
+            self.is_superseded = True
             raise Superseded
+        if is_claim_outrun:
+            raise Conflict
         if version == self._stored_version:
             raise Conflict
         # The store has lost commits, or the reply to a commit was lost and it has one more than we knew of.
@@ -238,7 +252,7 @@ class Journal:
     def _changes_of(self, batch: _Batch) -> list[Change]:
         self._commits += 1
         fields = {name: self._fields[name] for name in batch.field_names} | batch.payloads
-        fields["version"] = str(self._commits)
+        fields["version"] = f"{self._leg}.{self._commits}"
         for number in batch.numbers:
             entry = self.entries.get(number)
             fields[f"entry:{number}"] = None if entry is None else encode_facts(entry)
@@ -247,7 +261,7 @@ class Journal:
         return [record, *index_changes(self.head.caller, self.run, batch.index_keys, self._index_value)]
 
     def _count_as_stored(self, batch: _Batch) -> None:
-        self._stored_version, self._must_store_whole = str(self._commits), False
+        self._stored_version, self._must_store_whole = f"{self._leg}.{self._commits}", False
         self._indexed |= batch.index_keys
         for name, text in batch.payloads.items():
             if text is None:

@@ -25,6 +25,7 @@ def encode_summary(summary: Summary) -> dict[str, Any]:
         "writes": summary.writes,
         "tool_bytes": summary.tool_bytes,
         "agent_bytes": summary.agent_bytes,
+        "job": summary.is_job,
         "settled": [
             {"id": each.write_id, "tool": each.tool, "status": each.status, "by": each.by, "at": each.at}
             for each in summary.settled
@@ -48,6 +49,7 @@ def decode_summary(stored: dict[str, Any]) -> Summary:
         writes=stored["writes"],
         tool_bytes=stored["tool_bytes"],
         agent_bytes=stored["agent_bytes"],
+        is_job=stored.get("job", False),
         settled=[
             Settlement(each["id"], each["tool"], each["status"], each["by"], each["at"])
             for each in stored.get("settled", ())

@@ -54,4 +54,5 @@ class Summary:
     writes: dict[str, int] = field(default_factory=dict)
     tool_bytes: int = 0
     agent_bytes: int = 0
+    is_job: bool = False
     settled: list[Settlement] = field(default_factory=list)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 
@@ -20,9 +21,14 @@ _MAX_CHAIN = 1_000
 
 class Records:
     def __init__(self, store: Store) -> None:
-        self.running: set[str] = set()  # in this process, until each has stored its end
+        self.running: Counter[str] = Counter()  # in this process, until each run or leg has stored its end
         self._store = store
         self._unstored: dict[str, Step] = {}
+
+    def note_ended(self, run: str) -> None:
+        self.running[run] -= 1
+        if not self.running[run]:
+            del self.running[run]
 
     async def keep_trying(self, step: Step, run: str | None = None) -> None:
         """Repeat a step until the store takes it, however long that is. Resuming `run` here tries the step first."""

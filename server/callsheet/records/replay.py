@@ -56,6 +56,7 @@ class Terms:
     """What the rules need to know about this resume."""
 
     keeps_late_reads: bool = False  # the earlier run ran out of time, or this one is its continuation
+    own_reads_count_from_ms: int = 0  # A job that has waited for a person treats its older reads as a resume would.
     may_repeat: Callable[[Entry], bool] = lambda _: False
     to_send_again: set[int] = field(default_factory=set)  # entries that may repeat, until this run has sent them
 
@@ -268,9 +269,10 @@ class Replay:
         a_write_came_after = arrival.round <= self._last_write_round
         a_shown_write_came_after = arrival.round <= self._last_shown_round
         differs_every_time = entry.name == _KEEP or entry.changes_in_a_row >= VOLATILE_AFTER
+        is_own = not entry.inherited and entry.answered_at_ms >= self._terms.own_reads_count_from_ms
         is_replayed = (
             a_write_came_after
-            or not entry.inherited
+            or is_own
             or self._terms.keeps_late_reads
             or (a_shown_write_came_after and differs_every_time)
         )

@@ -3,6 +3,8 @@
 import json
 import time
 from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
 
 from callsheet.core.text import dumps
 from callsheet.records.call_states import Status, write_status
@@ -23,6 +25,7 @@ class RunLog:
         self.open_calls = 0
         self.write_statuses: dict[int, str] = {}  # as the envelope counts them, by entry
         self.writes_spared_by_retry = 0
+        self.latest_call_progress = ""  # as a server reported it; it is never stored in the log
         self._counts: Counter[str] = Counter()
         self._began = time.perf_counter()
         self._rows: list[Row] = []
@@ -33,6 +36,22 @@ class RunLog:
     @property
     def has_news(self) -> bool:
         return bool(self._changed_groups)
+
+    def go_on_from(self, summary: Summary, rows: Iterable[Row], answered: Iterable[int]) -> None:
+        """Take in what the earlier legs of a job logged, so that it has one log for life."""
+        self.summary = replace(summary, process=self.summary.process, state="running", code=None)
+        self._began = time.perf_counter() - (time.time() - summary.began_at)
+        self._rows, self._places = [], {}
+        self._answered = set(answered)
+        for row in rows:
+            if row.ended_ms is None:
+                row.ended_ms, row.code = summary.duration_ms, "outcome_unknown" if row.write else "interrupted"
+            if row.replayed and row.entry is not None:
+                self._answered.add(row.entry)
+                self.count_write(row.entry, row.write or "open", is_replayed=True)
+            self._places[id(row)] = len(self._rows)
+            self._rows.append(row)
+        self.forget_stored()
 
     def now_ms(self) -> float:
         return round((time.perf_counter() - self._began) * 1000, 2)
@@ -79,7 +98,9 @@ class RunLog:
 
     def progress(self) -> str:
         done = self.summary.calls - self.open_calls
-        return f"{self.now_ms() / 1000:.1f} s: {done} calls done, {self.open_calls} under way"
+        text = f"{self.now_ms() / 1000:.1f} s: {done} calls done, {self.open_calls} under way"
+        text += f", {self._counts['applied']} writes applied" if self._counts["applied"] else ""
+        return f"{text}. {self.latest_call_progress}" if self.latest_call_progress else text
 
     def take_changes(self) -> list[Change]:
         """What the store lacks. If committing it fails, call `forget_stored`."""
@@ -121,6 +142,13 @@ async def read_run(store: Store, run: str) -> tuple[Summary, list[Row]] | None:
     await _mark_crashed(store, [summary])
     numbers = sorted(int(name.removeprefix("calls:")) for name in document)
     return summary, [decode_row(row) for number in numbers for row in json.loads(document[f"calls:{number}"])]
+
+
+async def end_in_log(store: Store, run: str, code: str) -> None:
+    """For a job that ends while no program of it is running."""
+    if (text := await store.get("log", run, "summary")) is not None:
+        summary = replace(decode_summary(json.loads(text)), state="failed", code=code)
+        await store.commit([Change("log", run, {"summary": dumps(encode_summary(summary))}, _TTL_S)])
 
 
 async def _mark_crashed(store: Store, summaries: list[Summary]) -> None:

@@ -1,17 +1,18 @@
 """Counts what a run spends, and refuses what is past its limit."""
 
+from callsheet.core.allowance import Limit
 from callsheet.core.problems import CallRefused, Problem, RunEnded
 
 
 class Budget:
-    def __init__(self, setting: str, limit: int, things: str) -> None:
-        self.limit = limit
+    def __init__(self, limit: Limit, things: str, advice: str) -> None:
+        self.limit = limit.value
         self._spent = 0
         self.refusals = 0
         self.problem = Problem(
             "budget_exceeded",
-            f"The run has used all {limit} of its {things} (limits.{setting}).",
-            hints=("Ask for larger pages, filter on the server, or split the work across runs.",),
+            f"The run has used all {limit.value} of its {things} ({limit.setting}).",
+            hints=(advice,),
         )
 
     def spend(self) -> None:

@@ -5,14 +5,15 @@ import contextlib
 import time
 from collections.abc import AsyncIterator, Iterator
 
+from callsheet.core.allowance import Limit
 from callsheet.core.problems import Problem, RunEnded
 
 
 class Deadline:
     """It stands still until `start`, and while a person is being asked."""
 
-    def __init__(self, allowed_ms: int, limit_ms: int) -> None:
-        source = "limits.timeoutMs" if allowed_ms == limit_ms else f"timeout_ms; limits.timeoutMs is {limit_ms:,}"
+    def __init__(self, allowed_ms: int, limit: Limit) -> None:
+        source = limit.setting if allowed_ms == limit.value else f"timeout_ms; {limit.setting} is {limit.value:,}"
         self._late = Problem(
             "deadline_exceeded",
             f"The run passed its deadline of {allowed_ms:,} ms ({source}).",

@@ -9,6 +9,7 @@ from dataclasses import replace
 from callsheet.catalog.names import Spellings
 from callsheet.catalog.shapes import shape_of
 from callsheet.catalog.signatures import shape_text
+from callsheet.core.allowance import Allowance
 from callsheet.core.problems import Problem
 from callsheet.core.text import clip
 from callsheet.records.entry import digest_of
@@ -86,11 +87,29 @@ def _settle_advice(unknown_ids: Sequence[int]) -> str:
     )
 
 
-def with_approval_hint(problem: Problem, run: str, waiting: int, page_url: str | None) -> Problem:
+def with_job_hint(problem: Problem, run: str | None, of_job: Allowance) -> Problem:
+    """A failure that says the work is too large or too slow for one request offers to make it a job."""
+    if problem.code == "budget_exceeded" and "(limits." in problem.message:
+        gets = f"{of_job.host_calls.value:,} calls and {of_job.writes.value:,} writes"
+    elif problem.code == "deadline_exceeded":
+        gets = f"{of_job.timeout_ms.value / 1000:,g} s"
+    elif problem.code == "timeout":
+        gets = f"{of_job.call_timeout_ms.value / 1000:,g} s for each call"
+    else:
+        return problem
+    step = f'call execute_code with resume: "{run}" and' if run else "send it again with"
+    offer = f"If the work needs more, {step} background: true. It then runs as a job, which gets {gets}."
+    first, *rest = problem.hints or ("",)
+    return replace(problem, hints=(f"{offer} {first}".strip(), *rest))
+
+
+def ask_the_person(run: str, page_url: str | None) -> str:
     page = f"the operator page at {page_url}" if page_url else "the page that `callsheet ui` opens"
-    hint = (
-        f"Ask the person to run `callsheet approve {run}`, or to use {page}. Do not approve it yourself. When they "
-        f'have, call execute_code with resume: "{run}". No earlier write is repeated.'
-    )
+    return f"Ask the person to run `callsheet approve {run}`, or to use {page}. Do not approve it yourself."
+
+
+def with_approval_hint(problem: Problem, run: str, waiting: int, page_url: str | None) -> Problem:
+    then = f'When they have, call execute_code with resume: "{run}". No earlier write is repeated.'
+    hint = f"{ask_the_person(run, page_url)} {then}"
     others = f" {waiting} calls wait in all." if waiting > 1 else ""
     return replace(problem, message=problem.message + others).hinting_first(hint)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from callsheet.core.problems import Problem, RunEnded
 from callsheet.core.request import Result, RunRequest
 from callsheet.core.tasks import describe_bug
+from callsheet.records import cancel_notes
 from callsheet.records.journal import Conflict, Journal, Superseded
 from callsheet.records.lost_runs import Earlier
 from callsheet.records.tactics import TacticsSearch
@@ -16,6 +17,8 @@ from callsheet.runs.context import Services, new_context
 from callsheet.runs.finish import Finish
 from callsheet.runs.lost_run_guard import LostRunGuard
 from callsheet.runs.playthrough import Ending, Playthrough, StartOver
+from callsheet.runs.report import Report
+from callsheet.store.base import StoreError
 from callsheet_connectors.tasks import TaskOwner
 from callsheet_sandbox.pool import NoWorker
 from callsheet_sandbox.sandbox import Sandbox, crashed
@@ -41,7 +44,7 @@ class Run:
         self._playthrough: Playthrough | None = None
         self._cancel_listening: asyncio.TimerHandle | None = None
         self._storing = asyncio.get_running_loop().call_later(_STORE_EVERY_S, self._store_progress)
-        services.records.running.add(self.id)
+        services.records.running[self.id] += 1
         self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()  # late answers included
         self.task = owner.spawn(self._live())
 
@@ -50,9 +53,25 @@ class Run:
         return self._context.journal
 
     @property
+    def report(self) -> Report:
+        return self._context.report
+
+    @property
+    def cancel_key(self) -> str | None:
+        return self._context.cancel_key
+
+    @property
     def stopped_by(self) -> Earlier | None:
         """The lost run that this one's envelope reports."""
         return self._guard.stopped_by
+
+    def forget_cancel_key(self) -> None:
+        """A job outlives its request, whose cancel then means nothing."""
+        self._context.cancel_key = None
+
+    def stop(self, problem: Problem) -> None:
+        """Stop the program, and wait for its sent writes as after any failure."""
+        self._context.deadline.stop(problem)
 
     def cancel(self, problem: Problem = _CANCELLED) -> None:
         """Stop the program. Its sent writes get a moment to be answered, and then the cancel is passed on."""
@@ -106,11 +125,12 @@ class Run:
             if self._playthrough is not None:
                 await self._end_playthrough(self._playthrough)
             async with self._context.deadline.guard():  # At first its clock has not started, and only a cancel counts.
-                sandbox = await self._services.pool.acquire(self.asked.caller.name)
+                sandbox = await self._services.pool.acquire(self.asked.caller.name, takes_slot=not self.asked.job)
             try:
                 if search is None:
                     self._context.deadline.start()
                     await self._inherit()
+                    self._record_job()
                     search = TacticsSearch(list(self.journal.entries.values()))
                 self._playthrough = Playthrough(self._context, search, self._guard, outcome.changed_reads)
                 async with self._context.deadline.guard():
@@ -128,22 +148,29 @@ class Run:
     async def _inherit(self) -> None:
         asked, fresh, directory = self.asked, self._context, self._services.directory
         earlier = asked.continuation.state.partition(".")[0] if asked.continuation else asked.resume
-        if not earlier:
+        goes_on_in_place = asked.job is not None and asked.job.goes_on
+        if not earlier and not goes_on_in_place:
             return
         try:
             async with fresh.deadline.guard():
-                self._context = await resume.take_over(earlier, fresh)
+                self._context = await (resume.take_over(earlier, fresh) if earlier else resume.go_on_in_place(fresh))
         except RunEnded as ended:
-            if ended.problem.code != "deadline_exceeded":
+            if ended.problem.code != "deadline_exceeded" or not earlier:
                 raise
             message = "The deadline passed while this run waited for the store, or for the answer to an earlier write."
             hint = f'Nothing was run. Call execute_code with resume: "{earlier}" again.'
             raise RunEnded(replace(ended.problem, message=message, hints=(hint,)), run=earlier) from None
-        self._guard = LostRunGuard(self._context)
+        self._context.cancel_key, self._guard = fresh.cancel_key, LostRunGuard(self._context)
         resume.count_earlier_legs(self._context)
         fresh.deadline.add_spent(self._context.spent_before_pause_ms)
         async with fresh.deadline.guard():
             await directory.settle(directory.connectors)  # The record has exact names, and the code may not.
+
+    def _record_job(self) -> None:
+        """A job has a record from its start, so that it can go on elsewhere even if it only reads."""
+        if self.asked.job is not None and not self.journal.is_open:
+            self._context.open_record()
+            self.journal.flush_soon()
 
     async def _end_playthrough(self, playthrough: Playthrough) -> None:
         """Before the program starts over, its sent writes must be answered, so that they can be replayed."""
@@ -166,7 +193,8 @@ class Run:
     async def _take_late_answers(self) -> None:
         """The deadline does not give up on a sent write. Each is awaited until its own timeout."""
         assert self._playthrough is not None
-        await self._playthrough.broker.tasks.wait_for_all()
+        tasks = self._playthrough.broker.tasks
+        await tasks.close(self._context.allowance.call_timeout_ms.value / 1000)  # Progress cannot extend this.
         self._playthrough.broker.close_ended_calls()
         self.journal.set_fields({"listening": None})
         self._close(is_stored=False)
@@ -177,21 +205,33 @@ class Run:
             timer.cancel()
         self.over.set_result(None)
         if is_stored:
-            records.running.discard(self.id)
-            if not journal.is_open:
+            records.note_ended(self.id)
+            is_logged_by_earlier_leg = self.asked.job is not None and self.asked.job.goes_on
+            if not journal.is_open and not is_logged_by_earlier_leg:
                 journal.flush_soon(_REPLY_FIRST_S)
             return
 
         async def store_end() -> None:
             with suppress(Superseded, Conflict):
                 await journal.flush()
-            records.running.discard(self.id)
+            records.note_ended(self.id)
 
         self._services.background.spawn(records.keep_trying(store_end, self.id))
 
+    async def _stop_if_asked_to(self) -> None:
+        with suppress(StoreError):
+            if await cancel_notes.is_cancelled(self._services.store, self.id):
+                self.cancel(Problem("cancelled", "The run was stopped, by a person or by wait_for_run."))
+
     def _store_progress(self) -> None:
         """So that a long run shows in the run log while it lasts, and its record does not expire under it."""
-        if not self.journal.is_flushing:
-            self.journal.touch()
-            self.journal.flush_soon()
+        if self.journal.is_superseded:
+            self.stop(
+                Problem("resume_failed", "Another run has taken over this run's record, so this one has stopped.")
+            )
+        elif not self.journal.is_flushing:
+            self._context.touch_record()
+            if self.journal.is_open or not self.asked.is_later_leg:  # Until then, the log is the earlier leg's.
+                self.journal.flush_soon()
+            self._services.background.spawn(self._stop_if_asked_to(), is_optional=True)
         self._storing = asyncio.get_running_loop().call_later(_STORE_EVERY_S, self._store_progress)

@@ -8,7 +8,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from callsheet.config.model import Config, ConfigError, HttpSettings, Settings
-from callsheet.core.policy import Caller, Policy
+from callsheet.core.policy import Caller, caller_named
 from callsheet.serve.jwts import IssuerUnreachable, JwtChecker
 from callsheet.serve.origins import is_loopback
 
@@ -54,16 +54,16 @@ class Doorkeeper:
 
     async def admit(self, request: Request) -> Caller | Response:
         if not self._digests and self._jwts is None:
-            return self._caller("local", "*")
+            return self._caller("local")
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             return self._challenge(request, None)
         offered = _digest(token)
         for name in [name for name, digest in self._digests.items() if hmac.compare_digest(digest, offered)]:
-            return self._caller(f"token:{name}", name)
+            return self._caller(f"token:{name}")
         try:
             if self._jwts is not None and (subject := await self._jwts.subject_of(token)):
-                return self._caller(f"jwt:{subject}", f"jwt:{subject}")
+                return self._caller(f"jwt:{subject}")
         except IssuerUnreachable:
             logger.warning("The JWT issuer's keys cannot be fetched. Check http.jwt.issuer and http.jwt.jwksUrl.")
             return JSONResponse({"error": "The token's issuer cannot be reached."}, 503, {"retry-after": "5"})
@@ -80,9 +80,10 @@ class Doorkeeper:
             {"resource": resource, "authorization_servers": servers, "bearer_methods_supported": ["header"]}
         )
 
-    def _caller(self, name: str, policy_key: str) -> Caller:
-        policies = self._http.policies
-        return Caller(name, Policy(self._settings.policy, policies.get(policy_key, policies.get("*"))))
+    def _caller(self, name: str) -> Caller:
+        caller = caller_named(self._settings, name)
+        assert caller is not None
+        return caller
 
     def _challenge(self, request: Request, error: str | None) -> Response:
         parts = ['realm="callsheet"', *([f'error="{error}"'] if error else [])]

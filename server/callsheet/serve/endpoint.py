@@ -18,7 +18,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from callsheet.core.policy import Caller
-from callsheet.gateway.delivery import Delivery
+from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway
 from callsheet.records.cancel_notes import key_of
 from callsheet.serve.callers import Doorkeeper
@@ -36,7 +36,7 @@ class _Exchange:
     """One POST. No reply can be fetched again later, so a caller who hangs up has lost it."""
 
     caller: Caller
-    deliveries: list[Delivery] = field(default_factory=list)
+    deliveries: list[Pending] = field(default_factory=list)
     is_hung_up: bool = False
     is_answered: bool = False
 
@@ -76,7 +76,7 @@ class Endpoint:
         session = context.request.headers.get(SESSION_ID) if context.request else None
         return key_of(self.caller_of(context).name, session, context.request_id) if session else None
 
-    def carry(self, context: Context, delivery: Delivery) -> None:
+    def carry(self, context: Context, delivery: Pending) -> None:
         exchange = _exchange_of(context)
         exchange.deliveries.append(delivery)
         if (key := self._key_of(context)) is not None:

@@ -13,6 +13,7 @@ from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
 from callsheet.config.model import Config
+from callsheet.core.allowance import job_allowance
 from callsheet.gateway.gateway import Gateway, open_gateway
 from callsheet.serve.callers import METADATA_PATH, Doorkeeper
 from callsheet.serve.endpoint import Endpoint
@@ -28,13 +29,15 @@ _LAST_REPLIES_S = 2
 
 
 async def serve_http(config: Config, host: str, listening: socket.socket) -> None:
-    """Until it is cancelled. Running programs then finish, unless it is cancelled again."""
+    """Until it is cancelled. Runs then finish and jobs are handed over, unless it is cancelled again."""
     http, limits = config.settings.http, config.settings.limits
     metrics, doorkeeper = Metrics(), Doorkeeper(config.settings)
     page_url = f"{http.base_url or url_of(listening)}/" if http.operator_token else None
     has_many_callers = len(http.tokens) > 1 or http.jwt is not None
-    async with open_gateway(config, observer=metrics, has_many_callers=has_many_callers, page_url=page_url) as gateway:
-        metrics.watch(gateway.pool_stats)
+    async with open_gateway(
+        config, observer=metrics, has_many_callers=has_many_callers, page_url=page_url, is_endpoint=True
+    ) as gateway:
+        metrics.watch(gateway.pool_stats, gateway.count_jobs)
         endpoint = Endpoint(gateway, doorkeeper)
         app = OriginGuard(_routes(gateway, endpoint, doorkeeper, metrics), http, host)
         sessions = AsyncExitStack()
@@ -47,8 +50,10 @@ async def serve_http(config: Config, host: str, listening: socket.socket) -> Non
             finally:
                 logger.info("Stopping once the running programs have finished.")
                 listener.stop_accepting()
+                gateway.hand_over_jobs()
                 try:
                     await endpoint.drain((limits.timeout_ms + limits.queue_timeout_ms) / 1000 + _DRAIN_MARGIN_S)
+                    await gateway.drain(job_allowance(limits).call_timeout_ms.value / 1000)
                 finally:
                     gateway.cancel_all()
                     await endpoint.drain(_LAST_REPLIES_S)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
@@ -39,13 +40,16 @@ class Metrics(Observer):
             "callsheet_call_seconds", "Time for a sent call.", ["connector"], buckets=_BUCKETS_S, registry=registry
         )
 
-    def watch(self, stats: Callable[[], PoolStats]) -> None:
+    def watch(self, stats: Callable[[], PoolStats], count_jobs: Callable[[str], int]) -> None:
         def gauge(name: str, meaning: str, field: str) -> None:
             Gauge(name, meaning, registry=self._registry).set_function(lambda: getattr(stats(), field))
 
         gauge("callsheet_running_runs", "Programs that are running.", "running")
         gauge("callsheet_queued_runs", "Runs in the queue.", "queued")
         gauge("callsheet_workers", "Sandbox processes.", "workers")
+        jobs = Gauge("callsheet_jobs", "Jobs that this replica has.", ["state"], registry=self._registry)
+        for state in ("running", "waiting"):
+            jobs.labels(state).set_function(partial(count_jobs, state))
 
     def run_ended(self, summary: Summary) -> None:
         self._runs.labels(summary.code or "ok").inc()

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from callsheet.gateway.delivery import Delivery
+from callsheet.gateway.delivery import Pending
 
 _CROSSING_S = 10
 _MAX_ENDED = 64
@@ -10,18 +10,18 @@ _MAX_ENDED = 64
 
 class RecentDeliveries:
     def __init__(self) -> None:
-        self._running: dict[object, Delivery] = {}
-        self._ended: dict[object, Delivery] = {}
+        self._running: dict[object, Pending] = {}
+        self._ended: dict[object, Pending] = {}
 
-    def add(self, request: object, delivery: Delivery) -> None:
+    def add(self, request: object, delivery: Pending) -> None:
         self._running[request] = delivery
-        delivery.run.task.add_done_callback(lambda _: self._run_ended(request, delivery))
+        delivery.answered.add_done_callback(lambda _: self._run_ended(request, delivery))
 
     def abandon(self, request: object) -> None:
         if (delivery := self._running.get(request) or self._ended.pop(request, None)) is not None:
             delivery.abandon()
 
-    def _run_ended(self, request: object, delivery: Delivery) -> None:
+    def _run_ended(self, request: object, delivery: Pending) -> None:
         self._running.pop(request, None)
         if delivery.matters:
             self._ended[request] = delivery

@@ -1,9 +1,9 @@
-"""The MCP server: three tools over a gateway, for any transport and both protocol eras."""
+"""The MCP server: Callsheet's own tools over a gateway, for any transport and both protocol eras."""
 
 import asyncio
 import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any, Protocol
 
@@ -19,10 +19,9 @@ from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, quoted
 from callsheet.directory.search import query_from
 from callsheet.envelope.envelope import refusal_json
-from callsheet.gateway.delivery import Delivery
+from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway
-from callsheet.gateway.requests import request_from
-from callsheet.runs.run import Run
+from callsheet.gateway.requests import request_from, wait_from
 from callsheet.runs.telemetry import is_exporting
 from callsheet.serve import prompts, surface
 from callsheet.serve.prompts import Context
@@ -38,7 +37,7 @@ class Front(Protocol):
     def cancel_key_of(self, context: Context) -> str | None:
         """Where replicas note that this request was cancelled, if another replica could be the one to hear of it."""
 
-    def carry(self, context: Context, delivery: Delivery) -> None:
+    def carry(self, context: Context, delivery: Pending) -> None:
         """Take on saying whether a run's reply reached the caller."""
 
 
@@ -62,6 +61,8 @@ def build_server(gateway: Gateway, front: Front) -> Server[Any]:
                 return _result(
                     await gateway.search(query_from(params.arguments or {}), front.caller_of(context)), ok=True
                 )
+            if params.name == "wait_for_run":
+                return await _wait(gateway, front.caller_of(context), context, params)
             return await _execute(gateway, front, context, params)
         except CallRefused as refusal:
             return _result(refusal_json(refusal.problem), ok=False)
@@ -106,12 +107,21 @@ async def _execute(
         asked = replace(asked, may_pause=prompts.can_elicit(context), continuation=continuation)
     elif prompts.can_elicit(context) and context.session.can_send_request:
         asked = replace(asked, ask=prompts.asker(context))
-    delivery = gateway.begin(asked)
+    delivery = await gateway.execute(asked)
     front.carry(context, delivery)
-    with _reporting_progress(context, delivery.run):
+    with _reporting_progress(context, delivery.progress):
         result = await delivery.result()
     if result.pause is not None:
         return prompts.input_required(result.pause)
+    return _result(result.envelope_json, *result.blocks, ok=result.ok)
+
+
+async def _wait(
+    gateway: Gateway, caller: Caller, context: Context, params: types.CallToolRequestParams
+) -> types.CallToolResult:
+    asked = wait_from(params.arguments or {})
+    with _reporting_progress(context, lambda: gateway.progress_of_job(asked.run or "", caller)):
+        result = await gateway.wait_for_run(asked, caller)
     return _result(result.envelope_json, *result.blocks, ok=result.ok)
 
 
@@ -123,11 +133,11 @@ def _result(text: str, *blocks: object, ok: bool) -> types.CallToolResult:
 
 
 @contextlib.contextmanager
-def _reporting_progress(context: Context, run: Run) -> Iterator[None]:
+def _reporting_progress(context: Context, progress: Callable[[], str]) -> Iterator[None]:
     async def report() -> None:
         with contextlib.suppress(MCPError, anyio.ClosedResourceError, anyio.BrokenResourceError):
             for tick in itertools.count(1):
-                await context.session.report_progress(tick, None, run.log.progress())
+                await context.session.report_progress(tick, None, progress())
                 await asyncio.sleep(_PROGRESS_EVERY_S)
 
     task = asyncio.create_task(report()) if (context.meta or {}).get("progress_token") is not None else None

@@ -13,7 +13,7 @@ from pydantic import ValidationError
 
 from callsheet.config.model import Config
 from callsheet.core.policy import Caller
-from callsheet.gateway.delivery import Delivery
+from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway, open_gateway
 from callsheet.serve.pipes import Pipes
 from callsheet.serve.prompts import Context
@@ -46,7 +46,7 @@ async def serve_stdio(config: Config) -> None:
 class _Front:
     def __init__(self, gateway: Gateway, pipes: Pipes) -> None:
         self._gateway, self._pipes = gateway, pipes
-        self._unanswered: dict[object, Delivery] = {}
+        self._unanswered: dict[object, Pending] = {}
         self._recent = RecentDeliveries()
 
     def caller_of(self, context: Context) -> Caller:
@@ -55,7 +55,7 @@ class _Front:
     def cancel_key_of(self, context: Context) -> None:
         return None
 
-    def carry(self, context: Context, delivery: Delivery) -> None:
+    def carry(self, context: Context, delivery: Pending) -> None:
         self._unanswered[context.request_id] = delivery
         self._recent.add(context.request_id, delivery)
 

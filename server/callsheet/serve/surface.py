@@ -1,15 +1,17 @@
-"""What the model reads: the instructions, and the three tools."""
+"""What the model reads: the instructions, and the tools."""
 
 from collections.abc import Sequence
 from typing import Any
 
 from callsheet.config.model import Limits
+from callsheet.core.allowance import job_allowance
 from callsheet.core.policy import Policy
 from callsheet.core.text import byte_length, clip, visible
 
 _CODE = {"type": "string", "description": "JavaScript or TypeScript, with top-level await and return."}
 _INPUTS = {"type": "object", "description": "Data for the program, as the global `inputs`."}
 _TIMEOUT = {"type": "integer", "description": "Lowers the deadline."}
+_BACKGROUND = {"type": "boolean", "description": "Run it as a job: for bulk or slow work."}
 _RESUME = {"type": "string", "description": "The `run` of an earlier result, to go on from it. Needs no code."}
 _SETTLE = {"type": "object", "description": 'With resume: {receipt id: "applied" or "failed"} for unknown writes.'}
 _WRITES = {"allow": "", "ask": " Every write needs a person's approval.", "deny": " Policy denies all writes."}
@@ -26,7 +28,8 @@ const {{items}} = await tools.tracker.list_issues({{state: "open"}});
 return items.filter(i => !i.assignee).map(i => i.title);
 Use execute_read_code unless the program writes.{_WRITES[policy.writes]}{denials}
 A run gets {limits.timeout_ms / 1000:g} s, {limits.max_host_calls} calls, {limits.max_writes} writes and \
-{limits.max_output_bytes} bytes of output. Promise.all runs calls side by side. Variables do not outlast a run.
+{limits.max_output_bytes} bytes of output. Promise.all runs calls side by side. \
+Variables do not outlast a run.{_jobs(limits)}
 On failure read error.hint. If error.retryable, wait retryAfterMs, or wrap that call in retry(() => ...). \
 After a run that wrote, never send the code afresh: pass resume, so that no write repeats."""
 
@@ -57,7 +60,9 @@ def tools(connectors: Sequence[str], policy: Policy) -> list[dict[str, Any]]:
         "offset": {"type": "integer"},
         "full": {"type": "boolean", "description": "Include every field's description."},
     }
-    running = {"code": _CODE, "inputs": _INPUTS, "timeout_ms": _TIMEOUT}
+    running = {"code": _CODE, "inputs": _INPUTS, "timeout_ms": _TIMEOUT, "background": _BACKGROUND}
+    waiting = {"run": {"type": "string"}, "wait_ms": {"type": "integer"}, "cancel": {"type": "boolean"}}
+    wait = "Wait for a job's result, or cancel it. An answer without `ok` is not done: call again. No `run` lists jobs."
     return [
         _tool("search_tools", search, finding, {"readOnlyHint": True}),
         _tool("execute_read_code", read, running, {"readOnlyHint": True}),
@@ -67,7 +72,19 @@ def tools(connectors: Sequence[str], policy: Policy) -> list[dict[str, Any]]:
             running | {"resume": _RESUME, "settle": _SETTLE},
             {"readOnlyHint": False, "destructiveHint": True},
         ),
+        _tool("wait_for_run", wait, waiting, {"readOnlyHint": True}),
     ]
+
+
+def _jobs(limits: Limits) -> str:
+    if not limits.max_jobs:
+        return ""
+    job = job_allowance(limits)
+    return (
+        f"\nIf the work may need more, or one call may take over {limits.call_timeout_ms / 1000:g} s, pass "
+        f"background: true. That job gets {job.timeout_ms.value / 1000:g} s, {job.host_calls.value} calls and "
+        f'{job.writes.value} writes, and waits out rate limits. state: "running" is not done: call wait_for_run.'
+    )
 
 
 def _tool(name: str, description: str, properties: dict[str, Any], hints: dict[str, bool]) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The store's interface: expiring documents of text fields, changed in atomic batches."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
@@ -23,6 +23,7 @@ Space = Literal[
 ]
 
 MAX_LOGGED_RUNS = 10_000
+MOVABLE_FIELD = "movable"  # A job's document has this while another replica could take the job up.
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,11 +64,29 @@ def newer_format(where: str, found: object) -> StoreError:
     )
 
 
+class JobQueue(Protocol):
+    """Says which jobs may have lost their replica. Every method may raise `StoreError`."""
+
+    async def hold(self, runs: Collection[str]) -> None:
+        """Say that this process runs these jobs. It must say so again every second or so."""
+
+    async def let_go(self, run: str) -> None:
+        """Offer a job to the other replicas at once."""
+
+    async def remove(self, run: str) -> None: ...
+
+    async def unattended(self) -> list[str]:
+        """Jobs that nobody may be running. The caller checks, and takes up those that it can."""
+
+
 class Store(Protocol):
     """Every method but `close` may raise `StoreError`, and works again once the cause is gone."""
 
     process_id: str
     where: str  # for messages
+
+    @property
+    def jobs(self) -> JobQueue: ...
 
     async def read(self, space: Space, key: str) -> dict[str, str]: ...
 

@@ -14,6 +14,7 @@ from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
 from callsheet.store.base import FORMAT_VERSION, MAX_LOGGED_RUNS, Change, Space, StoreError, newer_format
+from callsheet.store.redis_jobs import RedisJobQueue
 from callsheet.store.redis_presence import RedisPresence
 
 _PREFIX = "callsheet:"
@@ -47,6 +48,7 @@ class RedisStore:
         self._give_way_script = self._script("give_way.lua")
         self._presence = RedisPresence(self._redis, self.process_id, self._making_room)
         self._resting_until = 0.0
+        self.jobs = RedisJobQueue(self._redis, self.process_id, self._translating)
 
     async def read(self, space: Space, key: str) -> dict[str, str]:
         return dict(await self._checked("HGETALL", _document(space, key)))
@@ -89,6 +91,7 @@ class RedisStore:
 
     async def sweep(self) -> None:
         """Documents expire by themselves, which leaves their keys in the indexes."""
+        await self.jobs.sweep()
         surplus = await self._checked("ZRANGE", _index("log"), 0, -MAX_LOGGED_RUNS - 1)
         async with self._translating():
             await self._each("UNLINK", [_document("log", key) for key in surplus])

@@ -12,6 +12,7 @@ from callsheet.store import sqlite_documents as documents
 from callsheet.store.base import MAX_LOGGED_RUNS, Change, Space
 from callsheet.store.presence import Presence
 from callsheet.store.sqlite_file import SqliteFile, is_full, used_bytes
+from callsheet.store.sqlite_jobs import SqliteJobQueue
 from callsheet.store.sqlite_queue import SqliteQueue, T, Work
 
 _QUICK_COMMIT_BYTES = 65_536
@@ -35,6 +36,7 @@ class SqliteStore:
         self._side_queue = SqliteQueue(self._file)
         self._presence = Presence(folder / "processes", self.process_id)
         self._commits = 0
+        self.jobs = SqliteJobQueue(self)
 
     async def read(self, space: Space, key: str) -> dict[str, str]:
         return await self._query(lambda db: documents.read(db, space, key))

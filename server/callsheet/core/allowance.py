@@ -1,0 +1,47 @@
+"""The limits that bind one run, or one job."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from callsheet.config.model import Limits
+
+
+class Limit(NamedTuple):
+    value: int
+    setting: str  # the one that an error names
+
+
+@dataclass(frozen=True, slots=True)
+class Allowance:
+    timeout_ms: Limit
+    call_timeout_ms: Limit
+    host_calls: Limit
+    writes: Limit
+
+
+def run_allowance(limits: Limits) -> Allowance:
+    return Allowance(
+        Limit(limits.timeout_ms, "limits.timeoutMs"),
+        Limit(limits.call_timeout_ms, "limits.callTimeoutMs"),
+        Limit(limits.max_host_calls, "limits.maxHostCalls"),
+        Limit(limits.max_writes, "limits.maxWrites"),
+    )
+
+
+def job_allowance(limits: Limits) -> Allowance:
+    """A job is no way round a limit that the config has tightened for runs, unless it also sets the job's own."""
+    of_run, job = run_allowance(limits), limits.job
+
+    def count(field: str, own: Limit, run: Limit) -> Limit:
+        return run if field in limits.model_fields_set and field not in job.model_fields_set else own
+
+    def timeout(field: str, own: Limit, run: Limit) -> Limit:
+        is_lowered = run.value < Limits.model_fields[field].default
+        return run if field not in job.model_fields_set and (is_lowered or run.value > own.value) else own
+
+    return Allowance(
+        timeout("timeout_ms", Limit(job.timeout_ms, "limits.job.timeoutMs"), of_run.timeout_ms),
+        timeout("call_timeout_ms", Limit(job.call_timeout_ms, "limits.job.callTimeoutMs"), of_run.call_timeout_ms),
+        count("max_host_calls", Limit(job.max_host_calls, "limits.job.maxHostCalls"), of_run.host_calls),
+        count("max_writes", Limit(job.max_writes, "limits.job.maxWrites"), of_run.writes),
+    )

@@ -1,0 +1,83 @@
+"""What an agent is told of a job: that it goes on, how it ended, or which jobs it has."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from callsheet.core.problems import Problem
+from callsheet.core.request import Result
+from callsheet.core.text import dumps
+from callsheet.envelope.envelope import Contents, Receipt, envelope_json, unfinished_json
+from callsheet.records.call_states import write_status
+from callsheet.records.jobs import StoredJob
+from callsheet.records.record import read_record
+from callsheet.runs import hints
+from callsheet.store.base import Store
+
+
+def refusal(problem: Problem, *, run: str | None = None) -> Result:
+    return Result(False, envelope_json(Contents(problem, run=run), 0), code=problem.code)
+
+
+def answer_of(job: StoredJob, page_url: str | None) -> Result:
+    """Each console line is shown once."""
+    shown = job.logs_shown or 0
+    if job.state == "ended" and job.result is not None:
+        return _without_first_logs(job.result, shown)
+    wait = f'wait_for_run with run: "{job.run}"'
+    hint = f"The job is not done. Call {wait} until the answer has `ok`. Do not send the program again."
+    if job.state == "waiting":
+        hint = (
+            f"{hints.ask_the_person(job.run, page_url)} The job then goes on by itself: call {wait} and wait_ms: 50000."
+        )
+    progress = job.progress
+    text = unfinished_json(job.state, job.run, progress.writes, progress.calls, progress.logs[shown:], hint)
+    return Result(True, text, is_final=False)
+
+
+def listing_of(jobs: Sequence[StoredJob]) -> Result:
+    def listed(job: StoredJob) -> dict[str, object]:
+        began = datetime.fromtimestamp(job.about.began_at, UTC).isoformat(timespec="seconds")
+        state = job.state if job.state != "ended" or job.result is None else "ok" if job.result.ok else "failed"
+        fields = {"code": job.result.code if state == "failed" and job.result else None, "writes": job.progress.writes}
+        return {"run": job.run, "state": state, "began": began} | {name: part for name, part in fields.items() if part}
+
+    return Result(True, dumps({"ok": True, "jobs": list(map(listed, jobs))}))
+
+
+async def result_from_record(store: Store, run: str, problem: Problem) -> Result:
+    """The envelope of a job that ended while no program of it was running. Raises StoreError."""
+    record = await read_record(store, run)
+    if record is None:
+        hint = "It has no record. If it was a resume, resume the earlier run again; if not, send it again."
+        return refusal(problem.hinting_first(hint))
+    if successor := record.fields.get("successor"):
+        message = f"Job {run} has been resumed, by run {successor}."
+        return refusal(Problem("resume_failed", message, hints=("Follow that run instead.",)), run=successor)
+    receipts = [
+        Receipt(
+            entry.name,
+            "replayed" if entry.inherited and status == "applied" else status,
+            entry.args_json,
+            entry.write_id or 0,
+        )
+        for entry in record.entries
+        if (status := write_status(entry.status)) and not (entry.inherited and status == "failed")
+    ]
+    unknown = [receipt.id for receipt in receipts if receipt.status == "unknown"]
+    error = hints.with_resume_hint(problem, run, unknown, is_listening=False)
+    contents = Contents(error, run=run, writes=Counter(receipt.status for receipt in receipts), receipts=receipts)
+    return Result(False, envelope_json(contents, 0), code=problem.code)
+
+
+def _without_first_logs(result: Result, count: int) -> Result:
+    if not count or '"logs":' not in result.envelope_json:
+        return result
+    envelope = json.loads(result.envelope_json)
+    if unseen := envelope.get("logs", [])[count:]:
+        envelope["logs"] = unseen
+    else:
+        envelope.pop("logs", None)
+    return replace(result, envelope_json=dumps(envelope))

@@ -1,0 +1,52 @@
+"""The request that starts a job. It waits for a while, and then leaves the job to go on without it."""
+
+import asyncio
+
+from callsheet.core.problems import CallRefused
+from callsheet.core.request import Result, RunRequest, WaitRequest
+from callsheet.gateway.job import Job
+from callsheet.gateway.job_answers import answer_of, refusal
+from callsheet.gateway.jobs import Jobs
+
+
+class JobRequest:
+    """To a front end it is the same as a `Delivery`."""
+
+    def __init__(self, jobs: Jobs, asked: RunRequest, run: str, started: Job | None) -> None:
+        """`started` is None if the request only meant to resume a job that is still going, and so waits for that."""
+        self.run_id = run
+        self.answered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self.matters = started is not None
+        self._jobs, self._caller, self._started = jobs, asked.caller, started
+
+    def progress(self) -> str:
+        return self._jobs.progress_of(self._caller, self.run_id)
+
+    async def result(self, wait_ms: int | None = None) -> Result:
+        try:
+            if self._started is not None:
+                await self._started.is_registered.wait()
+            return await self._answer(wait_ms)
+        except asyncio.CancelledError:
+            self.abandon()
+            raise
+        finally:
+            self.answered.set_result(None)
+
+    def abandon(self) -> None:
+        """Before any answer this cancels the job. Afterwards the job goes on, but its id never arrived."""
+        if self._started is not None and not self.answered.done():
+            self._started.cancel()
+        self.set_delivered(False)
+
+    def set_delivered(self, is_delivered: bool) -> None:
+        if self._started is not None:
+            self._started.set_first_answer_delivered(is_delivered)
+
+    async def _answer(self, wait_ms: int | None) -> Result:
+        try:
+            return await self._jobs.wait(self._caller, WaitRequest(self.run_id, wait_ms))
+        except CallRefused as error:
+            if self._started is not None and self._started.snapshot.state == "ended":  # The store is down.
+                return answer_of(self._started.snapshot, None)
+            return refusal(error.problem, run=self.run_id)

@@ -1,0 +1,186 @@
+"""Starts jobs, answers for them wherever they run, and takes up those that another replica has left."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from callsheet.core.policy import Caller, caller_named
+from callsheet.core.problems import CallRefused, Problem, quoted
+from callsheet.core.request import JobLeg, Result, RunRequest, WaitRequest
+from callsheet.core.tasks import ErrorLog
+from callsheet.gateway.job import INTERRUPTED, Job
+from callsheet.gateway.job_answers import answer_of, listing_of, result_from_record
+from callsheet.records import cancel_notes, jobs
+from callsheet.records.jobs import NOBODY, About, StoredJob
+from callsheet.runs.context import Services, new_run_id
+from callsheet.store.base import StoreError
+from callsheet_connectors.tasks import TaskOwner
+
+_POLL_S = 0.25
+_TEND_EVERY_S = 1
+_MAX_ENDED_LISTED = 20
+_OVERLOADED_RETRY_MS = 10_000
+
+
+class Jobs:
+    def __init__(self, services: Services, endpoint: str | None) -> None:
+        """`endpoint` names the HTTP endpoint that this gateway is a replica of. With None, its jobs end with it."""
+        self.tasks = TaskOwner(ErrorLog())
+        self._services, self._store, self._endpoint = services, services.store, endpoint
+        self._here: dict[str, Job] = {}
+        self._is_stopping = False
+        if endpoint is not None:
+            services.background.spawn(self._tend_forever(), is_optional=True)
+
+    def count(self, state: str) -> int:
+        return sum(job.snapshot.state == state for job in self._here.values())
+
+    async def start(self, asked: RunRequest) -> Job:
+        """Raises CallRefused."""
+        caller, limit = asked.caller.name, self._services.settings.limits.max_jobs
+        if limit == 0:
+            hint = "Send it without `background`, and split the work if it is too large for one run."
+            raise CallRefused(Problem("invalid_args", "Jobs are turned off (limits.maxJobs is 0).", hints=(hint,)))
+        try:
+            listed = [await self._as_it_stands(job) for job in await jobs.of_caller(self._store, caller, 0)]
+        except StoreError as error:
+            raise CallRefused(Problem.from_store(error, "Nothing was run, since a job needs the store.")) from None
+        latest = {job.run: job for job in listed} | {run: job.snapshot for run, job in self._here.items()}
+        open_jobs = [run for run, job in latest.items() if job.state != "ended" and job.about.caller == caller]
+        if len(set(open_jobs) - {asked.resume}) >= limit:
+            message = f"You have {limit} jobs already (limits.maxJobs). Nothing was run."
+            hint = "Wait for one to end, or cancel one. wait_for_run with no `run` lists them."
+            raise CallRefused(Problem("overloaded", message, hints=(hint,), retry_after_ms=_OVERLOADED_RETRY_MS))
+        about = About(caller, time.time(), asked.read_only, asked.timeout_ms, self._endpoint)
+        stored = StoredJob(new_run_id(), about, "running", self._store.process_id)
+        leg = JobLeg(stored.run)
+        return self._keep(stored, replace(asked, job=leg, ask=None, may_pause=False, continuation=None))
+
+    async def find(self, caller: Caller, run: str) -> StoredJob | None:
+        """One of this caller's jobs, as it stands now. Raises StoreError."""
+        if (here := self._here.get(run)) is not None:
+            job: StoredJob | None = here.snapshot
+            with suppress(StoreError):  # Another replica may have answered for it.
+                if job is not None and (shown := await self._store.get("job", run, "logs_shown")):
+                    job = replace(job, logs_shown=max(int(shown), job.logs_shown or 0))
+        else:
+            job = await jobs.read(self._store, run)
+        return await self._as_it_stands(job) if job is not None and job.about.caller == caller.name else None
+
+    def progress_of(self, caller: Caller, run: str) -> str:
+        job = self._here[run].snapshot if run in self._here else None
+        return job.progress.text if job and job.about.caller == caller.name else "Waiting for the job."
+
+    async def wait(self, caller: Caller, asked: WaitRequest) -> Result:
+        """Raises CallRefused."""
+        try:
+            if asked.run is None:
+                listed = await jobs.of_caller(self._store, caller.name, _MAX_ENDED_LISTED)
+                return listing_of([await self.find(caller, job.run) or job for job in listed])
+            job = await self._wait_for(caller, asked.run, asked)
+        except StoreError as error:
+            raise CallRefused(Problem.from_store(error, "The job cannot be looked up just now.")) from None
+        await self._note_shown(job)
+        return answer_of(job, self._services.page_url)
+
+    async def cancel(self, run: str) -> None:
+        """Raises StoreError."""
+        if run in self._here:
+            self._here[run].cancel()
+            with suppress(StoreError):  # so that it stays cancelled if this gateway dies first
+                await cancel_notes.note_cancel(self._store, run)
+        else:
+            await cancel_notes.note_cancel(self._store, run)
+
+    def hand_over_all(self) -> None:
+        self._is_stopping = True
+        for job in self._here.values():
+            job.hand_over()
+
+    def interrupt_all(self) -> None:
+        self._is_stopping = True
+        for job in self._here.values():
+            job.cancel(INTERRUPTED)
+
+    async def _wait_for(self, caller: Caller, run: str, asked: WaitRequest) -> StoredJob:
+        longest_ms = self._services.settings.limits.wait_ms
+        give_up_at = time.monotonic() + min(asked.wait_ms or longest_ms, longest_ms) / 1000
+        job = await self._required(caller, run)
+        if asked.cancel and job.state != "ended":
+            await self.cancel(run)
+        # A job that waits for a person says so at once, unless the agent has asked to wait all the same.
+        waits_for_person = job.state == "waiting" and (asked.wait_ms is not None or asked.cancel)
+        while (left_s := give_up_at - time.monotonic()) > 0 and not self._is_stopping:
+            waits_for_person &= job.state == "waiting"
+            if job.state == "ended" or (job.state == "waiting" and not waits_for_person):
+                break
+            if (here := self._here.get(run)) is None:
+                await asyncio.sleep(min(left_s, _POLL_S))
+            elif here.snapshot.state == job.state:
+                await here.wait_for_change(left_s)
+            job = await self._required(caller, run)
+        return job
+
+    async def _required(self, caller: Caller, run: str) -> StoredJob:
+        if (job := await self.find(caller, run)) is None:
+            message = f"There is no job {quoted(run)}. A job's answer lasts a day, and belongs to its caller."
+            hint = "Call wait_for_run with no `run` to list your jobs. Only a run with background: true is a job."
+            raise CallRefused(Problem("not_found", message, hints=(hint,)))
+        return job
+
+    async def _note_shown(self, job: StoredJob) -> None:
+        lines = max(len(job.progress.logs), job.logs_shown or 0)
+        if job.state != "ended" and lines != job.logs_shown:
+            if job.run in self._here:
+                self._here[job.run].note_shown(lines)
+            with suppress(StoreError):
+                await self._store.commit([jobs.shown(job.run, lines)])
+
+    async def _as_it_stands(self, job: StoredJob) -> StoredJob:
+        """A job that cannot move has ended if its gateway has. One that was resumed meanwhile has ended too."""
+        if job.state == "ended" or job.run in self._here or await self._is_attended(job):
+            return job
+        if job.about.endpoint is not None and not await self._store.get("record", job.run, "successor"):
+            return job
+        ended = replace(job, state="ended", result=await result_from_record(self._store, job.run, INTERRUPTED))
+        await self._store.commit(jobs.updated(ended, from_process=job.process))
+        return ended
+
+    async def _is_attended(self, job: StoredJob) -> bool:
+        return job.process != NOBODY and await self._store.is_alive(job.process)
+
+    def _keep(self, stored: StoredJob, asked: RunRequest) -> Job:
+        job = self._here[stored.run] = Job(stored, asked, self._services, self.tasks)
+        job.task.add_done_callback(lambda _: self._here.pop(stored.run))
+        return job
+
+    async def _tend_forever(self) -> None:
+        while True:
+            with suppress(StoreError):
+                await self._store.jobs.hold([run for run, job in self._here.items() if job.is_held])
+                for run in () if self._is_stopping else await self._store.jobs.unattended():
+                    await self._take_up(run)
+            await asyncio.sleep(_TEND_EVERY_S)
+
+    async def _take_up(self, run: str) -> None:
+        """Of several replicas that try, the job's document lets one through. Its record then fences out the old one."""
+        if run in self._here:
+            return
+        job = await jobs.read(self._store, run)
+        if job is None or job.state == "ended":
+            await self._store.jobs.remove(run)
+            return
+        is_own_but_dropped = job.process == self._store.process_id
+        if job.about.endpoint != self._endpoint or (await self._is_attended(job) and not is_own_but_dropped):
+            return
+        taken = replace(job, process=self._store.process_id)
+        if (caller := caller_named(self._services.settings, job.about.caller)) is None:
+            problem = Problem("denied", "The job's caller is no longer in the config, so the job was not taken up.")
+            taken = replace(taken, state="ended", result=await result_from_record(self._store, run, problem))
+        await self._store.announce()
+        if self._is_stopping or not await self._store.commit(jobs.updated(taken, from_process=job.process)):
+            return
+        if caller is not None:
+            about, leg = job.about, JobLeg(run, goes_on=True)
+            self._keep(taken, RunRequest(caller, "", timeout_ms=about.timeout_ms, read_only=about.read_only, job=leg))

@@ -1,0 +1,130 @@
+"""What is stored of a job beside its record, so that any gateway can answer for it. The names here are the format.
+
+A job's document has `about`, which never changes, and `state` and `process`, which say who runs it. Only that process
+changes the rest: `progress` while it runs, and `envelope` and `blocks` once it waits or has ended. Whoever answers the
+agent notes in `logs_shown` how many console lines it has seen. Each caller also has a document that lists its jobs.
+"""
+
+import json
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, cast
+
+from callsheet.core.request import Result
+from callsheet.core.text import dumps
+from callsheet.records.entry import digest_of
+from callsheet.store.base import MOVABLE_FIELD, Change, Store
+
+JobState = Literal["running", "waiting", "ended"]
+
+JOB_TTL_S = 86_400
+NOBODY = ""  # the `process` of a job that has been let go, for another replica to take up
+
+_LIST_TTL_S = 30 * 86_400
+_OPEN = "open"
+_MAX_ID_LENGTH = 64
+
+
+@dataclass(frozen=True, slots=True)
+class About:
+    caller: str
+    began_at: float
+    read_only: bool
+    timeout_ms: int | None
+    endpoint: str | None  # the HTTP endpoint whose replicas may take it up; None if it ends with its gateway
+
+
+@dataclass(frozen=True, slots=True)
+class Progress:
+    writes: Mapping[str, int] = field(default_factory=dict)
+    calls: Mapping[str, int] = field(default_factory=dict)
+    logs: Sequence[str] = ()
+    text: str = ""  # for a person
+
+
+@dataclass(frozen=True, slots=True)
+class StoredJob:
+    run: str
+    about: About
+    state: JobState
+    process: str
+    progress: Progress = field(default_factory=Progress)
+    result: Result | None = None
+    logs_shown: int | None = None  # None until the agent has had any answer, and with it the job's id
+
+
+def created(run: str, about: About, process: str) -> list[Change]:
+    facts = {"caller": about.caller, "began_at": about.began_at, "read_only": about.read_only}
+    facts |= {"timeout_ms": about.timeout_ms, "endpoint": about.endpoint}
+    fields = {"about": dumps(facts), "state": "running", "process": process, MOVABLE_FIELD: about.endpoint}
+    return [Change("job", run, fields, JOB_TTL_S), _listed(about.caller, run, _OPEN)]
+
+
+def updated(job: StoredJob, *, from_process: str) -> list[Change]:
+    """Changes that hold only while that process has the job."""
+    progress, result = job.progress, job.result
+    fields = {
+        "state": job.state,
+        "process": job.process,
+        "progress": dumps(
+            {"writes": progress.writes, "calls": progress.calls, "logs": progress.logs, "text": progress.text}
+        ),
+        "envelope": result.envelope_json if result else None,
+        "blocks": dumps(result.blocks) if result and result.blocks else None,
+        "code": result.code if result else None,
+        MOVABLE_FIELD: None if job.state == "ended" else job.about.endpoint,
+    }
+    change = Change("job", job.run, fields, JOB_TTL_S, expect={"process": from_process})
+    return [change, _listed(job.about.caller, job.run, str(time.time()))] if job.state == "ended" else [change]
+
+
+def still_held(run: str, process: str) -> Change:
+    """A change that fails its whole commit unless this process has the job."""
+    return Change("job", run, {"process": process}, JOB_TTL_S, expect={"process": process})
+
+
+def shown(run: str, log_lines: int) -> Change:
+    return Change("job", run, {"logs_shown": str(log_lines)}, JOB_TTL_S)
+
+
+async def read(store: Store, run: str) -> StoredJob | None:
+    """Raises StoreError."""
+    fields = await store.read("job", run) if run.isascii() and len(run) <= _MAX_ID_LENGTH else {}
+    if "about" not in fields:
+        return None
+    about, progress = json.loads(fields["about"]), json.loads(fields.get("progress", "null"))
+    result = None
+    if "envelope" in fields:
+        blocks, code = json.loads(fields.get("blocks", "[]")), fields.get("code")
+        result = Result(code is None, fields["envelope"], blocks, code=code)
+    return StoredJob(
+        run,
+        About(about["caller"], about["began_at"], about["read_only"], about["timeout_ms"], about["endpoint"]),
+        cast(JobState, fields["state"]),
+        fields["process"],
+        Progress(progress["writes"], progress["calls"], progress["logs"], progress["text"]) if progress else Progress(),
+        result,
+        int(fields["logs_shown"]) if "logs_shown" in fields else None,
+    )
+
+
+async def of_caller(store: Store, caller: str, max_ended: int) -> list[StoredJob]:
+    """All that are open, and the latest that have ended. Raises StoreError."""
+    listed = await store.read("job", _list_name(caller))
+    ended = sorted((float(value), run) for run, value in listed.items() if value != _OPEN)
+    wanted = [run for run, value in listed.items() if value == _OPEN] + [run for _, run in ended[::-1][:max_ended]]
+    found = {run: await read(store, run) for run in wanted}
+    gone = [run for run, job in found.items() if job is None]
+    gone += [run for ended_at, run in ended if ended_at < time.time() - JOB_TTL_S]
+    if gone:
+        await store.commit([Change("job", _list_name(caller), dict.fromkeys(gone), _LIST_TTL_S)])
+    return sorted(filter(None, found.values()), key=lambda job: -job.about.began_at)
+
+
+def _listed(caller: str, run: str, value: str) -> Change:
+    return Change("job", _list_name(caller), {run: value}, _LIST_TTL_S)
+
+
+def _list_name(caller: str) -> str:
+    return f"of:{digest_of(caller)}"
