@@ -34,10 +34,10 @@ def test_the_surface_stays_small_at_any_size(count, length, most):
     )
 
 
-def test_the_three_tools_are_listed_while_a_connector_hangs(client):
+def test_the_tools_are_listed_while_a_connector_hangs(client):
     tools = client.request("tools/list")["result"]["tools"]
-    hints = {tool["name"]: tool["annotations"]["readOnlyHint"] for tool in tools}
-    assert hints == {"search_tools": True, "execute_read_code": True, "execute_code": False}
+    hints = {tool["name"]: tool["annotations"]["readOnlyHint"] for tool in tools[:3]}
+    assert hints == {"search_tools": True, "execute_read_code": True, "execute_code": False, "wait_for_run": True}
     assert "s, silent" in client.greeting["instructions"]
 
 

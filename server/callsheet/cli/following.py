@@ -54,13 +54,15 @@ async def _end_of(gateway: Gateway, started: JobRequest) -> Result:
 @contextlib.contextmanager
 def _progress_bar() -> Iterator[Callable[[str], None]]:
     """A program does not say how much it has to do, so the bar pulses beside the counts."""
-    if not sys.stderr.isatty():
+    if not (sys.stdout.isatty() or sys.stderr.isatty()):
         yield lambda _: None
         return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn
 
     columns = BarColumn(bar_width=20), TextColumn("{task.description}", style="dim", markup=False)
-    with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as progress:
+    with Progress(
+        *columns, console=Console(stderr=not sys.stdout.isatty()), transient=True, redirect_stdout=False
+    ) as progress:
         task = progress.add_task("", total=None)
         yield lambda text: progress.update(task, description=visible(text))
