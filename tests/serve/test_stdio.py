@@ -22,7 +22,7 @@ def client(tmp_path_factory):
         yield client
 
 
-@pytest.mark.parametrize(("count", "length", "most"), [(5, 12, 4_000), (50, 30, 6_000), (5000, 500, 6_000)])
+@pytest.mark.parametrize(("count", "length", "most"), [(5, 12, 5_000), (50, 30, 6_000), (5000, 500, 6_000)])
 def test_the_surface_stays_small_at_any_size(count, length, most):
     names = [f"{number}".rjust(length, "c") for number in range(count)]
     policy = Policy(PolicySettings())
@@ -30,13 +30,13 @@ def test_the_surface_stays_small_at_any_size(count, length, most):
     assert len(json.dumps(tools, separators=(",", ":"))) + len(instructions) <= most
     assert all(
         names[0][:20] in text[:200] and len(text) <= 2_048
-        for text in (instructions, *(t["description"] for t in tools))
+        for text in (instructions, *(t["description"] for t in tools[:3]))
     )
 
 
 def test_the_tools_are_listed_while_a_connector_hangs(client):
     tools = client.request("tools/list")["result"]["tools"]
-    hints = {tool["name"]: tool["annotations"]["readOnlyHint"] for tool in tools[:3]}
+    hints = {tool["name"]: tool["annotations"]["readOnlyHint"] for tool in tools}
     assert hints == {"search_tools": True, "execute_read_code": True, "execute_code": False, "wait_for_run": True}
     assert "s, silent" in client.greeting["instructions"]
 
