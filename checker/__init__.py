@@ -1,0 +1,1 @@
+"""Runs generated jobs through real gateways under faults, and holds what happened against what was meant."""

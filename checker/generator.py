@@ -1,0 +1,44 @@
+"""Makes a job from a seed: a program, its faults, and the habits of the agent that runs it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from random import Random
+
+from checker import steps
+from checker.faults import Fault, choose_faults
+from checker.program import Program
+
+_CHANCE_OF_FAILING_STEP: dict[steps.StepMaker, float] = {
+    steps.bug: 0.25,
+    steps.not_ready: 0.08,
+    steps.over_budget: 0.03,
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    """Another way to run a program, such as in the background or as a plan, is a field here that the agent reads."""
+
+    seed: int
+    program: Program
+    faults: Sequence[Fault]
+    over_stdio: bool  # how the agent reaches Callsheet
+    short_turns: int  # how many of its first requests have a short deadline
+    adds_pauses: bool  # when it first resumes
+    person_edits: bool  # between the agent's turns
+
+
+def generate(seed: int, *, with_faults: bool = True, roughness: float = 1) -> Job:
+    random = Random(seed)
+    connector = random.choice(["web", "web", "web", "pipe"])
+    makers = random.choices(steps.ORDINARY, k=random.randint(1, 3))
+    for maker, chance in _CHANCE_OF_FAILING_STEP.items():
+        draw, place = random.random(), random.randint(1, len(makers))
+        if with_faults and draw < chance:
+            makers.insert(place, maker)
+    program = Program(connector, [maker(random, name) for maker, name in zip(makers, "abcdef", strict=False)])
+    over_stdio, adds_pauses, person_edits = (random.random() < chance for chance in (0.35, 0.2, 0.7))
+    calls = [call for step in program.steps for call in step.calls()]
+    faults = choose_faults(random, calls, over_http=connector == "web", roughness=roughness) if with_faults else []
+    short_turns = random.randint(1, 3) if any(fault.kind == "late" for fault in faults) else 0
+    return Job(seed, program, faults, over_stdio, short_turns, adds_pauses, person_edits)

@@ -1,0 +1,105 @@
+"""Performs each tool call in its job's ledger, and lets the job's faults strike before or after the effect."""
+
+import asyncio
+import contextlib
+import json
+from collections.abc import Iterator
+
+from checker.disturbances import Disturbances
+from checker.faults import Fault
+from checker.ledger import WRITES, Json, label_of
+from checker.server import Answer
+from checker.trial import Trial
+
+SHORT_DEADLINE_MS = 400
+CALL_TIMEOUT_MS = 4_000
+_SLOW_S = 0.04
+_LATE_S = 0.6
+_CALM_AFTERWARDS_S = 0.3
+
+
+class Injector:
+    def __init__(self, trials: dict[int, Trial], disturbances: Disturbances) -> None:
+        self._trials, self._disturbances = trials, disturbances
+
+    async def call_tool(self, tool: str, args: Json) -> Answer:
+        trial = self._trials[args["job"]]
+        turn, fault = len(trial.turns) - 1, trial.take_fault((tool, label_of(tool, args)))
+        if fault is not None and not fault.after_effect:
+            with self._holding(trial, fault):
+                if answer := await self._strike(trial, fault):
+                    return answer
+        if tool in ("has", "audit"):
+            await _wait_for_held_writes(trial, may_overtake=tool == "audit")
+        value = trial.ledger.perform(tool, args, turn)
+        trial.note(f"  server: {tool}", [args, value])
+        if fault is not None and fault.after_effect and (answer := await self._strike(trial, fault)):
+            return answer
+        return Answer({"result": {"content": [{"type": "text", "text": json.dumps(value)}]}})
+
+    @contextlib.contextmanager
+    def _holding(self, trial: Trial, fault: Fault) -> Iterator[None]:
+        """Make checks wait for a write that is still to happen, since no gateway could mend a check that is wrong.
+
+        The exception is a late write, whose answer must beat the check. That needs the answer to reach the record.
+        """
+        if fault.call[0] not in WRITES or fault.kind == "silent":
+            yield
+            return
+        may_be_overtaken = fault.kind == "late" and self._disturbances.keep_calm(_LATE_S + _CALM_AFTERWARDS_S)
+        released = asyncio.Event()
+        trial.held_writes[released] = may_be_overtaken
+        try:
+            yield
+        finally:
+            del trial.held_writes[released]
+            released.set()
+
+    async def _strike(self, trial: Trial, fault: Fault) -> Answer | None:
+        """Gives the answer that replaces the real one, or None if the call goes on."""
+        trial.note(f"  fault: {fault}")
+        match fault.kind:
+            case "status":
+                return Answer(status=fault.code)
+            case "status with Retry-After":
+                return Answer(status=fault.code, headers={"retry-after": "0"})
+            case "JSON-RPC error":
+                return Answer({"error": {"code": fault.code, "message": "Something went wrong."}})
+            case "isError":
+                return Answer({"result": {"content": [{"type": "text", "text": "It was refused."}], "isError": True}})
+            case "garbled":
+                return Answer({"result": {"content": 7}})
+            case "lost connection":
+                return Answer()
+            case "silent":
+                await asyncio.sleep(2 * CALL_TIMEOUT_MS / 1000)
+                return Answer()
+            case "late":
+                await asyncio.sleep(_LATE_S)
+            case "cancel" | "hang up":
+                await self._walk_away(trial, fault)
+            case "disturbance":
+                assert fault.disturbance is not None
+                await self._disturbances.begin(fault.disturbance, trial.job)
+        await asyncio.sleep(_SLOW_S)
+        return None
+
+    async def _walk_away(self, trial: Trial, fault: Fault) -> None:
+        """A client is only protected if a gateway learns that it left, so nothing else breaks in that moment."""
+        turn = trial.turns[-1]
+        could_cross_the_envelope = fault.kind == "hang up" and "timeout_ms" in turn.arguments
+        if (
+            turn.request.reply.done()
+            or could_cross_the_envelope
+            or not self._disturbances.keep_calm(_CALM_AFTERWARDS_S)
+        ):
+            trial.note("  (the client stays)")
+            return
+        await asyncio.shield(turn.request.cancel() if fault.kind == "cancel" else turn.request.hang_up())
+        self._disturbances.keep_calm(_CALM_AFTERWARDS_S)
+
+
+async def _wait_for_held_writes(trial: Trial, *, may_overtake: bool) -> None:
+    for released, may_be_overtaken in list(trial.held_writes.items()):
+        if not (may_overtake and may_be_overtaken):
+            await released.wait()

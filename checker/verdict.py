@@ -1,0 +1,114 @@
+"""Holds the server's diary against the program's intent, and the envelopes against the diary."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from checker.ledger import Json
+from checker.trial import Trial
+
+
+class Finding(NamedTuple):
+    kind: Literal["repeated", "missing", "wrong", "misreported", "edit erased", "dead end", "internal error"]
+    detail: str
+
+
+def judge(trial: Trial) -> list[Finding]:
+    findings = [*_against_intent(trial), *_erased_edits(trial), *_receipt_ids(trial)]
+    for number, turn in enumerate(trial.turns):
+        if turn.envelope is not None:
+            flaws = [*_counts(trial, number, turn.envelope), *_receipts(trial, number, turn.envelope)]
+            findings += [Finding("misreported", f"turn {number + 1}: {flaw}") for flaw in flaws]
+            if turn.envelope.get("error", {}).get("code") == "internal_error":
+                findings.append(Finding("internal error", f"turn {number + 1}: {turn.envelope['error']['message']}"))
+    if trial.gave_up is not None:
+        findings.append(Finding("dead end", trial.gave_up))
+    return findings
+
+
+def _against_intent(trial: Trial) -> Iterator[Finding]:
+    last_serial = 0
+    for step in trial.job.program.steps:
+        effects = [each for each in trial.ledger.effects if each.label in (*step.writes, *step.cleanups)]
+        meant, made = Counter(step.writes), Counter(each.label for each in effects if each.label in step.writes)
+        if made - meant:
+            yield Finding("repeated", f"{step.kind}: {', '.join(made - meant)}")
+        if meant - made and trial.gave_up is None:
+            yield Finding("missing", f"{step.kind}: {', '.join(meant - made)}")
+        if effects and made == meant and trial.gave_up is None:
+            if flaw := step.flaw(effects):
+                yield Finding("wrong", f"{step.kind}: {flaw}")
+            if effects[0].serial < last_serial:
+                yield Finding("wrong", f"{step.kind}: it began before the step before it had finished")
+            last_serial = effects[-1].serial
+
+
+def _erased_edits(trial: Trial) -> Iterator[Finding]:
+    for effect in trial.ledger.effects:
+        envelopes = [turn.envelope for turn in trial.turns[: effect.turn + 1] if turn.envelope is not None]
+        if effect.erased and not any(map(_warns_of_overwriting, envelopes)):
+            yield Finding("edit erased", f"turn {effect.turn + 1}: {effect.label} erased {', '.join(effect.erased)}")
+
+
+def _warns_of_overwriting(envelope: Json) -> bool:
+    error = envelope.get("error", {})
+    names_the_read = error.get("code") == "resume_failed" and ".load" in json.dumps(error)
+    return names_the_read or any(warning["code"] == "stale_reads" for warning in envelope.get("warnings", []))
+
+
+def _counts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
+    counts = Counter[str](envelope.get("writes", {}))
+    in_all = trial.turns[number].effects_by_then
+    in_turn = sum(effect.turn == number for effect in trial.ledger.effects)
+    # An envelope that points to a lost run may tell of that run's writes.
+    may_tell_of_another_run = envelope.get("error", {}).get("code") == "resume_failed"
+    if counts["applied"] > (in_all if may_tell_of_another_run else in_turn):
+        yield f"it counts {counts['applied']} applied writes, and the server made {in_turn}"
+    if _ran_alone(trial, number) and in_turn > counts["applied"] + counts["unknown"]:
+        yield f"the server made {in_turn} writes, and it counts only {dict(counts)}"
+    if in_turn and _ran_alone(trial, number) and "run" not in envelope:
+        yield "the run wrote, and the envelope has no `run`"
+    if envelope["ok"] and len(trial.ledger.effects) > counts["applied"] + counts["replayed"] + counts["unknown"]:
+        yield f"the job made {len(trial.ledger.effects)} writes, and its last envelope counts only {dict(counts)}"
+    # Inside `retry`, one write can be replayed many times.
+    has_retry = "retry(" in trial.turns[0].arguments["code"]
+    if not has_retry and counts["applied"] + counts["replayed"] > in_all:
+        yield f"it counts {dict(counts)}, and the job had made only {in_all} writes"
+
+
+def _receipts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
+    receipts, effects = envelope.get("receipts", []), trial.ledger.effects[: trial.turns[number].effects_by_then]
+    unknown = envelope.get("writes", {}).get("unknown", 0)
+    if sum(receipt["status"] == "unknown" for receipt in receipts) != unknown:
+        yield f"it counts {unknown} unknown writes, and has another number of such receipts"
+    for receipt in receipts:
+        same = [effect for effect in effects if effect.args == receipt["args"]]
+        if receipt["status"] in ("applied", "replayed") and not same:
+            yield f"the server never made the write of {receipt}"
+        if receipt["status"] == "failed" and _ran_alone(trial, number):
+            admitted = [each for each in receipts if each["args"] == receipt["args"] and each["status"] != "failed"]
+            is_complete = len(receipts) == sum(envelope["writes"].values())
+            if is_complete and sum(effect.turn == number for effect in same) > len(admitted):
+                yield f"the server made the write of {receipt}"
+
+
+def _receipt_ids(trial: Trial) -> Iterator[Finding]:
+    """Along a chain of resumes, the id of a write that happened stays that write's."""
+    args_by_id: dict[object, Json] = {}
+    for turn in trial.turns:
+        for receipt in (turn.envelope or {}).get("receipts", []):
+            if args_by_id.get(receipt["id"], receipt["args"]) != receipt["args"]:
+                yield Finding("misreported", f"the id of {receipt} was that of {args_by_id[receipt['id']]}")
+            elif receipt["status"] in ("applied", "replayed"):
+                args_by_id[receipt["id"]] = receipt["args"]
+
+
+def _ran_alone(trial: Trial, number: int) -> bool:
+    """Whether every write that arrived during this turn is surely its own, and no straggler of an earlier run."""
+    for turn in reversed(trial.turns[:number]):
+        if turn.envelope is None:
+            return False
+        if turn.envelope.get("calls"):
+            return "unknown" not in turn.envelope.get("writes", {})
+    return True
