@@ -1,4 +1,4 @@
-"""An agent that knows its own program and the envelopes, and nothing of the faults or the diary.
+"""An agent that knows its own program and the envelopes, and nothing of the faults.
 
 After each turn it does what the envelope says:
 - With no envelope, or a failure that names no run, it sends the same request again.
@@ -11,7 +11,7 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from random import Random
 
@@ -24,7 +24,6 @@ from checker.trial import Trial, Turn
 
 _MAX_TURNS = 100
 _MAX_TURNS_WITHOUT_PROGRESS = 14  # Those that a disturbance touched are not counted.
-_MAX_CHECKS = 40
 _REPLY_WAIT_S = 90
 
 
@@ -33,7 +32,14 @@ class DeadEnd(Exception):
 
 
 class Agent:
-    def __init__(self, trial: Trial, client: Client, was_disturbed_since: Callable[[float], bool]) -> None:
+    def __init__(
+        self,
+        trial: Trial,
+        client: Client,
+        list_writes: Callable[[int], Awaitable[list[str]]],
+        was_disturbed_since: Callable[[float], bool],
+    ) -> None:
+        self._list_writes = list_writes  # This read goes straight to the server, which saves a run for each check.
         self._trial, self._job, self._client = trial, trial.job, client
         self._was_disturbed_since = was_disturbed_since
         self._random = Random(f"agent {trial.job.seed}")
@@ -136,7 +142,7 @@ class Agent:
             self._known_applied[str(receipt["id"])] = receipt["args"]["id"]
         if not unknown:
             return {}
-        happened = await self._audit()
+        happened = await self._list_writes(self._job.seed)
         accounted_for = [label for known, label in self._known_applied.items() if known not in unknown]
         findings = {}
         # If a write was made twice and shows once, the first attempt is the one that had no effect.
@@ -148,16 +154,6 @@ class Agent:
                 accounted_for.append(label)
         self._settled |= unknown.keys()
         return findings
-
-    async def _audit(self) -> list[str]:
-        """The labels of the job's writes, as the server lists them."""
-        code = f"return tools.{self._job.program.connector}.audit({{job: {self._job.seed}}})"
-        for _ in range(_MAX_CHECKS):
-            envelope = await _envelope_of(await self._client.call("execute_read_code", {"code": code}, self._random))
-            if envelope is not None and envelope["ok"]:
-                return list(envelope["value"]["ids"])
-            await asyncio.sleep(0.3)
-        raise DeadEnd(f"the check of an unknown write kept failing: {envelope}")
 
 
 def _shows_one_more(label: str, happened: list[str], accounted_for: list[str]) -> bool:

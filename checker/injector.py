@@ -29,13 +29,19 @@ class Injector:
             with self._holding(trial, fault):
                 if answer := await self._strike(trial, fault):
                     return answer
-        if tool in ("has", "audit"):
-            await _wait_for_held_writes(trial, may_overtake=tool == "audit")
+        if tool == "has":
+            await _wait_for_held_writes(trial, may_overtake=False)
         value = trial.ledger.perform(tool, args, turn)
         trial.note(f"  server: {tool}", [args, value])
         if fault is not None and fault.after_effect and (answer := await self._strike(trial, fault)):
             return answer
         return Answer({"result": {"content": [{"type": "text", "text": json.dumps(value)}]}})
+
+    async def list_writes(self, seed: int) -> list[str]:
+        """The read with which an agent checks its unknown writes. It gives the label of each write that happened."""
+        trial = self._trials[seed]
+        await _wait_for_held_writes(trial, may_overtake=True)
+        return [effect.label for effect in trial.ledger.effects]
 
     @contextlib.contextmanager
     def _holding(self, trial: Trial, fault: Fault) -> Iterator[None]:

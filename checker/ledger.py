@@ -7,7 +7,7 @@ from typing import Any
 Json = dict[str, Any]
 
 WRITES = ("put", "store")
-_NAMING_ARGUMENT = {"put": "id", "store": "id", "has": "id", "get": "key", "load": "path", "audit": "job"}
+_NAMING_ARGUMENT = {"put": "id", "store": "id", "has": "id", "get": "key", "load": "path"}
 READY_KEY = "ready"
 
 TOOLS = [
@@ -18,8 +18,7 @@ TOOLS = [
         "annotations": {"readOnlyHint": name not in WRITES},
     }
     for name, argument in _NAMING_ARGUMENT.items()
-    if name != "audit"
-] + [{"name": "audit", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}}]
+]
 
 
 def label_of(tool: str, args: Json) -> str:
@@ -63,8 +62,6 @@ class Ledger:
             return {"text": " ".join(self.files.setdefault(label, ["start"]))}
         if tool == "has":
             return {"count": sum(effect.label == label for effect in self.effects)}
-        if tool == "audit":
-            return {"ids": [effect.label for effect in self.effects]}
         self._reads[label] += 1
         is_too_early = label.startswith(READY_KEY) and self._reads[label] == 1
         return {"value": None if is_too_early else value_of(label)}

@@ -1,0 +1,51 @@
+"""A short, seeded run of the checker on each store, and proof that its verdicts can fail."""
+
+import os
+import sys
+from pathlib import Path
+from random import Random
+
+import pytest
+
+from checker import steps
+from checker.generator import Job
+from checker.program import Program
+from checker.trial import Trial, Turn
+from checker.verdict import judge
+from tests.kit.outside import ROOT, program
+
+
+@pytest.mark.parametrize(("store", "seed"), [("sqlite", 1), ("redis", 1001)])
+def test_generated_jobs_keep_the_promise_under_faults(stage, store, seed):
+    if store == "redis":
+        stage.env["PATH"] = os.pathsep.join([str(Path(program("redis-server")).parent), os.environ["PATH"]])
+    argv = [sys.executable, "-m", "checker", "--jobs", 60, "--seed", seed, "--store", store, "--roughness", 10]
+    done = stage.finish(argv, cwd=ROOT)
+    assert done.returncode == 0 and "60 jobs took" in done.out and "Disturbances: none" not in done.out, (
+        done.out + done.err
+    )
+
+
+def verdict_on(labels, writes, *, receipts=(), gave_up=None, erases_edit=False):
+    """The kinds of finding for one turn of a job that means to write a1 and then a2."""
+    trial = Trial(Job(0, Program("web", [steps.loop(Random(0), "a", 2)]), [], False, 0, False, False), gave_up=gave_up)
+    trial.ledger.perform("load", {"path": "notes"}, 0)
+    if erases_edit:
+        trial.ledger.edit_files()
+    for label in labels:
+        trial.ledger.perform("store", {"id": label, "path": "notes", "text": "start"}, 0)
+    envelope = {"ok": gave_up is None, "run": "r_1", "writes": writes, "receipts": receipts}
+    trial.turns.append(Turn({"code": ""}, None, envelope, len(labels)))
+    return {finding.kind for finding in judge(trial)}
+
+
+def test_each_verdict_can_fail():
+    both, never_made = ["a1", "a2"], {"id": 1, "status": "applied", "args": {"id": "a3"}}
+    assert verdict_on(both, {"applied": 2}) == set()
+    assert verdict_on(["a1", "a1", "a2"], {"applied": 3}) == {"repeated"}
+    assert verdict_on(["a1"], {"applied": 1}) == {"missing"}
+    assert verdict_on(["a2", "a1"], {"applied": 2}) == {"wrong"}
+    assert verdict_on(both, {"applied": 1, "failed": 1}) == verdict_on(both, {"applied": 3}) == {"misreported"}
+    assert verdict_on(both, {"applied": 2}, receipts=[never_made]) == {"misreported"}
+    assert verdict_on(both, {"applied": 2}, erases_edit=True) == {"edit erased"}
+    assert verdict_on(["a1"], {"applied": 1}, gave_up="It got no further.") == {"dead end"}
