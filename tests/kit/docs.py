@@ -15,6 +15,7 @@ def blocks(*languages):
 def _kind_of(line):
     starts = {
         "benchmark": "python -m benchmarks.",
+        "checker": "python -m checker ",
         "conformance": "python -m tests.connectors.conformance",
         "sign-in": ("callsheet login ", "callsheet logout "),
         "set-up": "python3 -m venv ",

@@ -12,18 +12,17 @@ from checker.generator import Job
 from checker.program import Program
 from checker.trial import Trial, Turn
 from checker.verdict import judge
+from tests.kit.docs import commands
 from tests.kit.outside import ROOT, program
 
 
-@pytest.mark.parametrize(("store", "seed"), [("sqlite", 1), ("redis", 1001)])
-def test_generated_jobs_keep_the_promise_under_faults(stage, store, seed):
-    if store == "redis":
+@pytest.mark.parametrize("line", commands("checker"))
+def test_generated_jobs_keep_the_promise_under_faults(stage, line):
+    if "redis" in line:
         stage.env["PATH"] = os.pathsep.join([str(Path(program("redis-server")).parent), os.environ["PATH"]])
-    argv = [sys.executable, "-m", "checker", "--jobs", 60, "--seed", seed, "--store", store, "--roughness", 10]
-    done = stage.finish(argv, cwd=ROOT)
-    assert done.returncode == 0 and "60 jobs took" in done.out and "Disturbances: none" not in done.out, (
-        done.out + done.err
-    )
+    done = stage.finish([sys.executable, *line.split()[1:], "--jobs", 60, "--roughness", 10], cwd=ROOT)
+    assert done.returncode == 0, done.out + done.err
+    assert "60 jobs took" in done.out and "Disturbances: none" not in done.out
 
 
 def verdict_on(labels, writes, *, receipts=(), gave_up=None, erases_edit=False):
