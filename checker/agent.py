@@ -11,9 +11,9 @@ import asyncio
 import json
 import re
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from random import Random
+from typing import Protocol
 
 from checker.clients import Client, Request
 from checker.injector import SHORT_DEADLINE_MS
@@ -31,17 +31,19 @@ class DeadEnd(Exception):
     pass
 
 
+class Surroundings(Protocol):
+    async def list_writes(self, seed: int) -> list[str]:
+        """The read that checks unknown writes. It goes straight to the server, which saves a run for each check."""
+
+    def was_disturbed_since(self, moment: float) -> bool: ...
+
+    async def cancel_crosses_reply(self, trial: Trial, began_at: float) -> bool:
+        """Whether the client has just cancelled the turn's request, and so throws its reply away."""
+
+
 class Agent:
-    def __init__(
-        self,
-        trial: Trial,
-        client: Client,
-        list_writes: Callable[[int], Awaitable[list[str]]],
-        was_disturbed_since: Callable[[float], bool],
-    ) -> None:
-        self._list_writes = list_writes  # This read goes straight to the server, which saves a run for each check.
-        self._trial, self._job, self._client = trial, trial.job, client
-        self._was_disturbed_since = was_disturbed_since
+    def __init__(self, trial: Trial, client: Client, surroundings: Surroundings) -> None:
+        self._trial, self._job, self._client, self._surroundings = trial, trial.job, client, surroundings
         self._random = Random(f"agent {trial.job.seed}")
         self._revision = Revision()
         self._recorded_revision: Revision | None = None  # the one that the run to resume is known to have
@@ -58,13 +60,13 @@ class Agent:
         arguments, fruitless_turns = self._whole_program(), 0
         while len(self._trial.turns) < _MAX_TURNS:
             began_at = time.monotonic()
-            envelope = await self._take_turn(arguments)
+            envelope = await self._take_turn(arguments, began_at)
             if envelope is None:
                 self._recorded_revision = None
                 continue
             if envelope["ok"]:
                 return
-            is_disturbed = self._was_disturbed_since(began_at)
+            is_disturbed = self._surroundings.was_disturbed_since(began_at)
             if envelope.get("writes", {}).get("applied"):
                 fruitless_turns = 0
             elif not is_disturbed:
@@ -76,7 +78,7 @@ class Agent:
             await asyncio.sleep(0.3 if is_disturbed else min(0.005 * (2**fruitless_turns - 1), 1))
         raise DeadEnd(f"{_MAX_TURNS} turns did not finish the job")
 
-    async def _take_turn(self, arguments: Json) -> Json | None:
+    async def _take_turn(self, arguments: Json, began_at: float) -> Json | None:
         trial = self._trial
         if len(trial.turns) < self._job.short_turns:
             arguments = arguments | {"timeout_ms": SHORT_DEADLINE_MS}
@@ -85,6 +87,8 @@ class Agent:
         shown = arguments | ({"code": repr(self._revision)} if "code" in arguments else {})
         trial.note(f"turn {len(trial.turns)}:", shown)
         turn.envelope = await _envelope_of(turn.request)
+        if turn.envelope is not None and await self._surroundings.cancel_crosses_reply(trial, began_at):
+            turn.envelope = None
         turn.effects_by_then = len(trial.ledger.effects)
         trial.note("envelope:", turn.envelope or "none")
         return turn.envelope
@@ -142,7 +146,7 @@ class Agent:
             self._known_applied[str(receipt["id"])] = receipt["args"]["id"]
         if not unknown:
             return {}
-        happened = await self._list_writes(self._job.seed)
+        happened = await self._surroundings.list_writes(self._job.seed)
         accounted_for = [label for known, label in self._known_applied.items() if known not in unknown]
         findings = {}
         # If a write was made twice and shows once, the first attempt is the one that had no effect.

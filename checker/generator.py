@@ -26,6 +26,7 @@ class Job:
     short_turns: int  # how many of its first requests have a short deadline
     adds_pauses: bool  # when it first resumes
     person_edits: bool  # between the agent's turns
+    crossed_turn: int | None = None  # the turn, counted from 1, whose reply crosses a cancel on the wire
 
 
 def generate(seed: int, *, with_faults: bool = True, roughness: float = 1) -> Job:
@@ -41,4 +42,5 @@ def generate(seed: int, *, with_faults: bool = True, roughness: float = 1) -> Jo
     calls = [call for step in program.steps for call in step.calls()]
     faults = choose_faults(random, calls, over_http=connector == "web", roughness=roughness) if with_faults else []
     short_turns = random.randint(1, 3) if any(fault.kind == "late" for fault in faults) else 0
-    return Job(seed, program, faults, over_stdio, short_turns, adds_pauses, person_edits)
+    crossed_turn = random.randint(1, 3) if with_faults and random.random() < 0.15 else None
+    return Job(seed, program, faults, over_stdio, short_turns, adds_pauses, person_edits, crossed_turn)

@@ -38,10 +38,22 @@ class Injector:
         return Answer({"result": {"content": [{"type": "text", "text": json.dumps(value)}]}})
 
     async def list_writes(self, seed: int) -> list[str]:
-        """The read with which an agent checks its unknown writes. It gives the label of each write that happened."""
+        """The label of each write that has happened."""
         trial = self._trials[seed]
         await _wait_for_held_writes(trial, may_overtake=True)
         return [effect.label for effect in trial.ledger.effects]
+
+    def was_disturbed_since(self, moment: float) -> bool:
+        return self._disturbances.any_since(moment)
+
+    async def cancel_crosses_reply(self, trial: Trial, began_at: float) -> bool:
+        is_due = len(trial.turns) == trial.job.crossed_turn and not self.was_disturbed_since(began_at)
+        if not (is_due and self._disturbances.keep_calm(_CALM_AFTERWARDS_S)):
+            return False
+        trial.note("  fault: a cancel crosses this reply:", trial.turns[-1].envelope)
+        await trial.turns[-1].request.cancel()
+        self._disturbances.keep_calm(_CALM_AFTERWARDS_S)
+        return True
 
     @contextlib.contextmanager
     def _holding(self, trial: Trial, fault: Fault) -> Iterator[None]:

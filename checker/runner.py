@@ -32,7 +32,7 @@ _STRAGGLER_WAIT_S = 0.7
 @dataclass(frozen=True, slots=True)
 class Setup:
     redis_program: str | None = None  # None runs on SQLite
-    jobs_at_once: int = 16
+    jobs_at_once: int = 10
     small_budgets: bool = True
 
 
@@ -77,7 +77,7 @@ async def run_jobs(jobs: Iterable[Job], setup: Setup, on_judged: Callable[[Trial
     async def work_through_jobs(group: asyncio.TaskGroup) -> None:
         for job in waiting:
             trial = trials[job.seed] = Trial(job)
-            await Agent(trial, gateways.client_for(job), injector.list_writes, disturbances.any_since).work()
+            await Agent(trial, gateways.client_for(job), injector).work()
             group.create_task(judge_shortly(trial))
 
     async with contextlib.AsyncExitStack() as stack:

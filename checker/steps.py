@@ -124,7 +124,8 @@ def read_modify_write(random: Random, name: str, bug: str | None = None) -> Step
         )
 
     writes = [saved] if between is None else [note, saved]
-    return Step("read, modify, write", text, writes, [("load", name)], {saved: "store"})
+    # The read is listed twice, so that faults also strike the one with which a resume checks it.
+    return Step("read, modify, write", text, writes, [("load", name)] * 2, {saved: "store"})
 
 
 def retry_one(random: Random, name: str) -> Step:
