@@ -91,6 +91,10 @@ class Gateway:
         """Raises StoreError."""
         return await self._jobs.find(caller, run)
 
+    async def list_jobs(self, caller: Caller) -> list[StoredJob]:
+        """Raises StoreError."""
+        return await self._jobs.of_caller(caller)
+
     def progress_of_job(self, run: str, caller: Caller) -> str:
         return self._jobs.progress_of(caller, run)
 

@@ -68,6 +68,11 @@ class Jobs:
             job = await jobs.read(self._store, run)
         return await self._as_it_stands(job) if job is not None and job.about.caller == caller.name else None
 
+    async def of_caller(self, caller: Caller) -> list[StoredJob]:
+        """All that are open, and the latest that have ended. Raises StoreError."""
+        listed = await jobs.of_caller(self._store, caller.name, _MAX_ENDED_LISTED)
+        return [await self.find(caller, job.run) or job for job in listed]
+
     def progress_of(self, caller: Caller, run: str) -> str:
         job = self._here[run].snapshot if run in self._here else None
         return job.progress.text if job and job.about.caller == caller.name else "Waiting for the job."
@@ -76,8 +81,7 @@ class Jobs:
         """Raises CallRefused."""
         try:
             if asked.run is None:
-                listed = await jobs.of_caller(self._store, caller.name, _MAX_ENDED_LISTED)
-                return listing_of([await self.find(caller, job.run) or job for job in listed])
+                return listing_of(await self.of_caller(caller))
             job = await self._wait_for(caller, asked.run, asked)
         except StoreError as error:
             raise CallRefused(Problem.from_store(error, "The job cannot be looked up just now.")) from None
@@ -151,7 +155,7 @@ class Jobs:
         return job.process != NOBODY and await self._store.is_alive(job.process)
 
     def _keep(self, stored: StoredJob, asked: RunRequest) -> Job:
-        job = self._here[stored.run] = Job(stored, asked, self._services, self.tasks)
+        job = self._here[stored.run] = Job(replace(stored, stored_at=None), asked, self._services, self.tasks)
         job.task.add_done_callback(lambda _: self._here.pop(stored.run))
         return job
 

@@ -1,8 +1,8 @@
 """What is stored of a job beside its record, so that any gateway can answer for it. The names here are the format.
 
 A job's document has `about`, which never changes, and `state` and `process`, which say who runs it. Only that process
-changes the rest: `progress` while it runs, and `envelope` and `blocks` once it waits or has ended. Whoever answers the
-agent notes in `logs_shown` how many console lines it has seen. Each caller also has a document that lists its jobs.
+changes the rest: `stored_at`, `progress` while it runs, and `envelope` and `blocks` once it waits or has ended. Whoever
+answers the agent notes in `logs_shown` how many console lines it has seen. Each caller also has a list of its jobs.
 """
 
 import json
@@ -52,6 +52,7 @@ class StoredJob:
     progress: Progress = field(default_factory=Progress)
     result: Result | None = None
     logs_shown: int | None = None  # None until the agent has had any answer, and with it the job's id
+    stored_at: float | None = None  # None if this is newer than what the store has
 
 
 def created(run: str, about: About, process: str) -> list[Change]:
@@ -67,6 +68,7 @@ def updated(job: StoredJob, *, from_process: str) -> list[Change]:
     fields = {
         "state": job.state,
         "process": job.process,
+        "stored_at": str(time.time()),
         "progress": dumps(
             {"writes": progress.writes, "calls": progress.calls, "logs": progress.logs, "text": progress.text}
         ),
@@ -106,6 +108,7 @@ async def read(store: Store, run: str) -> StoredJob | None:
         Progress(progress["writes"], progress["calls"], progress["logs"], progress["text"]) if progress else Progress(),
         result,
         int(fields["logs_shown"]) if "logs_shown" in fields else None,
+        float(fields["stored_at"]) if "stored_at" in fields else None,
     )
 
 

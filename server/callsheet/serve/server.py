@@ -21,10 +21,13 @@ from callsheet.directory.search import query_from
 from callsheet.envelope.envelope import refusal_json
 from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway
+from callsheet.gateway.job_request import JobRequest
 from callsheet.gateway.requests import request_from, wait_from
 from callsheet.runs.telemetry import is_exporting
 from callsheet.serve import prompts, surface
 from callsheet.serve.prompts import Context
+from callsheet.serve.results import tool_result
+from callsheet.serve.tasks import Tasks
 
 _PROGRESS_EVERY_S = 0.5
 
@@ -42,7 +45,7 @@ class Front(Protocol):
 
 
 def build_server(gateway: Gateway, front: Front) -> Server[Any]:
-    connectors = gateway.connector_names
+    connectors, tasks = gateway.connector_names, Tasks(gateway, front.caller_of)
     schemas = {tool["name"]: tool["inputSchema"] for tool in surface.tools(connectors, gateway.local_caller.policy)}
 
     async def list_tools(context: Context, _: object) -> types.ListToolsResult:
@@ -50,22 +53,20 @@ def build_server(gateway: Gateway, front: Front) -> Server[Any]:
             {"tools": surface.tools(connectors, front.caller_of(context).policy)}
         )
 
-    async def call_tool(
-        context: Context, params: types.CallToolRequestParams
-    ) -> types.CallToolResult | types.InputRequiredResult:
+    async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
         if params.name not in schemas:
             advice = f"The tools are {', '.join(schemas)}. A connector's tools are called from inside a program."
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {quoted(params.name)}. {advice}")
         try:
             if params.name == "search_tools":
-                return _result(
+                return tool_result(
                     await gateway.search(query_from(params.arguments or {}), front.caller_of(context)), ok=True
                 )
             if params.name == "wait_for_run":
                 return await _wait(gateway, front.caller_of(context), context, params)
-            return await _execute(gateway, front, context, params)
+            return await _execute(gateway, front, tasks, context, params)
         except CallRefused as refusal:
-            return _result(refusal_json(refusal.problem), ok=False)
+            return tool_result(refusal_json(refusal.problem), ok=False)
 
     async def instruct(ctx: Context, call_next: CallNext) -> Any:
         """Each caller is told of its own policy."""
@@ -84,6 +85,7 @@ def build_server(gateway: Gateway, front: Front) -> Server[Any]:
     )
     # The SDK marks `middleware` as provisional. Its version is bounded, and a test fails if this hook moves.
     server.middleware[:] = [*map(_only_when_traced, server.middleware), instruct]
+    tasks.add_to(server)
     return server
 
 
@@ -98,10 +100,11 @@ def _only_when_traced(tracing: ServerMiddleware[Any]) -> ServerMiddleware[Any]:
 
 
 async def _execute(
-    gateway: Gateway, front: Front, context: Context, params: types.CallToolRequestParams
-) -> types.CallToolResult | types.InputRequiredResult:
+    gateway: Gateway, front: Front, tasks: Tasks, context: Context, params: types.CallToolRequestParams
+) -> types.CallToolResult | types.InputRequiredResult | dict[str, Any]:
     asked = request_from(params.arguments or {}, front.caller_of(context), read_only=params.name == "execute_read_code")
-    asked = replace(asked, cancel_key=front.cancel_key_of(context))
+    background = asked.background or tasks.is_asked_for(context, params)
+    asked = replace(asked, cancel_key=front.cancel_key_of(context), background=background)
     if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
         continuation = prompts.continuation(params.request_state, params.input_responses)
         asked = replace(asked, may_pause=prompts.can_elicit(context), continuation=continuation)
@@ -109,11 +112,13 @@ async def _execute(
         asked = replace(asked, ask=prompts.asker(context))
     delivery = await gateway.execute(asked)
     front.carry(context, delivery)
+    if isinstance(delivery, JobRequest) and tasks.is_welcome(context, params):
+        return await tasks.answer(context, delivery)
     with _reporting_progress(context, delivery.progress):
         result = await delivery.result()
     if result.pause is not None:
         return prompts.input_required(result.pause)
-    return _result(result.envelope_json, *result.blocks, ok=result.ok)
+    return tool_result(result.envelope_json, *result.blocks, ok=result.ok)
 
 
 async def _wait(
@@ -122,14 +127,7 @@ async def _wait(
     asked = wait_from(params.arguments or {})
     with _reporting_progress(context, lambda: gateway.progress_of_job(asked.run or "", caller)):
         result = await gateway.wait_for_run(asked, caller)
-    return _result(result.envelope_json, *result.blocks, ok=result.ok)
-
-
-def _result(text: str, *blocks: object, ok: bool) -> types.CallToolResult:
-    text = text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
-    return types.CallToolResult.model_validate(
-        {"content": [{"type": "text", "text": text}, *blocks], "isError": not ok}
-    )
+    return tool_result(result.envelope_json, *result.blocks, ok=result.ok)
 
 
 @contextlib.contextmanager
