@@ -18,6 +18,9 @@ class Patience:
         self._deadline = deadline
         self._not_before: dict[str, float] = {}
 
+    def is_waiting_for(self, connector: str) -> bool:
+        return self._not_before.get(connector, 0) > time.monotonic()
+
     async def wait_for(self, connector: str) -> None:
         while (wait_s := self._not_before.get(connector, 0) - time.monotonic()) > 0:
             await asyncio.sleep(wait_s)
