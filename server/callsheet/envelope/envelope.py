@@ -82,6 +82,20 @@ def envelope_json(contents: Contents, max_output_bytes: int) -> str:
     return head if failed else f'{head[:-1]},"value":{contents.value_json}}}'
 
 
+def with_logs(text: str, lines: Sequence[str], dropped: int, max_output_bytes: int) -> str:
+    """The same envelope with other console lines, within the same bounds."""
+    shown = json.loads(text)
+    shown.pop("logs", None)
+    last = {"value": shown.pop("value")} if "value" in shown else {}
+    if shown["ok"]:
+        room = max_output_bytes - size_of(last["value"]) - size_of(shown.get("unhandledRejections", []))
+    else:
+        room = min(max_output_bytes, MAX_FAILURE_BYTES - size_of(shown) - _NOTICES_BYTES)
+    logs, lacks_logs = _logs(lines, dropped, room)
+    parts = {"truncated": lacks_logs, "logs": logs}
+    return dumps(shown | {name: part for name, part in parts.items() if part} | last)
+
+
 def unfinished_json(
     state: str, run: str, writes: Mapping[str, int], calls: Mapping[str, int], logs: Sequence[str], hint: str
 ) -> str:

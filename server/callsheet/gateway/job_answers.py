@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from callsheet.core.problems import Problem
 from callsheet.core.request import Result
 from callsheet.core.text import dumps
-from callsheet.envelope.envelope import Contents, Receipt, envelope_json, unfinished_json
+from callsheet.envelope.envelope import Contents, Receipt, envelope_json, unfinished_json, with_logs
 from callsheet.records.call_states import write_status
 from callsheet.records.jobs import StoredJob
 from callsheet.records.record import read_record
@@ -21,27 +21,33 @@ def refusal(problem: Problem, *, run: str | None = None) -> Result:
     return Result(False, envelope_json(Contents(problem, run=run), 0), code=problem.code)
 
 
-def answer_of(job: StoredJob, page_url: str | None) -> Result:
-    """Each console line is shown once."""
-    shown = job.logs_shown or 0
-    if job.state == "ended" and job.result is not None:
-        return _without_first_logs(job.result, shown)
+def answer_of(job: StoredJob, page_url: str | None, max_output_bytes: int) -> Result:
+    """Each console line is shown once, so the room in the last envelope goes to those that are new."""
+    progress, result = job.progress, job.result
+    unseen = progress.logs[job.logs_shown or 0 :]
+    if job.state == "ended" and result is not None:
+        if not progress.logs:
+            return result
+        text = with_logs(result.envelope_json, unseen, progress.logs_dropped, max_output_bytes)
+        return replace(result, envelope_json=text)
     wait = f'wait_for_run with run: "{job.run}"'
     hint = f"The job is not done. Call {wait} until the answer has `ok`. Do not send the program again."
     if job.state == "waiting":
         hint = (
             f"{hints.ask_the_person(job.run, page_url)} The job then goes on by itself: call {wait} and wait_ms: 50000."
         )
-    progress = job.progress
-    text = unfinished_json(job.state, job.run, progress.writes, progress.calls, progress.logs[shown:], hint)
+    text = unfinished_json(job.state, job.run, progress.writes, progress.calls, unseen, hint)
     return Result(True, text, is_final=False)
 
 
 def listing_of(jobs: Sequence[StoredJob]) -> Result:
     def listed(job: StoredJob) -> dict[str, object]:
         began = datetime.fromtimestamp(job.about.began_at, UTC).isoformat(timespec="seconds")
-        state = job.state if job.state != "ended" or job.result is None else "ok" if job.result.ok else "failed"
-        fields = {"code": job.result.code if state == "failed" and job.result else None, "writes": job.progress.writes}
+        state: str = job.state
+        fields: dict[str, object] = {"writes": job.progress.writes}
+        if job.state == "ended" and job.result is not None:
+            state = "ok" if job.result.ok else "failed"
+            fields = {"code": job.result.code, "writes": json.loads(job.result.envelope_json).get("writes")}
         return {"run": job.run, "state": state, "began": began} | {name: part for name, part in fields.items() if part}
 
     return Result(True, dumps({"ok": True, "jobs": list(map(listed, jobs))}))
@@ -51,7 +57,10 @@ async def result_from_record(store: Store, run: str, problem: Problem) -> Result
     """The envelope of a job that ended while no program of it was running. Raises StoreError."""
     record = await read_record(store, run)
     if record is None:
-        hint = "It has no record. If it was a resume, resume the earlier run again; if not, send it again."
+        hint = (
+            "It has no record: either it never began, or the store has lost that. Check with a read whether it wrote "
+            "anything. If not, send the same request again."
+        )
         return refusal(problem.hinting_first(hint))
     if successor := record.fields.get("successor"):
         message = f"Job {run} has been resumed, by run {successor}."
@@ -67,17 +76,7 @@ async def result_from_record(store: Store, run: str, problem: Problem) -> Result
         if (status := write_status(entry.status)) and not (entry.inherited and status == "failed")
     ]
     unknown = [receipt.id for receipt in receipts if receipt.status == "unknown"]
-    error = hints.with_resume_hint(problem, run, unknown, is_listening=False)
+    has_own_advice = problem.code == "resume_failed"
+    error = problem if has_own_advice else hints.with_resume_hint(problem, run, unknown, is_listening=False)
     contents = Contents(error, run=run, writes=Counter(receipt.status for receipt in receipts), receipts=receipts)
     return Result(False, envelope_json(contents, 0), code=problem.code)
-
-
-def _without_first_logs(result: Result, count: int) -> Result:
-    if not count or '"logs":' not in result.envelope_json:
-        return result
-    envelope = json.loads(result.envelope_json)
-    if unseen := envelope.get("logs", [])[count:]:
-        envelope["logs"] = unseen
-    else:
-        envelope.pop("logs", None)
-    return replace(result, envelope_json=dumps(envelope))

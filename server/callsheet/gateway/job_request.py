@@ -5,7 +5,7 @@ import asyncio
 from callsheet.core.problems import CallRefused
 from callsheet.core.request import Result, RunRequest, WaitRequest
 from callsheet.gateway.job import Job
-from callsheet.gateway.job_answers import answer_of, refusal
+from callsheet.gateway.job_answers import refusal
 from callsheet.gateway.jobs import Jobs
 
 
@@ -41,12 +41,12 @@ class JobRequest:
 
     def set_delivered(self, is_delivered: bool) -> None:
         if self._started is not None:
-            self._started.set_first_answer_delivered(is_delivered)
+            self._started.delivery.set_delivered(is_delivered)
 
     async def _answer(self, wait_ms: int | None) -> Result:
         try:
             return await self._jobs.wait(self._caller, WaitRequest(self.run_id, wait_ms))
         except CallRefused as error:
             if self._started is not None and self._started.snapshot.state == "ended":  # The store is down.
-                return answer_of(self._started.snapshot, None)
+                return self._jobs.answer_for(self._started.snapshot)
             return refusal(error.problem, run=self.run_id)

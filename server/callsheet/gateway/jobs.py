@@ -11,7 +11,7 @@ from callsheet.core.request import JobLeg, Result, RunRequest, WaitRequest
 from callsheet.core.tasks import ErrorLog
 from callsheet.gateway.job import INTERRUPTED, Job
 from callsheet.gateway.job_answers import answer_of, listing_of, result_from_record
-from callsheet.records import cancel_notes, jobs
+from callsheet.records import approvals, cancel_notes, jobs
 from callsheet.records.jobs import NOBODY, About, StoredJob
 from callsheet.runs.context import Services, new_run_id
 from callsheet.store.base import StoreError
@@ -59,11 +59,12 @@ class Jobs:
 
     async def find(self, caller: Caller, run: str) -> StoredJob | None:
         """One of this caller's jobs, as it stands now. Raises StoreError."""
-        if (here := self._here.get(run)) is not None:
-            job: StoredJob | None = here.snapshot
+        shown = None
+        if run in self._here:
             with suppress(StoreError):  # Another replica may have answered for it.
-                if job is not None and (shown := await self._store.get("job", run, "logs_shown")):
-                    job = replace(job, logs_shown=max(int(shown), job.logs_shown or 0))
+                shown = await self._store.get("job", run, "logs_shown")
+        if (here := self._here.get(run)) is not None:
+            job: StoredJob | None = _with_logs_shown(here.snapshot, None if shown is None else int(shown))
         else:
             job = await jobs.read(self._store, run)
         return await self._as_it_stands(job) if job is not None and job.about.caller == caller.name else None
@@ -85,8 +86,13 @@ class Jobs:
             job = await self._wait_for(caller, asked.run, asked)
         except StoreError as error:
             raise CallRefused(Problem.from_store(error, "The job cannot be looked up just now.")) from None
+        if (here := self._here.get(job.run)) is not None:  # Another wait may have answered a moment ago.
+            job = _with_logs_shown(job, here.snapshot.logs_shown)
         await self._note_shown(job)
-        return answer_of(job, self._services.page_url)
+        return self.answer_for(job)
+
+    def answer_for(self, job: StoredJob) -> Result:
+        return answer_of(job, self._services.page_url, self._services.settings.limits.max_output_bytes)
 
     async def cancel(self, run: str) -> None:
         """Raises StoreError."""
@@ -113,11 +119,13 @@ class Jobs:
         job = await self._required(caller, run)
         if asked.cancel and job.state != "ended":
             await self.cancel(run)
-        # A job that waits for a person says so at once, unless the agent has asked to wait all the same.
-        waits_for_person = job.state == "waiting" and (asked.wait_ms is not None or asked.cancel)
+        # A job that waits for a person says so at once, unless that is settled or the agent means to wait for it.
+        is_old_news = job.state == "waiting" and (asked.wait_ms or asked.cancel or await self._is_decided(run))
+        known_pause = job.result if is_old_news else None
         while (left_s := give_up_at - time.monotonic()) > 0 and not self._is_stopping:
-            waits_for_person &= job.state == "waiting"
-            if job.state == "ended" or (job.state == "waiting" and not waits_for_person):
+            if job.state == "running":
+                known_pause = None
+            elif job.state == "ended" or (job.result != known_pause and not asked.cancel):
                 break
             if (here := self._here.get(run)) is None:
                 await asyncio.sleep(min(left_s, _POLL_S))
@@ -125,6 +133,12 @@ class Jobs:
                 await here.wait_for_change(left_s)
             job = await self._required(caller, run)
         return job
+
+    async def _is_decided(self, run: str) -> bool:
+        with suppress(StoreError):
+            is_open, _ = await approvals.standing_of(self._store, run)
+            return not is_open
+        return False
 
     async def _required(self, caller: Caller, run: str) -> StoredJob:
         if (job := await self.find(caller, run)) is None:
@@ -148,15 +162,19 @@ class Jobs:
         if job.about.endpoint is not None and not await self._store.get("record", job.run, "successor"):
             return job
         ended = replace(job, state="ended", result=await result_from_record(self._store, job.run, INTERRUPTED))
-        await self._store.commit(jobs.updated(ended, from_process=job.process))
-        return ended
+        if await self._store.commit(jobs.updated(ended, from_process=job.process, from_state=job.state)):
+            return ended
+        return await jobs.read(self._store, job.run) or ended  # Its gateway stored the real end just before it went.
 
     async def _is_attended(self, job: StoredJob) -> bool:
-        return job.process != NOBODY and await self._store.is_alive(job.process)
+        """For a job that is not here. One that this process has dropped must not look attended for ever."""
+        return job.process not in (NOBODY, self._store.process_id) and await self._store.is_alive(job.process)
 
     def _keep(self, stored: StoredJob, asked: RunRequest) -> Job:
         job = self._here[stored.run] = Job(replace(stored, stored_at=None), asked, self._services, self.tasks)
         job.task.add_done_callback(lambda _: self._here.pop(stored.run))
+        if self._is_stopping:  # Its request, or its claim, was under way when this replica was told to stop.
+            job.hand_over()
         return job
 
     async def _tend_forever(self) -> None:
@@ -175,16 +193,20 @@ class Jobs:
         if job is None or job.state == "ended":
             await self._store.jobs.remove(run)
             return
-        is_own_but_dropped = job.process == self._store.process_id
-        if job.about.endpoint != self._endpoint or (await self._is_attended(job) and not is_own_but_dropped):
+        if job.about.endpoint != self._endpoint or await self._is_attended(job):
             return
         taken = replace(job, process=self._store.process_id)
         if (caller := caller_named(self._services.settings, job.about.caller)) is None:
             problem = Problem("denied", "The job's caller is no longer in the config, so the job was not taken up.")
             taken = replace(taken, state="ended", result=await result_from_record(self._store, run, problem))
         await self._store.announce()
-        if self._is_stopping or not await self._store.commit(jobs.updated(taken, from_process=job.process)):
+        claim = jobs.updated(taken, from_process=job.process, from_state=job.state)
+        if self._is_stopping or not await self._store.commit(claim):
             return
         if caller is not None:
             about, leg = job.about, JobLeg(run, goes_on=True)
             self._keep(taken, RunRequest(caller, "", timeout_ms=about.timeout_ms, read_only=about.read_only, job=leg))
+
+
+def _with_logs_shown(job: StoredJob, lines: int | None) -> StoredJob:
+    return job if lines is None else replace(job, logs_shown=max(lines, job.logs_shown or 0))

@@ -9,7 +9,7 @@ import json
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, cast
+from typing import Any, Literal, cast
 
 from callsheet.core.request import Result
 from callsheet.core.text import dumps
@@ -41,6 +41,7 @@ class Progress:
     calls: Mapping[str, int] = field(default_factory=dict)
     logs: Sequence[str] = ()
     text: str = ""  # for a person
+    logs_dropped: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,22 +63,22 @@ def created(run: str, about: About, process: str) -> list[Change]:
     return [Change("job", run, fields, JOB_TTL_S), _listed(about.caller, run, _OPEN)]
 
 
-def updated(job: StoredJob, *, from_process: str) -> list[Change]:
-    """Changes that hold only while that process has the job."""
+def updated(job: StoredJob, *, from_process: str, from_state: JobState | None = None) -> list[Change]:
+    """Changes that hold only while that process has the job, and only in that state if one is given."""
     progress, result = job.progress, job.result
+    counts = {"writes": progress.writes, "calls": progress.calls, "logs_dropped": progress.logs_dropped}
     fields = {
         "state": job.state,
         "process": job.process,
         "stored_at": str(time.time()),
-        "progress": dumps(
-            {"writes": progress.writes, "calls": progress.calls, "logs": progress.logs, "text": progress.text}
-        ),
+        "progress": dumps(counts | {"logs": progress.logs, "text": progress.text}),
         "envelope": result.envelope_json if result else None,
         "blocks": dumps(result.blocks) if result and result.blocks else None,
         "code": result.code if result else None,
         MOVABLE_FIELD: None if job.state == "ended" else job.about.endpoint,
     }
-    change = Change("job", job.run, fields, JOB_TTL_S, expect={"process": from_process})
+    expected = {"process": from_process} | ({"state": from_state} if from_state else {})
+    change = Change("job", job.run, fields, JOB_TTL_S, expect=expected)
     return [change, _listed(job.about.caller, job.run, str(time.time()))] if job.state == "ended" else [change]
 
 
@@ -105,7 +106,7 @@ async def read(store: Store, run: str) -> StoredJob | None:
         About(about["caller"], about["began_at"], about["read_only"], about["timeout_ms"], about["endpoint"]),
         cast(JobState, fields["state"]),
         fields["process"],
-        Progress(progress["writes"], progress["calls"], progress["logs"], progress["text"]) if progress else Progress(),
+        _decode_progress(progress) if progress else Progress(),
         result,
         int(fields["logs_shown"]) if "logs_shown" in fields else None,
         float(fields["stored_at"]) if "stored_at" in fields else None,
@@ -123,6 +124,10 @@ async def of_caller(store: Store, caller: str, max_ended: int) -> list[StoredJob
     if gone:
         await store.commit([Change("job", _list_name(caller), dict.fromkeys(gone), _LIST_TTL_S)])
     return sorted(filter(None, found.values()), key=lambda job: -job.about.began_at)
+
+
+def _decode_progress(stored: Mapping[str, Any]) -> Progress:
+    return Progress(stored["writes"], stored["calls"], stored["logs"], stored["text"], stored.get("logs_dropped", 0))
 
 
 def _listed(caller: str, run: str, value: str) -> Change:

@@ -1,1 +1,1 @@
-"""The three tools, and the transports that carry them."""
+"""Callsheet's own tools, and the transports that carry them."""

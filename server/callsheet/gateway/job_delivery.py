@@ -1,0 +1,38 @@
+"""Tells the lost-run guard whether the agent knows of a job.
+
+An agent that has had the job's id can always ask how it ended. One that has not may send its request again, and the
+guard must stop that. So a job counts as delivered by its first answer, and not by its envelope.
+"""
+
+from callsheet.gateway.delivery import Delivery
+from callsheet.runs.context import Services
+from callsheet.runs.run import Run
+
+
+class JobDelivery:
+    def __init__(self, services: Services) -> None:
+        self.is_delivered: bool | None = None  # None until the transport has said
+        self._services = services
+        self._of_leg: Delivery | None = None
+        self._has_ended = False
+
+    def follow(self, leg: Run) -> None:
+        self._of_leg = Delivery(leg, self._services)
+        self._pass_on()
+
+    def set_delivered(self, is_delivered: bool) -> None:
+        """Once lost, it stays lost."""
+        if self.is_delivered is not False:
+            self.is_delivered = is_delivered
+        self._pass_on()
+
+    def note_ended(self) -> None:
+        self._has_ended = True
+        self._pass_on()
+
+    def _pass_on(self) -> None:
+        """While a delivered job lasts, the guard goes on seeing it as running."""
+        if self._of_leg is not None and self.is_delivered is not None:
+            self._of_leg.run.forget_cancel_key()
+            if self._has_ended or not self.is_delivered:
+                self._of_leg.set_delivered(self.is_delivered)
