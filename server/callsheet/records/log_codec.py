@@ -1,7 +1,8 @@
 """The stored form of the run log. The names in this file are the format, whatever the classes call their fields.
 
-A run's document has `summary`, and its calls in groups as `calls:0`, `calls:1` and so on. Names that the first
-format lacked are read with a default.
+A run's document has `summary`, and its calls in groups as `calls:0`, `calls:1` and so on. Others add to it:
+`successor` is the run that resumed it, and `settled:ID` is a person's word on a write. Names that the first format
+lacked are read with a default.
 """
 
 from typing import Any
@@ -26,10 +27,12 @@ def encode_summary(summary: Summary) -> dict[str, Any]:
         "tool_bytes": summary.tool_bytes,
         "agent_bytes": summary.agent_bytes,
         "job": summary.is_job,
-        "settled": [
-            {"id": each.write_id, "tool": each.tool, "status": each.status, "by": each.by, "at": each.at}
-            for each in summary.settled
-        ],
+        "settled": [encode_settlement(each) for each in summary.settled],
+        "client": summary.client,
+        "tools": summary.tools,
+        "follows_prompt": summary.follows_prompt,
+        "open_calls": summary.open_calls,
+        "writes_in_flight": summary.writes_in_flight,
     }
 
 
@@ -50,11 +53,22 @@ def decode_summary(stored: dict[str, Any]) -> Summary:
         tool_bytes=stored["tool_bytes"],
         agent_bytes=stored["agent_bytes"],
         is_job=stored.get("job", False),
-        settled=[
-            Settlement(each["id"], each["tool"], each["status"], each["by"], each["at"])
-            for each in stored.get("settled", ())
-        ],
+        settled=[decode_settlement(each) for each in stored.get("settled", ())],
+        client=stored.get("client"),
+        tools=stored.get("tools", []),
+        follows_prompt=stored.get("follows_prompt", False),
+        open_calls=stored.get("open_calls", 0),
+        writes_in_flight=stored.get("writes_in_flight", 0),
     )
+
+
+def encode_settlement(settlement: Settlement) -> dict[str, Any]:
+    write = {"id": settlement.write_id, "tool": settlement.tool}
+    return write | {"status": settlement.status, "by": settlement.by, "at": settlement.at}
+
+
+def decode_settlement(stored: dict[str, Any]) -> Settlement:
+    return Settlement(stored["id"], stored["tool"], stored["status"], stored["by"], stored["at"])
 
 
 def encode_row(row: Row) -> dict[str, Any]:
@@ -70,6 +84,9 @@ def encode_row(row: Row) -> dict[str, Any]:
         "replayed": row.replayed,
         "entry": row.entry,
         "write_id": row.write_id,
+        "asked_ms": row.asked_ms,
+        "decided_ms": row.decided_ms,
+        "denied_by": row.denied_by,
     }
 
 
@@ -86,4 +103,7 @@ def decode_row(stored: dict[str, Any]) -> Row:
         replayed=stored["replayed"],
         entry=stored.get("entry"),
         write_id=stored.get("write_id"),
+        asked_ms=stored.get("asked_ms"),
+        decided_ms=stored.get("decided_ms"),
+        denied_by=stored.get("denied_by"),
     )

@@ -25,6 +25,9 @@ class Row:
     replayed: bool = False
     entry: int | None = None  # its number in the record
     write_id: int | None = None
+    asked_ms: float | None = None  # when it began to wait for a person
+    decided_ms: float | None = None
+    denied_by: Literal["policy", "person"] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,3 +59,8 @@ class Summary:
     agent_bytes: int = 0
     is_job: bool = False
     settled: list[Settlement] = field(default_factory=list)
+    client: str | None = None
+    tools: list[str] = field(default_factory=list)  # in the order of their first calls
+    follows_prompt: bool = False  # it goes on after a client's prompt, and counts the writes of `resumed` as its own
+    open_calls: int = 0
+    writes_in_flight: int = 0  # `writes` counts these as unknown, which is what a crash would leave them as

@@ -9,12 +9,14 @@ from dataclasses import replace
 from callsheet.core.text import dumps
 from callsheet.records.call_states import Status, write_status
 from callsheet.records.log_codec import decode_row, decode_summary, encode_row, encode_summary
-from callsheet.records.log_rows import Row, Summary
+from callsheet.records.log_rows import UNNAMED, Row, Summary
 from callsheet.store.base import Change, Store
 
 _TTL_S = 30 * 86_400
 _MAX_READ_ROWS = 1_000
 _ROWS_PER_GROUP = 4
+_MAX_TOOLS = 20
+_PROGRESS_TTL_S = 600
 
 
 class RunLog:
@@ -32,6 +34,10 @@ class RunLog:
         self._places: dict[int, int] = {}  # by the identity of a row
         self._answered: set[int] = set()  # by entry
         self._changed_groups: set[int] = set()
+        self._names_seen = {UNNAMED}
+        self._sending: set[int | None] = set()  # by entry
+        self._is_link_stored = False
+        self._stored_call_progress = ""
 
     @property
     def has_news(self) -> bool:
@@ -42,6 +48,7 @@ class RunLog:
         self.summary = replace(summary, process=self.summary.process, state="running", code=None)
         self._began = time.perf_counter() - (time.time() - summary.began_at)
         self._rows, self._places = [], {}
+        self._names_seen.update(summary.tools)
         self._answered = set(answered)
         for row in rows:
             if row.ended_ms is None:
@@ -65,6 +72,8 @@ class RunLog:
 
     def end(self, row: Row, code: str | None, result_bytes: int = 0, *, is_answered: bool = True) -> None:
         row.ended_ms, row.code, row.result_bytes = self.now_ms(), code, result_bytes
+        if code == "denied" and not row.replayed:
+            row.denied_by = "policy" if row.asked_ms is None else "person"
         self.open_calls -= 1
         self.summary.tool_bytes += 0 if row.replayed else result_bytes
         if is_answered and row.entry is not None:
@@ -78,6 +87,14 @@ class RunLog:
     def follow(self, row: Row, status: Status) -> None:
         """Derive what the row and the counts say of a write from the state of its call."""
         row.write = write_status(status)
+        if status == "waiting":
+            row.asked_ms = self.now_ms()
+        elif row.asked_ms is not None and row.decided_ms is None:
+            row.decided_ms = self.now_ms()
+        if status == "sending":
+            self._sending.add(row.entry)
+        else:
+            self._sending.discard(row.entry)
         if row.entry is not None:
             self.count_write(row.entry, status, is_replayed=row.replayed)
         self._touch(row)
@@ -107,18 +124,31 @@ class RunLog:
         if self.summary.state == "running":
             self.summary.duration_ms = self.now_ms()
         self.summary.writes = self.write_counts()
+        self.summary.open_calls, self.summary.writes_in_flight = self.open_calls, len(self._sending)
         changed = {"summary": dumps(encode_summary(self.summary))}
         for group in self._changed_groups:
             rows = self._rows[group * _ROWS_PER_GROUP : (group + 1) * _ROWS_PER_GROUP]
             changed[f"calls:{group}"] = dumps([encode_row(row) for row in rows])
         self._changed_groups = set()
-        return [Change("log", self.summary.run, changed, _TTL_S)]
+        changes = [Change("log", self.summary.run, changed, _TTL_S)]
+        if self.summary.resumed is not None and not self._is_link_stored:
+            self._is_link_stored = True
+            changes.append(note_in_log(self.summary.resumed, "successor", self.summary.run))
+        call_progress = self.latest_call_progress if self.summary.state == "running" else ""
+        if call_progress != self._stored_call_progress:
+            self._stored_call_progress = call_progress
+            text = dumps(call_progress) if call_progress else None
+            changes.append(Change("job", _progress_key(self.summary.run), {"progress": text}, _PROGRESS_TTL_S))
+        return changes
 
     def forget_stored(self) -> None:
+        self._is_link_stored, self._stored_call_progress = False, ""
         self._changed_groups = {place // _ROWS_PER_GROUP for place in range(len(self._rows))}
 
     def _touch(self, row: Row) -> None:
         """Note that a row has changed. Past the cap, only writes are kept."""
+        if row.name not in self._names_seen:
+            self._note_tool(row.name)
         if id(row) not in self._places:
             if len(self._rows) >= _MAX_READ_ROWS and row.write is None:
                 return
@@ -126,12 +156,42 @@ class RunLog:
             self._rows.append(row)
         self._changed_groups.add(self._places[id(row)] // _ROWS_PER_GROUP)
 
+    def _note_tool(self, name: str) -> None:
+        """Past the cap, a tool is listed only if it is the first of its connector, so that filters still find it."""
+        self._names_seen.add(name)
+        tools, connector = self.summary.tools, name.partition(".")[0]
+        has_room = len(tools) < _MAX_TOOLS or not any(tool.startswith(f"{connector}.") for tool in tools)
+        if has_room and not name.endswith("()"):
+            tools.append(name)
 
-async def recent_runs(store: Store, limit: int) -> list[Summary]:
-    """Newest first."""
-    summaries = [decode_summary(json.loads(text)) for _, text in await store.newest("log", "summary", limit)]
+
+def note_in_log(run: str, name: str, text: str) -> Change:
+    """Adds a field to a run's part of the log, from outside that run."""
+    return Change("log", run, {name: text}, _TTL_S)
+
+
+async def call_progress_of(store: Store, run: str) -> str:
+    """What a server last reported of a call. It is the server's text, so it is kept briefly, and outside the log."""
+    return str(json.loads(await store.get("job", _progress_key(run), "progress") or '""'))
+
+
+def _progress_key(run: str) -> str:
+    return f"progress:{run}"
+
+
+async def recent_runs(store: Store, limit: int, before: str | None = None) -> list[Summary]:
+    """The latest to enter the log first. A run enters it at its first write, after a second, or at its end."""
+    summaries = [decode_summary(json.loads(text)) for _, text in await store.newest("log", "summary", limit, before)]
     await _mark_crashed(store, summaries)
-    return sorted(summaries, key=lambda summary: -summary.began_at)
+    return summaries
+
+
+async def read_summary(store: Store, run: str) -> Summary | None:
+    if (text := await store.get("log", run, "summary")) is None:
+        return None
+    summary = decode_summary(json.loads(text))
+    await _mark_crashed(store, [summary])
+    return summary
 
 
 async def read_run(store: Store, run: str) -> tuple[Summary, list[Row]] | None:
@@ -140,7 +200,7 @@ async def read_run(store: Store, run: str) -> tuple[Summary, list[Row]] | None:
         return None
     summary = decode_summary(json.loads(document.pop("summary")))
     await _mark_crashed(store, [summary])
-    numbers = sorted(int(name.removeprefix("calls:")) for name in document)
+    numbers = sorted(int(name.removeprefix("calls:")) for name in document if name.startswith("calls:"))
     return summary, [decode_row(row) for number in numbers for row in json.loads(document[f"calls:{number}"])]
 
 
