@@ -64,6 +64,7 @@ class RunRequest:
     continuation: Continuation | None = None
     settle: Mapping[int, Settled] = field(default_factory=dict)  # by the id of an unknown write
     cancel_key: str | None = None  # under which any replica notes that the request was cancelled
+    client: str | None = None  # the name that the MCP client gives itself
     background: bool = False
     job: JobLeg | None = None
 

@@ -105,6 +105,8 @@ async def _execute(
     asked = request_from(params.arguments or {}, front.caller_of(context), read_only=params.name == "execute_read_code")
     background = asked.background or tasks.is_asked_for(context, params)
     asked = replace(asked, cancel_key=front.cancel_key_of(context), background=background)
+    if (greeting := context.session.client_params) is not None:
+        asked = replace(asked, client=greeting.client_info.name)
     if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
         continuation = prompts.continuation(params.request_state, params.input_responses)
         asked = replace(asked, may_pause=prompts.can_elicit(context), continuation=continuation)
