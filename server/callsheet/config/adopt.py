@@ -32,7 +32,7 @@ class Adoption:
 def adopt(target: Path) -> Adoption:
     """Add to the config at `target` the servers that it lacks. Raises ConfigError."""
     is_new = not (target.exists() and target.stat().st_size)
-    document = {} if is_new else read_document(target)
+    document = {"callsheet": {"history": {"days": 7}}} if is_new else read_document(target)
     known = entries_in(document, target)
     adoption = Adoption()
     for client in known_clients():

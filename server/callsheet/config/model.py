@@ -81,11 +81,16 @@ class HttpSettings(Section):
         return self.public_url and self.public_url.rstrip("/").removesuffix("/mcp")
 
 
+class HistorySettings(Section):
+    days: Annotated[int, Field(ge=0, le=3_650, strict=True)] = 0
+
+
 class Settings(Section):
     """The `callsheet` section."""
 
     limits: Limits = Field(default_factory=Limits)
     policy: PolicySettings = Field(default_factory=PolicySettings)
+    history: HistorySettings = Field(default_factory=HistorySettings)
     unhandled_rejections: Literal["report", "fail"] = "report"
     search: Literal["keywords", "hybrid"] = "keywords"
     search_model: str = "Xenova/all-MiniLM-L6-v2"
