@@ -10,7 +10,8 @@ A record is one document:
     stored_at, ended        when it was last stored, and how it ended
     listening               present while its gateway still waits for the answer to a write
     request, began_at       the digest of its code and inputs, and when it began, for the lost-run guard
-    successor               the run that took it over; only the head is then left
+    successor               the run that took it over; only the head, the code and the error are then left
+    error, settled:ID       how it failed, for a person to read, and a person's word on an unknown write
 
 The first format had no code, inputs, servers or times, fewer facts for each entry, and "1" for `ended`.
 """

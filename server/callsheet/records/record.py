@@ -22,6 +22,7 @@ FAILED = "failed"  # The envelope of a failure reached the caller, who has not r
 
 _REQUEST = "(request)"
 _MAX_ID_LENGTH = 64
+_MAX_LEFT = 65_536  # of the program that stays behind, for a person to read, when a record is taken over
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +42,7 @@ class Record:
     def handed_to(self, successor: str, ttl_s: int) -> list[Change]:
         """Changes that only one run can commit. The payloads move to the successor's record."""
         stub = {"head": self.fields["head"], "successor": successor}
+        stub |= {name: text for name in ("code", "error") if 0 < len(text := self.fields.get(name, "")) <= _MAX_LEFT}
         unchanged = {"version": self.fields["version"], "successor": None}
         return [
             Change("record", self.run, stub, ttl_s, expect=unchanged, replace=True),

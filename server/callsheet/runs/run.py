@@ -15,6 +15,7 @@ from callsheet.records.tactics import TacticsSearch
 from callsheet.runs import resume, telemetry
 from callsheet.runs.context import Services, new_context
 from callsheet.runs.finish import Finish
+from callsheet.runs.history_keeper import HistoryKeeper
 from callsheet.runs.lost_run_guard import LostRunGuard
 from callsheet.runs.playthrough import Ending, Playthrough, StartOver
 from callsheet.runs.report import Report
@@ -41,6 +42,7 @@ class Run:
         self.id = self.log.summary.run
         self._services, self._owner = services, owner
         self._guard = LostRunGuard(self._context)
+        self._history = HistoryKeeper()
         self._playthrough: Playthrough | None = None
         self._cancel_listening: asyncio.TimerHandle | None = None
         self._storing = asyncio.get_running_loop().call_later(_STORE_EVERY_S, self._store_progress)
@@ -204,6 +206,7 @@ class Run:
         for timer in filter(None, (self._storing, self._cancel_listening)):
             timer.cancel()
         self.over.set_result(None)
+        self._history.store_soon(self._context)
         if is_stored:
             records.note_ended(self.id)
             is_logged_by_earlier_leg = self.asked.job is not None and self.asked.job.goes_on
@@ -233,5 +236,6 @@ class Run:
             self._context.touch_record()
             if self.journal.is_open or not self.asked.is_later_leg:  # Until then, the log is the earlier leg's.
                 self.journal.flush_soon()
+            self._history.store_soon(self._context)
             self._services.background.spawn(self._stop_if_asked_to(), is_optional=True)
         self._storing = asyncio.get_running_loop().call_later(_STORE_EVERY_S, self._store_progress)

@@ -113,6 +113,6 @@ class Store(Protocol):
     async def is_alive(self, process_id: str) -> bool: ...
 
     async def sweep(self) -> None:
-        """Erase what has expired, and the oldest of the run log."""
+        """Erase what has expired, and the oldest of the run log and the history."""
 
     async def close(self) -> None: ...

@@ -92,9 +92,14 @@ class RedisStore:
     async def sweep(self) -> None:
         """Documents expire by themselves, which leaves their keys in the indexes."""
         await self.jobs.sweep()
-        surplus = await self._checked("ZRANGE", _index("log"), 0, -MAX_LOGGED_RUNS - 1)
+        capped: tuple[Space, ...] = ("log", "history")
+        surplus = [
+            _document(space, key)
+            for space in capped
+            for key in await self._checked("ZRANGE", _index(space), 0, -MAX_LOGGED_RUNS - 1)
+        ]
         async with self._translating():
-            await self._each("UNLINK", [_document("log", key) for key in surplus])
+            await self._each("UNLINK", surplus)
             for space in get_args(Space):
                 await self._prune(_index(space), _document(space, ""))
             await self._prune(_GIVES_WAY_KEY, "")

@@ -137,6 +137,7 @@ class SqliteStore:
             is_still_crowded = used_bytes(db) > max(target_bytes, self._crowded_bytes)
             logged_runs = _LOGGED_RUNS_WHEN_CROWDED if is_still_crowded else MAX_LOGGED_RUNS
             documents.erase_all_but_newest(db, "log", logged_runs)
+            documents.erase_all_but_newest(db, "history", logged_runs)
         erased_something = db.total_changes > changes_before
         if erased_something:
             # The write-ahead log still holds copies of what was erased, until it is truncated.

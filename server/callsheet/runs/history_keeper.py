@@ -1,0 +1,86 @@
+"""Keeps a run's program, error and writes for `history.days`. It works in the background, and no call waits for it."""
+
+import asyncio
+
+from callsheet.core.problems import MAX_MESSAGE_BYTES, Problem
+from callsheet.records.history_codec import Excerpt, RunError, encode_error, encode_excerpt, write_field
+from callsheet.records.masking import Mask
+from callsheet.runs.context import RunContext
+from callsheet.store.base import Change
+
+# These are in characters. Once a run's writes have used their allowance, each later one keeps only its start.
+_MAX_PROGRAM = 65_536
+_MAX_ARGUMENTS = 8_192
+_ALLOWANCE = 524_288
+_MAX_ARGUMENTS_PAST_ALLOWANCE = 200
+
+_REPLY_FIRST_S = 0.003
+_WRITES_PER_COMMIT = 200
+
+
+def note_end(context: RunContext, error: Problem | None) -> None:
+    """A record says why its run failed, whether or not there is a history."""
+    context.report.error = error
+    if error is not None and context.journal.is_open:
+        context.journal.set_fields({"error": _error_text(error, _mask_of(context))})
+
+
+class HistoryKeeper:
+    """For one run. Each commit adds what is new, so a run whose gateway dies has lost about a second."""
+
+    def __init__(self) -> None:
+        self._has_program = False
+        self._kept_writes: set[int] = set()
+        self._spent = 0
+        self._one_at_a_time = asyncio.Lock()
+
+    def store_soon(self, context: RunContext) -> None:
+        if context.services.settings.history.days and context.code:
+            context.services.background.spawn(self._store(context))
+
+    async def _store(self, context: RunContext) -> None:
+        """Raises StoreError, which is logged. The next commit then carries what this one could not."""
+        await asyncio.sleep(_REPLY_FIRST_S)
+        async with self._one_at_a_time:
+            mask, error = _mask_of(context), context.report.error
+            fields: dict[str, str | None] = {}
+            if not self._has_program:
+                fields["program"] = encode_excerpt(Excerpt(*mask.start_of(context.code, _MAX_PROGRAM)))
+            if error is not None or not self._has_program:  # An earlier leg of a job may have left its own.
+                fields["error"] = _error_text(error, mask) if error else None
+            writes = self._new_writes(context)
+            while fields or writes:
+                batch, writes = writes[:_WRITES_PER_COMMIT], writes[_WRITES_PER_COMMIT:]
+                fields |= {write_field(write_id): self._arguments_text(args, mask) for write_id, args in batch}
+                ttl_s = context.services.settings.history.days * 86_400
+                change = Change("history", context.journal.run, fields, ttl_s, gives_way=True)
+                await context.services.store.commit([change])
+                self._has_program, fields = True, {}
+                self._kept_writes.update(write_id for write_id, _ in batch)
+                await asyncio.sleep(0)
+
+    def _new_writes(self, context: RunContext) -> list[tuple[int, str]]:
+        """A replayed write is in the history of the run that sent it."""
+        entries = (context.journal.entries.get(number) for number in context.log.write_statuses)
+        return [
+            (entry.write_id, entry.args_json)
+            for entry in entries
+            if entry and entry.write_id and not entry.inherited and entry.write_id not in self._kept_writes
+        ]
+
+    def _arguments_text(self, args_json: str, mask: Mask) -> str:
+        max_length = _MAX_ARGUMENTS if self._spent < _ALLOWANCE else _MAX_ARGUMENTS_PAST_ALLOWANCE
+        excerpt = Excerpt(*mask.start_of(args_json, max_length))
+        self._spent += len(excerpt.text)
+        return encode_excerpt(excerpt)
+
+
+def _mask_of(context: RunContext) -> Mask:
+    return Mask.of_connectors(context.services.settings, context.services.directory.connectors.values())
+
+
+def _error_text(error: Problem, mask: Mask) -> str:
+    """Hints are left out, since they can quote results."""
+    message, is_whole = mask.start_of(error.message, MAX_MESSAGE_BYTES)
+    tool = error.tool and mask.start_of(error.tool, MAX_MESSAGE_BYTES)[0]
+    return encode_error(RunError(error.code, message if is_whole else f"{message}…", error.line, tool))
