@@ -73,7 +73,13 @@ def _outcome(
 def _thrown(item: dict[str, Any], lines: CodeLines) -> Thrown:
     line = None if dict(item).get("line") is None else lines.sent_line(_count(item["line"]))
     request_id = _count(item["request"]) if "request" in item else None
-    return Thrown(_text(item["message"]), line, request_id, item.get("wrapped") is True)
+    return Thrown(
+        _text(item["message"]),
+        line,
+        request_id,
+        item.get("wrapped") is True,
+        needs_result=item.get("needsResult") is True,
+    )
 
 
 def _excess(what: str, payload: bytes, limits: PoolLimits) -> str | None:

@@ -73,7 +73,9 @@ class Sandbox:
 
     async def deliver(self, answers: Sequence[Answer], clock: Clock, names: Names) -> Step:
         """Settle these in order, then drain microtasks once."""
-        listed = ",".join(f"[{answer.id},{answer.failed:d},{answer.effect:d}]" for answer in answers)
+        listed = ",".join(
+            f"[{answer.id},{2 if answer.is_stand_in else answer.failed:d},{answer.effect:d}]" for answer in answers
+        )
         time = f'"now":{clock.now_ms},"remaining":{clock.remaining_ms}'
         replay = f'"draws":[{clock.draws[0]},{clock.draws[1]}]' + ',"retryRepeats":true' * clock.retry_repeats
         head = f'{{{time},{replay},"answers":[{listed}]}}'

@@ -93,6 +93,7 @@ class Answer:
     value_json: str = ""  # empty for `undefined`
     failed: bool = False  # the value is then an error's fields, and the promise rejects with an `Error` that has them
     effect: Effect = Effect.NONE
+    is_stand_in: bool = False  # the value is then the prefix of its markers
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,6 +105,7 @@ class Thrown:
     request_id: int | None = None  # set if this is a failed answer's own error, or has one among its causes
     wrapped: bool = False  # the program's own error, with the answer's as a cause
     hint: str | None = None
+    needs_result: bool = False  # it did with a stand-in what only the real result allows
 
 
 @dataclass(frozen=True, slots=True)

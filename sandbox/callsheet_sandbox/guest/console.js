@@ -2,7 +2,7 @@
 define("console", () => {
   const { indexOf, install, slice } = use("builtins");
   const { ask } = use("bridge");
-  const { encode } = use("json");
+  const { encode, standIns } = use("json");
   const clock = use("clock");
   const LINE_OVERHEAD = 3; // its quotes and comma in the envelope
   const MAX_SHOWN_LENGTH = 100_000;
@@ -15,6 +15,7 @@ define("console", () => {
 
   function show(value) {
     if (typeof value === "string") return value;
+    if (typeof value === "function" && standIns.markerOf?.(value)) return standIns.markerOf(value);
     try {
       if (typeof value === "number" && value !== 0) return `${value}`;
       return use("inspect").inspect(value);

@@ -37,7 +37,7 @@ define("inspect", () => {
 
     function show(value) {
       shown++;
-      if (typeof value === "function") return functionName(value);
+      if (typeof value === "function") return use("json").standIns.markerOf?.(value) ?? functionName(value);
       if (typeof value !== "object" || value === null) return primitive(value);
       if (value instanceof Date) return Number.isNaN(value.getTime()) ? "Invalid Date" : value.toISOString();
       if (value instanceof RegExp) return String(value);

@@ -25,6 +25,8 @@ define("json", () => {
     return rawJSON(`${this}`);
   });
 
+  const standIns = { __proto__: null }; // It gets `markerOf` once a plan has made a stand-in.
+
   class Unfit {
     #message;
 
@@ -68,6 +70,7 @@ define("json", () => {
         case "object":
           return value === null ? "null" : this.#object(value, true);
         case "function":
+          if (standIns.markerOf?.(value) !== undefined) return this.write(standIns.markerOf(value));
           if (this.#depth === 0) this.#refuse("is a function. Call it, and use its result.");
       }
       return undefined;
@@ -213,5 +216,5 @@ define("json", () => {
     return exec(LONG_DIGITS, text) && exec(LONG_INTEGER, text) ? parse(text, keepLongIntegers) : parse(text);
   }
 
-  return { encode, decode };
+  return { encode, decode, standIns };
 });

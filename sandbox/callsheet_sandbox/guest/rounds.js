@@ -10,6 +10,8 @@ define("rounds", () => {
   const strands = use("strands");
   const Effect = { __proto__: null, NONE: 0, STANDS: 1, REPEATABLE: 2 }; // as in seam.py
   const SEPARATOR = "\x1e";
+  const FAILED = 1;
+  const STAND_IN = 2;
   const MAX_TIMERS = 50_000;
   const MAX_REJECTIONS = 1000;
 
@@ -34,6 +36,7 @@ define("rounds", () => {
       const onAnswer = (answer) => {
         if (answer.isThrown) return reject(answer.error);
         const value = answer.text === "" ? undefined : decode(answer.text);
+        if (answer.isStandIn) return resolve(use("stand_ins").standIn(value));
         return answer.failed ? reject(errorFrom(value, answer.id, call.line)) : resolve(value);
       };
       if (attempt === undefined || target.length === 0) send(call, onAnswer, attempt?.wait());
@@ -80,7 +83,7 @@ define("rounds", () => {
     return error;
   }
 
-  function settle(id, failed, effect, text) {
+  function settle(id, kind, effect, text) {
     const waiting = awaited[id];
     if (waiting === undefined) return;
     delete awaited[id];
@@ -89,7 +92,8 @@ define("rounds", () => {
       guarded(waiting.fire);
     } else {
       openRequests--;
-      guarded(() => waiting.onAnswer({ __proto__: null, id, failed, effect, text }));
+      const answer = { __proto__: null, id, failed: kind === FAILED, isStandIn: kind === STAND_IN, effect, text };
+      guarded(() => waiting.onAnswer(answer));
     }
     waiting.onDone?.();
   }

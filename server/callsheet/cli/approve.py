@@ -6,17 +6,31 @@ import click
 from callsheet.cli.common import config_option, configured, drive
 
 if TYPE_CHECKING:
-    from callsheet.records.approvals import Approval, Verdict
+    from callsheet.records.approvals import Approval
+    from callsheet.records.decisions import Verdict
+
+
+def _ids(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> frozenset[int]:
+    words = [word.strip() for text in given for word in text.split(",")]
+    if not all(word.isascii() and word.isdecimal() and len(word) < 10 for word in words):
+        raise click.BadParameter("write the numbers of the calls with commas between them, such as 2,5.")
+    return frozenset(map(int, words))
 
 
 @click.command()
 @click.argument("run")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@click.option("--except", "struck", metavar="ID,...", multiple=True, callback=_ids, help="Deny these calls.")
+@click.option("--rest", is_flag=True, help="Also approve later calls to these tools, until the code or inputs change.")
 @config_option
-def approve(run: str, yes: bool, config_file: str | None) -> None:
-    """Show the calls that RUN waits on, and approve them, once."""
-    _decide(config_file, run, "approved", asks=not yes)
-    click.echo(f'Approved. Tell the agent to go on, with resume: "{run}".')
+def approve(run: str, yes: bool, struck: frozenset[int], rest: bool, config_file: str | None) -> None:
+    """Show the calls that RUN plans, and approve them, once each."""
+    approval = _decide(config_file, run, "approved", asks=not yes, struck=struck, rest=rest)
+    count = sum(call.id not in struck for call in approval.gated)
+    denied = f", and denied {len(struck)}" if struck else ""
+    goes_on = approval.is_job and approval.is_open
+    step = "The job goes on by itself." if goes_on else f'Tell the agent to go on, with resume: "{run}".'
+    click.echo(f"Approved {count:,} call{'s' * (count != 1)}{denied}. {step}")
 
 
 @click.command()
@@ -24,34 +38,48 @@ def approve(run: str, yes: bool, config_file: str | None) -> None:
 @click.option("--yes", "-y", is_flag=True, hidden=True, expose_value=False)
 @config_option
 def deny(run: str, config_file: str | None) -> None:
-    """Show the calls that RUN waits on, and deny them."""
-    _decide(config_file, run, "denied", asks=False)
-    click.echo("Denied. If the agent resumes the run, these calls fail with `denied`.")
+    """Show the calls that RUN plans, and deny them."""
+    _decide(config_file, run, "denied", asks=False, struck=frozenset(), rest=False)
+    click.echo("Denied. If the run goes on, these calls fail with `denied`.")
 
 
-def _decide(config_file: str | None, run: str, verdict: "Verdict", *, asks: bool) -> None:
+def _decide(
+    config_file: str | None, run: str, verdict: "Verdict", *, asks: bool, struck: frozenset[int], rest: bool
+) -> "Approval":
+    """Gives the request as it was shown."""
     from callsheet.cli.terminal import say
-    from callsheet.core.text import readable
     from callsheet.records import approvals
+    from callsheet.records.plan_summary import summary_text
     from callsheet.store.opening import open_store
 
     settings = configured(config_file, missing_ok=True).settings
 
-    async def look(deciding: "Verdict | None") -> "Approval":
+    async def act(shown: str | None) -> "Approval":
         async with open_store(settings) as store:
             try:
-                return await (approvals.decide(store, run, deciding) if deciding else approvals.undecided(store, run))
+                if shown is None:
+                    return await approvals.undecided(store, run)
+                by = f"{_user_name()}, on the command line"
+                return await approvals.decide(store, run, verdict, by=by, shown=shown, struck=struck, rest=rest)
             except approvals.NothingToDecide as error:
                 raise click.ClickException(str(error)) from None
 
-    approval = drive(look(None))
-    say(f"Run {run} of {approval.caller} waits to make these calls:")
-    for number, (_, question) in enumerate(approval.calls, 1):
-        say(f"\n{number}. {question.tool}", "bold")
-        say(readable(question.args_json))
-    say()
+    approval = drive(act(None))
+    say(f"Run {run} of {approval.caller} plans these calls:\n")
+    click.echo(f"{summary_text(approval)}\n")
     if asks and not sys.stdin.isatty():
         raise click.UsageError("There is no terminal to ask on. Add --yes to approve these calls.")
-    if asks and not click.confirm("Approve?"):
+    but = f", except {', '.join(map(str, sorted(struck)))}" if struck else ""
+    if asks and not click.confirm(f"Approve{but}{', and later calls to these tools' * rest}?"):
         raise click.ClickException(f"Nothing was decided. To refuse these calls, run `callsheet deny {run}`.")
-    drive(look(verdict))
+    drive(act(approval.shown))
+    return approval
+
+
+def _user_name() -> str:
+    import getpass
+
+    try:
+        return getpass.getuser()
+    except (OSError, KeyError, ImportError):  # A container's user may have no name.
+        return "the operator"

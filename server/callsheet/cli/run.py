@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 @click.option("-e", "code", metavar="CODE", help="The program itself.")
 @click.option("--inputs", metavar="JSON", help="An object that the program sees as `inputs`.")
 @click.option("--read-only", is_flag=True, help="Refuse every write.")
+@click.option("--plan", is_flag=True, help="List its writes and send none. --resume then applies the plan.")
 @click.option("--job", is_flag=True, help="Run it as a job, with a job's limits. It ends if this command does.")
 @click.option("--resume", metavar="RUN", help="Go on from an earlier run, without repeating its writes.")
 @click.option(
@@ -27,6 +28,7 @@ def run(
     code: str | None,
     inputs: str | None,
     read_only: bool,
+    plan: bool,
     job: bool,
     resume: str | None,
     settle: tuple[str, ...],
@@ -38,11 +40,11 @@ def run(
     """
     if (file is not None and code is not None) or (file is None and code is None and not resume):
         raise click.UsageError("Give one program: a FILE, - for stdin, or -e CODE.")
-    if read_only and resume:
-        raise click.UsageError("--resume cannot go with --read-only.")
+    if (read_only or plan) and resume:
+        raise click.UsageError(f"--resume cannot go with --{'plan' if plan else 'read-only'}.")
     arguments = {"code": code if file is None else _read(file), "inputs": _parsed(inputs), "resume": resume}
-    arguments |= {"settle": dict(map(_settled, settle)), "background": job}
-    if not drive(_run(configured_for_programs(config_file), arguments, read_only)):
+    arguments |= {"settle": dict(map(_settled, settle)), "background": job, "plan": plan}
+    if not drive(_run(configured_for_programs(config_file), arguments, read_only or plan)):
         sys.exit(1)
 
 

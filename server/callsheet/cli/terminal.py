@@ -63,12 +63,26 @@ def _show(envelope: dict[str, Any]) -> None:
             ["ID", "WRITE", "STATUS", "ARGUMENTS"],
             ([r["id"], r["tool"], r["status"], dumps(r["args"]) if "args" in r else ""] for r in receipts),
         )
+    if plan := envelope.get("plan"):
+        _show_plan(plan, envelope["run"])
     facts = [f"Calls: {sum(envelope['calls'].values())}."] if "calls" in envelope else []
     facts += [f"Writes: {writes_text(envelope['writes'])}."] if "writes" in envelope else []
     facts += [f'Shortened; results.get("{envelope["handle"]}") has all of it.'] if "handle" in envelope else []
-    facts += [f"To go on, add --resume {envelope['run']}"] if "run" in envelope and not envelope["ok"] else []
+    facts += (
+        [f"To go on, add --resume {envelope['run']}"]
+        if "run" in envelope and ("plan" in envelope or not envelope["ok"])
+        else []
+    )
     if facts:
         say(" ".join(facts), "dim")
+
+
+def _show_plan(plan: dict[str, Any], run: str) -> None:
+    table(["ID", "PLANNED", "ARGUMENTS"], ([call["id"], call["tool"], dumps(call["args"])] for call in plan["calls"]))
+    counts = ", ".join(f"{count:,} to {tool}" for tool, count in plan["writes"].items())
+    say(f"Writes planned and not sent: {counts or 'none'}. `callsheet runs {run}` shows them all.")
+    if "partial" in plan:
+        say(f"The plan ends early. {plan['partial']}", "yellow")
 
 
 def _show_error(error: dict[str, Any], style: str, prefix: str = "") -> None:

@@ -56,6 +56,7 @@ class CallerPolicy(Section):
 class PolicySettings(CallerPolicy):
     read: tuple[str, ...] = ()
     repeat: tuple[str, ...] = ()
+    prompts: bool = True
 
 
 class JwtSettings(Section):

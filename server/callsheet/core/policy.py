@@ -48,6 +48,10 @@ class Policy:
         """Whether the operator has said that sending this write again does no harm."""
         return matches(self.base.repeat, address)
 
+    def asks_about(self, address: str, *, is_write: bool) -> bool:
+        """For a call that is known not to be denied."""
+        return (is_write and self.writes == "ask") or any(matches(layer.ask, address) for layer in self._layers)
+
     def verdict(self, tool: Tool) -> Verdict:
         by_kind = "allow" if self.is_read(tool) else self.writes
         if by_kind == "deny" or any(matches(layer.deny, tool.address) for layer in self._layers):

@@ -19,6 +19,7 @@ HostCode = Literal[
     "deadline_exceeded",
     "cancelled",
     "interrupted",
+    "plan_changed",
     "resume_failed",
     "internal_error",
     "overloaded",

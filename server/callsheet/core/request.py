@@ -12,10 +12,11 @@ Settled = Literal["applied", "failed"]
 
 @dataclass(frozen=True, slots=True)
 class Question:
-    """A call that needs a person's approval."""
+    """A call that needs a person's approval, or a whole plan."""
 
     tool: str
     args_json: str
+    plan_summary: str | None = None
 
 
 Ask = Callable[[Question], Awaitable[Decision]]
@@ -33,6 +34,10 @@ class Pause:
 class Continuation:
     state: str  # from the `Pause`
     decisions: Mapping[str, Decision]
+
+    @property
+    def run(self) -> str:
+        return self.state.partition(".")[0]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,6 +71,7 @@ class RunRequest:
     cancel_key: str | None = None  # under which any replica notes that the request was cancelled
     client: str | None = None  # the name that the MCP client gives itself
     background: bool = False
+    plan: bool = False
     job: JobLeg | None = None
 
     @property

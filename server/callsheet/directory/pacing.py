@@ -6,7 +6,7 @@ import time
 
 class Pace:
     def __init__(self, calls_per_second: float) -> None:
-        self._gap_s = 1 / calls_per_second
+        self.gap_s = 1 / calls_per_second
         self._next_at = 0.0
         self._queue = asyncio.Lock()  # A call that is cancelled while it waits here uses up no turn.
 
@@ -14,4 +14,4 @@ class Pace:
         async with self._queue:
             while (wait_s := self._next_at - time.monotonic()) > 0:
                 await asyncio.sleep(max(wait_s, 0.001))
-            self._next_at = time.monotonic() + self._gap_s
+            self._next_at = time.monotonic() + self.gap_s

@@ -1,17 +1,20 @@
 """The one JSON object that answers a run, within its bounds. Pure."""
 
 import json
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from callsheet.core.problems import Problem
 from callsheet.core.text import byte_length, clip, dumps, size_of
+from callsheet.envelope.shorten import shorten
 
 MAX_FAILURE_BYTES = 11_000
 
 _MAX_RECEIPTS_BYTES = 3_000
 _LEAST_RECEIPT_BYTES = 40
+_MAX_PLAN_CALLS_BYTES = 3_000
 _MAX_CALLS_BYTES = 1_000
 _MAX_WARNINGS_BYTES = 1_800
 _MAX_WARNING_BYTES = 400
@@ -25,6 +28,14 @@ class Receipt:
     status: str
     args_json: str
     id: int = 0  # the same along a chain of resumes
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    id: int
+    tool: str
+    args_json: str
+    is_write: bool
 
 
 @dataclass(slots=True)
@@ -42,6 +53,9 @@ class Contents:
     rejections_dropped: int = 0
     logs: Sequence[str] = ()
     logs_dropped: int = 0
+    plan: Sequence[Planned] | None = None
+    partial: str | None = None
+    hint: str | None = None
 
 
 def envelope_json(contents: Contents, max_output_bytes: int) -> str:
@@ -57,6 +71,8 @@ def envelope_json(contents: Contents, max_output_bytes: int) -> str:
         "run": contents.run,
         "writes": contents.writes,
         "receipts": receipts,
+        "plan": None if contents.plan is None else _plan(contents.plan, contents.partial),
+        "hint": contents.hint,
         "calls": calls,
         "warnings": _leading(warnings, _MAX_WARNINGS_BYTES),
     }
@@ -97,11 +113,25 @@ def with_logs(text: str, lines: Sequence[str], dropped: int, max_output_bytes: i
 
 
 def unfinished_json(
-    state: str, run: str, writes: Mapping[str, int], calls: Mapping[str, int], logs: Sequence[str], hint: str
+    state: str,
+    run: str,
+    writes: Mapping[str, int],
+    calls: Mapping[str, int],
+    logs: Sequence[str],
+    hint: str,
+    plan: object = None,
 ) -> str:
     """Says that a job goes on. It has no `ok`, so that it cannot be taken for the end."""
     shown_calls = dict(_leading(calls.items(), _MAX_CALLS_BYTES))
-    parts = {"state": state, "run": run, "writes": writes, "calls": shown_calls, "logs": logs, "hint": hint}
+    parts = {
+        "state": state,
+        "run": run,
+        "writes": writes,
+        "calls": shown_calls,
+        "plan": plan,
+        "logs": logs,
+        "hint": hint,
+    }
     return dumps({name: part for name, part in parts.items() if part})
 
 
@@ -149,6 +179,27 @@ def _with_args(receipt: Receipt, max_bytes: int) -> dict[str, Any] | None:
         return None
     whole = _without_args(receipt) | {"args": json.loads(receipt.args_json)}
     return whole if size_of(whole) <= max_bytes else None
+
+
+def _plan(planned: Sequence[Planned], partial: str | None) -> dict[str, Any]:
+    """The first call to each tool, shortened if it must be, and then as many of the others as fit, in their order."""
+    firsts = list({call.tool: call for call in reversed(planned)}.values())
+    share = _MAX_PLAN_CALLS_BYTES // max(len(firsts), 1) - 2
+    shown: dict[int, dict[str, Any]] = {}
+    for call in firsts:
+        fields = {"id": call.id, "tool": clip(call.tool, 300)}
+        shown[call.id] = fields | {"args": shorten(json.loads(call.args_json), max(share - size_of(fields) - 8, 2))}
+    room = _MAX_PLAN_CALLS_BYTES - size_of(list(shown.values()))
+    for call in (call for call in planned if call.id not in shown):
+        if len(call.args_json) > room:
+            break
+        fields = {"id": call.id, "tool": clip(call.tool, 300), "args": json.loads(call.args_json)}
+        if (room := room - size_of(fields) - 1) < 0:
+            break
+        shown[call.id] = fields
+    writes = dict(Counter(call.tool for call in planned if call.is_write))
+    calls = _leading((shown[call.id] for call in planned if call.id in shown), _MAX_PLAN_CALLS_BYTES)
+    return {"writes": writes, "calls": calls, **({"partial": partial} if partial else {})}
 
 
 def _logs(lines: Sequence[str], dropped: int, max_bytes: int) -> tuple[list[str], bool]:

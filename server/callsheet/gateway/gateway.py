@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
+from dataclasses import replace
 
 from callsheet.config.model import Config, Limits
 from callsheet.core.policy import Caller, Policy
@@ -16,11 +17,12 @@ from callsheet.gateway.doctor import Checkup, check_up
 from callsheet.gateway.job_request import JobRequest
 from callsheet.gateway.jobs import Jobs
 from callsheet.gateway.opening import Resources, open_resources
-from callsheet.records import cancel_notes
+from callsheet.records import approvals, cancel_notes
 from callsheet.records.entry import digest_of
 from callsheet.records.jobs import StoredJob
 from callsheet.records.lookup import Records
 from callsheet.records.lost_runs import LostRuns
+from callsheet.records.plan import Plan, decode_plan
 from callsheet.runs.context import Services
 from callsheet.runs.run import LISTEN_AFTER_CANCEL_S, Run
 from callsheet.runs.telemetry import GuardedObserver, Observer
@@ -73,10 +75,24 @@ class Gateway:
                 hint = f'Call wait_for_run with run: "{earlier.run}", and with cancel: true to stop it first.'
                 raise CallRefused(Problem("resume_failed", message, hints=(hint,)))
             return JobRequest(self._jobs, asked, earlier.run, None)
-        if asked.background or (earlier is not None and self.settings.limits.max_jobs > 0):
+        plan = await self._plan_to_apply(asked)
+        if plan is not None and plan.needs_decision and asked.may_pause and asked.continuation is None:
+            return self.begin(asked)  # It ends with the plan's one prompt, and the answer to that starts the job.
+        needs_job = earlier is not None or (plan is not None and plan.needs_job)
+        if asked.background or (needs_job and self.settings.limits.max_jobs > 0):
             job = await self._jobs.start(asked)
             return JobRequest(self._jobs, asked, job.id, job)
         return self.begin(asked)
+
+    async def _plan_to_apply(self, asked: RunRequest) -> Plan | None:
+        run = asked.continuation.run if asked.continuation else asked.resume
+        if run is None or not run.isascii():
+            return None
+        with contextlib.suppress(StoreError):  # The run meets the same error, and explains it.
+            if (plan := decode_plan(await self._services.store.get("record", run, "plan"))) is not None:
+                _, verdict = await approvals.standing_of(self._services.store, run)
+                return replace(plan, needs_decision=plan.needs_decision and verdict is None)
+        return None
 
     async def wait_for_run(self, asked: WaitRequest, caller: Caller) -> Result:
         """Raises CallRefused."""

@@ -135,6 +135,7 @@ class Job:
         asked = replace(self._asked, job=leg)
         if leg.goes_on:
             asked = replace(asked, code="", inputs_json="{}", resume=None, settle={}, cancel_key=None)
+            asked = replace(asked, ask=None, continuation=None)
         run = self._run = Run(asked, self._services, self._owner)
         self.delivery.follow(run)
         if self._stop is not None:

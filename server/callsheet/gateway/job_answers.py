@@ -32,11 +32,13 @@ def answer_of(job: StoredJob, page_url: str | None, max_output_bytes: int) -> Re
         return replace(result, envelope_json=text)
     wait = f'wait_for_run with run: "{job.run}"'
     hint = f"The job is not done. Call {wait} until the answer has `ok`. Do not send the program again."
+    plan = None
     if job.state == "waiting":
+        plan = json.loads(result.envelope_json).get("plan") if result is not None else None
         hint = (
             f"{hints.ask_the_person(job.run, page_url)} The job then goes on by itself: call {wait} and wait_ms: 50000."
         )
-    text = unfinished_json(job.state, job.run, progress.writes, progress.calls, unseen, hint)
+    text = unfinished_json(job.state, job.run, progress.writes, progress.calls, unseen, hint, plan)
     return Result(True, text, is_final=False)
 
 

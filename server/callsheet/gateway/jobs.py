@@ -55,7 +55,7 @@ class Jobs:
         about = About(caller, time.time(), asked.read_only, asked.timeout_ms, self._endpoint)
         stored = StoredJob(new_run_id(), about, "running", self._store.process_id)
         leg = JobLeg(stored.run)
-        return self._keep(stored, replace(asked, job=leg, ask=None, may_pause=False, continuation=None))
+        return self._keep(stored, replace(asked, job=leg, may_pause=False))
 
     async def find(self, caller: Caller, run: str) -> StoredJob | None:
         """One of this caller's jobs, as it stands now. Raises StoreError."""

@@ -20,7 +20,9 @@ def request_from(arguments: Mapping[str, Any], caller: Caller, *, read_only: boo
     """Raises CallRefused."""
     if read_only and arguments.get("resume"):
         raise invalid("resume", "left out here: only execute_code can resume a run")
-    refuse_others(arguments, ("code", "inputs", "timeout_ms", "background", "resume", "settle"))
+    refuse_others(arguments, ("code", "inputs", "timeout_ms", "background", "resume", "settle", "plan"))
+    if (plan := flag_in(arguments, "plan")) and not read_only:
+        raise invalid("plan", "given to execute_read_code, which lists the writes and sends none")
     code, resume = text_in(arguments, "code") or "", (text_in(arguments, "resume") or "").strip() or None
     if not code.strip() and resume is None:
         raise invalid("code", "a JavaScript program, as a string")
@@ -36,6 +38,7 @@ def request_from(arguments: Mapping[str, Any], caller: Caller, *, read_only: boo
         resume,
         settle=settle,
         background=flag_in(arguments, "background"),
+        plan=plan,
     )
 
 

@@ -1,21 +1,38 @@
-"""Calls that wait in the store for a person, who decides them on the command line or the operator page."""
+"""The calls of a plan, as a person is shown them, and that person's decision on the command line or the page.
+
+A document has `request`, which lists the calls, and `open` while a run waits on them. A decision adds `verdict`, with
+`struck` and `rest`. The first format's requests had only the calls that waited, without ids.
+"""
 
 import json
 import time
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 from callsheet.core.problems import quoted
-from callsheet.core.request import Question
 from callsheet.core.text import dumps
-from callsheet.records.entry import Key
-from callsheet.records.record import RECORD_TTL_S
+from callsheet.records import decisions
+from callsheet.records.decisions import Decided, Verdict
+from callsheet.records.entry import Key, digest_of
+from callsheet.records.plan import PLAN_TTL_S
 from callsheet.store.base import Change, Store
 
-Verdict = Literal["approved", "denied"]
+_MAX_LISTED = 10_000
 
-_MAX_LISTED = 200
+
+@dataclass(frozen=True, slots=True)
+class PlannedCall:
+    id: int
+    tool: str
+    args_json: str  # with each stand-in written as text, such as "<write 1>.number"
+    needs_approval: bool = True
+    is_write: bool = True
+    digest: str = ""  # of its exact arguments, if the record has no planned entry for it
+
+    @property
+    def key(self) -> Key:
+        return self.tool, self.digest
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,31 +40,76 @@ class Approval:
     run: str
     caller: str
     asked_at: float  # seconds since the epoch
-    calls: tuple[tuple[Key, Question], ...]
+    calls: tuple[PlannedCall, ...]
+    partial: str | None = None
+    replayed_reads: tuple[str, ...] = ()  # tools that answer differently every time, whose old answers will be used
+    is_job: bool = False
+    is_open: bool = False  # A run waits on it. A plan that nobody has applied yet can be decided too.
     verdict: str | None = None
+    struck: frozenset[int] = frozenset()
+    rest: bool = False
+
+    @property
+    def gated(self) -> list[PlannedCall]:
+        return [call for call in self.calls if call.needs_approval]
+
+    @property
+    def shown(self) -> str:
+        """Names exactly what a person sees, so that a decision cannot pass to anything else."""
+        calls = [[call.id, call.tool, call.args_json, call.needs_approval] for call in self.calls]
+        return digest_of([calls, self.partial, self.replayed_reads])
+
+    def stored(self) -> Change:
+        calls = [
+            {
+                "id": c.id,
+                "tool": c.tool,
+                "args": c.args_json,
+                "gated": c.needs_approval,
+                "write": c.is_write,
+                "digest": c.digest,
+            }
+            for c in self.calls
+        ]
+        about = {"caller": self.caller, "asked_at": self.asked_at, "job": self.is_job}
+        request = about | {"calls": calls, "partial": self.partial, "replayed_reads": self.replayed_reads}
+        fields = {"request": dumps(request), "shown": self.shown, "open": "1" if self.is_open else None}
+        return Change("approval", self.run, fields, PLAN_TTL_S, replace=True)
 
     def withdrawn(self) -> Change:
         """For the run that takes the verdict over. It fails if a person decides in the meantime."""
-        return Change("approval", self.run, {}, RECORD_TTL_S, expect={"verdict": self.verdict}, replace=True)
+        return Change("approval", self.run, {}, PLAN_TTL_S, expect={"verdict": self.verdict}, replace=True)
 
 
 class NothingToDecide(Exception):
     """The message says why, and what to do instead."""
 
 
-def request(run: str, caller: str, calls: Sequence[tuple[Key, Question]], ttl_s: int) -> Change:
-    listed = [{"tool": question.tool, "digest": key[1], "args": question.args_json} for key, question in calls]
-    fields = {"request": dumps({"caller": caller, "asked_at": time.time(), "calls": listed}), "open": "1"}
-    return Change("approval", run, fields, ttl_s, replace=True)
-
-
 async def read(store: Store, run: str) -> Approval | None:
-    fields = await store.read("approval", run) if run.isascii() else {}
+    return _decoded(run, await store.read("approval", run) if run.isascii() else {})
+
+
+def _decoded(run: str, fields: dict[str, str]) -> Approval | None:
     if "request" not in fields:
         return None
     asked = json.loads(fields["request"])
-    calls = tuple(((call["tool"], call["digest"]), Question(call["tool"], call["args"])) for call in asked["calls"])
-    return Approval(run, asked["caller"], asked["asked_at"], calls, fields.get("verdict"))
+    calls = tuple(
+        PlannedCall(c.get("id", number), c["tool"], c["args"], c.get("gated", True), c.get("write", True), c["digest"])
+        for number, c in enumerate(asked["calls"], 1)
+    )
+    return Approval(
+        run,
+        asked["caller"],
+        asked["asked_at"],
+        calls,
+        partial=asked.get("partial"),
+        replayed_reads=tuple(asked.get("replayed_reads", ())),
+        is_job=asked.get("job", False),
+        is_open="open" in fields,
+        verdict=fields.get("verdict"),
+        struck=frozenset(json.loads(fields.get("struck", "[]"))),
+        rest="rest" in fields,
+    )
 
 
 async def standing_of(store: Store, run: str) -> tuple[bool, str | None]:
@@ -57,32 +119,58 @@ async def standing_of(store: Store, run: str) -> tuple[bool, str | None]:
 
 
 async def withdraw(store: Store, run: str) -> None:
-    await store.commit([Change("approval", run, {}, RECORD_TTL_S, replace=True)])
+    await store.commit([Change("approval", run, {}, PLAN_TTL_S, replace=True)])
 
 
 async def waiting_runs(store: Store) -> list[str]:
-    """Newest first."""
-    return [run for run, _ in await store.newest("approval", "open", _MAX_LISTED)]
+    """Oldest first, since those lapse first."""
+    return [run for run, _ in reversed(await store.newest("approval", "open", _MAX_LISTED))]
 
 
 async def undecided(store: Store, run: str) -> Approval:
     """Raises NothingToDecide."""
-    approval = await read(store, run)
-    if approval is not None and approval.verdict is None:
-        return approval
-    if approval is not None:
+    return await _checked(store, run, await read(store, run))
+
+
+async def _checked(store: Store, run: str, approval: Approval | None) -> Approval:
+    if approval is not None and approval.verdict is not None:
         raise NothingToDecide(f"Run {run} has already been {approval.verdict}. The agent can resume it.")
+    if approval is not None and not approval.gated:
+        raise NothingToDecide(f"Policy asks about none of the calls of plan {run}. The agent can apply it as it is.")
+    if approval is not None:
+        return approval
     if run.isascii() and (successor := await store.get("record", run, "successor")):
         raise NothingToDecide(f"Run {run} has been resumed as {successor}. If that one waits, decide it instead.")
     raise NothingToDecide(
-        f"Run {quoted(run)} waits for no approval. Requests last an hour; `callsheet runs` shows which runs wait."
+        f"Run {quoted(run)} waits for no approval. Requests last a day; `callsheet runs` shows which runs wait."
     )
 
 
-async def decide(store: Store, run: str, verdict: Verdict) -> Approval:
-    """Raises NothingToDecide."""
-    approval = await undecided(store, run)
-    change = Change("approval", run, {"verdict": verdict, "open": None}, RECORD_TTL_S, expect={"open": "1"})
-    if not await store.commit([change]):
+async def decide(
+    store: Store,
+    run: str,
+    verdict: Verdict,
+    *,
+    by: str = "the operator",
+    shown: str | None = None,
+    struck: Collection[int] = (),
+    rest: bool = False,
+) -> Approval:
+    """Decide the calls, unless they are no longer those that `shown` names. Raises NothingToDecide."""
+    fields = await store.read("approval", run) if run.isascii() else {}
+    approval = await _checked(store, run, _decoded(run, fields))
+    if shown is not None and shown != approval.shown:
+        raise NothingToDecide(f"The calls of run {run} have changed since you were shown them. Look at them again.")
+    if strangers := sorted(set(struck) - {call.id for call in approval.calls}):
+        raise NothingToDecide(f"Run {run} has no call {strangers[0]}. Nothing was decided.")
+    if verdict == "denied":
+        struck, rest = (), False
+    counts = Counter(call.tool for call in approval.gated if call.id not in struck)
+    decided = Decided(verdict, by, time.time(), dict(counts), tuple(sorted(struck)), rest)
+    changed = {"verdict": verdict, "open": None, "struck": dumps(sorted(struck)), "rest": "1" if rest else None}
+    unchanged = {"verdict": None, "shown": fields.get("shown"), **({"open": "1"} if approval.is_open else {})}
+    if not await store.commit(
+        [Change("approval", run, changed, PLAN_TTL_S, unchanged), decisions.logged(run, decided)]
+    ):
         raise NothingToDecide(f"Run {run} was decided or resumed a moment ago.")
-    return approval
+    return replace(approval, verdict=verdict, is_open=False, struck=frozenset(struck), rest=rest)

@@ -5,6 +5,8 @@ A call begins `open`. If policy wants a person's word it is `waiting`, and it is
 A read, a host function or a timer then ends as `answered`, or as `refused` if it fails. Any call that is turned away
 before it is sent ends as `refused` too.
 
+In a plan, a write or a call that needs approval ends as `planned`.
+
 A write becomes `sending` when that is about to be stored, which is always before it leaves this process. The server's
 answer makes it `applied` or `failed`, and the lack of one makes it `unknown`. If it proves never to have left, it is
 `refused`, or `open` again when the run ended first. It is also `open` again while a job waits out a rate limit. Someone
@@ -15,13 +17,14 @@ No last state leads back to `sending`. A call that goes out again on resume gets
 
 from typing import Literal
 
-Status = Literal["open", "waiting", "answered", "refused", "sending", "applied", "failed", "unknown"]
+Status = Literal["open", "waiting", "planned", "answered", "refused", "sending", "applied", "failed", "unknown"]
 WriteStatus = Literal["applied", "failed", "unknown"]
 
 _MOVES: dict[Status, frozenset[Status]] = {
-    "open": frozenset({"waiting", "answered", "refused", "sending"}),
+    "open": frozenset({"waiting", "planned", "answered", "refused", "sending"}),
     "waiting": frozenset({"open", "refused"}),
     "sending": frozenset({"applied", "failed", "unknown", "refused", "open"}),
+    "planned": frozenset(),
     "answered": frozenset(),
     "refused": frozenset(),
     "applied": frozenset(),

@@ -5,6 +5,7 @@ A record is one document:
     head, version           who owns it, and a count of its commits
     code, inputs, servers   what it ran, and against what
     entry:N                 the facts of a call or a timer, with `args:N` and `outcome:N` where they were kept
+    plan, wants_plan        which entries are its plan; present while a run that was asked for a plan has none yet
     consent, pause          what a person has allowed, and the questions that a client holds
     leg, spent_ms           for a job: how often it has gone on in place, and how much of its time it has used
     stored_at, ended        when it was last stored, and how it ended
@@ -67,6 +68,8 @@ def encode_facts(entry: Entry) -> str:
     left_out_if_false = {
         "write": entry.is_write,
         "id": entry.write_id,
+        "planned_as": entry.planned_as,
+        "guess": entry.is_guess,
         "admitted": entry.admitted,
         "paid": entry.paid,
         "approved": entry.approved,
@@ -105,6 +108,8 @@ def _decode_entry(number: int, document: Mapping[str, str]) -> Entry:
         outcome=None if outcome is None else StoredOutcome(outcome),
         answered_at_ms=facts.get("at", arrival.now_ms if arrival else 0),
         write_id=facts.get("id"),
+        planned_as=facts.get("planned_as"),
+        is_guess=facts.get("guess", False),
         admitted=facts.get("admitted", False),
         paid=facts.get("paid", is_first_format and facts["admitted"]),
         approved=facts.get("approved", is_first_format and facts["admitted"]),

@@ -68,6 +68,8 @@ class Entry:
     outcome: Outcome | StoredOutcome | None = None
     answered_at_ms: int = 0  # by the real clock
     write_id: int | None = None  # as receipts show it
+    planned_as: int | None = None  # the id of the planned call that this is, or is another try of
+    is_guess: bool = False  # a read or a pause that a plan made after a write that was not really sent
     admitted: bool = False  # it passed every check
     paid: bool = False  # it has spent a host call
     approved: bool = False  # by a person
@@ -110,6 +112,7 @@ class Entry:
             self.is_write,
             arrival=arrival,
             write_id=self.write_id,
+            planned_as=self.planned_as,
             paid=self.paid,
             approved=self.approved,
             changes_in_a_row=self.changes_in_a_row,

@@ -5,7 +5,7 @@ from typing import Literal
 
 from callsheet.records.call_states import WriteStatus
 
-State = Literal["running", "ok", "failed", "waiting", "paused", "crashed"]
+State = Literal["running", "ok", "failed", "waiting", "planned", "paused", "crashed"]
 
 UNNAMED = "(unknown tool)"  # A name that resolves to nothing is the program's text, so it is not logged.
 

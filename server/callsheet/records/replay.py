@@ -24,6 +24,10 @@ same name and arguments. A call that finds none is new. What happens to a call t
 6. Whatever this run itself has been told, it is told again. That matters when a run starts over, or goes on after a
    pause.
 
+7. A planned call goes out in its old place when the plan is applied, so that the clock and the order of answers are
+   those of the plan. So do the reads and pauses that the plan made after it, which were only guesses. When the
+   program is being planned again, a planned call gives its stand-in again, and nothing is sent.
+
 Recorded answers arrive in their old rounds, each with its old clock. Calls that corrected code adds get rounds in
 between, so the record of a chain of resumes always reads as the record of one run.
 """
@@ -82,14 +86,32 @@ def spaced_out(entries: Sequence[Entry]) -> list[Entry]:
     ]
 
 
+def _differs_every_time(entry: Entry) -> bool:
+    return entry.name == _KEEP or entry.changes_in_a_row >= VOLATILE_AFTER
+
+
+def _is_of_a_plan(entry: Entry) -> bool:
+    return entry.status == "planned" or entry.is_guess
+
+
+def _is_mere_answer(entry: Entry) -> bool:
+    is_still_to_come = _is_of_a_plan(entry) or entry.planned_as is not None
+    return entry.arrival is not None and not entry.may_have_happened and not is_still_to_come
+
+
 class Replay:
     """Matches one pass of a program against a record. With no entries, every call is new. It changes no entry."""
 
-    def __init__(self, entries: Iterable[Entry], terms: Terms, replayed_failures: frozenset[int] = frozenset()) -> None:
+    def __init__(
+        self, entries: Iterable[Entry], terms: Terms, replayed_failures: frozenset[int], *, is_planning: bool
+    ) -> None:
         self.round = 0  # the latest that the program has been given
         self.held_back: list[Entry] = []
         self.asked_later: dict[int, int] = {}  # the new rounds of replayed entries that now follow an added one
         self._terms, self._replayed_failures = terms, replayed_failures
+        self._is_planning = is_planning
+        self._planned: set[int] = set()
+        self._has_reached_plan = False
         self._untaken: defaultdict[Key, deque[Entry]] = defaultdict(deque)
         self._unmatched: dict[int, Entry] = {}
         self._due: list[tuple[Arrival, int, bool]] = []  # with the request's id, and whether it is a write
@@ -122,8 +144,8 @@ class Replay:
         if self._stands(entry) and not entry.borrowed:
             self._unmatched[entry.number] = entry
             self._last_write_round = max(self._last_write_round, entry.asked_in_round)
-        if entry.status == "waiting":
-            self._shown.add(entry.number)
+        if entry.status in ("waiting", "planned"):
+            (self._shown if entry.status == "waiting" else self._planned).add(entry.number)
             self._last_shown_round = max(self._last_shown_round, entry.asked_in_round)
         if entry.is_failure and entry.arrival:
             self._failed_rounds.add(entry.arrival.round)
@@ -141,6 +163,23 @@ class Replay:
     def has_caught_up(self) -> bool:
         """Whether it has made every recorded write again, and has had each recorded answer that it asked for."""
         return not self._unmatched and not self._due
+
+    @property
+    def may_write(self) -> bool:
+        """The answers to planned calls are due like recorded ones, but can come only once those calls have gone out."""
+        return not self._unmatched and (not self._due or self._has_reached_plan)
+
+    @property
+    def expects_planned_calls(self) -> bool:
+        return bool(self._planned)
+
+    @property
+    def untaken_guesses(self) -> list[Entry]:
+        """What an earlier plan had, and this pass has not asked for."""
+        return [entry for left in self._untaken.values() for entry in left if _is_of_a_plan(entry)]
+
+    def has_untaken(self, key: Key) -> bool:
+        return bool(self._untaken.get(key))
 
     @property
     def expects_shown_calls(self) -> bool:
@@ -166,7 +205,9 @@ class Replay:
         if treatment is Treatment.REPLAY_LATE:
             return Taken(treatment, replace(recorded, asked_in_round=self.round, borrowed=False))
         assert recorded.arrival is not None
-        heapq.heappush(self._due, (recorded.arrival, request_id, self._stands(recorded)))
+        is_sent_as_planned = treatment is Treatment.REFRESH and recorded.is_write and recorded.planned_as is not None
+        self._has_reached_plan |= is_sent_as_planned
+        heapq.heappush(self._due, (recorded.arrival, request_id, self._stands(recorded) or is_sent_as_planned))
         if treatment is Treatment.REFRESH:
             return Taken(treatment, recorded.made_again(recorded.asked_in_round, recorded.arrival), recorded)
         if recorded.asked_in_round < self.round < recorded.arrival.round:
@@ -212,10 +253,10 @@ class Replay:
 
     def forget_answers(self) -> list[Entry]:
         """Drop the untaken answers, which a new write makes stale, for this run and for its successors."""
-        stale = []
+        stale: list[Entry] = []
         for key, left in list(self._untaken.items()):
-            stale += [entry for entry in left if entry.arrival and not entry.may_have_happened]
-            self._untaken[key] = deque(entry for entry in left if not entry.arrival or entry.may_have_happened)
+            stale += filter(_is_mere_answer, left)
+            self._untaken[key] = deque(entry for entry in left if not _is_mere_answer(entry))
         return stale
 
     def _stands(self, entry: Entry) -> bool:
@@ -225,14 +266,21 @@ class Replay:
     def _note_taken(self, entry: Entry) -> None:
         self._taken.add(entry.number)
         self._shown.discard(entry.number)
+        self._planned.discard(entry.number)
         if self._unmatched.pop(entry.number, None) is not None:
             self._first_format_writes -= entry.first_format
 
     def _treatment_of(self, entry: Entry) -> Treatment:
-        if entry.number in self._terms.to_send_again:
+        if entry.number in self._terms.to_send_again and not self._is_planning:
             return Treatment.REFRESH if entry.arrival else Treatment.SEND
         if entry.arrival is None:
             return Treatment.REPLAY_LATE if entry.may_have_happened else Treatment.SEND
+        if entry.status == "planned":
+            return Treatment.REPLAY if self._is_planning else Treatment.REFRESH
+        if entry.is_guess:
+            return self._treatment_of_guess(entry, entry.arrival)
+        if entry.status in ("open", "waiting") and entry.planned_as is not None:  # Its run ended as its turn came.
+            return Treatment.SEND if self._is_planning else Treatment.REFRESH
         if entry.is_failure and entry.inherited:
             return self._treatment_of_failure(entry, entry.arrival)
         if entry.may_have_happened:
@@ -242,6 +290,13 @@ class Replay:
         if entry.is_write:
             return Treatment.SEND if entry.outcome is None else Treatment.REPLAY
         return self._treatment_of_read(entry, entry.arrival)
+
+    def _treatment_of_guess(self, entry: Entry, arrival: Arrival) -> Treatment:
+        if arrival.round > self._last_shown_round:
+            return Treatment.SEND
+        if entry.is_timer:
+            return Treatment.REPLAY if self._is_planning else Treatment.REFRESH
+        return Treatment.REPLAY if _differs_every_time(entry) and entry.outcome is not None else Treatment.REFRESH
 
     def _treatment_of_failure(self, entry: Entry, arrival: Arrival) -> Treatment:
         others_are_unmatched = len(self._unmatched) > (entry.number in self._unmatched)
@@ -268,13 +323,12 @@ class Replay:
             return Treatment.SEND
         a_write_came_after = arrival.round <= self._last_write_round
         a_shown_write_came_after = arrival.round <= self._last_shown_round
-        differs_every_time = entry.name == _KEEP or entry.changes_in_a_row >= VOLATILE_AFTER
         is_own = not entry.inherited and entry.answered_at_ms >= self._terms.own_reads_count_from_ms
         is_replayed = (
             a_write_came_after
             or is_own
             or self._terms.keeps_late_reads
-            or (a_shown_write_came_after and differs_every_time)
+            or (a_shown_write_came_after and _differs_every_time(entry))
         )
         if is_replayed and entry.outcome is not None:
             return Treatment.REPLAY

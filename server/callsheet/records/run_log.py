@@ -12,7 +12,7 @@ from callsheet.records.log_codec import decode_row, decode_summary, encode_row, 
 from callsheet.records.log_rows import UNNAMED, Row, Summary
 from callsheet.store.base import Change, Store
 
-_TTL_S = 30 * 86_400
+LOG_TTL_S = 30 * 86_400
 _MAX_READ_ROWS = 1_000
 _ROWS_PER_GROUP = 4
 _MAX_TOOLS = 20
@@ -130,7 +130,7 @@ class RunLog:
             rows = self._rows[group * _ROWS_PER_GROUP : (group + 1) * _ROWS_PER_GROUP]
             changed[f"calls:{group}"] = dumps([encode_row(row) for row in rows])
         self._changed_groups = set()
-        changes = [Change("log", self.summary.run, changed, _TTL_S)]
+        changes = [Change("log", self.summary.run, changed, LOG_TTL_S)]
         if self.summary.resumed is not None and not self._is_link_stored:
             self._is_link_stored = True
             changes.append(note_in_log(self.summary.resumed, "successor", self.summary.run))
@@ -167,7 +167,7 @@ class RunLog:
 
 def note_in_log(run: str, name: str, text: str) -> Change:
     """Adds a field to a run's part of the log, from outside that run."""
-    return Change("log", run, {name: text}, _TTL_S)
+    return Change("log", run, {name: text}, LOG_TTL_S)
 
 
 async def call_progress_of(store: Store, run: str) -> str:
@@ -208,7 +208,7 @@ async def end_in_log(store: Store, run: str, code: str) -> None:
     """For a job that ends while no program of it is running."""
     if (text := await store.get("log", run, "summary")) is not None:
         summary = replace(decode_summary(json.loads(text)), state="failed", code=code)
-        await store.commit([Change("log", run, {"summary": dumps(encode_summary(summary))}, _TTL_S)])
+        await store.commit([Change("log", run, {"summary": dumps(encode_summary(summary))}, LOG_TTL_S)])
 
 
 async def _mark_crashed(store: Store, summaries: list[Summary]) -> None:

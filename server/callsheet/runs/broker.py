@@ -8,7 +8,8 @@ from callsheet.core.problems import CallRefused, Problem, RunEnded
 from callsheet.core.tasks import describe_bug
 from callsheet.records.entry import Entry, Outcome, digest_of
 from callsheet.records.log_rows import UNNAMED, Row
-from callsheet.records.replay import Replay, Treatment
+from callsheet.records.plan import PlanCover
+from callsheet.records.replay import Replay, Taken, Treatment
 from callsheet.records.tactics import TacticsSearch
 from callsheet.runs.answers import Answers
 from callsheet.runs.call import Call
@@ -16,19 +17,26 @@ from callsheet.runs.checks import denial_of
 from callsheet.runs.context import RunContext
 from callsheet.runs.host_functions import HostFunctions
 from callsheet.runs.instant_functions import INSTANT_OPS, MAX_REFUSED_EMITS, InstantFunctions
+from callsheet.runs.planner import Planner
 from callsheet.runs.rechecks import Rechecks, has_same_answer
 from callsheet.runs.scheduler import Scheduler
 from callsheet.runs.tool_call import ToolCaller
 from callsheet.runs.write_gate import WriteGate
 from callsheet_connectors.tasks import TaskOwner
-from callsheet_sandbox.seam import Request
+from callsheet_sandbox.seam import Answer, Request
 
 
 class Broker:
     """It serves one pass through the program."""
 
     def __init__(
-        self, context: RunContext, replay: Replay, search: TacticsSearch, scheduler: Scheduler, gate: WriteGate
+        self,
+        context: RunContext,
+        replay: Replay,
+        search: TacticsSearch,
+        scheduler: Scheduler,
+        gate: WriteGate,
+        planner: Planner | None,
     ) -> None:
         self.answers = Answers(context)
         self.rechecks = Rechecks(context, scheduler.wake)
@@ -36,7 +44,11 @@ class Broker:
         self.went_out_again: set[int] = set()  # entries whose new outcome must outlast this pass
         self._context, self._replay, self._search = context, replay, search
         self._scheduler, self._gate = scheduler, gate
-        self._tools = ToolCaller(context, gate, self.rechecks)
+        self._tools = ToolCaller(context, gate, self.rechecks, planner)
+        self._planner = planner
+        self._call_budget = planner.call_budget if planner else context.call_budget
+        is_applying = planner is None and context.plan is not None
+        self._cover = PlanCover(context.journal.entries.values(), context.stand_ins) if is_applying else None
         self._host_functions = HostFunctions(context.services, context.asked.caller, context.report)
         self._instant_functions = InstantFunctions(context, self.answers)
         self._open: dict[int, Call] = {}
@@ -46,7 +58,7 @@ class Broker:
     @property
     def max_requests(self) -> int:
         """More than any program can make without being ended, however many the record answers."""
-        return 2 * (self._context.call_budget.limit + MAX_REFUSED_EMITS) + len(self._context.journal.entries)
+        return 2 * (self._call_budget.limit + MAX_REFUSED_EMITS) + len(self._context.journal.entries)
 
     def has_calls_under_way(self) -> bool:
         return len(self._open) > len(self._gate.held)
@@ -61,7 +73,7 @@ class Broker:
         tool = self._context.services.directory.peek(*request.target) if request.target else None
         name = tool.address if tool else ".".join(request.target) or f"{request.op}()"
         digest = digest_of([request.args, request.problem]) if self._context.journal.keeps else ""
-        taken = self._replay.take(request.id, name, digest)
+        taken = self._take(request, name, digest)
         if taken.treatment in (Treatment.REPLAY, Treatment.REPLAY_LATE):
             self._answer_from_record(request, taken.entry)
             return
@@ -90,16 +102,30 @@ class Broker:
         for call in [call for call in self._open.values() if call.task.done()]:
             self._abandon(call)
 
+    def _take(self, request: Request, name: str, digest: str) -> Taken:
+        """A planned call that holds stand-ins is on record under other arguments than those that it is made with."""
+        if self._cover is None:
+            return self._replay.take(request.id, name, digest)
+        planned_digest = (
+            None if self._replay.has_untaken((name, digest)) else self._cover.planned_digest((name, digest))
+        )
+        taken = self._replay.take(request.id, name, planned_digest or digest)
+        if planned_digest is not None:
+            taken.entry.digest = digest
+        self._cover.note_taken(taken.entry)
+        return taken
+
     def _admit(self, call: Call) -> CallRefused | RunEnded | None:
         """Begin the call's row and entry, and spend a host call. Gives the refusal if there is none left."""
         entry, context = call.entry, self._context
         call.row = self._begin_row(call.request, call.earlier or entry)
+        entry.is_guess = self._planner is not None and bool(self._planner.listed)
         if not call.keeps_its_round:
             context.journal.note(entry)
         is_free = entry.paid and (not entry.is_write or entry.number in context.terms.to_send_again)
         try:
             if not is_free:
-                context.call_budget.spend()
+                self._call_budget.spend()
         except (CallRefused, RunEnded) as refusal:
             self._is_doomed = isinstance(refusal, RunEnded)
             return refusal
@@ -128,11 +154,15 @@ class Broker:
             context.report.run_to_resume = context.report.run_to_resume or ended.run
             context.deadline.stop(replace(ended.problem, line=call.request.line))
             return
-        if call.keeps_its_round and call.earlier is not None and not entry.is_write:
+        if call.keeps_its_round and call.earlier is not None and not entry.is_write and entry.planned_as is None:
             entry.changes_in_a_row = 0 if has_same_answer(call.earlier, outcome) else entry.changes_in_a_row + 1
-        context.journal.note_outcome(entry, outcome)
+        if entry.status == "planned":
+            context.journal.note(entry)
+        else:
+            context.journal.note_outcome(entry, outcome)
         answer = self.answers.live(call.request, entry, call.row, outcome)
-        if call.tool is not None and call.request.op == "tool" and not answer.failed:
+        self._note_for_plan(entry, answer)
+        if call.tool is not None and call.request.op == "tool" and not answer.failed and not answer.is_stand_in:
             context.services.directory.shapes.note(call.tool, answer.value_json)
         self._close(call)
         if call.keeps_its_round:
@@ -147,6 +177,8 @@ class Broker:
                 raise refusal
             if call.request.target:
                 return await self._tools.call(call)
+            if self._planner is not None:
+                self._planner.check_read(call.request, call.entry)
             value_json = await self._host_functions.call(call.request)
         except (CallRefused, RunEnded) as error:
             problem = error.problem
@@ -179,7 +211,7 @@ class Broker:
     def _answer_from_record(self, request: Request, entry: Entry) -> None:
         context = self._context
         row = None
-        if not context.log.has_answer_of(entry.number):
+        if not context.log.has_answer_of(entry.number) and entry.status != "planned":
             row = self._begin_row(request, entry)
             row.replayed, row.write_id = entry.inherited, entry.write_id
             context.log.follow(row, entry.status)
@@ -188,14 +220,26 @@ class Broker:
             if row is not None:
                 context.log.end(row, denial.code)
             answer = self.answers.failure(request, denial)
+        elif entry.status == "planned" and self._planner is not None:
+            self._planner.note_planned(entry)
+            answer = self.answers.stand_in(request, entry, None)
         else:
             as_it_was = self._search.keeps_as_it_was(entry)
             answer = self.answers.recorded(request, entry, row, keeps_error_as_it_was=as_it_was)
             self.rechecks.note_replayed(request, entry, tool)
+            self._note_for_plan(entry, answer)
         if entry.arrival is None:
             self._scheduler.put_result(answer, entry)
         else:
             self._scheduler.put_recorded(answer)
+
+    def _note_for_plan(self, entry: Entry, answer: Answer) -> None:
+        if self._cover is not None:
+            self._cover.note_answer(entry, None if answer.failed else answer.value_json)
+        elif self._planner is not None and answer.failed and entry.is_guess and entry.admitted:
+            problem = self._context.report.problems[answer.id]
+            if not problem.fields()["retryable"]:
+                self._planner.guessed_failures.add(answer.id)
 
     def _abandon(self, call: Call) -> None:
         """The run ended before this call did."""
@@ -205,8 +249,8 @@ class Broker:
             context.journal.note(entry)
         elif entry.status == "waiting":
             context.journal.note(entry)
-        if call.used_grant and not call.is_sent_write:
-            context.consent.refund(entry.key)
+        if call.used_grant is not None and not call.is_sent_write:
+            context.consent.refund(call.used_grant)
         if call.row is not None:
             codes = {"unknown": "outcome_unknown", "waiting": "approval_required"}
             context.log.end(call.row, codes.get(entry.status, "cancelled"), is_answered=False)
@@ -214,9 +258,9 @@ class Broker:
 
     def _close(self, call: Call) -> None:
         del self._open[call.request.id]
-        if call.is_sent_write or call.keeps_its_round:
+        if call.is_sent_write or (call.keeps_its_round and call.entry.status != "open"):
             self.went_out_again.add(call.entry.number)
-        if call.request.target and call.row is not None:
+        if call.request.target and call.row is not None and call.entry.status != "planned":
             owner = self._context.services.directory.find_connector(call.request.target[0])
             self._context.services.observer.call_ended(owner.name if owner else UNNAMED, call.row)
 

@@ -25,6 +25,9 @@ class Budget:
             raise RunEnded(self.problem)
         raise CallRefused(self.problem)
 
+    def start_over(self) -> None:
+        self._spent = self.refusals = 0
+
     def carry_over(self) -> None:
         """Count something that was admitted before the run paused for a person."""
         self._spent += 1

@@ -8,6 +8,7 @@ from callsheet.records.call_states import Status
 from callsheet.records.entry import Entry
 from callsheet.records.log_rows import Row
 from callsheet.records.run_log import RunLog
+from callsheet.runs.consent import Grant
 from callsheet_connectors.outcomes import Attempt
 from callsheet_sandbox.seam import Request
 
@@ -22,7 +23,7 @@ class Call:
     attempt: Attempt = field(default_factory=Attempt)
     task: asyncio.Task[None] = field(init=False)
     tool: Tool | None = None  # once it is resolved
-    used_grant: bool = False
+    used_grant: Grant | None = None
     is_over_budget: bool = False
 
     def move_to(self, status: Status) -> None:

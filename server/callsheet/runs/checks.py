@@ -4,6 +4,8 @@ from callsheet.catalog.signatures import signature
 from callsheet.catalog.tool import Tool
 from callsheet.core.policy import Policy
 from callsheet.core.problems import CallRefused, Problem
+from callsheet.core.text import dumps
+from callsheet.records.stand_ins import StandIns
 from callsheet_sandbox.seam import Request
 
 
@@ -24,15 +26,31 @@ def check_permission(tool: Tool, policy: Policy, *, read_only_run: bool) -> None
         raise CallRefused(Problem("write_refused", message, tool.address, hints=(hint,)))
 
 
-def check_arguments(tool: Tool, request: Request) -> None:
-    """Raises CallRefused."""
+def check_arguments(tool: Tool, request: Request, stand_ins: StandIns | None = None) -> None:
+    """Raises CallRefused. In a plan, whatever holds a stand-in is checked only when the plan is applied."""
     if request.problem is not None:
         raise CallRefused(Problem("invalid_args", f"{tool.address} was not called: {request.problem}", tool.address))
     is_object = isinstance(request.args, dict)
     issues = tool.checker.issues(request.args) if is_object else [{"path": "", "code": "type", "expected": "object"}]
+    if stand_ins is not None:
+        issues = [issue for issue in issues if not _concerns_a_stand_in(issue, request.args, stand_ins)]
     if issues:
         faults = "; ".join(f"{issue['path'] or 'args'}: expected {issue['expected']}" for issue in issues)
         message = f"The arguments do not fit {tool.address}, so it was not called. {faults}."
         raise CallRefused(
             Problem("invalid_args", message, tool.address, hints=(signature(tool, None),), issues=tuple(issues))
         )
+
+
+def _concerns_a_stand_in(issue: dict[str, str], args: object, stand_ins: StandIns) -> bool:
+    if issue["expected"] == "no such property":
+        return stand_ins.are_in(issue["path"])
+    value = args
+    for step in (step.replace("~1", "/").replace("~0", "~") for step in issue["path"].split("/")[1:]):
+        if isinstance(value, dict) and step in value:
+            value = value[step]
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return False
+    return stand_ins.are_in(dumps(value))

@@ -52,10 +52,19 @@ class Deadline:
             self.start()
 
     def stop(self, problem: Problem) -> None:
-        """End the guarded block now, or the next one. The first reason stands, except against a cancel."""
-        if self._stop is None or problem.code == "cancelled":
+        """End the guarded block now, or the next one. The first reason stands, except against a cancel or a stop."""
+        if (
+            self._stop is None
+            or problem.code == "cancelled"
+            or (problem.code == "interrupted" and self._stop.code != "cancelled")
+        ):
             self._stop = problem
             self._reschedule()
+
+    def go_on_after(self, problem: Problem) -> None:
+        """Let the program be played once more although this stopped it, unless something else has stopped it since."""
+        if self._stop is not None and self._stop.code == problem.code:
+            self._stop = None
 
     @contextlib.asynccontextmanager
     async def guard(self) -> AsyncIterator[None]:

@@ -11,12 +11,14 @@ from callsheet.catalog.shapes import shape_of
 from callsheet.catalog.signatures import shape_text
 from callsheet.core.allowance import Allowance
 from callsheet.core.problems import Problem
-from callsheet.core.text import clip
+from callsheet.core.text import clip, dumps
 from callsheet.records.entry import digest_of
+from callsheet.records.stand_ins import StandIns
 from callsheet.runs.report import Report
 from callsheet_sandbox.seam import Failed, FailureCode, Thrown
 
 _UNDEFINED = re.compile(r"ReferenceError: (\S+) is not defined")
+_PARTIAL_BYTES = 400
 _SHAPE_LENGTH = 600
 _OWN_MESSAGE_BYTES = 512
 
@@ -101,6 +103,21 @@ def with_job_hint(problem: Problem, run: str | None, of_job: Allowance) -> Probl
     offer = f"If the work needs more, {step} background: true. It then runs as a job, which gets {gets}."
     first, *rest = problem.hints or ("",)
     return replace(problem, hints=(f"{offer} {first}".strip(), *rest))
+
+
+def plan_changed(message: str) -> Problem:
+    return Problem("plan_changed", message)
+
+
+def how_to_apply(run: str, *, needs_approval: bool) -> str:
+    approval = " A person is then asked once for all of it." if needs_approval else ""
+    return f'The writes in `plan` have not been sent. To make them, call execute_code with resume: "{run}".{approval}'
+
+
+def why_partial(problem: Problem, stand_ins: StandIns) -> str:
+    place = f"Line {problem.line}: " if problem.line else ""
+    failed = f"{problem.tool} failed ({problem.code}): " if problem.tool else ""
+    return clip(json.loads(stand_ins.shown(dumps(f"{place}{failed}{problem.message}"))), _PARTIAL_BYTES)
 
 
 def ask_the_person(run: str, page_url: str | None) -> str:

@@ -11,18 +11,18 @@ from callsheet.core.tasks import describe_bug
 from callsheet.records import cancel_notes
 from callsheet.records.journal import Conflict, Journal, Superseded
 from callsheet.records.lost_runs import Earlier
-from callsheet.records.tactics import TacticsSearch
 from callsheet.runs import resume, telemetry
 from callsheet.runs.context import Services, new_context
 from callsheet.runs.finish import Finish
 from callsheet.runs.history_keeper import HistoryKeeper
-from callsheet.runs.lost_run_guard import LostRunGuard
-from callsheet.runs.playthrough import Ending, Playthrough, StartOver
+from callsheet.runs.planning import Course
+from callsheet.runs.player import Player
+from callsheet.runs.playthrough import Ending
 from callsheet.runs.report import Report
 from callsheet.store.base import StoreError
 from callsheet_connectors.tasks import TaskOwner
 from callsheet_sandbox.pool import NoWorker
-from callsheet_sandbox.sandbox import Sandbox, crashed
+from callsheet_sandbox.sandbox import crashed
 from callsheet_sandbox.seam import Overloaded
 
 logger = logging.getLogger(__name__)
@@ -41,9 +41,8 @@ class Run:
         self.log = self._context.log
         self.id = self.log.summary.run
         self._services, self._owner = services, owner
-        self._guard = LostRunGuard(self._context)
         self._history = HistoryKeeper()
-        self._playthrough: Playthrough | None = None
+        self._player: Player | None = None
         self._cancel_listening: asyncio.TimerHandle | None = None
         self._storing = asyncio.get_running_loop().call_later(_STORE_EVERY_S, self._store_progress)
         services.records.running[self.id] += 1
@@ -65,7 +64,7 @@ class Run:
     @property
     def stopped_by(self) -> Earlier | None:
         """The lost run that this one's envelope reports."""
-        return self._guard.stopped_by
+        return self._player.guard.stopped_by if self._player else None
 
     def forget_cancel_key(self) -> None:
         """A job outlives its request, whose cancel then means nothing."""
@@ -82,17 +81,17 @@ class Run:
             self._cancel_listening = asyncio.get_running_loop().call_later(LISTEN_AFTER_CANCEL_S, self._stop_listening)
 
     def _stop_listening(self) -> None:
-        if self._playthrough is not None:
-            self._playthrough.broker.tasks.cancel()
+        if self._player is not None:
+            self._player.stop_listening()
 
     async def _live(self) -> Result:
         with telemetry.run_span(self.log.summary):
             ending = await self._ending()
-            is_listening = await self._wind_down()
+            is_listening = self._player is not None and await self._player.wind_down()
             finish = Finish(self._context, is_listening=is_listening)
             result = await finish.result(ending)
-        if is_listening:
-            self._owner.spawn(self._take_late_answers())
+        if is_listening and self._player is not None:
+            self._owner.spawn(self._take_late_answers(self._player))
         else:
             self._close(is_stored=finish.is_stored)
         self._services.observer.run_ended(self.log.summary)
@@ -104,9 +103,9 @@ class Run:
         except RunEnded as ended:
             report = self._context.report
             report.run_to_resume = report.run_to_resume or ended.run
-            return self._playthrough.explain_deadline(ended.problem) if self._playthrough else ended.problem
+            return ended.problem
         except Overloaded as error:
-            if self._playthrough is None:
+            if self._player is None:
                 self._context.report.run_to_resume = self.asked.resume
             return Problem("overloaded", str(error), retry_after_ms=error.retry_after_ms)
         except NoWorker as error:
@@ -121,35 +120,19 @@ class Run:
             hint = "Have the program fetch its data, or keep the data with results.keep and pass the handle."
             message = f"The code and inputs are {size:,} bytes, over the limit of {limit:,} (limits.maxCodeBytes)."
             return Problem("code_too_large", message, hints=(hint,))
-        search: TacticsSearch | None = None
-        outcome: Ending | StartOver = StartOver()
-        while isinstance(outcome, StartOver):
-            if self._playthrough is not None:
-                await self._end_playthrough(self._playthrough)
-            async with self._context.deadline.guard():  # At first its clock has not started, and only a cancel counts.
-                sandbox = await self._services.pool.acquire(self.asked.caller.name, takes_slot=not self.asked.job)
-            try:
-                if search is None:
-                    self._context.deadline.start()
-                    await self._inherit()
-                    self._record_job()
-                    search = TacticsSearch(list(self.journal.entries.values()))
-                self._playthrough = Playthrough(self._context, search, self._guard, outcome.changed_reads)
-                async with self._context.deadline.guard():
-                    outcome = await self._playthrough.play(sandbox)
-            finally:
-                await self._release(sandbox)
-        return outcome
-
-    async def _release(self, sandbox: Sandbox) -> None:
-        if self._playthrough is not None:
-            self._playthrough.broker.halt()  # Stopping a busy worker takes a moment, in which no write may go out.
-        await self._services.pool.release(sandbox)
-        self._context.report.logs, self._context.report.logs_dropped = sandbox.logs, sandbox.logs_dropped
+        async with self._context.deadline.guard():  # Its clock has not started, so only a cancel ends this wait.
+            sandbox = await self._context.acquire_sandbox()
+        try:
+            self._context.deadline.start()
+            await self._inherit()
+            self._record_job()
+        finally:
+            self._player = Player(self._context, sandbox)
+        return await Course(self._context, self._player).follow()
 
     async def _inherit(self) -> None:
         asked, fresh, directory = self.asked, self._context, self._services.directory
-        earlier = asked.continuation.state.partition(".")[0] if asked.continuation else asked.resume
+        earlier = asked.continuation.run if asked.continuation else asked.resume
         goes_on_in_place = asked.job is not None and asked.job.goes_on
         if not earlier and not goes_on_in_place:
             return
@@ -162,7 +145,7 @@ class Run:
             message = "The deadline passed while this run waited for the store, or for the answer to an earlier write."
             hint = f'Nothing was run. Call execute_code with resume: "{earlier}" again.'
             raise RunEnded(replace(ended.problem, message=message, hints=(hint,)), run=earlier) from None
-        self._context.cancel_key, self._guard = fresh.cancel_key, LostRunGuard(self._context)
+        self._context.cancel_key = fresh.cancel_key
         resume.count_earlier_legs(self._context)
         fresh.deadline.add_spent(self._context.spent_before_pause_ms)
         async with fresh.deadline.guard():
@@ -174,30 +157,8 @@ class Run:
             self._context.open_record()
             self.journal.flush_soon()
 
-    async def _end_playthrough(self, playthrough: Playthrough) -> None:
-        """Before the program starts over, its sent writes must be answered, so that they can be replayed."""
-        async with self._context.deadline.guard():
-            await playthrough.broker.tasks.wait_for_all()
-        playthrough.close()
-        self._context.start_over()
-
-    async def _wind_down(self) -> bool:
-        """Wait for the sent writes, so that the envelope can say what became of them. Gives whether any is left."""
-        if self._playthrough is None:
-            return False
-        broker, deadline = self._playthrough.broker, self._context.deadline
-        if broker.tasks:
-            await broker.wait_for_unsent_calls()
-            await broker.tasks.wait(deadline.remaining_ms / 1000)
-        self._playthrough.close()
-        return len(broker.tasks) > 0
-
-    async def _take_late_answers(self) -> None:
-        """The deadline does not give up on a sent write. Each is awaited until its own timeout."""
-        assert self._playthrough is not None
-        tasks = self._playthrough.broker.tasks
-        await tasks.close(self._context.allowance.call_timeout_ms.value / 1000)  # Progress cannot extend this.
-        self._playthrough.broker.close_ended_calls()
+    async def _take_late_answers(self, player: Player) -> None:
+        await player.take_late_answers()
         self.journal.set_fields({"listening": None})
         self._close(is_stored=False)
 

@@ -15,12 +15,7 @@ from callsheet.envelope.shorten import shorten
 Context = ServerRequestContext[Any, Any]
 
 _THIS_CALL, _THIS_TOOL = "this call", "this tool, for the rest of the run"
-_SCHEMA = {
-    "type": "object",
-    "properties": {
-        "scope": {"type": "string", "title": "Approve", "enum": [_THIS_CALL, _THIS_TOOL], "default": _THIS_CALL}
-    },
-}
+_THESE_CALLS, _THESE_TOOLS = "these calls", "these tools, for the rest of the run"
 _MAX_SHOWN_BYTES = 16_000
 
 
@@ -35,7 +30,9 @@ def asker(context: Context) -> Ask:
 
     async def ask(question: Question) -> Decision:
         try:
-            return _decision(await context.session.elicit_form(_message(question), _SCHEMA, context.request_id))
+            return _decision(
+                await context.session.elicit_form(_message(question), _schema(question), context.request_id)
+            )
         except (MCPError, ValueError):
             return "dismiss"
 
@@ -46,7 +43,7 @@ def input_required(pause: Pause) -> types.InputRequiredResult:
     """For the stateless era, where the client sends its request again with the answers."""
     requests: dict[str, Any] = {
         name: types.ElicitRequest(
-            params=types.ElicitRequestFormParams(message=_message(question), requested_schema=_SCHEMA)
+            params=types.ElicitRequestFormParams(message=_message(question), requested_schema=_schema(question))
         )
         for name, question in pause.questions.items()
     }
@@ -58,7 +55,15 @@ def continuation(state: str | None, answers: Mapping[str, object] | None) -> Con
     return Continuation(state, {name: _decision(each) for name, each in (answers or {}).items()}) if state else None
 
 
+def _schema(question: Question) -> dict[str, Any]:
+    scopes = [_THIS_CALL, _THIS_TOOL] if question.plan_summary is None else [_THESE_CALLS, _THESE_TOOLS]
+    scope = {"type": "string", "title": "Approve", "enum": scopes, "default": scopes[0]}
+    return {"type": "object", "properties": {"scope": scope}}
+
+
 def _message(question: Question) -> str:
+    if question.plan_summary is not None:
+        return f"The agent plans these calls:\n\n{question.plan_summary}"
     args, notice = question.args_json, ""
     if byte_length(args) > _MAX_SHOWN_BYTES:
         args = dumps(shorten(json.loads(args), _MAX_SHOWN_BYTES))
@@ -73,4 +78,4 @@ def _decision(answer: object) -> Decision:
         return "dismiss"
     if answer.action == "decline":
         return "decline"
-    return "tool" if (answer.content or {}).get("scope") == _THIS_TOOL else "call"
+    return "tool" if (answer.content or {}).get("scope") in (_THIS_TOOL, _THESE_TOOLS) else "call"

@@ -107,10 +107,11 @@ async def _execute(
     asked = replace(asked, cancel_key=front.cancel_key_of(context), background=background)
     if (greeting := context.session.client_params) is not None:
         asked = replace(asked, client=greeting.client_info.name)
+    may_prompt = prompts.can_elicit(context) and gateway.settings.policy.prompts
     if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
         continuation = prompts.continuation(params.request_state, params.input_responses)
-        asked = replace(asked, may_pause=prompts.can_elicit(context), continuation=continuation)
-    elif prompts.can_elicit(context) and context.session.can_send_request:
+        asked = replace(asked, may_pause=may_prompt, continuation=continuation)
+    elif may_prompt and context.session.can_send_request:
         asked = replace(asked, ask=prompts.asker(context))
     delivery = await gateway.execute(asked)
     front.carry(context, delivery)

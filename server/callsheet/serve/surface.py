@@ -12,6 +12,7 @@ _CODE = {"type": "string", "description": "JavaScript or TypeScript, with top-le
 _INPUTS = {"type": "object", "description": "Data for the program, as the global `inputs`."}
 _TIMEOUT = {"type": "integer", "description": "Lowers the deadline."}
 _BACKGROUND = {"type": "boolean", "description": "Run it as a job: for bulk or slow work."}
+_PLAN = {"type": "boolean", "description": "List its writes, and send none. Resume the result to make them."}
 _RESUME = {"type": "string", "description": "The `run` of an earlier result, to go on from it. Needs no code."}
 _SETTLE = {"type": "object", "description": 'With resume: {receipt id: "applied" or "failed"} for unknown writes.'}
 _WRITES = {"allow": "", "ask": " Every write needs a person's approval.", "deny": " Policy denies all writes."}
@@ -26,7 +27,8 @@ Callsheet runs your JavaScript against these MCP connectors: {_named(connectors,
 2. Do the whole task in one program (page, filter, join) and return only what you need:
 const {{items}} = await tools.tracker.list_issues({{state: "open"}});
 return items.filter(i => !i.assignee).map(i => i.title);
-Use execute_read_code unless the program writes.{_WRITES[policy.writes]}{denials}
+Use execute_read_code unless the program writes. \
+Before many or risky writes, see them with plan: true.{_WRITES[policy.writes]}{denials}
 A run gets {limits.timeout_ms / 1000:g} s, {limits.max_host_calls} calls, {limits.max_writes} writes and \
 {limits.max_output_bytes} bytes of output. Promise.all runs calls side by side. \
 Variables do not outlast a run.{_jobs(limits)}
@@ -65,7 +67,7 @@ def tools(connectors: Sequence[str], policy: Policy) -> list[dict[str, Any]]:
     wait = "Wait for a job's result, or cancel it. An answer without `ok` is not done: call again. No `run` lists jobs."
     return [
         _tool("search_tools", search, finding, {"readOnlyHint": True}),
-        _tool("execute_read_code", read, running, {"readOnlyHint": True}),
+        _tool("execute_read_code", read, running | {"plan": _PLAN}, {"readOnlyHint": True}),
         _tool(
             "execute_code",
             write,

@@ -1,0 +1,194 @@
+"""The course of a run that has to do with a plan: making one, applying one, and planning ahead of an approval."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+from callsheet.core.allowance import run_allowance
+from callsheet.core.problems import Problem, RunEnded
+from callsheet.records.approvals import Approval, PlannedCall
+from callsheet.records.entry import Entry
+from callsheet.records.plan import PLAN_TTL_S, Plan
+from callsheet.records.replay import VOLATILE_AFTER
+from callsheet.runs import hints
+from callsheet.runs.consent import approval_required
+from callsheet.runs.context import RunContext
+from callsheet.runs.planner import Planner
+from callsheet.runs.player import Player
+from callsheet.runs.playthrough import Ending
+from callsheet_sandbox.seam import Failed, Returned
+
+_AHEAD_S = 5
+_STOPS = ("cancelled", "interrupted")
+_NOTHING = Returned("null", None)
+_GUESS_HINT = (
+    "In a plan a write gives a stand-in, and reads see none of the writes, so a test of either can go wrong. "
+    "Nothing was written."
+)
+
+
+class Course:
+    def __init__(self, context: RunContext, player: Player) -> None:
+        self._context, self._player = context, player
+
+    async def follow(self) -> Ending:
+        """Raises Overloaded or NoWorker."""
+        context = self._context
+        if context.wants_plan:
+            return await self._make_plan()
+        if context.plan is not None and self._must_plan_again(context.plan):
+            stop = await self._plan_again(context.plan) or await self._decide()
+            if stop is not None:
+                return stop
+        ending = await self._player.play(None)
+        if isinstance(ending, Problem) and self._calls_for_a_plan(ending):
+            return await self._plan_ahead(ending)
+        return ending
+
+    async def _make_plan(self) -> Ending:
+        planner = Planner(self._context)
+        ending = await self._player.play(planner)
+        if not self._has_listed_all_it_can(ending, planner):
+            problem = self._problem_of(ending)
+            is_guess = bool(planner.listed) and problem.code == "runtime_error"
+            return problem.hinting_first(_GUESS_HINT) if is_guess else problem
+        await self._adopt(planner, ending, was_asked_for=True)
+        return ending if isinstance(ending, Returned) else _NOTHING
+
+    def _must_plan_again(self, plan: Plan) -> bool:
+        """Once a write of the plan has gone out, each later one is still checked, but the plan is no longer whole."""
+        entries = self._context.journal.entries.values()
+        still_planned = {entry.planned_as for entry in entries if entry.status == "planned"}
+        return still_planned.issuperset(plan.ids) and (plan.was_asked_for or not self._context.has_new_program)
+
+    async def _plan_again(self, plan: Plan) -> Problem | None:
+        """Gives why the plan cannot be applied, if it cannot."""
+        planner = Planner(self._context, plan, (lambda _: True) if plan.was_asked_for else self._is_gated)
+        ending = await self._player.play(planner)
+        if isinstance(ending, Problem) and ending.code in (*_STOPS, "deadline_exceeded"):
+            await self._player.discard_playthrough()
+            return ending
+        if planner.is_as_planned and not self._player.has_unmatched_writes:
+            if not planner.has_reached_earlier_end:
+                await self._adopt(planner, ending, was_asked_for=plan.was_asked_for)
+            self._context.approval = None
+            return None
+        if not self._has_listed_all_it_can(ending, planner):
+            await self._player.discard_playthrough()
+            return self._problem_of(ending)
+        self._context.consent.withdraw_plan_approvals()
+        await self._adopt(planner, ending, was_asked_for=plan.was_asked_for)
+        if plan.was_asked_for:
+            return hints.plan_changed("The program's writes are no longer those of the plan, so none was sent.")
+        self._context.approval = None
+        return None
+
+    async def _decide(self) -> Problem | None:
+        """One decision covers all the calls of the plan that policy asks about."""
+        context = self._context
+        await self._player.end_playthrough()
+        approval = self._approval()
+        if not approval.gated:
+            return None
+        try:
+            async with context.deadline.guard():
+                if await context.consent.obtain_for_plan(approval):
+                    return None
+        except RunEnded as ended:
+            return ended.problem
+        context.approval = approval
+        return approval_required(approval.gated[0].tool)
+
+    def _calls_for_a_plan(self, problem: Problem) -> bool:
+        context = self._context
+        prompts_between_requests = context.asked.may_pause and not context.consent.was_dismissed
+        return problem.code == "plan_changed" or (problem.code == "approval_required" and not prompts_between_requests)
+
+    async def _plan_ahead(self, problem: Problem) -> Problem:
+        """Plan the rest of the program, so that the agent or the person sees all that is to come."""
+        context, report = self._context, self._context.report
+        waiting, logs = dict(context.consent.waiting), (report.logs, report.logs_dropped)
+        was_asked_for = context.plan is not None and context.plan.was_asked_for and problem.code == "plan_changed"
+        planner = Planner(context)
+        ending: Ending = Problem("deadline_exceeded", f"Planning ahead stops after {_AHEAD_S} s.")
+        try:
+            async with asyncio.timeout(_AHEAD_S):
+                ending = await self._player.play(planner, after=problem)
+        except TimeoutError:
+            pass
+        report.logs, report.logs_dropped = logs
+        if isinstance(ending, Problem) and ending.code in _STOPS:
+            return ending
+        context.consent.withdraw_plan_approvals()
+        if was_asked_for or any(map(self._needs_approval, planner.listed)):
+            await self._adopt(planner, ending, was_asked_for=was_asked_for)
+        else:  # It did not get as far as the calls that wait, so the person is shown just those.
+            await self._player.discard_playthrough()
+            calls = (
+                PlannedCall(n, key[0], question.args_json, digest=key[1])
+                for n, (key, question) in enumerate(waiting.values(), 1)
+            )
+            context.plan = None
+            context.approval = replace(self._approval(), calls=tuple(calls), partial=self._why_partial(ending))
+            context.journal.ttl_s = PLAN_TTL_S
+        report.unmatched = []
+        return problem
+
+    async def _adopt(self, planner: Planner, ending: Ending, *, was_asked_for: bool) -> None:
+        """Make what the planner listed the record's plan, in the place of any earlier one."""
+        context, journal = self._context, self._context.journal
+        await self._player.end_playthrough(drops_untaken_guesses=True)
+        ids = tuple(entry.planned_as for entry in planner.listed if entry.planned_as is not None)
+        context.plan = Plan(ids, self._why_partial(ending), was_asked_for, self._needs_job(planner))
+        context.approval = self._approval()
+        context.open_record()
+        journal.ttl_s = PLAN_TTL_S
+
+    def _approval(self) -> Approval:
+        context, entries = self._context, self._context.journal.entries.values()
+        planned = {entry.planned_as: entry for entry in entries if entry.status == "planned"}
+        calls = tuple(
+            PlannedCall(
+                each, entry.name, context.stand_ins.shown(entry.args_json), self._needs_approval(entry), entry.is_write
+            )
+            for each in (context.plan.ids if context.plan else ())
+            if (entry := planned.get(each)) is not None and not context.consent.is_denied(entry)
+        )
+        volatile = tuple(dict.fromkeys(entry.name for entry in entries if entry.changes_in_a_row >= VOLATILE_AFTER))
+        partial, is_job = context.plan.partial if context.plan else None, context.asked.job is not None
+        return Approval(context.journal.run, context.asked.caller.name, time.time(), calls, partial, volatile, is_job)
+
+    def _is_gated(self, entry: Entry) -> bool:
+        return self._context.asked.caller.policy.asks_about(entry.name, is_write=entry.is_write)
+
+    def _needs_approval(self, entry: Entry) -> bool:
+        return self._is_gated(entry) and not self._context.consent.is_decided(entry)
+
+    def _needs_job(self, planner: Planner) -> bool:
+        services = self._context.services
+        of_run = run_allowance(services.settings.limits)
+        paced_s = sum(
+            pace.gap_s
+            for e in planner.listed
+            for name, pace in services.directory.paces.items()
+            if e.name.startswith(f"{name}.")
+        )
+        is_slow = planner.skipped_s + paced_s > of_run.timeout_ms.value / 1000 / 2
+        return is_slow or len(planner.listed) > min(of_run.writes.value, of_run.host_calls.value)
+
+    def _has_listed_all_it_can(self, ending: Ending, planner: Planner) -> bool:
+        if isinstance(ending, Failed):
+            return ending.thrown.needs_result or ending.thrown.request_id in planner.guessed_failures
+        return isinstance(ending, Returned) or planner.needs_a_result is not None
+
+    def _why_partial(self, ending: Ending) -> str | None:
+        if isinstance(ending, Returned):
+            return None
+        problem = self._problem_of(ending)
+        return hints.why_partial(problem, self._context.stand_ins)
+
+    def _problem_of(self, ending: Ending) -> Problem:
+        assert not isinstance(ending, Returned)
+        if isinstance(ending, Problem):
+            return ending
+        return hints.explained(ending, self._context.report, self._context.services.directory.catalog.connectors)
