@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import math
 import sqlite3
 import time
 from collections.abc import Container, Sequence
@@ -9,6 +10,7 @@ from collections.abc import Container, Sequence
 from callsheet.store.base import Change, Space
 
 _NEVER = float("inf")
+_LONG_TTL_S = 600
 # An expired document stays in the file until the next sweep, so every query leaves it out.
 _LIVE_FIELDS = "FROM documents JOIN fields ON document = id WHERE expires_at > ? AND space = ?"
 
@@ -53,21 +55,20 @@ def apply(db: sqlite3.Connection, change: Change) -> None:
         db.execute(mark, (change.gives_way, change.space, change.key))
         return
     document_id = _create_or_renew(db, change)
-    for name, value in change.fields.items():
-        if value is None:
-            db.execute("DELETE FROM fields WHERE document = ? AND name = ?", (document_id, name))
-        else:
-            upsert = "INSERT INTO fields VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value"
-            db.execute(upsert, (document_id, name, value))
-    sets_a_field = any(value is not None for value in change.fields.values())
-    if not sets_a_field:
+    to_set = [(document_id, name, value) for name, value in change.fields.items() if value is not None]
+    if len(to_set) < len(change.fields):
+        to_delete = [(document_id, name) for name, value in change.fields.items() if value is None]
+        db.executemany("DELETE FROM fields WHERE document = ? AND name = ?", to_delete)
+    if to_set:
+        db.executemany("INSERT INTO fields VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value", to_set)
+    else:
         _erase_if_empty(db, document_id)
 
 
 def _create_or_renew(db: sqlite3.Connection, change: Change) -> int:
     """Give the document its new expiry and mark, and drop the fields that must not carry over. Returns its id."""
     now = time.time()
-    expires_at = _NEVER if change.ttl_s is None else now + change.ttl_s
+    expires_at = _expiry(now, change.ttl_s)
     query = "SELECT id, expires_at, gives_way FROM documents WHERE space = ? AND key = ?"
     row = db.execute(query, (change.space, change.key)).fetchone()
     if row is None:
@@ -75,16 +76,25 @@ def _create_or_renew(db: sqlite3.Connection, change: Change) -> int:
         created = db.execute(insert, (change.space, change.key, expires_at, bool(change.gives_way)))
         assert created.lastrowid is not None
         return created.lastrowid
-    document_id, old_expires_at, gives_way = row
+    document_id, old_expires_at, gave_way = row
+    gives_way = gave_way
     has_expired = old_expires_at <= now
     if change.replace or has_expired:
         db.execute("DELETE FROM fields WHERE document = ?", (document_id,))
         gives_way = False
     if change.gives_way is not None:
         gives_way = change.gives_way
-    update = "UPDATE documents SET expires_at = ?, gives_way = ? WHERE id = ?"
-    db.execute(update, (expires_at, gives_way, document_id))
+    if (expires_at, gives_way) != (old_expires_at, gave_way):
+        update = "UPDATE documents SET expires_at = ?, gives_way = ? WHERE id = ?"
+        db.execute(update, (expires_at, gives_way, document_id))
     return int(document_id)
+
+
+def _expiry(now: float, ttl_s: float | None) -> float:
+    """A long life is rounded up to a whole second, so that most commits of a busy run have nothing to renew."""
+    if ttl_s is None:
+        return _NEVER
+    return math.ceil(now + ttl_s) if ttl_s >= _LONG_TTL_S else now + ttl_s
 
 
 def _erase_if_empty(db: sqlite3.Connection, document_id: int) -> None:
