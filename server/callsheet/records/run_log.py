@@ -110,8 +110,8 @@ class RunLog:
             self._counts[counted] += 1
 
     def write_counts(self) -> dict[str, int]:
-        counts = self._counts + Counter(replayed=self.writes_spared_by_retry)
-        return {status: counts[status] for status in ("applied", "failed", "unknown", "replayed") if counts[status]}
+        counts = {**self._counts, "replayed": self._counts["replayed"] + self.writes_spared_by_retry}
+        return {status: counts[status] for status in ("applied", "failed", "unknown", "replayed") if counts.get(status)}
 
     def progress(self) -> str:
         done = self.summary.calls - self.open_calls
