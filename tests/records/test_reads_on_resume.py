@@ -61,7 +61,20 @@ def test_a_change_that_a_recorded_write_depends_on_stops_the_run_once(writer, se
     error = stopped["error"]
     assert (error["code"], error["tool"], len(server.written)) == ("resume_failed", "s.read", 1)
     assert '"path":"a"' in error["message"] and "may overwrite" in error["hint"]
-    assert writer.run(resume=stopped["run"])["ok"] and server.written[-1] == {"path": "a", "text": "old"}
+    insisted = writer.run(resume=stopped["run"])
+    assert warning_codes(insisted) == ["stale_reads"] and server.written[-1] == {"path": "a", "text": "old"}
+
+
+def test_a_warning_of_a_changed_read_that_was_lost_is_given_again(writer, server):
+    code = EDIT.replace("FIRST", "await tools.s.write({copy: text})")
+    answer_with(server, {"text": "old"})
+    failed = writer.run(code.replace("STOP", "oops()"))
+    answer_with(server, {"text": "edited"})
+    lost = writer.begin(code.replace("STOP", ""), resume=failed["run"])
+    writer.portal.call(lost.result)
+    writer.portal.call(lost.set_delivered, False)
+    answer_with(server, {"text": "edited"})
+    assert "may overwrite" in writer.error(resume=lost.run.id)["hint"] and len(server.written) == 1
 
 
 def test_a_thing_that_the_program_wrote_itself_is_not_read_again(writer, server):

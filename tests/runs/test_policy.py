@@ -76,7 +76,7 @@ def test_an_approval_on_the_command_line_covers_those_calls_once(stage, open_age
         unasked.returncode == 2
         and "\\u001b[2J" in unasked.out
         and "\x1b" not in unasked.out
-        and "2. s.write" in unasked.out
+        and "s.write: 2 calls" in unasked.out
     )
     assert stage.command("approve", waiting["run"], "--yes", "--config", agent.config).returncode == 0
     more = agent.run(both + "await tools.s.write({text: 'c'})", resume=waiting["run"])

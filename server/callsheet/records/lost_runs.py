@@ -70,6 +70,19 @@ class LostRuns:
         if caller in self._notes:
             await asyncio.wait(self._notes[caller], timeout=_NOTES_WAIT_S)
 
+    async def was_failure_delivered(self, record: Record) -> bool:
+        """For a run that wrote. Its replica may need a moment to note the delivery. Raises StoreError."""
+        await self.wait_for_notes(record.head.caller)
+        give_up_at = time.monotonic() + _OTHER_REPLICA_WAIT_S
+        for key in sorted(record.index_keys)[:1]:
+            name = index_name(record.head.caller, key)
+            while (value := await self.store.get("undelivered", name, record.run)) == record.head.process:
+                if time.monotonic() > give_up_at:
+                    break
+                await asyncio.sleep(_POLL_S)
+            return value == FAILED
+        return False
+
     async def mark_lost(self, run: str) -> None:
         """For a run of any replica. Raises StoreError."""
         if (record := await read_record(self.store, run)) is not None:
