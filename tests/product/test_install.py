@@ -44,7 +44,13 @@ def test_the_demo_runs_from_an_installed_copy(stage, source):
     assert done.returncode == 0, done.out + done.err
     assert all(
         words in done.out
-        for words in ("tools.tracker.list_issues(", "rate_limited", '"replayed": 2', "reached the agent")
+        for words in (
+            "tools.tracker.list_issues(",
+            "rate_limited",
+            '"replayed": 2',
+            "reached the agent",
+            "one decision",
+        )
     )
     assert all(
         Path(paths["purelib"], "callsheet", name).exists() for name in ("ui/static/page.css", "store/commit.lua")

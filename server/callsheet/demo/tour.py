@@ -1,7 +1,9 @@
 """Plays an agent: a real MCP client of a real Callsheet, over the two demo servers. Every figure is measured here."""
 
+import asyncio
 import contextlib
 import json
+import os
 import sys
 import tempfile
 import textwrap
@@ -21,6 +23,8 @@ from callsheet.serve.listener import bind, serving, url_of
 from callsheet.store.sqlite import SqliteStore
 
 _WIDTH = 110
+_CALLS_SHOWN = 2
+_LINES_SHOWN = 6
 
 
 class DemoFailed(Exception):
@@ -45,22 +49,24 @@ async def give_tour() -> str | None:
     print("Starting an issue tracker (stdio), a customer list (HTTP on loopback), and Callsheet over both.", flush=True)
     with tempfile.TemporaryDirectory(prefix="callsheet-demo-", ignore_cleanup_errors=True) as folder:
         async with demo_servers() as servers:
-            config = Path(folder, "config.json")
-            config.write_text(json.dumps({"mcpServers": servers}), "utf-8")
-            args = ["-m", "callsheet", "serve", "--config", str(config)]
-            launch = StdioServerParameters(command=sys.executable, args=args, env={"CALLSHEET_HOME": folder})
-            async with Client(launch) as client:
-                try:
-                    await _Tour(client, Path(folder)).give()
-                except DemoFailed as failure:
-                    return f"The demo failed: {failure}"
+            careful = {"mcpServers": {"tracker": servers["tracker"]}, "callsheet": {"policy": {"ask": ["*.add_*"]}}}
+            for config, part in (({"mcpServers": servers}, _Tour.give), (careful, _Tour.plan_and_apply)):
+                path = Path(folder, "config.json")
+                path.write_text(json.dumps(config), "utf-8")
+                env = {"CALLSHEET_HOME": folder, "CALLSHEET_CONFIG": str(path)}
+                launch = StdioServerParameters(command=sys.executable, args=["-m", "callsheet", "serve"], env=env)
+                async with Client(launch) as client:
+                    try:
+                        await part(_Tour(client, env))
+                    except DemoFailed as failure:
+                        return f"The demo failed: {failure}"
     print("\nNext: `callsheet init` sets this up for your own MCP servers.")
     return None
 
 
 class _Tour:
-    def __init__(self, client: Client, home: Path) -> None:
-        self._client, self._home = client, home
+    def __init__(self, client: Client, env: dict[str, str]) -> None:
+        self._client, self._env = client, env
 
     async def give(self) -> None:
         await self._run("await Promise.all([describe('tracker.get_issue'), describe('crm.get_customer')]); return 0")
@@ -78,24 +84,68 @@ class _Tour:
         await self._resume([number for row in joined["value"] for number in row["issues"]])
         await self._compare_bytes(sum(joined["calls"].values()))
 
+    async def plan_and_apply(self) -> None:
+        _step("7. Bulk work, on a fresh tracker, where policy.ask has a person approve comments. The agent plans it.")
+        _show(program("bulk"))
+        planned = await self._run(program("bulk"), plan=True)
+        plan = planned["plan"]
+        count = plan["writes"]["tracker.add_comment"]
+        print("\n  With plan: true the reads are real, and the writes are only listed. In brief:")
+        _show("\n".join([f"writes: {json.dumps(plan['writes'])}", *map(json.dumps, plan["calls"][:_CALLS_SHOWN])]))
+
+        _step(f'8. It applies the plan as a job, with resume: "{planned["run"]}". The job waits for a person.')
+        answer = json.loads(await self._call("execute_code", resume=planned["run"], background=True))
+        if answer.get("state") != "waiting" or await self._comments_by_issue():
+            raise DemoFailed(f"the job did not wait for approval: {json.dumps(answer)}")
+        await self._approve(answer["run"])
+
+        print(f"\n9. That one decision covers all {count} calls. The job goes on, and the agent calls wait_for_run.")
+        while "ok" not in answer:
+            answer = json.loads(await self._call("wait_for_run", run=answer["run"], wait_ms=50_000))
+        _show_envelope(answer)
+        counts = await self._comments_by_issue()
+        print(f"\nThe tracker's own count: {counts.total()} comments on {len(counts)} issues.")
+        if not answer["ok"] or counts.total() != count or len(counts) != count:
+            raise DemoFailed("a write was lost or repeated.")
+
+    async def _approve(self, run: str) -> None:
+        """With the command that a person would use."""
+        words = ("callsheet", "approve", run, "--yes")
+        command = await asyncio.create_subprocess_exec(
+            *(sys.executable, "-m", *words),
+            env=os.environ | self._env | {"PYTHONIOENCODING": "utf-8"},
+            stdin=asyncio.subprocess.DEVNULL,
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        output = (await command.communicate())[0].decode(errors="replace")
+        if command.returncode:
+            raise DemoFailed(output)
+        *lines, verdict = filter(None, output.splitlines())
+        rest = [f"({len(lines) - _LINES_SHOWN} more lines)"] if len(lines) > _LINES_SHOWN else []
+        _show("\n".join([f"$ {' '.join(words)}", *lines[:_LINES_SHOWN], *rest, verdict]))
+
+    async def _comments_by_issue(self) -> Counter[int]:
+        numbers = await self._run("return (await tools.tracker.list_comments()).comments.map((each) => each.number)")
+        return Counter(numbers["value"])
+
     async def _resume(self, numbers: list[int]) -> None:
         _step("4. It comments on those issues. A typo stops it halfway, and the result says which writes happened.")
         faulty, inputs = program("comment"), {"numbers": numbers}
         _show(faulty)
         failed = await self._run(faulty, "execute_code", shown=True, ok=False, inputs=inputs)
-        print(f'\n5. It mends the typo, and sends the whole program again with resume: "{failed["run"]}".')
-        await self._run(
-            faulty.replace("console.lg", "console.log"), "execute_code", shown=True, inputs=inputs, resume=failed["run"]
+        print(
+            f'\n5. It sends the mended code with resume: "{failed["run"]}". The record has the inputs and the writes.'
         )
-        comments = (await self._run("return (await tools.tracker.list_comments()).comments"))["value"]
-        counts = Counter(comment["number"] for comment in comments)
+        await self._run(faulty.replace("console.lg", "console.log"), "execute_code", shown=True, resume=failed["run"])
+        counts = await self._comments_by_issue()
         listed = ", ".join(f"{count} on issue {number}" for number, count in counts.items())
         print(f"\nThe tracker's own count of comments: {listed}.")
         if counts != Counter(numbers):
             raise DemoFailed("a write was lost or repeated.")
 
     async def _compare_bytes(self, calls: int) -> None:
-        store = SqliteStore(self._home, quota_mb=512)
+        store = SqliteStore(Path(self._env["CALLSHEET_HOME"]), quota_mb=512)
         try:
             run = next(run for run in await recent_runs(store, 20) if run.calls == calls)
         finally:
@@ -111,8 +161,7 @@ class _Tour:
         if envelope["ok"] != ok:
             raise DemoFailed(text)
         if shown:
-            print("\n  The agent receives:")
-            _show("\n".join(f"{name}: {json.dumps(part)}" for name, part in envelope.items()))
+            _show_envelope(envelope)
         return envelope
 
     async def _call(self, tool: str, **arguments: Any) -> str:
@@ -122,6 +171,11 @@ class _Tour:
 
 def _step(text: str) -> None:
     print(f"\n{text}\n", flush=True)
+
+
+def _show_envelope(envelope: dict[str, Any]) -> None:
+    print("\n  The agent receives:")
+    _show("\n".join(f"{name}: {json.dumps(part)}" for name, part in envelope.items()))
 
 
 def _show(text: str) -> None:
