@@ -40,7 +40,7 @@ class Policy:
         return any(matches(layer.deny, f"{connector}.*") for layer in self._layers)
 
     def is_read(self, tool: Tool) -> bool:
-        if any(matches(layer.write, tool.address) for layer in self._layers):
+        if self._lists("write", tool.address):
             return False
         return tool.declared_read_only or matches(self.base.read, tool.address)
 
@@ -50,13 +50,19 @@ class Policy:
 
     def asks_about(self, address: str, *, is_write: bool) -> bool:
         """For a call that is known not to be denied."""
-        return (is_write and self.writes == "ask") or any(matches(layer.ask, address) for layer in self._layers)
+        return (is_write and self.writes == "ask") or self._lists("ask", address)
 
     def verdict(self, tool: Tool) -> Verdict:
         by_kind = "allow" if self.is_read(tool) else self.writes
-        if by_kind == "deny" or any(matches(layer.deny, tool.address) for layer in self._layers):
+        if by_kind == "deny" or self._lists("deny", tool.address):
             return "deny"
-        return "ask" if any(matches(layer.ask, tool.address) for layer in self._layers) else by_kind
+        return "ask" if self._lists("ask", tool.address) else by_kind
+
+    def _lists(self, setting: Literal["deny", "ask", "write"], address: str) -> bool:
+        """Whether either layer's patterns match. Every call asks this several times, so it makes no generator."""
+        if matches(getattr(self.base, setting), address):
+            return True
+        return self.narrower is not None and matches(getattr(self.narrower, setting), address)
 
 
 @dataclass(frozen=True, slots=True)
