@@ -114,6 +114,8 @@ class Job:
                 await document.move_to(replace(document.latest, state="running", result=None))
             run = await self._run_leg(leg)
             result = run.task.result()
+            if run.journal.is_superseded:  # by another replica's leg, or by a resume that found this process silent
+                return await self._stop_between_legs(INTERRUPTED)
             if _lacks_earlier_legs(run):  # Its envelope knows nothing of the job's writes.
                 if result.code != "unavailable" or self._reason_to_stop is not None:
                     return await self._stop_between_legs(self._reason_to_stop or _problem_in(result))
@@ -148,8 +150,6 @@ class Job:
         except TakenAway:
             run.cancel(INTERRUPTED)
             raise
-        if run.journal.is_superseded:
-            raise TakenAway
         return run
 
     async def _stop_for_hand_over(self, run: Run) -> None:

@@ -9,10 +9,11 @@ from callsheet.core.policy import Caller, caller_named
 from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.core.request import JobLeg, Result, RunRequest, WaitRequest
 from callsheet.core.tasks import ErrorLog
-from callsheet.gateway.job import INTERRUPTED, Job
+from callsheet.gateway.job import CANCELLED, INTERRUPTED, Job
 from callsheet.gateway.job_answers import answer_of, listing_of, result_from_record
 from callsheet.records import approvals, cancel_notes, jobs
 from callsheet.records.jobs import NOBODY, About, StoredJob
+from callsheet.records.run_log import end_in_log
 from callsheet.runs.context import Services, new_run_id
 from callsheet.store.base import StoreError
 from callsheet_connectors.tasks import TaskOwner
@@ -156,15 +157,26 @@ class Jobs:
                 await self._store.commit([jobs.shown(job.run, lines)])
 
     async def _as_it_stands(self, job: StoredJob) -> StoredJob:
-        """A job that cannot move has ended if its gateway has. One that was resumed meanwhile has ended too."""
+        """A job whose gateway is gone has ended, unless another is to take it up."""
         if job.state == "ended" or job.run in self._here or await self._is_attended(job):
             return job
-        if job.about.endpoint is not None and not await self._store.get("record", job.run, "successor"):
+        if (problem := await self._why_not_taken_up(job)) is None:
             return job
-        ended = replace(job, state="ended", result=await result_from_record(self._store, job.run, INTERRUPTED))
+        if problem is CANCELLED:
+            await approvals.withdraw(self._store, job.run)
+            await end_in_log(self._store, job.run, problem.code)
+        ended = replace(job, state="ended", result=await result_from_record(self._store, job.run, problem))
         if await self._store.commit(jobs.updated(ended, from_process=job.process, from_state=job.state)):
             return ended
         return await jobs.read(self._store, job.run) or ended  # Its gateway stored the real end just before it went.
+
+    async def _why_not_taken_up(self, job: StoredJob) -> Problem | None:
+        if job.about.endpoint is None or await self._store.get("record", job.run, "successor"):
+            return INTERRUPTED
+        # Another endpoint may never come back, so a cancel cannot wait for it.
+        if job.about.endpoint != self._endpoint and await cancel_notes.is_cancelled(self._store, job.run):
+            return CANCELLED
+        return None
 
     async def _is_attended(self, job: StoredJob) -> bool:
         """For a job that is not here. One that this process has dropped must not look attended for ever."""
