@@ -1,0 +1,63 @@
+"""Jobs, when the store is down at their start, in their middle or at their end."""
+
+import pytest
+from redis import Redis
+
+from callsheet.core.problems import CallRefused
+from callsheet.runs import patience
+from tests.kit.agent import warning_codes
+from tests.kit.faults import calls_to, numbers, release
+from tests.kit.jobs import HELD_READ, SOON, statuses
+from tests.kit.stage import eventually
+
+
+def begin_then_lose_the_store(agent, server, redis, code):
+    started = agent.execute(code, background=True)
+    eventually(lambda: calls_to(server, "read"))
+    redis.kill()
+    redis.wait()
+    release(server)
+    return started
+
+
+def wait_until_stored_as_ended(redis, run):
+    with Redis.from_url(redis.url) as client:
+        eventually(lambda: client.hget(f"callsheet:job:{run}", "state") == b"ended")
+
+
+def test_without_the_store_no_job_starts(open_agent, server, redis):
+    agent = open_agent({"s": server}, store=redis.url)
+    redis.kill()
+    redis.wait()
+    with pytest.raises(CallRefused, match="unavailable") as refused:
+        agent.execute("await tools.s.write()", background=True)
+    assert "Nothing was run" in refused.value.problem.message and not server.written
+
+
+def test_a_job_rides_out_an_outage_that_loses_everything(open_agent, server, redis):
+    agent = open_agent({"s": server}, store=redis.url, limits={"waitMs": 300})
+    started = begin_then_lose_the_store(agent, server, redis, HELD_READ)
+    assert agent.wait(started["run"])["state"] == "running" and numbers(server) == [1]
+    redis.again()
+    assert agent.end_of(started)["writes"] == {"applied": 2} and numbers(server) == [1, 2]
+    assert [job["state"] for job in agent.wait()["jobs"]] == ["ok"]
+
+
+def test_a_job_that_an_outage_outlasts_can_be_resumed(open_agent, server, redis, monkeypatch):
+    monkeypatch.setattr(patience, "_FIRST_WAIT_S", 0.01)
+    agent = open_agent({"s": server}, store=redis.url, limits=SOON)
+    failed = agent.end_of(begin_then_lose_the_store(agent, server, redis, HELD_READ))
+    assert failed["error"]["code"] == "unavailable" and statuses(failed) == {1: "applied"}
+    redis.again()
+    wait_until_stored_as_ended(redis, failed["run"])
+    assert agent.end_of(agent.execute(resume=failed["run"]))["ok"] and numbers(server) == [1, 2]
+
+
+def test_a_job_that_ends_during_an_outage_is_answered_and_stored_later(open_agent, server, redis):
+    agent = open_agent({"s": server}, store=redis.url, limits=SOON)
+    code = "await tools.s.write({n: 1}); await tools.s.read({hold: 1}); return 'done'"
+    envelope = agent.end_of(begin_then_lose_the_store(agent, server, redis, code))
+    assert (envelope["value"], warning_codes(envelope)) == ("done", ["not_stored"])
+    redis.again()
+    wait_until_stored_as_ended(redis, envelope["run"])
+    assert open_agent({"s": server}, store=redis.url).wait(envelope["run"])["value"] == "done"
