@@ -5,7 +5,7 @@ x-replica: &replica
     dockerfile: examples/deploy/Dockerfile
   init: true # reaps what a stdio server leaves behind
   restart: unless-stopped
-  stop_grace_period: 75s # a run's deadline, and its time in the queue
+  stop_grace_period: 610s # A job's sent write can take limits.job.callTimeoutMs. An idle replica exits at once.
   depends_on: [redis]
   volumes: ["./config.json:/etc/callsheet/config.json:ro"]
   environment:

@@ -13,7 +13,7 @@ import httpx2
 import pytest
 
 from callsheet.config.load import load_config
-from callsheet.config.model import Limits
+from callsheet.config.model import JobLimits, Limits
 from callsheet.core.problems import Code
 from callsheet_connectors.spec import Misconfigured
 from tests.kit.agent import Agent
@@ -153,8 +153,11 @@ def test_every_link_leads_somewhere():
 def test_the_tables_have_every_error_code_and_every_limit():
     errors, settings = ((ROOT / "docs" / name).read_text("utf-8") for name in ("errors.md", "configuration.md"))
     assert [code for code in re.findall(r"'(\w+)'", str(Code)) if f"`{code}`" not in errors] == []
-    for field in Limits.model_fields.values():
-        assert f"{field.default:,}" in next(line for line in settings.splitlines() if f"`{field.alias}`" in line)
+    limits = {field.alias: field for field in Limits.model_fields.values() if field.annotation is not JobLimits}
+    limits |= {f"job.{field.alias}": field for field in JobLimits.model_fields.values()}
+    rows = [line.split("|") for line in settings.splitlines() if line.startswith("| `")]
+    for name, field in limits.items():
+        assert f"{field.default:,}" in next(row[2] for row in rows if f"`{name}`" in row[1])
 
 
 def test_each_troubleshooting_heading_is_a_real_message():
