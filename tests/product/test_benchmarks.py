@@ -43,7 +43,14 @@ def check_footprint(stage, run):
     assert "rows in one result" in run("--rounds", 1)
 
 
+def check_jobs(stage, run):
+    """The benchmark fails unless every answer is right, and the job that is taken over makes each write once."""
+    rows = run("--rounds", 1, "--size", 40).splitlines()[2:]
+    assert len(rows) == 7 and rows[-1].startswith("| Planning 40 writes |")
+
+
 CHECKS = {
+    "benchmarks.jobs": check_jobs,
     "benchmarks.soak": check_soak,
     "benchmarks.speed": check_speed,
     "benchmarks.context": check_context,
