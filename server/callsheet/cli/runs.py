@@ -1,95 +1,93 @@
 import json
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from callsheet.cli.common import config_option, configured, drive
 
 if TYPE_CHECKING:
-    from callsheet.records.log_rows import Row, Summary
+    from callsheet.records.masking import Mask
+    from callsheet.store.base import Store
+
+# The same as `history.STANDINGS`, which is too slow to import for `--help`.
+_STANDINGS = ("running", "waiting", "ok", "failed", "crashed", "planned", "approved", "denied", "lapsed")
+_FOLLOW_EVERY_S = 0.5
 
 
 @click.command()
 @click.argument("run", required=False)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @click.option("--limit", type=click.IntRange(1, 10_000), metavar="N", default=20, help="How many runs to list.")
+@click.option("--before", metavar="RUN", help="List the runs that are older than this one.")
+@click.option("--state", type=click.Choice(_STANDINGS), help="List only the runs in this state.")
+@click.option("--connector", metavar="NAME", help="List only the runs that called this connector.")
+@click.option("--caller", metavar="NAME", help="List only this caller's runs.")
+@click.option("--follow", is_flag=True, help="Show the progress of RUN for as long as it is running.")
 @config_option
-def runs(run: str | None, as_json: bool, limit: int, config_file: str | None) -> None:
-    """List recent runs, or show one RUN's calls."""
+def runs(
+    run: str | None,
+    as_json: bool,
+    limit: int,
+    before: str | None,
+    state: str | None,
+    connector: str | None,
+    caller: str | None,
+    follow: bool,
+    config_file: str | None,
+) -> None:
+    """List recent runs, or show one RUN's program, calls and writes."""
+    if follow and run is None:
+        raise click.UsageError("--follow needs a RUN. `callsheet runs --state running` lists those that are going.")
+    if before is not None and not before.isascii():
+        raise click.UsageError("--before takes the id of a run.")
     config = configured(config_file, missing_ok=True)
-    from callsheet.core.problems import quoted
-    from callsheet.records import history
-    from callsheet.records.log_codec import encode_row, encode_summary
+    from callsheet.cli import runs_json, runs_text
+    from callsheet.records import chains
+    from callsheet.records.masking import Mask
     from callsheet.store.opening import open_store
 
     async def show() -> None:
         async with open_store(config.settings) as store:
-            if run is None:
-                summaries = await history.recent(store, limit)
-                return (
-                    click.echo(json.dumps([_camel(encode_summary(each)) for each in summaries], indent=2))
-                    if as_json
-                    else _show_runs(summaries)
-                )
-            if (found := await history.one(store, run)) is None:
-                raise click.ClickException(
-                    f"There is no run {quoted(run)} in {store.where}. `callsheet runs` lists them."
-                )
+            if run is not None:
+                if follow:
+                    await _follow(store, run, Mask.of_config(config))
+                return await _show_one(store, run, Mask.of_config(config), as_json=as_json)
+            wanted = chains.Filter(state or "", connector or "", caller or "")
+            listing = await chains.listed(store, limit, wanted, before)
         if as_json:
-            rows = [_camel(encode_row(row)) for row in found[1]]
-            return click.echo(json.dumps(_camel(encode_summary(found[0])) | {"rows": rows}, indent=2))
-        return _show_run(*found)
+            return click.echo(json.dumps([runs_json.of_work(work) for work in listing.work], indent=2))
+        return runs_text.show_listing(listing, is_narrowed=wanted != chains.Filter() or before is not None)
 
     drive(show())
 
 
-def _camel(stored: dict[str, Any]) -> dict[str, Any]:
-    from pydantic.alias_generators import to_camel
+async def _show_one(store: "Store", run: str, mask: "Mask", *, as_json: bool) -> None:
+    from callsheet.cli import runs_json, runs_text
+    from callsheet.core.problems import quoted
+    from callsheet.records import accounts
 
-    return {to_camel(name): value for name, value in stored.items() if name != "process"}
-
-
-def _show_runs(summaries: "list[Summary]") -> None:
-    import time
-
-    from callsheet.cli.terminal import say, table
-    from callsheet.records.history import duration_text, size_text, writes_text
-
-    if not summaries:
-        return say("No runs yet. Try: callsheet run -e 'return Object.keys(tools)'")
-    rows = (
-        [
-            *(
-                each.run,
-                time.strftime("%b %d %H:%M:%S", time.localtime(each.began_at)),
-                each.caller,
-                each.state,
-                each.code,
-            ),
-            *(duration_text(each.duration_ms), each.calls, writes_text(each.writes)),
-            f"{size_text(each.tool_bytes)} > {size_text(each.agent_bytes)}",
-        ]
-        for each in summaries
-    )
-    return table(["RUN", "BEGAN", "CALLER", "STATE", "CODE", "TOOK", "CALLS", "WRITES", "TOOLS > AGENT"], rows)
+    if (account := await accounts.account_of(store, run, mask)) is None:
+        raise click.ClickException(f"There is no run {quoted(run)} in {store.where}. `callsheet runs` lists them.")
+    arguments = await accounts.arguments_of(store, account, account.rows, mask)
+    plan = await accounts.plan_of(store, run, mask)
+    if as_json:
+        click.echo(json.dumps(runs_json.of_account(account, arguments, plan), indent=2))
+    else:
+        runs_text.show_account(account, arguments, plan)
 
 
-def _show_run(summary: "Summary", rows: "list[Row]") -> None:
-    from callsheet.cli.terminal import say, table
-    from callsheet.records.history import duration_text, size_text
+async def _follow(store: "Store", run: str, mask: "Mask") -> None:
+    """Each change is a line on stderr, which leaves stdout to the run itself."""
+    import asyncio
 
-    _show_runs([summary])
-    for each in summary.settled:
-        say(f"{each.by} settled write {each.write_id} ({each.tool}) as {each.status}.")
-    say(f"It resumed {summary.resumed}.\n" if summary.resumed else "")
-    cells = (
-        [
-            *(row.name, duration_text(row.began_ms), row.ended_ms and duration_text(row.ended_ms - row.began_ms)),
-            *(row.code or ("no answer" if row.ended_ms is None else "ok"), row.write, "replayed" * row.replayed),
-            *(size_text(row.args_bytes), size_text(row.result_bytes)),
-        ]
-        for row in rows
-    )
-    table(["CALL", "AT", "TOOK", "RESULT", "WRITE", "", "SENT", "RECEIVED"], cells) if rows else say(
-        "It made no calls."
-    )
+    from callsheet.core.text import visible
+    from callsheet.records import history
+    from callsheet.records.run_log import call_progress_of, read_summary
+
+    shown = ""
+    while run.isascii() and (summary := await read_summary(store, run)) and summary.state == "running":
+        text = history.progress_text(summary, mask(await call_progress_of(store, run)))
+        if text != shown:
+            took = history.duration_text(history.as_of_now(summary, "running").duration_ms)
+            click.echo(visible(f"{took}: {(shown := text)}"), err=True)
+        await asyncio.sleep(_FOLLOW_EVERY_S)

@@ -86,6 +86,7 @@ def encode_row(row: Row) -> dict[str, Any]:
         "write_id": row.write_id,
         "asked_ms": row.asked_ms,
         "decided_ms": row.decided_ms,
+        "planned": row.is_planned,
         "denied_by": row.denied_by,
     }
 
@@ -105,5 +106,6 @@ def decode_row(stored: dict[str, Any]) -> Row:
         write_id=stored.get("write_id"),
         asked_ms=stored.get("asked_ms"),
         decided_ms=stored.get("decided_ms"),
+        is_planned=stored.get("planned", False),
         denied_by=stored.get("denied_by"),
     )

@@ -27,6 +27,7 @@ class Row:
     write_id: int | None = None
     asked_ms: float | None = None  # when it began to wait for a person
     decided_ms: float | None = None
+    is_planned: bool = False  # it was listed in a plan, and not sent
     denied_by: Literal["policy", "person"] | None = None
 
 

@@ -2,7 +2,6 @@
 
 import base64
 import hashlib
-import time
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
@@ -13,8 +12,9 @@ from markupsafe import Markup
 from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
-from callsheet.core.text import readable, visible
-from callsheet.records import history
+from callsheet.core.text import visible
+from callsheet.records import history, plan_summary
+from callsheet.ui import values as shown_values
 
 
 @cache
@@ -58,16 +58,15 @@ def _environment() -> jinja2.Environment:
     environment.filters |= {
         "size": history.size_text,
         "duration": history.duration_text,
-        "readable": readable,
-        "ago": _ago,
-        "instant": lambda seconds: datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%d %H:%M:%S UTC"),
+        "lines": history.lines_of,
+        "write_counts": history.write_counts,
+        "progress": history.progress_text,
+        "decision": history.decision_text,
+        "groups": plan_summary.groups_of,
+        "notes": plan_summary.notes_of,
+        "shown": shown_values.shown,
+        "arguments": shown_values.arguments_in,
+        "counted": lambda count, noun: f"{count:,.0f} {noun}{'s' * (count != 1)}",
+        "instant": lambda seconds: datetime.fromtimestamp(seconds, UTC),
     }
     return environment
-
-
-def _ago(seconds_since_epoch: float) -> str:
-    age_s = time.time() - seconds_since_epoch
-    for unit_s, unit in ((86_400, "d"), (3_600, "h"), (60, "min")):
-        if age_s >= unit_s:
-            return f"{age_s // unit_s:.0f} {unit} ago"
-    return "just now"

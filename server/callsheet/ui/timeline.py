@@ -1,46 +1,62 @@
 """Lays a run's calls out on one axis, in percent of the run."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+from callsheet.records.history import Times, result_of, times_of
 from callsheet.records.log_rows import Row, Summary
 
 _MIN_WIDTH = 0.6
+_PERSON_FROM_MS = 100  # A call that was approved in advance passes a person's gate in less.
+_TONES = {
+    "in flight": "running",
+    "no answer yet": "running",
+    "waits for a person": "waiting",
+    "needed approval": "waiting",
+    "denied by a person": "denied",
+    "planned": "planned",
+    "no answer": "open",
+    "ok": "ok",
+}
 
 
 @dataclass(frozen=True, slots=True)
 class Bar:
     row: Row
-    kind: str  # ok, write, failed, unknown, replayed or open
+    result: str
+    kind: str  # the class that colours it
+    times: Times
     start: float
-    waited: float  # for a connection, a free slot, the record or a person
+    person: float
+    queued: float
     width: float
-    took_ms: float
-    waited_ms: float
+
+    @property
+    def has_waited_for_person(self) -> bool:
+        return self.times.person_ms >= _PERSON_FROM_MS
 
 
-def span_ms(summary: Summary, rows: list[Row]) -> float:
+def span_ms(summary: Summary, rows: Sequence[Row]) -> float:
     return max(summary.duration_ms, *(row.ended_ms or row.sent_ms or row.began_ms for row in rows), 1)
 
 
-def bars(summary: Summary, rows: list[Row]) -> list[Bar]:
-    whole_ms = span_ms(summary, rows)
+def bars(summary: Summary, rows: Sequence[Row], whole_ms: float) -> list[Bar]:
     scale = (100 - _MIN_WIDTH) / whole_ms
     laid = []
     for row in rows:
-        ended_ms = whole_ms if row.ended_ms is None else row.ended_ms
-        sent_ms = row.began_ms if row.sent_ms is None else row.sent_ms
-        took_ms, waited_ms = ended_ms - sent_ms, sent_ms - row.began_ms
-        sizes = (round(each, 2) for each in (row.began_ms * scale, waited_ms * scale, max(took_ms * scale, _MIN_WIDTH)))
-        start, waited, width = sizes
-        laid.append(Bar(row, _kind_of(row), start, waited, width, took_ms, waited_ms))
+        times, result = times_of(row, summary), result_of(row, summary)
+        start, person, queued = (round(ms * scale, 2) for ms in (row.began_ms, times.person_ms, times.queue_ms))
+        if times.took_ms is None:
+            person, width = max(person, _MIN_WIDTH), 0.0
+        else:
+            width = round(max(times.took_ms * scale, _MIN_WIDTH), 2)
+        laid.append(Bar(row, result, _kind_of(row, result), times, start, person, queued, width))
     return laid
 
 
-def _kind_of(row: Row) -> str:
+def _kind_of(row: Row, result: str) -> str:
     if row.replayed:
         return "replayed"
-    if row.write == "unknown" or row.code == "approval_required":
+    if row.write == "unknown" and result != "in flight":
         return "unknown"
-    if row.ended_ms is None:
-        return "open"
-    return "failed" if row.code else "write" if row.write else "ok"
+    return "write" if row.write == "applied" else _TONES.get(result, "failed")

@@ -1,7 +1,11 @@
 // Keeps the live parts of a page current. Without it, every page and action still works.
-"use strict";
 
-const REFRESH_MS = 2000;
+const REFRESH_MS = 1000;
+const SECOND_CLICK_MS = 3000;
+const LOCAL_TIME = new Intl.DateTimeFormat("en-US", {
+  ...{ month: "short", day: "2-digit", hour: "2-digit", minute: "2-digit", second: "2-digit" },
+  ...{ hourCycle: "h23", timeZoneName: "short" },
+});
 
 const address = new URL(location.href);
 if (address.searchParams.has("key")) {
@@ -9,26 +13,76 @@ if (address.searchParams.has("key")) {
   history.replaceState(null, "", address);
 }
 
-const identity = (element) => element.getAttribute("href") ?? element.form?.getAttribute("action");
-
-function update(part, fresh) {
-  if (!fresh || fresh.isEqualNode(part) || !getSelection().isCollapsed) return;
-  const focused = part.contains(document.activeElement) ? identity(document.activeElement) : null;
-  part.replaceChildren(...fresh.childNodes);
-  if (focused)
-    [...part.querySelectorAll("a, button")].find((each) => identity(each) === focused)?.focus({ preventScroll: true });
+function localize(page) {
+  for (const time of page.querySelectorAll("time")) time.textContent = LOCAL_TIME.format(new Date(time.dateTime));
+  return page;
 }
 
-async function refresh() {
-  if (!document.hidden) {
-    const response = await fetch(address).catch(() => null);
-    document.getElementById("offline").hidden = Boolean(response?.ok);
-    if (response?.ok) {
-      const page = new DOMParser().parseFromString(await response.text().catch(() => ""), "text/html");
-      for (const part of document.querySelectorAll("[data-live]")) update(part, page.getElementById(part.id));
+/** The text at an address, or null if Callsheet does not give it, which the page then says. */
+export async function fetchText(url) {
+  const response = await fetch(url, { headers: { "x-refresh": "1" } }).catch(() => null);
+  const text = response?.ok ? await response.text().catch(() => null) : null;
+  document.getElementById("offline").hidden = text !== null;
+  return text;
+}
+
+export async function fetchPage(url) {
+  const text = await fetchText(url);
+  return text === null ? null : localize(new DOMParser().parseFromString(text, "text/html"));
+}
+
+/** Repeats a step while the tab is in view. A slow step is repeated less often. */
+export function keepDoing(step) {
+  async function again() {
+    const began = performance.now();
+    try {
+      if (!document.hidden) await step();
+    } finally {
+      setTimeout(again, Math.max(REFRESH_MS, 4 * (performance.now() - began)));
     }
   }
-  setTimeout(refresh, REFRESH_MS);
+  setTimeout(again, REFRESH_MS);
 }
 
-if (document.querySelector("[data-live]")) setTimeout(refresh, REFRESH_MS);
+const target = (node) => node.getAttribute?.("href") ?? node.getAttribute?.("action");
+
+/** Changes only what differs, so that focus and open folds stay. A link or a form never turns into another. */
+function update(node, fresh) {
+  if (node.isEqualNode(fresh)) return;
+  const isAlike = node.nodeType === Node.ELEMENT_NODE && node.nodeName === fresh.nodeName;
+  if (!isAlike || target(node) !== target(fresh)) return node.replaceWith(fresh);
+  for (const name of node.getAttributeNames()) if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
+  const [children, freshChildren] = [[...node.childNodes], [...fresh.childNodes]];
+  freshChildren.forEach((child, place) => (place < children.length ? update(children[place], child) : node.append(child)));
+  for (const extra of children.slice(freshChildren.length)) extra.remove();
+}
+
+const isSelecting = () => !getSelection().isCollapsed;
+
+async function refresh() {
+  const page = isSelecting() ? null : await fetchPage(address);
+  if (!page || isSelecting()) return;
+  const focused = target(document.activeElement);
+  for (const part of document.querySelectorAll("[data-live]")) {
+    const fresh = page.getElementById(part.id);
+    if (fresh) update(part, fresh);
+  }
+  if (focused && document.activeElement === document.body)
+    [...document.links].find((link) => target(link) === focused)?.focus({ preventScroll: true });
+}
+
+// The second click of a double click would abandon the answer to the first.
+let submittedAt = -Infinity;
+document.addEventListener("submit", (event) => {
+  if (event.target.method !== "post") return;
+  if (event.timeStamp - submittedAt < SECOND_CLICK_MS) event.preventDefault();
+  else submittedAt = event.timeStamp;
+});
+addEventListener("pageshow", () => (submittedAt = -Infinity));
+
+localize(document);
+if (document.querySelector("[data-live]")) {
+  document.addEventListener("selectionchange", () => (document.getElementById("paused").hidden = !isSelecting()));
+  keepDoing(refresh);
+}

@@ -1,0 +1,65 @@
+"""What `callsheet runs --json` prints. Scripts read it, so fields are added and never changed."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+
+from callsheet.records import history
+from callsheet.records.accounts import Account
+from callsheet.records.approvals import Approval
+from callsheet.records.chains import Work
+from callsheet.records.history_codec import Excerpt
+from callsheet.records.log_codec import encode_row, encode_settlement, encode_summary
+from callsheet.records.log_rows import Row
+
+_INTERNAL = ("process", "follows_prompt")
+
+
+def of_work(work: Work) -> dict[str, Any]:
+    chain = {"chain": [summary.run for summary in work.runs], "chainWrites": work.writes}
+    return _camel(encode_summary(work.last)) | {"standing": work.standing} | chain
+
+
+def of_account(account: Account, arguments: Mapping[int, Excerpt], plan: Approval | None) -> dict[str, Any]:
+    def of_row(row: Row) -> dict[str, Any]:
+        shown = _camel(encode_row(row)) | {"result": history.result_of(row, account.summary)}
+        excerpt = arguments.get(row.write_id or 0) if row.write else None
+        return shown | (_arguments(excerpt) if excerpt else {})
+
+    program = account.program
+    return _camel(encode_summary(account.summary)) | {
+        "standing": account.standing,
+        "chain": [summary.run for summary, _ in account.chain],
+        "successor": account.successor,
+        "progress": account.progress or None,
+        "program": program and program.text,
+        "programIsWhole": program and program.is_whole,
+        "error": account.error and asdict(account.error),
+        "settledForNextResume": [encode_settlement(word) for word in account.words],
+        "decisions": [asdict(decided) for decided in account.decisions],
+        "plan": plan and _of_plan(plan),
+        "rows": [of_row(row) for row in account.rows],
+    }
+
+
+def _of_plan(plan: Approval) -> dict[str, Any]:
+    calls = [
+        {"id": call.id, "tool": call.tool, "args": json.loads(call.args_json), "needsApproval": call.needs_approval}
+        for call in plan.calls
+    ]
+    return {"calls": calls, "partial": plan.partial}
+
+
+def _arguments(excerpt: Excerpt) -> dict[str, Any]:
+    """Arguments that were cut short, or that had a secret outside any string, are no longer JSON."""
+    try:
+        return {"args": json.loads(excerpt.text)} if excerpt.is_whole else {"argsText": f"{excerpt.text}…"}
+    except (ValueError, RecursionError):
+        return {"argsText": excerpt.text}
+
+
+def _camel(stored: dict[str, Any]) -> dict[str, Any]:
+    return {to_camel(name): value for name, value in stored.items() if name not in _INTERNAL}

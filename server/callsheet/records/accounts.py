@@ -1,0 +1,128 @@
+"""All that can still be told of one run, from the log, the history and its record."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from callsheet.core.text import dumps
+from callsheet.records import approvals, cancel_notes, chains, decisions, history, jobs, settlements
+from callsheet.records.approvals import Approval
+from callsheet.records.codec import decode_code
+from callsheet.records.decisions import Decided
+from callsheet.records.history_codec import Excerpt, RunError, decode_error, decode_excerpt, write_field
+from callsheet.records.log_rows import Row, Settlement, Summary
+from callsheet.records.masking import Mask
+from callsheet.records.run_log import call_progress_of
+from callsheet.store.base import Store
+
+_MAX_SHOWN = 1_048_576  # characters of a program, or of one write's arguments
+
+
+@dataclass(frozen=True, slots=True)
+class Account:
+    summary: Summary
+    standing: str
+    rows: list[Row]
+    chain: list[tuple[Summary, str]]  # oldest first, each with its standing
+    program: Excerpt | None
+    error: RunError | None
+    progress: str  # what a server last said of a call that is under way
+    words: list[Settlement]  # a person's, which no resume has applied
+    decisions: list[Decided]
+    can_be_decided: bool
+    can_be_stopped: bool
+    is_stopping: bool
+    has_record: bool  # that a resume could take over
+
+    @property
+    def successor(self) -> str | None:
+        runs = [summary.run for summary, _ in self.chain]
+        return next(iter(runs[runs.index(self.summary.run) + 1 :]), None)
+
+
+async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
+    """Raises StoreError."""
+    if (found := await history.one(store, run)) is None:
+        return None
+    summary, rows = found
+    as_logged = replace(summary, state="waiting") if summary.state == "paused" else summary
+    chain = [(each, await history.standing_of(store, each)) for each in await chains.chain_of(store, as_logged)]
+    standing = next(standing for each, standing in chain if each.run == run)
+    version, code, recorded_error = await store.get_many("record", run, ["version", "code", "error"])
+    kept_program, kept_error = await store.get_many("history", run, ["program", "error"])
+    error_text, job = recorded_error or kept_error, await jobs.read(store, run) if summary.is_job else None
+    error = decode_error(error_text) if error_text else None
+    unknown = {row.write_id for row in rows if row.write == "unknown"}
+    words = settlements.among(await store.read("log", run)) if unknown and version else []
+    is_going = job.state != "ended" if job else standing == "running"
+    return Account(
+        summary,
+        standing,
+        rows,
+        chain,
+        _better(kept_program, code and decode_code(code), mask),
+        error if error and error.code == summary.code else None,  # A job may have gone on since its error.
+        mask(await call_progress_of(store, run)) if standing == "running" else "",
+        [word for word in words if word.write_id in unknown],
+        await decisions.of_run(store, run),
+        can_be_decided=any(await store.get_many("approval", run, ["open", approvals.UNDECIDED])),
+        can_be_stopped=is_going,
+        is_stopping=is_going and await cancel_notes.is_cancelled(store, run),
+        has_record=version is not None,
+    )
+
+
+async def plan_of(store: Store, run: str, mask: Mask) -> Approval | None:
+    """The calls that a run plans or waits on, until another run takes them over. Raises StoreError."""
+    if (approval := await approvals.read(store, run)) is None:
+        return None
+    calls = tuple(replace(call, args_json=_masked_json(call.args_json, mask)) for call in approval.calls)
+    return replace(approval, calls=calls, partial=approval.partial and mask(approval.partial))
+
+
+def _masked_json(text: str, mask: Mask) -> str:
+    """If a secret stood outside any string, what is left is no longer JSON, and becomes one string."""
+    if (masked := mask(text)) != text:
+        try:
+            json.loads(masked)
+        except ValueError:
+            return dumps(masked)
+    return masked
+
+
+async def arguments_of(store: Store, account: Account, rows: Sequence[Row], mask: Mask) -> dict[int, Excerpt]:
+    """Those of the sent writes among these rows, by the write's id. Raises StoreError.
+
+    A write is in the history of the run that sent it, and in the record of the last run of its chain.
+    """
+    writes = {row.write_id: row for row in rows if row.write and row.write_id}
+    runs = [summary.run for summary, _ in account.chain]
+    kept: dict[int, str] = {}
+    for run in reversed(runs[: runs.index(account.summary.run) + 1]):
+        if not (lacking := [write_id for write_id in writes if write_id not in kept]):
+            break
+        texts = await store.get_many("history", run, [write_field(write_id) for write_id in lacking])
+        kept |= {write_id: text for write_id, text in zip(lacking, texts, strict=True) if text}
+    recorded = await _recorded_arguments(store, runs[-1], list(writes.values()))
+    found = {write_id: _better(kept.get(write_id), recorded.get(write_id), mask) for write_id in writes}
+    return {write_id: excerpt for write_id, excerpt in found.items() if excerpt}
+
+
+async def _recorded_arguments(store: Store, run: str, rows: Sequence[Row]) -> dict[int | None, str]:
+    """Only the fields that are needed are read, since a record can hold many megabytes of results."""
+    names = [f"{kind}:{row.entry}" for row in rows for kind in ("entry", "args")]
+    texts = await store.get_many("record", run, names)
+    found = {}
+    for row, facts_text, args_json in zip(rows, texts[::2], texts[1::2], strict=True):
+        facts = json.loads(facts_text or "{}")
+        if args_json and (facts.get("id"), facts.get("name")) == (row.write_id, row.name):
+            found[row.write_id] = args_json
+    return found
+
+
+def _better(kept: str | None, recorded: str | None, mask: Mask) -> Excerpt | None:
+    """The history comes first, because it was masked by the gateway that knew the run's own secrets."""
+    excerpt = decode_excerpt(kept) if kept else None
+    if recorded and not (excerpt and excerpt.is_whole):
+        return Excerpt(*mask.start_of(recorded, _MAX_SHOWN))
+    return excerpt

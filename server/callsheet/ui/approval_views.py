@@ -1,0 +1,70 @@
+"""The Approvals screen, the review of one plan, and a person's decision on it."""
+
+import time
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from callsheet.records import approvals, decisions
+from callsheet.records.approvals import Approval, NothingToDecide
+from callsheet.records.decisions import Decided, Verdict
+from callsheet.ui.frame import OPERATOR, Frame, number_in
+
+_VERDICTS: dict[str, Verdict] = {"approve": "approved", "deny": "denied"}
+_REPEAT_WITHIN_S = 10
+
+
+class ApprovalViews:
+    def __init__(self, frame: Frame) -> None:
+        self._frame, self._store = frame, frame.store
+
+    async def approvals(self, request: Request) -> Response:
+        """With `only`, just the cards that the script is about to add."""
+        runs = await approvals.undecided_runs(self._store)
+        only = request.query_params.getlist("only")
+        found = [await approvals.read(self._store, run) for run in runs if not only or run in only]
+        waiting = [approval for approval in found if approval and approval.verdict is None]
+        waiting.sort(key=lambda approval: approval.asked_at)
+        return await self._frame.page(request, "approvals.html", waiting=waiting)
+
+    async def undecided(self, request: Request) -> Response:
+        """What the script compares its cards with."""
+        return JSONResponse(await approvals.undecided_runs(self._store))
+
+    async def review(self, request: Request) -> Response:
+        run = request.path_params["run"]
+        try:
+            approval = await approvals.undecided(self._store, run)
+        except NothingToDecide as error:
+            return await self._frame.problem(request, 409, "Nothing to decide", str(error), run)
+        return await self._frame.page(request, "review.html", approval=approval)
+
+    async def decide(self, request: Request) -> Response:
+        """The answer itself shows what was decided, because a job takes its request out of the store at once."""
+        run, form = request.path_params["run"], request.scope["form"]
+        numbers = [number_in(text) for text in form.get("strike", ())]
+        if (verdict := _VERDICTS.get(request.path_params["choice"])) is None or None in numbers:
+            return await self._frame.not_found(request)
+        struck = sorted({number for number in numbers if number is not None}) if verdict == "approved" else []
+        shown, rest = form.get("shown", [""])[0], verdict == "approved" and "rest" in form
+        approval: Approval | None
+        try:
+            approval = await approvals.decide(
+                self._store, run, verdict, by=OPERATOR, shown=shown, struck=struck, rest=rest
+            )
+            refusal = None
+        except NothingToDecide as error:
+            approval, refusal = await approvals.read(self._store, run), str(error)
+            approval = approval if approval and approval.shown == shown and approval.verdict else None
+        logged = await decisions.of_run(self._store, run) if run.isascii() else []
+        decided = logged[-1] if logged else None
+        if refusal is not None and not _is_repeat(decided, approval, (verdict, OPERATOR, tuple(struck), rest)):
+            return await self._frame.problem(request, 409, "Nothing was decided", refusal, run)
+        return await self._frame.page(request, "decided.html", run=run, approval=approval, decided=decided)
+
+
+def _is_repeat(decided: Decided | None, approval: Approval | None, asked: tuple[object, ...]) -> bool:
+    """Whether a refused decision is the one that was just made, as after a double click or a reload."""
+    if decided is None or (decided.verdict, decided.by, decided.struck, decided.rest) != asked:
+        return False
+    return approval is not None or time.time() - decided.at < _REPEAT_WITHIN_S
