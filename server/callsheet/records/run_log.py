@@ -72,8 +72,6 @@ class RunLog:
 
     def end(self, row: Row, code: str | None, result_bytes: int = 0, *, is_answered: bool = True) -> None:
         row.ended_ms, row.code, row.result_bytes = self.now_ms(), code, result_bytes
-        if code == "denied" and not row.replayed:
-            row.denied_by = "policy" if row.asked_ms is None else "person"
         self.open_calls -= 1
         self.summary.tool_bytes += 0 if row.replayed else result_bytes
         if is_answered and row.entry is not None:
@@ -86,7 +84,7 @@ class RunLog:
 
     def follow(self, row: Row, status: Status) -> None:
         """Derive what the row and the counts say of a write from the state of its call."""
-        row.write = write_status(status)
+        row.write, row.is_planned = write_status(status), status == "planned"
         if status == "waiting":
             row.asked_ms = self.now_ms()
         elif row.asked_ms is not None and row.decided_ms is None:

@@ -187,6 +187,8 @@ class Broker:
             if isinstance(error, RunEnded):
                 raise
             call.move_to("refused")
+            if problem.code == "denied" and call.row is not None:
+                call.row.denied_by = "person" if self._context.consent.is_denied(call.entry) else "policy"
             return replace(problem, tool=call.tool.address) if call.tool and problem.tool is None else problem
         call.move_to("answered")
         return value_json
