@@ -1,47 +1,37 @@
 """The operator page, in a real browser."""
 
-import subprocess
+import re
 
 import httpx2
 import pytest
 
 from tests.kit.clients import WebClient
-from tests.kit.outside import program
-from tests.kit.stage import CALLSHEET
+from tests.ui.browsing import open_ui
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 OPERATOR, CALLER = "o" * 32, "c" * 32
-PAGES = ["/", "/runs/r_1", "/approvals", "/connectors", "/tools", "/static/page.css", "/oauth/s/callback", "/other"]
+PAGES = [
+    "/",
+    "/runs/r_1",
+    "/runs/r_1/writes/1",
+    "/approvals",
+    "/approvals.json",
+    "/approvals/r_1",
+    "/connectors",
+    "/tools",
+    "/static/page.css",
+    "/oauth/s/callback",
+    "/other",
+]
 ACTIONS = [
     "/approvals/r_1/approve",
     "/approvals/r_1/deny",
+    "/runs/r_1/stop",
+    "/runs/r_1/writes/1/applied",
     "/connectors/s/sign-in",
     "/connectors/s/reconnect",
     "/sign-in",
 ]
-# The browser can reach nothing but loopback.
-OFFLINE = [
-    "--disable-background-networking",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
-]
-
-
-@pytest.fixture
-def page():
-    complaints = []
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program("chromium"), args=OFFLINE)
-        page = browser.new_page()
-        page.on("pageerror", complaints.append)
-        page.on("console", lambda line: "Content Security Policy" in line.text and complaints.append(line.text))
-        yield page
-        browser.close()
-    assert complaints == []
-
-
-def open_ui(stage, config):
-    process = stage.start([*CALLSHEET, "ui", "--no-open", "--config", config], stdout=subprocess.PIPE, text=True)
-    return process.stdout.readline().strip()
 
 
 def test_a_waiting_write_appears_is_approved_by_keyboard_and_is_resumed(stage, page):
@@ -53,8 +43,9 @@ def test_a_waiting_write_appears_is_approved_by_keyboard_and_is_resumed(stage, p
     page.get_by_role("link", name="Approvals").click()
     client, code = stage.serve(config), "await tools.s.read({rows: 100}); await tools.s.write({amount: 12})"
     waiting = client.execute(code)
-    page.get_by_text('"amount": 12').wait_for()
+    page.get_by_text("amount").wait_for()
     page.get_by_role("button", name="Approve this call").press("Enter")
+    page.get_by_role("link", name="Follow the run").click()
     page.get_by_text("Its calls are approved").wait_for()
     resumed = client.execute(code, resume=waiting["run"])
     assert resumed["ok"] and server.written == [{"amount": 12}]
@@ -73,7 +64,15 @@ def test_markup_from_a_tool_or_a_program_stays_text_and_fits_a_phone(stage, page
     ]
     page.set_viewport_size({"width": 360, "height": 700})
     page.goto(url := open_ui(stage, config))
-    for path in ("/approvals", f"/runs/{run}", "/connectors", "/tools", f"/tools?connector=x{MARKUP}"):
+    for path in (
+        "/",
+        "/approvals",
+        f"/approvals/{run}",
+        f"/runs/{run}",
+        "/connectors",
+        "/tools",
+        f"/tools?connector=x{MARKUP}",
+    ):
         page.goto(url.partition("/?")[0] + path)
         assert MARKUP in page.inner_text("main") and page.locator("img, b").count() == 0
         assert page.locator("html").evaluate("(root) => root.scrollWidth <= root.clientWidth"), path
@@ -115,11 +114,14 @@ def test_an_action_from_another_origin_decides_nothing(stage, open_agent):
     url = open_ui(stage, agent.config)
     with httpx2.Client(base_url=url.partition("/?")[0], trust_env=False, timeout=60) as client:
         client.get(url)
-        token = {"token": client.get("/approvals").text.partition('name="token" value="')[2].partition('"')[0]}
+        token = dict(re.findall(r'name="(token|shown)" value="(\w+)"', client.get("/approvals").text))
         forged = [
             client.post(path),
             client.post(path, data=token, headers={"origin": "http://127.0.0.1:1"}),
             client.get(path),
         ]
         assert [answer.status_code for answer in forged] == [403, 403, 404]
-        assert [client.post(path, data=token).status_code for _ in range(2)] == [303, 409]
+        assert client.post(path, data=token | {"shown": "something else"}).status_code == 409
+        assert client.post(path, data=token | {"strike": ["1"] * 150_000}).status_code == 413
+        assert [client.post(path, data=token).status_code for _ in range(2)] == [200, 200]
+        assert client.post(path.removesuffix("approve") + "deny", data=token).status_code == 409

@@ -1,7 +1,8 @@
 """The calls of a plan, as a person is shown them, and that person's decision on the command line or the page.
 
 A document has `request`, which lists the calls, and `open` while a run waits on them. A decision adds `verdict`, with
-`struck` and `rest`. The first format's requests had only the calls that waited, without ids.
+`struck` and `rest`. Until then, `undecided` lists it if any call needs approval. The first format's requests had only
+the calls that waited, without ids.
 """
 
 import json
@@ -17,6 +18,8 @@ from callsheet.records.decisions import Decided, Verdict
 from callsheet.records.entry import Key, digest_of
 from callsheet.records.plan import PLAN_TTL_S
 from callsheet.store.base import Change, Store
+
+UNDECIDED = "undecided"
 
 _MAX_LISTED = 10_000
 
@@ -74,6 +77,7 @@ class Approval:
         about = {"caller": self.caller, "asked_at": self.asked_at, "job": self.is_job}
         request = about | {"calls": calls, "partial": self.partial, "replayed_reads": self.replayed_reads}
         fields = {"request": dumps(request), "shown": self.shown, "open": "1" if self.is_open else None}
+        fields[UNDECIDED] = fields["shown"] if self.gated else None
         return Change("approval", self.run, fields, PLAN_TTL_S, replace=True)
 
     def withdrawn(self) -> Change:
@@ -127,6 +131,12 @@ async def waiting_runs(store: Store) -> list[str]:
     return [run for run, _ in reversed(await store.newest("approval", "open", _MAX_LISTED))]
 
 
+async def undecided_runs(store: Store) -> dict[str, str]:
+    """Those that wait, and the plans that will, each with its `shown`. A request of the first format has none."""
+    listed = dict(reversed(await store.newest("approval", UNDECIDED, _MAX_LISTED)))
+    return dict.fromkeys(await waiting_runs(store), "") | listed
+
+
 async def undecided(store: Store, run: str) -> Approval:
     """Raises NothingToDecide."""
     return await _checked(store, run, await read(store, run))
@@ -168,6 +178,7 @@ async def decide(
     counts = Counter(call.tool for call in approval.gated if call.id not in struck)
     decided = Decided(verdict, by, time.time(), dict(counts), tuple(sorted(struck)), rest)
     changed = {"verdict": verdict, "open": None, "struck": dumps(sorted(struck)), "rest": "1" if rest else None}
+    changed[UNDECIDED] = None
     unchanged = {"verdict": None, "shown": fields.get("shown"), **({"open": "1"} if approval.is_open else {})}
     if not await store.commit(
         [Change("approval", run, changed, PLAN_TTL_S, unchanged), decisions.logged(run, decided)]

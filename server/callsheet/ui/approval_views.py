@@ -8,6 +8,7 @@ from starlette.responses import JSONResponse, Response
 from callsheet.records import approvals, decisions
 from callsheet.records.approvals import Approval, NothingToDecide
 from callsheet.records.decisions import Decided, Verdict
+from callsheet.records.run_log import read_summary
 from callsheet.ui.frame import OPERATOR, Frame, number_in
 
 _VERDICTS: dict[str, Verdict] = {"approve": "approved", "deny": "denied"}
@@ -60,7 +61,11 @@ class ApprovalViews:
         decided = logged[-1] if logged else None
         if refusal is not None and not _is_repeat(decided, approval, (verdict, OPERATOR, tuple(struck), rest)):
             return await self._frame.problem(request, 409, "Nothing was decided", refusal, run)
-        return await self._frame.page(request, "decided.html", run=run, approval=approval, decided=decided)
+        summary = await read_summary(self._store, run)
+        goes_on = summary is not None and summary.is_job and summary.state != "planned"
+        return await self._frame.page(
+            request, "decided.html", run=run, approval=approval, decided=decided, goes_on=goes_on
+        )
 
 
 def _is_repeat(decided: Decided | None, approval: Approval | None, asked: tuple[object, ...]) -> bool:
