@@ -51,6 +51,7 @@ class Report:
     def end(self, totals: Totals) -> None:
         for complaint in totals.complaints:
             print(complaint)
+        print(f"Jobs: {_listed(totals.exercised)}.")
         print(f"Disturbances: {_listed(totals.disturbances)}.")
         print(f"{totals.jobs} jobs took {totals.turns} turns and made {totals.writes} writes in {self._elapsed()}.")
         print(f"Failed jobs: {totals.failed_jobs}. Findings: {_listed(totals.findings)}.")

@@ -5,30 +5,30 @@ After each turn it does what the envelope says:
 - After a failure that names a run, it resumes that run, with corrected code if it has any.
 - It checks each unknown write with a read, and settles it.
 - When a failure is repeated from the record, it has the program make that call again after the recorded writes.
+- It waits for a job to end, including a lost one that it is told of.
+- If it is to plan first, it asks until it has a plan, and then applies that. It applies a changed plan too.
+- It asks the person whenever approval is needed. After a refusal it resumes once more, which must change nothing.
 """
 
 import asyncio
-import json
 import re
 import time
 from dataclasses import replace
 from random import Random
 from typing import Protocol
 
-from checker.clients import Client, Request
+from checker.clients import Client
 from checker.injector import SHORT_DEADLINE_MS
 from checker.ledger import Json
+from checker.person import Person
 from checker.program import Revision
 from checker.steps import LOCK, UNLOCK
 from checker.trial import Trial, Turn
+from checker.turns import DeadEnd, answer_to, follow_job
 
 _MAX_TURNS = 100
 _MAX_TURNS_WITHOUT_PROGRESS = 14  # Those that a disturbance touched are not counted.
-_REPLY_WAIT_S = 90
-
-
-class DeadEnd(Exception):
-    pass
+_RESUMES_AFTER_REFUSAL = 1
 
 
 class Surroundings(Protocol):
@@ -37,13 +37,14 @@ class Surroundings(Protocol):
 
     def was_disturbed_since(self, moment: float) -> bool: ...
 
-    async def cancel_crosses_reply(self, trial: Trial, began_at: float) -> bool:
+    async def cancel_crosses_reply(self, trial: Trial, answer: Json, began_at: float) -> bool:
         """Whether the client has just cancelled the turn's request, and so throws its reply away."""
 
 
 class Agent:
-    def __init__(self, trial: Trial, client: Client, surroundings: Surroundings) -> None:
+    def __init__(self, trial: Trial, client: Client, person: Person, surroundings: Surroundings) -> None:
         self._trial, self._job, self._client, self._surroundings = trial, trial.job, client, surroundings
+        self._person = person
         self._random = Random(f"agent {trial.job.seed}")
         self._revision = Revision()
         self._recorded_revision: Revision | None = None  # the one that the run to resume is known to have
@@ -57,14 +58,25 @@ class Agent:
             self._trial.gave_up = str(reason)
 
     async def _take_turns(self) -> None:
-        arguments, fruitless_turns = self._whole_program(), 0
+        arguments, fruitless_turns, refusals = self._whole_program(), 0, 0
+        if self._job.plans_first:
+            arguments["plan"] = True
         while len(self._trial.turns) < _MAX_TURNS:
             began_at = time.monotonic()
             envelope = await self._take_turn(arguments, began_at)
             if envelope is None:
                 self._recorded_revision = None
                 continue
+            if envelope["ok"] and "plan" in arguments:
+                arguments = await self._request_to_apply(envelope)
+                continue
             if envelope["ok"]:
+                return
+            refusals += _code_of(envelope) == "denied" and bool(self._trial.refused_labels)
+            if refusals > _RESUMES_AFTER_REFUSAL or (
+                refusals and _code_of(envelope) == "denied" and "run" not in envelope
+            ):
+                self._trial.ended_by_refusal = True
                 return
             is_disturbed = self._surroundings.was_disturbed_since(began_at)
             if envelope.get("writes", {}).get("applied"):
@@ -74,6 +86,8 @@ class Agent:
             if fruitless_turns == _MAX_TURNS_WITHOUT_PROGRESS:
                 raise DeadEnd(f"{fruitless_turns} turns got no further, and the last ended with {_code_of(envelope)}")
             self._let_the_person_edit(envelope)
+            if _code_of(envelope) == "approval_required" and "run" in envelope:
+                await self._person.decide(envelope["run"])
             arguments = await self._next_request(arguments, envelope)
             await asyncio.sleep(0.3 if is_disturbed else min(0.005 * (2**fruitless_turns - 1), 1))
         raise DeadEnd(f"{_MAX_TURNS} turns did not finish the job")
@@ -82,13 +96,24 @@ class Agent:
         trial = self._trial
         if len(trial.turns) < self._job.short_turns:
             arguments = arguments | {"timeout_ms": SHORT_DEADLINE_MS}
-        turn = Turn(arguments, await self._client.call("execute_code", arguments, self._random))
+        if self._job.in_background and ("resume" not in arguments or self._random.random() < 0.5):
+            arguments = arguments | {"background": True}
+        tool = "execute_read_code" if "plan" in arguments else "execute_code"
+        turn = Turn(arguments, await self._client.call(tool, arguments, self._random))
         trial.turns.append(turn)
         shown = arguments | ({"code": repr(self._revision)} if "code" in arguments else {})
         trial.note(f"turn {len(trial.turns)}:", shown)
-        turn.envelope = await _envelope_of(turn.request)
-        if turn.envelope is not None and await self._surroundings.cancel_crosses_reply(trial, began_at):
-            turn.envelope = None
+        answer = await answer_to(turn.request)
+        if answer is not None and await self._surroundings.cancel_crosses_reply(trial, answer, began_at):
+            answer = None
+        if answer is not None and "ok" not in answer:
+            answer = await follow_job(trial, answer, self._client, self._person, self._random)
+        turn.envelope = answer
+        if answer is not None and (lost_job := _job_to_wait_for(answer)):
+            going = {"state": "running", "run": lost_job}
+            trial.note(
+                "  the lost job's envelope:", await follow_job(trial, going, self._client, self._person, self._random)
+            )
         turn.effects_by_then = len(trial.ledger.effects)
         trial.note("envelope:", turn.envelope or "none")
         return turn.envelope
@@ -98,15 +123,21 @@ class Agent:
         may_still_write = _code_of(envelope) == "resume_failed" or (
             _code_of(envelope) == "deadline_exceeded" and "unknown" in envelope.get("writes", {})
         )
-        is_quiet = "run" in envelope and not may_still_write and not self._trial.held_writes
-        if self._job.person_edits and is_quiet and self._trial.ledger.files and self._random.random() < 0.7:
-            self._trial.ledger.edit_files()
-            self._trial.note("  a person edits the files")
+        if "run" in envelope and not may_still_write:
+            self._person.maybe_edit_files()
+
+    async def _request_to_apply(self, planned: Json) -> Json:
+        """The person decides a gated plan either now, or when applying it asks for that."""
+        self._recorded_revision = self._revision
+        self._person.maybe_edit_files()
+        if self._job.is_gated and self._random.random() < 0.6:
+            await self._person.decide(planned["run"])
+        return {"resume": planned["run"]}
 
     async def _next_request(self, last: Json, envelope: Json) -> Json:
         error = envelope["error"]
         details = error.get("details", {})
-        run = details.get("successor") or envelope.get("run")
+        run = None if "plan" in last else details.get("successor") or envelope.get("run")
         if "code" in last and _code_of(envelope) != "resume_failed" and run not in (None, last.get("resume")):
             self._recorded_revision = self._revision
         sent_revision = self._revision
@@ -160,6 +191,12 @@ class Agent:
         return findings
 
 
+def _job_to_wait_for(envelope: Json) -> str | None:
+    error = envelope.get("error", {})
+    found = re.search(r'wait_for_run with run: "(\w+)"', error.get("hint", ""))
+    return found[1] if found and error["code"] == "resume_failed" else None
+
+
 def _shows_one_more(label: str, happened: list[str], accounted_for: list[str]) -> bool:
     if label.endswith((LOCK, UNLOCK)):
         # A lock is taken and released many times, so its present state tells whether the last move happened.
@@ -175,16 +212,3 @@ def _receipts(envelope: Json, *statuses: str) -> list[Json]:
 
 def _code_of(envelope: Json) -> str:
     return str(envelope["error"]["code"])
-
-
-async def _envelope_of(request: Request) -> Json | None:
-    done, _ = await asyncio.wait([request.reply], timeout=_REPLY_WAIT_S)
-    if not done:
-        raise DeadEnd(f"a request got no reply in {_REPLY_WAIT_S} s")
-    reply = request.reply.result()
-    if reply is None:
-        return None
-    try:
-        return dict(json.loads(reply["result"]["content"][0]["text"]))
-    except (KeyError, ValueError):
-        raise DeadEnd(f"a reply held no envelope: {reply}") from None

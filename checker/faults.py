@@ -39,6 +39,7 @@ _CHANCE_IN_A_JOB: dict[Disturbance, float] = {
     "short store outage": 1 / 1000,
     "long store outage": 1 / 3000,
 }
+_MORE_KILLS_IN_BACKGROUND = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,7 +57,9 @@ class Fault:
         return f"{what} {'after' if self.after_effect else 'before'} {' '.join(self.call)}{which}"
 
 
-def choose_faults(random: Random, calls: Sequence[Call], *, over_http: bool, roughness: float) -> list[Fault]:
+def choose_faults(
+    random: Random, calls: Sequence[Call], *, over_http: bool, in_background: bool, roughness: float
+) -> list[Fault]:
     """Faults that are aimed at the same call strike one attempt each, in their order."""
     faults: list[Fault] = []
     for _ in range(random.choice([0, 1, 1, 1, 2, 2, 3, 4])):
@@ -66,7 +69,8 @@ def choose_faults(random: Random, calls: Sequence[Call], *, over_http: bool, rou
         faults.append(Fault(call, kind, after_effect, code, spared_calls=random.randrange(calls.count(call))))
     for disturbance, chance in _CHANCE_IN_A_JOB.items():
         draw, call, after_effect = random.random(), random.choice(calls), random.random() < 0.5
-        if draw < chance * roughness:
+        weight = _MORE_KILLS_IN_BACKGROUND if in_background and disturbance == "kill gateway" else 1
+        if draw < chance * weight * roughness:
             faults.append(Fault(call, "disturbance", after_effect, disturbance=disturbance))
     return faults
 

@@ -6,6 +6,7 @@ from random import Random
 
 from checker import steps
 from checker.faults import Fault, choose_faults
+from checker.ledger import GATED
 from checker.program import Program
 
 _CHANCE_OF_FAILING_STEP: dict[steps.StepMaker, float] = {
@@ -17,7 +18,7 @@ _CHANCE_OF_FAILING_STEP: dict[steps.StepMaker, float] = {
 
 @dataclass(frozen=True, slots=True)
 class Job:
-    """Another way to run a program, such as in the background or as a plan, is a field here that the agent reads."""
+    """Each way to run a program is a field here that the agent or the person reads."""
 
     seed: int
     program: Program
@@ -27,20 +28,34 @@ class Job:
     adds_pauses: bool  # when it first resumes
     person_edits: bool  # between the agent's turns
     crossed_turn: int | None = None  # the turn, counted from 1, whose reply crosses a cancel on the wire
+    plans_first: bool = False
+    in_background: bool = False
+    person_refuses: bool = False  # The person often strikes or denies calls.
+
+    @property
+    def is_gated(self) -> bool:
+        return self.program.connector.startswith(GATED)
 
 
 def generate(seed: int, *, with_faults: bool = True, roughness: float = 1) -> Job:
     random = Random(seed)
     connector = random.choice(["web", "web", "web", "pipe"])
-    makers = random.choices(steps.ORDINARY, k=random.randint(1, 3))
+    is_gated, plans_first, in_background, refuses = (random.random() < chance for chance in (0.35, 0.25, 0.3, 0.3))
+    kinds = [*steps.ORDINARY, *steps.FOR_PLANS] if is_gated or plans_first else steps.ORDINARY
+    makers = random.choices(kinds, k=random.randint(1, 3))
     for maker, chance in _CHANCE_OF_FAILING_STEP.items():
         draw, place = random.random(), random.randint(1, len(makers))
         if with_faults and draw < chance:
             makers.insert(place, maker)
-    program = Program(connector, [maker(random, name) for maker, name in zip(makers, "abcdef", strict=False)])
+    made_steps = [maker(random, name) for maker, name in zip(makers, "abcdef", strict=False)]
+    program = Program(GATED + connector if is_gated else connector, made_steps)
     over_stdio, adds_pauses, person_edits = (random.random() < chance for chance in (0.35, 0.2, 0.7))
     calls = [call for step in program.steps for call in step.calls()]
-    faults = choose_faults(random, calls, over_http=connector == "web", roughness=roughness) if with_faults else []
+    faults = choose_faults(
+        random, calls, over_http=connector == "web", in_background=in_background, roughness=roughness
+    )
+    faults = faults if with_faults else []
     short_turns = random.randint(1, 3) if any(fault.kind == "late" for fault in faults) else 0
     crossed_turn = random.randint(1, 3) if with_faults and random.random() < 0.15 else None
-    return Job(seed, program, faults, over_stdio, short_turns, adds_pauses, person_edits, crossed_turn)
+    ways = {"plans_first": plans_first, "in_background": in_background, "person_refuses": refuses}
+    return Job(seed, program, faults, over_stdio, short_turns, adds_pauses, person_edits, crossed_turn, **ways)

@@ -9,7 +9,7 @@ from checker.disturbances import Disturbances
 from checker.faults import Fault
 from checker.ledger import WRITES, Json, label_of
 from checker.server import Answer
-from checker.trial import Trial
+from checker.trial import Arrival, Trial
 
 SHORT_DEADLINE_MS = 400
 CALL_TIMEOUT_MS = 4_000
@@ -25,6 +25,9 @@ class Injector:
     async def call_tool(self, tool: str, args: Json) -> Answer:
         trial = self._trials[args["job"]]
         turn, fault = len(trial.turns) - 1, trial.take_fault((tool, label_of(tool, args)))
+        arrival = Arrival(tool, args, turn, len(trial.decisions))
+        if tool in WRITES:
+            trial.arrivals.append(arrival)
         if fault is not None and not fault.after_effect:
             with self._holding(trial, fault):
                 if answer := await self._strike(trial, fault):
@@ -32,6 +35,7 @@ class Injector:
         if tool == "has":
             await _wait_for_held_writes(trial, may_overtake=False)
         value = trial.ledger.perform(tool, args, turn)
+        arrival.had_effect = True
         trial.note(f"  server: {tool}", [args, value])
         if fault is not None and fault.after_effect and (answer := await self._strike(trial, fault)):
             return answer
@@ -46,11 +50,11 @@ class Injector:
     def was_disturbed_since(self, moment: float) -> bool:
         return self._disturbances.any_since(moment)
 
-    async def cancel_crosses_reply(self, trial: Trial, began_at: float) -> bool:
+    async def cancel_crosses_reply(self, trial: Trial, answer: Json, began_at: float) -> bool:
         is_due = len(trial.turns) == trial.job.crossed_turn and not self.was_disturbed_since(began_at)
         if not (is_due and self._disturbances.keep_calm(_CALM_AFTERWARDS_S)):
             return False
-        trial.note("  fault: a cancel crosses this reply:", trial.turns[-1].envelope)
+        trial.note("  fault: a cancel crosses this reply:", answer)
         await trial.turns[-1].request.cancel()
         self._disturbances.keep_calm(_CALM_AFTERWARDS_S)
         return True
@@ -105,6 +109,10 @@ class Injector:
     async def _walk_away(self, trial: Trial, fault: Fault) -> None:
         """A client is only protected if a gateway learns that it left, so nothing else breaks in that moment."""
         turn = trial.turns[-1]
+        if turn.cancel_job is not None and turn.envelope is None:
+            # The agent knows the job, so it either stops the job or only loses one wait.
+            await asyncio.shield(turn.cancel_job() if fault.kind == "cancel" else turn.request.hang_up())
+            return
         could_cross_the_envelope = fault.kind == "hang up" and "timeout_ms" in turn.arguments
         if (
             turn.request.reply.done()
@@ -113,7 +121,9 @@ class Injector:
         ):
             trial.note("  (the client stays)")
             return
-        await asyncio.shield(turn.request.cancel() if fault.kind == "cancel" else turn.request.hang_up())
+        # A job's first answer can leave at any moment, so a hang-up could cross it.
+        cancels = fault.kind == "cancel" or trial.job.in_background
+        await asyncio.shield(turn.request.cancel() if cancels else turn.request.hang_up())
         self._disturbances.keep_calm(_CALM_AFTERWARDS_S)
 
 

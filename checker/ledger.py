@@ -9,6 +9,7 @@ Json = dict[str, Any]
 WRITES = ("put", "store")
 _NAMING_ARGUMENT = {"put": "id", "store": "id", "has": "id", "get": "key", "load": "path"}
 READY_KEY = "ready"
+GATED = "gated_"  # The writes of a connector whose name begins with this need approval.
 
 TOOLS = [
     {

@@ -18,7 +18,8 @@ from checker.disturbances import Disturbances
 from checker.gateways import Gateways
 from checker.generator import Job
 from checker.injector import CALL_TIMEOUT_MS, Injector
-from checker.ledger import Json
+from checker.ledger import GATED, WRITES, Json
+from checker.person import Person
 from checker.server import Answer, Server
 from checker.steps import MAX_HOST_CALLS, MAX_WRITES
 from checker.stores import Redis, Sqlite, Store
@@ -27,6 +28,8 @@ from checker.verdict import Finding, judge
 
 # A job is judged this long after its last turn, so that a write which straggles in counts against it.
 _STRAGGLER_WAIT_S = 0.7
+_JOB_ANSWERS_AFTER_MS = 250
+_MAX_OPEN_JOBS = 1_000  # A waiting job whose first answer was lost stays open, since nobody knows of it.
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +47,7 @@ class Totals:
     writes: int = 0
     findings: Counter[str] = field(default_factory=Counter)  # the number of jobs that had each kind
     disturbances: Counter[str] = field(default_factory=Counter)
+    exercised: Counter[str] = field(default_factory=Counter)  # the number of jobs that met each situation
     complaints: list[str] = field(default_factory=list)  # what went wrong outside any one job
 
     def add(self, trial: Trial, findings: list[Finding]) -> None:
@@ -51,7 +55,23 @@ class Totals:
         self.failed_jobs += bool(findings)
         self.turns += len(trial.turns)
         self.writes += len(trial.ledger.effects)
+        self.exercised.update(_situations_of(trial))
         self.findings.update({finding.kind for finding in findings})
+
+
+def _situations_of(trial: Trial) -> list[str]:
+    envelopes = [turn.envelope for turn in trial.turns if turn.envelope is not None]
+    codes = {envelope.get("error", {}).get("code") for envelope in envelopes}
+    states = {answer.get("state") for turn in trial.turns for answer in turn.interim_answers}
+    met = {
+        "gated": trial.job.is_gated,
+        "planned first": trial.job.plans_first,
+        "in the background": trial.job.in_background,
+        "with a refusal": bool(trial.refused_labels),
+        "with a partial plan": any("partial" in envelope.get("plan", {}) for envelope in envelopes),
+    }
+    answers = (codes | states) & {"plan_changed", "interrupted", "cancelled", "running", "waiting"}
+    return [*(name for name, was_met in met.items() if was_met), *(f"answered `{each}`" for each in answers)]
 
 
 async def run_jobs(jobs: Iterable[Job], setup: Setup, on_judged: Callable[[Trial, list[Finding]], None]) -> Totals:
@@ -77,7 +97,7 @@ async def run_jobs(jobs: Iterable[Job], setup: Setup, on_judged: Callable[[Trial
     async def work_through_jobs(group: asyncio.TaskGroup) -> None:
         for job in waiting:
             trial = trials[job.seed] = Trial(job)
-            await Agent(trial, gateways.client_for(job), injector).work()
+            await Agent(trial, gateways.client_for(job), Person(trial, persons_store), injector).work()
             group.create_task(judge_shortly(trial))
 
     async with contextlib.AsyncExitStack() as stack:
@@ -91,12 +111,14 @@ async def run_jobs(jobs: Iterable[Job], setup: Setup, on_judged: Callable[[Trial
         server, gateways = Server(call_tool, spawn), Gateways(folder, store.replicas, web, spawn)
         disturbances = Disturbances(gateways, store, server.crash, tell_everyone, spawn)
         injector = Injector(trials, disturbances)
-        config = {"mcpServers": await server.start(), "callsheet": {"limits": _limits(setup)}}
+        config = _config(await server.start(), setup)
         stack.callback(server.close)
         closing.push_async_callback(gateways.close)
         config["callsheet"] |= await store.start()
         (folder / "config.json").write_text(json.dumps(config), "utf-8")
         await gateways.start()
+        persons_store = store.connect()
+        closing.push_async_callback(persons_store.close)
         async with asyncio.TaskGroup() as group:
             for _ in range(setup.jobs_at_once):
                 group.create_task(work_through_jobs(group))
@@ -105,9 +127,15 @@ async def run_jobs(jobs: Iterable[Job], setup: Setup, on_judged: Callable[[Trial
     return totals
 
 
-def _limits(setup: Setup) -> Json:
-    budgets = {"maxWrites": MAX_WRITES, "maxHostCalls": MAX_HOST_CALLS} if setup.small_budgets else {}
-    return {"callTimeoutMs": CALL_TIMEOUT_MS, **budgets}
+def _config(servers: Json, setup: Setup) -> Json:
+    gated = {GATED + name: entry for name, entry in servers.items()}
+    limits: Json = {"callTimeoutMs": CALL_TIMEOUT_MS, "waitMs": _JOB_ANSWERS_AFTER_MS, "maxJobs": _MAX_OPEN_JOBS}
+    if setup.small_budgets:
+        # A plan has a job's budgets, and must hold a whole program. One that is past a run's is applied as a job.
+        of_job = {"maxWrites": 5 * MAX_WRITES, "maxHostCalls": 5 * MAX_HOST_CALLS}
+        limits |= {"maxWrites": MAX_WRITES, "maxHostCalls": MAX_HOST_CALLS, "job": of_job}
+    policy = {"ask": [f"{connector}.{tool}" for connector in gated for tool in WRITES]}
+    return {"mcpServers": servers | gated, "callsheet": {"limits": limits, "policy": policy}}
 
 
 def _bugs_in(log: Path) -> list[str]:

@@ -112,6 +112,45 @@ def write_feeds_write(random: Random, name: str) -> Step:
     return Step("a write feeds a write", lambda _: text, [parent, child], flaw=flaw)
 
 
+def _uses_result(kind: str, name: str, expression: str, meant: Callable[[int | None], object]) -> Step:
+    """In the expression, SERIAL is the first write's serial, which is undefined if that write was settled."""
+    parent, child = _labels(name, 2)
+    used = expression.replace("SERIAL", f"{name}Made?.serial")
+    text = f"const {name}Made = await {_put(parent)};\nawait {_put(child, f', used: {used}')};"
+
+    def flaw(effects: Sequence[Effect]) -> str | None:
+        found = effects[1].args.get("used")
+        return None if found in (meant(effects[0].serial), meant(None)) else f"the second write has {found!r}"
+
+    return Step(kind, lambda _: text, [parent, child], flaw=flaw)
+
+
+def result_in_text(random: Random, name: str) -> Step:
+    expression = random.choice(["`see #${SERIAL}!`", '"see #" + SERIAL + "!"'])
+    return _uses_result("a result inside a string", name, expression, lambda serial: f"see #{serial or 'undefined'}!")
+
+
+def result_ends_plan(random: Random, name: str) -> Step:
+    if random.random() < 0.5:
+        return _uses_result("computing with a result", name, "(SERIAL ?? 0) * 2", lambda serial: (serial or 0) * 2)
+    read = "(await TOOLS.get({job, key: `k${SERIAL ?? 0}`})).value"
+    return _uses_result("a result feeds a read", name, read, lambda serial: value_of(f"k{serial or 0}"))
+
+
+def result_misleads_plan(random: Random, name: str) -> Step:
+    """A plan does not notice these uses of a stand-in, so it lists a write that the real run does not make."""
+    if random.random() < 0.5:
+        return _uses_result("adding to a result", name, "(SERIAL ?? 0) + 1", lambda serial: (serial or 0) + 1)
+    return _uses_result("testing a result", name, 'typeof SERIAL === "number"', lambda serial: serial is not None)
+
+
+def skip_refused(random: Random, name: str) -> Step:
+    labels = _labels(name, random.randint(2, 4))
+    call = 'TOOLS.put({job, id}).catch((e) => { if (e.code !== "denied") throw e; })'
+    text = f"for (const id of {json.dumps(labels)}) await {call};"
+    return Step("skip what is refused", lambda _: text, labels, flaw=_in_order(labels))
+
+
 def read_modify_write(random: Random, name: str, bug: str | None = None) -> Step:
     note, saved = f"{name}Note", f"{name}Saved"
     between = random.choice([None, "", f", size: {name}File.text.length"])
@@ -241,4 +280,17 @@ ORDINARY: Sequence[StepMaker] = (
     race_of_reads,
     race_with_timer,
     shared_stamp,
+)
+
+# A program that is planned or gated draws from these as well.
+FOR_PLANS: Sequence[StepMaker] = (
+    write_feeds_write,
+    result_in_text,
+    result_in_text,
+    result_ends_plan,
+    result_misleads_plan,
+    read_modify_write,
+    read_modify_write,
+    skip_refused,
+    skip_refused,
 )

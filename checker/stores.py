@@ -10,8 +10,12 @@ from typing import Protocol
 
 import psutil
 
+from callsheet.store import base
+from callsheet.store.redis import RedisStore
+from callsheet.store.sqlite import SqliteStore
 from checker.ledger import Json
 
+_QUOTA_MB = 1_024
 _SHORT_S = 0.4
 # These are longer than Callsheet waits for each store.
 _LONG_LOCK_S = 6
@@ -23,6 +27,9 @@ class Store(Protocol):
 
     async def start(self) -> Json:
         """Gives the settings that choose this store."""
+
+    def connect(self) -> base.Store:
+        """Callsheet's own client of this store, through which the person decides."""
 
     async def short_outage(self) -> None: ...
 
@@ -47,6 +54,9 @@ class Sqlite:
     async def start(self) -> Json:
         return {}
 
+    def connect(self) -> base.Store:
+        return SqliteStore(self._file.parent, _QUOTA_MB)
+
     async def short_outage(self) -> None:
         await self._lock(_SHORT_S)
 
@@ -69,6 +79,7 @@ class Redis:
 
     def __init__(self, folder: Path, program: str) -> None:
         self._port = unused_port()
+        self._url = f"redis://127.0.0.1:{self._port}/0"
         self._argv = [program, "--bind", "127.0.0.1", "--port", str(self._port), "--dir", str(folder)]
         self._argv += ["--save", "", "--appendonly", "yes", "--appendfsync", "no"]
         self._process: subprocess.Popen[bytes] | None = None
@@ -78,7 +89,10 @@ class Redis:
         async with asyncio.timeout(60):
             while not await self._answers():
                 await asyncio.sleep(0.02)
-        return {"store": f"redis://127.0.0.1:{self._port}/0"}
+        return {"store": self._url}
+
+    def connect(self) -> base.Store:
+        return RedisStore(self._url)
 
     async def short_outage(self) -> None:
         self.close()

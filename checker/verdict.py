@@ -7,15 +7,29 @@ from typing import Literal, NamedTuple
 
 from checker.ledger import Json
 from checker.trial import Trial
+from checker.unseen import unseen_writes
+
+Kind = Literal[
+    "repeated",
+    "missing",
+    "wrong",
+    "misreported",
+    "unseen",
+    "sent in a plan",
+    "edit erased",
+    "dead end",
+    "internal error",
+]
 
 
 class Finding(NamedTuple):
-    kind: Literal["repeated", "missing", "wrong", "misreported", "edit erased", "dead end", "internal error"]
+    kind: Kind
     detail: str
 
 
 def judge(trial: Trial) -> list[Finding]:
-    findings = [*_against_intent(trial), *_erased_edits(trial), *_receipt_ids(trial)]
+    findings = [*_against_intent(trial), *_erased_edits(trial), *_receipt_ids(trial), *_sent_in_plans(trial)]
+    findings += [Finding("unseen", detail) for detail in unseen_writes(trial)]
     for number, turn in enumerate(trial.turns):
         if turn.envelope is not None:
             flaws = [*_counts(trial, number, turn.envelope), *_receipts(trial, number, turn.envelope)]
@@ -28,15 +42,15 @@ def judge(trial: Trial) -> list[Finding]:
 
 
 def _against_intent(trial: Trial) -> Iterator[Finding]:
-    last_serial = 0
+    last_serial, has_finished = 0, trial.gave_up is None and not trial.ended_by_refusal
     for step in trial.job.program.steps:
         effects = [each for each in trial.ledger.effects if each.label in (*step.writes, *step.cleanups)]
         meant, made = Counter(step.writes), Counter(each.label for each in effects if each.label in step.writes)
         if made - meant:
             yield Finding("repeated", f"{step.kind}: {', '.join(made - meant)}")
-        if meant - made and trial.gave_up is None:
-            yield Finding("missing", f"{step.kind}: {', '.join(meant - made)}")
-        if effects and made == meant and trial.gave_up is None:
+        if has_finished and (missing := sorted(set(meant - made) - trial.refused_labels)):
+            yield Finding("missing", f"{step.kind}: {', '.join(missing)}")
+        if effects and made == meant and has_finished:
             if flaw := step.flaw(effects):
                 yield Finding("wrong", f"{step.kind}: {flaw}")
             if effects[0].serial < last_serial:
@@ -44,7 +58,15 @@ def _against_intent(trial: Trial) -> Iterator[Finding]:
             last_serial = effects[-1].serial
 
 
+def _sent_in_plans(trial: Trial) -> Iterator[Finding]:
+    for arrival in trial.arrivals:
+        if trial.turns[arrival.turn].is_planning:
+            yield Finding("sent in a plan", f"turn {arrival.turn + 1}: {arrival.tool} {json.dumps(arrival.args)}")
+
+
 def _erased_edits(trial: Trial) -> Iterator[Finding]:
+    if any(decision.was_told_of_old_reads for decision in trial.decisions):
+        return
     for effect in trial.ledger.effects:
         envelopes = [turn.envelope for turn in trial.turns[: effect.turn + 1] if turn.envelope is not None]
         if effect.erased and not any(map(_warns_of_overwriting, envelopes)):
@@ -69,7 +91,8 @@ def _counts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
         yield f"the server made {in_turn} writes, and it counts only {dict(counts)}"
     if in_turn and _ran_alone(trial, number) and "run" not in envelope:
         yield "the run wrote, and the envelope has no `run`"
-    if envelope["ok"] and len(trial.ledger.effects) > counts["applied"] + counts["replayed"] + counts["unknown"]:
+    is_last = envelope["ok"] and not trial.turns[number].is_planning
+    if is_last and len(trial.ledger.effects) > counts["applied"] + counts["replayed"] + counts["unknown"]:
         yield f"the job made {len(trial.ledger.effects)} writes, and its last envelope counts only {dict(counts)}"
     # Inside `retry`, one write can be replayed many times.
     has_retry = "retry(" in trial.turns[0].arguments["code"]
@@ -109,6 +132,7 @@ def _ran_alone(trial: Trial, number: int) -> bool:
     for turn in reversed(trial.turns[:number]):
         if turn.envelope is None:
             return False
-        if turn.envelope.get("calls"):
+        # A run that was refused may point to a lost job, which can still be writing.
+        if turn.envelope.get("calls") and turn.envelope.get("error", {}).get("code") != "resume_failed":
             return "unknown" not in turn.envelope.get("writes", {})
     return True

@@ -1,0 +1,77 @@
+"""A person who reads the list that `callsheet approve` shows, and approves it, strikes some of it, or denies it.
+
+A process for each decision would be too slow, so this calls the two functions that the command and the page call.
+"""
+
+import asyncio
+import json
+from random import Random
+
+from callsheet.records import approvals
+from callsheet.records.decisions import Verdict
+from callsheet.store.base import Store, StoreError
+from checker.ledger import Json
+from checker.trial import Decision, Trial
+
+_STORE_RETRY_S = 0.2
+
+
+class Person:
+    def __init__(self, trial: Trial, store: Store) -> None:
+        self._trial, self._store = trial, store
+        self._random = Random(f"person {trial.job.seed}")
+
+    def maybe_edit_files(self) -> None:
+        """The caller knows that no run is going."""
+        trial = self._trial
+        if trial.job.person_edits and not trial.held_writes and trial.ledger.files and self._random.random() < 0.7:
+            trial.ledger.edit_files()
+            trial.note("  a person edits the files")
+
+    async def decide(self, run: str, *, may_edit_first: bool = False) -> None:
+        """Returns once the run has been decided, or turns out to have nothing to decide."""
+        while True:
+            try:
+                await self._look_and_decide(run, may_edit_first)
+            except approvals.NothingToDecide as reason:
+                self._trial.note(f"  the person is told: {reason}")
+            except StoreError:
+                await asyncio.sleep(_STORE_RETRY_S)
+                continue
+            return
+
+    async def _look_and_decide(self, run: str, may_edit_first: bool) -> None:
+        trial, approval = self._trial, await approvals.undecided(self._store, run)
+        if may_edit_first:
+            self.maybe_edit_files()
+        calls: list[Json] = [{"id": c.id, "tool": c.tool, "args": json.loads(c.args_json)} for c in approval.calls]
+        ids = [call.id for call in approval.calls]
+        refuses = trial.job.person_refuses and self._random.random() < 0.6
+        denies = refuses and self._random.random() < 0.25
+        struck = self._random.sample(ids, self._random.randint(1, min(2, len(ids)))) if refuses and not denies else []
+        decision = Decision(calls, frozenset(ids if denies else struck), bool(approval.replayed_reads))
+        trial.note(f"  the person refuses {sorted(decision.refused) or 'none'} of {run}:", calls)
+        # A job can go on before the store's reply arrives, and that reply can be lost, so the decision is noted first.
+        trial.decisions.append(decision)
+        try:
+            verdict: Verdict = "denied" if denies else "approved"
+            await approvals.decide(self._store, run, verdict, shown=approval.shown, struck=struck)
+        except approvals.NothingToDecide:
+            trial.decisions[-1] = Decision([], frozenset())
+            raise
+        except StoreError:
+            # The next look tells whether it was stored. If it was not, the person decides anew.
+            if await self._is_still_undecided(run):
+                trial.decisions[-1] = Decision([], frozenset())
+                raise
+
+    async def _is_still_undecided(self, run: str) -> bool:
+        while True:
+            try:
+                await approvals.undecided(self._store, run)
+            except approvals.NothingToDecide:
+                return False
+            except StoreError:
+                await asyncio.sleep(_STORE_RETRY_S)
+            else:
+                return True

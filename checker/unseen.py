@@ -1,0 +1,78 @@
+"""Holds each write that reached the server against the lists that had been shown and approved by then.
+
+An approved call allows one effect. An attempt that has no effect needs an approved call too, and does not use it up.
+"""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+
+from checker.ledger import Json
+from checker.trial import Arrival, Decision, Trial
+
+_STAND_IN = re.compile(r"<write (\d+)>\.serial")
+
+
+def unseen_writes(trial: Trial) -> Iterator[str]:
+    if trial.job.is_gated:
+        yield from _uncovered(trial, trial.decisions, [arrival.decisions_by_then for arrival in trial.arrivals])
+    elif trial.job.plans_first and _saw_whole_plans(trial):
+        # With no gate, the agent agrees to the plan in an envelope by resuming it.
+        plans = [(turn.envelope or {}).get("plan", {}).get("calls", []) for turn in trial.turns]
+        decisions = [Decision(calls, frozenset()) for calls in plans]
+        yield from _uncovered(trial, decisions, [arrival.turn for arrival in trial.arrivals])
+
+
+def _saw_whole_plans(trial: Trial) -> bool:
+    """A lost envelope may have held a plan, and past the end of a partial plan any write is allowed."""
+    for turn in trial.turns:
+        if turn.envelope is None and not turn.is_planning:
+            return False
+        plan = (turn.envelope or {}).get("plan")
+        if plan and ("partial" in plan or len(plan["calls"]) < sum(plan["writes"].values())):
+            return False
+    return True
+
+
+def _uncovered(trial: Trial, decisions: Sequence[Decision], decided_by_arrival: Sequence[int]) -> Iterator[str]:
+    unused: list[Json] = []
+    labels: dict[int, str] = {}  # of the calls that were shown, by id
+    taken_in = 0
+    for arrival, decided in zip(trial.arrivals, decided_by_arrival, strict=True):
+        for decision in decisions[taken_in:decided]:
+            # The latest word on a call replaces any earlier one, so approving it twice does not allow two effects.
+            unused = [call for call in unused if call not in decision.calls]
+            unused = [call for call in decision.calls if call["id"] not in decision.refused] + unused
+            labels |= {call["id"]: call["args"]["id"] for call in decision.calls}
+        taken_in = decided
+        cover = next((call for call in unused if _covers(call, arrival, labels, trial)), None)
+        if cover is None:
+            refused = (call for each in decisions[:decided] for call in each.calls if call["id"] in each.refused)
+            was_refused = any(_covers(call, arrival, labels, trial) for call in refused)
+            why = "the person had refused it" if was_refused else "no unused approval had shown it"
+            yield f"turn {arrival.turn + 1}: {arrival.tool} {json.dumps(arrival.args)} was sent, and {why}"
+        elif arrival.had_effect:
+            unused.remove(cover)
+
+
+def _covers(call: Json, arrival: Arrival, labels: dict[int, str], trial: Trial) -> bool:
+    if call["tool"] != f"{trial.job.program.connector}.{arrival.tool}":
+        return False
+    serials = {effect.label: effect.serial for effect in trial.ledger.effects}
+    results = {write_id: serials[label] for write_id, label in labels.items() if label in serials}
+    # A write that was settled as applied gives null, so its fields are undefined.
+    settled = {int(each) for turn in trial.turns for each in turn.arguments.get("settle", {})}
+    without_settled = {write_id: serial for write_id, serial in results.items() if write_id not in settled}
+    return arrival.args in (_filled(call["args"], results), _filled(call["args"], without_settled))
+
+
+def _filled(args: Json, serials: dict[int, int]) -> Json:
+    filled: Json = {}
+    for name, value in args.items():
+        if not isinstance(value, str):
+            filled[name] = value
+        elif (whole := _STAND_IN.fullmatch(value)) is None:
+            filled[name] = _STAND_IN.sub(lambda found: str(serials.get(int(found[1]), "undefined")), value)
+        elif int(whole[1]) in serials:
+            filled[name] = serials[int(whole[1])]
+    return filled
