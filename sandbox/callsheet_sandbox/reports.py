@@ -26,17 +26,17 @@ _decode = json.JSONDecoder(parse_constant=_refuse).decode
 def read_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> Step:
     payloads = iter(body.split(SEPARATOR))
     head = _decode(_next(payloads).decode())
-    started = tuple(
+    started = [
         _request(item, _next(payloads), limits, lines)
         if "op" in item
         else Timer(_count(item["id"]), _count(item["delay"]))
         for item in head["started"]
-    )
+    ]
     outcome = _outcome(head["outcome"], payloads, limits, lines) if "outcome" in head else None
-    numbers, ids = map(_count, head.get("draws", (0, 0)))
-    return Step(
-        started, tuple(map(_count, head["cleared"])), tuple(map(_text, head["listed"])), outcome, (numbers, ids)
-    )
+    numbers, ids = head.get("draws", (0, 0))
+    cleared = tuple(map(_count, head["cleared"])) if "cleared" in head else ()
+    listed = tuple(map(_text, head["listed"])) if "listed" in head else ()
+    return Step(tuple(started), cleared, listed, outcome, (_count(numbers), _count(ids)))
 
 
 def _request(item: dict[str, Any], payload: bytes, limits: PoolLimits, lines: CodeLines) -> Request:
@@ -106,4 +106,6 @@ def _text(value: object) -> str:
 
 
 def _count(value: object) -> int:
+    if isinstance(value, int) and 0 <= value <= _MAX_NUMBER:
+        return value
     return min(max(_typed(value, int), 0), _MAX_NUMBER)

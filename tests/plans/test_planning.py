@@ -13,7 +13,8 @@ def plan_of(agent, code, **arguments):
 
 def test_reads_are_real_and_no_write_is_sent(writer, server):
     code = """const {count} = await tools.s.count();
-        await Promise.all([1, 2].map((n) => tools.s.write({n, count}))); await tools.s.write.raw({n: 3}); return 'end'"""
+        await Promise.all([1, 2].map((n) => tools.s.write({n, count})));
+        await tools.s.write.raw({n: 3}); return 'end'"""
     envelope = plan_of(writer, code)
     assert (envelope["value"], envelope["plan"]["writes"]) == ("end", {"s.write": 3}) and "writes" not in envelope
     assert [call["args"] for call in envelope["plan"]["calls"]] == [

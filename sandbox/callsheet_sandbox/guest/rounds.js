@@ -1,7 +1,7 @@
 // The guest's side of a run: it queues requests and timers, takes the host's answers, and says how the program ended.
 // A message is a JSON head and then the payloads, each after a separator that JSON text cannot contain.
 define("rounds", () => {
-  const { defineProperty, Error, indexOf, install, keys, newList, parse, slice } = use("builtins");
+  const { defineProperty, Error, indexOf, install, keys, newList, parse, quote, slice } = use("builtins");
   const { decode, encode } = use("json");
   const promises = use("promises");
   const reasons = use("reasons");
@@ -20,9 +20,9 @@ define("rounds", () => {
   let lastId = 0;
   let openRequests = 0;
   let openTimers = 0;
-  let started = newList();
-  let cleared = newList();
-  let listed = { __proto__: null };
+  const started = newList();
+  const cleared = newList();
+  let listed; // the connectors whose tools the program has listed in this round, if any
   let valueText; // once the program has returned
   let failure;
 
@@ -154,27 +154,41 @@ define("rounds", () => {
     return { __proto__: null, code: "returned", rejections, rejectionsDropped, timersDropped: openTimers };
   }
 
+  /** A request or a timer as JSON. Every call passes through here, so the general encoder is left out. */
+  function written({ id, delay, op, target, line, problem }) {
+    if (op === undefined) return `{"id":${id},"delay":${quote(delay)}}`;
+    const names = target.length === 0 ? "" : `${quote(target[0])},${quote(target[1])}`;
+    const where = line === undefined ? "" : `,"line":${quote(line)}`;
+    const why = problem === undefined ? "" : `,"problem":${quote(problem)}`;
+    return `{"id":${id},"op":"${op}","target":[${names}]${where}${why}}`;
+  }
+
   /** What has happened since the last report. The worker asks once the microtasks have drained. */
   function report() {
     const ending = outcome();
-    const head = { __proto__: null, started: newList(), cleared, listed: keys(listed), outcome: ending };
-    head.draws = random.draws();
+    let items = "";
     let payloads = "";
     for (let i = 0; i < started.length && ending === undefined; i++) {
       const item = started[i];
       if (awaited[item.id] === undefined) continue; // a timer that was cleared at once
       if (item.op !== undefined) payloads += SEPARATOR + item.text;
-      item.text = item.isNew = undefined;
-      head.started[head.started.length] = item;
+      item.isNew = false;
+      items += (items === "" ? "" : ",") + written(item);
     }
     if (ending?.code === "returned") payloads += SEPARATOR + valueText;
-    started = newList();
-    cleared = newList();
-    listed = { __proto__: null };
-    return encode(head, "report", Infinity).text + payloads;
+    const draws = random.draws();
+    let head = `{"started":[${items}],"draws":[${draws[0]},${draws[1]}]`;
+    if (cleared.length > 0) head += `,"cleared":${asJson(cleared)}`;
+    if (listed !== undefined) head += `,"listed":${asJson(keys(listed))}`;
+    if (ending !== undefined) head += `,"outcome":${asJson(ending)}`;
+    started.length = cleared.length = 0;
+    listed = undefined;
+    return `${head}}${payloads}`;
   }
 
-  const noteListed = (connector) => (listed[connector] = true);
+  const asJson = (value) => encode(value, "report", Infinity).text;
+
+  const noteListed = (connector) => ((listed ??= { __proto__: null })[connector] = true);
 
   return { clearTimer, deliver, Effect, fail, guarded, limits, noteListed, report, request, run, send, startTimer };
 });

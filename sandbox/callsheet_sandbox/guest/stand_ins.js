@@ -5,45 +5,82 @@
 // Whatever would need the real value ends the plan, and no `catch` can prevent that.
 define("stand_ins", () => {
   const { Error, method, Proxy, quote } = use("builtins");
+  const encoding = use("encoding");
   const { fail } = use("rounds");
   const { currentLine } = use("reasons");
-  const [getMarker, setMarker] = [method(WeakMap.prototype.get), method(WeakMap.prototype.set)];
-  const markers = new WeakMap();
+  const [getTraps, setTraps] = [method(WeakMap.prototype.get), method(WeakMap.prototype.set)];
+  const trapsOf = new WeakMap();
   const [WHOLE, IN_TEXT, IN_JSON] = ["w", "t", "j"];
 
-  function standIn(prefix, path = []) {
-    const marker = prefix + new (use("encoding").TextEncoder)().encode(quote(path)).toHex();
+  /** The traps of one stand-in. Most are never used, so nothing is worked out in advance. */
+  class Traps {
+    #prefix;
+    #path;
 
-    function endPlan(verb, shown = marker) {
-      const message = `The program ${verb} ${shown}${IN_TEXT}, which is known only once that write has been made.`;
+    constructor(prefix, path) {
+      this.#prefix = prefix;
+      this.#path = path;
+    }
+
+    marker(usage) {
+      return this.#prefix + new encoding.TextEncoder().encode(quote(this.#path)).toHex() + usage;
+    }
+
+    get(_, name) {
+      switch (name) {
+        case "then":
+          return undefined;
+        case "toJSON":
+          return () => this.marker(IN_JSON);
+        case "toString":
+          return () => this.marker(IN_TEXT);
+        case "valueOf":
+          return () => this.#endPlan("computes with");
+        case Symbol.toPrimitive:
+          return (hint) => (hint === "number" ? this.#endPlan("computes with") : this.marker(IN_TEXT));
+        case Symbol.iterator:
+        case Symbol.asyncIterator:
+          return () => this.#endPlan("iterates over");
+      }
+      return typeof name === "symbol" ? undefined : standIn(this.#prefix, [...this.#path, name]);
+    }
+
+    apply() {
+      this.#endPlan("calls");
+    }
+
+    has() {
+      this.#endPlan("looks into");
+    }
+
+    ownKeys() {
+      this.#endPlan("iterates over");
+    }
+
+    set() {
+      this.#endPlan("changes");
+    }
+
+    deleteProperty() {
+      this.#endPlan("changes");
+    }
+
+    #endPlan(verb) {
+      const message = `The program ${verb} ${this.marker(IN_TEXT)}, which is known only once that write has been made.`;
       fail("runtime_error", { __proto__: null, message, line: currentLine(), needsResult: true });
       throw new Error(message);
     }
+  }
+  Object.setPrototypeOf(Traps.prototype, null); // A trap that a program put on Object.prototype must not be found.
 
-    const special = {
-      __proto__: null,
-      then: undefined,
-      toJSON: () => marker + IN_JSON,
-      toString: () => marker + IN_TEXT,
-      valueOf: () => endPlan("computes with"),
-      [Symbol.toPrimitive]: (hint) => (hint === "number" ? endPlan("computes with") : marker + IN_TEXT),
-      [Symbol.iterator]: () => endPlan("iterates over"),
-      [Symbol.asyncIterator]: () => endPlan("iterates over"),
-    };
-    const proxy = new Proxy(() => {}, {
-      __proto__: null,
-      get: (_, name) => (name in special || typeof name === "symbol" ? special[name] : standIn(prefix, [...path, name])),
-      apply: () => endPlan("calls"),
-      has: () => endPlan("looks into"),
-      ownKeys: () => endPlan("iterates over"),
-      set: () => endPlan("changes"),
-      deleteProperty: () => endPlan("changes"),
-    });
-    setMarker(markers, proxy, marker + WHOLE);
+  function standIn(prefix, path = []) {
+    const traps = new Traps(prefix, path);
+    const proxy = new Proxy(() => {}, traps);
+    setTraps(trapsOf, proxy, traps);
     return proxy;
   }
 
-  use("json").standIns.markerOf = (value) => getMarker(markers, value);
+  use("json").standIns.markerOf = (value) => getTraps(trapsOf, value)?.marker(WHOLE);
 
   return { standIn };
 });

@@ -147,7 +147,7 @@ class Worker:
 
 def _failure(code: str, message: str = "", line: int | None = None) -> bytes:
     outcome = {"code": code, "thrown": {"message": message[:2000], "line": line}}
-    return json.dumps({"started": [], "cleared": [], "listed": [], "outcome": outcome}).encode()
+    return json.dumps({"started": [], "outcome": outcome}).encode()
 
 
 def _guest_library() -> bytes:

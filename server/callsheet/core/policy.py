@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fnmatch import translate
 from functools import lru_cache
 from typing import Literal
@@ -19,6 +19,7 @@ class Policy:
 
     base: PolicySettings
     narrower: CallerPolicy | None = None
+    _rulings: dict[tuple[str, bool], tuple[bool, Verdict]] = field(default_factory=dict, compare=False, repr=False)
 
     @property
     def _layers(self) -> tuple[CallerPolicy, ...]:
@@ -40,9 +41,7 @@ class Policy:
         return any(matches(layer.deny, f"{connector}.*") for layer in self._layers)
 
     def is_read(self, tool: Tool) -> bool:
-        if self._lists("write", tool.address):
-            return False
-        return tool.declared_read_only or matches(self.base.read, tool.address)
+        return self._ruling_on(tool)[0]
 
     def may_repeat(self, address: str) -> bool:
         """Whether the operator has said that sending this write again does no harm."""
@@ -53,13 +52,25 @@ class Policy:
         return (is_write and self.writes == "ask") or self._lists("ask", address)
 
     def verdict(self, tool: Tool) -> Verdict:
-        by_kind = "allow" if self.is_read(tool) else self.writes
-        if by_kind == "deny" or self._lists("deny", tool.address):
+        return self._ruling_on(tool)[1]
+
+    def _ruling_on(self, tool: Tool) -> tuple[bool, Verdict]:
+        """Whether it is a read, and the verdict. Every call asks several times, so the answer is kept."""
+        key = tool.address, tool.declared_read_only
+        if (ruling := self._rulings.get(key)) is None:
+            address, is_declared_read = key
+            is_read = not self._lists("write", address) and (is_declared_read or matches(self.base.read, address))
+            ruling = self._rulings[key] = is_read, self._verdict_on(address, is_read=is_read)
+        return ruling
+
+    def _verdict_on(self, address: str, *, is_read: bool) -> Verdict:
+        by_kind = "allow" if is_read else self.writes
+        if by_kind == "deny" or self._lists("deny", address):
             return "deny"
-        return "ask" if self._lists("ask", tool.address) else by_kind
+        return "ask" if self._lists("ask", address) else by_kind
 
     def _lists(self, setting: Literal["deny", "ask", "write"], address: str) -> bool:
-        """Whether either layer's patterns match. Every call asks this several times, so it makes no generator."""
+        """Whether either layer's patterns match."""
         if matches(getattr(self.base, setting), address):
             return True
         return self.narrower is not None and matches(getattr(self.narrower, setting), address)

@@ -109,9 +109,10 @@ class Directory:
             raise CallRefused(self.no_tool(spelled_connector, name))
         connector = self.connectors[exact]
         failure = await connector.ready()
-        if failure is None and self.peek(exact, name) is None:
-            failure = await connector.refresh()
         tool = self.peek(exact, name)
+        if failure is None and tool is None:
+            failure = await connector.refresh()
+            tool = self.peek(exact, name)
         if failure is not None:
             raise CallRefused(Problem.from_failure(failure, tool.address if tool else f"{exact}.{name}"))
         if tool is None:

@@ -77,7 +77,9 @@ class Broker:
         if taken.treatment in (Treatment.REPLAY, Treatment.REPLAY_LATE):
             self._answer_from_record(request, taken.entry)
             return
-        call = self._open[request.id] = Call(request, taken.entry, self._context.log, taken.earlier)
+        call = self._open[request.id] = Call(
+            request, taken.entry, self._context.log, taken.earlier, is_known=bool(tool)
+        )
         if taken.treatment is Treatment.HOLD_BACK:
             call.task = self.tasks.spawn(self._perform_once_caught_up(call))
             return
@@ -118,7 +120,7 @@ class Broker:
     def _admit(self, call: Call) -> CallRefused | RunEnded | None:
         """Begin the call's row and entry, and spend a host call. Gives the refusal if there is none left."""
         entry, context = call.entry, self._context
-        call.row = self._begin_row(call.request, call.earlier or entry)
+        call.row = self._begin_row(call.request, call.earlier or entry, is_known=call.is_known)
         entry.is_guess = self._planner is not None and bool(self._planner.listed)
         if not call.keeps_its_round:
             context.journal.note(entry)
@@ -132,8 +134,8 @@ class Broker:
         entry.paid = True
         return None
 
-    def _begin_row(self, request: Request, entry: Entry) -> Row:
-        is_named = not request.target or entry.admitted or self._context.services.directory.peek(*request.target)
+    def _begin_row(self, request: Request, entry: Entry, *, is_known: bool) -> Row:
+        is_named = is_known or entry.admitted or not request.target
         return self._context.log.begin(entry.number, entry.name if is_named else UNNAMED, len(request.args_json))
 
     async def _perform_once_caught_up(self, call: Call) -> None:
@@ -212,12 +214,12 @@ class Broker:
 
     def _answer_from_record(self, request: Request, entry: Entry) -> None:
         context = self._context
+        tool = context.services.directory.peek(*request.target) if request.target else None
         row = None
         if not context.log.has_answer_of(entry.number) and entry.status != "planned":
-            row = self._begin_row(request, entry)
+            row = self._begin_row(request, entry, is_known=tool is not None)
             row.replayed, row.write_id = entry.inherited, entry.write_id
             context.log.follow(row, entry.status)
-        tool = context.services.directory.peek(*request.target) if request.target else None
         if tool is not None and entry.admitted and (denial := denial_of(tool, context.asked.caller.policy)):
             if row is not None:
                 context.log.end(row, denial.code)

@@ -19,6 +19,7 @@ class Call:
     entry: Entry
     log: RunLog
     earlier: Entry | None = None  # the recorded entry of the same call, if it is being made again
+    is_known: bool = False  # whether the catalog had its tool when it was made
     row: Row | None = None  # None while it is held back
     attempt: Attempt = field(default_factory=Attempt)
     task: asyncio.Task[None] = field(init=False)
