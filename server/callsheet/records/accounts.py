@@ -17,6 +17,8 @@ from callsheet.store.base import Store
 
 _MAX_SHOWN = 1_048_576  # characters of a program, or of one write's arguments
 
+_RUNS_WITH_DECISIONS = 10
+
 
 @dataclass(frozen=True, slots=True)
 class Account:
@@ -28,7 +30,7 @@ class Account:
     error: RunError | None
     progress: str  # what a server last said of a call that is under way
     words: list[Settlement]  # a person's, which no resume has applied
-    decisions: list[Decided]
+    decisions: list[Decided]  # its own, after those of the runs that led up to it
     can_be_decided: bool
     can_be_stopped: bool
     is_stopping: bool
@@ -55,6 +57,8 @@ async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
     unknown = {row.write_id for row in rows if row.write == "unknown"}
     words = settlements.among(await store.read("log", run)) if unknown and version else []
     is_going = job.state != "ended" if job else standing == "running"
+    runs = [each.run for each, _ in chain]
+    leading_up = runs[: runs.index(run) + 1]
     return Account(
         summary,
         standing,
@@ -64,7 +68,7 @@ async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
         error if error and error.code == summary.code else None,  # A job may have gone on since its error.
         mask(await call_progress_of(store, run)) if standing == "running" else "",
         [word for word in words if word.write_id in unknown],
-        await decisions.of_run(store, run),
+        [decided for each in leading_up[-_RUNS_WITH_DECISIONS:] for decided in await decisions.of_run(store, each)],
         can_be_decided=any(await store.get_many("approval", run, ["open", approvals.UNDECIDED])),
         can_be_stopped=is_going,
         is_stopping=is_going and await cancel_notes.is_cancelled(store, run),

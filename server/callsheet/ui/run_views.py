@@ -17,7 +17,7 @@ _CALLS_PER_PAGE = 200
 _MAX_SHOWN_ARGUMENTS = 1_048_576
 _KINDS_OF_CALL: dict[str, Callable[[Row], bool]] = {
     "all": lambda row: True,
-    "writes": lambda row: row.write is not None or row.write_id is not None,
+    "writes": lambda row: row.write is not None or row.write_id is not None or row.is_planned,
     "problems": lambda row: row.code is not None or row.write == "unknown",
 }
 

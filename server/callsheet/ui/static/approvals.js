@@ -5,15 +5,21 @@ import { fetchPage, fetchText, keepDoing } from "/static/page.js";
 
 const ADDED_AT_ONCE = 50;
 
-const counted = (count) => `${count.toLocaleString("en-US")} call${count === 1 ? "" : "s"}`;
+const grouped = (count) => count.toLocaleString("en-US");
+const counted = (count) => `${grouped(count)} call${count === 1 ? "" : "s"}`;
 const openRequests = () => [...document.querySelectorAll(".request:not(.is-gone)")];
 
 function showCount(form) {
-  const struck = form.querySelectorAll("[name=strike]:checked").length;
+  const gated = form.querySelectorAll("[data-gated]").length;
   const kept = form.querySelectorAll("[data-gated]:not(:checked)").length;
   const button = form.querySelector(".approve");
   button.dataset.whole ??= button.textContent;
-  button.textContent = struck ? `Approve ${counted(kept)}, strike ${struck.toLocaleString("en-US")}` : button.dataset.whole;
+  button.textContent = kept < gated ? `Approve ${grouped(kept)} of ${grouped(gated)}` : button.dataset.whole;
+}
+
+function setStruck(box, isStruck) {
+  box.checked = isStruck;
+  box.closest("tr").classList.toggle("struck", isStruck);
 }
 
 function markGone(request, why) {
@@ -62,12 +68,16 @@ function setUpFinder(finder, form) {
   });
   for (const button of finder.querySelectorAll("button"))
     button.addEventListener("click", () => {
-      for (const { row, strike } of rows) if (!row.hidden) strike.checked = button.value === "strike";
+      for (const { row, strike } of rows) if (!row.hidden) setStruck(strike, button.value === "strike");
       showCount(form);
     });
 }
 
-document.addEventListener("change", ({ target }) => target.name === "strike" && showCount(target.form));
+document.addEventListener("change", ({ target }) => {
+  if (target.name !== "strike") return;
+  setStruck(target, target.checked);
+  showCount(target.form);
+});
 const finder = document.getElementById("finder");
 if (finder) setUpFinder(finder, document.querySelector(".decision"));
 keepDoing(compareWithStore);

@@ -75,7 +75,7 @@ async function refresh() {
 // The second click of a double click would abandon the answer to the first.
 let submittedAt = -Infinity;
 document.addEventListener("submit", (event) => {
-  if (event.target.method !== "post") return;
+  if ((event.submitter?.formMethod || event.target.method) !== "post") return;
   if (event.timeStamp - submittedAt < SECOND_CLICK_MS) event.preventDefault();
   else submittedAt = event.timeStamp;
 });
