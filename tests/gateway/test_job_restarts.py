@@ -2,11 +2,13 @@
 
 import json
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from callsheet.records.record import read_record
 from tests.kit.clients import WebClient
-from tests.kit.faults import calls_to, numbers, release
+from tests.kit.faults import arm, calls_to, numbers, release
 from tests.kit.jobs import HELD_READ, HELD_WRITE, SOON, end_of, jobs_on, statuses, wait
 from tests.kit.stage import accepts, eventually
 
@@ -111,3 +113,22 @@ def test_a_job_whose_endpoint_never_comes_back_can_be_cancelled_and_resumed(stag
     assert stopped["error"]["code"] == "cancelled" and statuses(stopped) == {1: "applied"}
     release(server)
     assert agent.execute(resume=started["run"])["ok"] and numbers(server) == [1, 2]
+
+
+def test_a_job_that_lost_its_caller_before_it_wrote_is_not_started_twice(stage, open_agent, server):
+    code = "await tools.s.read(); await tools.s.write({at: Date.now()}); return 'done'"
+    config = stage.config({"s": server})
+    endpoint = stage.serve_http(config)
+    arm(server, hold=True)
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(WebClient(endpoint.port).handshake().execute, code, background=True)
+        eventually(lambda: calls_to(server, "read"))
+        agent = open_agent({"s": server})
+        (job,) = agent.wait()["jobs"]
+        eventually(lambda: agent.portal.call(read_record, agent.gateway.for_operator().store, job["run"]))
+        endpoint.kill()
+        endpoint.wait()
+    again = agent.execute(code, background=True)
+    assert (again["error"]["code"], again["run"], server.written) == ("resume_failed", job["run"], [])
+    assert "wait_for_run" in again["error"]["hint"]
+    assert end_of(WebClient(stage.serve_http(config).port).handshake(), job)["ok"] and len(server.written) == 1

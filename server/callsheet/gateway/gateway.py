@@ -73,7 +73,7 @@ class Gateway:
             if asked.code or asked.settle:
                 message = f"Job {earlier.run} has not ended, so it cannot be changed. Nothing was run."
                 hint = f'Call wait_for_run with run: "{earlier.run}", and with cancel: true to stop it first.'
-                raise CallRefused(Problem("resume_failed", message, hints=(hint,)))
+                raise CallRefused(Problem("resume_failed", message, hints=(hint,), details={"run": earlier.run}))
             return JobRequest(self._jobs, asked, earlier.run, None)
         plan = await self._plan_to_apply(asked)
         if plan is not None and plan.needs_decision and asked.may_pause and asked.continuation is None:

@@ -56,6 +56,7 @@ class Journal:
         self.entries: dict[int, Entry] = {}
         self.servers: dict[str, Server] = {}
         self.request_key: Key | None = None
+        self.is_of_a_job = False
         self.run = log.summary.run
         self._store, self._background, self._log = store, background, log
         self._fields: dict[str, str | None] = {"head": encode_head(head)}
@@ -231,7 +232,7 @@ class Journal:
         self._changed_entries, self._changed_fields = set(), set()
         entries = [self.entries[number] for number in numbers if number in self.entries]
         keys = {entry.key for entry in entries if entry.may_have_happened}
-        if keys and self.request_key is not None:
+        if (keys or (self.is_of_a_job and self.keeps)) and self.request_key is not None:
             keys.add(self.request_key)
         return _Batch(numbers, field_names, self._changed_payloads(numbers), keys - self._indexed)
 

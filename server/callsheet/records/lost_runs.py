@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from callsheet.records import jobs
 from callsheet.records.entry import Key
 from callsheet.records.record import (
     FAILED,
@@ -41,6 +42,7 @@ class Earlier:
     kind: Kind
     record: Record
     comparison: Comparison
+    goes_on: bool = False  # It is a job that has not ended, and will not end with its gateway.
 
     @property
     def told_note(self) -> str:
@@ -134,8 +136,9 @@ class Lookout:
             return "lost"
         if not is_request:
             return None
-        began_at = await self._store.get("record", run, "began_at")
-        return "running" if began_at and time.time() - float(began_at) >= _RUNNING_COUNTS_AFTER_S else None
+        began_at, later_leg = await self._store.get_many("record", run, ["began_at", "leg"])
+        is_old = began_at and time.time() - float(began_at) >= _RUNNING_COUNTS_AFTER_S
+        return "running" if is_old or later_leg else None  # The id of a job that was taken up may never have arrived.
 
     async def _value_after_a_moment(self, run: str, key: Key, process: str | None) -> str | None:
         """The client may just have hung up on that run, which its own replica needs a moment to notice and store."""
@@ -159,8 +162,18 @@ class Lookout:
             if cached is None or cached[0].end is not None or "successor" in cached[0].fields:
                 await self._unlist(run, key)
             return None
-        comparison = compare(cached[0].servers, self._connectors)
-        return None if comparison.other_servers else Earlier(kind, cached[0], comparison)
+        record = cached[0]
+        goes_on = record.is_of_a_job and kind != "failed" and await self._goes_on(run)
+        may_write_unseen = goes_on and (kind == "lost" or "leg" in record.fields)
+        comparison = compare(record.servers, self._connectors)
+        if comparison.other_servers or not (record.has_written or may_write_unseen):
+            return None
+        return Earlier(kind, record, comparison, goes_on)
+
+    async def _goes_on(self, run: str) -> bool:
+        if (job := await jobs.read(self._store, run)) is None or job.state == "ended":
+            return False
+        return job.about.endpoint is not None or await self._store.is_alive(job.process)
 
     async def _was_told(self, earlier: Earlier) -> bool:
         """Another run's envelope may be on its way to say so. If that is not soon known to have arrived, it has not."""

@@ -3,6 +3,7 @@
 The index has a document for each write, named by the caller and the call, and one for each request that wrote, named
 by its code and inputs. Each field of such a document is a run, and its value says what is known of that run's envelope:
 `LOST`, `FAILED`, or else the process that is still to deliver it. A run whose success was delivered is not listed.
+A job is listed by its request from the start, since it can go on to write after its caller has lost it.
 """
 
 import hashlib
@@ -35,9 +36,18 @@ class Record:
     fields: dict[str, str]
 
     @property
+    def is_of_a_job(self) -> bool:
+        return "spent_ms" in self.fields
+
+    @property
+    def has_written(self) -> bool:
+        return any(entry.may_have_happened for entry in self.entries)
+
+    @property
     def index_keys(self) -> set[Key]:
         keys = {entry.key for entry in self.entries if entry.may_have_happened}
-        return keys | {(_REQUEST, self.fields["request"])} if keys and "request" in self.fields else keys
+        has_written_or_may = keys or (self.is_of_a_job and self.end is None)
+        return keys | {(_REQUEST, self.fields["request"])} if has_written_or_may and "request" in self.fields else keys
 
     def handed_to(self, successor: str, ttl_s: int) -> list[Change]:
         """Changes that only one run can commit. The payloads move to the successor's record."""
