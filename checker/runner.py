@@ -28,6 +28,7 @@ from checker.verdict import Finding, judge
 
 # A job is judged this long after its last turn, so that a write which straggles in counts against it.
 _STRAGGLER_WAIT_S = 0.7
+_LOST_JOB_WAIT_S = 8  # A background job that the agent never heard of may be taken up after a kill.
 _JOB_ANSWERS_AFTER_MS = 250
 _MAX_OPEN_JOBS = 1_000  # A waiting job whose first answer was lost stays open, since nobody knows of it.
 
@@ -88,7 +89,8 @@ async def run_jobs(jobs: Iterable[Job], setup: Setup, on_judged: Callable[[Trial
         return await injector.call_tool(tool, args)
 
     async def judge_shortly(trial: Trial) -> None:
-        await asyncio.sleep(_STRAGGLER_WAIT_S)
+        may_have_lost_a_job = trial.job.in_background and any(turn.envelope is None for turn in trial.turns)
+        await asyncio.sleep(_LOST_JOB_WAIT_S if may_have_lost_a_job else _STRAGGLER_WAIT_S)
         del trials[trial.job.seed]
         findings = judge(trial)
         totals.add(trial, findings)
