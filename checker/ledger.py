@@ -51,7 +51,7 @@ class Ledger:
     effects: list[Effect] = field(default_factory=list)
     files: dict[str, list[str]] = field(default_factory=dict)  # each file's words
     _reads: Counter[str] = field(default_factory=Counter)
-    _edits: int = 0
+    edits: int = 0
 
     def perform(self, tool: str, args: Json, turn: int) -> Json:
         label = label_of(tool, args)
@@ -70,8 +70,8 @@ class Ledger:
     def edit_files(self) -> None:
         """A person adds a word to each file that the program has looked at."""
         for words in self.files.values():
-            self._edits += 1
-            words.append(f"edit{self._edits}")
+            self.edits += 1
+            words.append(f"edit{self.edits}")
 
     def _overwrite(self, path: str, text: str) -> tuple[str, ...]:
         before, self.files[path] = self.files.get(path, []), text.split()

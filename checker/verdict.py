@@ -33,6 +33,7 @@ def judge(trial: Trial) -> list[Finding]:
     for number, turn in enumerate(trial.turns):
         if turn.envelope is not None:
             flaws = [*_counts(trial, number, turn.envelope), *_receipts(trial, number, turn.envelope)]
+            flaws += _false_warnings(trial, turn.envelope)
             findings += [Finding("misreported", f"turn {number + 1}: {flaw}") for flaw in flaws]
             if turn.envelope.get("error", {}).get("code") == "internal_error":
                 findings.append(Finding("internal error", f"turn {number + 1}: {turn.envelope['error']['message']}"))
@@ -77,6 +78,12 @@ def _warns_of_overwriting(envelope: Json) -> bool:
     error = envelope.get("error", {})
     names_the_read = error.get("code") == "resume_failed" and ".load" in json.dumps(error)
     return names_the_read or any(warning["code"] == "stale_reads" for warning in envelope.get("warnings", []))
+
+
+def _false_warnings(trial: Trial, envelope: Json) -> Iterator[str]:
+    """Such a warning excuses an erased edit, so it must be true."""
+    if trial.ledger.edits < 2 and ".load gives another answer every time" in json.dumps(envelope.get("warnings")):
+        yield f"it says that a file differs on every read, and the job's files were edited {trial.ledger.edits} times"
 
 
 def _counts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:

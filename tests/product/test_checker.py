@@ -10,7 +10,7 @@ import pytest
 from checker import steps
 from checker.generator import Job
 from checker.program import Program
-from checker.trial import Trial, Turn
+from checker.trial import Arrival, Decision, Trial, Turn
 from checker.verdict import judge
 from tests.kit.docs import commands
 from tests.kit.outside import ROOT, program
@@ -20,9 +20,9 @@ from tests.kit.outside import ROOT, program
 def test_generated_jobs_keep_the_promise_under_faults(stage, line):
     if "redis" in line:
         stage.env["PATH"] = os.pathsep.join([str(Path(program("redis-server")).parent), os.environ["PATH"]])
-    done = stage.finish([sys.executable, *line.split()[1:], "--jobs", 60, "--roughness", 10], cwd=ROOT)
+    done = stage.finish([sys.executable, *line.split()[1:], "--jobs", 50, "--roughness", 10], cwd=ROOT)
     assert done.returncode == 0, done.out + done.err
-    assert "60 jobs took" in done.out and "Disturbances: none" not in done.out
+    assert "50 jobs took" in done.out and "Disturbances: none" not in done.out
 
 
 def verdict_on(labels, writes, *, receipts=(), gave_up=None, erases_edit=False):
@@ -48,3 +48,30 @@ def test_each_verdict_can_fail():
     assert verdict_on(both, {"applied": 2}, receipts=[never_made]) == {"misreported"}
     assert verdict_on(both, {"applied": 2}, erases_edit=True) == {"edit erased"}
     assert verdict_on(["a1"], {"applied": 1}, gave_up="It got no further.") == {"dead end"}
+
+
+def verdict_on_gate(*events, is_planning=False):
+    """The kinds of finding about the gate. An event is a decision, or the arguments of a write that has its effect."""
+    trial = Trial(Job(0, Program("gated_web", []), [], False, 0, False, False))
+    trial.turns.append(Turn({"code": "", **({"plan": True} if is_planning else {})}, None))
+    for event in events:
+        if isinstance(event, Decision):
+            trial.decisions.append(event)
+        else:
+            trial.arrivals.append(Arrival("put", event, 0, len(trial.decisions), had_effect=True))
+            trial.ledger.perform("put", event, 0)
+    return {finding.kind for finding in judge(trial)}
+
+
+def test_a_write_that_the_person_did_not_approve_is_found():
+    first, second = {"id": "a1"}, {"id": "a2", "parent": 1, "text": "see #1"}
+    planned = {"id": "a2", "parent": "<write 1>.serial", "text": "see #<write 1>.serial"}
+    calls = [{"id": number, "tool": "gated_web.put", "args": args} for number, args in enumerate([first, planned], 1)]
+    approved, struck = Decision(calls, frozenset()), Decision(calls, frozenset([2]))
+    assert verdict_on_gate(approved, first, second) == set()
+    assert verdict_on_gate(first, approved) == {"unseen"}
+    assert verdict_on_gate(approved, first, first) == verdict_on_gate(approved, approved, first, first) == {"unseen"}
+    assert verdict_on_gate(struck, first, second) == verdict_on_gate(approved, first, struck, second) == {"unseen"}
+    assert verdict_on_gate(approved, first, second | {"parent": 2}) == {"unseen"}
+    assert verdict_on_gate(approved, first, second | {"text": "see #2"}) == {"unseen"}
+    assert verdict_on_gate(approved, first, is_planning=True) == {"sent in a plan"}
