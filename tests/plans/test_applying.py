@@ -205,3 +205,41 @@ def test_a_file_that_is_edited_between_the_plan_and_its_turn_is_not_overwritten(
     answer_with(server, {"text": "edited"}, after=3)
     changed = applied(asker, run)
     assert changed["error"]["code"] == "plan_changed" and server.written == [{"path": "a", "text": "old!"}]
+
+
+def test_to_deny_a_plan_is_to_deny_its_calls_that_need_no_approval_too(open_agent, server):
+    agent = open_agent({"s": server}, policy={"ask": ["s.typed"], "write": ["s.typed"]})
+    run = plan_of(agent, "await tools.s.write({n: 1}); await tools.s.typed({title: 'a'})")["run"]
+    deny(agent, run)
+    error = applied(agent, run)["error"]
+    assert (error["code"], server.written) == ("denied", []) and "call 1 of the plan" in error["message"]
+    assert "skip that call" in error["hint"]
+
+
+def test_a_struck_write_that_has_changed_does_not_pass_as_one_of_the_rest(asker, server):
+    code = "for (const n of (await tools.s.read()).list) await tools.s.write({n}).catch(() => {})"
+    answer_with(server, {"list": [1, 2]})
+    run = approved(asker, code, struck={2}, rest=True)
+    answer_with(server, {"list": [1, 20]})
+    changed = applied(asker, run)
+    answer_with(server, {"list": [1, 20]})
+    assert applied(asker, changed["run"])["error"]["code"] == "approval_required" and server.written == []
+
+
+def test_a_large_plan_that_has_changed_shows_the_change(writer, server):
+    code = "for (const n of (await tools.s.read()).list) await tools.s.write({n})"
+    answer_with(server, {"list": list(range(200))})
+    run = plan_of(writer, code)["run"]
+    answer_with(server, {"list": [*range(199), -1]})
+    changed = applied(writer, run)
+    assert {"n": -1} in [call["args"] for call in changed["plan"]["calls"]]
+    assert "1 new or changed, in the place of 1" in changed["error"]["message"]
+
+
+def test_a_program_that_reads_its_writes_back_is_planned_in_part_and_applied_whole(writer, server):
+    code = """for (const n of [1, 2]) {
+        await tools.s.write({n}); if (!(await tools.s.read({n})).n) throw new Error('no') }"""
+    answer_with(server, {})
+    planned = plan_of(writer, code)
+    assert "no" in planned["plan"]["partial"] and "not listed" in planned["hint"]
+    assert applied(writer, planned["run"])["ok"] and numbers(server) == [1, 2]

@@ -28,9 +28,11 @@ def approve(run: str, yes: bool, struck: frozenset[int], rest: bool, config_file
     approval = _decide(config_file, run, "approved", asks=not yes, struck=struck, rest=rest)
     count = sum(call.id not in struck for call in approval.gated)
     denied = f", and denied {len(struck)}" if struck else ""
-    goes_on = approval.is_job and approval.is_open
-    step = "The job goes on by itself." if goes_on else f'Tell the agent to go on, with resume: "{run}".'
-    click.echo(f"Approved {count:,} call{'s' * (count != 1)}{denied}. {step}")
+    later = " Later calls to these tools are approved too, until the code or inputs change." * rest
+    step = f'Tell the agent to go on, with resume: "{run}".'
+    if approval.is_job and approval.is_open:
+        step = "The job goes on by itself. If its gateway has stopped meanwhile, the agent must resume it."
+    click.echo(f"Approved {count:,} call{'s' * (count != 1)}{denied}.{later} {step}")
 
 
 @click.command()
@@ -39,8 +41,11 @@ def approve(run: str, yes: bool, struck: frozenset[int], rest: bool, config_file
 @config_option
 def deny(run: str, config_file: str | None) -> None:
     """Show the calls that RUN plans, and deny them."""
-    _decide(config_file, run, "denied", asks=False, struck=frozenset(), rest=False)
-    click.echo("Denied. If the run goes on, these calls fail with `denied`.")
+    approval = _decide(config_file, run, "denied", asks=False, struck=frozenset(), rest=False)
+    if len(approval.refused_by_a_denial) == len(approval.calls):
+        click.echo("Denied. If the run goes on, these calls fail with `denied`.")
+    else:
+        click.echo("Denied. The calls that need approval fail with `denied`. The program may still make the others.")
 
 
 def _decide(

@@ -36,6 +36,7 @@ class Planned:
     tool: str
     args_json: str
     is_write: bool
+    is_new: bool = False  # since an earlier plan
 
 
 @dataclass(slots=True)
@@ -182,15 +183,16 @@ def _with_args(receipt: Receipt, max_bytes: int) -> dict[str, Any] | None:
 
 
 def _plan(planned: Sequence[Planned], partial: str | None) -> dict[str, Any]:
-    """The first call to each tool, shortened if it must be, and then as many of the others as fit, in their order."""
-    firsts = list({call.tool: call for call in reversed(planned)}.values())
+    """The first call to each tool, shortened if it must be, and then as many others as fit. New ones go first."""
+    by_interest = sorted(planned, key=lambda call: not call.is_new)
+    firsts = list({call.tool: call for call in reversed(by_interest)}.values())
     share = _MAX_PLAN_CALLS_BYTES // max(len(firsts), 1) - 2
     shown: dict[int, dict[str, Any]] = {}
     for call in firsts:
         fields = {"id": call.id, "tool": clip(call.tool, 300)}
         shown[call.id] = fields | {"args": shorten(json.loads(call.args_json), max(share - size_of(fields) - 8, 2))}
     room = _MAX_PLAN_CALLS_BYTES - size_of(list(shown.values()))
-    for call in (call for call in planned if call.id not in shown):
+    for call in (call for call in by_interest if call.id not in shown):
         if len(call.args_json) > room:
             break
         fields = {"id": call.id, "tool": clip(call.tool, 300), "args": json.loads(call.args_json)}

@@ -56,7 +56,9 @@ class Job:
         logs = max(
             list(report.logs), stored.progress.logs, key=len
         )  # A later leg first writes the earlier lines again.
-        progress = Progress(log.write_counts(), report.call_counts(), logs, log.progress(), report.logs_dropped)
+        progress = Progress(
+            log.counts_of_answered_writes(), report.call_counts(), logs, log.progress(), report.logs_dropped
+        )
         return replace(stored, progress=progress)
 
     @property

@@ -34,10 +34,10 @@ def answer_of(job: StoredJob, page_url: str | None, max_output_bytes: int) -> Re
     hint = f"The job is not done. Call {wait} until the answer has `ok`. Do not send the program again."
     plan = None
     if job.state == "waiting":
-        plan = json.loads(result.envelope_json).get("plan") if result is not None else None
-        hint = (
-            f"{hints.ask_the_person(job.run, page_url)} The job then goes on by itself: call {wait} and wait_ms: 50000."
-        )
+        paused = json.loads(result.envelope_json) if result is not None else {}
+        plan, why = paused.get("plan"), paused.get("error", {}).get("message", "")
+        then = f"The job then goes on by itself: call {wait} and wait_ms: 50000."
+        hint = f"{why} {hints.ask_the_person(job.run, page_url)} {then}".strip()
     text = unfinished_json(job.state, job.run, progress.writes, progress.calls, unseen, hint, plan)
     return Result(True, text, is_final=False)
 

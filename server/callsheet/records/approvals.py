@@ -47,6 +47,7 @@ class Approval:
     partial: str | None = None
     replayed_reads: tuple[str, ...] = ()  # tools that answer differently every time, whose old answers will be used
     is_job: bool = False
+    was_asked_for: bool = False  # The agent asked for this plan, and did not just meet a call that needs approval.
     is_open: bool = False  # A run waits on it. A plan that nobody has applied yet can be decided too.
     verdict: str | None = None
     struck: frozenset[int] = frozenset()
@@ -55,6 +56,11 @@ class Approval:
     @property
     def gated(self) -> list[PlannedCall]:
         return [call for call in self.calls if call.needs_approval]
+
+    @property
+    def refused_by_a_denial(self) -> list[PlannedCall]:
+        """To deny a plan is to deny all of it. Otherwise a program may catch the denial, and go on as policy allows."""
+        return list(self.calls) if self.was_asked_for else self.gated
 
     @property
     def shown(self) -> str:
@@ -74,7 +80,7 @@ class Approval:
             }
             for c in self.calls
         ]
-        about = {"caller": self.caller, "asked_at": self.asked_at, "job": self.is_job}
+        about = {"caller": self.caller, "asked_at": self.asked_at, "job": self.is_job, "asked_for": self.was_asked_for}
         request = about | {"calls": calls, "partial": self.partial, "replayed_reads": self.replayed_reads}
         fields = {"request": dumps(request), "shown": self.shown, "open": "1" if self.is_open else None}
         fields[UNDECIDED] = fields["shown"] if self.gated else None
@@ -109,6 +115,7 @@ def _decoded(run: str, fields: dict[str, str]) -> Approval | None:
         partial=asked.get("partial"),
         replayed_reads=tuple(asked.get("replayed_reads", ())),
         is_job=asked.get("job", False),
+        was_asked_for=asked.get("asked_for", False),
         is_open="open" in fields,
         verdict=fields.get("verdict"),
         struck=frozenset(json.loads(fields.get("struck", "[]"))),
@@ -175,7 +182,8 @@ async def decide(
         raise NothingToDecide(f"Run {run} has no call {strangers[0]}. Nothing was decided.")
     if verdict == "denied":
         struck, rest = (), False
-    counts = Counter(call.tool for call in approval.gated if call.id not in struck)
+    decided_calls = approval.refused_by_a_denial if verdict == "denied" else approval.gated
+    counts = Counter(call.tool for call in decided_calls if call.id not in struck)
     decided = Decided(verdict, by, time.time(), dict(counts), tuple(sorted(struck)), rest)
     changed = {"verdict": verdict, "open": None, "struck": dumps(sorted(struck)), "rest": "1" if rest else None}
     changed[UNDECIDED] = None

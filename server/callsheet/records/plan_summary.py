@@ -89,7 +89,7 @@ def _lines_of(group: Group, max_value_bytes: int | None) -> Iterator[str]:
         )
 
     count = f"{len(group.rows):,} call{'s' * (len(group.rows) != 1)}"
-    yield f"{group.tool}: {count}{'' if group.needs_approval else ', which need no approval'}".replace("\n", "\\n")
+    yield f"{group.tool}: {count}{'' if group.needs_approval else ', with no need of approval'}".replace("\n", "\\n")
     if group.shared:
         yield f"  each with {written(group.shared)}"
     for call, args in group.rows:

@@ -111,6 +111,12 @@ class RunLog:
         counts = {**self._counts, "replayed": self._counts["replayed"] + self.writes_spared_by_retry}
         return {status: counts[status] for status in ("applied", "failed", "unknown", "replayed") if counts.get(status)}
 
+    def counts_of_answered_writes(self) -> dict[str, int]:
+        """While a run lasts, a write that is still under way is not yet in doubt."""
+        counts = self.write_counts()
+        counts["unknown"] = counts.get("unknown", 0) - len(self._sending)
+        return {status: count for status, count in counts.items() if count > 0}
+
     def progress(self) -> str:
         done = self.summary.calls - self.open_calls
         text = f"{self.now_ms() / 1000:.1f} s: {done} calls done, {self.open_calls} under way"

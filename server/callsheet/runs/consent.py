@@ -111,7 +111,9 @@ class Consent:
                 " The prompt was declined at once, and some clients do that without showing it. If the person saw "
                 "nothing, they can set `policy.prompts` to false, and decide with `callsheet approve`."
             )
-        raise CallRefused(Problem("denied", f"A person declined this call to {entry.name}.", entry.name, hints=(hint,)))
+        place = f" It is call {entry.planned_as} of the plan." if entry.planned_as is not None else ""
+        message = f"A person declined this call to {entry.name}.{place}"
+        raise CallRefused(Problem("denied", message, entry.name, hints=(hint,)))
 
     def refund(self, grant: Grant) -> None:
         """For a call that provably had no effect."""
@@ -127,6 +129,8 @@ class Consent:
     def withdraw_plan_approvals(self) -> None:
         """The plan has changed, so the person sees and decides the new one as a whole."""
         self._grants = Counter({grant: count for grant, count in self._grants.items() if not isinstance(grant, int)})
+        if any(isinstance(denial, int) for denial in self._denials):
+            self._lasting_tools.clear()  # A struck call may now have other arguments, and would pass as a later one.
 
     def close_lasting_tools(self) -> None:
         self._lasting_tools.clear()
@@ -152,9 +156,10 @@ class Consent:
             self._asked_tools.update(saved["asked_tools"])
 
     def _grant_or_deny(self, approval: Approval, *, is_approved: bool, struck: frozenset[int]) -> None:
+        denied = struck if is_approved else {call.id for call in approval.refused_by_a_denial}
         for call in approval.calls:
             grant = call.key if call.digest else call.id
-            if call.id in struck or (call.needs_approval and not is_approved):
+            if call.id in denied:
                 self._denials.add(grant)
             elif call.needs_approval:
                 self._grants[grant] += 1

@@ -12,6 +12,7 @@ from callsheet.catalog.signatures import shape_text
 from callsheet.core.allowance import Allowance
 from callsheet.core.problems import Problem
 from callsheet.core.text import clip, dumps
+from callsheet.records.approvals import Approval
 from callsheet.records.entry import digest_of
 from callsheet.records.stand_ins import StandIns
 from callsheet.runs.report import Report
@@ -109,9 +110,23 @@ def plan_changed(message: str) -> Problem:
     return Problem("plan_changed", message)
 
 
-def how_to_apply(run: str, *, needs_approval: bool) -> str:
-    approval = " A person is then asked once for all of it." if needs_approval else ""
-    return f'The writes in `plan` have not been sent. To make them, call execute_code with resume: "{run}".{approval}'
+def how_to_apply(plan: Approval) -> str:
+    if not plan.calls and not plan.partial:
+        return "The program makes no writes, so there is nothing to apply."
+    hint = f'The writes in `plan` have not been sent. To make them, call execute_code with resume: "{plan.run}".'
+    if plan.gated:
+        hint += " A person is then asked once for all of it."
+    if plan.partial:
+        hint += " The plan is partial: that also runs the rest of the program, whose writes are not listed."
+    return hint
+
+
+def with_denial_hint(problem: Problem, run: str) -> Problem:
+    hint = (
+        "The program stopped at a denied call. If the rest of the work makes sense without it, correct the code to "
+        f'skip that call or catch `denied`, and pass resume: "{run}". No write is repeated, and approvals still hold.'
+    )
+    return problem.hinting_first(hint)
 
 
 def why_partial(problem: Problem, stand_ins: StandIns) -> str:

@@ -1,5 +1,6 @@
 """Lists the writes of a pass that sends none, and knows where such a pass has to stop."""
 
+import json
 from collections import Counter
 from collections.abc import Callable
 
@@ -27,6 +28,7 @@ class Planner:
         self.call_budget = Budget(allowance.host_calls, "host calls", "Plan a part of the work at a time.")
         self.write_budget = Budget(allowance.writes, "writes", "Plan a part of the work at a time.")
         self.guessed_failures: set[int] = set()  # by request: reads that may fail only because no write was made
+        self.has_just_read_back = False  # whether its latest call reads what a planned write would have changed
         self._context, self._counts = context, counts
         planned = {e.planned_as: e for e in context.journal.entries.values() if e.status == "planned"}
         self._expected = {
@@ -48,6 +50,7 @@ class Planner:
     def start_over(self) -> None:
         self.listed, self._matched, self._unexpected, self.skipped_s = [], 0, 0, 0
         self._reads.clear()
+        self.has_just_read_back = False
         self.guessed_failures.clear()
         self.call_budget.start_over()
         self.write_budget.start_over()
@@ -57,6 +60,7 @@ class Planner:
             return
         self.listed.append(entry)
         self._reads.clear()
+        self.has_just_read_back = False
         if entry.planned_as in self._expected:
             self._matched += 1
         elif self._counts(entry):
@@ -65,6 +69,7 @@ class Planner:
     def check_read(self, request: Request, entry: Entry) -> None:
         """Raises RunEnded if the plan cannot go on without a write's real result."""
         self._reads[entry.key] += bool(self.listed)
+        self.has_just_read_back = bool(self.listed) and _is_of_the_same_thing(request, self.listed[-1])
         if self._context.stand_ins.are_in(request.args_json):
             why = f"The program passes a write's result to {entry.name}, which only reads."
         elif self._reads[entry.key] > _MAX_SAME_READS:
@@ -73,3 +78,10 @@ class Planner:
             return
         self.needs_a_result = Problem("runtime_error", why, line=request.line)
         raise RunEnded(self.needs_a_result)
+
+
+def _is_of_the_same_thing(read: Request, write: Entry) -> bool:
+    """Whether the read's arguments, at least one, all recur in the write's."""
+    if not (read.args and isinstance(read.args, dict) and isinstance(written := json.loads(write.args_json), dict)):
+        return False
+    return all(name in written and written[name] == value for name, value in read.args.items())

@@ -78,10 +78,20 @@ class Course:
             return self._problem_of(ending)
         self._context.consent.withdraw_plan_approvals()
         await self._adopt(planner, ending, was_asked_for=plan.was_asked_for)
+        change = self._note_change(plan, planner)
         if plan.was_asked_for:
-            return hints.plan_changed("The program's writes are no longer those of the plan, so none was sent.")
+            return hints.plan_changed(f"{change} None was sent.")
         self._context.approval = None
         return None
+
+    def _note_change(self, earlier: Plan, planner: Planner) -> str:
+        report, ids = self._context.report, {entry.planned_as or 0 for entry in planner.listed}
+        report.new_in_plan = ids - set(earlier.ids)
+        report.plan_change = (
+            f"The program's writes are no longer those that were shown: {len(report.new_in_plan):,} new or changed, "
+            f"in the place of {len(set(earlier.ids) - ids):,}."
+        )
+        return report.plan_change
 
     async def _decide(self) -> Problem | None:
         """One decision covers all the calls of the plan that policy asks about."""
@@ -97,7 +107,8 @@ class Course:
         except RunEnded as ended:
             return ended.problem
         context.approval = approval
-        return approval_required(approval.gated[0].tool)
+        problem = approval_required(approval.gated[0].tool)
+        return replace(problem, message=f"{context.report.plan_change} {problem.message}".strip())
 
     def _calls_for_a_plan(self, problem: Problem) -> bool:
         context = self._context
@@ -156,7 +167,10 @@ class Course:
         )
         volatile = tuple(dict.fromkeys(entry.name for entry in entries if entry.changes_in_a_row >= VOLATILE_AFTER))
         partial, is_job = context.plan.partial if context.plan else None, context.asked.job is not None
-        return Approval(context.journal.run, context.asked.caller.name, time.time(), calls, partial, volatile, is_job)
+        was_asked_for = context.plan is not None and context.plan.was_asked_for
+        return Approval(
+            context.journal.run, context.asked.caller.name, time.time(), calls, partial, volatile, is_job, was_asked_for
+        )
 
     def _is_gated(self, entry: Entry) -> bool:
         return self._context.asked.caller.policy.asks_about(entry.name, is_write=entry.is_write)
@@ -178,7 +192,10 @@ class Course:
 
     def _has_listed_all_it_can(self, ending: Ending, planner: Planner) -> bool:
         if isinstance(ending, Failed):
-            return ending.thrown.needs_result or ending.thrown.request_id in planner.guessed_failures
+            is_failed_check = (
+                ending.code == "runtime_error" and ending.thrown.request_id is None and planner.has_just_read_back
+            )
+            return is_failed_check or ending.thrown.needs_result or ending.thrown.request_id in planner.guessed_failures
         return isinstance(ending, Returned) or planner.needs_a_result is not None
 
     def _why_partial(self, ending: Ending) -> str | None:
