@@ -8,7 +8,7 @@ from mcp import Client, StdioServerParameters
 
 from callsheet.records.approvals import NothingToDecide
 from callsheet.runs import planning
-from tests.kit.faults import answer_with, calls_to, numbers
+from tests.kit.faults import LIMITED, answer_with, arm, calls_to, numbers
 from tests.kit.person import approve, shown
 from tests.kit.stage import CALLSHEET
 
@@ -131,3 +131,21 @@ async def test_prompts_can_be_turned_off(stage):
     async with client_of(stage, stage.server(), "legacy", answer, policy={"writes": "ask", "prompts": False}) as client:
         assert (await call(client, "execute_code", code=LOOP))["error"]["code"] == "approval_required"
     assert prompts == []
+
+
+def test_a_read_that_fails_once_does_not_count_as_one_that_always_differs(asker, server):
+    waiting = asker.run("await tools.s.write({n: (await tools.s.read({n: 1})).n})")
+    arm(server, **LIMITED)
+    failed = asker.run(resume=waiting["run"])
+    again = asker.run(resume=failed["run"])
+    assert failed["error"]["code"] == "rate_limited" and shown(asker, again["run"]).replayed_reads == ()
+
+
+def test_a_read_that_always_differs_stays_on_record_once_a_write_has_used_it(asker, server):
+    code = "await tools.s.write({n: 0}); await tools.s.write({n: (await tools.s.count()).count});"
+    envelope = asker.run(code + "oops()")
+    for _ in range(3):
+        approve(asker, envelope["run"])
+        envelope = asker.run(resume=envelope["run"])
+    assert envelope["writes"] == {"applied": 2}
+    assert asker.run(code, resume=envelope["run"])["writes"] == {"replayed": 2}

@@ -157,7 +157,9 @@ class Broker:
             context.deadline.stop(replace(ended.problem, line=call.request.line))
             return
         if call.keeps_its_round and call.earlier is not None and not entry.is_write and entry.planned_as is None:
-            entry.changes_in_a_row = 0 if has_same_answer(call.earlier, outcome) else entry.changes_in_a_row + 1
+            # A read that fails once and then recovers has not changed twice.
+            has_changed = call.earlier.status == entry.status and not has_same_answer(call.earlier, outcome)
+            entry.changes_in_a_row = entry.changes_in_a_row + 1 if has_changed else 0
         if entry.status == "planned":
             context.journal.note(entry)
         else:
@@ -214,6 +216,8 @@ class Broker:
 
     def _answer_from_record(self, request: Request, entry: Entry) -> None:
         context = self._context
+        if entry.is_guess and self._planner is None:  # Real writes will now depend on it, as on any read.
+            context.journal.note(entry := replace(entry, is_guess=False))
         tool = context.services.directory.peek(*request.target) if request.target else None
         row = None
         if not context.log.has_answer_of(entry.number) and entry.status != "planned":
