@@ -54,7 +54,7 @@ class Filter:
         is_after_waiting = self.standing in history.AFTER_WAITING and summary.state in ("waiting", "planned")
         return (
             (self.standing in ("", summary.state) or is_after_waiting)
-            and self.caller in ("", summary.caller)
+            and self.caller in ("", summary.caller, summary.caller.partition(":")[2])
             and (not self.connector or any(tool.startswith(f"{self.connector}.") for tool in summary.tools))
         )
 

@@ -49,7 +49,8 @@ async def settle(store: Store, run: str, write_id: int, status: Settled, *, by: 
     record, entry = await unknown_write(store, run, write_id)
     name = f"{_PREFIX}{write_id}"
     word = dumps(encode_settlement(Settlement(write_id, entry.name, status, by, time.time())))
-    ttl_s = RECORD_TTL_S if await jobs.read(store, run) is None else jobs.JOB_TTL_S
+    lasts_a_day = await jobs.read(store, run) or await store.get("approval", run, "shown")
+    ttl_s = jobs.JOB_TTL_S if lasts_a_day else RECORD_TTL_S
     unchanged = {"head": record.fields["head"], "successor": None}
     on_record = Change("record", run, {name: word}, ttl_s, expect=unchanged, gives_way=False)
     if not await store.commit([on_record, note_in_log(run, name, word)]):

@@ -1,5 +1,6 @@
 """What every screen shares: what it reads from, the navigation around it, and how it says that something is wrong."""
 
+import asyncio
 from typing import Any
 
 from starlette.requests import Request
@@ -30,7 +31,8 @@ class Frame:
             waiting_count = 0
         failing_count = sum(each.status.failure is not None for each in self.directory.connectors.values())
         counts = {"Approvals": waiting_count, "Connectors": failing_count}
-        return render(request, template, status, counts=counts, is_refresh=is_refresh(request), **values)
+        # A long change list takes a while to lay out, and the endpoint's runs share this event loop.
+        return await asyncio.to_thread(render, request, template, status, counts=counts, **values)
 
     async def problem(self, request: Request, status: int, heading: str, text: str, run: str | None = None) -> Response:
         return await self.page(request, "problem.html", status, heading=heading, text=text, run=run)

@@ -33,7 +33,7 @@ class RunViews:
         wanted = chains.Filter(asked.get("state", ""), asked.get("connector", ""), asked.get("caller", "").strip())
         before = asked.get("before") or None
         listing = await chains.listed(self._store, _RUNS_PER_PAGE, wanted, before)
-        http = self._frame.settings.http
+        known_callers = {f"token:{name}" for name in self._frame.settings.http.tokens}
         return await self._frame.page(
             request,
             "runs.html",
@@ -43,7 +43,7 @@ class RunViews:
             is_filtered=wanted != chains.Filter(),
             standings=history.STANDINGS,
             connectors=list(dict.fromkeys(filter(None, (*self._frame.directory.connectors, wanted.connector)))),
-            callers=sorted({*http.tokens, *http.policies, *(work.last.caller for work in listing.work)}),
+            callers=sorted(known_callers | {work.last.caller for work in listing.work}),
         )
 
     async def run(self, request: Request) -> Response:
