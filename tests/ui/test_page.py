@@ -51,7 +51,7 @@ def test_a_waiting_write_appears_is_approved_by_keyboard_and_is_resumed(stage, p
     assert resumed["ok"] and server.written == [{"amount": 12}]
     page.get_by_role("link", name=resumed["run"]).click()
     page.get_by_text("write applied").wait_for()
-    assert page.locator(".timeline rect.replayed").count() == 1
+    assert "Approved by the operator, on the page: 1 × s.write." in page.inner_text("#story")
 
 
 def test_markup_from_a_tool_or_a_program_stays_text_and_fits_a_phone(stage, page):
