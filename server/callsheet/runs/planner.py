@@ -43,6 +43,10 @@ class Planner:
         return self._matched == len(self._expected) and not self._unexpected
 
     @property
+    def has_listed_new_calls(self) -> bool:
+        return self._unexpected > 0
+
+    @property
     def has_reached_earlier_end(self) -> bool:
         """What comes after the end of a partial plan was never part of it, and need not be planned now."""
         return self._stops_at_earlier_end and self.is_as_planned

@@ -73,7 +73,8 @@ class Course:
                 await self._adopt(planner, ending, was_asked_for=plan.was_asked_for)
             self._context.approval = None
             return None
-        if not self._has_listed_all_it_can(ending, planner):
+        may_be_partial = not plan.was_asked_for and planner.has_listed_new_calls
+        if not (may_be_partial or self._has_listed_all_it_can(ending, planner)):
             await self._player.discard_playthrough()
             return self._problem_of(ending)
         self._context.consent.withdraw_plan_approvals()
