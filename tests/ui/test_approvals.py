@@ -35,14 +35,14 @@ def test_a_plan_reads_as_a_change_list_and_a_struck_write_is_not_sent(stage, pag
     page.get_by_label("Strike call 2").press("Enter")  # This must not approve.
     page.get_by_label("Strike call 2").check()
     page.get_by_role("button", name="Approve 2 of 3").dblclick()
-    page.get_by_text("2 × s.write. Struck: 2.").wait_for()
+    page.get_by_text("2 × s.write. Struck: call 2.").wait_for()
     assert "long" in page.inner_text("tr.struck") and "<write 1>.id" in page.inner_text("main")
     page.reload()
     assert page.inner_text("h1") == "Approved"
     applied = agent.run(resume=plan)
     assert applied["ok"] and [each["id"] for each in server.written] == [1, 1]
     page.goto(f"{base}/runs/{applied['run']}")
-    assert page.get_by_text("denied by a person").count() == 1 and page.get_by_text("Struck: 2.").count() == 1
+    assert page.get_by_text("denied by a person").count() == 1 and page.get_by_text("Struck: call 2.").count() == 1
 
 
 def test_nothing_moves_and_nothing_is_hidden_while_requests_come_and_go(stage, page, open_agent, server):
