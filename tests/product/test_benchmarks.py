@@ -49,7 +49,13 @@ def check_jobs(stage, run):
     assert len(rows) == 7 and rows[-1].startswith("| Planning 40 writes |")
 
 
+def check_page(stage, run):
+    """The benchmark fails unless each page has the rows that it should."""
+    assert "| The newest runs |" in run("--runs", 200, "--writes", 20, "--rounds", 1)
+
+
 CHECKS = {
+    "benchmarks.page": check_page,
     "benchmarks.jobs": check_jobs,
     "benchmarks.soak": check_soak,
     "benchmarks.speed": check_speed,
