@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from callsheet.records.lost_runs import LostRuns
 from callsheet.records.record import read_record
 from tests.kit.clients import WebClient
 from tests.kit.faults import arm, calls_to, numbers, release
@@ -132,3 +133,18 @@ def test_a_job_that_lost_its_caller_before_it_wrote_is_not_started_twice(stage, 
     assert (again["error"]["code"], again["run"], server.written) == ("resume_failed", job["run"], [])
     assert "wait_for_run" in again["error"]["hint"]
     assert end_of(WebClient(stage.serve_http(config).port).handshake(), job)["ok"] and len(server.written) == 1
+
+
+def test_a_job_whose_answer_was_cancelled_stays_lost_after_it_is_taken_up(stage, open_agent, server):
+    code = "await tools.s.write({at: Date.now(), hold: true})"
+    config = stage.config({"s": server}, limits=SOON)
+    endpoint = stage.serve_http(config)
+    started = WebClient(endpoint.port).handshake().execute(code, background=True)
+    eventually(lambda: server.written)
+    agent = open_agent({"s": server})
+    agent.portal.call(LostRuns(agent.gateway.for_operator().store).mark_lost, started["run"])
+    endpoint.kill()
+    endpoint.wait()
+    client = WebClient(stage.serve_http(config).port).handshake()
+    assert end_of(client, started)["error"]["code"] == "outcome_unknown"
+    assert client.execute(code)["error"]["code"] == "resume_failed" and len(server.written) == 1

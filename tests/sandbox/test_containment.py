@@ -99,6 +99,19 @@ async def test_a_worker_that_died_while_idle_costs_no_run(monkeypatch):
         assert (await outcome_of(pool, "return 1")).value == 1
 
 
+@pytest.mark.anyio
+async def test_the_death_of_a_replacement_worker_is_noticed(monkeypatch):
+    monkeypatch.setattr("callsheet_sandbox.sandbox._NOTICE_OF_DEATH_S", 60)
+    async with Pool(PoolLimits()) as pool:
+        await pool.protections()
+        workers_of(pool)[0].kill()
+        sandbox = await pool.acquire("one")
+        step = await sandbox.start(Program("await sleep(1e6)", "{}", "1" * 32, Clock(1, 1), Names(0, "{}")))
+        psutil.Process(sandbox.worker.pid).kill()
+        assert step.outcome is None and (await asyncio.wait_for(sandbox.lost, 30)).code == "sandbox_crashed"
+        await pool.release(sandbox)
+
+
 @linux_only
 @pytest.mark.parametrize(
     ("layers", "blocked"),

@@ -97,13 +97,20 @@ class Job:
     async def _register(self) -> Result | None:
         """Gives the job's result if it cannot begin."""
         try:
-            if not self._first_leg.goes_on:
+            if self._first_leg.goes_on:
+                await self._services.records.keep_trying(self._stay_lost_if_lost)
+            else:
                 await self._document.create()
         except StoreError as error:
             return refusal(Problem.from_store(error, "Nothing was run, since a job needs the store."))
         finally:
             self.is_registered.set()
         return None
+
+    async def _stay_lost_if_lost(self) -> None:
+        """Its earlier gateway may have heard that the answer with the job's id never arrived."""
+        if await self._services.lost_runs.is_marked_lost(self.id):
+            self.delivery.set_delivered(False)
 
     async def _run_legs(self) -> Result | None:
         """Gives None if the job is to go on elsewhere."""

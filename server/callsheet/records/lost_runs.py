@@ -85,6 +85,12 @@ class LostRuns:
             return value == FAILED
         return False
 
+    async def is_marked_lost(self, run: str) -> bool:
+        """Raises StoreError."""
+        if (record := await read_record(self.store, run)) is None or "request" not in record.fields:
+            return False
+        return await self.store.get("undelivered", index_name(record.head.caller, record.request_key), run) == LOST
+
     async def mark_lost(self, run: str) -> None:
         """For a run of any replica. Raises StoreError."""
         if (record := await read_record(self.store, run)) is not None:

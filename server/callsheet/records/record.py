@@ -40,6 +40,11 @@ class Record:
         return "spent_ms" in self.fields
 
     @property
+    def request_key(self) -> Key:
+        """Only a record of the second format has one."""
+        return _REQUEST, self.fields["request"]
+
+    @property
     def has_written(self) -> bool:
         return any(entry.may_have_happened for entry in self.entries)
 
@@ -47,7 +52,7 @@ class Record:
     def index_keys(self) -> set[Key]:
         keys = {entry.key for entry in self.entries if entry.may_have_happened}
         has_written_or_may = keys or (self.is_of_a_job and self.end is None)
-        return keys | {(_REQUEST, self.fields["request"])} if has_written_or_may and "request" in self.fields else keys
+        return keys | {self.request_key} if has_written_or_may and "request" in self.fields else keys
 
     def handed_to(self, successor: str, ttl_s: int) -> list[Change]:
         """Changes that only one run can commit. The payloads move to the successor's record."""
