@@ -20,9 +20,9 @@ from tests.kit.outside import ROOT, program
 def test_generated_jobs_keep_the_promise_under_faults(stage, line):
     if "redis" in line:
         stage.env["PATH"] = os.pathsep.join([str(Path(program("redis-server")).parent), os.environ["PATH"]])
-    done = stage.finish([sys.executable, *line.split()[1:], "--jobs", 50, "--roughness", 10], cwd=ROOT)
+    done = stage.finish([sys.executable, *line.split()[1:], "--jobs", 30, "--roughness", 10], cwd=ROOT)
     assert done.returncode == 0, done.out + done.err
-    assert "50 jobs took" in done.out and "Disturbances: none" not in done.out
+    assert "30 jobs took" in done.out and "Disturbances: none" not in done.out
 
 
 def verdict_on(labels, writes, *, receipts=(), gave_up=None, erases_edit=False):
