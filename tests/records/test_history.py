@@ -139,3 +139,11 @@ def test_the_command_follows_a_run_until_it_ends(stage, writer):
     assert "1 under way. Writes: 1 in flight." in following.stderr.readline()
     writer.value("await tools.s.release()")
     assert writer.finish(going)["ok"] and "1 applied" in following.communicate(timeout=60)[0]
+
+
+def test_a_new_config_keeps_a_week_and_an_existing_one_is_left_at_none(stage):
+    stage.env |= {"HOME": str(stage.folder), "XDG_CONFIG_HOME": "", "CODEX_HOME": ""}
+    configs = [stage.folder / "new.json", stage.config({})]
+    for config in configs:
+        stage.command("init", "--config", config)
+    assert [load_config(str(config)).settings.history.days for config in configs] == [7, 0]

@@ -86,6 +86,7 @@ def test_a_run_that_waited_for_approval_resumes(stage, open_agent, in_store):
         db.executescript(Path(__file__).with_name("format1.sql").read_text())
     agent = open_agent({"s": (server := stage.server())}, policy={"ask": ["s.typed"]})
     (logged,) = json.loads(stage.command("runs", "--json", "--config", agent.config).out)
+    assert "s.typed" in stage.command("runs", logged["run"], "--config", agent.config).out
     assert stage.command("approve", logged["run"], "--yes", "--config", agent.config).returncode == 0
     code = """const handle = await results.keep([1]);
         await tools.s.write({id: crypto.randomUUID(), at: Date.now(), luck: Math.random()});
