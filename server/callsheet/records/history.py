@@ -117,7 +117,8 @@ def decision_text(decided: Decided) -> str:
     text = f"{decided.verdict.capitalize()} by {decided.by}: {calls}."
     if decided.struck:
         more = f" and {len(decided.struck) - _STRUCK_NAMED:,} more" if len(decided.struck) > _STRUCK_NAMED else ""
-        text += f" Struck: call{'s' * (len(decided.struck) > 1)} {', '.join(map(str, decided.struck[:_STRUCK_NAMED]))}{more}."
+        ids = ", ".join(map(str, decided.struck[:_STRUCK_NAMED]))
+        text += f" Struck: call{'s' * (len(decided.struck) > 1)} {ids}{more}."
     return text + " Later calls to these tools are approved too." * decided.rest
 
 
