@@ -101,3 +101,20 @@ def test_a_job_whose_record_is_gone_ends_when_it_is_taken_up(start_replica, serv
         client.delete(f"callsheet:record:{started['run']}")
     error = end_of(client_of(start_replica()), started)["error"]
     assert error["code"] == "interrupted" and "with a read" in error["hint"] and numbers(server) == [1]
+
+
+@pytest.mark.parametrize("has_ended", [False, True])
+def test_a_cancel_that_crosses_the_first_answer_counts_on_any_replica(start_replica, server, has_ended):
+    one, other = client_of(start_replica()), WebClient(start_replica().port)
+    other.headers = one.headers
+    code = "await tools.s.read({hold: 1}); await tools.s.write({at: Date.now()})"
+    started = one.envelope_of(number := one.start(code, background=True))
+    eventually(lambda: calls_to(server, "read"))
+    other.notify("notifications/cancelled", requestId=number)
+    if has_ended:
+        release(server)
+        assert end_of(one, started)["ok"]
+    again = other.execute(code, background=True)
+    release(server)
+    assert end_of(other, again)["error"]["code"] == "resume_failed"
+    assert end_of(one, started)["ok"] and len(server.written) == 1

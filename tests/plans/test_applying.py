@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.kit.faults import LIMITED, answer_with, arm, numbers, release
+from tests.kit.faults import LIMITED, answer_with, arm, calls_to, numbers, release
 from tests.kit.person import approve, deny, shown
 from tests.plans.test_planning import plan_of
 
@@ -243,3 +243,16 @@ def test_a_program_that_reads_its_writes_back_is_planned_in_part_and_applied_who
     planned = plan_of(writer, code)
     assert "no" in planned["plan"]["partial"] and "not listed" in planned["hint"]
     assert applied(writer, planned["run"])["ok"] and numbers(server) == [1, 2]
+
+
+def test_a_read_of_a_plan_is_on_record_after_the_failed_write_that_it_followed(writer, server):
+    code = """await Promise.all([1, 2].map((n) => tools.s.write({n})));
+        const {text} = await tools.s.read({path: 'a', text: 'old'});
+        await tools.s.write({path: 'a', text}); await tools.s.write({n: 3})"""
+    run = plan_of(writer, code)["run"]
+    arm(server, 1, error="Locked.")
+    arm(server, 6, error="Locked.")
+    failed = applied(writer, applied(writer, run)["run"])
+    reads = calls_to(server, "read")
+    assert applied(writer, failed["run"])["writes"] == {"applied": 1, "replayed": 3}
+    assert calls_to(server, "read") == reads

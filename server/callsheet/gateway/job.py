@@ -108,7 +108,7 @@ class Job:
         return None
 
     async def _stay_lost_if_lost(self) -> None:
-        """Its earlier gateway may have heard that the answer with the job's id never arrived."""
+        """Another gateway may have heard that the answer with the job's id never arrived."""
         if await self._services.lost_runs.is_marked_lost(self.id):
             self.delivery.set_delivered(False)
 
@@ -119,6 +119,7 @@ class Job:
             if document.latest.state == "waiting":
                 if (problem := await self._wait_for_person()) is not None:
                     return await self._stop_between_legs(problem)
+                await self._services.records.keep_trying(self._stay_lost_if_lost)
                 leg, self._run = JobLeg(self.id, goes_on=True, follows_decision=True), None
                 await document.move_to(replace(document.latest, state="running", result=None))
             run = await self._run_leg(leg)

@@ -4,7 +4,10 @@ An agent that has had the job's id can always ask how it ended. One that has not
 guard must stop that. So a job counts as delivered by its first answer, and not by its envelope.
 """
 
+from functools import partial
+
 from callsheet.gateway.delivery import Delivery
+from callsheet.records import cancel_notes
 from callsheet.runs.context import Services
 from callsheet.runs.run import Run
 
@@ -30,9 +33,17 @@ class JobDelivery:
         self._has_ended = True
         self._pass_on()
 
+    async def _note_for_late_cancel(self, key: str, run: str) -> None:
+        """A cancel can cross the first answer and reach any replica, which must then find the job, written or not."""
+        if not await self._services.store.commit([cancel_notes.unless_cancelled(key, wrote=run)]):
+            self.set_delivered(False)
+
     def _pass_on(self) -> None:
         """While a delivered job lasts, the guard goes on seeing it as running."""
         if self._of_leg is not None and self.is_delivered is not None:
+            if (key := self._of_leg.run.cancel_key) is not None and self.is_delivered:
+                noting = partial(self._note_for_late_cancel, key, self._of_leg.run.id)
+                self._services.background.spawn(self._services.records.keep_trying(noting), is_optional=True)
             self._of_leg.run.forget_cancel_key()
             if self._has_ended or not self.is_delivered:
                 self._of_leg.set_delivered(self.is_delivered)

@@ -163,14 +163,18 @@ class Journal:
         """Have the next flush store the record even if nothing has changed, which keeps it from expiring."""
         self.set_fields({"stored_at": str(round(time.time()))})
 
-    async def list_as(self, value: str | None, along: Sequence[Change] = (), *, gives_way: bool = False) -> None:
-        """Say in the lost-run guard's index what became of the envelope. Raises StoreError."""
+    async def list_as(self, value: str | None, along: Sequence[Change] = (), *, gives_way: bool = False) -> bool:
+        """Say in the lost-run guard's index what became of the envelope. Gives False if a condition has failed.
+
+        Raises StoreError.
+        """
         async with self._one_commit_at_a_time:
             self._index_value = value
             if self._indexed:
                 changes = index_changes(self.head.caller, self.run, self._indexed, value)
                 mark = Change("record", self.run, {}, self.ttl_s, expect={"successor": None}, gives_way=gives_way)
-                await self._store.commit([*changes, mark, *along])
+                return await self._store.commit([*changes, mark, *along])
+        return True
 
     async def _flush_or_fail(self, along: Sequence[Change]) -> StoreError | Superseded | Conflict | None:
         async with self._one_commit_at_a_time:

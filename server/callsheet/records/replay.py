@@ -204,6 +204,8 @@ class Replay:
             return Taken(treatment, recorded.made_again(self.round), recorded)
         if treatment is Treatment.REPLAY_LATE:
             return Taken(treatment, replace(recorded, asked_in_round=self.round, borrowed=False))
+        if treatment is Treatment.REFRESH and not self._unmatched:
+            recorded = self._in_its_real_place(recorded)
         assert recorded.arrival is not None
         is_sent_as_planned = treatment is Treatment.REFRESH and recorded.is_write and recorded.planned_as is not None
         self._has_reached_plan |= is_sent_as_planned
@@ -213,6 +215,12 @@ class Replay:
         if recorded.asked_in_round < self.round < recorded.arrival.round:
             self.asked_later[recorded.number] = self.round
         return Taken(treatment, recorded)
+
+    def _in_its_real_place(self, entry: Entry) -> Entry:
+        """A call that goes out again keeps its clock, but must not be on record as before what really preceded it."""
+        assert entry.arrival is not None
+        arrival = entry.arrival._replace(round=max(entry.arrival.round, self.round + 1))
+        return replace(entry, asked_in_round=max(entry.asked_in_round, self.round), arrival=arrival)
 
     def new_number(self) -> int:
         self._next_number += 1

@@ -67,7 +67,7 @@ class Run:
         return self._player.guard.stopped_by if self._player else None
 
     def forget_cancel_key(self) -> None:
-        """A job outlives its request, whose cancel then means nothing."""
+        """A job outlives its request, whose cancel then no longer stops it."""
         self._context.cancel_key = None
 
     def stop(self, problem: Problem) -> None:
