@@ -96,6 +96,8 @@ class Gateway:
 
     async def wait_for_run(self, asked: WaitRequest, caller: Caller) -> Result:
         """Raises CallRefused."""
+        if asked.run is not None:
+            await self._jobs.note_asked_about(caller, asked.run)
         return await self._jobs.wait(caller, asked)
 
     async def cancel_job(self, run: str, caller: Caller) -> None:

@@ -16,7 +16,7 @@ from callsheet.gateway.job_answers import refusal, result_from_record
 from callsheet.gateway.job_delivery import JobDelivery
 from callsheet.gateway.job_document import JobDocument, TakenAway
 from callsheet.records import approvals, cancel_notes
-from callsheet.records.jobs import NOBODY, Progress, StoredJob
+from callsheet.records.jobs import NOBODY, Progress, StoredJob, is_known_to_agent
 from callsheet.records.run_log import end_in_log
 from callsheet.runs.context import Services
 from callsheet.runs.run import Run
@@ -38,7 +38,7 @@ class Job:
         assert asked.job is not None
         self.id = stored.run
         self.is_registered = asyncio.Event()  # Any replica can then answer for it.
-        self.delivery = JobDelivery(services)
+        self.delivery = JobDelivery(self.id, services)
         self._asked, self._first_leg, self._services, self._owner = asked, asked.job, services, owner
         self._document = JobDocument(stored, services)
         self._may_move = stored.about.endpoint is not None
@@ -213,9 +213,9 @@ class Job:
     async def _end(self, result: Result) -> None:
         store = self._services.store
         if self._first_leg.goes_on:  # Its request went to another process, so only the store knows of any answer.
-            was_answered = self._document.latest.logs_shown is not None
+            was_answered = False
             with suppress(StoreError):
-                was_answered = was_answered or await store.get("job", self.id, "logs_shown") is not None
+                was_answered = await is_known_to_agent(store, self.id)
             self.delivery.set_delivered(was_answered)
         self.delivery.note_ended()
         await self._document.move_to(replace(self.snapshot, state="ended", result=result))

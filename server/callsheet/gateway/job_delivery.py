@@ -7,15 +7,16 @@ guard must stop that. So a job counts as delivered by its first answer, and not 
 from functools import partial
 
 from callsheet.gateway.delivery import Delivery
-from callsheet.records import cancel_notes
+from callsheet.records import cancel_notes, jobs
+from callsheet.records.lookup import Step
 from callsheet.runs.context import Services
 from callsheet.runs.run import Run
 
 
 class JobDelivery:
-    def __init__(self, services: Services) -> None:
+    def __init__(self, run: str, services: Services) -> None:
         self.is_delivered: bool | None = None  # None until the transport has said
-        self._services = services
+        self._run, self._services = run, services
         self._of_leg: Delivery | None = None
         self._has_ended = False
 
@@ -25,6 +26,8 @@ class JobDelivery:
 
     def set_delivered(self, is_delivered: bool) -> None:
         """Once lost, it stays lost."""
+        if self.is_delivered is None and is_delivered and not self._has_ended:
+            self._in_background(self._note_known)
         if self.is_delivered is not False:
             self.is_delivered = is_delivered
         self._pass_on()
@@ -33,17 +36,22 @@ class JobDelivery:
         self._has_ended = True
         self._pass_on()
 
-    async def _note_for_late_cancel(self, key: str, run: str) -> None:
+    def _in_background(self, step: Step) -> None:
+        self._services.background.spawn(self._services.records.keep_trying(step), is_optional=True)
+
+    async def _note_known(self) -> None:
+        await self._services.store.commit([jobs.known_to_agent(self._run)])
+
+    async def _note_for_late_cancel(self, key: str) -> None:
         """A cancel can cross the first answer and reach any replica, which must then find the job, written or not."""
-        if not await self._services.store.commit([cancel_notes.unless_cancelled(key, wrote=run)]):
+        if not await self._services.store.commit([cancel_notes.unless_cancelled(key, wrote=self._run)]):
             self.set_delivered(False)
 
     def _pass_on(self) -> None:
         """While a delivered job lasts, the guard goes on seeing it as running."""
         if self._of_leg is not None and self.is_delivered is not None:
             if (key := self._of_leg.run.cancel_key) is not None and self.is_delivered:
-                noting = partial(self._note_for_late_cancel, key, self._of_leg.run.id)
-                self._services.background.spawn(self._services.records.keep_trying(noting), is_optional=True)
+                self._in_background(partial(self._note_for_late_cancel, key))
             self._of_leg.run.forget_cancel_key()
             if self._has_ended or not self.is_delivered:
                 self._of_leg.set_delivered(self.is_delivered)

@@ -92,6 +92,12 @@ class Jobs:
         await self._note_shown(job)
         return self.answer_for(job)
 
+    async def note_asked_about(self, caller: Caller, run: str) -> None:
+        """Whoever asks has the job's id, even if the answer that gave it was never known to arrive."""
+        with suppress(StoreError):
+            if (job := await self.find(caller, run)) is not None and job.state != "ended":
+                await self._store.commit([jobs.known_to_agent(run)])
+
     def answer_for(self, job: StoredJob) -> Result:
         return answer_of(job, self._services.page_url, self._services.settings.limits.max_output_bytes)
 

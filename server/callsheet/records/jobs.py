@@ -2,7 +2,8 @@
 
 A job's document has `about`, which never changes, and `state` and `process`, which say who runs it. Only that process
 changes the rest: `stored_at`, `progress` while it runs, and `envelope` and `blocks` once it waits or has ended. Whoever
-answers the agent notes in `logs_shown` how many console lines it has seen. Each caller also has a list of its jobs.
+answers the agent notes in `logs_shown` how many console lines it has seen, and in `is_known` that it has the id.
+Each caller also has a list of its jobs.
 """
 
 import json
@@ -52,7 +53,7 @@ class StoredJob:
     process: str
     progress: Progress = field(default_factory=Progress)
     result: Result | None = None
-    logs_shown: int | None = None  # None until the agent has had any answer, and with it the job's id
+    logs_shown: int | None = None  # None until an answer has been made
     stored_at: float | None = None  # None if this is newer than what the store has
 
 
@@ -89,6 +90,15 @@ def still_held(run: str, process: str) -> Change:
 
 def shown(run: str, log_lines: int) -> Change:
     return Change("job", run, {"logs_shown": str(log_lines)}, JOB_TTL_S)
+
+
+def known_to_agent(run: str) -> Change:
+    return Change("job", run, {"is_known": "1"}, JOB_TTL_S)
+
+
+async def is_known_to_agent(store: Store, run: str) -> bool:
+    """Whether an answer with its id is known to have arrived. One that was only made can die with its gateway."""
+    return await store.get("job", run, "is_known") is not None
 
 
 async def read(store: Store, run: str) -> StoredJob | None:
