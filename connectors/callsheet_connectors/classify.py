@@ -4,6 +4,7 @@ from collections.abc import Callable
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 
+from callsheet_connectors.error_data import error_details
 from callsheet_connectors.faults import Fault, Kind
 from callsheet_connectors.outcomes import Code, Effect, Failure
 from callsheet_connectors.redact import clip, clip_start, without_tracebacks
@@ -82,6 +83,7 @@ def failure_of(fault: Fault, connector: str, redact: Callable[[str], str], *, se
         hint = "The write may or may not have happened. Check with a read before you make it again."
     facts = {"host": fault.host, "code": fault.errno_name, "exitCode": fault.exit_code, "status": fault.status}
     details = {name: value for name, value in facts.items() if value is not None}
+    details |= error_details(fault.rpc_data, lambda text: without_tracebacks(redact(text)))
     retry_after_ms = fault.retry_after_ms if code in ("rate_limited", "unavailable", "timeout") else None
     return Failure(code, message, effect, hint, retry_after_ms, details)
 

@@ -28,6 +28,7 @@ class Fault(Exception):
     hint: str | None = None
     status: int | None = None
     rpc_code: int | None = None
+    rpc_data: Any = None  # not yet redacted or bounded
     retry_after_ms: int | None = None
     insufficient_scope: bool = False
     host: str | None = None

@@ -28,6 +28,9 @@ class OAuthSettings:
     issuer: str | None = None
     scopes: tuple[str, ...] = ()
     callback_port: int | None = None
+    redirect_uri: str | None = None  # on loopback, with its port
+    authorization_params: Mapping[str, str] = field(default_factory=dict)
+    assumes_pkce: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +41,7 @@ class Endpoint:
     transport: Literal["auto", "http", "sse"] = "auto"
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     oauth: OAuthSettings | None = OAuthSettings()  # None turns OAuth off
+    headers_helper: str | None = field(default=None, repr=False)  # a shell command that prints more headers
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,8 +57,11 @@ class ConnectorSpec:
     name: str
     target: Command | Endpoint | Misconfigured
     lazy: bool = False
-    include_tools: frozenset[str] | None = None
+    include_tools: frozenset[str] | None = None  # Here and in the next, a star stands for any text.
     exclude_tools: frozenset[str] = frozenset()
     secrets: tuple[str, ...] = field(default=(), repr=False)  # values that placeholders expanded to
     fails_when: str | None = None  # a regular expression; a result that it is found in is an error
     max_calls_per_second: float | None = None  # The connector's owner does the pacing.
+    call_timeout_ms: int | None = None  # The owner applies this and the next, too.
+    least_call_timeout_ms: int = 0
+    roots: tuple[str, ...] = ()  # the URIs of the folders that the server is offered

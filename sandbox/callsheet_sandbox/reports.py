@@ -41,6 +41,8 @@ def read_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> Step:
 
 def _request(item: dict[str, Any], payload: bytes, limits: PoolLimits, lines: CodeLines) -> Request:
     op, target = item["op"], tuple(map(_text, item["target"]))
+    if skips_schema := op == "tool.unchecked":
+        op = "tool"
     is_tool = op in ("tool", "tool.raw")
     if op not in _OPS or len(target) != 2 * is_tool:
         raise ValueError("No such request.")
@@ -50,7 +52,8 @@ def _request(item: dict[str, Any], payload: bytes, limits: PoolLimits, lines: Co
         return Request(_count(item["id"]), op, target, "", None, line, problem)
     args_json = payload.decode()
     args = _decode(args_json)
-    return Request(_count(item["id"]), op, target, args_json, args if is_tool else _typed(args, list), line)
+    args = args if is_tool else _typed(args, list)
+    return Request(_count(item["id"]), op, target, args_json, args, line, skips_schema=skips_schema)
 
 
 def _outcome(

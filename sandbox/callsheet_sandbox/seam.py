@@ -69,6 +69,7 @@ class Request:
     args: Any = None  # the same, parsed
     line: int | None = None
     problem: str | None = None  # why the arguments are not JSON or are too large, with the path and the fix
+    skips_schema: bool = False  # The program called the tool's `unchecked`.
 
 
 @dataclass(frozen=True, slots=True)

@@ -99,10 +99,12 @@ class _Callback:
 
 
 def _redirect_uri(settings: OAuthSettings, port: int) -> str:
+    if settings.redirect_uri:
+        return settings.redirect_uri
+    host = "localhost" if settings.callback_port else "127.0.0.1"  # With a fixed port it is what other clients use.
     if settings.client_id or settings.client_metadata_url:
-        # Registered in advance, so it has to be predictable. With a fixed port it is what other clients use.
-        return f"http://{'localhost' if settings.callback_port else '127.0.0.1'}:{port}/callback"
-    return f"http://127.0.0.1:{port}/{{issuer_hash}}/callback"
+        return f"http://{host}:{port}/callback"  # It is registered in advance, so it has to be predictable.
+    return f"http://{host}:{port}/{{issuer_hash}}/callback"
 
 
 def _state_of(url: str) -> str | None:

@@ -27,6 +27,8 @@ _FIXES = {
     "access_denied": "Sign in again, and allow access.",
     "insecure_server_url": "Use an https:// address.",
     "issuer_not_listed": "If the server has moved, run `callsheet logout {name}` first. Else check `oauth.issuer`.",
+    "issuer_mismatch": "Set `oauth.issuer` to the issuer that the metadata names, if you trust it.",
+    "pkce_not_advertised": "If the provider does support PKCE with S256, set `oauth.assumePkce` to true.",
     "metadata_not_found": "Check `url`. If the server takes an API key instead, put that in `headers`.",
     "resource_mismatch": "Set `url` to the address that the server knows itself by.",
     "store_unavailable": "`callsheet doctor` shows what is wrong with the store.",
@@ -161,6 +163,8 @@ class OAuth:
             grant=sdk.client_credentials if granted else None,
             scopes=settings.scopes if settings.scopes or granted else None,
             redirect_uri=redirect_uri,
+            authorization_params=settings.authorization_params,
+            assume_pkce_support=settings.assumes_pkce,
             allow_fixed_redirect_uri="{issuer_hash}" not in (redirect_uri or ""),
         )
         app = sdk.OAuthApp(
@@ -221,6 +225,7 @@ class OAuth:
 
 def _http_client() -> httpx2.AsyncClient:
     try:
-        return httpx2.AsyncClient(verify=tls_context())
+        direct = dict.fromkeys(f"all://{host}" for host in ("localhost", "127.0.0.1", "[::1]"))
+        return httpx2.AsyncClient(verify=tls_context(), mounts=direct)
     except (Fault, ImportError, ValueError):
         raise sdk.OAuthError("The proxy or certificate settings in the environment cannot be used") from None

@@ -169,8 +169,8 @@ class HttpClient:
         with suppress(ValueError, TooDeepError):
             parsed = decode(body)
         match parsed:
-            case {"jsonrpc": "2.0", "error": {"code": int(code)}}:
-                fault.rpc_code = code
+            case {"jsonrpc": "2.0", "error": {"code": int(code)} as error}:
+                fault.rpc_code, fault.rpc_data = code, error.get("data")
             case {"error": "insufficient_scope"} if status == 403:
                 fault.insufficient_scope = True
         fault.reason = reason_in(parsed) or body[:_MAX_REFUSAL_BYTES].decode("utf-8", "replace")

@@ -1,8 +1,10 @@
 """The proxy and the certificate authorities that the environment asks for."""
 
+import ipaddress
 import os
 import ssl
 import urllib.request
+from contextlib import suppress
 from functools import lru_cache
 from urllib.parse import urlsplit
 
@@ -18,13 +20,24 @@ def proxy_for(url: str) -> str | None:
     parts = urlsplit(url)
     proxies = urllib.request.getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or any(map(urllib.request.proxy_bypass, (parts.netloc, parts.hostname or ""))):
+    if (
+        not proxy
+        or _is_loopback(parts.hostname or "")
+        or any(map(urllib.request.proxy_bypass, (parts.netloc, parts.hostname or "")))
+    ):
         return None
     proxy = proxy if "://" in proxy else f"http://{proxy}"
     if not proxy.startswith(("http://", "https://")):
         hint = "Set HTTPS_PROXY to an HTTP proxy, or list the server's host in NO_PROXY."
         raise Fault("misconfigured", "cannot be reached through a proxy that is not HTTP", hint=hint)
     return proxy
+
+
+def _is_loopback(host: str) -> bool:
+    """To a proxy on another machine, this address would mean that machine."""
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host.rstrip(".").rpartition(".")[2] == "localhost"
 
 
 def tls_context() -> ssl.SSLContext:

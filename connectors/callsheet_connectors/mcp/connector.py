@@ -254,6 +254,13 @@ class McpConnector:
         stops_every_call = fault.kind in ("unreached", "needs_login") or fault.status == 401
         if stops_every_call and session is self._reconnector.live_session:
             self._set_fault(fault)
+        if session is None:
+            return
+        if fault.status == 401 and isinstance(self.spec.target, Endpoint) and self.spec.target.headers_helper:
+            self._reconnector.retire(session)  # A new session runs the helper again.
+        may_be_forgotten = session.transport.kind != "stdio" and not session.stateless and fault.status is None
+        if may_be_forgotten and fault.rpc_code not in (None, INVALID_PARAMS, _METHOD_NOT_FOUND):
+            self._reconnector.retire_if_forgotten(session, fault.rpc_code)
 
     def _count_timeout(self, session: Session) -> None:
         def start_counting_again(_check: object) -> None:

@@ -1,6 +1,7 @@
 """Makes a server's list of tools dependable: one malformed tool costs only that tool."""
 
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 from typing import Any
 
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode, encode, is_json
@@ -15,11 +16,15 @@ def usable_tools(listed: Iterable[Any], spec: ConnectorSpec) -> list[dict[str, A
     tools: dict[str, dict[str, Any]] = {}
     for tool in listed:
         name = tool.get("name") if isinstance(tool, dict) else None
-        if not isinstance(name, str) or not name or name in tools or name in spec.exclude_tools:
+        if not isinstance(name, str) or not name or name in tools or _is_among(name, spec.exclude_tools):
             continue
-        if spec.include_tools is None or name in spec.include_tools:
+        if spec.include_tools is None or _is_among(name, spec.include_tools):
             tools[name] = _repaired(tool)
     return list(tools.values())
+
+
+def _is_among(name: str, patterns: frozenset[str]) -> bool:
+    return name in patterns or any(fnmatchcase(name, pattern) for pattern in patterns if "*" in pattern)
 
 
 def _repaired(tool: dict[str, Any]) -> dict[str, Any]:

@@ -24,7 +24,8 @@ async def negotiate(client: ClientSession, likely: Era) -> None:
         except TimeoutError:
             pass
         except Fault as fault:
-            if not (is_mismatch(fault) or fault.kind == "lost"):
+            # Some gateways answer 401 to any method that they do not know. A real 401 comes again for the handshake.
+            if not (is_mismatch(fault) or fault.kind == "lost" or fault.status == 401):
                 raise
     try:
         await _speak(client, "handshake")

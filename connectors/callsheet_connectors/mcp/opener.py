@@ -61,6 +61,9 @@ class SessionOpener:
 
     async def _open_endpoint(self, endpoint: Endpoint, discard: Callable[[Transport], None]) -> tuple[Session, Listing]:
         """An entry that names no transport gets the likely one, and then the other."""
+        from callsheet_connectors.http.headers_helper import with_helper_headers
+
+        endpoint = await with_helper_headers(endpoint, self._redactor)
         may_try_both = endpoint.transport == "auto"
         kind = self._likely_kind if may_try_both else endpoint.transport
         era: Era = "handshake" if kind == "sse" else self._likely_era  # SSE is older than the stateless era.

@@ -9,6 +9,7 @@ its calls have finished.
 import asyncio
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from callsheet_connectors.faults import Fault
@@ -51,6 +52,7 @@ class Reconnector:
         self._tasks = TaskOwner(log_error_type(logger, f"Keeping {spec.name} connected"))
         self._closing_tasks = TaskOwner(log_error_type(logger, f"Closing {spec.name}"))
         self._opening: asyncio.Task[Fault | None] | None = None
+        self._checking_session: asyncio.Task[None] | None = None
         self._relisting: asyncio.Task[Fault | None] | None = None
         self._following_changes: asyncio.Task[None] | None = None
         self._tools_may_have_changed = False
@@ -103,6 +105,18 @@ class Reconnector:
     def retire_if_stuck(self, session: Session) -> asyncio.Task[None]:
         """Ping in the background. A server that answers is only slow, and keeps its session and its state."""
         return self._tasks.spawn(self._ping_or_retire(session))
+
+    def retire_if_forgotten(self, session: Session, rpc_code: int | None) -> None:
+        """Some servers refuse a session that they have forgotten inside HTTP 200. The refused call is not repeated."""
+
+        async def check() -> None:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_PING_TIMEOUT_S):
+                    if await session.refuses_everything_with(rpc_code):
+                        self.retire(session)
+
+        if self._checking_session is None or self._checking_session.done():
+            self._checking_session = self._tasks.spawn(check())
 
     def forget_backoff(self) -> None:
         self._backoff.stop_refusing()

@@ -43,7 +43,11 @@ class Session:
         self.version = ""
         self.stateless = False
         self._spec = spec
-        self._client = ClientSession(dispatcher=transport, client_info=types.Implementation(**_client_info()))
+        self._client = ClientSession(
+            dispatcher=transport,
+            client_info=types.Implementation(**_client_info()),
+            list_roots_callback=self._list_roots if spec.roots else None,
+        )
         self._envelope: dict[str, Any] = {}
         self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
         self._task_only_tools: set[str] = set()
@@ -63,7 +67,10 @@ class Session:
             self._envelope = {
                 types.PROTOCOL_VERSION_META_KEY: self.version,
                 types.CLIENT_INFO_META_KEY: _client_info(),
-                types.CLIENT_CAPABILITIES_META_KEY: {"extensions": {server_tasks.EXTENSION: {}}},
+                types.CLIENT_CAPABILITIES_META_KEY: {
+                    "extensions": {server_tasks.EXTENSION: {}},
+                    **({"roots": {}} if self._spec.roots else {}),
+                },
             }
         self.transport.spawn(self._listen())
 
@@ -109,6 +116,14 @@ class Session:
             if fault.kind != "refused" or fault.status:
                 raise
 
+    async def refuses_everything_with(self, rpc_code: int | None) -> bool:
+        """Whether a ping gets this same error, as from a server that has forgotten the session."""
+        try:
+            await self.request("ping", {})
+        except Fault as fault:
+            return fault.stale or fault.rpc_code == rpc_code
+        return False
+
     async def list_tools(self) -> Listing:
         tools = usable_tools(await self.list_all("tools"), self._spec)
         if self.stateless and self.transport.kind == "http":
@@ -131,13 +146,18 @@ class Session:
             except Fault as fault:
                 if fault.rpc_code == types.METHOD_NOT_FOUND and not cursors:
                     return []
+                if params == {"cursor": ""} and is_mismatch(fault):
+                    return items
                 raise
             page, cursor = reply.result.get(what) or [], reply.result.get("nextCursor")
             if not isinstance(page, list):
                 raise Fault("garbled", f"sent a list of {what} that is not an array")
+            # An empty cursor is a cursor, but some servers mean the end by it, and then start again.
+            if params == {"cursor": ""} and page and page[0] in items:
+                return items
             items += page
             size_bytes += reply.size_bytes
-            if not isinstance(cursor, str | int) or cursor == "" or str(cursor) in cursors:
+            if not isinstance(cursor, str | int) or str(cursor) in cursors:
                 return items
             cursors.add(str(cursor))
             params = {"cursor": cursor}
@@ -157,7 +177,7 @@ class Session:
         if meta or self._envelope:
             params = {**params, "_meta": {**meta, **self._envelope}}
         reply = await self.transport.request(method, params, headers, attempt)
-        if not _needs_continuing(reply):
+        if not self._needs_continuing(reply):
             return reply
         try:
             return await self._continue(method, params, headers, reply)
@@ -176,11 +196,34 @@ class Session:
         while True:
             await asyncio.sleep(wait_s)
             wait_s = min(2 * wait_s, longest_wait_s)
-            params = {**params, "requestState": reply.result["requestState"]}
+            params = {name: part for name, part in params.items() if name not in ("requestState", "inputResponses")}
+            if "requestState" in reply.result:
+                params["requestState"] = reply.result["requestState"]
+            if questions := reply.result.get("inputRequests"):
+                params["inputResponses"] = dict.fromkeys(questions, self._roots())
             # Each has an Attempt of its own, because the call has been sent whatever becomes of this request.
             reply = await self.transport.request(method, params, headers, Attempt())
-            if not _needs_continuing(reply):
+            if not self._needs_continuing(reply):
                 return reply
+
+    def _needs_continuing(self, reply: Reply) -> bool:
+        """Whether the server wants to be called back, with its state or the roots. Any other question raises a Fault."""
+        if reply.result.get("resultType") != "input_required":
+            return False
+        if not (questions := reply.result.get("inputRequests")):
+            can_answer = "requestState" in reply.result
+        else:
+            asked = questions.values() if isinstance(questions, dict) and self._spec.roots else [None]
+            can_answer = all(isinstance(each, dict) and each.get("method") == "roots/list" for each in asked)
+        if not can_answer:
+            raise Fault.of_question()
+        return True
+
+    def _roots(self) -> dict[str, Any]:
+        return {"roots": [{"uri": uri} for uri in self._spec.roots]}
+
+    async def _list_roots(self, context: object) -> types.ListRootsResult:
+        return types.ListRootsResult.model_validate(self._roots())
 
     def _headers(self, method: str, params: Mapping[str, Any]) -> dict[str, str]:
         headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self.version}
@@ -232,15 +275,6 @@ class Session:
             delay_s = min(2 * delay_s, longest_s)
             if announces:
                 self.transport.on_tools_changed()  # A notice may have been missed.
-
-
-def _needs_continuing(reply: Reply) -> bool:
-    """Whether the server only wants to be called back with its state. Raises a Fault if it has a question."""
-    if reply.result.get("resultType") != "input_required":
-        return False
-    if reply.result.get("inputRequests") or "requestState" not in reply.result:
-        raise Fault.of_question()
-    return True
 
 
 @cache

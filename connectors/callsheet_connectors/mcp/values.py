@@ -4,13 +4,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from callsheet_connectors.error_data import error_details, redacted
 from callsheet_connectors.failure_text import FailurePattern, opens_like_an_error
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, encode, is_json
 from callsheet_connectors.outcomes import Failure, Reply
 from callsheet_connectors.redact import clip
 
 MAX_ERROR_TEXT_BYTES = 2_000
-MAX_ERROR_DATA_BYTES = 3_000
 MAX_OPENING_CHARACTERS = 200
 
 _REDACTED_CHARACTERS = 8_192  # A secret that begins in the opening has ended by here.
@@ -25,19 +25,28 @@ _TOO_DEEP = Failure(
 def value_json(reply: Reply) -> str | Failure:
     """The tool's value as JSON text: its structured content, else its text (as is, if JSON), else its blocks."""
     try:
-        if (structured := reply.result.get("structuredContent")) is not None:
-            return _dump(structured)
+        if _has_structured_value(reply):
+            return _dump(reply.result["structuredContent"])
         blocks = _blocks(reply)
         texts = _texts(blocks)
-        return _json_of_texts(texts) if len(texts) == len(blocks) else _dump(blocks)
+        return _json_of_texts(texts) if texts and len(texts) == len(blocks) else _dump(blocks)
     except TooDeepError:
         return _TOO_DEEP
 
 
-def raw_json(reply: Reply) -> str | Failure:
-    """The whole result as JSON text."""
+def kinds_left_out(reply: Reply) -> list[str]:
+    """The types of the blocks other than text that the tool's value does not have."""
+    if not _has_structured_value(reply):
+        return []
+    kinds = (block.get("type") for block in _blocks(reply) if isinstance(block, dict))
+    return sorted({kind for kind in kinds if kind in ("image", "audio", "resource", "resource_link")})
+
+
+def raw_json(reply: Reply, redact: Callable[[str], str] = str) -> str | Failure:
+    """The whole result as JSON text. An error is redacted, since that is where servers echo their keys."""
     try:
-        return _dump(reply.result)
+        text = _dump(reply.result)
+        return _dump(redacted(dict(reply.result), redact)) if reply.result.get("isError") else text
     except TooDeepError:
         return _TOO_DEEP
 
@@ -48,7 +57,7 @@ def error_of(reply: Reply, redact: Callable[[str], str]) -> Failure | None:
         return None
     text = clip(redact("\n".join(_texts(_blocks(reply)))), MAX_ERROR_TEXT_BYTES)
     data = reply.result.get("structuredContent")
-    details = {"data": _redacted(data, redact)} if data is not None and _fits(data) else {}
+    details = error_details(data, redact)
     return Failure(
         "tool_error", text if text.strip() else "The tool failed and gave no reason.", "failed", details=details
     )
@@ -75,6 +84,12 @@ def text_that_looks_failed(reply: Reply, redact: Callable[[str], str] = str) -> 
     if not opens_like_an_error(text[:MAX_OPENING_CHARACTERS]):
         return None
     return redact(text[:_REDACTED_CHARACTERS]).strip()[:MAX_OPENING_CHARACTERS]
+
+
+def _has_structured_value(reply: Reply) -> bool:
+    """Some servers send an empty object beside every text."""
+    structured = reply.result.get("structuredContent")
+    return structured is not None and not (structured == {} and _blocks(reply))
 
 
 def _structured_text(reply: Reply) -> str:
@@ -123,20 +138,3 @@ def _dump(value: Any) -> str:
     if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
         is_json(data)  # for its depth check
     return data.decode()
-
-
-def _fits(data: Any) -> bool:
-    try:
-        return len(_dump(data).encode()) <= MAX_ERROR_DATA_BYTES
-    except TooDeepError:
-        return False
-
-
-def _redacted(value: Any, redact: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {redact(key): _redacted(item, redact) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_redacted(item, redact) for item in value]
-    if isinstance(value, float) and encode(value) == b"null":
-        return None
-    return redact(value) if isinstance(value, str) else value

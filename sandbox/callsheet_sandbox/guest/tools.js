@@ -42,6 +42,7 @@ define("tools", () => {
     const caller = (op) => (args) => request(op, [connector, name], encode(args ?? {}, "args", limits.maxValueLength));
     const tool = caller("tool");
     install(tool, "raw", caller("tool.raw"));
+    install(tool, "unchecked", caller("tool.unchecked"));
     return tool;
   }
 

@@ -6,6 +6,8 @@ interface CallsheetTool<Args, Value> {
   (...args: CallsheetArgs<Args>): Promise<Value>;
   /** The whole MCP result. It does not throw for `isError`. */
   raw(...args: CallsheetArgs<Args>): Promise<{ content: any[]; structuredContent?: any; isError?: boolean }>;
+  /** The same call without the check against its schema, for a server whose schema is wrong. */
+  unchecked(args?: object): Promise<Value>;
 }
 
 /** What a failed call throws. */

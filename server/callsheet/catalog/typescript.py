@@ -153,11 +153,15 @@ class _Writer:
             return _Type(("object",))
         if not declared and not required:
             return _Type((f"{{[key: string]: {self._union([self.write(each, depth - 1) for each in others]).text}}}",))
+        defaults = {
+            name: each["default"] for name, each in declared.items() if isinstance(each, dict) and "default" in each
+        }
         names = [name for name in declared | required if len(name) <= _MAX_LITERAL_LENGTH]
         kept = set(sorted(names, key=lambda name: name not in required)[: self._detail.width])
         fields = [
-            f"{self._note(declared.get(name))}{key(name)}{'' if name in required else '?'}: "
+            f"{self._note(declared.get(name))}{key(name)}{'' if name in required and name not in defaults else '?'}: "
             + self.write(declared.get(name), depth - 1).text
+            + self._brief_default(defaults.get(name))
             for name in names
             if name in kept
         ]
@@ -166,6 +170,16 @@ class _Writer:
         elif others or schema.get("additionalProperties") is True:
             fields.append("[key: string]: unknown")
         return _Type((f"{{{'; '.join(fields)}}}",))
+
+    def _brief_default(self, value: Any) -> str:
+        """A signature with comments has it there already."""
+        if (
+            self._detail.comment_length
+            or not isinstance(value, str | int | float)
+            or len(text := json.dumps(value)) >= 16
+        ):
+            return ""
+        return f" /* = {comment(text, 16)} */"
 
     def _note(self, schema: Any) -> str:
         if not self._detail.comment_length or not isinstance(schema, dict):

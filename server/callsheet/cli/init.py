@@ -21,7 +21,7 @@ def init(config_file: str | None) -> None:
     path = config_path(config_file)
     existed = path.exists()
     with explained():
-        adoption = adopt(path)
+        adoption = adopt(path, _may_adopt)
     for client, file, names in adoption.sources:
         click.echo(f"{client.name} ({file}): {', '.join(names) or 'no servers'}")
     if not adoption.sources:
@@ -42,6 +42,14 @@ def init(config_file: str | None) -> None:
     found = {client.name for client, _, _ in adoption.sources}
     for client in known_clients():
         if client.name in found or not found:
-            click.echo(f"\nFor {client.name}:\n{client.entry([*program, 'serve', '--config', str(path)])}")
+            click.echo(
+                f"\nFor {client.name}:\n{client.entry([*program, 'serve', '--config', str(path)], adoption.variables)}"
+            )
     click.echo("\nThen turn those servers off in the client, so that the agent reaches them through Callsheet.")
     click.echo(f"Check it all with: callsheet doctor{f' --config {config_file}' if config_file else ''}")
+
+
+def _may_adopt(name: str, file: Path, runs: str) -> bool:
+    """With no terminal to ask on, it only says what it takes."""
+    click.echo(f"{json.dumps(name)}, in this project's {file.name}, runs {runs}")
+    return not sys.stdin.isatty() or click.confirm("Add it to your config?")

@@ -4,21 +4,27 @@ import json
 import os
 import re
 import stat
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from callsheet.config.clients import Client, known_clients
-from callsheet.config.dialects import TARGET_KEYS, entries_in
+from callsheet.config.clients import Client, claude_code_settings, known_clients
+from callsheet.config.dialects import TARGET_KEYS, entries_in, nearest_project
 from callsheet.config.entries import connector_of, is_enabled
 from callsheet.config.files import read_document, read_text
+from callsheet.config.filters import filtered
 from callsheet.config.model import ConfigError
 from callsheet.config.nesting import config_started_by
 from callsheet.config.placeholders import Filler
 from callsheet_connectors.spec import Command, Misconfigured
 
 _WORKSPACE = re.compile(r"\$\{workspace(?:Folder|Root|FolderBasename)\}")
+_WHAT_RUNS = ("command", "args", "env", "headersHelper")
 _FILE = re.compile(r"(?<=\{file:)[^{}~]+(?=\})")
+_VARIABLE = re.compile(r"(?<!\$)(?:\$\{(?:env:)?|\{env:|\$)([A-Z_][A-Z0-9_]*)\b")
+
+MayAdopt = Callable[[str, Path, str], bool]  # given a server's name, the project's file, and the command that it runs
 
 
 @dataclass(slots=True)
@@ -26,10 +32,11 @@ class Adoption:
     added: dict[str, Any] = field(default_factory=dict)
     sources: list[tuple[Client, Path, list[str]]] = field(default_factory=list)  # with the names that each gave
     notes: list[str] = field(default_factory=list)
+    variables: list[str] = field(default_factory=list)  # that the config's servers take from the environment
     is_saved: bool = True  # False if the config has comments or is TOML, which a rewrite would spoil
 
 
-def adopt(target: Path) -> Adoption:
+def adopt(target: Path, may_adopt: MayAdopt) -> Adoption:
     """Add to the config at `target` the servers that it lacks. Raises ConfigError."""
     is_new = not (target.exists() and target.stat().st_size)
     document = {"callsheet": {"history": {"days": 7}}} if is_new else read_document(target)
@@ -40,17 +47,69 @@ def adopt(target: Path) -> Adoption:
             if file.resolve() == target.resolve():
                 raise ConfigError(f"{target} is {client.name}'s own file, which init never changes. Name another.")
             try:
-                found = entries_in(read_document(file), file)
+                theirs = read_document(file)
+                found = entries_in(theirs, file)
+                if client.name == "Claude Code":
+                    found = _as_the_person_left_them(found)
             except ConfigError as error:
                 adoption.notes.append(f"Skipped: {error}")
                 continue
+            if skipped := _of_other_projects(theirs) - found.keys():
+                listed = ", ".join(sorted(skipped))
+                adoption.notes.append(f"Skipped {listed}, of other projects in {file}. Run init in their folders.")
+            if Path.cwd() != Path.home() and Path.cwd() in (file.parent, file.parent.parent):
+                found = _of_this_project(found, file, known, may_adopt, adoption)
             names = [_take(name, entry, client, file, known, adoption) for name, entry in found.items()]
             adoption.sources.append((client, file, [name for name in names if name]))
+    adoption.variables = _variables_in(known)
     if adoption.added or is_new:
         adoption.is_saved = is_new or _is_plain_json(target)
         if adoption.is_saved:
             _save(target, document | {"mcpServers": (document.get("mcpServers") or {}) | adoption.added})
     return adoption
+
+
+def _as_the_person_left_them(entries: dict[str, Any]) -> dict[str, Any]:
+    """Claude Code keeps what the person turned down in other files than the servers. Raises ConfigError."""
+    for file in filter(Path.is_file, claude_code_settings()):
+        settings = read_document(file)
+        entries = filtered(entries, settings, nearest_project(settings.get("projects")))
+    return entries
+
+
+def _of_other_projects(document: dict[str, Any]) -> set[str]:
+    projects = document["projects"].values() if isinstance(document.get("projects"), dict) else ()
+    tables = (project.get("mcpServers") for project in projects if isinstance(project, dict))
+    return {name for table in tables if isinstance(table, dict) for name in table}
+
+
+def _of_this_project(
+    entries: dict[str, Any], file: Path, known: dict[str, Any], may_adopt: MayAdopt, adoption: Adoption
+) -> dict[str, Any]:
+    """A project's file may be a stranger's, so the person is asked. Its commands go on running in its folder."""
+    taken = {}
+    for name, entry in entries.items():
+        if isinstance(entry, dict) and is_enabled(entry) and (entry.get("command") or entry.get("headersHelper")):
+            if entry.get("command") and not str(entry.get("cwd") or "").startswith(("$", "~")):
+                entry = entry | {"cwd": str(Path.cwd() / str(entry.get("cwd") or ""))}
+            runs = json.dumps({key: entry[key] for key in _WHAT_RUNS if entry.get(key)}, default=str)
+            if _pinned(entry, Filler(file)) not in known.values() and not may_adopt(name, file, runs):
+                adoption.notes.append(f"Skipped {name} of {file}.")
+                continue
+        taken[name] = entry
+    return taken
+
+
+def _variables_in(entries: dict[str, Any]) -> list[str]:
+    names = set(_VARIABLE.findall(json.dumps(entries, default=str)))
+    for entry in (each for each in entries.values() if isinstance(each, dict)):
+        passed, headers = entry.get("env_vars"), entry.get("env_http_headers")
+        named = [
+            *(passed if isinstance(passed, list) else ()),
+            *(headers.values() if isinstance(headers, dict) else ()),
+        ]
+        names.update(name for name in (*named, entry.get("bearer_token_env_var")) if isinstance(name, str))
+    return sorted(names)
 
 
 def _take(name: str, entry: Any, client: Client, file: Path, known: dict[str, Any], adoption: Adoption) -> str | None:

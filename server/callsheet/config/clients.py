@@ -16,18 +16,29 @@ class Client:
     table: str  # the key that its servers are under
     files: tuple[Path, ...]
 
-    def entry(self, command: list[str]) -> str:
+    def entry(self, command: list[str], variables: list[str]) -> str:
         """What a person pastes into this client, to start Callsheet with this command."""
         program, *args = command
         if self.name == "Claude Code":
             join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
             return join(["claude", "mcp", "add", "--scope", "user", "callsheet", "--", *command])
         if self.name == "Codex":
-            return f"[mcp_servers.callsheet]\ncommand = {json.dumps(program)}\nargs = {json.dumps(args)}"
+            passed = f"\nenv_vars = {json.dumps(variables)}" if variables else ""  # Codex passes on no others.
+            return f"[mcp_servers.callsheet]\ncommand = {json.dumps(program)}\nargs = {json.dumps(args)}{passed}"
         fields = (
             {"type": "local", "command": command} if self.name == "opencode" else {"command": program, "args": args}
         )
         return json.dumps({self.table: {"callsheet": fields}})
+
+
+def _claude_code_file() -> Path:
+    return Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home()) / ".claude.json"
+
+
+def claude_code_settings() -> tuple[Path, ...]:
+    """The files in which a person can have turned down a server of this project's `.mcp.json`."""
+    own, project = Path(os.environ.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude"), Path.cwd() / ".claude"
+    return _claude_code_file(), own / "settings.json", project / "settings.json", project / "settings.local.json"
 
 
 def known_clients() -> Iterator[Client]:
@@ -48,7 +59,7 @@ def known_clients() -> Iterator[Client]:
     def both(*steps: str) -> tuple[Path, ...]:
         return home.joinpath(*steps), here.joinpath(*steps)
 
-    yield Client("Claude Code", "mcpServers", (home / ".claude.json", here / ".mcp.json"))
+    yield Client("Claude Code", "mcpServers", (_claude_code_file(), here / ".mcp.json"))
     yield Client("Claude Desktop", "mcpServers", (apps / "Claude" / "claude_desktop_config.json",))
     yield Client("Cursor", "mcpServers", both(".cursor", "mcp.json"))
     yield Client("VS Code", "servers", (*code, here / ".vscode" / "mcp.json"))

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from callsheet.config.filters import filtered
 from callsheet.config.model import ConfigError
 
 TABLES = ("mcpServers", "servers", "mcp_servers", "context_servers")
 TARGET_KEYS = ("command", "url", "serverUrl", "httpUrl")
+
+_SECTIONS = (*TABLES, "callsheet", "statusLine", "fileSuggestion", "telemetry", "tools", "mcp")
 
 
 def entries_in(document: dict[str, Any], path: Path) -> dict[str, Any]:
@@ -17,7 +20,24 @@ def entries_in(document: dict[str, Any], path: Path) -> dict[str, Any]:
         if not isinstance(table, dict):
             raise ConfigError(f'{path}: `{key}` must be an object of servers by name, such as {{"files": {{...}}}}.')
         entries |= table
-    return entries | _of_project(document.get("projects"), is_only_source=not entries)
+    projects = document.get("projects")
+    entries |= _of_project(projects, is_only_source=not entries)
+    if not entries:  # A plugin's file has its servers at the top, with nothing around them.
+        entries = {name: entry for name, entry in document.items() if name not in _SECTIONS and _has_target(entry)}
+    return filtered(entries, document, nearest_project(projects))
+
+
+def nearest_project(projects: object) -> dict[str, Any]:
+    """Claude Code's settings for the nearest folder at or above this one that has any."""
+    listed = projects.items() if isinstance(projects, dict) else ()
+    by_folder = {Path(folder).resolve(): each for folder, each in listed if Path(folder).is_absolute()}
+    here = Path.cwd()
+    nearest = next((by_folder[folder] for folder in (here, *here.parents) if folder in by_folder), None)
+    return nearest if isinstance(nearest, dict) else {}
+
+
+def _has_target(value: object) -> bool:
+    return isinstance(value, dict) and any(isinstance(value.get(key), str) for key in TARGET_KEYS)
 
 
 def _tables(document: dict[str, Any]) -> Iterator[tuple[str, Any]]:

@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
@@ -14,11 +15,15 @@ from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfi
 _REMOTE_TYPES: dict[str, Literal["auto", "http", "sse"]] = {
     "": "auto",
     "remote": "auto",
-    "http": "http",
+    "http": "auto",  # VS Code falls back to SSE under this name, so its users' files depend on that.
     "streamablehttp": "http",
     "sse": "sse",
 }
 _LOCAL_TYPES = ("stdio", "local")
+_INCLUDING_KEYS = ("includeTools", "include_tools", "enabledTools", "enabled_tools")
+_EXCLUDING_KEYS = ("excludeTools", "exclude_tools", "disabledTools", "disabled_tools")
+_LOOPBACK_ADDRESS = re.compile(r"http://(?:localhost|127\.0\.0\.1):([0-9]{1,5})(?:/[^#]*)?")
+_LONGEST_TIMEOUT_MS = 86_400_000
 
 
 def is_enabled(entry: object) -> bool:
@@ -36,15 +41,13 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
             raise Unusable("Its entry is not an object.", 'Write {"command": ...} or {"url": ...}.')
         reader = _Reader(entry, filler)
         target = reader.target()
-        included = [
-            frozenset(reader.texts(key)) for key in ("includeTools", "enabled_tools") if entry.get(key) is not None
-        ]
-        excluded = frozenset(reader.texts("excludeTools", "disabledTools", "disabled_tools"))
+        only, excluded = reader.tool_filters()
+        call_timeout_ms, least_call_timeout_ms = reader.positive_number("callTimeoutMs"), reader.least_timeout_ms()
+        roots = reader.roots()
         fails_when = reader.fails_when()
         max_calls_per_second = reader.positive_number("maxCallsPerSecond")
     except Unusable as error:
         return ConnectorSpec(name, Misconfigured(error.problem, error.fix))
-    only = frozenset.intersection(*included) if included else None
     return ConnectorSpec(
         name,
         target,
@@ -54,18 +57,23 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
         secrets=tuple(filler.secrets),
         fails_when=fails_when,
         max_calls_per_second=max_calls_per_second,
+        call_timeout_ms=math.ceil(call_timeout_ms) if call_timeout_ms else None,
+        least_call_timeout_ms=least_call_timeout_ms,
+        roots=roots,
     )
 
 
 class _Reader:
     def __init__(self, entry: dict[str, Any], filler: Filler) -> None:
+        if isinstance(transport := entry.get("transport"), dict):
+            entry = {**entry, "transport": None, **transport}
         nested = entry.get("command")
         # Zed can put the whole command in an object.
         self._entry = {**entry, **nested, "command": nested.get("path")} if isinstance(nested, dict) else entry
         self._filler = filler
 
     def target(self) -> Command | Endpoint:
-        written = self.text("type", "transport") or ""
+        written = self.text("type", "transport", "transportType") or ""
         kind = written.lower().replace("-", "").replace("_", "").strip()
         if kind not in (*_LOCAL_TYPES, *_REMOTE_TYPES):
             raise Unusable(f"Its `type` is {written[:40]!r}.", 'Use "stdio", "http" or "sse".')
@@ -81,6 +89,36 @@ class _Reader:
         near = [(key, close[0]) for key in self._entry if (close := get_close_matches(key.lower(), TARGET_KEYS, 1))]
         typos = [f"Did you mean `{right}` for `{wrong}`?" for wrong, right in near if wrong != right]
         raise Unusable("Its entry has no `command` and no `url`.", typos[0] if typos else "Add one of them.")
+
+    def tool_filters(self) -> tuple[frozenset[str] | None, frozenset[str]]:
+        """The only tools to have, if it names them, and the tools to leave out."""
+        keys = [key for key in _INCLUDING_KEYS if self._entry.get(key) is not None]
+        excluded = self.texts(*_EXCLUDING_KEYS)
+        tools = self._entry.get("tools")
+        if isinstance(tools, dict):
+            excluded += [name for name, setting in tools.items() if _says(setting, False) or not is_enabled(setting)]
+        elif isinstance(tools, list) and all(isinstance(each, str) for each in tools):  # Objects only describe them.
+            keys.append("tools")
+        included = [frozenset(names) for key in keys if "*" not in (names := self.texts(key))]
+        return frozenset.intersection(*included) if included else None, frozenset(excluded)
+
+    def least_timeout_ms(self) -> int:
+        """Clients disagree on the unit of `timeout`, and on what it bounds. A value that is no number is theirs."""
+        least_ms = 0.0
+        for key in ("timeout", "tool_timeout_sec"):
+            with suppress(Unusable):
+                if (number := self.positive_number(key)) is not None:
+                    least_ms = max(least_ms, number * 1000 if key != "timeout" or number < 1000 else number)
+        return math.ceil(min(least_ms, _LONGEST_TIMEOUT_MS))
+
+    def roots(self) -> tuple[str, ...]:
+        if not isinstance(listed := self._entry.get("roots"), list):
+            return ()
+        named = (each.get("uri") if isinstance(each, dict) else each for each in listed)
+        folders = (self._filler.fill(_scalar(each, "roots")) for each in named)
+        return tuple(
+            each if each.startswith("file:") else self._filler.locate(each).resolve().as_uri() for each in folders
+        )
 
     def fails_when(self) -> str | None:
         if (pattern := self.text("failsWhen")) is None:
@@ -102,6 +140,7 @@ class _Reader:
         program, *args = [*(self.texts("command") if is_listed else [self.text("command") or ""]), *self.texts("args")]
         passed = {name: value for name in self._passed_names() if (value := self._filler.optional(name)) is not None}
         own = {name: fill(value, bare=True) for name, value in self.table("env", "environment").items()}
+        self._filler.variables |= own  # mcp-remote's documented config names one of these in its `args`.
         cwd = self.text("cwd")
         return Command(fill(program).strip(), tuple(map(fill, args)), from_file | passed | own, cwd and fill(cwd))
 
@@ -118,7 +157,7 @@ class _Reader:
         if variable := self.text("bearer_token_env_var"):
             headers["Authorization"] = f"Bearer {filler.variable(variable)}"
         url = filler.fill(self.text("httpUrl", "url", "serverUrl") or "").strip()
-        return Endpoint(url, transport, headers, self._oauth())
+        return Endpoint(url, transport, headers, self._oauth(), self.text("headersHelper"))
 
     def _oauth(self) -> OAuthSettings | None:
         section = self._entry.get("oauth", self._entry.get("auth"))
@@ -132,6 +171,11 @@ class _Reader:
         grant, port = setting("grant") or "authorization_code", setting("callbackPort")
         if grant not in ("authorization_code", "client_credentials"):
             raise Unusable("Its `oauth.grant` is not known.", 'Use "authorization_code" or "client_credentials".')
+        if redirect_uri := setting("redirectUri"):
+            if not (found := _LOOPBACK_ADDRESS.fullmatch(redirect_uri)):
+                fix = "Write one such as http://localhost:8765/callback, or remove it."
+                raise Unusable("Its `oauth.redirectUri` is not an http address with a port on this machine.", fix)
+            port = found[1]
         if port and not (port.isdecimal() and 0 < int(port) < 65536):
             raise Unusable("Its `oauth.callbackPort` is not a port.", "Use a number from 1 to 65535.")
         return OAuthSettings(
@@ -144,6 +188,11 @@ class _Reader:
             issuer=setting("issuer"),
             scopes=tuple(reader.words("scopes", "scope") or self.words("scopes")),
             callback_port=int(port) if port else None,
+            redirect_uri=redirect_uri,
+            authorization_params={
+                name: self._filler.fill(value) for name, value in reader.table("authorizationParams").items()
+            },
+            assumes_pkce=_says(setting("assumePkce"), True),
         )
 
     def text(self, *keys: str) -> str | None:

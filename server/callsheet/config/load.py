@@ -30,6 +30,8 @@ def load_config(given: str | None, *, missing_ok: bool = False) -> Config:
         if not is_enabled(entry):
             continue
         spec = connector_of(name, entry, path)
+        if isinstance(entry, dict) and entry.get("roots") and not isinstance(entry["roots"], list):
+            notices.append(f"`roots` of {name} is ignored, since it is not a list. List the folders to offer it.")
         if isinstance(spec.target, Command):
             started = nesting.config_started_by(spec.target)
             if started is not None and os.path.realpath(started) == os.path.realpath(path):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from callsheet.config.model import Limits
+from callsheet_connectors.spec import ConnectorSpec
 
 
 class Limit(NamedTuple):
@@ -17,6 +18,14 @@ class Allowance:
     call_timeout_ms: Limit
     host_calls: Limit
     writes: Limit
+
+    def call_timeout_of(self, spec: ConnectorSpec) -> Limit:
+        """An entry's `callTimeoutMs` sets it. The timeouts of other clients' dialects can only raise it."""
+        if spec.call_timeout_ms is not None:
+            return Limit(spec.call_timeout_ms, "the entry's callTimeoutMs")
+        if spec.least_call_timeout_ms > self.call_timeout_ms.value:
+            return Limit(spec.least_call_timeout_ms, "the entry's timeout")
+        return self.call_timeout_ms
 
 
 def run_allowance(limits: Limits) -> Allowance:

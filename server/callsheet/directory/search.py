@@ -6,7 +6,7 @@ from typing import Any
 
 from callsheet.catalog.signatures import signature
 from callsheet.catalog.tool import Tool
-from callsheet.core.arguments import flag_in, refuse_others, text_in, whole_number_in
+from callsheet.core.arguments import flag_in, text_in, whole_number_in
 from callsheet.core.policy import Policy
 from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.directory.directory import Directory
@@ -26,7 +26,6 @@ class Query:
 
 def query_from(arguments: Mapping[str, Any]) -> Query:
     """Raises CallRefused."""
-    refuse_others(arguments, ("query", "connector", "limit", "offset", "full"))
     limit, offset = whole_number_in(arguments, "limit", 1), whole_number_in(arguments, "offset", 0) or 0
     return Query(
         text_in(arguments, "query") or "", text_in(arguments, "connector"), limit, offset, flag_in(arguments, "full")

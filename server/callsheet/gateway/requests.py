@@ -20,7 +20,8 @@ def request_from(arguments: Mapping[str, Any], caller: Caller, *, read_only: boo
     """Raises CallRefused."""
     if read_only and arguments.get("resume"):
         raise invalid("resume", "left out here: only execute_code can resume a run")
-    refuse_others(arguments, ("code", "inputs", "timeout_ms", "background", "resume", "settle", "plan"))
+    if not read_only or "code" not in arguments:  # Beside a program that can write, a guessed `dry_run` must stop it.
+        refuse_others(arguments, ("code", "inputs", "timeout_ms", "background", "resume", "settle", "plan"))
     if (plan := flag_in(arguments, "plan")) and not read_only:
         raise invalid("plan", "given to execute_read_code, which lists the writes and sends none")
     code, resume = text_in(arguments, "code") or "", (text_in(arguments, "resume") or "").strip() or None
@@ -44,11 +45,12 @@ def request_from(arguments: Mapping[str, Any], caller: Caller, *, read_only: boo
 
 def wait_from(arguments: Mapping[str, Any]) -> WaitRequest:
     """Raises CallRefused."""
-    refuse_others(arguments, ("run", "wait_ms", "cancel"))
+    if "run" not in arguments and arguments.keys() & {"id", "job", "run_id"}:
+        raise invalid("run", "the name under which the job's id is given")
     run, cancel = (text_in(arguments, "run") or "").strip() or None, flag_in(arguments, "cancel")
     if cancel and run is None:
         raise invalid("run", "given with `cancel`, to say which job to stop")
-    return WaitRequest(run, whole_number_in(arguments, "wait_ms", 0) or None, cancel)
+    return WaitRequest(run, whole_number_in(arguments, "wait_ms", 0), cancel)
 
 
 def _settled(given: Any) -> dict[int, Settled]:
@@ -71,7 +73,7 @@ def _parsed_if_text(value: Any) -> Any:
 
 def _inputs_json(inputs: Any) -> str:
     inputs = _parsed_if_text(inputs)
-    if inputs is None:
+    if inputs is None or inputs == "":
         return "{}"
     if not isinstance(inputs, dict):
         raise invalid("inputs", 'an object, such as {"id": 7}')

@@ -2,6 +2,7 @@
 
 import asyncio
 from dataclasses import dataclass, field
+from typing import Any
 
 from callsheet.catalog.tool import Tool
 from callsheet.records.call_states import Status
@@ -19,6 +20,7 @@ class Call:
     entry: Entry
     log: RunLog
     earlier: Entry | None = None  # the recorded entry of the same call, if it is being made again
+    args: dict[str, Any] = field(default_factory=dict)  # as they are sent, once they have been checked
     is_known: bool = False  # whether the catalog had its tool when it was made
     row: Row | None = None  # None while it is held back
     attempt: Attempt = field(default_factory=Attempt)

@@ -1,5 +1,8 @@
 """Whether a call may go out at all. Every way of reaching a tool ends here."""
 
+from typing import Any
+
+from callsheet.catalog.defaults import with_defaults
 from callsheet.catalog.signatures import signature
 from callsheet.catalog.tool import Tool
 from callsheet.core.policy import Policy
@@ -26,20 +29,31 @@ def check_permission(tool: Tool, policy: Policy, *, read_only_run: bool) -> None
         raise CallRefused(Problem("write_refused", message, tool.address, hints=(hint,)))
 
 
-def check_arguments(tool: Tool, request: Request, stand_ins: StandIns | None = None) -> None:
-    """Raises CallRefused. In a plan, whatever holds a stand-in is checked only when the plan is applied."""
+def check_arguments(tool: Tool, request: Request, stand_ins: StandIns | None = None) -> dict[str, Any]:
+    """The arguments to send. In a plan, whatever holds a stand-in is checked only when the plan is applied.
+
+    Raises CallRefused.
+    """
     if request.problem is not None:
         raise CallRefused(Problem("invalid_args", f"{tool.address} was not called: {request.problem}", tool.address))
-    is_object = isinstance(request.args, dict)
-    issues = tool.checker.issues(request.args) if is_object else [{"path": "", "code": "type", "expected": "object"}]
+    args: dict[str, Any] = request.args
+    issues = [{"path": "", "code": "type", "expected": "object"}]
+    hints = [signature(tool, None)]
+    if isinstance(args, dict):
+        issues = [] if request.skips_schema else tool.checker.issues(args)
+        if issues:
+            args = with_defaults(args, tool.input_schema)
+            issues = tool.checker.issues(args)
+            hints.insert(
+                0, "Only if the schema itself is wrong, call the tool's .unchecked(args), which skips this check."
+            )
     if stand_ins is not None:
         issues = [issue for issue in issues if not _concerns_a_stand_in(issue, request.args, stand_ins)]
     if issues:
         faults = "; ".join(f"{issue['path'] or 'args'}: expected {issue['expected']}" for issue in issues)
         message = f"The arguments do not fit {tool.address}, so it was not called. {faults}."
-        raise CallRefused(
-            Problem("invalid_args", message, tool.address, hints=(signature(tool, None),), issues=tuple(issues))
-        )
+        raise CallRefused(Problem("invalid_args", message, tool.address, hints=tuple(hints), issues=tuple(issues)))
+    return args
 
 
 def _concerns_a_stand_in(issue: dict[str, str], args: object, stand_ins: StandIns) -> bool:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from callsheet.core.arguments import refuse_others
 from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.core.text import dumps
@@ -57,6 +58,7 @@ class HostFunctions:
         raise CallRefused(Problem("invalid_args", f"Call it as {_USAGE.get(request.op)}."))
 
     async def _search(self, arguments: dict[str, Any]) -> str:
+        refuse_others(arguments, ("query", "connector", "limit", "offset", "full"))
         query = query_from(arguments)
         usual = _DEFAULT_LIMIT if query.text.strip() else _LISTING_LIMIT
         found = await self._tool_search.find(query, min(query.limit or usual, _MAX_LIMIT))

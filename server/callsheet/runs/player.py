@@ -71,7 +71,9 @@ class Player:
     async def take_late_answers(self) -> None:
         """The deadline does not give up on a sent write. Each gets its timeout, which progress cannot extend."""
         if self._playthrough is not None:
-            await self._playthrough.broker.tasks.close(self._context.allowance.call_timeout_ms.value / 1000)
+            allowance, connectors = self._context.allowance, self._context.services.directory.connectors.values()
+            longest_ms = max((allowance.call_timeout_of(each.spec).value for each in connectors), default=0)
+            await self._playthrough.broker.tasks.close(longest_ms / 1000)
             self._playthrough.broker.close_ended_calls()
 
     def stop_listening(self) -> None:

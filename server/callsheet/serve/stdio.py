@@ -96,7 +96,15 @@ class _Front:
         if line.strip():
             found = _ID.search(line[:200]) or _ID.search(line[-200:])
             message = "This is not a JSON-RPC message, or is too long or too deeply nested to read."
-            error = {"code": types.PARSE_ERROR, "message": message}
+            error = {"code": types.INVALID_REQUEST if _is_json(line) else types.PARSE_ERROR, "message": message}
             reply = {"jsonrpc": "2.0", "id": json.loads(found[1]) if found else None, "error": error}
             self._pipes.write(json.dumps(reply).encode() + b"\n")
         return None
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        json.loads(line)
+    except (ValueError, RecursionError):
+        return False
+    return True

@@ -121,11 +121,16 @@ class Transport(ABC):
         self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None
     ) -> dict[str, Any]:
         reply = await self.request(method, params, (opts or {}).get("headers", {}), Attempt())
-        return dict(reply.result)
+        return _completed_greeting(reply.result) if method == "initialize" else dict(reply.result)
 
     async def notify(self, method: str, params: Mapping[str, Any] | None, opts: CallOptions | None = None) -> None:
         message = {"jsonrpc": "2.0", "method": method, **({"params": params} if params else {})}
-        await self._send(encode(message), (opts or {}).get("headers", {}), Attempt())
+        try:
+            await self._send(encode(message), (opts or {}).get("headers", {}), Attempt())
+        except Fault as fault:
+            # Some servers refuse this notice and work all the same. If this one does not, its next request shows it.
+            if method != "notifications/initialized" or fault.kind != "refused" or fault.status == 401:
+                raise
 
     async def run(
         self,
@@ -215,3 +220,11 @@ class DuplexTransport(Transport):
         for waiter in self._waiting.values():
             if not waiter.done():
                 waiter.set_result(replace(self.ended.result()))
+
+
+def _completed_greeting(greeting: Mapping[str, Any]) -> dict[str, Any]:
+    """The SDK insists on a name, a version and capabilities, none of which Callsheet needs."""
+    about, capabilities = greeting.get("serverInfo"), greeting.get("capabilities")
+    about = about if isinstance(about, dict) else {}
+    names = {key: str(about.get(key, "")) for key in ("name", "version")}
+    return {**greeting, "serverInfo": names, "capabilities": capabilities if isinstance(capabilities, dict) else {}}

@@ -13,6 +13,10 @@ _EDGE_BYTES = 256
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
 _ID = rb'"id"\s*:\s*"?(\d{1,18})"?'
 _LEADING = re.compile(rb'\s*\{\s*(?:(?:%s|%s)\s*,\s*){0,2}"(result|error)"\s*:' % (_VERSION, _ID))
+# A shell's start-up files print these with no line end, so they land in front of the first message.
+_LEADING_TERMINAL_CODES = re.compile(
+    rb"(?:\x1b\][^\x07\x1b]*+(?:\x07|\x1b\\)|\x1b\[[0-?]*+[ -/]*+[@-~]|\x1b[()].|\x1b[=>]|\xef\xbb\xbf|[\r\x07\x0f])++"
+)
 _TRAILING_ID = re.compile(rb",\s*%s\s*(?:,\s*%s\s*)?\}\s*$" % (_ID, _VERSION))
 
 
@@ -68,6 +72,8 @@ def read_messages(data: bytes | bytearray) -> list[Answer | Inbound]:
     except TooDeepError:
         return _salvage(data, f"is nested deeper than {MAX_DEPTH} levels (limits.maxResultBytes)")
     except ValueError:
+        if noise := _LEADING_TERMINAL_CODES.match(data):
+            return read_messages(data[noise.end() :])
         return _salvage(data, None)
     batch = parsed if isinstance(parsed, list) else [parsed]
     return [message for item in batch if isinstance(item, dict) and (message := _read(item, len(data)))]
@@ -76,7 +82,8 @@ def read_messages(data: bytes | bytearray) -> list[Answer | Inbound]:
 def rpc_refusal(error: Any) -> Fault:
     match error:
         case {"code": int(code)}:
-            return Fault("refused", f"answered with JSON-RPC error {code}", reason_in(error), rpc_code=code)
+            summary = f"answered with JSON-RPC error {code}"
+            return Fault("refused", summary, reason_in(error), rpc_code=code, rpc_data=error.get("data"))
     return Fault("garbled", "sent a malformed error", reason_in(error))
 
 

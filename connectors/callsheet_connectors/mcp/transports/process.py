@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -19,6 +20,8 @@ Process = subprocess.Popen[bytes]
 
 _INHERITED = (
     *("HOME", "LANG", "LC_ALL", "LC_CTYPE", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"),
+    # A server that opens a browser needs the desktop.
+    *("DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "XDG_RUNTIME_DIR"),
     # Behind a company's proxy, npx and uvx cannot fetch a server without these.
     *("HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "no_proxy"),
     *("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "SSL_CERT_DIR", "SSL_CERT_FILE"),
@@ -77,9 +80,10 @@ def _spawn(command: Command) -> Process:
     if cwd and not Path(cwd).is_dir():
         raise Fault("unreached", "could not start: its cwd is not a folder", cwd, hint="Correct `cwd` in the config.")
     path = env.get("PATH", os.defpath)
-    program = os.path.expanduser(command.command)  # noqa: PTH111
+    program, *leading_args = _words_of(command.command, path, cwd)
+    program = os.path.expanduser(program)  # noqa: PTH111
     try:
-        process = _popen([_resolve(program, path), *command.args], env, cwd or None)
+        process = _popen([_resolve(program, path), *leading_args, *command.args], env, cwd or None)
     except FileNotFoundError:
         raise Fault(
             "unreached",
@@ -99,6 +103,22 @@ def _spawn(command: Command) -> Process:
     return process
 
 
+def _words_of(command: str, path: str, cwd: str | None) -> list[str]:
+    """Some clients take a whole command line as `command`. A file whose name has spaces comes first. No shell runs."""
+
+    def exists(program: str) -> bool:
+        program = os.path.expanduser(program)  # noqa: PTH111
+        return bool(shutil.which(program, path=path)) or os.path.isfile(os.path.join(cwd or "", program))  # noqa: PTH113, PTH118
+
+    if " " not in command or exists(command):
+        return [command]
+    with suppress(ValueError, IndexError):
+        words = shlex.split(command.replace("\\", "\\\\") if sys.platform == "win32" else command)
+        if exists(words[0]):
+            return words
+    return [command]
+
+
 def _resolve(program: str, path: str) -> str:
     if sys.platform == "win32":
         # `npx` there is npx.cmd, next to a shell script named npx that Windows cannot run.
@@ -109,8 +129,6 @@ def _resolve(program: str, path: str) -> str:
 
 
 def _find_hint(program: str, path: str) -> str:
-    if " " in program and shutil.which(program.split()[0], path=path):
-        return "`command` is only the program. Move the words after it into `args`."
     if Path(program).name != program:
         return "Check the path in `command`, and that the interpreter on the file's first line exists."
     return f"Install it, or give its full path as `command`. The PATH searched was {clip(path, 900)}"

@@ -3,6 +3,7 @@
 import asyncio
 import secrets
 from contextlib import closing, suppress
+from typing import Any
 
 from mcp.shared.inbound import MCP_PROTOCOL_VERSION_HEADER
 from mcp_types import INVALID_PARAMS
@@ -11,12 +12,13 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.http.client import HttpClient, Response
 from callsheet_connectors.mcp.transports.base import Headers, Transport
-from callsheet_connectors.mcp.transports.jsonrpc import Answer, Gatherer, Inbound
+from callsheet_connectors.mcp.transports.jsonrpc import Answer, Gatherer, Inbound, read_messages
 from callsheet_connectors.mcp.transports.sse_parser import EventParser
 from callsheet_connectors.outcomes import Attempt, Reply
 
 _SESSION_ID = "mcp-session-id"
 _EVENTS = "text/event-stream"
+_EVENT_OPENINGS = (b"event:", b"data:", b"id:", b"retry:", b":")
 _DELETE_TIMEOUT_S = 1.2
 _DRAIN_TIMEOUT_S = 1
 _RESUME_AFTER_MS = 250
@@ -33,6 +35,8 @@ class StreamableHttpTransport(Transport):
         self._max_message_bytes = max_message_bytes
         self._session: dict[str, str] = {}  # the headers that every request of this session carries
         self._modern = False
+        self._expected_elsewhere: dict[int, asyncio.Future[Reply | Fault]] = {}  # by request id
+        self._has_no_stream: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def open(self) -> None:
         """There is nothing to open: the first request connects."""
@@ -43,24 +47,53 @@ class StreamableHttpTransport(Transport):
 
     async def listen(self) -> None:
         """Read the stream of the server's own messages until it ends. Raises a Fault."""
-        with closing(await self._get(None)) as response:
+        try:
+            stream = await self._get(None)
+        except Fault:
+            if not self._has_no_stream.done():
+                self._has_no_stream.set_result(None)
+            raise
+        if self._has_no_stream.done():
+            self._has_no_stream = asyncio.get_running_loop().create_future()
+        with closing(stream) as response:
             parser = EventParser(self._max_message_bytes)
             while await self._next_answer(response, parser, request_id=0):
                 pass
 
     async def _exchange(self, request_id: int, body: bytes, headers: Headers, attempt: Attempt) -> Reply:
+        # A reply on the server's own stream can come before the 202 that announces it.
+        self._expected_elsewhere[request_id] = asyncio.get_running_loop().create_future()
+        try:
+            return await self._post_and_read(request_id, body, headers, attempt)
+        finally:
+            del self._expected_elsewhere[request_id]
+
+    async def _post_and_read(self, request_id: int, body: bytes, headers: Headers, attempt: Attempt) -> Reply:
         response = await self._post(body, headers, attempt)
         is_initialize = MCP_PROTOCOL_VERSION_HEADER not in headers
         if is_initialize and (session_id := response.headers.get(_SESSION_ID)):
             self._session[_SESSION_ID] = session_id
             self.session_token = secrets.token_hex(8)
-        if response.headers.get("content-type", "").lower().startswith(_EVENTS):
+        if response.status == 202 and not response.content_length and self._may_listen:
+            outcome = await self._reply_on_the_stream(response, request_id)
+        elif response.headers.get("content-type", "").lower().startswith(_EVENTS):
             outcome = await self._read_events(response, request_id)
         else:
             outcome = await self._read_body(response, request_id)
         if isinstance(outcome, Fault):
             raise outcome
         return outcome
+
+    @property
+    def _may_listen(self) -> bool:
+        return MCP_PROTOCOL_VERSION_HEADER in self._session and not self._modern
+
+    async def _reply_on_the_stream(self, accepted: Response, request_id: int) -> Reply | Fault:
+        self._drain(accepted)
+        reply = self._expected_elsewhere[request_id]
+        events: list[asyncio.Future[Any]] = [reply, self._has_no_stream, self.ended]
+        await asyncio.wait(events, return_when=asyncio.FIRST_COMPLETED)
+        return reply.result() if reply.done() else Fault("garbled", "answered HTTP 202 with no reply to the request")
 
     async def _send(self, body: bytes, headers: Headers, attempt: Attempt) -> None:
         self._drain(await self._post(body, headers, attempt))
@@ -101,7 +134,15 @@ class StreamableHttpTransport(Transport):
             while not body.overflowed and (piece := await self._http.read(response)):
                 body.add(piece)
         summary = f"answered HTTP {response.status} ({response.content_type}) with no reply to the request"
-        return self._outcome_among(body.take_messages(), request_id) or Fault("garbled", summary)
+        if body.overflowed:
+            return self._outcome_among(body.take_messages(), request_id) or Fault("garbled", summary)
+        data, outcome = body.take(), None
+        if not data.startswith(_EVENT_OPENINGS):
+            return self._outcome_among(read_messages(data), request_id) or Fault("garbled", summary)
+        parser = EventParser(self._max_message_bytes)  # These are events under another content type.
+        for _ in parser.feed(bytes(data) + b"\n\n"):
+            outcome = self._outcome_among(parser.data.take_messages(), request_id) or outcome
+        return outcome or Fault("garbled", summary)
 
     async def _read_events(self, response: Response, request_id: int) -> Reply | Fault:
         parser = EventParser(self._max_message_bytes)
@@ -153,6 +194,8 @@ class StreamableHttpTransport(Transport):
                 self._handle_inbound(message)
             elif message.request_id in (request_id, None):
                 outcome = message.outcome
+            elif (waiter := self._expected_elsewhere.get(message.request_id or 0)) and not waiter.done():
+                waiter.set_result(message.outcome)
         return outcome
 
     def _drain(self, response: Response) -> None:

@@ -1,0 +1,48 @@
+"""What a client's file says, outside a server's own entry, about which servers and tools the person has turned off."""
+
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+
+def filtered(entries: dict[str, Any], document: dict[str, Any], project: dict[str, Any]) -> dict[str, Any]:
+    """The entries, with those settings moved into them as `disabled` and `excludeTools`."""
+    section = _table(document.get("mcp"))
+    off = {*servers_turned_off(document), *servers_turned_off(project), *_names(section.get("excluded"))}
+    allowed = section.get("allowed")  # Gemini CLI
+    result = {}
+    for name, entry in entries.items():
+        if isinstance(entry, dict):
+            if name in off or (isinstance(allowed, list) and name not in allowed):
+                entry = entry | {"disabled": True}
+            if excluded := list(_tools_turned_off(name, document)):
+                entry = entry | {"excludeTools": [*_names(entry.get("excludeTools")), *excluded]}
+        result[name] = entry
+    return result
+
+
+def servers_turned_off(settings: dict[str, Any]) -> list[str]:
+    """As Claude Code lists them, for a project or in a settings file."""
+    return [*_names(settings.get("disabledMcpServers")), *_names(settings.get("disabledMcpjsonServers"))]
+
+
+def _tools_turned_off(server: str, document: dict[str, Any]) -> Iterator[str]:
+    """opencode names a tool `server_tool`, and Claude Code `mcp__server__tool`. Either can hold a star."""
+    patterns = [name for name, is_on in _table(document.get("tools")).items() if is_on is False]
+    patterns += [name for name, verdict in _table(document.get("permission")).items() if verdict == "deny"]
+    for pattern in patterns:
+        if pattern.startswith(f"{server}_"):
+            yield pattern.removeprefix(f"{server}_")
+        elif pattern != "*" and pattern.endswith("*") and fnmatchcase(server, pattern):
+            yield "*"
+    for rule in _names(_table(document.get("permissions")).get("deny")):
+        if rule == f"mcp__{server}" or rule.startswith(f"mcp__{server}__"):
+            yield rule.removeprefix(f"mcp__{server}").removeprefix("__") or "*"
+
+
+def _table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _names(value: object) -> list[str]:
+    return [each for each in value if isinstance(each, str)] if isinstance(value, list) else []
