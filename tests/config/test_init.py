@@ -68,3 +68,19 @@ def test_a_wrapper_that_starts_callsheet_on_the_same_config_does_not_recurse(sta
     script = stage.new_file(".sh", f"exec {' '.join(CALLSHEET)} serve --config {config}")
     config.write_text(json.dumps({"mcpServers": {"self": {"command": "sh", "args": [str(script)]}}}))
     assert "was started by a Callsheet" in stage.command("doctor", "--config", config).out
+
+
+def test_init_ties_a_projects_servers_to_its_folder_and_skips_what_was_turned_down(stage, put):
+    project = put(
+        "work/.mcp.json", {"mcpServers": {"files": {"command": "run", "args": ["."]}, "no": {"command": "x"}}}
+    )
+    put("work/.claude/settings.local.json", {"disabledMcpjsonServers": ["no"]})
+    put(
+        "elsewhere/.claude.json",
+        {"projects": {"/other": {"mcpServers": {"theirs": {"command": "y"}}}}, "mcpServers": {"own": {"command": "z"}}},
+    )
+    put(".codex/config.toml", '[mcp_servers.web]\nurl = "https://example.com"\nbearer_token_env_var = "MY_KEY"')
+    done = stage.command("init", cwd=project.parent, env={"CLAUDE_CONFIG_DIR": str(stage.folder / "person/elsewhere")})
+    servers = json.loads((stage.folder / "person/.config/callsheet/config.json").read_text())["mcpServers"]
+    assert list(servers) == ["own", "files", "web"] and servers["files"]["cwd"] == str(project.parent)
+    assert "Skipped theirs" in done.out and 'env_vars = ["MY_KEY"]' in done.out

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.kit.stage import eventually, unused_port
+from tests.kit.stage import eventually
 
 
 def test_calls_at_once_each_keep_their_own_status(agent):
@@ -65,9 +65,7 @@ def test_the_proxy_in_the_environment_is_used(stage, open_agent, monkeypatch):
     for name in ("no_proxy", "NO_PROXY"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("http_proxy", f"http://127.0.0.1:{proxy.port}")
-    assert open_agent({"s": {"url": f"http://127.0.0.1:{unused_port()}/mcp"}}).value("return tools.s.read({a: 1})") == {
-        "a": 1
-    }
+    assert open_agent({"s": {"url": "http://server.invalid/mcp"}}).value("return tools.s.read({a: 1})") == {"a": 1}
 
 
 def test_a_read_that_times_out_is_cancelled_downstream(stage, open_agent):

@@ -59,4 +59,5 @@ async def test_the_session_token_lasts_as_long_as_the_servers_state(stage, conne
     if http:
         server.process.wait()
         server.listen()
+        await token_after_read()  # This one can go out on a connection to the old process.
     assert await token_after_read() not in ("", first)

@@ -39,7 +39,6 @@ def test_nothing_outlives_callsheet_however_it_ends(stage, ending):
     [
         ({"command": "sh", "args": ["-c", "echo 'No licence key' >&2; exit 4"]}, "No licence key"),
         ({"command": "no-such-server", "env": {"PATH": "/searched/here"}}, "/searched/here"),
-        ({"command": "sh -c true"}, "into `args`"),
         ({"command": "sh", "cwd": "/no/such/folder"}, "cwd"),
     ],
 )

@@ -124,7 +124,7 @@ def test_a_slip_gets_a_suggestion(agent, call, suggestion):
 
 
 @pytest.mark.parametrize(
-    "call", ["search(7)", "search({limit: 0})", "search({qeury: 'x'})", "describe()", "resources.read('web')"]
+    "call", ["search(7)", "search({limit: -1})", "search({qeury: 'x'})", "describe()", "resources.read('web')"]
 )
 def test_a_misused_helper_says_how_to_call_it(agent, call):
     assert agent.error(f"await {call}")["code"] == "invalid_args"

@@ -48,7 +48,8 @@ def test_the_tools_are_listed_while_a_connector_hangs(client):
         ("execute_code", {"cod": "1"}, "Did you mean `code`"),
         ("execute_code", {"code": "1", "inputs": [1]}, "`inputs`"),
         ("execute_code", {"code": "1", "inputs": json.loads('{"a":' * 250 + "1" + "}" * 250)}, "200 levels"),
-        ("execute_code", {"code": "1", "timeout_ms": 0}, "`timeout_ms`"),
+        ("execute_code", {"code": "1", "timeout_ms": -1}, "`timeout_ms`"),
+        ("execute_code", {"code": "1", "dry_run": True}, "`dry_run`"),
         ("execute_read_code", {"code": "1", "resume": "r_1"}, "execute_code"),
         ("search_tools", {"limit": "many"}, "`limit`"),
     ],
@@ -66,6 +67,24 @@ def test_lone_surrogates_and_lines_that_are_not_json_do_no_harm(client):
         "\ud800",
     ]
     assert [each["id"] for each in client.heard if "error" in each] == [None, 990]
+
+
+def test_an_id_that_is_no_json_number_does_not_end_the_gateway(client):
+    client.process.stdin.write(b'{"id":007}\n{"id": 991}\n')
+    assert client.execute("return 1")["value"] == 1
+    assert [each["error"]["code"] for each in client.heard if "error" in each][-2:] == [-32700, -32600]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments"),
+    [
+        ("execute_code", {"timeout_ms": "30000", "background": "false", "toolCallId": "call_1"}),
+        ("execute_code", {"timeout_ms": 0, "resume": "", "inputs": "", "settle": {}}),
+        ("execute_read_code", {"anything": 1}),
+    ],
+)
+def test_arguments_are_taken_as_clients_really_send_them(client, tool, arguments):
+    assert json.loads(client.call(tool, code="return 1", **arguments)["content"][0]["text"])["value"] == 1
 
 
 def test_a_large_reply_and_its_blocks_arrive_whole(client):

@@ -207,7 +207,7 @@ class Session:
                 return reply
 
     def _needs_continuing(self, reply: Reply) -> bool:
-        """Whether the server wants to be called back, with its state or the roots. Any other question raises a Fault."""
+        """Whether the server wants a call back, with its state or the roots. Any other question raises a Fault."""
         if reply.result.get("resultType") != "input_required":
             return False
         if not (questions := reply.result.get("inputRequests")):

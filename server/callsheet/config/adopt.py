@@ -57,7 +57,7 @@ def adopt(target: Path, may_adopt: MayAdopt) -> Adoption:
             if skipped := _of_other_projects(theirs) - found.keys():
                 listed = ", ".join(sorted(skipped))
                 adoption.notes.append(f"Skipped {listed}, of other projects in {file}. Run init in their folders.")
-            if Path.cwd() != Path.home() and Path.cwd() in (file.parent, file.parent.parent):
+            if _is_of_this_project(file):
                 found = _of_this_project(found, file, known, may_adopt, adoption)
             names = [_take(name, entry, client, file, known, adoption) for name, entry in found.items()]
             adoption.sources.append((client, file, [name for name in names if name]))
@@ -83,13 +83,19 @@ def _of_other_projects(document: dict[str, Any]) -> set[str]:
     return {name for table in tables if isinstance(table, dict) for name in table}
 
 
+def _is_of_this_project(file: Path) -> bool:
+    folder = file.parent.parent if file.parent.name.startswith(".") and file.parent != Path.cwd() else file.parent
+    return folder == Path.cwd() != Path.home()
+
+
 def _of_this_project(
     entries: dict[str, Any], file: Path, known: dict[str, Any], may_adopt: MayAdopt, adoption: Adoption
 ) -> dict[str, Any]:
     """A project's file may be a stranger's, so the person is asked. Its commands go on running in its folder."""
     taken = {}
     for name, entry in entries.items():
-        if isinstance(entry, dict) and is_enabled(entry) and (entry.get("command") or entry.get("headersHelper")):
+        runs_something = isinstance(entry, dict) and (entry.get("command") or entry.get("headersHelper"))
+        if runs_something and is_enabled(entry) and _pinned(entry, Filler(file)) not in known.values():
             if entry.get("command") and not str(entry.get("cwd") or "").startswith(("$", "~")):
                 entry = entry | {"cwd": str(Path.cwd() / str(entry.get("cwd") or ""))}
             runs = json.dumps({key: entry[key] for key in _WHAT_RUNS if entry.get(key)}, default=str)
