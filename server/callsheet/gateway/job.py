@@ -30,6 +30,7 @@ _LAPSED = Problem("approval_required", "The job's request for approval lapsed be
 _STORE_EVERY_S = 1
 _DECISION_POLL_S = 0.25
 _RECORD_POLL_S = 0.02
+_LONGEST_RECORD_WAIT_S = 5
 
 
 class Job:
@@ -66,6 +67,16 @@ class Job:
         """Whether this replica is to go on saying that it has the job."""
         stored = self._document.latest
         return self.is_registered.is_set() and stored.state != "ended" and stored.process != NOBODY
+
+    async def wait_until_it_can_be_found(self) -> None:
+        """If its first answer is lost, the lost-run guard can stop a repeat only once the job has a record."""
+        await self.is_registered.wait()
+        if self._asked.read_only or self._asked.resume is not None:
+            return
+        for _ in range(round(_LONGEST_RECORD_WAIT_S / _RECORD_POLL_S)):
+            if self.task.done() or (self._run is not None and self._run.journal.has_been_stored):
+                return
+            await asyncio.wait([self.task], timeout=_RECORD_POLL_S)
 
     async def wait_for_change(self, timeout_s: float) -> None:
         await asyncio.wait([self._document.changed, self.task], timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)

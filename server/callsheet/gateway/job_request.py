@@ -25,7 +25,7 @@ class JobRequest:
     async def result(self, wait_ms: int | None = None) -> Result:
         try:
             if self._started is not None:
-                await self._started.is_registered.wait()
+                await self._started.wait_until_it_can_be_found()
             return await self._answer(wait_ms)
         except asyncio.CancelledError:
             self.abandon()

@@ -73,6 +73,10 @@ class Journal:
         self._awaiting_step: asyncio.TimerHandle | None = None
 
     @property
+    def has_been_stored(self) -> bool:
+        return self._stored_version is not None
+
+    @property
     def is_flushing(self) -> bool:
         return self._one_commit_at_a_time.locked()
 

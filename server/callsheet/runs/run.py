@@ -12,7 +12,7 @@ from callsheet.records import cancel_notes
 from callsheet.records.journal import Conflict, Journal, Superseded
 from callsheet.records.lost_runs import Earlier
 from callsheet.runs import resume, telemetry
-from callsheet.runs.context import Services, new_context
+from callsheet.runs.context import RunContext, Services, new_context
 from callsheet.runs.finish import Finish
 from callsheet.runs.history_keeper import HistoryKeeper
 from callsheet.runs.planning import Course
@@ -136,20 +136,24 @@ class Run:
         goes_on_in_place = asked.job is not None and asked.job.goes_on
         if not earlier and not goes_on_in_place:
             return
-        try:
-            async with fresh.deadline.guard():
-                self._context = await (resume.take_over(earlier, fresh) if earlier else resume.go_on_in_place(fresh))
-        except RunEnded as ended:
-            if ended.problem.code != "deadline_exceeded" or not earlier:
-                raise
-            message = "The deadline passed while this run waited for the store, or for the answer to an earlier write."
-            hint = f'Nothing was run. Call execute_code with resume: "{earlier}" again.'
-            raise RunEnded(replace(ended.problem, message=message, hints=(hint,)), run=earlier) from None
+        # A cancel does not cut a later leg's claim short, since only this run can then end the job's record.
+        self._context = await (self._take_over(earlier) if earlier else resume.go_on_in_place(fresh))
         self._context.cancel_key = fresh.cancel_key
         resume.count_earlier_legs(self._context)
         fresh.deadline.add_spent(self._context.spent_before_pause_ms)
         async with fresh.deadline.guard():
             await directory.settle(directory.connectors)  # The record has exact names, and the code may not.
+
+    async def _take_over(self, earlier: str) -> RunContext:
+        try:
+            async with self._context.deadline.guard():
+                return await resume.take_over(earlier, self._context)
+        except RunEnded as ended:
+            if ended.problem.code != "deadline_exceeded":
+                raise
+            message = "The deadline passed while this run waited for the store, or for the answer to an earlier write."
+            hint = f'Nothing was run. Call execute_code with resume: "{earlier}" again.'
+            raise RunEnded(replace(ended.problem, message=message, hints=(hint,)), run=earlier) from None
 
     def _record_job(self) -> None:
         """A job has a record from its start, so that it can go on elsewhere even if it only reads."""
