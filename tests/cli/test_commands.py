@@ -80,3 +80,10 @@ def test_a_reader_that_leaves_early_causes_no_traceback(stage):
     )
     process.stdout.close()
     assert process.wait(60) == 1 and stage.log.read_text() == ""
+
+
+def test_doctor_suggests_the_unannotated_tools_that_look_like_reads(stage):
+    names = ("get_user", "listRows", "get_or_create_user", "getaway", "delete_user")
+    tools = [*({"name": name} for name in names), {"name": "get_lock", "annotations": {"readOnlyHint": False}}]
+    done = stage.command("doctor", "--json", "--config", stage.config({"s": stage.server_of(tools)}))
+    assert json.loads(done.out)["warnings"][0].endswith('"read": ["s.get_user", "s.listRows"]')

@@ -125,3 +125,6 @@ def test_an_action_from_another_origin_decides_nothing(stage, open_agent):
         assert client.post(path, data=token | {"strike": ["1"] * 150_000}).status_code == 413
         assert [client.post(path, data=token).status_code for _ in range(2)] == [200, 200]
         assert client.post(path.removesuffix("approve") + "deny", data=token).status_code == 409
+        other = agent.run("await tools.s.write({n: 2})")["run"]
+        assert client.post(f"/approvals/{other}/approve", data={"token": token["token"]}).status_code == 303
+        assert agent.run(resume=other)["ok"]

@@ -18,6 +18,7 @@ class Tool:
     input_schema: Mapping[str, Any]
     output_schema: Mapping[str, Any] | None
     declared_read_only: bool
+    says_what_it_does: bool = False  # whether it has either of the hints that tell a read from a write
 
     @classmethod
     def from_listing(cls, connector: str, listed: Mapping[str, Any]) -> "Tool":
@@ -32,6 +33,7 @@ class Tool:
             listed.get("inputSchema") or {},
             listed.get("outputSchema") or None,
             hints.get("readOnlyHint") is True and hints.get("destructiveHint") is not True,
+            "readOnlyHint" in hints or hints.get("destructiveHint") is True,
         )
 
     @cached_property

@@ -1,10 +1,15 @@
 """Finds what is wrong with a set-up, and the fix for each thing."""
 
 import asyncio
+import json
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
 
+from callsheet.catalog.tool import Tool
 from callsheet.config.model import Config
-from callsheet.core.policy import unmatched_patterns
+from callsheet.core.policy import Policy, matches, unmatched_patterns
 from callsheet.runs.context import Services
 from callsheet.store.base import Change, StoreError
 from callsheet_connectors.connector import Connector
@@ -14,6 +19,9 @@ from callsheet_sandbox.seam import Protection
 
 _CONNECTOR_WAIT_S = 20
 _MODEL_WAIT_S = 120
+_MAX_SUGGESTED = 100
+_READING_NAME = re.compile(r"(?:get|list|read|search|find|describe|show|lookup)(?![a-z])")
+_JOINED = re.compile(r"[_-](?:and|or)[_-]|[a-z](?:And|Or)[A-Z]")  # as in get_or_create
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,9 +68,21 @@ async def check_up(config: Config, services: Services) -> Checkup:
     for place, policy in policies.items():
         for setting, pattern in unmatched_patterns(policy, addresses):
             warnings.append(f'{place}.{setting}: "{pattern}" matches no tool{unknown}. Patterns match exact addresses.')
+    if likely := _likely_reads(directory.catalog.tools(), Policy(config.settings.policy)):
+        warnings.append(
+            "These tools do not say whether they only read, so they count as writes. Their names suggest reads. Check "
+            f'each, and add to `policy` those that are: "read": {json.dumps([*config.settings.policy.read, *likely])}'
+        )
     if directory.meanings is not None and (problem := await directory.meanings.status(_MODEL_WAIT_S)):
         warnings.append(f"Hybrid search falls back on keywords. {problem}")
     return Checkup(connectors, await _check_store(services), sandbox, protections, warnings)
+
+
+def _likely_reads(tools: Iterable[Tool], policy: Policy) -> list[str]:
+    """Only a suggestion for a person. A name decides nothing."""
+    undecided = (tool for tool in tools if not (tool.says_what_it_does or policy.is_read(tool)))
+    likely = (tool.address for tool in undecided if _READING_NAME.match(tool.name) and not _JOINED.search(tool.name))
+    return list(islice((each for each in likely if not matches(policy.base.write, each)), _MAX_SUGGESTED))
 
 
 def finding_of(
