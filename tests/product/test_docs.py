@@ -155,7 +155,7 @@ def test_the_tables_have_every_error_code_and_every_limit():
     assert [code for code in re.findall(r"'(\w+)'", str(Code)) if f"`{code}`" not in errors] == []
     limits = {field.alias: field for field in Limits.model_fields.values() if field.annotation is not JobLimits}
     limits |= {f"job.{field.alias}": field for field in JobLimits.model_fields.values()}
-    rows = [line.split("|") for line in settings.splitlines() if line.startswith("| `")]
+    rows = [line.split("|") for line in settings.partition("### Limits")[2].splitlines() if line.startswith("| `")]
     for name, field in limits.items():
         assert f"{field.default:,}" in next(row[2] for row in rows if f"`{name}`" in row[1])
 

@@ -22,11 +22,12 @@ class JobRequest:
     def progress(self) -> str:
         return self._jobs.progress_of(self._caller, self.run_id)
 
-    async def result(self, wait_ms: int | None = None) -> Result:
+    async def result(self, *, as_a_task: bool = False) -> Result:
+        """A client that gets a task does not wait, and is not shown this answer, so its console lines stay new."""
         try:
             if self._started is not None:
                 await self._started.wait_until_it_can_be_found()
-            return await self._answer(wait_ms)
+            return await self._answer(as_a_task)
         except asyncio.CancelledError:
             self.abandon()
             raise
@@ -43,9 +44,10 @@ class JobRequest:
         if self._started is not None:
             self._started.delivery.set_delivered(is_delivered)
 
-    async def _answer(self, wait_ms: int | None) -> Result:
+    async def _answer(self, as_a_task: bool) -> Result:
         try:
-            return await self._jobs.wait(self._caller, WaitRequest(self.run_id, wait_ms))
+            asked = WaitRequest(self.run_id, 1 if as_a_task else None)
+            return await self._jobs.wait(self._caller, asked, is_shown=not as_a_task)
         except CallRefused as error:
             if self._started is not None and self._started.snapshot.state == "ended":  # The store is down.
                 return self._jobs.answer_for(self._started.snapshot)

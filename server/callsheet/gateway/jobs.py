@@ -79,7 +79,7 @@ class Jobs:
         job = self._here[run].snapshot if run in self._here else None
         return job.progress.text if job and job.about.caller == caller.name else "Waiting for the job."
 
-    async def wait(self, caller: Caller, asked: WaitRequest) -> Result:
+    async def wait(self, caller: Caller, asked: WaitRequest, *, is_shown: bool = True) -> Result:
         """Raises CallRefused."""
         try:
             if asked.run is None:
@@ -89,7 +89,8 @@ class Jobs:
             raise CallRefused(Problem.from_store(error, "The job cannot be looked up just now.")) from None
         if (here := self._here.get(job.run)) is not None:  # Another wait may have answered a moment ago.
             job = _with_logs_shown(job, here.snapshot.logs_shown)
-        await self._note_shown(job)
+        if is_shown:
+            await self._note_shown(job)
         return self.answer_for(job)
 
     async def note_asked_about(self, caller: Caller, run: str) -> None:

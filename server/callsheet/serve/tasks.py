@@ -67,7 +67,7 @@ class Tasks:
 
     async def answer(self, context: Context, request: JobRequest) -> types.CallToolResult | Wire:
         """A task, as soon as any replica can find the job."""
-        first = await request.result(wait_ms=1)
+        first = await request.result(as_a_task=True)
         try:
             job = await self._gateway.find_job(request.run_id, self._caller_of(context))
         except StoreError:
