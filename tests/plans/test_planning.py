@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from callsheet.core.problems import CallRefused
 from tests.kit.faults import LIMITED, arm, calls_to
 
 
@@ -97,3 +98,11 @@ def test_asking_for_a_plan_of_the_writing_tool_sends_nothing(stage, writer, serv
     client = stage.serve(writer.config)
     refused = client.call("execute_code", code="await tools.s.write()", plan=True)
     assert "execute_read_code" in str(refused) and server.written == []
+
+
+def test_resuming_a_plan_that_is_still_being_made_is_refused(open_agent, server):
+    agent = open_agent({"s": server}, limits={"waitMs": 50})
+    running = plan_of(agent, "await tools.s.read({hold: 1}); await tools.s.write()", background=True)
+    with pytest.raises(CallRefused) as refusal:
+        agent.execute(resume=running["run"])
+    assert refusal.value.problem.code == "resume_failed" and server.written == []

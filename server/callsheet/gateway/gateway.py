@@ -70,6 +70,10 @@ class Gateway:
             with contextlib.suppress(StoreError):  # The run meets the same error, and explains it.
                 earlier = await self._jobs.find(asked.caller, asked.resume)
         if earlier is not None and (earlier.state == "running" or (earlier.state == "waiting" and not asked.code)):
+            if earlier.about.read_only:  # A plan's success must not be taken for that of its writes.
+                message = f"Job {earlier.run} has not ended, so there is nothing to apply or resume. Nothing was run."
+                hint = f'Call wait_for_run with run: "{earlier.run}" until it has ended, and then send this again.'
+                raise CallRefused(Problem("resume_failed", message, hints=(hint,), details={"run": earlier.run}))
             if asked.code or asked.settle:
                 message = f"Job {earlier.run} has not ended, so it cannot be changed. Nothing was run."
                 hint = f'Call wait_for_run with run: "{earlier.run}", and with cancel: true to stop it first.'
