@@ -22,12 +22,12 @@ class JobRequest:
     def progress(self) -> str:
         return self._jobs.progress_of(self._caller, self.run_id)
 
-    async def result(self, *, as_a_task: bool = False) -> Result:
+    async def result(self, wait_ms: int | None = None, *, as_a_task: bool = False) -> Result:
         """A client that gets a task does not wait, and is not shown this answer, so its console lines stay new."""
         try:
             if self._started is not None:
                 await self._started.wait_until_it_can_be_found()
-            return await self._answer(as_a_task)
+            return await self._answer(wait_ms, as_a_task)
         except asyncio.CancelledError:
             self.abandon()
             raise
@@ -44,9 +44,9 @@ class JobRequest:
         if self._started is not None:
             self._started.delivery.set_delivered(is_delivered)
 
-    async def _answer(self, as_a_task: bool) -> Result:
+    async def _answer(self, wait_ms: int | None, as_a_task: bool) -> Result:
         try:
-            asked = WaitRequest(self.run_id, 1 if as_a_task else None)
+            asked = WaitRequest(self.run_id, 1 if as_a_task else wait_ms)
             return await self._jobs.wait(self._caller, asked, is_shown=not as_a_task)
         except CallRefused as error:
             if self._started is not None and self._started.snapshot.state == "ended":  # The store is down.

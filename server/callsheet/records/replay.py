@@ -204,7 +204,8 @@ class Replay:
             return Taken(treatment, recorded.made_again(self.round), recorded)
         if treatment is Treatment.REPLAY_LATE:
             return Taken(treatment, replace(recorded, asked_in_round=self.round, borrowed=False))
-        if treatment is Treatment.REFRESH and not self._unmatched:
+        is_used_for_real = treatment is Treatment.REFRESH or (recorded.is_guess and not self._is_planning)
+        if is_used_for_real and not self._unmatched:
             recorded = self._in_its_real_place(recorded)
         assert recorded.arrival is not None
         is_sent_as_planned = treatment is Treatment.REFRESH and recorded.is_write and recorded.planned_as is not None
