@@ -30,10 +30,15 @@ def entries_in(document: dict[str, Any], path: Path) -> dict[str, Any]:
 def nearest_project(projects: object) -> dict[str, Any]:
     """Claude Code's settings for the nearest folder at or above this one that has any."""
     listed = projects.items() if isinstance(projects, dict) else ()
-    by_folder = {Path(folder).resolve(): each for folder, each in listed if Path(folder).is_absolute()}
-    here = Path.cwd()
-    nearest = next((by_folder[folder] for folder in (here, *here.parents) if folder in by_folder), None)
+    nearest = _of_nearest_folder({Path(folder): each for folder, each in listed})
     return nearest if isinstance(nearest, dict) else {}
+
+
+def _of_nearest_folder(by_folder: dict[Path, Any]) -> Any:
+    """The value for the nearest folder at or above this one, or None."""
+    here = Path.cwd()
+    resolved = {folder.resolve(): value for folder, value in by_folder.items() if folder.is_absolute()}
+    return next((resolved[folder] for folder in (here, *here.parents) if folder in resolved), None)
 
 
 def _has_target(value: object) -> bool:
@@ -64,7 +69,5 @@ def _of_project(projects: object, *, is_only_source: bool) -> dict[str, Any]:
         for folder, project in (projects.items() if isinstance(projects, dict) else ())
         if isinstance(project, dict) and isinstance(project.get("mcpServers"), dict) and project["mcpServers"]
     }
-    here = Path.cwd()
-    resolved = {folder.resolve(): table for folder, table in tables.items() if folder.is_absolute()}
-    nearest = next((resolved[folder] for folder in (here, *here.parents) if folder in resolved), None)
+    nearest = _of_nearest_folder(tables)
     return dict(nearest or (next(iter(tables.values())) if is_only_source and len(tables) == 1 else {}))
