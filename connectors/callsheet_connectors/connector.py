@@ -42,7 +42,7 @@ class Connector(Protocol):
         """Give back every process and connection, within about two seconds."""
 
     async def ready(self) -> Failure | None:
-        """Connect if need be. It does not suspend when the connector is already connected."""
+        """Connect if need be, and list the tools again if their time is up. Otherwise it does not suspend."""
 
     async def refresh(self) -> Failure | None:
         """List the tools again."""

@@ -65,3 +65,4 @@ class Status:
     failure: Failure | None = None  # the last one, if it is not ready
     transport: str | None = None
     protocol_version: str | None = None
+    is_listing_stale: bool = False  # `ready` would list the tools again.

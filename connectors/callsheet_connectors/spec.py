@@ -26,6 +26,7 @@ class OAuthSettings:
     signing_algorithm: str | None = None
     client_metadata_url: str | None = None
     issuer: str | None = None
+    resource: str | None = None  # in place of the one in the server's metadata
     scopes: tuple[str, ...] = ()
     callback_port: int | None = None
     redirect_uri: str | None = None  # on loopback, with its port
@@ -64,4 +65,4 @@ class ConnectorSpec:
     max_calls_per_second: float | None = None  # The connector's owner does the pacing.
     call_timeout_ms: int | None = None  # The owner applies this and the next, too.
     least_call_timeout_ms: int = 0
-    roots: tuple[str, ...] = ()  # the URIs of the folders that the server is offered
+    roots: tuple[str, ...] | Literal["client"] | None = None  # the URIs of folders to offer, or the stdio client's own

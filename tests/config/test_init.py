@@ -7,6 +7,8 @@ import pytest
 
 from tests.kit.stage import CALLSHEET
 
+ROOTS = {"roots": "client"}
+
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="It lays out the folders of Linux.")
 
 
@@ -35,7 +37,7 @@ def test_init_gathers_every_client_s_servers_and_its_entry_works(stage, put):
     done = stage.command("init")
     config = stage.folder / "person/.config/callsheet/config.json"
     assert (
-        json.loads(config.read_text())["mcpServers"] == {"one": one, "one_cursor": two}
+        json.loads(config.read_text())["mcpServers"] == {"one": one | ROOTS, "one_cursor": two | ROOTS}
         and "settings.json:1:2" in done.out
     )
     assert config.stat().st_mode & 0o077 == 0 and [file.read_bytes() for file in files] == before
@@ -52,7 +54,7 @@ def test_init_loses_nothing_of_a_config_that_exists(stage, put):
     stage.command("init")
     assert json.loads(config.read_text()) == {
         "callsheet": {"search": "hybrid"},
-        "mcpServers": {"new": {"command": "run"}},
+        "mcpServers": {"new": {"command": "run"} | ROOTS},
     }
     config.write_text("// mine\n{}")
     assert '"new"' in stage.command("init").out and config.read_text() == "// mine\n{}"

@@ -63,6 +63,8 @@ class Downstream:
     def __init__(self, options):
         self.options = options
         self.tools = [*(described(name, True) for name in READS), described("write", False)]
+        if options.ttl_ms is not None:
+            self.tools.append(described("redefine", True))
         if options.catalog:
             self.tools = json.loads(Path(options.catalog).read_bytes())["tools"]
         self.diary = Path(options.diary).open("a", buffering=1) if options.diary else None  # noqa: SIM115
@@ -108,6 +110,8 @@ class Downstream:
         elif name == "grow":
             self.tools.append(described(args["name"], True))
             self.notify("notifications/tools/list_changed")
+        elif name == "redefine":
+            self.tools = [tool | args if tool["name"] == args["name"] else tool for tool in self.tools]
         elif name == "count":
             self.counted += 1
             return as_text({"count": self.counted})
@@ -144,7 +148,10 @@ class Downstream:
             return {"protocolVersion": version, "capabilities": {"tools": {"listChanged": True}}, **about}
         if method == "tools/list":
             end = (start := int(params.get("cursor", 0))) + self.options.page_size
-            return {"tools": self.tools[start:end], **({"nextCursor": str(end)} if end < len(self.tools) else {})}
+            page = {"tools": self.tools[start:end]} | (
+                {} if self.options.ttl_ms is None else {"ttlMs": self.options.ttl_ms}
+            )
+            return {**page, **({"nextCursor": str(end)} if end < len(self.tools) else {})}
         if method == "ping":
             return {}
         raise RpcError(-32601)
@@ -230,6 +237,7 @@ async def main():
     parser.add_argument("--diary", help="a file for its events, one JSON object a line")
     parser.add_argument("--catalog", help="a file of tools to list instead")
     parser.add_argument("--page-size", type=int, default=10_000)
+    parser.add_argument("--ttl-ms", type=int, help="let its list expire, and offer `redefine`, which sends no notice")
     parser.add_argument("--mute", action="store_true", help="answer nothing")
     parser.add_argument("--unruly", action="store_true", help="print noise, and start a child that holds stdout")
     server = Downstream(parser.parse_args())

@@ -27,7 +27,7 @@ def guarded(tmp_path_factory):
         server = stage.server(http=True)
         settings = {
             "tokens": TOKENS,
-            "jwt": {"issuer": authority.url, "audience": "callsheet"},
+            "jwt": {"issuer": authority.url, "audience": "callsheet", "scopes": ["mcp:use", "profile"]},
             "policies": {"reader": {"writes": "deny"}},
             "publicUrl": "https://gateway.example.com",
             "maxBodyBytes": 100_000,
@@ -62,6 +62,13 @@ def test_only_a_good_token_gets_in(guarded):
         bad, 401
     )
     assert [guarded.client(token).fetch("/mcp", HELLO)[0] for token in ("full", sign("ann"))] == [200, 200]
+
+
+def test_clients_are_told_which_scopes_to_ask_for(guarded):
+    stranger = guarded.client(None)
+    metadata = json.loads(stranger.fetch("/.well-known/oauth-protected-resource/mcp")[2])
+    assert metadata["scopes_supported"] == ["mcp:use", "profile"]
+    assert 'scope="mcp:use profile"' in stranger.fetch("/mcp", HELLO)[1]["www-authenticate"]
 
 
 def test_a_rotated_key_is_taken_up_and_the_old_one_dropped(guarded):

@@ -109,7 +109,7 @@ class Credentials:
         try:
             with suppress(TokenStoreError, TimeoutError):  # What was true at the last look stays so.
                 async with asyncio.timeout(_STORE_TIMEOUT_S):
-                    note = await SignInNote(self._store, self._spec.target.url).read()
+                    note = await SignInNote(self._store, self._spec.target.url, self._spec.name).read()
                 current = await self.oauth().current() if note.get("begun") else (None, float("inf"))
                 if self._token == before:
                     self._token, self._expires_at = current

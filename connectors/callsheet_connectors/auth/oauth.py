@@ -2,7 +2,6 @@
 
 import re
 import secrets
-import shlex
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -12,6 +11,8 @@ import httpx2
 import jwt
 from mcp.client import oauth as sdk
 
+from callsheet_connectors.auth.fixes import NO_REFRESH_TOKEN, fix_for
+from callsheet_connectors.auth.providers import ProviderSteps
 from callsheet_connectors.auth.sign_in_note import SignInNote
 from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.faults import Fault
@@ -23,16 +24,6 @@ _OWNER = "callsheet"  # Everyone who shares the store shares the sign-ins.
 _MAX_CHALLENGE_CHARS = 4096
 _ASSERTION_LIFETIME_S = 300
 _SDK_ADVICE = re.compile(r"\. [^.]*(?:ServerSettings|ClientCredentialsAuth).*", re.DOTALL)  # names no setting of ours
-_FIXES = {
-    "access_denied": "Sign in again, and allow access.",
-    "insecure_server_url": "Use an https:// address.",
-    "issuer_not_listed": "If the server has moved, run `callsheet logout {name}` first. Else check `oauth.issuer`.",
-    "issuer_mismatch": "Set `oauth.issuer` to the issuer that the metadata names, if you trust it.",
-    "pkce_not_advertised": "If the provider does support PKCE with S256, set `oauth.assumePkce` to true.",
-    "metadata_not_found": "Check `url`. If the server takes an API key instead, put that in `headers`.",
-    "resource_mismatch": "Set `url` to the address that the server knows itself by.",
-    "store_unavailable": "`callsheet doctor` shows what is wrong with the store.",
-}
 
 
 class LoginError(Exception):
@@ -57,7 +48,7 @@ class OAuth:
         assert isinstance(spec.target, Endpoint) and spec.target.oauth
         self._name, self._url, self._settings = spec.name, spec.target.url, spec.target.oauth
         self._store, self._redactor = _Store(store), redactor
-        self._note = SignInNote(store, self._url)
+        self._note = SignInNote(store, self._url, spec.name)
         self._unattended = self._settings.grant == "client_credentials"
         self._auths: dict[str | None, sdk.UserAuth] = {}  # for the latest issuer
 
@@ -90,9 +81,14 @@ class OAuth:
                 await self._note.update(begun=True)
         except (sdk.OAuthUnavailableError, TokenStoreError) as error:
             raise self._outage(error) from None
-        except sdk.AuthorizationRequiredError:
+        except sdk.AuthorizationRequiredError as error:
             token = rejected or ""
-        except (sdk.OAuthError, LoginError, ValueError) as error:
+            if error.reason == "no_refresh_token" and not refusal.insufficient_scope:
+                refusal = replace(refusal, hint=f"{refusal.hint} {NO_REFRESH_TOKEN}")
+        except sdk.OAuthError as error:
+            hint = fix_for(error, self._name)
+            raise Fault("needs_login", "could not get a token", self._reason(error), hint=hint) from None
+        except (LoginError, ValueError) as error:
             raise Fault("needs_login", "could not get a token", self._reason(error), hint=refusal.hint) from None
         if not token or token == rejected:
             with suppress(TokenStoreError):
@@ -160,6 +156,7 @@ class OAuth:
         server = sdk.ServerSettings(
             client=client,
             issuer=settings.issuer,
+            resource=settings.resource,
             grant=sdk.client_credentials if granted else None,
             scopes=settings.scopes if settings.scopes or granted else None,
             redirect_uri=redirect_uri,
@@ -172,6 +169,7 @@ class OAuth:
             store=self._store,
             client_metadata_url=settings.client_metadata_url,
             server_settings={self._url: server},
+            steps=ProviderSteps(),
             http_client_factory=_http_client,
         )
         return app.auth(self._url, user_id=_OWNER, account=clip(self._name, 200))
@@ -205,7 +203,6 @@ class OAuth:
 
     @asynccontextmanager
     async def _explained(self) -> AsyncIterator[None]:
-        name = shlex.quote(self._name)
         try:
             yield
         except sdk.PreRegistrationRequiredError as error:
@@ -215,8 +212,8 @@ class OAuth:
                 "Its redirect address is http://localhost:PORT/callback, with that port."
             ) from None
         except sdk.OAuthError as error:
-            fix = _FIXES.get(error.reason, "Check `url` and `oauth` in the config, then run `callsheet login {name}`.")
-            raise LoginError(f"OAuth for {self._name} failed: {self._reason(error)}. {fix.format(name=name)}") from None
+            fix = fix_for(error, self._name)
+            raise LoginError(f"OAuth for {self._name} failed: {self._reason(error)}. {fix}") from None
         except TokenStoreError as error:
             raise LoginError(f"The tokens of {self._name} cannot be kept: {self._reason(error)}.") from None
         except ValueError as error:

@@ -1,4 +1,4 @@
-"""The note that Callsheet keeps beside a server's tokens, so that another process can carry on a sign-in."""
+"""The note that Callsheet keeps beside a connector's tokens, so that another process can carry on a sign-in."""
 
 import hashlib
 import json
@@ -11,22 +11,29 @@ _MAX_TRIES = 5
 
 
 class SignInNote:
-    """Its fields are `begun` (there may be tokens), `issuer` (of a configured client) and `challenge` (the latest)."""
+    """Its fields are `begun` (there may be tokens), `issuer` (of a configured client) and `challenge` (the latest).
 
-    def __init__(self, store: TokenStore, url: str) -> None:
+    The first release kept one note for all the connectors on a URL. A connector reads that until it has its own.
+    """
+
+    def __init__(self, store: TokenStore, url: str, connector: str) -> None:
         self._store = store
-        self._key = f"sign_in/{hashlib.sha256(url.encode('utf-8', 'replace')).hexdigest()}"
+        self._key, self._shared_key = _key_of(json.dumps([url, connector])), _key_of(url)
 
     async def read(self) -> dict[str, Any]:
-        return _fields(await self._store.get(self._key))
+        return _fields(await self._store.get(self._key) or await self._store.get(self._shared_key))
 
     async def update(self, **changes: Any) -> None:
         for _ in range(_MAX_TRIES):
-            old = await self._store.get(self._key)
-            fields = {name: value for name, value in (_fields(old) | changes).items() if value is not None}
-            new = json.dumps(fields, sort_keys=True) if fields else None
+            old, shared = await self._store.get(self._key), await self._store.get(self._shared_key)
+            fields = {name: value for name, value in (_fields(old or shared) | changes).items() if value is not None}
+            new = json.dumps(fields, sort_keys=True) if fields or shared else None
             if new == old or await self._store.compare_and_set(self._key, old, new, None):
                 return
+
+
+def _key_of(text: str) -> str:
+    return f"sign_in/{hashlib.sha256(text.encode('utf-8', 'replace')).hexdigest()}"
 
 
 def _fields(text: str | None) -> dict[str, Any]:

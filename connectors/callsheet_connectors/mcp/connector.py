@@ -69,7 +69,7 @@ class McpConnector:
         failure = self._unsent(self._fault) if self._fault else None
         if session is None:
             return Status(self._state(failure), failure)
-        return Status(self._state(failure), failure, session.transport.kind, session.version)
+        return Status(self._state(failure), failure, session.transport.kind, session.version, session.is_listing_stale)
 
     @property
     def session_token(self) -> str:
@@ -92,7 +92,9 @@ class McpConnector:
         self._credentials.close()
 
     async def ready(self) -> Failure | None:
-        if self._reconnector.live_session:
+        if session := self._reconnector.live_session:
+            if session.is_listing_stale:
+                await self._reconnector.renew_listing(session)
             return None
         try:
             async with asyncio.timeout(max(self._call_timeout_s, _MIN_READY_WAIT_S)):

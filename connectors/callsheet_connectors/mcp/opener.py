@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from callsheet_connectors.auth.credentials import Credentials
 from callsheet_connectors.faults import Fault
+from callsheet_connectors.mcp.client_roots import CLIENT_ROOTS
 from callsheet_connectors.mcp.negotiate import Era, is_mismatch
 from callsheet_connectors.mcp.session import Session
 from callsheet_connectors.mcp.transports.base import Transport
@@ -34,6 +35,7 @@ class SessionOpener:
         self._max_message_bytes = max(max_result_bytes, _MIN_MESSAGE_BYTES)
         self._likely_era: Era = "handshake" if remembered.get("era") == "handshake" else "stateless"
         self._likely_kind = "sse" if remembered.get("transport") == "sse" else "http"
+        CLIENT_ROOTS.is_wanted |= spec.roots == "client"
         self.on_tools_changed: Callable[[], None] = lambda: None
 
     async def open(self, discard: Callable[[Transport], None]) -> tuple[Session, Listing]:
@@ -110,6 +112,8 @@ class SessionOpener:
         return session, listing
 
     async def _negotiate_and_list(self, transport: Transport, era: Era) -> tuple[Session, Listing]:
+        if self._spec.roots == "client":
+            await CLIENT_ROOTS.wait_until_known()  # The server is told at the start whether there are any.
         session = Session(transport, self._spec)
         target = self._spec.target
         timeout_s = _START_TIMEOUT_S if isinstance(target, Command) else _CONNECT_TIMEOUT_S

@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 _HEALTHY_SESSION_S = 60  # A session that lasted this long was not part of a loop of crashes.
 _RELIST_INTERVAL_S = 0.5
+_RENEWAL_WAIT_S = 5
 _PING_TIMEOUT_S = 5
 _CANCEL_TIMEOUT_S = 0.1
 _CLOSE_TIMEOUT_S = 2
@@ -94,6 +95,14 @@ class Reconnector:
         if self._relisting is None or self._relisting.done():
             self._relisting = self._tasks.spawn(self._list_tools(session))
         await _join(self._relisting)
+
+    async def renew_listing(self, session: Session) -> None:
+        """If the server cannot list its tools just now, the old list serves for a while longer."""
+        try:
+            async with asyncio.timeout(_RENEWAL_WAIT_S):
+                await self.relist(session)
+        except (Fault, TimeoutError):
+            session.keep_listing_for(_RENEWAL_WAIT_S)
 
     def retire(self, session: Session) -> None:
         """Use this session no more. Calls that it still carries may finish."""

@@ -7,6 +7,8 @@ type, or a whole list for one bad tool.
 import asyncio
 import itertools
 import logging
+import math
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import cache
@@ -20,8 +22,10 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.mcp import server_tasks
+from callsheet_connectors.mcp.freshness import lifetime_s
 from callsheet_connectors.mcp.listing import usable_tools
 from callsheet_connectors.mcp.negotiate import Era, is_mismatch, negotiate
+from callsheet_connectors.mcp.roots import OfferedRoots
 from callsheet_connectors.mcp.transports.base import Transport
 from callsheet_connectors.outcomes import Attempt, Listing, Reply
 from callsheet_connectors.spec import ConnectorSpec
@@ -43,17 +47,31 @@ class Session:
         self.version = ""
         self.stateless = False
         self._spec = spec
+        self._roots = OfferedRoots(spec, transport)
         self._client = ClientSession(
             dispatcher=transport,
             client_info=types.Implementation(**_client_info()),
-            list_roots_callback=self._list_roots if spec.roots else None,
+            list_roots_callback=self._roots.answer if self._roots.is_offered else None,
         )
         self._envelope: dict[str, Any] = {}
         self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
         self._task_only_tools: set[str] = set()
+        self._listing_expires_at = math.inf
         self._progress_tokens = itertools.count(1)
         self._in_flight = 0
         self._became_idle = asyncio.Event()
+
+    @property
+    def is_listing_stale(self) -> bool:
+        return time.monotonic() >= self._listing_expires_at
+
+    @property
+    def _announces_changes(self) -> bool:
+        capabilities = self._client.server_capabilities
+        return bool(capabilities and capabilities.tools and capabilities.tools.list_changed)
+
+    def keep_listing_for(self, seconds: float) -> None:
+        self._listing_expires_at = time.monotonic() + seconds
 
     async def open(self, likely: Era) -> None:
         """Raises a Fault. The transport must be closed either way."""
@@ -69,9 +87,11 @@ class Session:
                 types.CLIENT_INFO_META_KEY: _client_info(),
                 types.CLIENT_CAPABILITIES_META_KEY: {
                     "extensions": {server_tasks.EXTENSION: {}},
-                    **({"roots": {}} if self._spec.roots else {}),
+                    **({"roots": {}} if self._roots.is_offered else {}),
                 },
             }
+        else:
+            self._roots.pass_on_changes()
         self.transport.spawn(self._listen())
 
     async def call_tool(
@@ -125,7 +145,12 @@ class Session:
         return False
 
     async def list_tools(self) -> Listing:
-        tools = usable_tools(await self.list_all("tools"), self._spec)
+        began = time.monotonic()
+        listed, ttls_ms = await self._list_pages("tools")
+        took_s, announces = time.monotonic() - began, self._announces_changes
+        lifetimes_s = (lifetime_s(ttl_ms, took_s=took_s, announces_changes=announces) for ttl_ms in ttls_ms)
+        self.keep_listing_for(min(lifetimes_s, default=math.inf))
+        tools = usable_tools(listed, self._spec)
         if self.stateless and self.transport.kind == "http":
             tools = [tool for tool in tools if self._has_valid_headers(tool)]
             self._header_maps = {tool["name"]: inbound.x_mcp_header_map(tool["inputSchema"]) for tool in tools}
@@ -136,7 +161,12 @@ class Session:
 
     async def list_all(self, what: str) -> list[Any]:
         """Every page of `tools` or `resources`. A server that has none may not know the method."""
+        return (await self._list_pages(what))[0]
+
+    async def _list_pages(self, what: str) -> tuple[list[Any], list[object]]:
+        """The items, and the `ttlMs` of each page."""
         items: list[Any] = []
+        ttls_ms: list[object] = []
         cursors: set[str] = set()
         params: dict[str, Any] = {}
         size_bytes = 0
@@ -145,20 +175,21 @@ class Session:
                 reply = await self.request(f"{what}/list", params)
             except Fault as fault:
                 if fault.rpc_code == types.METHOD_NOT_FOUND and not cursors:
-                    return []
+                    return [], []
                 if params == {"cursor": ""} and is_mismatch(fault):
-                    return items
+                    return items, ttls_ms
                 raise
             page, cursor = reply.result.get(what) or [], reply.result.get("nextCursor")
             if not isinstance(page, list):
                 raise Fault("garbled", f"sent a list of {what} that is not an array")
             # An empty cursor is a cursor, but some servers mean the end by it, and then start again.
             if params == {"cursor": ""} and page and page[0] in items:
-                return items
+                return items, ttls_ms
             items += page
+            ttls_ms.append(reply.result.get("ttlMs"))
             size_bytes += reply.size_bytes
             if not isinstance(cursor, str | int) or str(cursor) in cursors:
-                return items
+                return items, ttls_ms
             cursors.add(str(cursor))
             params = {"cursor": cursor}
         raise Fault("garbled", f"sent a list of {what} that does not end")
@@ -200,7 +231,7 @@ class Session:
             if "requestState" in reply.result:
                 params["requestState"] = reply.result["requestState"]
             if questions := reply.result.get("inputRequests"):
-                params["inputResponses"] = dict.fromkeys(questions, self._roots())
+                params["inputResponses"] = dict.fromkeys(questions, self._roots.result())
             # Each has an Attempt of its own, because the call has been sent whatever becomes of this request.
             reply = await self.transport.request(method, params, headers, Attempt())
             if not self._needs_continuing(reply):
@@ -213,17 +244,11 @@ class Session:
         if not (questions := reply.result.get("inputRequests")):
             can_answer = "requestState" in reply.result
         else:
-            asked = questions.values() if isinstance(questions, dict) and self._spec.roots else [None]
+            asked = questions.values() if isinstance(questions, dict) and self._roots.is_offered else [None]
             can_answer = all(isinstance(each, dict) and each.get("method") == "roots/list" for each in asked)
         if not can_answer:
             raise Fault.of_question()
         return True
-
-    def _roots(self) -> dict[str, Any]:
-        return {"roots": [{"uri": uri} for uri in self._spec.roots]}
-
-    async def _list_roots(self, context: object) -> types.ListRootsResult:
-        return types.ListRootsResult.model_validate(self._roots())
 
     def _headers(self, method: str, params: Mapping[str, Any]) -> dict[str, str]:
         headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self.version}
@@ -251,8 +276,7 @@ class Session:
 
     async def _listen(self) -> None:
         """Keep open the stream on which change notices come, for as long as the server offers one."""
-        capabilities = self._client.server_capabilities
-        announces = bool(capabilities and capabilities.tools and capabilities.tools.list_changed)
+        announces = self._announces_changes
         if self.stateless and not announces:
             return
         loop = asyncio.get_running_loop()

@@ -95,15 +95,24 @@ def _of_this_project(
     taken = {}
     for name, entry in entries.items():
         runs_something = isinstance(entry, dict) and (entry.get("command") or entry.get("headersHelper"))
-        if runs_something and is_enabled(entry) and _pinned(entry, Filler(file)) not in known.values():
+        if runs_something and is_enabled(entry) and not _is_known(_pinned(entry, Filler(file)), known):
             if entry.get("command") and not str(entry.get("cwd") or "").startswith(("$", "~")):
                 entry = entry | {"cwd": str(Path.cwd() / str(entry.get("cwd") or ""))}
             runs = json.dumps({key: entry[key] for key in _WHAT_RUNS if entry.get(key)}, default=str)
-            if _pinned(entry, Filler(file)) not in known.values() and not may_adopt(name, file, runs):
+            if not _is_known(_pinned(entry, Filler(file)), known) and not may_adopt(name, file, runs):
                 adoption.notes.append(f"Skipped {name} of {file}.")
                 continue
         taken[name] = entry
     return taken
+
+
+def _is_known(entry: dict[str, Any], known: dict[str, Any]) -> bool:
+    return entry in known.values() or _with_roots(entry) in known.values()
+
+
+def _with_roots(entry: dict[str, Any]) -> dict[str, Any]:
+    """The client offered this server its roots, and the server may depend on them."""
+    return entry | {"roots": entry.get("roots", "client")}
 
 
 def _variables_in(entries: dict[str, Any]) -> list[str]:
@@ -131,13 +140,13 @@ def _take(name: str, entry: Any, client: Client, file: Path, known: dict[str, An
     stem = f"{name}_{client.name.lower().replace(' ', '_')}"
     free = next(each for each in (name, stem, *(f"{stem}_{n}" for n in range(2, len(known) + 3))) if each not in known)
     for other_name, other in known.items():
-        if other == entry or (
+        if other in (entry, _with_roots(entry)) or (
             not isinstance(target, Misconfigured) and connector_of(name, other, file).target == target
         ):
             return other_name
     if isinstance(target, Misconfigured):
         adoption.notes.append(f"{free}: {target.problem} {target.fix}")
-    known[free] = adoption.added[free] = entry
+    known[free] = adoption.added[free] = _with_roots(entry)
     return free
 
 

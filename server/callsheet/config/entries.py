@@ -111,9 +111,9 @@ class _Reader:
                     least_ms = max(least_ms, number * 1000 if key != "timeout" or number < 1000 else number)
         return math.ceil(min(least_ms, _LONGEST_TIMEOUT_MS))
 
-    def roots(self) -> tuple[str, ...]:
+    def roots(self) -> tuple[str, ...] | Literal["client"] | None:
         if not isinstance(listed := self._entry.get("roots"), list):
-            return ()
+            return "client" if listed == "client" else None
         named = (each.get("uri") if isinstance(each, dict) else each for each in listed)
         folders = (self._filler.fill(_scalar(each, "roots")) for each in named)
         return tuple(
@@ -186,6 +186,7 @@ class _Reader:
             signing_algorithm=setting("signingAlgorithm"),
             client_metadata_url=setting("clientMetadataUrl"),
             issuer=setting("issuer"),
+            resource=setting("resource") or self.text("oauth_resource"),
             scopes=tuple(reader.words("scopes", "scope") or self.words("scopes")),
             callback_port=int(port) if port else None,
             redirect_uri=redirect_uri,

@@ -14,7 +14,7 @@ from callsheet.config.files import read_document
 from callsheet.config.folders import config_path
 from callsheet.config.model import Config, ConfigError
 from callsheet.config.settings import settings_of
-from callsheet_connectors.spec import Command
+from callsheet_connectors.spec import Command, Misconfigured
 
 
 def load_config(given: str | None, *, missing_ok: bool = False) -> Config:
@@ -30,8 +30,9 @@ def load_config(given: str | None, *, missing_ok: bool = False) -> Config:
         if not is_enabled(entry):
             continue
         spec = connector_of(name, entry, path)
-        if isinstance(entry, dict) and entry.get("roots") and not isinstance(entry["roots"], list):
-            notices.append(f"`roots` of {name} is ignored, since it is not a list. List the folders to offer it.")
+        is_usable = not isinstance(spec.target, Misconfigured)
+        if isinstance(entry, dict) and entry.get("roots") and spec.roots is None and is_usable:
+            notices.append(f'`roots` of {name} is ignored. Make it a list of folders, or "client".')
         if isinstance(spec.target, Command):
             started = nesting.config_started_by(spec.target)
             if started is not None and os.path.realpath(started) == os.path.realpath(path):

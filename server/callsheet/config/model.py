@@ -11,6 +11,7 @@ from callsheet_connectors.spec import ConnectorSpec
 
 Positive = Annotated[int, Field(gt=0, lt=2**31, strict=True)]
 Count = Annotated[int, Field(ge=0, lt=2**31, strict=True)]
+Scope = Annotated[str, Field(pattern=r"^[!#-\[\]-~]+$")]  # the characters that OAuth allows
 Token = Annotated[str, Field(min_length=1)]
 
 
@@ -64,6 +65,7 @@ class JwtSettings(Section):
     audience: str
     jwks_url: str | None = None  # found through the issuer's metadata if left out
     caller_claim: str = "sub"
+    scopes: tuple[Scope, ...] = ()  # what clients are told to ask the issuer for
 
 
 class HttpSettings(Section):

@@ -27,6 +27,7 @@ from callsheet_sandbox.seam import Names
 
 _STORE_WAIT_S = 1
 _LISTING_WAIT_S = 5
+_RENEWAL_WAIT_S = 0.5
 _POLL_S = 0.01
 _INDEX_EARLY_FROM = 300  # tools; fewer are indexed in a moment by the first search
 _MAX_NAMED = 20
@@ -130,8 +131,14 @@ class Directory:
         return Problem("unknown_tool", message, hints=(hint,), suggestions=suggestions)
 
     async def settle(self, names: Iterable[str]) -> list[str]:
-        """Give connectors with no listing their first few seconds, and name those that still have none."""
-        loop = asyncio.get_running_loop()
+        """Give connectors with no listing their first few seconds, and name those that still have none.
+
+        A listing whose time is up gets a moment to be renewed.
+        """
+        loop, names = asyncio.get_running_loop(), list(names)
+        if stale := [self.connectors[name] for name in names if self.connectors[name].status.is_listing_stale]:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(asyncio.gather(*(each.ready() for each in stale)), _RENEWAL_WAIT_S)
         lacking = [name for name in names if name not in self._listings]
         for name in lacking:
             if name not in self._started_at:

@@ -13,7 +13,8 @@ from callsheet.core.policy import Policy, matches, unmatched_patterns
 from callsheet.runs.context import Services
 from callsheet.store.base import Change, StoreError
 from callsheet_connectors.connector import Connector
-from callsheet_connectors.outcomes import Failure
+from callsheet_connectors.outcomes import Failure, Listing
+from callsheet_connectors.spec import Command
 from callsheet_sandbox.pool import NoWorker
 from callsheet_sandbox.seam import Protection
 
@@ -21,6 +22,7 @@ _CONNECTOR_WAIT_S = 20
 _MODEL_WAIT_S = 120
 _MAX_SUGGESTED = 100
 _READING_NAME = re.compile(r"(?:get|list|read|search|find|describe|show|lookup)(?![a-z])")
+_ABOUT_ROOTS = re.compile(r"(?<![a-z])roots\b|allowed.directories|^browser_file_upload ", re.IGNORECASE)
 _JOINED = re.compile(r"[_-](?:and|or)[_-]|[a-z](?:And|Or)[A-Z]")  # as in get_or_create
 
 
@@ -73,6 +75,11 @@ async def check_up(config: Config, services: Services) -> Checkup:
             "These tools do not say whether they only read, so they count as writes. Their names suggest reads. Check "
             f'each, and add to `policy` those that are: "read": {json.dumps([*config.settings.policy.read, *likely])}'
         )
+    if wanting := [name for name, connector in directory.connectors.items() if _may_want_roots(connector)]:
+        warnings.append(
+            f"{', '.join(wanting)} may work in the folders that a client offers as roots, and none are offered. Add "
+            '"roots": "client" to the entry to pass on your client\'s, or list folders there. [] offers none.'
+        )
     if directory.meanings is not None and (problem := await directory.meanings.status(_MODEL_WAIT_S)):
         warnings.append(f"Hybrid search falls back on keywords. {problem}")
     return Checkup(connectors, await _check_store(services), sandbox, protections, warnings)
@@ -83,6 +90,14 @@ def _likely_reads(tools: Iterable[Tool], policy: Policy) -> list[str]:
     undecided = (tool for tool in tools if not (tool.says_what_it_does or policy.is_read(tool)))
     likely = (tool.address for tool in undecided if _READING_NAME.match(tool.name) and not _JOINED.search(tool.name))
     return list(islice((each for each in likely if not matches(policy.base.write, each)), _MAX_SUGGESTED))
+
+
+def _may_want_roots(connector: Connector) -> bool:
+    if connector.spec.roots is not None or not isinstance(connector.spec.target, Command):
+        return False
+    listing, failure = connector.listing or Listing(()), connector.status.failure
+    described = (f"{tool['name']} {tool.get('description', '')}" for tool in listing.tools)
+    return any(map(_ABOUT_ROOTS.search, (listing.instructions, failure.message if failure else "", *described)))
 
 
 def finding_of(

@@ -76,8 +76,9 @@ class Doorkeeper:
             )
         resource = f"{base_url(self._http, request)}/mcp"
         servers = [self._http.jwt.issuer]
+        scopes = {"scopes_supported": self._http.jwt.scopes} if self._http.jwt.scopes else {}
         return JSONResponse(
-            {"resource": resource, "authorization_servers": servers, "bearer_methods_supported": ["header"]}
+            {"resource": resource, "authorization_servers": servers, "bearer_methods_supported": ["header"], **scopes}
         )
 
     def _caller(self, name: str) -> Caller:
@@ -89,6 +90,8 @@ class Doorkeeper:
         parts = ['realm="callsheet"', *([f'error="{error}"'] if error else [])]
         if self._jwts is not None:
             parts.append(f'resource_metadata="{base_url(self._http, request)}{METADATA_PATH}/mcp"')
+        if self._http.jwt and self._http.jwt.scopes:
+            parts.append(f'scope="{" ".join(self._http.jwt.scopes)}"')
         body = {
             "error": error or "unauthorized",
             "error_description": "Send a valid token as Authorization: Bearer TOKEN.",

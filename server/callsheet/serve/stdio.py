@@ -19,6 +19,7 @@ from callsheet.serve.pipes import Pipes
 from callsheet.serve.prompts import Context
 from callsheet.serve.recent import RecentDeliveries
 from callsheet.serve.repair import repaired
+from callsheet.serve.roots import RootsAsker
 from callsheet.serve.server import build_server
 
 _MIN_LINE_BYTES = 64 * 2**20
@@ -28,9 +29,11 @@ _ID = re.compile(rb'"id"\s*:\s*(-?(?:0|[1-9]\d{0,17})(?![\d.eE])|"[\w .:-]{1,100
 async def serve_stdio(config: Config) -> None:
     """Until the input closes, or this is cancelled."""
     pipes = Pipes(max(8 * config.settings.limits.max_code_bytes, _MIN_LINE_BYTES))
+    roots = RootsAsker()  # before any connector starts, so that those who need the roots wait for them
     async with open_gateway(config) as gateway:
         front = _Front(gateway, pipes)
         server = build_server(gateway, front)
+        roots.add_to(server)
         to_server, inbound = anyio.create_memory_object_stream[SessionMessage | Exception](16)
         outbound, from_server = anyio.create_memory_object_stream[SessionMessage](16)
         pumps = asyncio.gather(front.pass_in(to_server), front.pass_out(from_server))
