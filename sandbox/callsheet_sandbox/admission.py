@@ -56,8 +56,15 @@ class Admission:
     def leave(self, owner: str) -> None:
         """Give the place of a run that has ended to a waiting run."""
         self._running -= Counter([owner])  # Subtracting a Counter also forgets an owner whose count reaches zero.
-        admissible = [run for run in self._queue if self._has_room_for(run.owner)]
-        if admissible:
+        self._admit_waiting_runs()
+
+    def set_limits(self, limits: PoolLimits) -> None:
+        """Runs that are over a lowered limit go on."""
+        self._limits = limits
+        self._admit_waiting_runs()
+
+    def _admit_waiting_runs(self) -> None:
+        while admissible := [run for run in self._queue if self._has_room_for(run.owner)]:
             chosen = min(admissible, key=lambda run: self._running[run.owner])
             self._running[chosen.owner] += 1
             self._decide(chosen, _Decision.ADMITTED)

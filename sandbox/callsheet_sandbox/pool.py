@@ -58,6 +58,15 @@ class Pool:
         if self._workers:
             await asyncio.wait([worker.ended for worker in self._workers], timeout=1)
 
+    def set_limits(self, limits: PoolLimits) -> None:
+        """A run keeps the limits that it began with. Workers that were set up with other ones are replaced."""
+        self._limits = limits
+        self._admission.set_limits(limits)
+        if outdated := [worker for worker in self._idle if self._is_outdated(worker)]:
+            for worker in outdated:
+                self._retire(worker)
+            self._keep_a_spare()
+
     def stats(self) -> PoolStats:
         return PoolStats(self._admission.running, self._admission.queued, len(self._workers))
 
@@ -83,7 +92,7 @@ class Pool:
             if takes_slot:
                 self._admission.leave(owner)
             raise
-        sandbox = Sandbox(worker, self._limits, on_slow=self._keep_a_spare, another=lambda: self._take_for(owner))
+        sandbox = Sandbox(worker, worker.limits, on_slow=self._keep_a_spare, another=lambda: self._take_for(owner))
         if not takes_slot:
             self._without_slot.add(sandbox)
             self._keep_a_spare()
@@ -97,7 +106,7 @@ class Pool:
         try:
             is_reusable = await sandbox.close()
         finally:
-            if is_reusable:
+            if is_reusable and not self._is_outdated(worker):
                 self._hand_back(worker)
             else:
                 worker.kill()
@@ -153,7 +162,7 @@ class Pool:
                 if _is_overdue(worker):
                     worker.kill()
                 is_new = worker.owner is None
-                if is_new and _is_lost(worker):
+                if is_new and _is_lost(worker) and not self._is_outdated(worker):
                     failed_starts += 1
                     if failed_starts == _MAX_FAILED_STARTS:
                         raise NoWorker(f"The sandbox {worker.ending}.")
@@ -202,6 +211,9 @@ class Pool:
 
     # Retiring workers.
 
+    def _is_outdated(self, worker: Worker) -> bool:
+        return _setup_of(worker.limits) != _setup_of(self._limits)
+
     def _retire(self, worker: Worker) -> None:
         self._idle.remove(worker)
         worker.kill()
@@ -235,6 +247,10 @@ class Pool:
             if now - worker.idle_since >= self._idle_s:
                 self._retire(worker)
         self._schedule_idle_check()
+
+
+def _setup_of(limits: PoolLimits) -> tuple[int, int, int]:
+    return limits.memory_mb, limits.max_value_bytes, limits.max_log_bytes
 
 
 def _is_lost(worker: Worker) -> bool:

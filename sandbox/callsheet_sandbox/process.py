@@ -43,7 +43,7 @@ class Worker:
         self.ready: asyncio.Future[None] = loop.create_future()  # for its next program
         self.on_frame: Callable[[int, bytes], None] | None = None  # may raise ValueError
         self.was_killed = False
-        self._limits = limits
+        self.limits = limits
         self._process = launch()
         self._input: asyncio.WriteTransport | None = None
         self._received = bytearray()
@@ -101,7 +101,7 @@ class Worker:
             self._input, _ = await loop.connect_write_pipe(asyncio.Protocol, process.stdin)
             transports.append((await loop.connect_read_pipe(lambda: output, process.stdout))[0])
             transports.append((await loop.connect_read_pipe(lambda: errors, process.stderr))[0])
-            limits = self._limits
+            limits = self.limits
             setup = {"memoryMb": limits.memory_mb, "maxValueBytes": limits.max_value_bytes}
             self.send(Kind.SETUP, json.dumps(setup | {"maxLogBytes": limits.max_log_bytes}).encode())
             await asyncio.wait([output.closed, self._killed], return_when=asyncio.FIRST_COMPLETED)
@@ -121,7 +121,7 @@ class Worker:
         try:
             while len(received) >= HEADER.size:
                 length, kind = HEADER.unpack_from(received)
-                if length > (self._limits.memory_mb * 2**20 if self.on_frame else _MAX_READY_BYTES):
+                if length > (self.limits.memory_mb * 2**20 if self.on_frame else _MAX_READY_BYTES):
                     raise ValueError("The frame is too long.")
                 if len(received) < (end := HEADER.size + length):
                     return

@@ -6,8 +6,10 @@ import queue
 import re
 import threading
 import time
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -29,6 +31,13 @@ class NotReady(Exception):
     """The message says why the model cannot help just now."""
 
 
+@dataclass(frozen=True, eq=False)
+class Embedding:
+    tools: Sequence[Tool]
+    vectors: Future[Any]
+    began_at: float
+
+
 class Meanings:
     def __init__(self, model: str, cache_folder: Path) -> None:
         self._model, self._cache_folder = model, cache_folder
@@ -36,7 +45,6 @@ class Meanings:
         self._failure: str | None = None
         self._percent: int | None = None
         self._gives_up_on_hub_at = float("inf")
-        self._vectors: dict[str, tuple[Sequence[Tool], Future[Any], float]] = {}
         self._jobs: queue.SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = queue.SimpleQueue()
         self._is_closed = False
         self._is_wanted = threading.Event()
@@ -53,38 +61,39 @@ class Meanings:
         self._jobs.put(None)
         self._is_wanted.set()
 
-    def replace(self, connector: str, tools: Sequence[Tool]) -> None:
+    def embed_soon(self, tools: Sequence[Tool]) -> Embedding:
+        """The work is dropped if nothing holds the embedding any longer."""
+        embedding = Embedding(tools, Future(), time.monotonic())
+        holder = weakref.ref(embedding)
+
         def is_outdated() -> bool:
-            return self._is_closed or self._vectors.get(connector, (tools,))[0] is not tools
+            return self._is_closed or holder() is None
 
         def embed() -> Any:
-            return (
-                self._embedder.embed_all(list(map(_texts_of, tools)), is_outdated) if self._embedder and tools else None
-            )
+            return self._embedder.embed_all(list(map(_texts_of, tools)), is_outdated) if self._embedder else None
 
-        future: Future[Any] = Future()
-        self._vectors[connector] = tools, future, time.monotonic()
-        self._jobs.put((embed, future))
+        self._jobs.put((embed, embedding.vectors))
+        return embedding
 
     async def status(self, wait_s: float) -> str | None:
         """Why the model is of no use, once it has loaded or failed to."""
         await asyncio.wait([asyncio.wrap_future(self._loaded)], timeout=wait_s)
         return self._failure or (None if self._loaded.done() else self._progress())
 
-    async def similarities(self, connectors: Sequence[str], query: str) -> dict[Tool, float]:
+    async def similarities(self, wanted: Sequence[Embedding], query: str) -> dict[Tool, float]:
         """Each tool's cosine with the query. Raises NotReady."""
         self._is_wanted.set()
-        wanted = [self._vectors[name] for name in connectors if name in self._vectors]
-        for _, future, began in wanted:
-            while not future.done() and time.monotonic() < min(began + _PATIENCE_S, self._gives_up_on_hub_at):
+        for each in wanted:
+            give_up_at = each.began_at + _PATIENCE_S
+            while not each.vectors.done() and time.monotonic() < min(give_up_at, self._gives_up_on_hub_at):
                 await asyncio.sleep(_POLL_S)
-        if self._failure or self._embedder is None or not all(future.done() for _, future, _ in wanted):
+        if self._failure or self._embedder is None or not all(each.vectors.done() for each in wanted):
             raise NotReady(self._failure or self._progress())
         asked = (await asyncio.to_thread(self._embedder.embed, [query[:_MAX_TEXT_LENGTH]]))[0]
         found: dict[Tool, float] = {}
-        for tools, future, _ in wanted:
-            if (vectors := future.result()) is not None:
-                found.update(zip(tools, (vectors @ asked).tolist(), strict=True))
+        for each in wanted:
+            if (vectors := each.vectors.result()) is not None:
+                found.update(zip(each.tools, (vectors @ asked).tolist(), strict=True))
         return found
 
     def _progress(self) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from callsheet.catalog.tool import Tool
+from callsheet.core.policy import Policy
 from callsheet.records.call_states import Status
 from callsheet.records.entry import Entry
 from callsheet.records.log_rows import Row
@@ -26,6 +27,8 @@ class Call:
     attempt: Attempt = field(default_factory=Attempt)
     task: asyncio.Task[None] = field(init=False)
     tool: Tool | None = None  # once it is resolved
+    checked_against: Policy | None = None
+    has_consent: bool = False
     used_grant: Grant | None = None
     is_over_budget: bool = False
 
