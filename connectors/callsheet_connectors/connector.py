@@ -38,6 +38,9 @@ class Connector(Protocol):
     def start(self) -> None:
         """Begin connecting, without waiting."""
 
+    def set_limits(self, *, max_result_bytes: int, call_timeout_ms: int) -> None:
+        """Replace the limits that it was made with."""
+
     async def close(self) -> None:
         """Give back every process and connection, within about two seconds."""
 

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Self
 
 import anyio
@@ -13,10 +14,37 @@ from callsheet_connectors.mcp.connector import McpConnector
 from callsheet_connectors.outcomes import Listing
 from callsheet_connectors.spec import ConnectorSpec
 
-__all__ = ["Connector", "Fleet"]
+__all__ = ["Connector", "Fleet", "make_connector"]
 
 # These log whole URLs, payloads and tracebacks. What matters of it reaches the caller, redacted, as a Failure.
 _SILENCED_LOGGERS = ("aiohttp.client", "aiohttp.internal", "client", "httpcore2", "httpx2", "mcp.client")
+
+
+def make_connector(
+    spec: ConnectorSpec,
+    *,
+    tokens: TokenStore,
+    known: Listing | None,
+    on_listing: Callable[[str, Listing], None],
+    max_result_bytes: int,
+    call_timeout_ms: int,
+) -> Connector:
+    """It has not started yet. Whoever makes it must close it."""
+    _silence_libraries()
+    return McpConnector(
+        spec,
+        tokens=tokens,
+        known=known,
+        on_listing=on_listing,
+        max_result_bytes=max_result_bytes,
+        call_timeout_ms=call_timeout_ms,
+    )
+
+
+@cache
+def _silence_libraries() -> None:
+    for name in _SILENCED_LOGGERS:
+        logging.getLogger(name).setLevel(logging.CRITICAL + 1)
 
 
 class Fleet:
@@ -30,10 +58,8 @@ class Fleet:
         max_result_bytes: int,
         call_timeout_ms: int,
     ) -> None:
-        for name in _SILENCED_LOGGERS:
-            logging.getLogger(name).setLevel(logging.CRITICAL + 1)
         self.connectors: Mapping[str, Connector] = {
-            spec.name: McpConnector(
+            spec.name: make_connector(
                 spec,
                 tokens=tokens,
                 known=known.get(spec.name),

@@ -15,6 +15,7 @@ Code = Literal[
     "connector_call_failed",
     "result_too_large",
     "not_found",
+    "overloaded",
 ]
 
 # What became of a call, were it a write. `unsent` is certain that the server never saw it.

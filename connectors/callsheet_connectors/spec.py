@@ -1,6 +1,6 @@
 """How to reach one downstream server, with every placeholder already filled in."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -54,10 +54,20 @@ class Misconfigured:
 
 
 @dataclass(frozen=True, slots=True)
+class Owner:
+    """The one caller that a connector serves. Its sign-in is kept under `id`, apart from everyone else's."""
+
+    id: str
+    # Its latest JWT, for a token exchange. That goes to the authorization server, and never to the connector's own.
+    own_token: Callable[[], str | None] = field(default=lambda: None, compare=False, repr=False)
+
+
+@dataclass(frozen=True, slots=True)
 class ConnectorSpec:
     name: str
     target: Command | Endpoint | Misconfigured
     lazy: bool = False
+    owner: Owner | None = None  # None shares the sign-in with everyone who shares the store.
     include_tools: frozenset[str] | None = None  # Here and in the next, a star stands for any text.
     exclude_tools: frozenset[str] = frozenset()
     secrets: tuple[str, ...] = field(default=(), repr=False)  # values that placeholders expanded to

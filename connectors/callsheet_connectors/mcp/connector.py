@@ -54,7 +54,7 @@ class McpConnector:
         self._redactor = Redactor(spec)
         self._credentials = Credentials(spec, tokens, self._redactor, on_sign_in=self._signed_in)
         remembered = known.remembered if known else {}
-        opener = SessionOpener(spec, self._credentials, self._redactor, remembered, max_result_bytes)
+        opener = self._opener = SessionOpener(spec, self._credentials, self._redactor, remembered, max_result_bytes)
         self._reconnector = Reconnector(
             spec, opener, on_listing=self._listed, on_fault=self._set_fault, call_timeout_s=self._call_timeout_s
         )
@@ -86,6 +86,12 @@ class McpConnector:
     def start(self) -> None:
         if not isinstance(self.spec.target, Misconfigured):
             self._reconnector.start()
+
+    def set_limits(self, *, max_result_bytes: int, call_timeout_ms: int) -> None:
+        self._max_result_bytes = max_result_bytes
+        self._call_timeout_s = self._reconnector.call_timeout_s = call_timeout_ms / 1000
+        if self._opener.make_room_for(max_result_bytes) and (session := self._reconnector.live_session):
+            self._reconnector.retire(session)  # Its transport would cut such a result short.
 
     async def close(self) -> None:
         await self._reconnector.close()

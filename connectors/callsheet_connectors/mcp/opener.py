@@ -38,6 +38,12 @@ class SessionOpener:
         CLIENT_ROOTS.is_wanted |= spec.roots == "client"
         self.on_tools_changed: Callable[[], None] = lambda: None
 
+    def make_room_for(self, max_result_bytes: int) -> bool:
+        """Gives whether the sessions opened so far have too little."""
+        lacked_room = max_result_bytes > self._max_message_bytes
+        self._max_message_bytes = max(self._max_message_bytes, max_result_bytes)
+        return lacked_room
+
     async def open(self, discard: Callable[[Transport], None]) -> tuple[Session, Listing]:
         """Raises a Fault. Each transport that came to nothing is handed to `discard`, to be closed."""
         target = self._spec.target

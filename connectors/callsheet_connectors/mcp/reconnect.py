@@ -43,7 +43,7 @@ class Reconnector:
     ) -> None:
         self._spec, self._opener = spec, opener
         self._on_listing, self._on_fault = on_listing, on_fault
-        self._call_timeout_s = call_timeout_s
+        self.call_timeout_s = call_timeout_s
         self._backoff = Backoff(is_process=isinstance(spec.target, Command))
         self._session: Session | None = None
         self._open_transports: set[Transport] = set()  # These are not yet being closed. Some may be retired.
@@ -148,6 +148,8 @@ class Reconnector:
         self._closing_tasks.cancel()
 
     async def _open(self) -> Fault | None:
+        if self._is_closed:
+            return _closed()
         try:
             session, listing = await self._opener.open(discard=self._start_closing)
         except Fault as fault:
@@ -197,7 +199,7 @@ class Reconnector:
 
     async def _ping_or_retire(self, session: Session) -> None:
         try:
-            async with asyncio.timeout(min(self._call_timeout_s, _PING_TIMEOUT_S)):
+            async with asyncio.timeout(min(self.call_timeout_s, _PING_TIMEOUT_S)):
                 await session.ping()
         except (Fault, TimeoutError):
             logger.warning("%s stopped answering, and will be reconnected.", self._spec.name)
@@ -205,7 +207,7 @@ class Reconnector:
 
     async def _list_tools(self, session: Session) -> Fault | None:
         try:
-            async with asyncio.timeout(self._call_timeout_s):
+            async with asyncio.timeout(self.call_timeout_s):
                 listing = await session.list_tools()
         except TimeoutError:
             return Fault("timeout", "did not list its tools in time (limits.callTimeoutMs)")
