@@ -20,10 +20,20 @@ The first format had no code, inputs, servers or times, fewer facts for each ent
 import json
 from collections.abc import Mapping
 
+import pydantic_core
+
 from callsheet.core.problems import Problem
 from callsheet.core.text import dumps
 from callsheet.records.entry import Arrival, End, Entry, Head, Outcome, StoredOutcome
 from callsheet_connectors.outcomes import Reply
+
+
+def facts_json(facts: object) -> str:
+    """For the small objects that every write stores, on which `json` spends several times as long."""
+    try:
+        return pydantic_core.to_json(facts).decode()
+    except pydantic_core.PydanticSerializationError:  # A name can hold a lone surrogate.
+        return dumps(facts)
 
 
 def encode_head(head: Head) -> str:
@@ -80,7 +90,7 @@ def encode_facts(entry: Entry) -> str:
         "changes": entry.changes_in_a_row,
         "accepted_as_stale": entry.accepted_as_stale,
     }
-    return dumps(facts | {name: value for name, value in left_out_if_false.items() if value})
+    return facts_json(facts | {name: value for name, value in left_out_if_false.items() if value})
 
 
 def decode_entries(document: Mapping[str, str]) -> list[Entry]:

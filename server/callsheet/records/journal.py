@@ -71,6 +71,7 @@ class Journal:
         self._commits = self._read_bytes = self._timers = self._last_write_id = 0
         self._one_commit_at_a_time = asyncio.Lock()
         self._awaiting_step: asyncio.TimerHandle | None = None
+        self._is_flush_due = False  # A flush has been asked for, and has not yet taken what it will store.
 
     @property
     def has_been_stored(self) -> bool:
@@ -133,6 +134,7 @@ class Journal:
 
         Writes that wait here together share one commit. A cancel does not abandon it, so commits stay in order.
         """
+        self._is_flush_due = True
         failure = await asyncio.shield(self._background.spawn(self._flush_or_fail(along)))
         if failure is not None:
             raise failure
@@ -161,7 +163,7 @@ class Journal:
         if self._awaiting_step is not None:
             self._awaiting_step.cancel()
             self._awaiting_step = None
-            self.flush_soon()
+            asyncio.get_running_loop().call_soon(self._flush_unless_due)  # after the step's calls have begun
 
     def touch(self) -> None:
         """Have the next flush store the record even if nothing has changed, which keeps it from expiring."""
@@ -180,8 +182,13 @@ class Journal:
                 return await self._store.commit([*changes, mark, *along])
         return True
 
+    def _flush_unless_due(self) -> None:
+        if not self._is_flush_due:
+            self.flush_soon()
+
     async def _flush_or_fail(self, along: Sequence[Change]) -> StoreError | Superseded | Conflict | None:
         async with self._one_commit_at_a_time:
+            self._is_flush_due = False
             try:
                 await self._commit_making_room(along)
             except (StoreError, Superseded, Conflict) as failure:

@@ -10,6 +10,7 @@ import hashlib
 import json
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache
 
 from callsheet.records.codec import decode_end, decode_entries, decode_head
 from callsheet.records.entry import End, Entry, Head, Key, digest_of
@@ -80,6 +81,7 @@ def request_key(code: str, inputs_json: str) -> Key:
     return _REQUEST, digest_of([code.strip(), json.loads(inputs_json)])
 
 
+@lru_cache(maxsize=64)  # A write's name is needed to look for it, and a moment later to list it.
 def index_name(caller: str, key: Key) -> str:
     return hashlib.blake2b(json.dumps([caller, *key]).encode(), digest_size=16).hexdigest()
 

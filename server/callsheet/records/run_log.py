@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from callsheet.core.text import dumps
 from callsheet.records.call_states import Status, write_status
+from callsheet.records.codec import facts_json
 from callsheet.records.log_codec import decode_row, decode_summary, encode_row, encode_summary
 from callsheet.records.log_rows import UNNAMED, Row, Summary
 from callsheet.store.base import Change, Store
@@ -129,10 +130,10 @@ class RunLog:
             self.summary.duration_ms = self.now_ms()
         self.summary.writes = self.write_counts()
         self.summary.open_calls, self.summary.writes_in_flight = self.open_calls, len(self._sending)
-        changed = {"summary": dumps(encode_summary(self.summary))}
+        changed = {"summary": facts_json(encode_summary(self.summary))}
         for group in self._changed_groups:
             rows = self._rows[group * _ROWS_PER_GROUP : (group + 1) * _ROWS_PER_GROUP]
-            changed[f"calls:{group}"] = dumps([encode_row(row) for row in rows])
+            changed[f"calls:{group}"] = facts_json([encode_row(row) for row in rows])
         self._changed_groups = set()
         changes = [Change("log", self.summary.run, changed, LOG_TTL_S)]
         if self.summary.resumed is not None and not self._is_link_stored:

@@ -55,7 +55,7 @@ class SqliteStore:
         checkpoint_is_due = self._commits % _COMMITS_PER_CHECKPOINT == 0
         if checkpoint_is_due or _size_of(changes) >= _QUICK_COMMIT_BYTES:
             return await self._main_queue.run_on_thread(lambda db: self._commit_after_checkpoint(db, changes))
-        if _kept_bytes(changes):
+        if any(change.space == "kept" for change in changes):
             return await self._main_queue.run_on_thread(lambda db: self._commit_making_room(db, changes))
         return await self._main_queue.run_quick(
             lambda db: self._commit(db, changes), on_thread=lambda db: self._commit_making_room(db, changes)
@@ -146,7 +146,7 @@ class SqliteStore:
 
 
 def _size_of(changes: Iterable[Change]) -> int:
-    return sum(len(value) for change in changes for value in change.fields.values() if value is not None)
+    return sum([len(value) for change in changes for value in change.fields.values() if value is not None])
 
 
 def _kept_bytes(changes: Iterable[Change]) -> int:

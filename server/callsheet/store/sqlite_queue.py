@@ -6,7 +6,6 @@ never used from both at once, since work runs in place only while the thread has
 """
 
 import asyncio
-import contextlib
 import math
 import sqlite3
 import time
@@ -43,8 +42,10 @@ class SqliteQueue:
     async def run_quick(self, work: Work[T], *, on_thread: Work[T] | None = None) -> T:
         """Run `work` in place. If that is not possible or it fails, run `on_thread`, or else `work`, on the thread."""
         if not self.is_busy and self._opened is not None and self._file.is_current(self._opened):
-            with contextlib.suppress(sqlite3.Error):
+            try:
                 return work(self._opened.db)
+            except sqlite3.Error:
+                pass  # The thread tries again, and explains the error if it recurs.
         return await self.run_on_thread(on_thread or work)
 
     async def run_on_thread(self, work: Work[T]) -> T:
