@@ -1,12 +1,15 @@
 """A job that waits for a person."""
 
+import asyncio
 import json
 
 import pytest
 
 from callsheet.records import approvals
+from callsheet.runs import resume
 from tests.kit.faults import calls_to, numbers
 from tests.kit.jobs import statuses
+from tests.kit.person import approve
 
 GATED = """console.log('before'); await tools.s.write({n: 1, id: crypto.randomUUID()});
     await tools.gated.write({n: 2}); console.log('after'); return 'done'"""
@@ -91,3 +94,21 @@ def test_a_job_has_one_budget_and_one_log_for_life(open_gated, stage, server):
     stage.command("approve", "--yes", run, "--config", agent.config)
     assert agent.wait(run)["error"]["code"] == "budget_exceeded" and numbers(server) == [1, 2]
     assert json.loads(stage.command("runs", run, "--json", "--config", agent.config).out)["writes"] == {"applied": 2}
+
+
+def test_a_job_that_is_cancelled_just_as_it_goes_on_can_be_resumed(open_gated, server, monkeypatch):
+    agent, go_on = open_gated(), resume.go_on_in_place
+
+    async def cancelled_meanwhile(context):
+        successor = await go_on(context)
+        await agent.gateway.cancel_job(context.journal.run, agent.gateway.local_caller)
+        await asyncio.sleep(0)
+        return successor
+
+    waiting = agent.execute(GATED, background=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(resume, "go_on_in_place", cancelled_meanwhile)
+        approve(agent, waiting["run"])
+        stopped = agent.end_of(waiting)
+    assert stopped["error"]["code"] == "cancelled" and statuses(stopped) == {1: "applied"}
+    assert agent.end_of(agent.execute(resume=stopped["run"]))["value"] == "done" and numbers(server) == [1, 2]

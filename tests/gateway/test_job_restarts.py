@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from callsheet.records import jobs
 from callsheet.records.lost_runs import LostRuns
 from callsheet.records.record import read_record
 from tests.kit.clients import WebClient
@@ -148,3 +149,32 @@ def test_a_job_whose_answer_was_cancelled_stays_lost_after_it_is_taken_up(stage,
     client = WebClient(stage.serve_http(config).port).handshake()
     assert end_of(client, started)["error"]["code"] == "outcome_unknown"
     assert client.execute(code)["error"]["code"] == "resume_failed" and len(server.written) == 1
+
+
+@pytest.mark.parametrize("has_asked", [False, True])
+def test_a_job_that_was_taken_up_is_known_only_to_an_agent_that_had_its_id(stage, open_agent, server, has_asked):
+    code = "await tools.s.read({hold: 1}); await tools.s.write({at: Date.now()})"
+    config = stage.config({"s": server})
+    endpoint = stage.serve_http(config)
+    client = WebClient(endpoint.port).handshake()
+    client.start(code, background=True)
+    eventually(lambda: calls_to(server, "read"))
+    agent = open_agent({"s": server})
+    (job,) = agent.wait()["jobs"]
+    store = agent.gateway.for_operator().store
+    eventually(lambda: agent.portal.call(read_record, store, job["run"]))
+    agent.portal.call(store.commit, [jobs.shown(job["run"], 0)])  # An answer was made, and dies with its gateway.
+    endpoint.kill()
+    endpoint.wait()
+    if has_asked:
+        agent.wait(job["run"], wait_ms=1)
+    release(server)
+    stage.serve_http(config)
+    eventually(lambda: agent.wait()["jobs"][0]["state"] == "ok")
+    assert (agent.run(code)["ok"], len(server.written)) == ((True, 2) if has_asked else (False, 1))
+
+
+def test_a_job_has_its_record_before_its_first_answer(open_agent, server):
+    agent = open_agent({"s": server}, limits={"waitMs": 1})
+    started = agent.execute(HELD_READ, background=True)
+    assert agent.portal.call(read_record, agent.gateway.for_operator().store, started["run"]) is not None
