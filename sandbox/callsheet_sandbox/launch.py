@@ -26,13 +26,20 @@ def launch() -> Process:
 
 
 def _spawn() -> Process:
-    argv = [sys.executable, "-I", "-S", "-c", _BOOT, "callsheet-worker", *filter(os.path.isabs, sys.path)]
+    arguments = ["-I", "-S", "-c", _BOOT, "callsheet-worker", *filter(os.path.isabs, sys.path)]
     pipe = subprocess.PIPE
     if sys.platform == "win32":
         from asyncio.windows_utils import Popen  # whose pipes the event loop can use
 
-        env = {"SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}  # Python cannot start without it.
-        return Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, creationflags=subprocess.CREATE_NO_WINDOW)
+        # A virtual environment's python.exe only launches the real one, whose memory would then go unwatched.
+        argv = [getattr(sys, "_base_executable", sys.executable), *arguments]
+        root, flags = (
+            os.environ.get("SYSTEMROOT", ""),
+            subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP,
+        )
+        env = {"SYSTEMROOT": root}  # Python cannot start without it.
+        return Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=root or None, creationflags=flags)
+    argv = [sys.executable, *arguments]
     return subprocess.Popen(
         argv, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, env={}, cwd="/", start_new_session=True
     )

@@ -17,6 +17,7 @@ import os
 import secrets
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 TYPED = {
@@ -187,7 +188,17 @@ class Downstream:
             stubborn = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); signal.alarm(100); signal.pause()"
             self.note("child", pid=subprocess.Popen([sys.executable, "-c", stubborn], stdin=subprocess.DEVNULL).pid)
         lines = asyncio.StreamReader(limit=2**27)
-        await asyncio.get_running_loop().connect_read_pipe(lambda: asyncio.StreamReaderProtocol(lines), sys.stdin)
+        loop = asyncio.get_running_loop()
+
+        def pump():
+            for line in sys.stdin.buffer:
+                loop.call_soon_threadsafe(lines.feed_data, line)
+            loop.call_soon_threadsafe(lines.feed_eof)
+
+        if sys.platform == "win32":  # The event loop there cannot watch an inherited pipe.
+            threading.Thread(target=pump, daemon=True).start()
+        else:
+            await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(lines), sys.stdin)
         async with asyncio.TaskGroup() as tasks:
             while line := await lines.readline():
                 tasks.create_task(answer(line))

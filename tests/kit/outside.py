@@ -1,5 +1,6 @@
 """Finds the outside programs that some tests run, and skips those tests where one is missing."""
 
+import re
 import shutil
 import subprocess
 from functools import cache
@@ -29,6 +30,15 @@ def node(major=20):
         if int(version.lstrip("v").split(".")[0]) >= major:
             return found
     pytest.skip(f"Node {major} or later is not installed; .ci/run installs it")
+
+
+def nginx():
+    """The path of an nginx that can look its upstreams up again."""
+    found = shutil.which("nginx", path=TOOLS / "nginx" / "bin") or program("nginx")
+    version = re.search(r"/(\d+)\.(\d+)\.(\d+)", subprocess.run([found, "-v"], capture_output=True, text=True).stderr)
+    if not version or tuple(map(int, version.groups())) < (1, 27, 3):
+        pytest.skip("nginx 1.27.3 or later is not installed; .ci/run installs it")
+    return found
 
 
 def npm_package(name):

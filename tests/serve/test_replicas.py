@@ -1,32 +1,80 @@
 """Two replicas on one Redis, behind the nginx config of the deployment example."""
 
+import getpass
 import json
+import re
+import socket
+import socketserver
+import struct
+import sys
+import threading
 
 import mcp_types as types
 import pytest
 from mcp import Client
 
 from tests.kit.clients import WebClient
-from tests.kit.outside import ROOT, program
-from tests.kit.stage import eventually, unused_port
+from tests.kit.outside import ROOT, nginx
+from tests.kit.stage import accepts, eventually, unused_port
 
 EXAMPLE = ROOT / "examples" / "deploy"
 TOKEN = "t" * 32
 
 
+class Resolver(socketserver.BaseRequestHandler):
+    """Answers every question with the server's one `address`."""
+
+    def handle(self):
+        query, connection = self.request
+        header = query[:2] + struct.pack("!5H", 0x8180, 1, 1, 0, 0)
+        record = struct.pack("!3HIH", 0xC00C, 1, 1, 600, 4) + socket.inet_aton(self.server.address)
+        connection.sendto(header + query[12:] + record, self.client_address)
+
+
 @pytest.fixture
-def cluster(stage, redis):
+def dns():
+    with socketserver.UDPServer(("127.0.0.1", 0), Resolver) as server:
+        server.address = "127.0.0.1"
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+def start_nginx(stage, port, replica_ports, dns):
+    text = (EXAMPLE / "nginx.conf").read_text().replace("listen 8080", f"listen 127.0.0.1:{port}")
+    text, count = re.subn(r"resolver \S+", f"resolver 127.0.0.1:{dns.server_address[1]}", text)
+    assert count == 1
+    for name, replica_port in zip("ab", replica_ports, strict=True):
+        text = text.replace(f"replica-{name}:8080", f"replica-{name}:{replica_port}")
+    config = stage.new_file(".conf", text.replace("/tmp/", f"{stage.folder}/"))
+    user = "user root root;" if getpass.getuser() == "root" else ""  # Its usual group may not exist.
+    stage.listening([nginx(), "-e", "stderr", "-c", config, "-g", f"daemon off; master_process off; {user}"], port)
+    eventually(lambda: WebClient(port).fetch("/healthz")[0] != 502)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has a second loopback address ready.")
+def test_nginx_follows_a_replica_to_its_new_address(stage, dns):
+    port, replica_port = unused_port(), unused_port()
+    for address in ("127.0.0.1", "127.0.0.2"):
+        (folder := stage.folder / address).mkdir()
+        (folder / "where").write_text(address)
+        stage.start([sys.executable, "-m", "http.server", "--bind", address, replica_port], cwd=folder)
+    eventually(lambda: accepts(replica_port))
+    start_nginx(stage, port, [replica_port] * 2, dns)
+    assert WebClient(port).fetch("/where")[2] == "127.0.0.1"
+    dns.address = "127.0.0.2"
+    eventually(lambda: WebClient(port).fetch("/where")[2] == "127.0.0.2")
+
+
+@pytest.fixture
+def cluster(stage, redis, dns):
     server, port = stage.server(http=True), unused_port()
     stage.env |= {"REDIS_URL": redis.url, "UPSTREAM_URL": server.entry["url"], "AGENT_TOKEN": TOKEN}
     stage.env |= {"OPERATOR_TOKEN": "o" * 32, "STORE_KEY": "k" * 32, "PUBLIC_URL": f"http://localhost:{port}"}
     replicas = [
         stage.serve_http(EXAMPLE / "config.json", env={"CALLSHEET_HOME": str(stage.folder / name)}) for name in "ab"
     ]
-    text = (EXAMPLE / "nginx.conf").read_text().replace("listen 8080", f"listen 127.0.0.1:{port}")
-    for name, replica in zip("ab", replicas, strict=True):
-        text = text.replace(f"replica-{name}:8080", f"127.0.0.1:{replica.port}")
-    config = stage.new_file(".conf", text.replace("/tmp/", f"{stage.folder}/"))
-    stage.listening([program("nginx"), "-e", "stderr", "-c", config, "-g", "daemon off; master_process off;"], port)
+    start_nginx(stage, port, [replica.port for replica in replicas], dns)
     return WebClient(port, TOKEN).handshake(), replicas, server
 
 

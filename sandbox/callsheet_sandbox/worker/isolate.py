@@ -12,6 +12,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from callsheet_sandbox.worker.host_system import stack_flags
+
 # Only the library's binding is loaded. Its package would bring in asyncio, at 6 MB and 60 ms for each worker.
 if (_spec := importlib.util.find_spec("py_mini_racer")) is not None:
     sys.modules.setdefault(_spec.name, importlib.util.module_from_spec(_spec))
@@ -39,7 +41,7 @@ class Refusal:
 
 
 def load_engine() -> ctypes.CDLL:
-    return init_mini_racer(flags=_FLAGS)
+    return init_mini_racer(flags=(*_FLAGS, *stack_flags()))
 
 
 class Isolate:

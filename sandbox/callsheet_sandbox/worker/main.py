@@ -15,10 +15,8 @@ from callsheet_sandbox.compile.program import candidates
 from callsheet_sandbox.compile.source import Unsupported
 from callsheet_sandbox.wire import HEADER, SEPARATOR, Kind, allowance_mb, frame
 from callsheet_sandbox.worker import confine, services
+from callsheet_sandbox.worker.host_system import peak_mb
 from callsheet_sandbox.worker.isolate import Handle, Isolate, Refusal, load_engine
-
-if sys.platform != "win32":
-    import resource
 
 _GUEST = Path(__file__).parent.parent / "guest"
 _HEADROOM_MB = 64  # so that a program usually meets the limit that names itself, before the kernel's
@@ -76,7 +74,7 @@ class Worker:
 
     def _confine(self) -> None:
         trial = self._new_isolate()
-        self._resting_mb = _peak_mb()
+        self._resting_mb = peak_mb()
         confine.forbid_core_dumps()
         confine.die_with_parent()
         memory = confine.limit_memory(allowance_mb(self._limits["memoryMb"]) + _HEADROOM_MB)
@@ -117,7 +115,7 @@ class Worker:
             self._end_round(_failure("syntax_error", str(error), error.line))
 
     def _grown_mb(self) -> float:
-        return _peak_mb() - self._resting_mb
+        return peak_mb() - self._resting_mb
 
     def _parses(self, text: str) -> bool:
         refusal = self._isolate.evaluate(f"throw 'parsed';({text})".encode())
@@ -152,13 +150,9 @@ def _failure(code: str, message: str = "", line: int | None = None) -> bytes:
 
 def _guest_library() -> bytes:
     files = sorted(_GUEST.glob("*.js"), key=lambda file: file.name != "loader.js")
+    if sys.platform == "win32":
+        files.insert(0, _GUEST / "windows" / "utc.js")
     return b'(() => {"use strict";%s\nreturn use("main")})()' % b"\n".join(file.read_bytes() for file in files)
-
-
-def _peak_mb() -> float:
-    if sys.platform != "win32":
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (2**20 if sys.platform == "darwin" else 2**10)
-    return 0  # The host watches the memory there.
 
 
 @contextlib.contextmanager

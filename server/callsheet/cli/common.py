@@ -66,15 +66,17 @@ def drive(work: Coroutine[Any, Any, T], *, serves: bool = False, logs_json: bool
     import asyncio
 
     from callsheet.core.problems import CallRefused
-    from callsheet.serve.logs import start_logging, start_tracing
+    from callsheet.serve.logs import start_logging
+    from callsheet.serve.tracing import start_tracing
 
     async def cancellable() -> T:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task is not None
-        for number in (signal.SIGINT, signal.SIGTERM):
-            if sys.platform == "win32":
+        if sys.platform == "win32":
+            for number in (signal.SIGINT, signal.SIGTERM, signal.SIGBREAK):  # Another process can send only the last.
                 signal.signal(number, lambda *_: loop.call_soon_threadsafe(task.cancel))
-            else:
+        else:
+            for number in (signal.SIGINT, signal.SIGTERM):
                 loop.add_signal_handler(number, task.cancel)
         return await work
 

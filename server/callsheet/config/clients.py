@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
+from callsheet.config.folders import claude_package_caches
+
 
 @dataclass(frozen=True, slots=True)
 class Client:
@@ -55,12 +57,16 @@ def known_clients() -> Iterator[Client]:
     ]
     opencode = [folder / f"opencode.{suffix}" for folder in (xdg / "opencode", here) for suffix in ("json", "jsonc")]
     zed = apps / "Zed" if sys.platform == "win32" else xdg / "zed"
+    local = Path(os.environ.get("LOCALAPPDATA") or home / "AppData" / "Local")
+    desktop = [*(cache / "Roaming" for cache in claude_package_caches(local)), apps]
 
     def both(*steps: str) -> tuple[Path, ...]:
         return home.joinpath(*steps), here.joinpath(*steps)
 
     yield Client("Claude Code", "mcpServers", (_claude_code_file(), here / ".mcp.json"))
-    yield Client("Claude Desktop", "mcpServers", (apps / "Claude" / "claude_desktop_config.json",))
+    yield Client(
+        "Claude Desktop", "mcpServers", tuple(each / "Claude" / "claude_desktop_config.json" for each in desktop)
+    )
     yield Client("Cursor", "mcpServers", both(".cursor", "mcp.json"))
     yield Client("VS Code", "servers", (*code, here / ".vscode" / "mcp.json"))
     yield Client("Windsurf", "mcpServers", (home / ".codeium" / "windsurf" / "mcp_config.json",))

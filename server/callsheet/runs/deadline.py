@@ -8,6 +8,9 @@ from collections.abc import AsyncIterator, Iterator
 from callsheet.core.allowance import Limit
 from callsheet.core.problems import Problem, RunEnded
 
+# Many clients give up on a request after 60 seconds, and closing a run's record can take two more than its deadline.
+_ANSWER_WITHIN_S = 57
+
 
 class Deadline:
     """It stands still until `start`, and while a person is being asked."""
@@ -21,6 +24,7 @@ class Deadline:
         )
         self._allowed_s = allowed_ms / 1000
         self._spent_s = 0.0
+        self._waiting_since: float | None = time.monotonic()
         self._running_since: float | None = None
         self._stop: Problem | None = None
         self._scope: asyncio.Timeout | None = None
@@ -39,7 +43,12 @@ class Deadline:
         self._reschedule()
 
     def start(self) -> None:
+        """A wait for a worker costs only what would make the answer too late, for a deadline that is meant to fit."""
         self._running_since = time.monotonic()
+        if self._waiting_since is not None and self._allowed_s <= _ANSWER_WITHIN_S:
+            waited_s = self._running_since - self._waiting_since
+            self._spent_s += max(waited_s + self._allowed_s - _ANSWER_WITHIN_S, 0)
+        self._waiting_since = None
         self._reschedule()
 
     @contextlib.contextmanager

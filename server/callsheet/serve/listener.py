@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import errno
-import os
 import socket
 from collections.abc import AsyncIterator, Iterator
 
@@ -28,9 +27,9 @@ def bind(host: str, port: int) -> socket.socket:
     except (OSError, UnicodeError) as error:
         number = getattr(error, "errno", None) or 0
         fix = "Stop whatever uses it, or choose another port." if number == errno.EADDRINUSE else "Check the address."
-        raise ConfigError(
-            f"Cannot listen on {host}:{port} ({os.strerror(number) if number > 0 else 'no such host'}). {fix}"
-        ) from None
+        is_unknown_host = isinstance(error, socket.gaierror | UnicodeError)
+        reason = "no such host" if is_unknown_host else str(getattr(error, "strerror", error)).partition(" (while")[0]
+        raise ConfigError(f"Cannot listen on {host}:{port} ({reason}). {fix}") from None
 
 
 def url_of(listening: socket.socket) -> str:

@@ -1,11 +1,8 @@
-"""What goes to stderr, and where spans go. A library's log can quote a payload, so only its kind and place get out."""
+"""What goes to stderr. A library's log can quote a payload, so only its kind and place get out."""
 
 import json
 import logging
-import os
 from datetime import UTC, datetime
-
-logger = logging.getLogger(__name__)
 
 
 class _Formatter(logging.Formatter):
@@ -32,25 +29,3 @@ def start_logging(*, verbose: bool, as_json: bool = False) -> None:
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     for name in ("callsheet", "callsheet_connectors"):
         logging.getLogger(name).setLevel(logging.INFO if verbose else logging.WARNING)
-
-
-def start_tracing() -> None:
-    """Export spans if the standard variables name a collector."""
-    if not (os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT") or os.environ.get("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT")):
-        return
-    try:
-        from opentelemetry import trace
-        from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
-        from opentelemetry.sdk.resources import Resource
-        from opentelemetry.sdk.trace import TracerProvider
-        from opentelemetry.sdk.trace.export import BatchSpanProcessor
-    except ImportError:
-        logger.warning(
-            "Spans are not exported without the `otel` extra. In Callsheet's checkout: pip install '.[otel]'"
-        )
-        return
-    provider = TracerProvider(
-        resource=Resource.create({"service.name": os.environ.get("OTEL_SERVICE_NAME", "callsheet")})
-    )
-    provider.add_span_processor(BatchSpanProcessor(OTLPSpanExporter(timeout=2)))
-    trace.set_tracer_provider(provider)

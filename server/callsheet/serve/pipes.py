@@ -27,14 +27,7 @@ class Pipes:
         self._lines: asyncio.Queue[bytes] = asyncio.Queue()
         self._outgoing: SimpleQueue[tuple[bytes, Future[bool]]] = SimpleQueue()
         self._last_queued: Future[bool] | None = None
-        # From here on, whatever a library prints goes to stderr and not into the protocol.
-        self._input, self._output = os.dup(0), os.dup(1)
-        os.dup2(2, 1)
-        if sys.platform == "win32":
-            import msvcrt
-
-            for descriptor in (self._input, self._output):
-                msvcrt.setmode(descriptor, os.O_BINARY)
+        self._input, self._output = _take_standard_streams()
         mode = os.fstat(self._input).st_mode
         if sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
             self._loop.add_reader(self._input, self._read_ready)
@@ -113,3 +106,25 @@ class Pipes:
     def _tell(self, callback: Callable[..., None], value: object) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             self._loop.call_soon_threadsafe(callback, value)
+
+
+def _take_standard_streams() -> tuple[int, int]:
+    """Private copies of the input and the output. From here on a library prints to stderr, and reads nothing.
+
+    On Windows, loading a library such as numpy's inspects the standard input, and hangs while a thread is reading it.
+    """
+    private = os.dup(0), os.dup(1)
+    nothing = os.open(os.devnull, os.O_RDONLY)
+    os.dup2(nothing, 0)
+    os.close(nothing)
+    os.dup2(2, 1)
+    if sys.platform == "win32":
+        import msvcrt
+
+        import win32api
+
+        for descriptor in private:
+            msvcrt.setmode(descriptor, os.O_BINARY)
+        win32api.SetStdHandle(win32api.STD_INPUT_HANDLE, msvcrt.get_osfhandle(0))
+        win32api.SetStdHandle(win32api.STD_OUTPUT_HANDLE, msvcrt.get_osfhandle(1))
+    return private

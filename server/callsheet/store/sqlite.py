@@ -8,6 +8,7 @@ import sqlite3
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from callsheet.config.folders import STORE_FILE
 from callsheet.store import sqlite_documents as documents
 from callsheet.store.base import MAX_LOGGED_RUNS, Change, Space
 from callsheet.store.presence import Presence
@@ -28,7 +29,7 @@ _SPARE_BYTES = 262_144
 class SqliteStore:
     def __init__(self, folder: Path, quota_mb: int) -> None:
         self.process_id = secrets.token_hex(8)
-        self._file = SqliteFile(folder / "store.sqlite3", quota_mb * 2**20)
+        self._file = SqliteFile(folder / STORE_FILE, quota_mb * 2**20)
         self.where = str(self._file.path)
         self._crowded_bytes = int(self._file.quota_bytes * _CROWDED_SHARE)
         self._main_queue = SqliteQueue(self._file)

@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from callsheet_connectors.faults import Fault, errno_name
+from callsheet_connectors.mcp.transports import windows_command
 from callsheet_connectors.mcp.transports.orphans import WATCHER
 from callsheet_connectors.redact import clip
 from callsheet_connectors.spec import Command, ConnectorSpec
@@ -29,6 +30,7 @@ _INHERITED = (
 _INHERITED_ON_WINDOWS = (
     *("APPDATA", "COMSPEC", "HOMEDRIVE", "HOMEPATH", "LOCALAPPDATA", "PATHEXT", "PROCESSOR_ARCHITECTURE"),
     *("PROGRAMDATA", "PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE", "WINDIR"),
+    *("PROGRAMFILES(X86)", "PROGRAMW6432"),  # A server that opens a browser looks for it there.
 )
 _EXIT_GRACE_S = 0.4
 _TERM_GRACE_S = 1.0
@@ -83,7 +85,7 @@ def _spawn(command: Command) -> Process:
     program, *leading_args = _words_of(command.command, path, cwd)
     program = os.path.expanduser(program)  # noqa: PTH111
     try:
-        process = _popen([_resolve(program, path), *leading_args, *command.args], env, cwd or None)
+        process = _popen([program, *leading_args, *command.args], env, cwd or None)
     except FileNotFoundError:
         raise Fault(
             "unreached",
@@ -108,6 +110,8 @@ def _words_of(command: str, path: str, cwd: str | None) -> list[str]:
 
     def exists(program: str) -> bool:
         program = os.path.expanduser(program)  # noqa: PTH111
+        if sys.platform == "win32":
+            return windows_command.find_program(program, path.split(os.pathsep), cwd) is not None
         return bool(shutil.which(program, path=path)) or os.path.isfile(os.path.join(cwd or "", program))  # noqa: PTH113, PTH118
 
     if " " not in command or exists(command):
@@ -117,15 +121,6 @@ def _words_of(command: str, path: str, cwd: str | None) -> list[str]:
         if exists(words[0]):
             return words
     return [command]
-
-
-def _resolve(program: str, path: str) -> str:
-    if sys.platform == "win32":
-        # `npx` there is npx.cmd, next to a shell script named npx that Windows cannot run.
-        for suffix in (".exe", ".cmd", ".bat", ""):
-            if found := shutil.which(program + suffix, path=path):
-                return found
-    return program
 
 
 def _find_hint(program: str, path: str) -> str:
@@ -139,8 +134,16 @@ def _popen(argv: list[str], env: dict[str, str], cwd: str | None) -> Process:
     if sys.platform == "win32":
         from asyncio.windows_utils import Popen  # whose pipes the event loop can use
 
+        system = Path(os.environ.get("SYSTEMROOT", r"C:\Windows"), "System32")
+        folders = [*env.get("PATH", "").split(os.pathsep), str(system)]
+        if (program := windows_command.find_program(argv[0], folders, cwd)) is None:
+            raise FileNotFoundError
+        line = subprocess.list2cmdline([program, *argv[1:]])
+        if windows_command.is_batch_file(program):
+            line = windows_command.batch_command_line(str(system / "cmd.exe"), [program, *argv[1:]])
+            env = env | windows_command.BATCH_ENVIRONMENT
         flags = subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
-        return Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, creationflags=flags)
+        return Popen(line, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=cwd, creationflags=flags)
     return subprocess.Popen(
         argv, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, env=env, cwd=cwd, start_new_session=True
     )
