@@ -42,6 +42,11 @@ class Fault(Exception):
         hint = "Callsheet does not pass a server's questions on. Use this tool from a client directly."
         return cls("needs_input", "asked for input, which a program cannot give", hint=hint)
 
+    @property
+    def is_outage(self) -> bool:
+        """Whether the same request may well work later."""
+        return self.kind in ("unreached", "lost", "timeout") or self.status == 429 or (self.status or 0) >= 500
+
     def of_accepted_call(self) -> "Fault":
         """This fault, met while following up a call. It neither shows that the call did not run nor allows another."""
         return replace(self, after_acceptance=True, stale=False)

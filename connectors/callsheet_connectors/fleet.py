@@ -12,7 +12,7 @@ from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.mcp.connector import McpConnector
 from callsheet_connectors.outcomes import Listing
-from callsheet_connectors.spec import ConnectorSpec
+from callsheet_connectors.spec import ConnectorSpec, RestApi
 
 __all__ = ["Connector", "Fleet", "make_connector"]
 
@@ -31,7 +31,12 @@ def make_connector(
 ) -> Connector:
     """It has not started yet. Whoever makes it must close it."""
     _silence_libraries()
-    return McpConnector(
+    kind: Callable[..., Connector] = McpConnector
+    if isinstance(spec.target, RestApi):
+        from callsheet_connectors.openapi.connector import RestConnector  # which brings in aiohttp
+
+        kind = RestConnector
+    return kind(
         spec,
         tokens=tokens,
         known=known,

@@ -5,7 +5,7 @@ import json
 import os
 from dataclasses import dataclass
 
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint
+from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, RestApi
 
 # Callsheet adds this to every command's environment. It says which gateways started the server, not which server it is.
 _LINEAGE_VARIABLE = "CALLSHEET_ANCESTORS"
@@ -15,7 +15,9 @@ _LINEAGE_VARIABLE = "CALLSHEET_ANCESTORS"
 class ServerIdentity:
     """Another `place` is another server. Any other difference may be only a new key, or may be another database."""
 
-    place: str  # the URL, or the command, its arguments and its configured `cwd`
+    # The URL, or the command, its arguments and its configured `cwd`. It is empty until a REST API with no `baseUrl`
+    # has read its description.
+    place: str
     env: str
     headers: str
     folder: str  # the real folder that the command runs in; empty for a URL
@@ -29,6 +31,10 @@ def identity_of(spec: ConnectorSpec) -> ServerIdentity:
         return ServerIdentity(place, env=_digest(env), headers=nothing, folder=_digest(_real_folder(target)))
     if isinstance(target, Endpoint):
         headers = {name.lower(): value.strip() for name, value in target.headers.items()}
+        if isinstance(target, RestApi):
+            place = _digest(["rest", target.url.rstrip("/")]) if target.url else ""
+            sent = _digest([headers, dict(target.query), (target.idempotency_header or "").lower()])
+            return ServerIdentity(place, env=nothing, headers=sent, folder="")
         return ServerIdentity(_digest(["url", target.url]), env=nothing, headers=_digest(headers), folder="")
     return ServerIdentity(_digest(["misconfigured"]), env=nothing, headers=nothing, folder="")
 

@@ -38,26 +38,74 @@ class Failure:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A tool's result. With `isError` too: see `mcp.values.error_of`."""
+    """A tool's result. With `isError` too: see `replies.error_of`."""
 
     result: Mapping[str, Any]  # the MCP result as it was on the wire
     size_bytes: int
 
 
+@dataclass(frozen=True, slots=True)
+class HttpReply(Reply):
+    """A REST API's response, of any status. The names in `result` are stored in records."""
+
+    @classmethod
+    def of(
+        cls,
+        status: int,
+        headers: Mapping[str, str],
+        body_json: str,
+        size_bytes: int,
+        *,
+        next_page: str | None = None,
+        failure: Failure | None = None,
+    ) -> "HttpReply":
+        result = {"status": status, "headers": headers, "content": body_json, "next": next_page}
+        if failure is not None:
+            error = [failure.code, failure.message, failure.effect, failure.hint, failure.retry_after_ms]
+            result |= {"isError": True, "error": [*error, failure.details]}
+        return cls(result, size_bytes)
+
+    @property
+    def status(self) -> int:
+        return int(self.result["status"])
+
+    @property
+    def headers(self) -> Mapping[str, str]:
+        return dict(self.result["headers"])
+
+    @property
+    def body_json(self) -> str:
+        return str(self.result["content"])
+
+    @property
+    def next_page(self) -> str | None:
+        """Its address, without the credentials that the config adds."""
+        return self.result["next"] or None
+
+    @property
+    def failure(self) -> Failure | None:
+        return Failure(*self.result["error"]) if "error" in self.result else None
+
+
 @dataclass(slots=True)
 class Attempt:
-    """Filled in as a call proceeds, so that whoever cancels it knows whether it may have reached the server."""
+    """One try of a call. `sent` is filled in as it proceeds, so that whoever cancels it knows if it may have left."""
 
     sent: bool = False
+    idempotency_key: str | None = None  # This and the next are only for a REST API.
+    page_url: str | None = None  # an earlier reply's `next_page`, to ask in the place of the operation's own address
 
 
 @dataclass(frozen=True, slots=True)
 class Listing:
     """What a server last said about itself. Plain JSON throughout, so that the owner can keep it on disk."""
 
-    tools: tuple[Mapping[str, Any], ...]  # as on the wire; each has a unique string `name` and a dict `inputSchema`
+    # As on the wire. Each has a unique string `name` and an `inputSchema`, which is JSON text for a REST API's.
+    tools: tuple[Mapping[str, Any], ...]
     instructions: str = ""
     remembered: Mapping[str, str] = field(default_factory=dict)  # protocol era and transport, to skip the probes
+    definitions: Mapping[str, str] = field(default_factory=dict)  # the schemas that a REST API's share, as JSON text
+    left_out: Mapping[str, str] = field(default_factory=dict)  # why an operation is not among the tools, by name
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint
+from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, RestApi
 
 MASK = "[redacted]"
 
 _SHORTEST = 4  # Masking a header value such as `2` would ruin every message and hide nothing.
 _DISTINCTIVE = 8  # Anything shorter is masked only as a whole word.
 _SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|cred|bearer|cookie|header|dsn", re.IGNORECASE)
+_PLAIN_HEADER = re.compile(r"accept(?:-.*)?|content-type|user-agent|.*-version", re.IGNORECASE)
+_KEY_IN_A_PATH = re.compile(r"(?=.*\d)[^.]{16,}")
 _PLACE_NAME = re.compile(r"(PATH|DIR|HOME|FILE|ROOT)$")
 _TRACEBACK = re.compile(r"^[ +|]*(?:Exception Group )?Traceback \(most recent call last\):.*\n?", re.MULTILINE)
 _FRAME = re.compile(r'^([ |]*)File "[^\n]*", line \d+.*\n?(?:\1 +.*\n?)*', re.MULTILINE)
@@ -71,13 +73,27 @@ def origin_of(url: str) -> str:
 def _secrets_of(spec: ConnectorSpec) -> Iterator[str]:
     yield from spec.secrets
     if isinstance(spec.target, Endpoint):
-        yield from _secrets_of_url(spec.target.url)
-        for value in spec.target.headers.values():
-            yield from _secrets_of_header(value.strip())
+        is_rest = isinstance(spec.target, RestApi)
+        yield from (
+            _secrets_of_api(spec.target) if isinstance(spec.target, RestApi) else _secrets_of_url(spec.target.url)
+        )
+        for name, value in spec.target.headers.items():
+            if not (is_rest and _PLAIN_HEADER.fullmatch(name)):
+                yield from _secrets_of_header(value.strip())
         if oauth := spec.target.oauth:
             yield from filter(None, (oauth.client_secret, oauth.private_key))
     elif isinstance(spec.target, Command):
         yield from _secrets_of_command(spec.target)
+
+
+def _secrets_of_api(api: RestApi) -> Iterator[str]:
+    """A path such as /api/v1 is in every address that the API speaks of, so only a segment like a key is masked."""
+    yield from api.query.values()
+    for url in filter(None, (api.url, api.description if "://" in api.description else "")):
+        with suppress(ValueError):
+            parts = urlsplit(url)
+            yield from _secrets_of_url(parts._replace(path="").geturl())
+            yield from filter(_KEY_IN_A_PATH.fullmatch, parts.path.split("/"))
 
 
 def _secrets_of_url(url: str) -> Iterator[str]:

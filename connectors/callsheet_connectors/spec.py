@@ -1,7 +1,8 @@
 """How to reach one downstream server, with every placeholder already filled in."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from typing import Literal
 
 
@@ -32,6 +33,8 @@ class OAuthSettings:
     redirect_uri: str | None = None  # on loopback, with its port
     authorization_params: Mapping[str, str] = field(default_factory=dict)
     assumes_pkce: bool = False
+    token_url: str | None = None  # With `client_id`, this and the next take the place of discovery.
+    authorization_url: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +46,20 @@ class Endpoint:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     oauth: OAuthSettings | None = OAuthSettings()  # None turns OAuth off
     headers_helper: str | None = field(default=None, repr=False)  # a shell command that prints more headers
+
+
+@dataclass(frozen=True, slots=True)
+class RestApi(Endpoint):
+    """An API that has an OpenAPI description. `url` is its base URL, or empty if the description is to give that."""
+
+    description: str = field(default="", repr=False)  # a URL, or an absolute path
+    query: Mapping[str, str] = field(default_factory=dict, repr=False)
+    idempotency_header: str | None = None
+
+    @property
+    def signs_in(self) -> bool:
+        has_password = "@" in self.url.partition("//")[2].partition("/")[0]
+        return self.oauth is not None and not has_password and "authorization" not in map(str.lower, self.headers)
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,3 +93,12 @@ class ConnectorSpec:
     call_timeout_ms: int | None = None  # The owner applies this and the next, too.
     least_call_timeout_ms: int = 0
     roots: tuple[str, ...] | Literal["client"] | None = None  # the URIs of folders to offer, or the stdio client's own
+
+
+def is_admitted(spellings: Collection[str], included: Collection[str] | None, excluded: Collection[str]) -> bool:
+    """Whether an entry's filters let a tool through, by any spelling of its name."""
+
+    def is_among(patterns: Collection[str]) -> bool:
+        return any(name in patterns or any(fnmatchcase(name, p) for p in patterns if "*" in p) for name in spellings)
+
+    return not is_among(excluded) and (included is None or is_among(included))

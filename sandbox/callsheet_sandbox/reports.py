@@ -43,17 +43,20 @@ def _request(item: dict[str, Any], payload: bytes, limits: PoolLimits, lines: Co
     op, target = item["op"], tuple(map(_text, item["target"]))
     if skips_schema := op == "tool.unchecked":
         op = "tool"
-    is_tool = op in ("tool", "tool.raw")
+    is_tool = op in ("tool", "tool.raw", "tool.page")
     if op not in _OPS or len(target) != 2 * is_tool:
         raise ValueError("No such request.")
     line = lines.sent_line(_count(item["line"])) if "line" in item else None
     problem = _text(item["problem"]) if "problem" in item else _excess("args", payload, limits)
     if problem is not None:
         return Request(_count(item["id"]), op, target, "", None, line, problem)
-    args_json = payload.decode()
+    args_json, page_url = payload.decode(), None
+    if op == "tool.page":
+        address_json, _, args_json = args_json.partition("\n")
+        page_url = None if address_json == "null" else _typed(_decode(address_json), str)
     args = _decode(args_json)
     args = args if is_tool else _typed(args, list)
-    return Request(_count(item["id"]), op, target, args_json, args, line, skips_schema=skips_schema)
+    return Request(_count(item["id"]), op, target, args_json, args, line, skips_schema=skips_schema, page_url=page_url)
 
 
 def _outcome(

@@ -14,6 +14,7 @@ from typing import Any, Literal
 Op = Literal[
     "tool",  # target: (connector, tool) as the program spelled them; args: the arguments object, `{}` for none
     "tool.raw",  # the same
+    "tool.page",  # the same; the answer is `{value, next}`, with the address of the next page or null
     "search",  # for this and all below, the target is empty and args is the array of the function's arguments
     "describe",
     "results.get",
@@ -70,6 +71,7 @@ class Request:
     line: int | None = None
     problem: str | None = None  # why the arguments are not JSON or are too large, with the path and the fix
     skips_schema: bool = False  # The program called the tool's `unchecked`.
+    page_url: str | None = None  # for each page but the first
 
 
 @dataclass(frozen=True, slots=True)

@@ -14,7 +14,7 @@ from callsheet_connectors.auth.sign_in_note import SignInNote
 from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.redact import Redactor
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured
+from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured, RestApi
 from callsheet_connectors.tasks import TaskOwner, log_error_type
 
 if TYPE_CHECKING:
@@ -46,6 +46,11 @@ class Credentials:
         """What to do when the server refuses."""
         target = self._spec.target
         assert isinstance(target, Endpoint)
+        if isinstance(target, RestApi) and not (target.oauth and target.oauth.client_id) and not target.headers:
+            or_sign_in = f" For OAuth, run `callsheet login {shlex.quote(self._spec.name)}`." * self.uses_oauth
+            return (
+                f"Check that {self._spec.name} has a valid key, in its `headers` or `query` in the config.{or_sign_in}"
+            )
         if self._obstacle or not target.oauth:
             return f"Check the credentials in the `headers` of {self._spec.name} in the config."
         login = f"`callsheet login {shlex.quote(self._spec.name)}`"
@@ -129,6 +134,8 @@ def _why_no_oauth(spec: ConnectorSpec) -> str | None:
             return f"is misconfigured: {problem} {fix}"
         case Command():
             return "is a local command, which has no sign-in. Give it its credentials in `env`."
+        case RestApi(oauth=None):
+            return "is not set up for OAuth. To sign in, give its entry an `oauth` with a `clientId`."
         case Endpoint(oauth=None):
             return 'has OAuth turned off. Remove `"oauth": false` from its entry to sign in.'
         case Endpoint(url=url, headers=headers):

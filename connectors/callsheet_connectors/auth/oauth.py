@@ -132,13 +132,29 @@ class OAuth:
             # A configured secret goes only to the issuer that the server named first, whatever it names later.
             issuer = (await self._note.read()).get("issuer")
             if not issuer and discover:
-                issuer = (await self._build(None, None).discover()).authorization_server.issuer
+                issuer = await self._discover_issuer()
                 await self._note.update(issuer=issuer)
         if redirect_uri:
             return self._build(issuer, redirect_uri)
         if issuer not in self._auths:  # Kept, because its locks make concurrent calls share one renewal.
             self._auths = {issuer: self._build(issuer, None)}
         return self._auths[issuer]
+
+    async def _discover_issuer(self) -> str:
+        if self._settings.token_url:
+            return origin_of(self._settings.token_url)
+        return (await self._build(None, None).discover()).authorization_server.issuer
+
+    def _given_metadata(self, issuer: str) -> sdk.AuthorizationServerMetadata | None:
+        """The SDK refuses these if the token endpoint has left the issuer's origin, so a secret does not follow it."""
+        if not self._settings.token_url:
+            return None
+        return sdk.AuthorizationServerMetadata(
+            issuer=issuer,
+            token_endpoint=self._settings.token_url,
+            authorization_endpoint=self._settings.authorization_url,
+            code_challenge_methods_supported=("S256",),
+        )
 
     def _build(self, issuer: str | None, redirect_uri: str | None) -> sdk.UserAuth:
         settings = self._settings
@@ -151,7 +167,10 @@ class OAuth:
                 client_id=settings.client_id,
                 client_secret=settings.client_secret,
                 assertion_provider=self._sign_assertion if settings.private_key else None,
+                metadata=self._given_metadata(issuer),
             )
+        # A provider that publishes no metadata may not know of `resource` either.
+        left_out = {"resource": None} if client and client.metadata and not settings.resource else {}
         granted = self._unattended and client is not None
         server = sdk.ServerSettings(
             client=client,
@@ -160,7 +179,8 @@ class OAuth:
             grant=sdk.client_credentials if granted else None,
             scopes=settings.scopes if settings.scopes or granted else None,
             redirect_uri=redirect_uri,
-            authorization_params=settings.authorization_params,
+            authorization_params={**left_out, **settings.authorization_params},
+            token_params=left_out,
             assume_pkce_support=settings.assumes_pkce,
             allow_fixed_redirect_uri="{issuer_hash}" not in (redirect_uri or ""),
         )

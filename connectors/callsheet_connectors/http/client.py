@@ -23,7 +23,7 @@ from callsheet_connectors.http.proxy_tls import proxy_for, tls_context
 from callsheet_connectors.jsontext import TooDeepError, decode
 from callsheet_connectors.outcomes import Attempt
 from callsheet_connectors.redact import basic_credentials, origin_of
-from callsheet_connectors.spec import Endpoint
+from callsheet_connectors.spec import Endpoint, RestApi
 
 Response = aiohttp.ClientResponse
 
@@ -44,15 +44,19 @@ _INSUFFICIENT_SCOPE = re.compile(r'\berror\s*=\s*"?insufficient_scope\b')
 
 class HttpClient:
     def __init__(self, endpoint: Endpoint, credentials: Credentials) -> None:
+        is_rest = isinstance(endpoint, RestApi)
+        self._address_setting = "`baseUrl` or `openapi`" if is_rest else "`url`"
+        # Load balancers pin MCP sessions by cookie. A REST API has no session, and its cookies would join its callers.
+        cookies = aiohttp.DummyCookieJar() if is_rest else aiohttp.CookieJar(unsafe=True, quote_cookie=False)
         self.url = _checked_url(endpoint.url)
         self.origin = origin_of(endpoint.url)
-        self._headers = _checked_headers(endpoint)
+        self._headers = checked_headers(endpoint)
         self._credentials = credentials
         self._proxy = proxy_for(str(self.url))
         self._tls: ssl.SSLContext | None = None
         self._client = aiohttp.ClientSession(
             connector=ConnectionPool(limit=_MAX_CONNECTIONS, keepalive_timeout=_KEEP_ALIVE_S),
-            cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),  # Load balancers pin sessions by cookie.
+            cookie_jar=cookies,
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT_S),
             read_bufsize=2**20,
             max_field_size=65_536,
@@ -65,7 +69,7 @@ class HttpClient:
         token = await self._credentials.token()
         redirects = renewals = 0
         while True:
-            response = await self._send_once(method, url, headers, token, body, attempt)
+            response = await self.send_once(method, url, headers, token, body, attempt)
             if 200 <= response.status < 300:
                 return response
             fault = await self._refusal(response)
@@ -89,8 +93,7 @@ class HttpClient:
             raise self.lost(error) from None
 
     def lost(self, error: BaseException | None = None) -> Fault:
-        name = (error and errno_name(error)) or "ECONNRESET"
-        return Fault("lost", f"lost its connection to {self.origin} ({name})", host=self.origin, errno_name=name)
+        return _lost(self.origin, error)
 
     def within_origin(self, base: URL, reference: str) -> URL | None:
         """Where a reference leads, unless that is another origin. An upgrade to HTTPS on the usual ports is none."""
@@ -105,9 +108,18 @@ class HttpClient:
     async def close(self) -> None:
         await self._client.close()
 
-    async def _send_once(
-        self, method: str, url: URL, headers: Mapping[str, str], token: str | None, body: bytes | None, attempt: Attempt
+    async def send_once(
+        self,
+        method: str,
+        url: URL,
+        headers: Mapping[str, str],
+        token: str | None,
+        body: bytes | None,
+        attempt: Attempt,
+        *,
+        may_repeat: bool = True,
     ) -> Response:
+        """A response of any status. With `may_repeat`, a dropped connection can send a GET, PUT or DELETE twice."""
         if self._client.closed:
             raise Fault("unreached", "was closed", stale=True)
         if self._tls is None and url.scheme == "https":
@@ -128,6 +140,7 @@ class HttpClient:
                 allow_redirects=False,
                 proxy=self._proxy,
                 ssl=self._tls or True,
+                middlewares=None if may_repeat else (_never_repeated,),
             )
         # The library's messages quote the whole URL, so none is passed on.
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError) as error:
@@ -138,7 +151,7 @@ class HttpClient:
             raise self.lost(error) from None
 
     def _unreached(self, error: aiohttp.ClientError) -> Fault:
-        hint = "Check that the server is running, and `url` in the config."
+        hint = f"Check that the server is running, and {self._address_setting} in the config."
         cause: BaseException = error
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             cause = error.certificate_error
@@ -160,23 +173,7 @@ class HttpClient:
             async with asyncio.timeout(_REFUSAL_BODY_TIMEOUT_S):  # The status stands even if its body never comes.
                 while len(body) < _MAX_REFUSAL_BYTES and (piece := await self.read(response)):
                     body += piece
-        status, headers = response.status, response.headers
-        fault = Fault("refused", f"answered HTTP {status}", status=status, host=self.origin if status >= 500 else None)
-        fault.retry_after_ms = parse_retry_after_ms(headers.get("retry-after"), now_s=time.time())
-        challenges = headers.getall("www-authenticate", ())
-        fault.insufficient_scope = status == 403 and any(map(_INSUFFICIENT_SCOPE.search, challenges))
-        parsed = None
-        with suppress(ValueError, TooDeepError):
-            parsed = decode(body)
-        match parsed:
-            case {"jsonrpc": "2.0", "error": {"code": int(code)} as error}:
-                fault.rpc_code, fault.rpc_data = code, error.get("data")
-            case {"error": "insufficient_scope"} if status == 403:
-                fault.insufficient_scope = True
-        fault.reason = reason_in(parsed) or body[:_MAX_REFUSAL_BYTES].decode("utf-8", "replace")
-        if response.content_type == "text/html":
-            fault.reason = " ".join(re.sub(r"<[^<>]*>", " ", fault.reason).split())
-        return fault
+        return refusal_of(response, body)
 
     def _redirect(self, response: Response, fault: Fault, redirects: int) -> URL:
         location = response.headers.get("location")
@@ -194,6 +191,47 @@ class HttpClient:
         return url
 
 
+def refusal_of(response: Response, body: bytes) -> Fault:
+    """The facts of a response whose status is not a success."""
+    status, headers = response.status, response.headers
+    fault = Fault(
+        "refused",
+        f"answered HTTP {status}",
+        status=status,
+        host=origin_of(str(response.url)) if status >= 500 else None,
+    )
+    fault.retry_after_ms = parse_retry_after_ms(headers.get("retry-after"), now_s=time.time())
+    challenges = headers.getall("www-authenticate", ())
+    fault.insufficient_scope = status == 403 and any(map(_INSUFFICIENT_SCOPE.search, challenges))
+    parsed = None
+    with suppress(ValueError, TooDeepError):
+        parsed = decode(body)
+    match parsed:
+        case {"jsonrpc": "2.0", "error": {"code": int(code)} as error}:
+            fault.rpc_code, fault.rpc_data = code, error.get("data")
+        case {"error": "insufficient_scope"} if status == 403:
+            fault.insufficient_scope = True
+    fault.reason = reason_in(parsed) or body[:_MAX_REFUSAL_BYTES].decode("utf-8", "replace")
+    if response.content_type == "text/html":
+        fault.reason = " ".join(re.sub(r"<[^<>]*>", " ", fault.reason).split())
+    return fault
+
+
+async def _never_repeated(request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType) -> Response:
+    """aiohttp sends a GET, PUT or DELETE again by itself if its connection drops, unless it sees another error."""
+    try:
+        return await send(request)
+    except aiohttp.ClientConnectorError:
+        raise
+    except (aiohttp.ClientOSError, aiohttp.ServerDisconnectedError) as error:
+        raise _lost(origin_of(str(request.url)), error) from None
+
+
+def _lost(origin: str, error: BaseException | None) -> Fault:
+    name = (error and errno_name(error)) or "ECONNRESET"
+    return Fault("lost", f"lost its connection to {origin} ({name})", host=origin, errno_name=name)
+
+
 def _checked_url(text: str) -> URL:
     with suppress(ValueError):
         url = URL(text.strip())
@@ -202,7 +240,7 @@ def _checked_url(text: str) -> URL:
     raise Fault("misconfigured", "has a `url` that is not valid", hint="Give a whole http:// or https:// address.")
 
 
-def _checked_headers(endpoint: Endpoint) -> dict[str, str]:
+def checked_headers(endpoint: Endpoint) -> dict[str, str]:
     headers = {"user-agent": "callsheet"}
     if "@" in URL(endpoint.url.strip()).raw_authority:
         headers["authorization"] = f"Basic {basic_credentials(endpoint.url)}"

@@ -22,7 +22,7 @@ def proxy_for(url: str) -> str | None:
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if (
         not proxy
-        or _is_loopback(parts.hostname or "")
+        or is_loopback(parts.hostname or "")
         or any(map(urllib.request.proxy_bypass, (parts.netloc, parts.hostname or "")))
     ):
         return None
@@ -33,7 +33,7 @@ def proxy_for(url: str) -> str | None:
     return proxy
 
 
-def _is_loopback(host: str) -> bool:
+def is_loopback(host: str) -> bool:
     """To a proxy on another machine, this address would mean that machine."""
     with suppress(ValueError):
         return ipaddress.ip_address(host).is_loopback

@@ -1,11 +1,10 @@
 """Makes a server's list of tools dependable: one malformed tool costs only that tool."""
 
 from collections.abc import Iterable
-from fnmatch import fnmatchcase
 from typing import Any
 
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode, encode, is_json
-from callsheet_connectors.spec import ConnectorSpec
+from callsheet_connectors.spec import ConnectorSpec, is_admitted
 
 _OPTIONAL_FIELDS = {"title": str, "description": str, "annotations": dict, "outputSchema": dict}
 _MAX_TOOL_DEPTH = MAX_DEPTH - 20  # leaves room for whatever holds the tool
@@ -16,15 +15,11 @@ def usable_tools(listed: Iterable[Any], spec: ConnectorSpec) -> list[dict[str, A
     tools: dict[str, dict[str, Any]] = {}
     for tool in listed:
         name = tool.get("name") if isinstance(tool, dict) else None
-        if not isinstance(name, str) or not name or name in tools or _is_among(name, spec.exclude_tools):
+        if not isinstance(name, str) or not name or name in tools:
             continue
-        if spec.include_tools is None or _is_among(name, spec.include_tools):
+        if is_admitted([name], spec.include_tools, spec.exclude_tools):
             tools[name] = _repaired(tool)
     return list(tools.values())
-
-
-def _is_among(name: str, patterns: frozenset[str]) -> bool:
-    return name in patterns or any(fnmatchcase(name, pattern) for pattern in patterns if "*" in pattern)
 
 
 def _repaired(tool: dict[str, Any]) -> dict[str, Any]:

@@ -26,8 +26,8 @@ define("rounds", () => {
   let valueText; // once the program has returned
   let failure;
 
-  /** `args` is what `encode` gave. */
-  function request(op, target, args) {
+  /** `args` is what `encode` gave. With `takePage`, the value is a page, and the promise gives what that makes of it. */
+  function request(op, target, args, takePage) {
     // A loop that never waits would fill the memory before the host saw its first call.
     if (limits.requestsLeft-- <= 0) throw new Error("The run is far past its budget of calls.");
     const { attempt, failure: afterFailure } = strands.state.current;
@@ -36,8 +36,11 @@ define("rounds", () => {
       const onAnswer = (answer) => {
         if (answer.isThrown) return reject(answer.error);
         const value = answer.text === "" ? undefined : decode(answer.text);
-        if (answer.isStandIn) return resolve(use("stand_ins").standIn(value));
-        return answer.failed ? reject(errorFrom(value, answer.id, call.line)) : resolve(value);
+        if (answer.failed) return reject(errorFrom(value, answer.id, call.line));
+        const result = answer.isStandIn ? use("stand_ins").standIn(value) : value;
+        if (takePage === undefined) return resolve(result);
+        if (answer.isStandIn) result[Symbol.asyncIterator](); // A plan cannot know the pages, so this ends it.
+        return resolve(takePage(result));
       };
       if (attempt === undefined || target.length === 0) send(call, onAnswer, attempt?.wait());
       else attempt.route(call, onAnswer);

@@ -39,10 +39,12 @@ define("tools", () => {
   const lookUpIn = (connector) => (name) => parse(ask("names", `[${quote(connector)},${quote(name ?? null)}]`));
 
   function toolFunction(connector, name) {
-    const caller = (op) => (args) => request(op, [connector, name], encode(args ?? {}, "args", limits.maxValueLength));
+    const encoded = (args) => encode(args ?? {}, "args", limits.maxValueLength);
+    const caller = (op) => (args) => request(op, [connector, name], encoded(args));
     const tool = caller("tool");
     install(tool, "raw", caller("tool.raw"));
     install(tool, "unchecked", caller("tool.unchecked"));
+    install(tool, "pages", (args) => use("pages").pages([connector, name], encoded(args)));
     return tool;
   }
 

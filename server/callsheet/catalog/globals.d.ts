@@ -10,6 +10,15 @@ interface CallsheetTool<Args, Value> {
   unchecked(args?: object): Promise<Value>;
 }
 
+/** An operation of a REST API. */
+interface CallsheetOperation<Args, Value> extends Omit<CallsheetTool<Args, Value>, "raw"> {
+  (...args: CallsheetArgs<Args>): Promise<Value>;
+  /** The whole response. It does not throw for any status. */
+  raw(...args: CallsheetArgs<Args>): Promise<{ status: number; headers: Record<string, string>; body: any }>;
+  /** The value of each page that the `Link` header leads to. Each is a call. */
+  pages(...args: CallsheetArgs<Args>): AsyncIterableIterator<Value>;
+}
+
 /** What a failed call throws. */
 interface CallsheetError extends Error {
   code: string;

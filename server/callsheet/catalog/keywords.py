@@ -17,6 +17,7 @@ _LENGTH_WEIGHT = 0.6
 _NAME, _DESCRIPTION, _PARAMETERS, _PARAMETER_NOTES = (2.5, 4), (1.0, 25), (0.5, 10), (0.2, 50)
 _CONNECTOR_WEIGHT = 0.5
 _NAME_COVERAGE_BONUS = 0.15
+_DEPRECATED_WEIGHT = 0.6
 _GUESS_WEIGHT = 0.6
 _KIN_WEIGHT = 0.4
 _KIN_LENGTH = 4  # A term this long is kin to those that start with it: photo and photographi, crypto and cryptocurr.
@@ -37,6 +38,7 @@ class Segment:
 
     def __init__(self) -> None:
         self.tools: list[Tool] = []
+        self.deprecated: list[int] = []  # by position
         # By a tool's position. The collector skips a dict of numbers, and would otherwise pause for all of these.
         self.postings: defaultdict[str, dict[int, float]] = defaultdict(dict)
         self.by_start: defaultdict[str, tuple[str, ...]] = defaultdict(tuple)
@@ -44,7 +46,9 @@ class Segment:
     def add(self, tool: Tool) -> None:
         position = len(self.tools)
         self.tools.append(tool)
-        parameters = list(_parameters(tool.input_schema, 3))
+        if tool.is_deprecated:
+            self.deprecated.append(position)
+        parameters = list(_parameters(tool.bare_input_schema(), 3))
         fields = (
             (tool.name, _NAME),
             (f"{tool.title} {tool.description}", _DESCRIPTION),
@@ -90,6 +94,8 @@ def scores(segments: Sequence[Segment], query: str) -> dict[Tool, float]:
         for term, worth in worths.items():
             for position, strength in segment.postings.get(term, {}).items():
                 sums[position] += worth * strength
+        for position in segment.deprecated:
+            sums[position] *= _DEPRECATED_WEIGHT
         found.update(compress(zip(segment.tools, sums, strict=True), sums))
     for tool in heapq.nlargest(_RERANKED, found, key=found.__getitem__):
         # Of two tools that match alike, the one whose name says nothing more is the one that was meant.

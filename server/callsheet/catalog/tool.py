@@ -1,11 +1,17 @@
 """One downstream tool."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from callsheet.catalog.definitions import Definitions
 from callsheet.catalog.validation import Checker
+
+ListedSchema = Mapping[str, Any] | str  # A REST API's are JSON text, which refers to the listing's definitions.
+
+_NO_DEFINITIONS = Definitions({})
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,13 +21,17 @@ class Tool:
     address: str
     title: str
     description: str
-    input_schema: Mapping[str, Any]
-    output_schema: Mapping[str, Any] | None
+    listed_input: ListedSchema
+    listed_output: ListedSchema | None
     declared_read_only: bool
     says_what_it_does: bool = False  # whether it has either of the hints that tell a read from a write
+    is_deprecated: bool = False
+    definitions: Definitions = _NO_DEFINITIONS
 
     @classmethod
-    def from_listing(cls, connector: str, listed: Mapping[str, Any]) -> "Tool":
+    def from_listing(
+        cls, connector: str, listed: Mapping[str, Any], definitions: Definitions = _NO_DEFINITIONS
+    ) -> "Tool":
         hints = listed.get("annotations") or {}
         title = listed.get("title") or hints.get("title")
         return cls(
@@ -34,8 +44,29 @@ class Tool:
             listed.get("outputSchema") or None,
             hints.get("readOnlyHint") is True and hints.get("destructiveHint") is not True,
             "readOnlyHint" in hints or hints.get("destructiveHint") is True,
+            listed.get("deprecated") is True,
+            definitions,
         )
+
+    @property
+    def is_rest(self) -> bool:
+        return isinstance(self.listed_input, str)
+
+    @cached_property
+    def input_schema(self) -> Mapping[str, Any]:
+        return self._completed(self.listed_input)
+
+    @cached_property
+    def output_schema(self) -> Mapping[str, Any] | None:
+        return self._completed(self.listed_output) if self.listed_output else None
 
     @cached_property
     def checker(self) -> Checker:
         return Checker(self.input_schema)
+
+    def bare_input_schema(self) -> Any:
+        """Without the shared definitions. It is not kept, so indexing every tool leaves nothing behind."""
+        return json.loads(self.listed_input) if isinstance(self.listed_input, str) else self.listed_input
+
+    def _completed(self, schema: ListedSchema) -> Mapping[str, Any]:
+        return self.definitions.completed(schema) if isinstance(schema, str) else schema

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from callsheet.catalog import keywords
+from callsheet.catalog.definitions import Definitions
 from callsheet.catalog.meanings import Meanings
 from callsheet.catalog.names import Spellings
 from callsheet.catalog.tool import Tool
@@ -14,8 +15,15 @@ _SLICE_S = 0.002  # of indexing, before other work gets a turn
 
 
 class ToolSet:
-    def __init__(self, connector: str, listed: Iterable[Mapping[str, Any]], meanings: Meanings | None = None) -> None:
-        self.tools = Spellings({each["name"]: Tool.from_listing(connector, each) for each in listed})
+    def __init__(
+        self,
+        connector: str,
+        listed: Iterable[Mapping[str, Any]],
+        meanings: Meanings | None = None,
+        definitions: Mapping[str, str] | None = None,
+    ) -> None:
+        shared = Definitions(definitions or {})
+        self.tools = Spellings({each["name"]: Tool.from_listing(connector, each, shared) for each in listed})
         self.embedding = meanings.embed_soon(list(self.tools)) if meanings and self.tools.exact else None
         self._segment: keywords.Segment | None = None
         self._indexing = asyncio.Lock()

@@ -8,7 +8,7 @@ from callsheet.config.filters import filtered
 from callsheet.config.model import ConfigError
 
 TABLES = ("mcpServers", "servers", "mcp_servers", "context_servers")
-TARGET_KEYS = ("command", "url", "serverUrl", "httpUrl")
+TARGET_KEYS = ("command", "url", "serverUrl", "httpUrl", "openapi")
 
 _SECTIONS = (*TABLES, "callsheet", "statusLine", "fileSuggestion", "telemetry", "tools", "mcp")
 

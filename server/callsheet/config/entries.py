@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from callsheet.config.dialects import TARGET_KEYS
 from callsheet.config.placeholders import Filler, Unusable
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured, OAuthSettings
+from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured, OAuthSettings, RestApi
 
 _REMOTE_TYPES: dict[str, Literal["auto", "http", "sse"]] = {
     "": "auto",
@@ -23,6 +23,7 @@ _LOCAL_TYPES = ("stdio", "local")
 _INCLUDING_KEYS = ("includeTools", "include_tools", "enabledTools", "enabled_tools")
 _EXCLUDING_KEYS = ("excludeTools", "exclude_tools", "disabledTools", "disabled_tools")
 _LOOPBACK_ADDRESS = re.compile(r"http://(?:localhost|127\.0\.0\.1):([0-9]{1,5})(?:/[^#]*)?")
+_HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
 _LONGEST_TIMEOUT_MS = 86_400_000
 
 
@@ -75,10 +76,12 @@ class _Reader:
     def target(self) -> Command | Endpoint:
         written = self.text("type", "transport", "transportType") or ""
         kind = written.lower().replace("-", "").replace("_", "").strip()
-        if kind not in (*_LOCAL_TYPES, *_REMOTE_TYPES):
+        if kind not in (*_LOCAL_TYPES, *_REMOTE_TYPES) and "openapi" not in self._entry:
             raise Unusable(f"Its `type` is {written[:40]!r}.", 'Use "stdio", "http" or "sse".')
         env_file = self.text("envFile")
         from_file = self._filler.load_env_file(env_file) if env_file else {}
+        if "openapi" in self._entry:
+            return self._rest_api()
         has_url = any(self._entry.get(key) for key in TARGET_KEYS[1:])
         if self._entry.get("command") and (kind in ("", *_LOCAL_TYPES) or not has_url):
             return self._command(from_file)
@@ -151,13 +154,44 @@ class _Reader:
         return self.texts("env_vars")
 
     def _endpoint(self, transport: Literal["auto", "http", "sse"]) -> Endpoint:
+        url = self._filler.fill(self.text("httpUrl", "url", "serverUrl") or "").strip()
+        return Endpoint(url, transport, self._headers(), self._oauth(), self.text("headersHelper"))
+
+    def _rest_api(self) -> RestApi:
+        filler = self._filler
+        if self._entry.get("command"):
+            raise Unusable("Its entry has both `openapi` and `command`.", "Remove one of them.")
+        if not (where := filler.fill(self.text("openapi") or "").strip()):
+            raise Unusable("Its `openapi` is empty.", "Give the URL or the path of the API's description.")
+        if where.lower().startswith("file:"):
+            from urllib.request import url2pathname
+
+            where = url2pathname(re.sub(r"(?i)^file:(?://localhost|//(?=/))?", "", where))
+        if not where.lower().startswith(("http://", "https://")):
+            where = str(filler.locate(where).absolute())
+        if (header := self.text("idempotencyHeader")) and (header == "true" or not _HEADER_NAME.fullmatch(header)):
+            raise Unusable("Its `idempotencyHeader` is not a header's name.", 'Write one such as "Idempotency-Key".')
+        headers, query = self._headers(), {n: filler.fill(value, bare=True) for n, value in self.table("query").items()}
+        has_only_keys = (
+            bool(headers or query or self._entry.get("headersHelper")) and not {"oauth", "auth"} & self._entry.keys()
+        )
+        return RestApi(
+            filler.fill(self.text("baseUrl", "baseURL", "base_url", "url") or "").strip(),
+            headers=headers,
+            oauth=None if has_only_keys else self._oauth(),
+            headers_helper=self.text("headersHelper"),
+            description=where,
+            query=query,
+            idempotency_header=None if header == "false" else header,
+        )
+
+    def _headers(self) -> dict[str, str]:
         filler = self._filler
         headers = {name: filler.fill(value, bare=True) for name, value in self.table("headers", "http_headers").items()}
         headers |= {name: filler.variable(variable) for name, variable in self.table("env_http_headers").items()}
         if variable := self.text("bearer_token_env_var"):
             headers["Authorization"] = f"Bearer {filler.variable(variable)}"
-        url = filler.fill(self.text("httpUrl", "url", "serverUrl") or "").strip()
-        return Endpoint(url, transport, headers, self._oauth(), self.text("headersHelper"))
+        return headers
 
     def _oauth(self) -> OAuthSettings | None:
         section = self._entry.get("oauth", self._entry.get("auth"))
@@ -194,6 +228,8 @@ class _Reader:
                 name: self._filler.fill(value) for name, value in reader.table("authorizationParams").items()
             },
             assumes_pkce=_says(setting("assumePkce"), True),
+            token_url=setting("tokenUrl"),
+            authorization_url=setting("authorizationUrl"),
         )
 
     def text(self, *keys: str) -> str | None:

@@ -25,7 +25,7 @@ import pydantic_core
 from callsheet.core.problems import Problem
 from callsheet.core.text import dumps
 from callsheet.records.entry import Arrival, End, Entry, Head, Outcome, StoredOutcome
-from callsheet_connectors.outcomes import Reply
+from callsheet_connectors.outcomes import HttpReply, Reply
 
 
 def facts_json(facts: object) -> str:
@@ -137,7 +137,9 @@ def encode_outcome(outcome: Outcome | StoredOutcome) -> StoredOutcome:
     if isinstance(outcome, StoredOutcome):
         return outcome
     if isinstance(outcome, Reply):
-        return StoredOutcome("r" + json.dumps(outcome.result, separators=(",", ":")))
+        return StoredOutcome(
+            ("h" if isinstance(outcome, HttpReply) else "r") + json.dumps(outcome.result, separators=(",", ":"))
+        )
     return StoredOutcome("e" + dumps(outcome.fields()) if isinstance(outcome, Problem) else "v" + outcome)
 
 
@@ -145,6 +147,6 @@ def decode_outcome(outcome: Outcome | StoredOutcome) -> Outcome:
     if not isinstance(outcome, StoredOutcome):
         return outcome
     kind, body = outcome.text[0], outcome.text[1:]
-    if kind == "r":
-        return Reply(json.loads(body), len(body))
+    if kind in "rh":
+        return (HttpReply if kind == "h" else Reply)(json.loads(body), len(body))
     return Problem.from_fields(json.loads(body)) if kind == "e" else body

@@ -72,7 +72,8 @@ class Broker:
             return
         tool = self._context.services.directory.peek(*request.target) if request.target else None
         name = tool.address if tool else ".".join(request.target) or f"{request.op}()"
-        digest = digest_of([request.args, request.problem]) if self._context.journal.keeps else ""
+        page = [] if request.page_url is None else [request.page_url]
+        digest = digest_of([request.args, request.problem, *page]) if self._context.journal.keeps else ""
         taken = self._take(request, name, digest)
         if taken.treatment in (Treatment.REPLAY, Treatment.REPLAY_LATE):
             self._answer_from_record(request, taken.entry)
@@ -179,7 +180,10 @@ class Broker:
         try:
             if refusal is not None:
                 raise refusal
+            if (page_url := call.request.page_url) and not self.answers.has_led_to(call.entry.name, page_url):
+                raise CallRefused(Problem("invalid_args", "No earlier page linked to this one."))
             if call.request.target:
+                call.attempt.page_url = page_url
                 return await self._tools.call(call)
             if self._planner is not None:
                 self._planner.check_read(call.request, call.entry)

@@ -36,6 +36,9 @@ def check_arguments(tool: Tool, request: Request, stand_ins: StandIns | None = N
     """
     if request.problem is not None:
         raise CallRefused(Problem("invalid_args", f"{tool.address} was not called: {request.problem}", tool.address))
+    if request.op == "tool.page" and not tool.is_rest:
+        message = f"{tool.address} has no .pages, which is for REST APIs. Call it in a loop, with its own cursor."
+        raise CallRefused(Problem("invalid_args", message, tool.address, hints=(signature(tool, None),)))
     args: dict[str, Any] = request.args
     issues = [{"path": "", "code": "type", "expected": "object"}]
     hints = [signature(tool, None)]

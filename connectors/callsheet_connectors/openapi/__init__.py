@@ -1,0 +1,1 @@
+"""A REST API as a connector, from its OpenAPI description."""

@@ -1,0 +1,153 @@
+"""What an operation takes as its body and gives as its result, chosen among the media types that it lists."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from callsheet_connectors.openapi.description.documents import Documents
+from callsheet_connectors.openapi.description.options import Options
+from callsheet_connectors.openapi.description.parameters import style_of
+from callsheet_connectors.openapi.description.parsing import table, text_of
+from callsheet_connectors.openapi.description.schemas import FILE, Schema, Schemas, Use, is_binary
+from callsheet_connectors.openapi.route import MediaKind, Payload, media_kind
+
+_PREFERENCE: tuple[MediaKind, ...] = ("json", "form", "multipart", "lines", "text", "bytes")
+_TEXT: Schema = {"type": "string"}
+_BYTES: Schema = {
+    "type": "object",
+    "properties": {"base64": _TEXT, "mimeType": _TEXT},
+    "required": ["base64", "mimeType"],
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    payload: Payload
+    file_payload: Payload | None
+    schema: Schema
+    is_required: bool
+
+
+@dataclass(frozen=True, slots=True)
+class _Media:
+    type: str
+    kind: MediaKind
+    declared: dict[str, Any]
+    schema: Schema  # with its own reference followed
+
+
+class Contents:
+    """Its methods raise Unreadable."""
+
+    def __init__(self, documents: Documents, schemas: Schemas, options: Options) -> None:
+        self._documents, self._schemas, self._options = documents, schemas, options
+
+    def body_of(self, operation: dict[str, Any], needs: set[str]) -> Body | None:
+        declared = table(self._documents.follow(operation.get("requestBody")))
+        if not declared:
+            return None
+        usual, *others = self._ranked(table(declared.get("content")) or {"application/json": {}})
+        for_files = None if self._takes_files(usual) else next(filter(self._takes_files, others), None)
+        schema = self._input_schema(usual, needs)
+        is_required = declared.get("required") is True
+        if usual.kind in ("form", "multipart") and usual.schema.get("required") and not schema.get("required"):
+            is_required = False  # All that it required was the token.
+        if for_files is not None:
+            schema = {"anyOf": [schema, self._input_schema(for_files, needs)]}
+        if description := text_of(declared.get("description")):
+            schema = {"description": description[:600]} | schema
+        return Body(_payload_of(usual), _payload_of(for_files) if for_files else None, schema, is_required)
+
+    def result_of(self, operation: dict[str, Any], needs: set[str]) -> tuple[Schema | None, str]:
+        """The type of its value, if the description says enough, and the media types to ask for."""
+        responses = table(operation.get("responses"))
+        successes = sorted(status for status in responses if status.startswith("2"))
+        forms, accepted = [], list(operation.get("produces", ()))
+        for status in successes or [status for status in responses if status == "default"]:
+            content = table(table(self._documents.follow(responses[status])).get("content"))
+            if content:
+                accepted += content
+                forms.append(self._result_schema(self._ranked(content)[0], needs))
+            elif status in ("204", "205"):
+                forms.append({"type": "null"})
+        forms = [form for at, form in enumerate(forms) if form not in forms[:at] and _says_something(form)]
+        if len(forms) < len(successes) and forms == [{"type": "null"}]:
+            forms = []
+        as_json = [each for each in accepted if media_kind(each) == "json" and "*" not in each]
+        accept = (
+            "application/json" if "application/json" in as_json else ", ".join(dict.fromkeys(as_json[:1] or accepted))
+        )
+        return {"anyOf": forms} if len(forms) > 1 else next(iter(forms), None), _sendable(accept) or "*/*"
+
+    def _ranked(self, content: dict[str, Any]) -> list[_Media]:
+        found = [self._media(media_type, table(self._documents.follow(each))) for media_type, each in content.items()]
+        return sorted(found, key=lambda media: (_PREFERENCE.index(media.kind), media.type != "application/json"))
+
+    def _media(self, media_type: str, declared: dict[str, Any]) -> _Media:
+        schema = table(self._documents.follow(declared.get("schema")))
+        kind = media_kind(media_type)
+        is_structured = bool(schema) and not is_binary(schema) and schema.get("type") != "string"
+        if "*" in media_type and (kind == "json" or (kind == "bytes" and is_structured)):
+            return _Media("application/json", "json", declared, schema)
+        if kind == "bytes" and schema.get("type") == "string" and not is_binary(schema) and "octet" not in media_type:
+            kind = "text"
+        return _Media(media_type, kind, declared, schema)
+
+    def _takes_files(self, media: _Media) -> bool:
+        if media.kind != "multipart":
+            return media.kind == "bytes"
+        fields = [table(self._documents.follow(each)) for each in table(media.schema.get("properties")).values()]
+        return any(is_binary(each) or is_binary(table(each.get("items"))) for each in fields)
+
+    def _input_schema(self, media: _Media, needs: set[str]) -> Schema:
+        if media.kind == "bytes":
+            return FILE
+        if media.kind == "text":
+            return {"anyOf": [_TEXT, FILE]} if is_binary(media.schema) else _TEXT
+        if media.kind == "lines":
+            return {"anyOf": [{"type": "array", "items": self._line_schema(media, "input", needs)}, _TEXT]}
+        schema = self._schemas.convert(media.schema, "upload" if media.kind == "multipart" else "input", needs)
+        if media.kind == "json":
+            return schema
+        fields = {
+            name: each for name, each in schema.get("properties", {}).items() if not self._options.fills("form", name)
+        }
+        unasked = schema.get("properties", {}).keys() - fields.keys()
+        required = [n for n in schema.get("required", ()) if n not in unasked and not self._options.may_fill("form", n)]
+        return {"type": "object"} | schema | ({"properties": fields} if unasked else {}) | {"required": required}
+
+    def _result_schema(self, media: _Media, needs: set[str]) -> Schema:
+        if media.kind == "lines":
+            return {"type": "array", "items": self._line_schema(media, "result", needs)}
+        if media.kind == "json":
+            return self._schemas.convert(media.declared.get("schema"), "result", needs)
+        if "*" in media.type:
+            return {}
+        return _TEXT if media_kind(media.type) in ("text", "form") else _BYTES
+
+    def _line_schema(self, media: _Media, use: Use, needs: set[str]) -> Schema:
+        whole = media.schema
+        line = whole.get("items") if whole.get("type") == "array" else None if whole.get("type") == "string" else whole
+        return self._schemas.convert(media.declared.get("itemSchema", line), use, needs)
+
+
+def _payload_of(media: _Media) -> Payload:
+    encodings = {name: table(each) for name, each in table(media.declared.get("encoding")).items()}
+    styles = {name: style_of(each, "query") for name, each in encodings.items() if each.keys() & {"style", "explode"}}
+    written = {name: text_of(each.get("contentType")).split(",") for name, each in encodings.items()}
+    part_types = {name: _sendable(types[0]) for name, types in written.items() if types[0] and "*" not in types[0]}
+    for name, each in table(media.schema.get("properties")).items():
+        if name not in part_types and "*" not in (
+            own := _sendable(text_of(table(each).get("contentMediaType"))) or "*"
+        ):
+            part_types[name] = own
+    return Payload(_sendable(media.type), media.kind, styles, part_types)
+
+
+def _says_something(schema: Schema) -> bool:
+    """If a bare `object` counted as declared, the result's real shape would not be learned."""
+    facts = {key: value for key, value in schema.items() if key not in ("description", "additionalProperties")}
+    return facts not in ({}, {"type": "object"}) or isinstance(schema.get("additionalProperties"), dict)
+
+
+def _sendable(header: str) -> str:
+    return "".join(filter(str.isprintable, header)).strip()

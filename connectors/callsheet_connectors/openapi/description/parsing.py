@@ -1,0 +1,92 @@
+"""Reads one file of a description, JSON or YAML, into plain JSON values."""
+
+import json
+import math
+import re
+from typing import Any
+
+MAX_BYTES = 64 * 2**20
+TOO_LARGE = "is over 64 MB, counting all its files and expanding its aliases"
+
+_YAML_PLACE = re.compile(r"(?:YAML parse error: )?(.*) at byte \d+ line (\d+) column \d+", re.DOTALL)
+
+
+class Unreadable(Exception):
+    """Some part of a description cannot be used. The message says why, and can follow a colon."""
+
+
+def parse(data: bytes, name: str) -> tuple[Any, int]:
+    """The file's value, and its size once aliases are expanded. Raises Unreadable, with the name and the line."""
+    try:
+        text = data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise Unreadable(f"{name}, line {line}: the text is not UTF-8") from None
+    opening = text.lstrip()[:1]
+    if opening == "<":
+        raise Unreadable(f"{name} is a web page or XML, not JSON or YAML")
+    if opening != "{":
+        return _parse_yaml(text, name)
+    try:
+        return json.loads(text, strict=False, parse_constant=lambda _: None), len(data)
+    except json.JSONDecodeError as error:
+        try:
+            return _parse_yaml(text, name)  # which forgives a trailing comma, and may itself open with a brace
+        except Unreadable:
+            raise Unreadable(f"{name}, line {error.lineno}: {error.msg.removesuffix(' at')}") from None
+    except (RecursionError, ValueError):
+        raise Unreadable(f"{name} is nested too deeply, or has a number that is too long") from None
+
+
+def _parse_yaml(text: str, name: str) -> tuple[Any, int]:
+    import yaml12
+
+    size = 0
+
+    def plain(value: Any) -> Any:
+        nonlocal size
+        size += len(value) + 2 if isinstance(value, str) else 2
+        if size > MAX_BYTES:
+            raise Unreadable(f"{name} {TOO_LARGE}")
+        if isinstance(value, dict):
+            own = {_key(plain(key)): plain(item) for key, item in value.items()}
+            return _with_merged(own) if "<<" in own else own
+        if isinstance(value, list):
+            return [plain(item) for item in value]
+        if isinstance(value, yaml12.Yaml):
+            return plain(value.value)
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    try:
+        return plain(yaml12.parse_yaml(text)), size
+    except ValueError as error:
+        found = _YAML_PLACE.fullmatch(str(error))
+        raise Unreadable(f"{name}, line {found[2]}: {found[1]}" if found else f"{name}: {error}") from None
+    except RecursionError:
+        raise Unreadable(f"{name} is nested too deeply") from None
+
+
+def _key(key: Any) -> str:
+    return key if isinstance(key, str) else json.dumps(key)
+
+
+def _with_merged(mapping: dict[str, Any]) -> dict[str, Any]:
+    """A mapping's own keys win, and then those of the earlier of the merged ones."""
+    merged = mapping.pop("<<")
+    for source in merged if isinstance(merged, list) else [merged]:
+        for key, value in table(source).items():
+            mapping.setdefault(key, value)
+    return mapping
+
+
+def table(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def text_of(value: object) -> str:
+    """YAML makes a number of a name such as 404."""
+    return str(value).strip() if isinstance(value, str | int | float) else ""

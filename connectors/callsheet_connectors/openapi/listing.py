@@ -1,0 +1,69 @@
+"""Gets an API's listing: the one from last time if nothing that it came from has changed, or else a new one."""
+
+import asyncio
+import hashlib
+import json
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+from urllib.parse import parse_qsl, urlsplit
+
+from callsheet_connectors.openapi.description.options import Options
+from callsheet_connectors.openapi.files import LocalFiles, RemoteFiles
+from callsheet_connectors.openapi.reader_process import ReaderProcess
+from callsheet_connectors.outcomes import Listing
+from callsheet_connectors.spec import ConnectorSpec, RestApi
+
+
+async def current_listing(spec: ConnectorSpec, files: LocalFiles | RemoteFiles, known: Listing | None) -> Listing:
+    """Raises a Fault. `remembered` has the description's `version`, `server` and `oauth`, and what it came from."""
+    root = await files.root()
+    digest = await asyncio.to_thread(lambda: hashlib.sha256(root).hexdigest())
+    if known is not None and suits(known, spec) and known.remembered.get("description") == digest:
+        return known
+    reading = await ReaderProcess(files).read(root, _options_of(spec))
+    facts = reading.facts
+    remembered = {
+        "description": digest if reading.is_one_file else "",
+        "terms": _terms_of(spec),
+        "version": facts["version"],
+        "server": facts["server"],
+        "oauth": json.dumps(facts["oauth"]),
+    }
+    return Listing(tuple(reading.tools), facts["instructions"], remembered, reading.definitions, facts["left_out"])
+
+
+def suits(listing: Listing, spec: ConnectorSpec) -> bool:
+    """Whether it was made by this code, for an entry that names, fills and filters the same."""
+    return listing.remembered.get("terms") == _terms_of(spec)
+
+
+def _options_of(spec: ConnectorSpec) -> Options:
+    api = spec.target
+    assert isinstance(api, RestApi)
+    headers = {name.lower(): value for name, value in api.headers.items()}
+    cookies = [pair.partition("=")[0].strip() for pair in headers.get("cookie", "").split(";") if pair]
+    base = urlsplit(api.url)
+    filled = [
+        *(f"header {name}" for name in [*headers, *filter(None, [(api.idempotency_header or "").lower()])]),
+        *(f"query {name}" for name in [*api.query, *dict(parse_qsl(base.query))]),
+        *(f"cookie {name}" for name in cookies),
+    ]
+    signs_in = api.oauth is not None and bool(api.oauth.client_id or api.oauth.issuer or api.oauth.scopes)
+    has_authorization = "authorization" in headers or "@" in base.netloc or signs_in or bool(api.headers_helper)
+    included = None if spec.include_tools is None else sorted(spec.include_tools)
+    return Options(sorted(filled), has_authorization, included, sorted(spec.exclude_tools))
+
+
+def _terms_of(spec: ConnectorSpec) -> str:
+    assert isinstance(spec.target, RestApi)
+    terms = [_code_digest(), spec.target.description, asdict(_options_of(spec))]
+    return hashlib.sha256(json.dumps(terms).encode()).hexdigest()
+
+
+@cache
+def _code_digest() -> str:
+    """A new release may read the same description differently."""
+    here = Path(__file__).parent
+    sources = [here / "route.py", *sorted(here.glob("description/*.py"))]
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

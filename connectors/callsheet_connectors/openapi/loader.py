@@ -1,0 +1,160 @@
+"""Keeps one API's listing current, and makes its client once the base URL is known."""
+
+import asyncio
+import json
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from callsheet_connectors.auth.store import TokenStore
+from callsheet_connectors.faults import Fault
+from callsheet_connectors.openapi import addresses
+from callsheet_connectors.openapi.client import RestClient
+from callsheet_connectors.openapi.files import LocalFiles, RemoteFiles
+from callsheet_connectors.openapi.listing import current_listing, suits
+from callsheet_connectors.outcomes import Listing
+from callsheet_connectors.redact import Redactor, origin_of
+from callsheet_connectors.spec import ConnectorSpec, OAuthSettings, RestApi
+from callsheet_connectors.tasks import TaskOwner, log_error_type
+
+logger = logging.getLogger(__name__)
+
+_WAIT_FOR_NEWER_S = 5  # After this, calls go by the listing from last time.
+_REST_AFTER_FAILURE_S = 0.5
+_REST_AFTER_FETCH_S = 2  # Each name that a program gets wrong asks for the description again.
+_RETRY_S = (1, 60)
+
+
+class Loader:
+    def __init__(
+        self,
+        spec: ConnectorSpec,
+        tokens: TokenStore,
+        redactor: Redactor,
+        known: Listing | None,
+        on_listing: Callable[[Listing], None],
+    ) -> None:
+        assert isinstance(spec.target, RestApi)
+        self.listing = known
+        self.client: RestClient | None = None  # Its base URL never changes, so no credential moves while it runs.
+        self.fault: Fault | None = None  # of the latest reading
+        self._spec, self._api, self._tokens, self._redactor = spec, spec.target, tokens, redactor
+        self._on_listing = on_listing
+        self._is_remote = self._api.description.lower().startswith(("http://", "https://"))
+        self._fetcher: RestClient | None = None
+        self._tasks = TaskOwner(log_error_type(logger, f"Reading the description of {spec.name}"))
+        self._reading: asyncio.Task[None] | None = None
+        self._rest_until = 0.0
+        self._retry: asyncio.TimerHandle | None = None
+        self._outages_in_a_row = 0
+        self._is_closed = False
+
+    @property
+    def is_reading(self) -> bool:
+        return self._reading is not None and not self._reading.done()
+
+    def start(self) -> None:
+        if not (self.is_reading or self._is_closed or time.monotonic() < self._rest_until):
+            self._reading = self._tasks.spawn(self._read(), is_optional=True)
+
+    async def read(self) -> None:
+        """Read the description, unless that has only just been done. `fault` then says what went wrong."""
+        self.start()
+        if self._reading is not None:
+            may_use_old = self.client is None and self._is_remote and self._has_usable_listing()
+            await asyncio.wait([self._reading], timeout=_WAIT_FOR_NEWER_S if may_use_old else None)
+            if self.is_reading and self.listing is not None:
+                with suppress(Fault):
+                    self._take(self.listing, self._api.description)
+        if self._is_closed:
+            self.fault = Fault("unreached", "was closed")
+
+    def read_again_soon(self) -> None:
+        """Someone has signed in, and the description may have waited for that."""
+        self._rest_until = 0.0
+        if self.fault is not None:
+            self.start()
+
+    def fetcher(self) -> RestClient:
+        """The client that can be had before the description. With no `baseUrl`, it is for the description's origin."""
+        if self._fetcher is None:
+            self._fetcher = self._new_client(self._api.url or origin_of(self._api.description), self._api.oauth)
+        return self._fetcher
+
+    async def close(self) -> None:
+        self._is_closed = True
+        if self._retry is not None:
+            self._retry.cancel()
+        await self._tasks.close(0)
+        for client in filter(None, (self.client, self._fetcher)):
+            await client.close()
+
+    async def _read(self) -> None:
+        try:
+            files = self._files()
+            self._take(await current_listing(self._spec, files, self.listing), files.address)
+        except Fault as fault:
+            self._note_failure(fault)
+        except Exception as error:  # Whatever a library raises, the owner gets a Failure.
+            self._note_failure(Fault("misconfigured", f"could not read its description ({type(error).__name__})"))
+        else:
+            self.fault, self._outages_in_a_row = None, 0
+            self._rest_until = time.monotonic() + _REST_AFTER_FETCH_S * self._is_remote
+
+    def _files(self) -> LocalFiles | RemoteFiles:
+        if self._api.url and addresses.origin(self._api.url) is None:
+            raise Fault("misconfigured", "has a `baseUrl` that is not valid", hint="Give a whole http(s):// address.")
+        if not self._is_remote:
+            return LocalFiles(self._api.description)
+        if addresses.origin(self._api.description) is None:
+            raise Fault("misconfigured", "has an `openapi` that is not valid", hint="Give a whole URL, or a path.")
+        return RemoteFiles(self._api.description, self.fetcher(), has_base_url=bool(self._api.url))
+
+    def _take(self, listing: Listing, address: str) -> None:
+        """Raises a Fault."""
+        is_news = listing is not self.listing or self.client is None
+        if self.client is None:
+            described = listing.remembered["server"]
+            base_url = self._api.url or addresses.main_server(described, address if self._is_remote else None)
+            self.client = self._new_client(base_url, _with_endpoints(self._api.oauth, listing, base_url))
+        if is_news:
+            self.listing = listing
+            self._on_listing(listing)
+
+    def _note_failure(self, fault: Fault) -> None:
+        self.fault, self._rest_until = fault, time.monotonic() + _REST_AFTER_FAILURE_S
+        if not fault.is_outage:
+            return
+        if self.listing is not None and self._has_usable_listing():  # The API may be up, though its description is not.
+            with suppress(Fault):
+                self._take(self.listing, self._api.description)
+        shortest_s, longest_s = _RETRY_S
+        delay_s = max(
+            min(shortest_s * 2 ** min(self._outages_in_a_row, 16), longest_s), (fault.retry_after_ms or 0) / 1000
+        )
+        self._outages_in_a_row += 1
+        if self._retry is not None:
+            self._retry.cancel()
+        self._retry = asyncio.get_running_loop().call_later(delay_s, self.read_again_soon)
+
+    def _has_usable_listing(self) -> bool:
+        return self.listing is not None and suits(self.listing, self._spec)
+
+    def _new_client(self, base_url: str, oauth: OAuthSettings | None) -> RestClient:
+        spec = replace(self._spec, target=replace(self._api, url=base_url, oauth=oauth))
+        return RestClient(spec, self._tokens, self._redactor, self.read_again_soon)
+
+
+def _with_endpoints(settings: OAuthSettings | None, listing: Listing, base_url: str) -> OAuthSettings | None:
+    """Few REST APIs publish OAuth metadata, but their descriptions name the endpoints. The config wins."""
+    if settings is None or not settings.client_id or settings.issuer:
+        return settings
+    flow = json.loads(listing.remembered["oauth"]).get(settings.grant, {})
+    described = {name: addresses.resolved(base_url, url) for name, url in flow.items()}
+    return replace(
+        settings,
+        token_url=settings.token_url or described.get("tokenUrl"),
+        authorization_url=settings.authorization_url or described.get("authorizationUrl"),
+    )

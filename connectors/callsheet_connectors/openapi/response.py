@@ -1,0 +1,131 @@
+"""Turns an HTTP response into a reply, and says what its status means for the call."""
+
+import asyncio
+import re
+import time
+from contextlib import suppress
+from dataclasses import replace
+
+from callsheet_connectors.classify import failure_of, parse_retry_after_ms
+from callsheet_connectors.error_data import error_details, redacted
+from callsheet_connectors.failure_text import FailurePattern
+from callsheet_connectors.faults import Fault
+from callsheet_connectors.http.client import Response, refusal_of
+from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode, encode
+from callsheet_connectors.openapi import addresses
+from callsheet_connectors.openapi.bodies import value_json
+from callsheet_connectors.openapi.client import RestClient
+from callsheet_connectors.outcomes import Failure, HttpReply
+from callsheet_connectors.redact import Redactor, origin_of
+from callsheet_connectors.spec import ConnectorSpec
+
+_MAX_ERROR_BYTES = 2**20
+_ERROR_BODY_TIMEOUT_S = 1
+_QUOTAS = ("x-ratelimit", "ratelimit", "x-rate-limit")
+_EPOCH_FROM_S = 10**9  # A later reset than this is a date, not a wait.
+_ADDRESS_HEADERS = frozenset({"link", "location", "content-location"})
+_ADDRESS = re.compile(r"(?<=<)[^<>]+|^[^<>]+$")
+
+
+def is_success(status: int, *, read_only: bool) -> bool:
+    """A 303 is how a server says that a write is done, and a 304 answers a read that asked for one."""
+    return 200 <= status < 300 or status == (304 if read_only else 303)
+
+
+class ResponseReader:
+    def __init__(self, spec: ConnectorSpec, redactor: Redactor, max_result_bytes: int) -> None:
+        self.max_result_bytes = max_result_bytes
+        self._name, self._redactor = spec.name, redactor
+        self._fails_when = FailurePattern(spec.fails_when) if spec.fails_when else None
+
+    async def success(self, client: RestClient, response: Response) -> HttpReply:
+        """Raises a Fault."""
+        body, headers = await client.read(response, self.max_result_bytes), _headers_of(response, client.query)
+        if len(body) > self.max_result_bytes:
+            summary = f"sent more than the {self.max_result_bytes:,} bytes of limits.maxResultBytes"
+            raise Fault("oversized", summary, hint="Ask for less, with a filter or a smaller page.")
+        if self._fails_when and self._fails_when.is_found_in(body.decode("utf-8", "replace")):
+            fault = replace(refusal_of(response, bytes(body)), summary="sent a result that matches its `failsWhen`")
+            failure = failure_of(fault, self._name, self._redactor, sent=True, read_only=True)
+            return self._failed(response.status, headers, body, replace(failure, code="tool_error", effect="failed"))
+        try:
+            body_json = value_json(body, headers.get("content-type", ""))
+        except TooDeepError:
+            raise Fault("oversized", f"sent a result that is nested deeper than {MAX_DEPTH} levels") from None
+        next_page = _next_page(response, headers, client.query)
+        return HttpReply.of(response.status, headers, body_json, len(body), next_page=next_page)
+
+    async def refusal(
+        self, client: RestClient, response: Response, hint_for_404: str | None, *, read_only: bool
+    ) -> HttpReply:
+        status, headers, body = response.status, _headers_of(response, client.query), bytearray()
+        with suppress(Fault, TimeoutError):
+            async with asyncio.timeout(_ERROR_BODY_TIMEOUT_S):  # The status stands even if its body never comes.
+                body = await client.read(response, min(_MAX_ERROR_BYTES, self.max_result_bytes))
+        fault = replace(refusal_of(response, bytes(body)), rpc_code=None, rpc_data=None)
+        wait_ms = _wait_for_quota_ms(response) if fault.retry_after_ms is None else fault.retry_after_ms
+        if status == 429 or (status == 403 and wait_ms is not None):
+            fault = replace(fault, status=429, retry_after_ms=wait_ms)
+        elif status == 401 or fault.insufficient_scope:
+            fault.hint = (
+                client.credentials.hint if client.is_own(str(response.url)) else _hint_for_other_origin(response)
+            )
+        elif status == 404:
+            fault.hint = hint_for_404
+        elif status < 400 and "location" in headers:
+            why = "Another origin is followed only over HTTPS" if read_only else "A write is never sent on"
+            fault.summary, fault.reason = f"redirected with HTTP {status}", headers["location"]
+            fault.hint = f"{why}. If the API has moved, set `baseUrl` to its new address."
+        failure = failure_of(fault, self._name, self._redactor, sent=True, read_only=read_only)
+        if status >= 400 and failure.code == "connector_call_failed":
+            failure = replace(failure, code="not_found" if status == 404 else "tool_error")
+        return self._failed(status, headers, body, failure)
+
+    def _failed(self, status: int, headers: dict[str, str], body: bytearray, failure: Failure) -> HttpReply:
+        """An error is redacted whole, since that is where servers echo their keys."""
+        redact = self._redactor
+        try:
+            data = decode(value_json(body, headers.get("content-type", "")).encode())
+        except TooDeepError:
+            data = None
+        failure = replace(failure, details={**failure.details, "status": status} | error_details(data, redact))
+        body_json = encode(redacted(data, redact)).decode()
+        return HttpReply.of(status, redacted(headers, redact), body_json, len(body), failure=failure)
+
+
+def _headers_of(response: Response, query: dict[str, str]) -> dict[str, str]:
+    """Without the credentials that a server sets as cookies, or copies from the query into its links."""
+    headers: dict[str, str] = {}
+    for written, raw in response.headers.items():
+        name, value = written.lower(), raw if raw.isascii() else raw.encode("utf-8", "replace").decode()
+        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+    headers.pop("set-cookie", None)
+    for name in _ADDRESS_HEADERS & headers.keys() if query else ():
+        headers[name] = _ADDRESS.sub(lambda found: addresses.without_parameters(found[0], query), headers[name])
+    return headers
+
+
+def _next_page(response: Response, headers: dict[str, str], query: dict[str, str]) -> str | None:
+    if "link" not in headers or (link := addresses.next_link(headers["link"])) is None:
+        return None
+    here = addresses.without_parameters(str(response.url), query)
+    return addresses.secured(addresses.resolved(here, link), here) or "invalid:"
+
+
+def _wait_for_quota_ms(response: Response) -> int | None:
+    """None unless the headers say that no quota is left."""
+    headers = response.headers
+    if (quota := next((each for each in _QUOTAS if headers.get(f"{each}-remaining", "").strip() == "0"), None)) is None:
+        return None
+    reset = headers.get(f"{quota}-reset", "").strip()
+    if reset.isdecimal() and len(reset) < 20 and int(reset) > _EPOCH_FROM_S:
+        reset_s = int(reset) / (1000 if int(reset) > 1000 * _EPOCH_FROM_S else 1)
+        reset = f"{max(reset_s - time.time(), 0):.3f}"
+    return parse_retry_after_ms(reset, now_s=time.time()) or 0
+
+
+def _hint_for_other_origin(response: Response) -> str:
+    return (
+        f"This call went to {origin_of(str(response.url))}, and credentials go only to the base URL's origin. To "
+        "send them there, add a second entry with that server as its `baseUrl`."
+    )

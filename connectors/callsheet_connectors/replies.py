@@ -1,0 +1,45 @@
+"""What a program sees of a reply, whichever kind of connector gave it."""
+
+from collections.abc import Callable
+
+from callsheet_connectors.failure_text import opens_like_an_error
+from callsheet_connectors.jsontext import decode, encode
+from callsheet_connectors.mcp import values
+from callsheet_connectors.outcomes import Failure, HttpReply, Reply
+
+_REDACTED_CHARACTERS = 8_192
+
+
+def value_json(reply: Reply) -> str | Failure:
+    return reply.body_json if isinstance(reply, HttpReply) else values.value_json(reply)
+
+
+def raw_json(reply: Reply, redact: Callable[[str], str] = str) -> str | Failure:
+    """An HTTP error was redacted when it was read."""
+    if not isinstance(reply, HttpReply):
+        return values.raw_json(reply, redact)
+    return f'{{"status":{reply.status},"headers":{encode(reply.headers).decode()},"body":{reply.body_json}}}'
+
+
+def page_json(reply: HttpReply) -> str:
+    """The value, with the address of the next page."""
+    return f'{{"value":{reply.body_json},"next":{encode(reply.next_page).decode()}}}'
+
+
+def error_of(reply: Reply, redact: Callable[[str], str]) -> Failure | None:
+    return reply.failure if isinstance(reply, HttpReply) else values.error_of(reply, redact)
+
+
+def kinds_left_out(reply: Reply) -> list[str]:
+    return [] if isinstance(reply, HttpReply) else values.kinds_left_out(reply)
+
+
+def text_that_looks_failed(reply: Reply, redact: Callable[[str], str]) -> str | None:
+    """The opening of a result's text, if it opens like an error."""
+    if not isinstance(reply, HttpReply):
+        return values.text_that_looks_failed(reply, redact)
+    is_short_text = reply.body_json.startswith('"') and len(reply.body_json) <= _REDACTED_CHARACTERS
+    text = decode(reply.body_json.encode()) if is_short_text else reply.body_json[:_REDACTED_CHARACTERS]
+    if not opens_like_an_error(text[: values.MAX_OPENING_CHARACTERS]):
+        return None
+    return redact(text).strip()[: values.MAX_OPENING_CHARACTERS]
