@@ -10,7 +10,7 @@ import threading
 import click
 
 from callsheet import __version__
-from callsheet.cli import approve, cancel, demo, doctor, init, login, run, runs, search, serve, types, ui
+from callsheet.cli import add, approve, cancel, demo, doctor, init, login, run, runs, search, serve, types, ui
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -29,6 +29,8 @@ for command in (
     types.types,
     doctor.doctor,
     init.init,
+    add.add,
+    add.remove,
     login.login,
     login.logout,
     runs.runs,

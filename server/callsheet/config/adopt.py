@@ -1,9 +1,7 @@
 """Gathers the servers of the clients on this machine into a Callsheet config. No client's file is changed."""
 
 import json
-import os
 import re
-import stat
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -16,13 +14,17 @@ from callsheet.config.files import read_document, read_text
 from callsheet.config.filters import filtered
 from callsheet.config.model import ConfigError
 from callsheet.config.nesting import config_started_by
+from callsheet.config.past_servers import PastServers
 from callsheet.config.placeholders import Filler
+from callsheet.config.saving import rewrite
 from callsheet_connectors.spec import Command, Misconfigured
 
 _WORKSPACE = re.compile(r"\$\{workspace(?:Folder|Root|FolderBasename)\}")
 _WHAT_RUNS = ("command", "args", "env", "headersHelper")
 _FILE = re.compile(r"(?<=\{file:)[^{}~]+(?=\})")
 _VARIABLE = re.compile(r"(?<!\$)(?:\$\{(?:env:)?|\{env:|\$)([A-Z_][A-Z0-9_]*)\b")
+
+_NEW_DOCUMENT: dict[str, Any] = {"callsheet": {"history": {"days": 7}}}
 
 MayAdopt = Callable[[str, Path, str], bool]  # given a server's name, the project's file, and the command that it runs
 
@@ -39,9 +41,11 @@ class Adoption:
 def adopt(target: Path, may_adopt: MayAdopt) -> Adoption:
     """Add to the config at `target` the servers that it lacks. Raises ConfigError."""
     is_new = not (target.exists() and target.stat().st_size)
-    document = {"callsheet": {"history": {"days": 7}}} if is_new else read_document(target)
+    document = _NEW_DOCUMENT if is_new else read_document(target)
     known = entries_in(document, target)
-    adoption = Adoption()
+    present, past, adoption = dict(known), PastServers(target), Adoption()
+    if is_new:
+        past.forget_all()
     for client in known_clients():
         for file in dict.fromkeys(file for file in client.files if file.is_file()):
             if file.resolve() == target.resolve():
@@ -57,6 +61,10 @@ def adopt(target: Path, may_adopt: MayAdopt) -> Adoption:
             if skipped := _of_other_projects(theirs) - found.keys():
                 listed = ", ".join(sorted(skipped))
                 adoption.notes.append(f"Skipped {listed}, of other projects in {file}. Run init in their folders.")
+            pinned = {name: _pinned(entry, Filler(file)) for name, entry in found.items()}
+            if removed := [name for name, entry in pinned.items() if past.was_removed(name, entry, present)]:
+                found = {name: entry for name, entry in found.items() if name not in removed}
+                adoption.notes.append(f"Skipped {', '.join(removed)}, which you removed. See `callsheet add`.")
             if _is_of_this_project(file):
                 found = _of_this_project(found, file, known, may_adopt, adoption)
             names = [_take(name, entry, client, file, known, adoption) for name, entry in found.items()]
@@ -65,7 +73,8 @@ def adopt(target: Path, may_adopt: MayAdopt) -> Adoption:
     if adoption.added or is_new:
         adoption.is_saved = is_new or _is_plain_json(target)
         if adoption.is_saved:
-            _save(target, document | {"mcpServers": (document.get("mcpServers") or {}) | adoption.added})
+            _save(target, adoption.added)
+    past.note(known if adoption.is_saved else present)
     return adoption
 
 
@@ -172,14 +181,12 @@ def _is_plain_json(path: Path) -> bool:
     return True
 
 
-def _save(path: Path, document: dict[str, Any]) -> None:
-    """For its owner only, since an entry may hold a key."""
-    path = path.resolve()
-    draft = path.with_name(f".{path.name}.{os.getpid()}")
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        draft.touch(mode=stat.S_IRUSR | stat.S_IWUSR)
-        draft.write_text(json.dumps(document, indent=2, default=str) + "\n", "utf-8")
-        draft.replace(path)
-    except OSError as error:
-        raise ConfigError(f"{path} cannot be written ({error.strerror}). Name another file with --config.") from None
+def _save(path: Path, added: dict[str, Any]) -> None:
+    def change(text: str) -> str:
+        document = json.loads(text) if text else _NEW_DOCUMENT
+        return (
+            json.dumps(document | {"mcpServers": (document.get("mcpServers") or {}) | added}, indent=2, default=str)
+            + "\n"
+        )
+
+    rewrite(path, change)

@@ -10,9 +10,10 @@ from typing import Any
 from callsheet.config import nesting
 from callsheet.config.dialects import TABLES, entries_in
 from callsheet.config.entries import connector_of, is_enabled
-from callsheet.config.files import read_document
+from callsheet.config.files import Files, read_document, remembering
 from callsheet.config.folders import config_path
-from callsheet.config.model import Config, ConfigError
+from callsheet.config.model import Config, ConfigError, HttpSettings
+from callsheet.config.per_caller import LOCAL, is_per_caller
 from callsheet.config.settings import settings_of
 from callsheet_connectors.spec import Command, Misconfigured
 
@@ -22,10 +23,20 @@ def load_config(given: str | None, *, missing_ok: bool = False) -> Config:
     path = config_path(given)
     if missing_ok and not (given or os.environ.get("CALLSHEET_CONFIG") or path.exists()):
         return Config()
+    return read_config(path, {})
+
+
+def read_config(path: Path, files: Files) -> Config:
+    """Even if it fails, it notes in `files` all that it has read. What is there is not reread. Raises ConfigError."""
+    with remembering(files):
+        return replace(_config_at(path), files=files)
+
+
+def _config_at(path: Path) -> Config:
     document = read_document(path)
     settings, http_problem = settings_of(document.get("callsheet") or {}, path)
     entries = entries_in(document, path)
-    connectors, notices = [], list(_oddities(document, has_servers=bool(entries)))
+    connectors, per_caller, notices = [], {}, list(_oddities(document, has_servers=bool(entries)))
     for name, entry in entries.items():
         if not is_enabled(entry):
             continue
@@ -38,14 +49,22 @@ def load_config(given: str | None, *, missing_ok: bool = False) -> Config:
             if started is not None and os.path.realpath(started) == os.path.realpath(path):
                 notices.append(f"Skipped {name}, which would start Callsheet on this same config.")
                 continue
-            spec = replace(spec, target=replace(spec.target, env={**spec.target.env, **nesting.lineage(path)}))
-        connectors.append(spec)
-    return Config(path, tuple(connectors), settings, tuple(notices), http_problem)
+        if is_per_caller(entry):
+            spec, per_caller[name] = replace(spec, lazy=True), entry
+        connectors.append(nesting.with_lineage(spec, path))
+    notices += _strangers_among_secrets(settings.http)
+    return Config(path, tuple(connectors), settings, tuple(notices), http_problem, per_caller)
 
 
 def refuse_nesting(path: Path | None) -> None:
     if path is not None and nesting.is_own_descendant(path):
         raise ConfigError(f"Callsheet was started by a Callsheet that serves {path} too. Remove that entry from it.")
+
+
+def _strangers_among_secrets(http: HttpSettings) -> Iterator[str]:
+    for name in http.secrets:
+        if name not in (*http.tokens, LOCAL) and not (http.jwt and name.startswith("jwt:")):
+            yield f'http.secrets.{name} names no caller. Use a name from http.tokens, "jwt:SUBJECT" or "local".'
 
 
 def _oddities(document: dict[str, Any], *, has_servers: bool) -> Iterator[str]:

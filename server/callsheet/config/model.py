@@ -1,8 +1,9 @@
 """The one validated model that every config dialect is read into."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
@@ -42,6 +43,8 @@ class Limits(Section):
     max_store_mb: Positive = 512
     max_jobs: Count = 8
     wait_ms: Positive = 50_000
+    max_caller_processes: Count = 64
+    caller_idle_ms: Positive = 600_000
     job: JobLimits = Field(default_factory=JobLimits)
 
 
@@ -72,11 +75,17 @@ class HttpSettings(Section):
     tokens: dict[str, Token] = Field(default={}, repr=False)
     jwt: JwtSettings | None = None
     policies: dict[str, CallerPolicy] = {}
+    secrets: dict[str, dict[str, str]] = Field(default={}, repr=False)  # by caller, then by name
     operator_token: Token | None = Field(default=None, repr=False)
     public_url: str | None = None
     allowed_hosts: tuple[str, ...] = ()
     allowed_origins: tuple[str, ...] = ()
     max_body_bytes: Positive = 4_194_304
+
+    @property
+    def has_callers(self) -> bool:
+        """Whether anybody can authenticate."""
+        return bool(self.tokens) or self.jwt is not None
 
     @property
     def base_url(self) -> str | None:
@@ -97,6 +106,7 @@ class Settings(Section):
     unhandled_rejections: Literal["report", "fail"] = "report"
     search: Literal["keywords", "hybrid"] = "keywords"
     search_model: str = "Xenova/all-MiniLM-L6-v2"
+    reload: Annotated[bool, Field(strict=True)] = True
     store: str | None = Field(default=None, repr=False)
     store_key: Token | None = Field(default=None, repr=False)
     http: HttpSettings = Field(default_factory=HttpSettings)
@@ -109,6 +119,9 @@ class Config:
     settings: Settings = field(default_factory=Settings)
     notices: tuple[str, ...] = ()  # what was skipped or ignored, and why
     http_problem: str | None = None  # such as a token's variable that is not set
+    # These entries, as written. Their specs in `connectors` only show what all callers have in common.
+    per_caller: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    files: Mapping[Path, bytes | None] = field(default_factory=dict, repr=False)  # all that it was read from
 
 
 class ConfigError(Exception):

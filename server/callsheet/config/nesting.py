@@ -5,10 +5,12 @@ import os
 import re
 import shlex
 from contextlib import suppress
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 from callsheet.config.folders import usual_config
-from callsheet_connectors.spec import Command
+from callsheet_connectors.spec import Command, ConnectorSpec
 
 ANCESTORS = "CALLSHEET_ANCESTORS"
 
@@ -34,10 +36,19 @@ def is_own_descendant(config: Path) -> bool:
     return _mark(config) in os.environ.get(ANCESTORS, "").split()
 
 
-def lineage(config: Path) -> dict[str, str]:
-    """For the environment of each server that Callsheet starts."""
-    return {ANCESTORS: f"{os.environ.get(ANCESTORS, '')} {_mark(config)}".strip()}
+def with_lineage(spec: ConnectorSpec, config: Path) -> ConnectorSpec:
+    """Each server that Callsheet starts is told, in its environment, which configs it descends from."""
+    if not isinstance(spec.target, Command):
+        return spec
+    lineage = f"{os.environ.get(ANCESTORS, '')} {_mark(config)}".strip()
+    return replace(spec, target=replace(spec.target, env={**spec.target.env, ANCESTORS: lineage}))
+
+
+@cache
+def _first_resolved(config: Path) -> Path:
+    """A link that is repointed later must not make every entry look changed."""
+    return config.resolve()
 
 
 def _mark(config: Path) -> str:
-    return hashlib.blake2b(os.fsencode(config.resolve()), digest_size=6).hexdigest()
+    return hashlib.blake2b(os.fsencode(_first_resolved(config)), digest_size=6).hexdigest()

@@ -2,6 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +23,8 @@ _ASSIGNMENT = re.compile(
 )
 _CLIENT_FOLDERS = (".vscode", ".cursor", ".gemini", ".codex", ".zed", ".windsurf")
 
+_caller_values: ContextVar[Mapping[str, str] | None] = ContextVar("caller_values", default=None)
+
 
 class Unusable(Exception):
     """Something in the config that cannot be used as it stands."""
@@ -27,6 +32,24 @@ class Unusable(Exception):
     def __init__(self, problem: str, fix: str) -> None:
         super().__init__(f"{problem} {fix}")
         self.problem, self.fix = problem, fix
+
+
+class NoCallerValue(Exception):
+    """The caller has no value for a `${caller:NAME}`."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name)
+        self.name = name
+
+
+@contextmanager
+def for_a_caller(values: Mapping[str, str]) -> Iterator[None]:
+    """Inside, `${caller:NAME}` is filled from these, or raises NoCallerValue. Outside, it stays as it is."""
+    token = _caller_values.set(values)
+    try:
+        yield
+    finally:
+        _caller_values.reset(token)
 
 
 def workspace_of(config: Path) -> Path:
@@ -89,12 +112,21 @@ class Filler:
         kind, subject = found["kind"], found["subject"].strip()
         if kind == "env":
             return self.variable(subject)
+        if kind == "caller":
+            return found[0] if (values := _caller_values.get()) is None else self._of_caller(values, subject)
         if kind == "input":
             return self.variable(subject.upper().replace("-", "_"))
         if kind == "file":
             self.secrets.append(self._read(subject, "file").strip())
             return self.secrets[-1]
         raise Unusable(f"Only its own client can fill in {found[0][:80]}.", "Write the value, or use ${NAME}.")
+
+    def _of_caller(self, values: Mapping[str, str], name: str) -> str:
+        """An empty value is none, since a server could take it to mean its default user."""
+        if not (value := values.get(name)):
+            raise NoCallerValue(name)
+        self.secrets.append(value)
+        return value
 
     def _built_in(self, name: str) -> str | None:
         match name:

@@ -16,6 +16,7 @@ _EXPECTED = {
     "tuple_type": 'must be a list, such as ["github.delete_*"]',
     "model_type": "must be an object",
     "dict_type": "must be an object",
+    "string_type": "must be a string",
     "int_type": "must be a whole number, with no quotes",
     "string_too_short": "must not be empty",
     "missing": "is missing",

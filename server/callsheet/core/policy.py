@@ -8,7 +8,8 @@ from functools import lru_cache
 from typing import Literal
 
 from callsheet.catalog.tool import Tool
-from callsheet.config.model import CallerPolicy, PolicySettings, Settings
+from callsheet.config.live import LiveConfig
+from callsheet.config.model import CallerPolicy, HttpSettings, PolicySettings, Settings
 
 Verdict = Literal["allow", "ask", "deny"]
 
@@ -76,27 +77,42 @@ class Policy:
         return self.narrower is not None and matches(getattr(self.narrower, setting), address)
 
 
-@dataclass(frozen=True, slots=True)
 class Caller:
-    """Whoever sent a request. Handles, runs and approvals belong to its name."""
+    """Whoever sent a request. Handles, runs and approvals belong to its name, and its policy follows the config."""
 
-    name: str
-    policy: Policy
+    __slots__ = ("_live", "_policy", "_settings", "is_local", "name")
+
+    def __init__(self, name: str, live: LiveConfig, *, is_local: bool = False) -> None:
+        """A local caller is the person who runs Callsheet. Any other has come through the HTTP endpoint."""
+        self.name, self.is_local, self._live = name, is_local, live
+        self._settings, self._policy = live.settings, self._policy_under(live.settings)
+
+    @property
+    def is_admitted(self) -> bool:
+        return self.is_local or is_admitted(self._live.settings.http, self.name)
+
+    @property
+    def policy(self) -> Policy:
+        """The same object for as long as the same config is in force."""
+        if (settings := self._live.config.settings) is not self._settings:
+            self._settings, self._policy = settings, self._policy_under(settings)
+        return self._policy
+
+    def _policy_under(self, settings: Settings) -> Policy:
+        if self.is_local:
+            return Policy(settings.policy)
+        if not self.is_admitted:
+            return Policy(settings.policy, CallerPolicy(writes="deny", deny=("*",)))
+        kind, _, own_name = self.name.partition(":")
+        policies, key = settings.http.policies, {"token": own_name, "jwt": self.name}.get(kind, "*")
+        return Policy(settings.policy, policies.get(key, policies.get("*")))
 
 
-def caller_named(settings: Settings, name: str) -> Caller | None:
-    """A caller of the HTTP endpoint, with its own policy on top. None if the config no longer admits it."""
-    http = settings.http
-    kind, _, own_name = name.partition(":")
-    admitted = {
-        "token": own_name in http.tokens,
-        "jwt": http.jwt is not None,
-        "local": not http.tokens and not http.jwt,
-    }
-    if not admitted.get(kind):
-        return None
-    policy_key = {"token": own_name, "jwt": name}.get(kind, "*")
-    return Caller(name, Policy(settings.policy, http.policies.get(policy_key, http.policies.get("*"))))
+def is_admitted(http: HttpSettings, caller: str) -> bool:
+    """Whether the endpoint has a caller of this name."""
+    kind, _, own_name = caller.partition(":")
+    admitted = {"token": own_name in http.tokens, "jwt": http.jwt is not None, "local": not http.has_callers}
+    return admitted.get(kind, False)
 
 
 def _strictest(verdicts: Iterable[Verdict]) -> Verdict:

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 
 from callsheet.catalog.shapes import Shape, merge, shape_of
@@ -20,37 +19,38 @@ _MAX_SHAPE_LENGTH = 60_000
 
 
 class LearnedShapes:
-    def __init__(self, store: Store, background: TaskOwner, keys: Mapping[str, str]) -> None:
-        self._store, self._background, self._keys = store, background, keys
-        self._shapes: dict[tuple[str, str], Shape] = {}
-        self._unread: dict[tuple[str, str], list[str]] = {}
-        self._unsaved: set[tuple[str, str]] = set()
-        self._read_at: dict[str, float] = {}
+    """Those of one connector's tools, by the tool's name."""
+
+    def __init__(self, store: Store, background: TaskOwner, key: str) -> None:
+        self._store, self._background, self._key = store, background, key
+        self._shapes: dict[str, Shape] = {}
+        self._unread: dict[str, list[str]] = {}
+        self._unsaved: set[str] = set()
+        self._read_at = float("-inf")
         self._timer: asyncio.TimerHandle | None = None
 
     def note(self, tool: Tool, value_json: str) -> None:
-        place = tool.connector, tool.name
-        is_known = place in self._shapes or place in self._unread
+        name = tool.name
+        is_known = name in self._shapes or name in self._unread
         if tool.output_schema or (is_known and len(value_json) > _LARGE_BYTES):
             return
-        self._unread[place] = [*self._unread.get(place, ())[1 - _SAMPLES_PER_TOOL :], value_json]
+        self._unread[name] = [*self._unread.get(name, ())[1 - _SAMPLES_PER_TOOL :], value_json]
         if self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(_SAVE_AFTER_S, self.save_soon)
 
-    def shape(self, tool: Tool) -> Shape | None:
-        self._read(place := (tool.connector, tool.name))
-        return self._shapes.get(place)
+    def shape(self, name: str) -> Shape | None:
+        self._read(name)
+        return self._shapes.get(name)
 
-    async def load(self, connectors: set[str]) -> None:
+    async def load(self) -> None:
         """Take in what earlier and other processes have seen. Without the store, what this one saw is enough."""
-        now = asyncio.get_running_loop().time()
-        due = [name for name in connectors if now - self._read_at.get(name, -_REREAD_AFTER_S) >= _REREAD_AFTER_S]
-        self._read_at |= dict.fromkeys(due, now)
+        if (now := asyncio.get_running_loop().time()) - self._read_at < _REREAD_AFTER_S:
+            return
+        self._read_at = now
         with suppress(StoreError):
-            for connector in due:
-                for name, text in (await self._store.read("shapes", self._keys[connector])).items():
-                    place = connector, json.loads(name)
-                    self._shapes[place] = _bounded_merge(json.loads(text), self._shapes.get(place, {}))
+            for field, text in (await self._store.read("shapes", self._key)).items():
+                name = json.loads(field)
+                self._shapes[name] = _bounded_merge(json.loads(text), self._shapes.get(name, {}))
 
     def save_soon(self) -> None:
         if self._timer is not None:
@@ -59,27 +59,22 @@ class LearnedShapes:
             self._background.spawn(self._save())
 
     async def _save(self) -> None:
-        for place in list(self._unread):
-            self._read(place)
+        for name in list(self._unread):
+            self._read(name)
             await asyncio.sleep(0)
-        await self.load({connector for connector, _ in self._unsaved})
-        places, self._unsaved = self._unsaved, set()
-        changes = [
-            Change(
-                "shapes", self._keys[place[0]], {json.dumps(place[1]): json.dumps(self._shapes[place])}, KNOWLEDGE_TTL_S
-            )
-            for place in places
-        ]
-        if changes:
-            await self._store.commit(changes)
+        if self._unsaved:
+            await self.load()
+        names, self._unsaved = self._unsaved, set()
+        if fields := {json.dumps(name): json.dumps(self._shapes[name]) for name in names}:
+            await self._store.commit([Change("shapes", self._key, fields, KNOWLEDGE_TTL_S)])
 
-    def _read(self, place: tuple[str, str]) -> None:
-        for value_json in self._unread.pop(place, ()):
-            known = self._shapes.get(place, {})
+    def _read(self, name: str) -> None:
+        for value_json in self._unread.pop(name, ()):
+            known = self._shapes.get(name, {})
             with suppress(ValueError):  # an integer with more digits than Python reads
                 if (merged := _bounded_merge(known, shape_of(json.loads(value_json)))) != known:
-                    self._shapes[place] = merged
-                    self._unsaved.add(place)
+                    self._shapes[name] = merged
+                    self._unsaved.add(name)
 
 
 def _bounded_merge(older: Shape, newer: Shape) -> Shape:

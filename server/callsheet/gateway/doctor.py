@@ -3,14 +3,15 @@
 import asyncio
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
 from callsheet.catalog.tool import Tool
 from callsheet.config.model import Config
+from callsheet.config.per_caller import own_entry
 from callsheet.core.policy import Policy, matches, unmatched_patterns
-from callsheet.runs.context import Services
+from callsheet.runs.context import RunServices, Services
 from callsheet.store.base import Change, StoreError
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.outcomes import Failure, Listing
@@ -21,6 +22,7 @@ from callsheet_sandbox.seam import Protection
 _CONNECTOR_WAIT_S = 20
 _MODEL_WAIT_S = 120
 _MAX_SUGGESTED = 100
+_MAX_NAMED = 10
 _READING_NAME = re.compile(r"(?:get|list|read|search|find|describe|show|lookup)(?![a-z])")
 _ABOUT_ROOTS = re.compile(r"(?<![a-z])roots\b|allowed.directories|^browser_file_upload ", re.IGNORECASE)
 _JOINED = re.compile(r"[_-](?:and|or)[_-]|[a-z](?:And|Or)[A-Z]")  # as in get_or_create
@@ -55,15 +57,15 @@ class Checkup:
         return not any(finding.problem for finding in (*self.connectors, self.store, self.sandbox))
 
 
-async def check_up(config: Config, services: Services) -> Checkup:
-    directory = services.directory
-    connectors = await asyncio.gather(*map(_check_connector, directory.connectors.values()))
+async def check_up(services: RunServices) -> Checkup:
+    config, directory = services.live.config, services.directory
+    connectors = await asyncio.gather(*(check_connector(each, config) for each in directory.connectors.values()))
     sandbox, protections = await _check_sandbox(services)
-    warnings = [*config.notices, *filter(None, [config.http_problem])]
+    warnings = [*config.notices, *filter(None, [config.http_problem]), *_missing_values(config)]
     if not connectors:
         warnings.append("The config lists no servers. Add some under `mcpServers`, or run `callsheet init`.")
     addresses = [tool.address for tool in directory.catalog.tools()]
-    unknown = " (some connectors' tools are not known)" if any(each.problem for each in connectors) else ""
+    unknown = " (some connectors' tools are not known)" if any(each.state != "ready" for each in connectors) else ""
     policies = {"policy": config.settings.policy} | {
         f"http.policies.{n}": p for n, p in config.settings.http.policies.items()
     }
@@ -83,6 +85,14 @@ async def check_up(config: Config, services: Services) -> Checkup:
     if directory.meanings is not None and (problem := await directory.meanings.status(_MODEL_WAIT_S)):
         warnings.append(f"Hybrid search falls back on keywords. {problem}")
     return Checkup(connectors, await _check_store(services), sandbox, protections, warnings)
+
+
+def _missing_values(config: Config) -> Iterator[str]:
+    for name in config.per_caller:
+        entries = (own_entry(config, name, f"token:{caller}", None) for caller in config.settings.http.tokens)
+        if lacking := [entry.lacks for entry in entries if entry.lacks]:
+            more = f" and {len(lacking) - _MAX_NAMED} more" * (len(lacking) > _MAX_NAMED)
+            yield f"Some callers cannot use {name}, for lack of {', '.join(lacking[:_MAX_NAMED])}{more}."
 
 
 def _likely_reads(tools: Iterable[Tool], policy: Policy) -> list[str]:
@@ -113,13 +123,16 @@ def finding_of(
     )
 
 
-async def _check_connector(connector: Connector) -> ConnectorFinding:
+async def check_connector(connector: Connector, config: Config) -> ConnectorFinding:
     try:
         async with asyncio.timeout(_CONNECTOR_WAIT_S):
             outcome = await connector.ping()
     except TimeoutError:
         fix = "A first start may be downloading; try again. Otherwise check that its command or url is an MCP server."
         outcome = Failure("unavailable", f"{connector.name} did not answer in {_CONNECTOR_WAIT_S} s.", "unsent", fix)
+    is_for_others = config.settings.http.has_callers and connector.name in config.per_caller
+    if is_for_others and isinstance(outcome, Failure) and outcome.code == "auth_required":
+        return ConnectorFinding(connector.name, "per_caller")  # Only its callers have its keys and sign-ins.
     return (
         finding_of(connector, failure=outcome)
         if isinstance(outcome, Failure)

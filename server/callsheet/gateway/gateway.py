@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Coroutine
 from dataclasses import replace
+from typing import Any
 
-from callsheet.config.model import Config, Limits
-from callsheet.core.policy import Caller, Policy
+from callsheet.config.model import Config, Settings
+from callsheet.config.per_caller import LOCAL
+from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, Problem
 from callsheet.core.request import Result, RunRequest, WaitRequest
 from callsheet.core.tasks import ErrorLog
@@ -38,24 +40,33 @@ _STOPPING = Problem("cancelled", "Callsheet is stopping.")
 class Gateway:
     """Its parts are its own. A front end starts runs and searches, and reports what became of its requests."""
 
-    def __init__(self, config: Config, services: Services, endpoint: str | None) -> None:
-        self.settings = services.settings
-        self.local_caller = Caller("local", Policy(services.settings.policy))
-        self._config, self._services = config, services
+    def __init__(self, services: Services, endpoint: str | None) -> None:
+        self.live = services.live
+        self.local_caller = Caller(LOCAL, services.live, is_local=True)
+        self._services = services
         self._runs: set[Run] = set()
         self._run_tasks = TaskOwner(ErrorLog())
         self._jobs = Jobs(services, endpoint)
+        self.live.followers.append(self._follow_config)
+
+    @property
+    def settings(self) -> Settings:
+        return self.live.settings
 
     @property
     def connector_names(self) -> list[str]:
-        return list(self._services.directory.connectors)
+        return [spec.name for spec in self.live.config.connectors]
+
+    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        self._services.background.spawn(work, is_optional=True)
 
     def pool_stats(self) -> PoolStats:
         return self._services.pool.stats()
 
     def for_operator(self) -> Resources:
         """What the operator page reads and acts on."""
-        return Resources(self._services.store, self._services.directory, self._services.background)
+        services = self._services
+        return Resources(self.live, services.store, services.directories, services.background)
 
     def count_jobs(self, state: str) -> int:
         return self._jobs.count(state)
@@ -129,11 +140,15 @@ class Gateway:
 
     async def search(self, query: Query, caller: Caller) -> str:
         """Raises CallRefused."""
-        search = Search(self._services.directory, caller.policy)
-        return await search_text(search, query, self.settings.limits.max_output_bytes)
+        directories = self._services.directories
+        release = directories.hold(directory := directories.of(caller.name))
+        try:
+            return await search_text(Search(directory, caller.policy), query, self.settings.limits.max_output_bytes)
+        finally:
+            release()
 
     async def check_up(self) -> Checkup:
-        return await check_up(self._config, self._services)
+        return await check_up(self._services.for_run_of(self.local_caller))
 
     async def announce_cancel(self, key: str) -> None:
         """Make a cancel count on every replica, whether its run is still going or has just answered."""
@@ -161,34 +176,35 @@ class Gateway:
         self.cancel_all()
         await asyncio.gather(self._run_tasks.close(_CLOSE_WAIT_S), self._jobs.tasks.close(_CLOSE_WAIT_S))
 
+    def _follow_config(self) -> None:
+        self._services.pool.set_limits(_pool_limits(self.settings, is_endpoint=self._services.own_url is not None))
+        for run in self._runs:
+            run.follow_config()
+        self._jobs.follow_config()
+
 
 @contextlib.asynccontextmanager
 async def open_gateway(
-    config: Config,
-    *,
-    observer: Observer | None = None,
-    has_many_callers: bool = False,
-    page_url: str | None = None,
-    is_endpoint: bool = False,
+    config: Config, *, observer: Observer | None = None, own_url: str | None = None
 ) -> AsyncIterator[Gateway]:
-    """Waits for no connector. Raises ConfigError."""
-    settings = config.settings
+    """`own_url` makes it an HTTP endpoint's. It waits for no connector. Raises ConfigError."""
+    is_endpoint = own_url is not None
     async with contextlib.AsyncExitStack() as stack:
-        pool = await stack.enter_async_context(Pool(_pool_limits(settings.limits, has_many_callers)))
+        pool = await stack.enter_async_context(Pool(_pool_limits(config.settings, is_endpoint=is_endpoint)))
         resources = await stack.enter_async_context(open_resources(config))
-        store, directory, background = resources.store, resources.directory, resources.background
+        store = resources.store
         services = Services(
-            settings,
+            resources.live,
             store,
-            background,
+            resources.background,
             Records(store),
             LostRuns(store),
-            directory,
+            resources.directories,
             pool,
             GuardedObserver(observer) if observer else Observer(),
-            page_url,
+            own_url,
         )
-        gateway = Gateway(config, services, _endpoint_name(config) if is_endpoint else None)
+        gateway = Gateway(services, _endpoint_name(config) if is_endpoint else None)
         stack.push_async_callback(gateway.close)
         yield gateway
 
@@ -198,7 +214,9 @@ def _endpoint_name(config: Config) -> str:
     return "redis" if config.settings.store is not None else digest_of(str(config.path))
 
 
-def _pool_limits(limits: Limits, has_many_callers: bool) -> PoolLimits:
+def _pool_limits(settings: Settings, *, is_endpoint: bool) -> PoolLimits:
+    limits, http = settings.limits, settings.http
+    has_many_callers = is_endpoint and (len(http.tokens) > 1 or http.jwt is not None)
     runs = limits.max_concurrent_runs
     reserved = max(runs // 4, 1) if has_many_callers and runs > 1 else 0  # for callers other than the busiest
     return PoolLimits(

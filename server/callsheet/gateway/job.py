@@ -18,6 +18,7 @@ from callsheet.gateway.job_document import JobDocument, TakenAway
 from callsheet.records import approvals, cancel_notes
 from callsheet.records.jobs import NOBODY, Progress, StoredJob, is_known_to_agent
 from callsheet.records.run_log import end_in_log
+from callsheet.runs.config_changes import CALLER_REMOVED
 from callsheet.runs.context import Services
 from callsheet.runs.run import Run
 from callsheet.store.base import StoreError
@@ -91,6 +92,12 @@ class Job:
         if self._run is not None:
             self._run.cancel(problem)
         self._document.announce_change()
+
+    def follow_config(self) -> None:
+        if self._run is not None and not self._run.task.done():
+            self._run.follow_config()
+        elif not self._asked.caller.is_admitted:
+            self.cancel(CALLER_REMOVED)
 
     def hand_over(self) -> None:
         """Stop the program, but let every sent write finish, so that the next replica finds none in doubt."""
@@ -206,7 +213,7 @@ class Job:
         store = self._services.store
         try:
             await self._document.check_still_held()
-            if problem.code == "cancelled":
+            if problem.code == "cancelled" or problem is CALLER_REMOVED:
                 await approvals.withdraw(store, self.id)
             if problem is not INTERRUPTED and problem is not _LAPSED:  # Those leave a log that says it waited.
                 await end_in_log(store, self.id, problem.code)

@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from dataclasses import replace
 
-from callsheet.core.policy import Caller, caller_named
+from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.core.request import JobLeg, Result, RunRequest, WaitRequest
 from callsheet.core.tasks import ErrorLog
@@ -39,7 +39,7 @@ class Jobs:
 
     async def start(self, asked: RunRequest) -> Job:
         """Raises CallRefused."""
-        caller, limit = asked.caller.name, self._services.settings.limits.max_jobs
+        caller, limit = asked.caller.name, self._services.live.settings.limits.max_jobs
         if limit == 0:
             hint = "Send it without `background`, and split the work if it is too large for one run."
             raise CallRefused(Problem("invalid_args", "Jobs are turned off (limits.maxJobs is 0).", hints=(hint,)))
@@ -100,7 +100,7 @@ class Jobs:
                 await self._store.commit([jobs.known_to_agent(run)])
 
     def answer_for(self, job: StoredJob) -> Result:
-        return answer_of(job, self._services.page_url, self._services.settings.limits.max_output_bytes)
+        return answer_of(job, self._services.page_url, self._services.live.settings.limits.max_output_bytes)
 
     async def cancel(self, run: str) -> None:
         """Raises StoreError."""
@@ -110,6 +110,10 @@ class Jobs:
                 await cancel_notes.note_cancel(self._store, run)
         else:
             await cancel_notes.note_cancel(self._store, run)
+
+    def follow_config(self) -> None:
+        for job in self._here.values():
+            job.follow_config()
 
     def hand_over_all(self) -> None:
         self._is_stopping = True
@@ -122,7 +126,7 @@ class Jobs:
             job.cancel(INTERRUPTED)
 
     async def _wait_for(self, caller: Caller, run: str, asked: WaitRequest) -> StoredJob:
-        longest_ms = self._services.settings.limits.wait_ms
+        longest_ms = self._services.live.settings.limits.wait_ms
         give_up_at = time.monotonic() + min(asked.wait_ms or longest_ms, longest_ms) / 1000
         job = await self._required(caller, run)
         if asked.cancel and job.state != "ended":
@@ -215,14 +219,16 @@ class Jobs:
         if job.about.endpoint != self._endpoint or await self._is_attended(job):
             return
         taken = replace(job, process=self._store.process_id)
-        if (caller := caller_named(self._services.settings, job.about.caller)) is None:
+        caller = Caller(job.about.caller, self._services.live)
+        is_admitted = caller.is_admitted
+        if not is_admitted:
             problem = Problem("denied", "The job's caller is no longer in the config, so the job was not taken up.")
             taken = replace(taken, state="ended", result=await result_from_record(self._store, run, problem))
         await self._store.announce()
         claim = jobs.updated(taken, from_process=job.process, from_state=job.state)
         if self._is_stopping or not await self._store.commit(claim):
             return
-        if caller is not None:
+        if is_admitted:
             about, leg = job.about, JobLeg(run, goes_on=True)
             self._keep(taken, RunRequest(caller, "", timeout_ms=about.timeout_ms, read_only=about.read_only, job=leg))
 

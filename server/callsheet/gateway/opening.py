@@ -5,8 +5,11 @@ import contextlib
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 
+from callsheet.config.live import LiveConfig
 from callsheet.config.model import Config
+from callsheet.config.per_caller import LOCAL
 from callsheet.core.tasks import ErrorLog
+from callsheet.directory.directories import Directories
 from callsheet.directory.directory import Directory
 from callsheet.store.base import Store, StoreError
 from callsheet.store.opening import open_store
@@ -18,9 +21,15 @@ _CLOSE_WAIT_S = 1.5
 
 @dataclass(frozen=True, slots=True)
 class Resources:
+    live: LiveConfig
     store: Store
-    directory: Directory
+    directories: Directories
     background: TaskOwner
+
+    @property
+    def directory(self) -> Directory:
+        """That of the person who runs Callsheet, as it is now."""
+        return self.directories.of(LOCAL)
 
 
 @contextlib.asynccontextmanager
@@ -30,9 +39,10 @@ async def open_resources(config: Config) -> AsyncIterator[Resources]:
     async with open_store(config.settings) as store:
         try:
             background.spawn(_sweep_forever(store), is_optional=True)
-            directory = Directory(config, store, background)
-            async with directory.opened():
-                yield Resources(store, directory, background)
+            live = LiveConfig(config)
+            directories = Directories(live, store, background)
+            async with directories.opened():
+                yield Resources(live, store, directories, background)
         finally:
             background.spawn(_sweep(store))
             await background.close(_CLOSE_WAIT_S)
@@ -42,7 +52,10 @@ async def open_resources(config: Config) -> AsyncIterator[Resources]:
 async def open_directory(config: Config) -> AsyncIterator[Directory]:
     """Raises ConfigError."""
     async with open_resources(config) as resources:
-        yield resources.directory
+        directory = resources.directory
+        resources.directories.hold(directory)
+        await directory.recall()
+        yield directory
 
 
 async def _sweep_forever(store: Store) -> None:

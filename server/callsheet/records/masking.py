@@ -5,6 +5,7 @@ from functools import lru_cache
 from urllib.parse import urlsplit
 
 from callsheet.config.model import Config, Settings
+from callsheet.config.per_caller import secrets_key
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.redact import Redactor
 from callsheet_connectors.spec import ConnectorSpec, Misconfigured
@@ -13,15 +14,22 @@ _LONGEST_SECRET = 8_192
 
 
 class Mask:
-    def __init__(self, settings: Settings, of_connectors: Iterable[Callable[[str], str]]) -> None:
+    def __init__(
+        self, settings: Settings, of_connectors: Iterable[Callable[[str], str]], caller: str | None = None
+    ) -> None:
+        """Given a caller, it leaves out the values of other callers, which no work of this one can have met."""
         http, store_password = settings.http, urlsplit(settings.store or "").password
+        tables = http.secrets.values() if caller is None else [http.secrets.get(secrets_key(http, caller) or "", {})]
+        of_callers = (value for table in tables for value in table.values())
         own = (*http.tokens.values(), http.operator_token, settings.store_key, store_password)
         self._redactors: list[Callable[[str], str]] = [_redactor_of(tuple(filter(None, own))), *of_connectors]
+        if values := tuple(of_callers):
+            self._redactors.append(_redactor_of(values))
 
     @classmethod
-    def of_connectors(cls, settings: Settings, connectors: Iterable[Connector]) -> "Mask":
+    def of_connectors(cls, settings: Settings, connectors: Iterable[Connector], caller: str | None = None) -> "Mask":
         """Open connectors also know the tokens that they have been given since they started."""
-        return cls(settings, [connector.redact for connector in connectors])
+        return cls(settings, [connector.redact for connector in connectors], caller)
 
     @classmethod
     def of_config(cls, config: Config) -> "Mask":
@@ -40,6 +48,6 @@ class Mask:
         return self(text[: max_length + _LONGEST_SECRET])[:-_LONGEST_SECRET][:max_length], False
 
 
-@lru_cache(maxsize=4)
+@lru_cache(maxsize=64)
 def _redactor_of(secrets: tuple[str, ...]) -> Redactor:
     return Redactor(ConnectorSpec("callsheet", Misconfigured("", ""), secrets=secrets))

@@ -76,7 +76,8 @@ class HistoryKeeper:
 
 
 def _mask_of(context: RunContext) -> Mask:
-    return Mask.of_connectors(context.services.settings, context.services.directory.connectors.values())
+    services = context.services
+    return Mask.of_connectors(services.settings, services.directory.connectors.values(), context.asked.caller.name)
 
 
 def _error_text(error: Problem, mask: Mask) -> str:

@@ -8,7 +8,7 @@ from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.core.text import dumps
 from callsheet.directory.search import Search, query_from
 from callsheet.records import handles
-from callsheet.runs.context import Services
+from callsheet.runs.context import RunServices
 from callsheet.runs.report import Report
 from callsheet.store.base import StoreError
 from callsheet_connectors.jsontext import TooDeepError, encode, is_json
@@ -28,7 +28,7 @@ _USAGE = {
 
 
 class HostFunctions:
-    def __init__(self, services: Services, caller: Caller, report: Report) -> None:
+    def __init__(self, services: RunServices, caller: Caller, report: Report) -> None:
         self._store, self._directory = services.store, services.directory
         self._caller, self._report = caller, report
         self._tool_search = Search(services.directory, caller.policy)

@@ -11,7 +11,7 @@ from callsheet.core.tasks import describe_bug
 from callsheet.records import cancel_notes
 from callsheet.records.journal import Conflict, Journal, Superseded
 from callsheet.records.lost_runs import Earlier
-from callsheet.runs import resume, telemetry
+from callsheet.runs import config_changes, resume, telemetry
 from callsheet.runs.context import RunContext, Services, new_context
 from callsheet.runs.finish import Finish
 from callsheet.runs.history_keeper import HistoryKeeper
@@ -37,10 +37,11 @@ _CANCELLED = Problem("cancelled", "The run was cancelled.")
 class Run:
     def __init__(self, asked: RunRequest, services: Services, owner: TaskOwner) -> None:
         self.asked = asked
-        self._context = new_context(asked, services)
+        self._services, self._owner = services.for_run_of(asked.caller), owner
+        self._context = new_context(asked, self._services)
+        self._release_directory = services.directories.hold(self._services.directory)
         self.log = self._context.log
         self.id = self.log.summary.run
-        self._services, self._owner = services, owner
         self._history = HistoryKeeper()
         self._player: Player | None = None
         self._cancel_listening: asyncio.TimerHandle | None = None
@@ -73,6 +74,11 @@ class Run:
     def stop(self, problem: Problem) -> None:
         """Stop the program, and wait for its sent writes as after any failure."""
         self._context.deadline.stop(problem)
+
+    def follow_config(self) -> None:
+        """Call it when another config has come into force."""
+        if (problem := config_changes.reason_to_stop(self._context)) is not None:
+            self.stop(problem)
 
     def cancel(self, problem: Problem = _CANCELLED) -> None:
         """Stop the program. Its sent writes get a moment to be answered, and then the cancel is passed on."""
@@ -121,6 +127,7 @@ class Run:
             message = f"The code and inputs are {size:,} bytes, over the limit of {limit:,} (limits.maxCodeBytes)."
             return Problem("code_too_large", message, hints=(hint,))
         async with self._context.deadline.guard():  # Its clock has not started, so only a cancel ends this wait.
+            await self._services.directory.recall()
             sandbox = await self._context.acquire_sandbox()
         try:
             self._context.deadline.start()
@@ -171,6 +178,7 @@ class Run:
         for timer in filter(None, (self._storing, self._cancel_listening)):
             timer.cancel()
         self.over.set_result(None)
+        self._release_directory()
         self._history.store_soon(self._context)
         if is_stored:
             records.note_ended(self.id)

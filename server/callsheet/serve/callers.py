@@ -3,12 +3,15 @@
 import hashlib
 import hmac
 import logging
+from collections.abc import Collection
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from callsheet.config.model import Config, ConfigError, HttpSettings, Settings
-from callsheet.core.policy import Caller, caller_named
+from callsheet.config.live import LiveConfig
+from callsheet.config.model import Config, ConfigError, HttpSettings
+from callsheet.config.per_caller import LOCAL
+from callsheet.core.policy import Caller
 from callsheet.serve.jwts import IssuerUnreachable, JwtChecker
 from callsheet.serve.origins import is_loopback
 
@@ -21,21 +24,26 @@ _SAFE_TOKEN_LENGTH = 16
 
 def check_exposure(config: Config, host: str) -> None:
     """Raises ConfigError if the endpoint would be open to strangers, or its settings contradict each other."""
-    http = config.settings.http
-    if config.http_problem:
-        raise ConfigError(config.http_problem)
-    if not is_loopback(host) and not http.tokens and http.jwt is None:
+    if not config.http_problem and not is_loopback(host) and not config.settings.http.has_callers:
         raise ConfigError(
             f"Callsheet listens on {host} only if callers must authenticate. Set http.tokens or http.jwt."
         )
+    _check_callers(config, former_callers=())
+
+
+def _check_callers(config: Config, former_callers: Collection[str]) -> None:
+    http = config.settings.http
+    if config.http_problem:
+        raise ConfigError(config.http_problem)
     secrets = [*http.tokens.values(), *filter(None, [http.operator_token])]
     if len(set(secrets)) < len(secrets):
         raise ConfigError("Two of http.tokens and http.operatorToken are the same. Give each a token of its own.")
     for name in http.policies:
         if name != "*" and name not in http.tokens and not (http.jwt and name.startswith("jwt:")):
-            raise ConfigError(
-                f'http.policies.{name} names no caller. Use a name from http.tokens, "jwt:SUBJECT" or "*".'
-            )
+            problem = f'http.policies.{name} names no caller. Use a name from http.tokens, "jwt:SUBJECT" or "*".'
+            if name not in former_callers:
+                raise ConfigError(problem)
+            logger.warning("%s Callsheet will not start again until then.", problem)
     if http.public_url and not http.public_url.startswith(("http://", "https://")):
         raise ConfigError("http.publicUrl must be a whole address, such as https://callsheet.example.com.")
     if any(len(secret) < _SAFE_TOKEN_LENGTH for secret in secrets):
@@ -47,23 +55,32 @@ def base_url(http: HttpSettings, request: Request) -> str:
 
 
 class Doorkeeper:
-    def __init__(self, settings: Settings) -> None:
-        self._settings, self._http = settings, settings.http
-        self._digests = {name: _digest(token) for name, token in self._http.tokens.items()}
-        self._jwts = JwtChecker(self._http.jwt) if self._http.jwt else None
+    def __init__(self, live: LiveConfig) -> None:
+        self._live, self._http = live, HttpSettings()
+        self._is_open = True  # It never opens again, since a proxy may be passing on the whole world's requests.
+        self._jwts: JwtChecker | None = None
+        self._former_callers: set[str] = set()  # as `http.policies` names them
+        self._follow_config()
+        live.followers.append(self._follow_config)
+
+    def review(self, saved: Config) -> list[str]:
+        """A caller who is taken out is shut out, even if its policy was left behind. Raises ConfigError."""
+        _check_callers(saved, self._former_callers)
+        would_open = not self._is_open and not saved.settings.http.has_callers
+        return ["having no callers (until then nobody is admitted)"] if would_open else []
 
     async def admit(self, request: Request) -> Caller | Response:
-        if not self._digests and self._jwts is None:
-            return self._caller("local")
+        if self._is_open:
+            return Caller(LOCAL, self._live)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() != "bearer" or not (token := token.strip()):
             return self._challenge(request, None)
         offered = _digest(token)
         for name in [name for name, digest in self._digests.items() if hmac.compare_digest(digest, offered)]:
-            return self._caller(f"token:{name}")
+            return Caller(f"token:{name}", self._live)
         try:
             if self._jwts is not None and (subject := await self._jwts.subject_of(token)):
-                return self._caller(f"jwt:{subject}")
+                return Caller(f"jwt:{subject}", self._live)
         except IssuerUnreachable:
             logger.warning("The JWT issuer's keys cannot be fetched. Check http.jwt.issuer and http.jwt.jwksUrl.")
             return JSONResponse({"error": "The token's issuer cannot be reached."}, 503, {"retry-after": "5"})
@@ -81,10 +98,13 @@ class Doorkeeper:
             {"resource": resource, "authorization_servers": servers, "bearer_methods_supported": ["header"], **scopes}
         )
 
-    def _caller(self, name: str) -> Caller:
-        caller = caller_named(self._settings, name)
-        assert caller is not None
-        return caller
+    def _follow_config(self) -> None:
+        http = self._live.settings.http
+        if http.jwt != self._http.jwt:
+            self._jwts = JwtChecker(http.jwt) if http.jwt else None
+        self._http, self._is_open = http, self._is_open and not http.has_callers
+        self._digests = {name: _digest(token) for name, token in http.tokens.items()}
+        self._former_callers.update(http.tokens, http.policies)
 
     def _challenge(self, request: Request, error: str | None) -> Response:
         parts = ['realm="callsheet"', *([f'error="{error}"'] if error else [])]

@@ -2,6 +2,7 @@
 
 import asyncio
 import secrets
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ from callsheet.serve.recent import RecentDeliveries
 from callsheet.serve.repair import repaired
 from callsheet.serve.server import build_server
 from callsheet.serve.sessions import SESSION_ID, SessionQuota
+from callsheet.serve.tool_changes import ToolChanges
 
 _TRACE_HEADERS = ("traceparent", "tracestate")
 
@@ -52,28 +54,35 @@ class Endpoint:
         settings = gateway.settings
         self.is_draining = False
         self._gateway, self._doorkeeper = gateway, doorkeeper
-        self._max_body_bytes = settings.http.max_body_bytes
         self._is_replica = settings.store is not None  # A session would tie its client to one replica.
         self._calls: set[asyncio.Future[None]] = set()
+        self._tool_changes = ToolChanges(gateway)
         self.sessions = StreamableHTTPSessionManager(
-            build_server(gateway, self),
+            build_server(gateway, self, self._tool_changes),
             stateless=self._is_replica,
             # `OriginGuard` makes these checks for every route.
             security_settings=TransportSecuritySettings(enable_dns_rebinding_protection=False),
-            max_request_body_size=8 * self._max_body_bytes,  # A repaired body is longer.
+            max_request_body_size=sys.maxsize,  # `_body_of` applies the limit that is in force.
             max_sessions=None,
         )
         self._recent = RecentDeliveries()
-        self._quota = SessionQuota(self.sessions)
+        self._quota = SessionQuota(self.sessions, on_closed=self._tool_changes.forget_session)
 
     def caller_of(self, context: Context) -> Caller:
         return _exchange_of(context).caller
+
+    @property
+    def keeps_sessions(self) -> bool:
+        return not self._is_replica
+
+    def session_of(self, context: Context) -> str | None:
+        return context.request.headers.get(SESSION_ID) if context.request else None
 
     def cancel_key_of(self, context: Context) -> str | None:
         return self._key_of(context) if self._is_replica else None
 
     def _key_of(self, context: Context) -> str | None:
-        session = context.request.headers.get(SESSION_ID) if context.request else None
+        session = self.session_of(context)
         return key_of(self.caller_of(context).name, session, context.request_id) if session else None
 
     def carry(self, context: Context, delivery: Pending) -> None:
@@ -87,6 +96,7 @@ class Endpoint:
     async def drain(self, timeout_s: float) -> None:
         """Take no new tool calls, and wait until those under way have been answered."""
         self.is_draining = True
+        self._tool_changes.close()
         if self._calls:
             await asyncio.wait(self._calls, timeout=timeout_s)
 
@@ -139,14 +149,12 @@ class Endpoint:
         return watched
 
     async def _body_of(self, request: Request) -> bytes | Response:
-        body = bytearray()
+        body, max_bytes = bytearray(), self._gateway.settings.http.max_body_bytes
         try:
             async for piece in request.stream():
                 body += piece
-                if len(body) > self._max_body_bytes:
-                    return JSONResponse(
-                        {"error": f"The body is over {self._max_body_bytes} bytes (http.maxBodyBytes)."}, 413
-                    )
+                if len(body) > max_bytes:
+                    return JSONResponse({"error": f"The body is over {max_bytes} bytes (http.maxBodyBytes)."}, 413)
         except ClientDisconnect:
             return Response(status_code=400)
         return bytes(body)

@@ -12,11 +12,13 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import Mount, Route
 from starlette.types import ASGIApp
 
-from callsheet.config.model import Config
+from callsheet.config.model import Config, Settings
 from callsheet.core.allowance import job_allowance
 from callsheet.gateway.gateway import Gateway, open_gateway
+from callsheet.gateway.reloading import follow_config
 from callsheet.serve.callers import METADATA_PATH, Doorkeeper
 from callsheet.serve.endpoint import Endpoint
+from callsheet.serve.following import FollowingApp
 from callsheet.serve.listener import serving, url_of
 from callsheet.serve.metrics import Metrics
 from callsheet.serve.origins import OriginGuard
@@ -30,16 +32,17 @@ _LAST_REPLIES_S = 2
 
 async def serve_http(config: Config, host: str, listening: socket.socket) -> None:
     """Until it is cancelled. Runs then finish and jobs are handed over, unless it is cancelled again."""
-    http, limits = config.settings.http, config.settings.limits
-    metrics, doorkeeper = Metrics(), Doorkeeper(config.settings)
-    page_url = f"{http.base_url or url_of(listening)}/" if http.operator_token else None
-    has_many_callers = len(http.tokens) > 1 or http.jwt is not None
-    async with open_gateway(
-        config, observer=metrics, has_many_callers=has_many_callers, page_url=page_url, is_endpoint=True
-    ) as gateway:
+    metrics = Metrics()
+    async with open_gateway(config, observer=metrics, own_url=url_of(listening)) as gateway:
         metrics.watch(gateway.pool_stats, gateway.count_jobs)
+        doorkeeper = Doorkeeper(gateway.live)
         endpoint = Endpoint(gateway, doorkeeper)
-        app = OriginGuard(_routes(gateway, endpoint, doorkeeper, metrics), http, host)
+        follow_config(gateway.for_operator(), doorkeeper.review)
+
+        def app_for(settings: Settings) -> ASGIApp:
+            return OriginGuard(_routes(gateway, endpoint, doorkeeper, metrics), settings.http, host)
+
+        app = FollowingApp(gateway.live, app_for)
         sessions = AsyncExitStack()
         await sessions.enter_async_context(endpoint.sessions.run())
         # The sessions open before the listener and close before it, which ends the streams that it would wait for.
@@ -51,6 +54,7 @@ async def serve_http(config: Config, host: str, listening: socket.socket) -> Non
                 logger.info("Stopping once the running programs have finished.")
                 listener.stop_accepting()
                 gateway.hand_over_jobs()
+                limits = gateway.settings.limits
                 try:
                     await endpoint.drain((limits.timeout_ms + limits.queue_timeout_ms) / 1000 + _DRAIN_MARGIN_S)
                     await gateway.drain(job_allowance(limits).call_timeout_ms.value / 1000)

@@ -28,14 +28,21 @@ from callsheet.serve import prompts, surface
 from callsheet.serve.prompts import Context
 from callsheet.serve.results import tool_result
 from callsheet.serve.tasks import Tasks
+from callsheet.serve.tool_changes import ToolChanges
 
 _PROGRESS_EVERY_S = 0.5
+_GREETING_METHODS = ("initialize", "notifications/initialized")
 
 
 class Front(Protocol):
     """What only the transport knows."""
 
+    @property
+    def keeps_sessions(self) -> bool: ...
+
     def caller_of(self, context: Context) -> Caller: ...
+
+    def session_of(self, context: Context) -> str | None: ...
 
     def cancel_key_of(self, context: Context) -> str | None:
         """Where replicas note that this request was cancelled, if another replica could be the one to hear of it."""
@@ -44,13 +51,13 @@ class Front(Protocol):
         """Take on saying whether a run's reply reached the caller."""
 
 
-def build_server(gateway: Gateway, front: Front) -> Server[Any]:
-    connectors, tasks = gateway.connector_names, Tasks(gateway, front.caller_of)
-    schemas = {tool["name"]: tool["inputSchema"] for tool in surface.tools(connectors, gateway.local_caller.policy)}
+def build_server(gateway: Gateway, front: Front, changes: ToolChanges) -> Server[Any]:
+    tasks = Tasks(gateway, front.caller_of)
+    schemas = {tool["name"]: tool["inputSchema"] for tool in surface.tools([], gateway.local_caller.policy)}
 
     async def list_tools(context: Context, _: object) -> types.ListToolsResult:
         return types.ListToolsResult.model_validate(
-            {"tools": surface.tools(connectors, front.caller_of(context).policy)}
+            {"tools": surface.tools(gateway.connector_names, front.caller_of(context).policy)}
         )
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
@@ -69,11 +76,16 @@ def build_server(gateway: Gateway, front: Front) -> Server[Any]:
             return tool_result(refusal_json(refusal.problem), ok=False)
 
     async def instruct(ctx: Context, call_next: CallNext) -> Any:
-        """Each caller is told of its own policy."""
+        """Each caller is told of its own policy, and where there is a session, that it will hear of changes."""
         result = await call_next(ctx)
+        if ctx.method in _GREETING_METHODS and front.keeps_sessions and gateway.settings.reload:
+            if ctx.method == "initialize" and isinstance(result, dict):
+                result["capabilities"]["tools"]["listChanged"] = True
+            if (session := front.session_of(ctx)) is not None:
+                changes.note_session(session, ctx.session)
         if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
             policy = front.caller_of(ctx).policy
-            result["instructions"] = surface.instructions(connectors, gateway.settings.limits, policy)
+            result["instructions"] = surface.instructions(gateway.connector_names, gateway.settings.limits, policy)
         return result
 
     server: Server[Any] = Server(
@@ -86,6 +98,7 @@ def build_server(gateway: Gateway, front: Front) -> Server[Any]:
     # The SDK marks `middleware` as provisional. Its version is bounded, and a test fails if this hook moves.
     server.middleware[:] = [*map(_only_when_traced, server.middleware), instruct]
     tasks.add_to(server)
+    changes.add_to(server)
     return server
 
 

@@ -15,12 +15,14 @@ from callsheet.config.model import Config
 from callsheet.core.policy import Caller
 from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway, open_gateway
+from callsheet.gateway.reloading import follow_config
 from callsheet.serve.pipes import Pipes
 from callsheet.serve.prompts import Context
 from callsheet.serve.recent import RecentDeliveries
 from callsheet.serve.repair import repaired
 from callsheet.serve.roots import RootsAsker
 from callsheet.serve.server import build_server
+from callsheet.serve.tool_changes import ToolChanges
 
 _MIN_LINE_BYTES = 64 * 2**20
 _ID = re.compile(rb'"id"\s*:\s*(-?(?:0|[1-9]\d{0,17})(?![\d.eE])|"[\w .:-]{1,100}")')
@@ -32,7 +34,8 @@ async def serve_stdio(config: Config) -> None:
     roots = RootsAsker()  # before any connector starts, so that those who need the roots wait for them
     async with open_gateway(config) as gateway:
         front = _Front(gateway, pipes)
-        server = build_server(gateway, front)
+        server = build_server(gateway, front, ToolChanges(gateway))
+        follow_config(gateway.for_operator())
         roots.add_to(server)
         to_server, inbound = anyio.create_memory_object_stream[SessionMessage | Exception](16)
         outbound, from_server = anyio.create_memory_object_stream[SessionMessage](16)
@@ -47,6 +50,8 @@ async def serve_stdio(config: Config) -> None:
 
 
 class _Front:
+    keeps_sessions = True
+
     def __init__(self, gateway: Gateway, pipes: Pipes) -> None:
         self._gateway, self._pipes = gateway, pipes
         self._unanswered: dict[object, Pending] = {}
@@ -54,6 +59,9 @@ class _Front:
 
     def caller_of(self, context: Context) -> Caller:
         return self._gateway.local_caller
+
+    def session_of(self, context: Context) -> str:
+        return "stdio"
 
     def cancel_key_of(self, context: Context) -> None:
         return None

@@ -12,10 +12,10 @@ from callsheet_connectors.spec import Endpoint
 
 class ConnectorViews:
     def __init__(self, frame: Frame, public_url: str | None) -> None:
-        self._frame, self._directory, self._public_url = frame, frame.directory, public_url
+        self._frame, self._public_url = frame, public_url
 
     async def connectors(self, request: Request) -> Response:
-        connectors = self._directory.connectors.values()
+        connectors = self._frame.directory.connectors.values()
         shown = [(finding_of(each), _signs_in(each)) for each in connectors]
         return await self._frame.page(request, "connectors.html", connectors=shown, connector_key=connector_key)
 
@@ -58,7 +58,9 @@ class ConnectorViews:
 
     def _named(self, request: Request) -> Connector | None:
         key = request.path_params["connector"]
-        return next((each for name, each in self._directory.connectors.items() if connector_key(name) == key), None)
+        return next(
+            (each for name, each in self._frame.directory.connectors.items() if connector_key(name) == key), None
+        )
 
     def _base(self, request: Request) -> str:
         return self._public_url or str(request.base_url).rstrip("/")

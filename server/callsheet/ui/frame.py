@@ -7,6 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from callsheet.config.model import Settings
+from callsheet.directory.directory import Directory
 from callsheet.gateway.opening import Resources
 from callsheet.records import approvals
 from callsheet.records.masking import Mask
@@ -18,7 +19,11 @@ OPERATOR = "the operator, on the page"  # The page has one key, so it cannot tel
 
 class Frame:
     def __init__(self, resources: Resources, settings: Settings) -> None:
-        self.directory, self.store, self.settings = resources.directory, resources.store, settings
+        self.resources, self.store, self.settings = resources, resources.store, settings
+
+    @property
+    def directory(self) -> Directory:
+        return self.resources.directory
 
     @property
     def mask(self) -> Mask:

@@ -1,0 +1,177 @@
+"""A connector that one caller has for itself. The real one is made on first use, and closed again when idle."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import cached_property
+from typing import Any, Protocol, TypeVar
+
+from callsheet.config.per_caller import OwnEntry
+from callsheet_connectors.connector import Connector
+from callsheet_connectors.identity import identity_of
+from callsheet_connectors.outcomes import Failure, Listing, Reply, Status
+from callsheet_connectors.redact import Redactor
+
+T = TypeVar("T")
+
+
+class Host(Protocol):
+    """What a `CallerConnector` needs from the member that it belongs to."""
+
+    @property
+    def listing(self) -> Listing | None: ...
+
+    def open_connector(self) -> Connector | Failure: ...
+
+    def close_connector(self, connector: Connector) -> None: ...
+
+    def in_background(self, work: Callable[[], Awaitable[object]]) -> None: ...
+
+    async def how_to_authenticate(self, connector: Connector) -> str | None:
+        """In place of the hint of an `auth_required`, which speaks to whoever owns the config."""
+
+
+class CallerConnector:
+    """The `Connector` protocol says what each public method does."""
+
+    def __init__(self, entry: OwnEntry, host: Host) -> None:
+        self.name, self.spec, self.identity = entry.spec.name, entry.spec, identity_of(entry.spec)
+        self.used_at = time.monotonic()
+        self._host = host
+        self._inner: Connector | None = None
+        self._uses = 0  # that are under way
+        self._auth_hint: str | None = None
+        self._refusal: Failure | None = None  # why there is no connector, although one was wanted
+        self._is_refused_for_good = entry.lacks is not None
+        if entry.lacks is not None:
+            message = f"{self.name} needs a value of your own, and the config has none for you."
+            hint = f"Ask whoever runs Callsheet to set `{entry.lacks}` in its config."
+            self._refusal = Failure("auth_required", message, "unsent", hint)
+
+    @property
+    def is_open(self) -> bool:
+        return self._inner is not None
+
+    @property
+    def is_in_use(self) -> bool:
+        return self._uses > 0
+
+    @property
+    def listing(self) -> Listing | None:
+        return self._host.listing
+
+    @property
+    def session_token(self) -> str:
+        return self._inner.session_token if self._inner else ""
+
+    @property
+    def uses_oauth(self) -> bool:
+        return self._inner is not None and self._inner.uses_oauth
+
+    @property
+    def status(self) -> Status:
+        if self._inner is None and self._refusal is not None:
+            return Status("auth_required" if self._refusal.code == "auth_required" else "down", self._refusal)
+        status = self._inner.status if self._inner else Status("idle")
+        if self._uses and status.state in ("idle", "auth_required", "down") and status.transport is None:
+            return Status("starting")  # Its last failure is not the outcome of this attempt.
+        return replace(status, failure=self._with_own_hint(status.failure)) if status.failure else status
+
+    def start(self) -> None:
+        async def connect() -> None:
+            try:
+                await self.ready()
+            finally:
+                self._uses -= 1
+
+        if not isinstance(self._opened(), Failure):
+            self._uses += 1
+            self._host.in_background(connect)
+
+    def set_limits(self, *, max_result_bytes: int, call_timeout_ms: int) -> None:
+        if self._inner is not None:
+            self._inner.set_limits(max_result_bytes=max_result_bytes, call_timeout_ms=call_timeout_ms)
+
+    def put_away(self) -> None:
+        """Close the session or the process. The next use opens another."""
+        if (inner := self._inner) is not None:
+            self._inner = None
+            self._host.close_connector(inner)
+
+    async def close(self) -> None:
+        inner, self._inner, self._is_refused_for_good = self._inner, None, True
+        self._refusal = Failure("unavailable", f"{self.name} was closed.", "unsent")
+        if inner is not None:
+            await inner.close()
+
+    def redact(self, text: str) -> str:
+        return self._inner.redact(text) if self._inner else self._redactor(text)
+
+    async def ready(self) -> Failure | None:
+        return await self._use(lambda inner: inner.ready())
+
+    async def refresh(self) -> Failure | None:
+        return await self._use(lambda inner: inner.refresh())
+
+    async def ping(self) -> float | Failure:
+        return await self._use(lambda inner: inner.ping())
+
+    async def call(self, tool: str, args: dict[str, Any], **options: Any) -> Reply | Failure:
+        return await self._use(lambda inner: inner.call(tool, args, **options))
+
+    async def list_resources(self) -> list[dict[str, Any]] | Failure:
+        return await self._use(lambda inner: inner.list_resources())
+
+    async def read_resource(self, uri: str) -> list[dict[str, Any]] | Failure:
+        return await self._use(lambda inner: inner.read_resource(uri))
+
+    async def begin_login(self, redirect_uri: str) -> str:
+        return await self._for_login().begin_login(redirect_uri)
+
+    async def finish_login(self, callback_url: str) -> None:
+        await self._for_login().finish_login(callback_url)
+
+    async def fetch_token(self) -> None:
+        await self._for_login().fetch_token()
+
+    async def logout(self) -> bool:
+        return await self._for_login().logout()
+
+    @cached_property
+    def _redactor(self) -> Redactor:
+        return Redactor(self.spec)
+
+    def _opened(self) -> Connector | Failure:
+        self.used_at = time.monotonic()
+        if self._inner is not None:
+            return self._inner
+        if self._refusal is not None and self._is_refused_for_good:
+            return self._refusal
+        opened = self._host.open_connector()
+        self._inner, self._refusal = (None, opened) if isinstance(opened, Failure) else (opened, None)
+        return opened
+
+    def _for_login(self) -> Connector:
+        from callsheet_connectors.auth.oauth import LoginError
+
+        if isinstance(inner := self._opened(), Failure):
+            raise LoginError(f"{inner.message} {inner.hint or ''}".strip())
+        return inner
+
+    async def _use(self, work: Callable[[Connector], Awaitable[T]]) -> T | Failure:
+        if isinstance(inner := self._opened(), Failure):
+            return inner
+        self._uses += 1
+        try:
+            outcome = await work(inner)
+            if isinstance(outcome, Failure) and outcome.code == "auth_required":
+                self._auth_hint = await self._host.how_to_authenticate(inner)
+                return self._with_own_hint(outcome)
+            return outcome
+        finally:
+            self._uses -= 1
+            self.used_at = time.monotonic()
+
+    def _with_own_hint(self, failure: Failure) -> Failure:
+        is_about_auth = failure.code == "auth_required" and self._auth_hint is not None
+        return replace(failure, hint=self._auth_hint) if is_about_auth else failure

@@ -1,0 +1,157 @@
+"""One connector with all that is known of it. A shared member is in every caller's directory."""
+
+import asyncio
+import hashlib
+import json
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from weakref import WeakSet, WeakValueDictionary
+
+from callsheet.catalog.catalog import Catalog
+from callsheet.catalog.meanings import Meanings
+from callsheet.catalog.tool_set import ToolSet
+from callsheet.config.live import LiveConfig
+from callsheet.directory.learned_shapes import KNOWLEDGE_TTL_S, LearnedShapes
+from callsheet.store.base import Change, Store, StoreError
+from callsheet_connectors.auth.store import TokenStore
+from callsheet_connectors.connector import Connector
+from callsheet_connectors.fleet import make_connector
+from callsheet_connectors.identity import identity_of
+from callsheet_connectors.outcomes import Listing
+from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured
+from callsheet_connectors.tasks import TaskOwner
+
+_STORE_WAIT_S = 1
+_INDEX_EARLY_FROM = 300  # tools; fewer are indexed in a moment by the first search
+
+
+@dataclass(frozen=True, eq=False)
+class Listed:
+    listing: Listing
+    tools: ToolSet
+
+
+@dataclass(frozen=True, slots=True)
+class Supplies:
+    """What all the members of one process share."""
+
+    live: LiveConfig
+    store: Store
+    tokens: TokenStore
+    background: TaskOwner
+    closing: TaskOwner  # of the connectors that are being closed
+    meanings: Meanings | None
+    # By a digest of all that was listed. Callers who are told the very same thing share one copy of it.
+    listed: WeakValueDictionary[str, Listed] = field(default_factory=WeakValueDictionary)
+
+
+class Member:
+    def __init__(self, spec: ConnectorSpec, supplies: Supplies) -> None:
+        self.spec, self._supplies = spec, supplies
+        self._key = _fingerprint(spec)
+        self.shapes = LearnedShapes(supplies.store, supplies.background, self._key)
+        self.started_at: float | None = None
+        self.last_write: tuple[str, float] | None = None  # the chain that made it, and when, in milliseconds
+        self._listed: Listed | None = None
+        self._is_stored = False
+        self._recalling: asyncio.Task[None] | None = None
+        self._catalogs: WeakSet[Catalog] = WeakSet()
+
+    @cached_property
+    def connector(self) -> Connector:
+        """If `recall` came first, it skips the probes that worked out the server's protocol last time."""
+        return self._make_connector()
+
+    @property
+    def listing(self) -> Listing | None:
+        return self._listed.listing if self._listed else None
+
+    def show_in(self, catalog: Catalog) -> None:
+        self._catalogs.add(catalog)
+        if self._listed is not None:
+            catalog.put(self.spec.name, self._listed.tools)
+
+    def start(self) -> None:
+        """Begin connecting, unless that has been done."""
+        if self.started_at is None:
+            self.started_at = time.monotonic()
+            self.connector.start()
+
+    def recall(self) -> asyncio.Task[None]:
+        """Take in the listing that an earlier process stored. It is looked up once, and briefly."""
+        if self._recalling is None:
+            self._recalling = self._supplies.background.spawn(self._recall(), is_optional=True)
+        return self._recalling
+
+    async def close(self) -> None:
+        self.shapes.save_soon()
+        await self.connector.close()
+
+    def _make_connector(self) -> Connector:
+        limits = self._supplies.live.settings.limits
+        return make_connector(
+            self.spec,
+            tokens=self._supplies.tokens,
+            known=self.listing,
+            on_listing=self._on_listing,
+            max_result_bytes=limits.max_result_bytes,
+            call_timeout_ms=limits.call_timeout_ms,
+        )
+
+    async def _recall(self) -> None:
+        if isinstance(self.spec.target, Misconfigured):
+            return
+        with suppress(StoreError, TimeoutError):
+            async with asyncio.timeout(_STORE_WAIT_S):
+                text = await self._supplies.store.get("listing", self._key, "listing")
+            if text and self._listed is None:
+                kept = json.loads(text)
+                self._take_in(Listing(tuple(kept["tools"]), kept["instructions"], kept["remembered"]), text)
+
+    def _on_listing(self, name: str, listing: Listing) -> None:
+        if listing != self.listing or not self._is_stored:
+            self._is_stored = True
+            text = json.dumps(
+                {"tools": listing.tools, "instructions": listing.instructions, "remembered": listing.remembered}
+            )
+            change = Change("listing", self._key, {"listing": text}, KNOWLEDGE_TTL_S)
+            self._supplies.background.spawn(self._supplies.store.commit([change]))
+            self._take_in(listing, text)
+
+    def _take_in(self, listing: Listing, text: str) -> None:
+        supplies, name, before = self._supplies, self.spec.name, self._listed
+        digest = hashlib.blake2b(f"{name!a}{text}".encode(), digest_size=32).hexdigest()
+        if (listed := supplies.listed.get(digest)) is None:
+            is_same = before is not None and before.listing.tools == listing.tools
+            tools = before.tools if before and is_same else ToolSet(name, listing.tools, supplies.meanings)
+            listed = supplies.listed[digest] = Listed(listing, tools)
+            self._index_early_if_large()
+        self._listed = listed
+        if before is None or before.tools is not listed.tools:
+            for catalog in self._catalogs:
+                catalog.put(name, listed.tools)
+
+    def _index_early_if_large(self) -> None:
+        async def index() -> None:
+            for each in everything:
+                await each.tools.segment()
+
+        everything = list(self._supplies.listed.values())
+        if sum(len(each.listing.tools) for each in everything) >= _INDEX_EARLY_FROM:
+            self._supplies.background.spawn(index(), is_optional=True)
+
+
+def _fingerprint(spec: ConnectorSpec) -> str:
+    """Changes when the entry points at another server, but not when a shared credential is rotated."""
+    target = spec.target
+    if isinstance(target, Command):
+        place: object = [target.command, target.args, target.cwd]
+    else:
+        place = target.url if isinstance(target, Endpoint) else identity_of(spec).place
+    included = None if spec.include_tools is None else sorted(spec.include_tools)
+    parts = [spec.name, place, included, sorted(spec.exclude_tools)]
+    if spec.owner is not None:  # A caller's new key may be another account, which is shown other things.
+        parts += [spec.owner.id, spec.secrets]
+    return hashlib.blake2b(json.dumps(parts).encode(), digest_size=16).hexdigest()

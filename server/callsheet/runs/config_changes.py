@@ -1,0 +1,48 @@
+"""What a config that is saved during a run means for it. The run keeps its limits and its connectors."""
+
+from callsheet.core.problems import CallRefused, Problem, RunEnded, quoted
+from callsheet.records.servers import Server, compare
+from callsheet.runs.context import RunContext
+from callsheet_connectors.connector import Connector
+from callsheet_connectors.mcp.listing import usable_tools
+
+CALLER_REMOVED = Problem("denied", "The caller is no longer in the config, so its work was stopped.")
+
+
+def reason_to_stop(context: RunContext) -> Problem | None:
+    """For a config that has just come into force. A run that lives inside its request is over soon enough."""
+    if not context.asked.caller.is_admitted:
+        return CALLER_REMOVED
+    if context.asked.job is None or not context.journal.servers:
+        return None
+    present = context.services.directories.of(context.asked.caller.name)
+    if not (changed := compare(context.journal.servers, present.connectors).other_servers):
+        return None
+    hint = (
+        "Its receipts are for the earlier server. To go on there, put the entry back and resume. To do the work on the "
+        "new one, send the code without `resume`."
+    )
+    return _server_changed(", ".join(changed), hint)
+
+
+def check_still_configured(context: RunContext, connector: Connector, tool: str) -> None:
+    """For a call of a run whose config has been replaced. Raises CallRefused or RunEnded."""
+    present = context.services.directories.of(context.asked.caller.name).connectors
+    if context.asked.job is not None and compare({connector.name: Server(connector.identity)}, present).other_servers:
+        hint = f'Call execute_code with resume: "{context.journal.run}" to go on with the config as it is now.'
+        raise RunEnded(reason_to_stop(context) or _server_changed(connector.name, hint))
+    if connector.name in present and not usable_tools([{"name": tool}], present[connector.name].spec):
+        message = f"The config was saved during this run, and now leaves out {connector.name}.{tool}."
+        raise CallRefused(Problem("denied", message, f"{connector.name}.{tool}"))
+
+
+def warn_if_stale(context: RunContext) -> None:
+    """The details can name other callers, so on an endpoint they go only to its log."""
+    if (staleness := context.services.live.staleness) is not None:
+        for_a_caller = "Not all of the saved config is in force. Tell whoever runs Callsheet; its log says why."
+        context.report.warn("config_stale", staleness if context.asked.caller.is_local else for_a_caller)
+
+
+def _server_changed(names: str, hint: str) -> Problem:
+    message = f"In the saved config, {quoted(names)} has another URL or command, or is gone. The job was stopped."
+    return Problem("resume_failed", message, hints=(hint,))

@@ -1,0 +1,63 @@
+"""Tells clients to list the tools again when a saved config changes what they say, in both protocol eras."""
+
+import asyncio
+from contextlib import suppress
+from typing import Any
+
+import anyio
+import mcp_types as types
+from mcp.server.lowlevel import Server
+from mcp.server.session import ServerSession
+from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
+from mcp.shared.exceptions import MCPError
+
+from callsheet.config.model import Config
+from callsheet.gateway.gateway import Gateway
+
+_MAX_SESSIONS = 5_000
+_SEND_WAIT_S = 5
+
+
+class ToolChanges:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway, self._announced = gateway, gateway.live.config
+        self._bus = InMemorySubscriptionBus()
+        self._listeners = ListenHandler(self._bus, max_subscriptions=_MAX_SESSIONS)
+        self._sessions: dict[str, ServerSession] = {}  # of the handshake era, the most recently noted last
+
+    def add_to(self, server: Server[Any]) -> None:
+        if self._gateway.settings.reload:
+            server.add_request_handler("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listeners)
+            self._gateway.live.followers.append(self._announce_soon)
+
+    def note_session(self, key: str, session: ServerSession) -> None:
+        self.forget_session(key)
+        self._sessions[key] = session
+        if len(self._sessions) > _MAX_SESSIONS:
+            self.forget_session(next(iter(self._sessions)))
+
+    def forget_session(self, key: str) -> None:
+        self._sessions.pop(key, None)
+
+    def close(self) -> None:
+        self._listeners.close()
+
+    def _announce_soon(self) -> None:
+        before, self._announced = self._announced, self._gateway.live.config
+        if _what_tools_say(before) != _what_tools_say(self._announced):
+            self._gateway.in_background(self._announce())
+
+    async def _announce(self) -> None:
+        await self._bus.publish(ToolsListChanged())
+        await asyncio.gather(*map(_tell, self._sessions.values()))
+
+
+def _what_tools_say(config: Config) -> object:
+    """All that a list of tools could depend on. Who may connect, and with which keys, is no part of it."""
+    settings = config.settings
+    return config.connectors, settings.http.policies, settings.model_dump(exclude={"http"})
+
+
+async def _tell(session: ServerSession) -> None:
+    with suppress(MCPError, TimeoutError, anyio.ClosedResourceError, anyio.BrokenResourceError):
+        await asyncio.wait_for(session.send_tool_list_changed(), _SEND_WAIT_S)
