@@ -44,7 +44,7 @@ def adopt(target: Path, may_adopt: MayAdopt) -> Adoption:
     document = _NEW_DOCUMENT if is_new else read_document(target)
     known = entries_in(document, target)
     present, past, adoption = dict(known), PastServers(target), Adoption()
-    if is_new:
+    if is_new or not document:  # Its owner is starting again.
         past.forget_all()
     for client in known_clients():
         for file in dict.fromkeys(file for file in client.files if file.is_file()):

@@ -60,8 +60,8 @@ def _without(path: Path, text: str, name: str) -> str:
         if name in (table := _table_at(wanted, place)):
             del table[name]
             text = _editor_of(path, text).without_member(text, place, name)
-    if not text.strip():  # An empty file would be refused.
-        text = f"[{TABLES[0]}]\n"
+    if all(line.strip()[:1] in ("", "#") for line in text.splitlines()):  # Nothing would show that it is TOML.
+        text += f"\n[{TABLES[0]}]\n"
     after = parse_document(path, text)
     if _pruned(after) != _pruned(wanted) or name in entries_in(after, path):
         raise ConfigError(_NOT_SAFE.format(path))
