@@ -1,11 +1,13 @@
 import contextlib
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.kit.agent import Agent
 from tests.kit.authority import Authority
+from tests.kit.forking import ForkServer
 from tests.kit.outside import program
 from tests.kit.stage import Stage, unused_port
 
@@ -18,6 +20,16 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def commands_are_forked():
+    """A test that needs a new interpreter sets its stage's `fork_server` to None."""
+    if sys.platform != "linux":
+        yield
+        return
+    with contextlib.closing(ForkServer()) as Stage.fork_server:
+        yield
 
 
 @pytest.fixture(autouse=True)
@@ -76,6 +88,11 @@ def redis(stage):
 def authority():
     with Authority() as authority:
         yield authority
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that no process is left with one of them at the end."""
+    items.sort(key=lambda item: item.path.parent.name not in ("product", "gateway", "ui"))
 
 
 @pytest.hookimpl(wrapper=True)

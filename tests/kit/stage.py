@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from tests.kit import forking
 from tests.kit.clients import PipeClient
 
 CALLSHEET = [sys.executable, "-m", "callsheet"]
@@ -70,6 +71,8 @@ class Server:
 
 
 class Stage:
+    fork_server = None  # The tests set this, and the benchmarks do not.
+
     def __init__(self, folder):
         self.folder, self.log = Path(folder), Path(folder, "stderr.txt")
         self.env = {"CALLSHEET_HOME": str(self.folder / "home")}
@@ -94,9 +97,11 @@ class Stage:
     def start(self, argv, env=None, **options):
         with self.log.open("ab") as log:
             options = {"stderr": log, "stdin": subprocess.DEVNULL, "stdout": log, "cwd": self.folder} | options
-            self._processes.append(
-                subprocess.Popen(list(map(str, argv)), env=os.environ | self.env | (env or {}), **options)
-            )
+            argv, options = list(map(str, argv)), options | {"env": os.environ | self.env | (env or {})}
+            if self.fork_server is not None and argv[:3] == CALLSHEET and options.keys() <= forking.OPTIONS:
+                self._processes.append(self.fork_server.start(argv[3:], **options))
+            else:
+                self._processes.append(subprocess.Popen(argv, **options))
         return self._processes[-1]
 
     def listening(self, argv, port, **options):

@@ -32,6 +32,19 @@ def demo(tmp_path_factory):
         yield agent
 
 
+@pytest.fixture(scope="module")
+def demo_on_http(tmp_path_factory):
+    """Entries for the demo's servers, which start once for all the commands."""
+    with Stage(tmp_path_factory.mktemp("servers")) as stage:
+        entries = {}
+        for name in ("tracker", "crm"):
+            port = unused_port()
+            code = f"from callsheet.demo.{name} import build; build().run('streamable-http', port={port})"
+            stage.listening([sys.executable, "-c", code], port)
+            entries[name] = {"url": f"http://127.0.0.1:{port}/mcp"}
+        yield entries
+
+
 @pytest.mark.parametrize("code", blocks("js", "ts"))
 def test_a_program_runs(demo, code):
     envelope = demo.run(code)
@@ -39,8 +52,8 @@ def test_a_program_runs(demo, code):
 
 
 @pytest.mark.parametrize("line", commands("callsheet"))
-def test_a_command_works(stage, open_agent, line):
-    stage.env |= {"CALLSHEET_CONFIG": str(stage.config(DEMO)), "HOME": str(stage.folder), "CODEX_HOME": ""}
+def test_a_command_works(stage, open_agent, demo_on_http, line):
+    stage.env |= {"CALLSHEET_CONFIG": str(stage.config(demo_on_http)), "HOME": str(stage.folder), "CODEX_HOME": ""}
     stage.env |= {
         "XDG_CONFIG_HOME": "",
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
