@@ -95,10 +95,10 @@ class ConnectorSpec:
     roots: tuple[str, ...] | Literal["client"] | None = None  # the URIs of folders to offer, or the stdio client's own
 
 
-def is_admitted(spellings: Collection[str], included: Collection[str] | None, excluded: Collection[str]) -> bool:
-    """Whether an entry's filters let a tool through, by any spelling of its name."""
+def is_admitted(name: str, included: Collection[str] | None, excluded: Collection[str]) -> bool:
+    """Whether an entry's filters let a tool through."""
 
     def is_among(patterns: Collection[str]) -> bool:
-        return any(name in patterns or any(fnmatchcase(name, p) for p in patterns if "*" in p) for name in spellings)
+        return name in patterns or any(fnmatchcase(name, pattern) for pattern in patterns if "*" in pattern)
 
     return not is_among(excluded) and (included is None or is_among(included))

@@ -17,7 +17,7 @@ def usable_tools(listed: Iterable[Any], spec: ConnectorSpec) -> list[dict[str, A
         name = tool.get("name") if isinstance(tool, dict) else None
         if not isinstance(name, str) or not name or name in tools:
             continue
-        if is_admitted([name], spec.include_tools, spec.exclude_tools):
+        if is_admitted(name, spec.include_tools, spec.exclude_tools):
             tools[name] = _repaired(tool)
     return list(tools.values())
 

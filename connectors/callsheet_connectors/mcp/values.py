@@ -7,7 +7,7 @@ from typing import Any
 from callsheet_connectors.error_data import error_details, redacted
 from callsheet_connectors.failure_text import FailurePattern, opens_like_an_error
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, encode, is_json
-from callsheet_connectors.outcomes import Failure, HttpReply, Reply
+from callsheet_connectors.outcomes import Failure, Reply
 from callsheet_connectors.redact import clip
 
 MAX_ERROR_TEXT_BYTES = 2_000
@@ -53,8 +53,6 @@ def raw_json(reply: Reply, redact: Callable[[str], str] = str) -> str | Failure:
 
 def error_of(reply: Reply, redact: Callable[[str], str]) -> Failure | None:
     """The tool's own error, if it answered with one."""
-    if isinstance(reply, HttpReply):
-        return reply.failure
     if not reply.result.get("isError"):
         return None
     text = clip(redact("\n".join(_texts(_blocks(reply)))), MAX_ERROR_TEXT_BYTES)

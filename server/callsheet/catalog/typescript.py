@@ -112,7 +112,7 @@ class _Writer:
         own = self._own(schema, depth)
         if not parts or not (own == _ANY_OBJECT or set(own.members) <= {UNKNOWN, *_PRIMITIVES.values()}):
             parts.insert(0, own)
-        parts = list(dict.fromkeys(parts))
+        parts = list(dict.fromkeys(part for part in parts if set(part.members) - {"null"} != {"object"})) or parts[:1]
         return parts[0] if len(parts) == 1 else _Type((" & ".join(part.bracketed for part in parts),), True)
 
     def _own(self, schema: dict[str, Any], depth: int) -> _Type:

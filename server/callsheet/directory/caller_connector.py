@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from callsheet.config.per_caller import OwnEntry
 from callsheet_connectors.connector import Connector
-from callsheet_connectors.identity import identity_of
+from callsheet_connectors.identity import ServerIdentity, identity_of
 from callsheet_connectors.outcomes import Failure, Listing, Reply, Status
 from callsheet_connectors.redact import Redactor
 
@@ -35,7 +35,7 @@ class CallerConnector:
     """The `Connector` protocol says what each public method does."""
 
     def __init__(self, entry: OwnEntry, host: Host) -> None:
-        self.name, self.spec, self.identity = entry.spec.name, entry.spec, identity_of(entry.spec)
+        self.name, self.spec, self._identity = entry.spec.name, entry.spec, identity_of(entry.spec)
         self.used_at = time.monotonic()
         self._host = host
         self._inner: Connector | None = None
@@ -47,6 +47,11 @@ class CallerConnector:
             message = f"{self.name} needs a value of your own, and the config has none for you."
             hint = f"Ask whoever runs Callsheet to set `{entry.lacks}` in its config."
             self._refusal = Failure("auth_required", message, "unsent", hint)
+
+    @property
+    def identity(self) -> ServerIdentity:
+        """A REST API may know its server only once it has been opened."""
+        return self._inner.identity if self._inner else self._identity
 
     @property
     def is_open(self) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from callsheet.catalog.catalog import Catalog
 from callsheet.catalog.meanings import Meanings
-from callsheet.catalog.names import by_likeness
+from callsheet.catalog.names import Spellings, by_likeness
 from callsheet.catalog.shapes import Shape
 from callsheet.catalog.tool import Tool
 from callsheet.core.problems import CallRefused, Problem, quoted
@@ -100,6 +100,11 @@ class Directory:
         return connector, tool
 
     def no_tool(self, connector: str, name: str) -> Problem:
+        owner = self.find_connector(connector)
+        left_out = Spellings(owner.listing.left_out if owner and owner.listing else {})
+        if reason := left_out.get(name):
+            message = f"{quoted(f'{connector}.{name}')} is left out of its API's tools: {reason}."
+            return Problem("unknown_tool", message, hints=("Tell the person, who can mend the description.",))
         suggestions = tuple(self.catalog.suggest(connector, name))
         message = f"No tool {quoted(f'{connector}.{name}')}."
         if suggestions:

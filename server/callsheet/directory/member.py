@@ -20,7 +20,7 @@ from callsheet_connectors.connector import Connector
 from callsheet_connectors.fleet import make_connector
 from callsheet_connectors.identity import identity_of
 from callsheet_connectors.outcomes import Listing
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured
+from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured, RestApi
 from callsheet_connectors.tasks import TaskOwner
 
 _STORE_WAIT_S = 1
@@ -108,13 +108,15 @@ class Member:
                 text = await self._supplies.store.get("listing", self._key, "listing")
             if text and self._listed is None:
                 kept = json.loads(text)
-                self._take_in(Listing(tuple(kept["tools"]), kept["instructions"], kept["remembered"]), text)
+                of_api = kept.get("definitions", {}), kept.get("left_out", {})
+                self._take_in(Listing(tuple(kept["tools"]), kept["instructions"], kept["remembered"], *of_api), text)
 
     def _on_listing(self, name: str, listing: Listing) -> None:
         if listing != self.listing or not self._is_stored:
             self._is_stored = True
             text = json.dumps(
                 {"tools": listing.tools, "instructions": listing.instructions, "remembered": listing.remembered}
+                | {"definitions": listing.definitions, "left_out": listing.left_out}
             )
             change = Change("listing", self._key, {"listing": text}, KNOWLEDGE_TTL_S)
             self._supplies.background.spawn(self._supplies.store.commit([change]))
@@ -124,8 +126,10 @@ class Member:
         supplies, name, before = self._supplies, self.spec.name, self._listed
         digest = hashlib.blake2b(f"{name!a}{text}".encode(), digest_size=32).hexdigest()
         if (listed := supplies.listed.get(digest)) is None:
-            is_same = before is not None and before.listing.tools == listing.tools
-            tools = before.tools if before and is_same else ToolSet(name, listing.tools, supplies.meanings)
+            if before and (before.listing.tools, before.listing.definitions) == (listing.tools, listing.definitions):
+                tools = before.tools
+            else:
+                tools = ToolSet(name, listing.tools, supplies.meanings, listing.definitions)
             listed = supplies.listed[digest] = Listed(listing, tools)
             self._index_early_if_large()
         self._listed = listed
@@ -148,6 +152,8 @@ def _fingerprint(spec: ConnectorSpec) -> str:
     target = spec.target
     if isinstance(target, Command):
         place: object = [target.command, target.args, target.cwd]
+    elif isinstance(target, RestApi):
+        place = [target.url, target.description]
     else:
         place = target.url if isinstance(target, Endpoint) else identity_of(spec).place
     included = None if spec.include_tools is None else sorted(spec.include_tools)

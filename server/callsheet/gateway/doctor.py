@@ -11,6 +11,7 @@ from callsheet.catalog.tool import Tool
 from callsheet.config.model import Config
 from callsheet.config.per_caller import own_entry
 from callsheet.core.policy import Policy, matches, unmatched_patterns
+from callsheet.gateway.rest_warnings import rest_warnings
 from callsheet.runs.context import RunServices, Services
 from callsheet.store.base import Change, StoreError
 from callsheet_connectors.connector import Connector
@@ -77,6 +78,8 @@ async def check_up(services: RunServices) -> Checkup:
             "These tools do not say whether they only read, so they count as writes. Their names suggest reads. Check "
             f'each, and add to `policy` those that are: "read": {json.dumps([*config.settings.policy.read, *likely])}'
         )
+    for connector in directory.connectors.values():
+        warnings += rest_warnings(connector, Policy(config.settings.policy))
     if wanting := [name for name, connector in directory.connectors.items() if _may_want_roots(connector)]:
         warnings.append(
             f"{', '.join(wanting)} may work in the folders that a client offers as roots, and none are offered. Add "

@@ -10,7 +10,8 @@ In a plan, a write or a call that needs approval ends as `planned`.
 A write becomes `sending` when that is about to be stored, which is always before it leaves this process. The server's
 answer makes it `applied` or `failed`, and the lack of one makes it `unknown`. If it proves never to have left, it is
 `refused`, or `open` again when the run ended first. It is also `open` again while a job waits out a rate limit. Someone
-who has checked can settle an `unknown` write as `applied` or `failed`.
+who has checked can settle an `unknown` write as `applied` or `failed`. Sending it again with its idempotency key can
+show it to be `applied`, and until then it stays `unknown`.
 
 No last state leads back to `sending`. A call that goes out again on resume gets a new entry in the old one's place.
 """

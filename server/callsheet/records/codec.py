@@ -89,6 +89,7 @@ def encode_facts(entry: Entry) -> str:
         "seen_as_unknown": entry.seen_as_unknown,
         "changes": entry.changes_in_a_row,
         "accepted_as_stale": entry.accepted_as_stale,
+        "idempotency_key": entry.idempotency_key,
     }
     return facts_json(facts | {name: value for name, value in left_out_if_false.items() if value})
 
@@ -129,6 +130,7 @@ def _decode_entry(number: int, document: Mapping[str, str]) -> Entry:
         seen_as_unknown=facts.get("seen_as_unknown", False),
         changes_in_a_row=facts.get("changes", 0),
         accepted_as_stale=facts.get("accepted_as_stale", False),
+        idempotency_key=facts.get("idempotency_key"),
     )
 
 

@@ -79,6 +79,9 @@ class Entry:
     seen_as_unknown: bool = False  # the program was given `outcome_unknown`, and the write has since been settled
     changes_in_a_row: int = 0  # how often a read has been made again and given another answer
     accepted_as_stale: bool = False  # the agent was told that this read has changed, and resumed all the same
+    idempotency_key: str | None = None  # that a write to a REST API carried
+    may_be_sent_again: bool = False  # an unknown write whose key still counts; each resume works this out anew
+    is_second_try: bool = False  # this run has sent it again with that key
 
     @property
     def key(self) -> Key:
@@ -95,7 +98,8 @@ class Entry:
     @property
     def is_failure(self) -> bool:
         """Whether the program was given an error that need not stand if the call is looked at again."""
-        return self.status in ("refused", "failed") or self.seen_as_unknown
+        can_be_found_out = self.may_be_sent_again and self.arrival is not None
+        return self.status in ("refused", "failed") or self.seen_as_unknown or can_be_found_out
 
     def move_to(self, status: Status) -> None:
         """Raises IllegalMove. Nothing else changes the status."""

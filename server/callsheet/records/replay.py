@@ -17,7 +17,8 @@ same name and arguments. A call that finds none is new. What happens to a call t
 
 4. A failure is held back. If the program catches up without it, no write depended on it, and the call goes out again.
    If the program cannot catch up, it starts over with the failure given in its old place (see `tactics.py`). An
-   unknown write that has been settled is treated in the same way, except that an applied one gives null.
+   unknown write that has been settled is treated in the same way, except that an applied one gives null. So is
+   one that has an idempotency key, which goes out again with that key.
 
 5. A write to a tool that policy lets repeat is sent again, in its old place.
 
@@ -53,6 +54,7 @@ class Treatment(Enum):
     REFRESH = auto()  # It goes out again, and the new answer arrives in its old round.
     HOLD_BACK = auto()  # It is looked at again once the program has caught up.
     SEND = auto()
+    SEND_WITH_OLD_KEY = auto()  # It is an unknown write, which its server will not make twice.
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,7 +199,7 @@ class Replay:
         recorded = candidates.popleft()
         treatment = self._treatment_of(recorded)
         self._note_taken(recorded)
-        if treatment is Treatment.SEND:
+        if treatment in (Treatment.SEND, Treatment.SEND_WITH_OLD_KEY):
             return Taken(treatment, recorded.made_again(self.round), recorded)
         if treatment is Treatment.HOLD_BACK:
             self.held_back.append(recorded)
@@ -282,6 +284,8 @@ class Replay:
     def _treatment_of(self, entry: Entry) -> Treatment:
         if entry.number in self._terms.to_send_again and not self._is_planning:
             return Treatment.REFRESH if entry.arrival else Treatment.SEND
+        if entry.arrival is None and entry.may_be_sent_again:
+            return Treatment.SEND_WITH_OLD_KEY
         if entry.arrival is None:
             return Treatment.REPLAY_LATE if entry.may_have_happened else Treatment.SEND
         if entry.status == "planned":
@@ -314,7 +318,7 @@ class Replay:
             can_replay = entry.outcome is not None or entry.seen_as_unknown
             return Treatment.REPLAY if can_replay and entry.number in self._replayed_failures else Treatment.HOLD_BACK
         if entry.may_have_happened:
-            return Treatment.HOLD_BACK
+            return Treatment.SEND_WITH_OLD_KEY if entry.may_be_sent_again else Treatment.HOLD_BACK
         a_shown_write_came_after = arrival.round <= self._last_shown_round
         return Treatment.REFRESH if a_shown_write_came_after and not entry.is_write else Treatment.SEND
 

@@ -27,7 +27,7 @@ def compare(recorded: Mapping[str, Server], connectors: Mapping[str, Connector])
     other_servers, differences, present = [], [], {}
     for name, server in recorded.items():
         then, now = server.identity, connectors[name].identity if name in connectors else None
-        if now is None or now.place != then.place:
+        if now is None or now.place not in (then.place, ""):  # A place that is not known yet may be the same.
             other_servers.append(name)
             continue
         parts = {"`env`": now.env != then.env, "`headers`": now.headers != then.headers}

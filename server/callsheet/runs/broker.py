@@ -11,6 +11,7 @@ from callsheet.records.log_rows import UNNAMED, Row
 from callsheet.records.plan import PlanCover
 from callsheet.records.replay import Replay, Taken, Treatment
 from callsheet.records.tactics import TacticsSearch
+from callsheet.runs import resending
 from callsheet.runs.answers import Answers
 from callsheet.runs.call import Call
 from callsheet.runs.checks import denial_of
@@ -122,6 +123,11 @@ class Broker:
         """Begin the call's row and entry, and spend a host call. Gives the refusal if there is none left."""
         entry, context = call.entry, self._context
         call.row = self._begin_row(call.request, call.earlier or entry, is_known=call.is_known)
+        if call.earlier is not None and call.earlier.may_be_sent_again:
+            call.entry = resending.second_try_of(call.earlier, entry.asked_in_round)
+            call.row.write_id = call.entry.write_id
+            context.log.follow(call.row, "unknown")
+            return None
         entry.is_guess = self._planner is not None and bool(self._planner.listed)
         if not call.keeps_its_round:
             context.journal.note(entry)
@@ -180,6 +186,8 @@ class Broker:
         try:
             if refusal is not None:
                 raise refusal
+            if call.entry.status == "unknown":
+                return await self._tools.send_with_old_key(call)
             if (page_url := call.request.page_url) and not self.answers.has_led_to(call.entry.name, page_url):
                 raise CallRefused(Problem("invalid_args", "No earlier page linked to this one."))
             if call.request.target:

@@ -29,6 +29,17 @@ def check_permission(tool: Tool, policy: Policy, *, read_only_run: bool) -> None
         raise CallRefused(Problem("write_refused", message, tool.address, hints=(hint,)))
 
 
+def check_paging(tool: Tool, *, is_write: bool) -> None:
+    """Raises CallRefused."""
+    if not tool.is_rest:
+        message = f"{tool.address} has no .pages, which is for REST APIs. Call it in a loop, with its own cursor."
+        raise CallRefused(Problem("invalid_args", message, tool.address, hints=(signature(tool, None),)))
+    if is_write:
+        message = f"{tool.address} counts as a write, which .pages would make once for each page. It was not called."
+        hint = "If it only reads, the person can list it under `policy.read`."
+        raise CallRefused(Problem("invalid_args", f"{message} {hint}", tool.address))
+
+
 def check_arguments(tool: Tool, request: Request, stand_ins: StandIns | None = None) -> dict[str, Any]:
     """The arguments to send. In a plan, whatever holds a stand-in is checked only when the plan is applied.
 
@@ -36,9 +47,6 @@ def check_arguments(tool: Tool, request: Request, stand_ins: StandIns | None = N
     """
     if request.problem is not None:
         raise CallRefused(Problem("invalid_args", f"{tool.address} was not called: {request.problem}", tool.address))
-    if request.op == "tool.page" and not tool.is_rest:
-        message = f"{tool.address} has no .pages, which is for REST APIs. Call it in a loop, with its own cursor."
-        raise CallRefused(Problem("invalid_args", message, tool.address, hints=(signature(tool, None),)))
     args: dict[str, Any] = request.args
     issues = [{"path": "", "code": "type", "expected": "object"}]
     hints = [signature(tool, None)]

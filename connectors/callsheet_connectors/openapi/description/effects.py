@@ -54,8 +54,13 @@ def acts(operation_id: str, path: str) -> bool:
 def looks_like_a_read(method: str, operation_id: str, path: str) -> bool:
     if method != "POST":
         return method in ("QUERY", "OPTIONS")
-    words = [word for word in _words_in(operation_id) or _last_words_of(path) if word != "post"]
-    verbs = [word for word in words if word in _READS or word in _ACTS or word in _MAY_ACT]
+    words = _words_in(operation_id)
+    if not words or words[0] == "post":  # Such a name only repeats the path.
+        words = _last_words_of(path)
+        candidates = words[:1] + words[-1:]
+    else:
+        candidates = words
+    verbs = [word for word in candidates if word in _READS or word in _ACTS or word in _MAY_ACT]
     is_reading = bool(verbs) and verbs[0] in _READS - {"status", "check", "read"}
     return is_reading and not _ACTS.intersection(words) and not _joins_an_act(words)
 

@@ -29,8 +29,7 @@ class Options:
         return self.has_authorization and place != "path" and _is_credential(name)
 
     def admits(self, name: str) -> bool:
-        """A filter may spell `issues/create` as a program does, too."""
-        return is_admitted((name, re.sub(r"[^\w$]", "_", name)), self.included, self.excluded)
+        return is_admitted(name, self.included, self.excluded)
 
 
 def _is_credential(name: str) -> bool:
