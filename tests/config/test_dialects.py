@@ -31,6 +31,12 @@ def connectors(stage):
         ({}, {"tools": {"s*": False}}, []),
         ({}, {"permission": {"s_delete_all": "deny"}}, ["get"]),
         ({}, {"permissions": {"deny": ["mcp__s__delete_all", "mcp__other"]}}, ["get"]),
+        ({}, {"permissions": {"deny": ["mcp__*__delete_*"]}}, ["get"]),
+        ({}, {"permissions": {"deny": ["mcp__*"]}}, []),
+        ({}, {"tools": {"exclude": ["s__delete_all"]}}, ["get"]),
+        ({}, {"excludeTools": ["delete_all"]}, ["get"]),
+        ({"allowedTools": ["get"]}, {}, ["get"]),
+        ({"blockedTools": ["delete_all"]}, {}, ["get"]),
     ],
 )
 def test_a_tool_filter_holds_in_every_dialect(connectors, entry, beside, left):
@@ -38,8 +44,42 @@ def test_a_tool_filter_holds_in_every_dialect(connectors, entry, beside, left):
     assert [tool["name"] for tool in usable_tools([{"name": "get"}, {"name": "delete_all"}], spec)] == left
 
 
+@pytest.mark.parametrize("entry", [{"tools": "get"}, {"tools": ["get", {}]}, {"excludeTools": "delete_all"}])
+def test_a_filter_that_cannot_be_read_disables_its_server(connectors, entry):
+    spec = connectors({"mcpServers": {"s": LOCAL | entry}, "permissions": {"deny": ["mcp__s__other"]}})["s"]
+    assert f"`{next(iter(entry))}`" in spec.target.problem
+
+
 @pytest.mark.parametrize(
-    "beside", [{"mcp": {"excluded": ["off"]}}, {"mcp": {"allowed": ["on"]}}, {"disabledMcpServers": ["off"]}]
+    ("entry", "beside", "words"),
+    [
+        ({"excludTools": ["delete"]}, {}, "`excludeTools`"),
+        ({"sandboxEnabled": True}, {}, "does not confine"),
+        ({"authProviderType": "google_credentials"}, {}, "`oauth`"),
+        ({"default_tools_approval_mode": "prompt"}, {}, "policy.ask"),
+        ({"tools": {"delete": {"approval_mode": "prompt"}}}, {}, "policy.ask"),
+        ({"roots": "/work"}, {}, '"client"'),
+        ({}, {"permissions": {"ask": ["mcp__s__delete"]}}, "policy.ask"),
+        ({}, {"permission": {"s_*": "ask"}}, "policy.ask"),
+        ({}, {"tools": {"*": False}}, "includeTools"),
+        ({"alwaysAllow": ["get"], "description": "Mine", "tool_timeout_sec": 9, "roots": "client"}, {}, None),
+    ],
+)
+def test_a_setting_that_is_not_followed_is_reported(stage, entry, beside, words):
+    notices = load_config(
+        str(stage.new_file(".json", json.dumps({"mcpServers": {"s": LOCAL | entry}, **beside})))
+    ).notices
+    assert [words in notice for notice in notices] == ([True] if words else [])
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [
+        {"excludeMCPServers": ["off"]},
+        {"mcp": {"excluded": ["off"]}},
+        {"mcp": {"allowed": ["on"]}},
+        {"disabledMcpServers": ["off"]},
+    ],
 )
 def test_a_server_that_is_listed_as_off_is_left_out(connectors, beside):
     assert list(connectors({"mcpServers": {"on": LOCAL, "off": LOCAL}, **beside})) == ["on"]

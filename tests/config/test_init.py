@@ -1,6 +1,8 @@
 """From a person's clients to a working Callsheet."""
 
 import json
+import os
+import subprocess
 import sys
 
 import pytest
@@ -86,3 +88,24 @@ def test_init_ties_a_projects_servers_to_its_folder_and_skips_what_was_turned_do
     servers = json.loads((stage.folder / "person/.config/callsheet/config.json").read_text())["mcpServers"]
     assert list(servers) == ["own", "files", "web"] and servers["files"]["cwd"] == str(project.parent)
     assert "Skipped theirs" in done.out and 'env_vars = ["MY_KEY"]' in done.out
+
+
+def test_on_a_terminal_init_asks_before_it_takes_a_project_s_commands(stage, put):
+    project = put("work/.mcp.json", {"mcpServers": {"yes": {"command": "wanted"}, "no": {"command": "unwanted"}}})
+
+    def answer(keys):
+        keyboard, terminal = os.openpty()
+        os.write(keyboard, keys)
+        process = stage.start(
+            [*CALLSHEET, "init"], stdin=terminal, stdout=subprocess.PIPE, text=True, cwd=project.parent
+        )
+        shown = process.communicate(timeout=60)[0]
+        os.close(keyboard)
+        os.close(terminal)
+        return shown
+
+    assert '"command": "unwanted"' in answer(b"y\n\n")
+    assert answer(b"n\n").count("Add it to your config?") == 1
+    assert list(json.loads((stage.folder / "person/.config/callsheet/config.json").read_text())["mcpServers"]) == [
+        "yes"
+    ]

@@ -9,7 +9,8 @@ import pytest
 from redis import Redis
 
 from tests.kit.authority import KNOWN_CLIENT
-from tests.kit.stage import CALLSHEET, eventually
+from tests.kit.stage import CALLSHEET, eventually, unused_port
+from tests.kit.systems import IS_WINDOWS
 
 WHOAMI = "return tools.p.whoami()"
 
@@ -23,6 +24,18 @@ def log_in(stage, authority, config, *, pasting=False):
     else:
         assert "You are signed in" in httpx2.get(back, trust_env=False).text
     assert process.wait(30) == 0, stage.log.read_text()
+    return back
+
+
+@pytest.mark.parametrize("setting", ["callbackPort", "redirectUri"])
+def test_the_browser_comes_back_to_the_configured_address(stage, authority, setting):
+    port = unused_port()
+    value, start = (
+        (port, f"http://localhost:{port}/") if setting == "callbackPort" else [f"http://127.0.0.1:{port}/done"] * 2
+    )
+    assert log_in(stage, authority, stage.config({"p": authority.entry | {"oauth": {setting: value}}})).startswith(
+        start
+    )
 
 
 @pytest.mark.parametrize(("pasting", "oauth"), [(False, {}), (True, KNOWN_CLIENT)])
@@ -33,7 +46,7 @@ def test_a_running_gateway_takes_up_a_login_and_a_logout(stage, authority, open_
     log_in(stage, authority, agent.config, pasting=pasting)
     assert agent.value(WHOAMI) == "signed in"
     for path in (home := stage.folder / "home", *home.rglob("*")):
-        assert stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
+        assert IS_WINDOWS or stat.S_IMODE(path.stat().st_mode) & 0o077 == 0, path
     assert "Signed out" in stage.command("logout", "p", "--config", agent.config).out
     assert eventually(lambda: agent.run(WHOAMI).get("error", {}).get("code") == "auth_required")
 

@@ -9,6 +9,7 @@ from threading import Thread
 
 import pytest
 
+from callsheet.catalog.defaults import with_defaults
 from callsheet_connectors.http.proxy_tls import proxy_for
 from callsheet_connectors.mcp.transports.jsonrpc import read_messages
 from tests.kit.agent import warning_codes
@@ -169,3 +170,21 @@ def test_loopback_never_goes_through_a_proxy(monkeypatch):
         monkeypatch.delenv(name, raising=False)
     hosts = ("localhost", "127.0.0.2", "[::1]", "example.com")
     assert [proxy_for(f"http://{host}/") for host in hosts] == [None, None, None, "http://127.0.0.1:1"]
+
+
+PAGING = {"properties": {"size": {"default": 20}}, "required": ["size"]}
+
+
+@pytest.mark.parametrize(
+    ("page", "filled"),
+    [
+        ({"$ref": "#/$defs/paging"}, {"size": 20}),
+        ({"allOf": [{"$ref": "#/$defs/paging"}, {"required": ["other"]}]}, {"size": 20}),
+        ({"anyOf": [{"$ref": "#/$defs/paging"}, {"type": "null"}]}, {"size": 20}),
+        ({"anyOf": [PAGING, {"required": ["cursor"]}]}, {}),
+        ({"allOf": [{"$ref": "#/properties/page"}] * 9}, {}),
+    ],
+)
+def test_a_default_is_filled_in_wherever_it_surely_applies(page, filled):
+    schema = {"properties": {"page": page}, "$defs": {"paging": PAGING}}
+    assert with_defaults({"page": {}}, schema) == {"page": filled}

@@ -1,12 +1,13 @@
 """Servers that Callsheet starts, and answers for."""
 
-import signal
+import sys
 
 import psutil
 import pytest
 
 from tests.kit.agent import warning_codes
 from tests.kit.stage import eventually, is_running
+from tests.kit.systems import needs_posix
 
 
 def test_an_exit_settles_calls_although_a_descendant_holds_the_pipes(stage, open_agent):
@@ -18,7 +19,7 @@ def test_an_exit_settles_calls_although_a_descendant_holds_the_pipes(stage, open
     assert eventually(lambda: not is_running(child)) and agent.value("return tools.s.read({a: 1})") == {"a": 1}
 
 
-@pytest.mark.parametrize("ending", ["end of input", "SIGTERM", "SIGKILL"])
+@pytest.mark.parametrize("ending", ["end of input", pytest.param("SIGTERM", marks=needs_posix), "SIGKILL"])
 def test_nothing_outlives_callsheet_however_it_ends(stage, ending):
     server = stage.server("--unruly")
     client = stage.serve(stage.config({"s": server}))
@@ -28,16 +29,18 @@ def test_nothing_outlives_callsheet_however_it_ends(stage, ending):
     assert len(family) >= 3
     if ending == "end of input":
         client.process.stdin.close()
+    elif ending == "SIGTERM":
+        client.process.terminate()
     else:
-        client.process.send_signal(getattr(signal, ending))
-    assert client.process.wait(30) == (-9 if ending == "SIGKILL" else 0)
+        client.process.kill()
+    assert (client.process.wait(30) == 0) == (ending != "SIGKILL")
     assert eventually(lambda: not any(map(is_running, family)))
 
 
 @pytest.mark.parametrize(
     ("entry", "words"),
     [
-        ({"command": "sh", "args": ["-c", "echo 'No licence key' >&2; exit 4"]}, "No licence key"),
+        ({"command": sys.executable, "args": ["-c", "raise SystemExit('No licence key')"]}, "No licence key"),
         ({"command": "no-such-server", "env": {"PATH": "/searched/here"}}, "/searched/here"),
         ({"command": "sh", "cwd": "/no/such/folder"}, "cwd"),
     ],
@@ -51,9 +54,11 @@ def test_a_failed_start_explains_itself_and_costs_no_other_connector(stage, open
 
 def test_a_server_gets_its_own_variables_and_no_secrets_of_ours(stage, open_agent, monkeypatch):
     monkeypatch.setenv("OTHER_TOKEN", "private")
+    monkeypatch.setenv("DISPLAY", ":77")
     agent = open_agent({"s": stage.server().entry | {"env": {"OWN": "given"}}})
     variables = agent.value("return (await tools.s.environment()).variables")
     assert variables["OWN"] == "given" and "PATH" in variables and "OTHER_TOKEN" not in variables
+    assert variables["DISPLAY"] == ":77"
 
 
 def test_a_lazy_server_starts_on_first_use_and_its_last_catalog_serves_until_then(stage, open_agent):

@@ -23,14 +23,15 @@ return {
 @pytest.mark.parametrize(
     ("mode", "path", "transport"), [("stdio", "", "stdio"), ("streamableHttp", "/mcp", "http"), ("sse", "/sse", "sse")]
 )
-def test_server_everything_works_on_each_transport_with_no_type_given(stage, open_agent, mode, path, transport):
+def test_server_everything_works_on_each_transport_without_being_told_which(stage, open_agent, mode, path, transport):
     entry, port = reference_server("everything", mode), unused_port()
 
     def listen():
         return stage.listening([entry["command"], *entry["args"]], port, env=on_loopback() | {"PORT": str(port)})
 
     process = listen() if path else None
-    agent = open_agent({"all": {"url": f"http://127.0.0.1:{port}{path}"} if path else entry})
+    typed = {"type": "http"} if transport == "sse" else {}  # VS Code falls back on SSE under that name too.
+    agent = open_agent({"all": {"url": f"http://127.0.0.1:{port}{path}", **typed} if path else entry})
     expected = {
         "echo": "Echo: hi",
         "weather": ["conditions", "humidity", "temperature"],

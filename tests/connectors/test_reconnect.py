@@ -8,6 +8,7 @@ from callsheet_connectors.faults import Fault
 from callsheet_connectors.mcp.backoff import Backoff
 from callsheet_connectors.outcomes import Attempt, Reply
 from tests.kit.stage import eventually, is_running
+from tests.kit.systems import needs_posix
 
 
 async def read(connector, **args):
@@ -31,6 +32,7 @@ async def test_a_stuck_server_is_replaced_and_a_slow_one_is_kept(stage, connect)
 
 
 @pytest.mark.anyio
+@needs_posix
 async def test_a_server_that_will_not_start_is_not_started_for_every_call(stage, connect):
     starts = stage.new_file(".txt", "")
     connector = await connect({"command": "sh", "args": ["-c", f"echo started >> '{starts}'; exit 1"]})

@@ -185,7 +185,7 @@ class Downstream:
         if self.options.unruly:
             say("Welcome! This line is not JSON.")
             sys.stderr.write("chatter\n" * 100_000)
-            stubborn = "import signal; signal.signal(signal.SIGTERM, signal.SIG_IGN); signal.alarm(100); signal.pause()"
+            stubborn = "import signal, time; signal.signal(signal.SIGTERM, signal.SIG_IGN); time.sleep(100)"
             self.note("child", pid=subprocess.Popen([sys.executable, "-c", stubborn], stdin=subprocess.DEVNULL).pid)
         lines = asyncio.StreamReader(limit=2**27)
         loop = asyncio.get_running_loop()

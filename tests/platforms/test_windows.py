@@ -14,14 +14,14 @@ from callsheet.config.clients import known_clients
 from callsheet.config.folders import windows_state_folder
 from callsheet_connectors.mcp.transports.windows_command import batch_command_line, find_program
 from tests.kit.stage import DOWNSTREAM
+from tests.kit.systems import IS_WINE
 
 DATES = Path(__file__).with_name("dates.js").read_text()
 PACKAGE = "Local/Packages/Claude_abc123/LocalCache"
 AWKWARD = [
     "https://example.com/?a=1&b=2",
     "pkg@^1.2",
-    "%PATH%",
-    "100%",
+    *(() if IS_WINE else ("%PATH%", "100%")),  # Wine's cmd expands what it has expanded, so no percent sign survives.
     "a b",
     "",
     '{"a": "b&c"}',

@@ -21,6 +21,7 @@ from tests.kit.clients import WebClient
 from tests.kit.docs import PAGES, blocks, commands
 from tests.kit.outside import ROOT, npm_package, program
 from tests.kit.stage import CALLSHEET, Stage, unused_port
+from tests.kit.systems import needs_posix
 
 DEMO = {name: {"command": sys.executable, "args": ["-m", f"callsheet.demo.{name}"]} for name in ("tracker", "crm")}
 VARIABLES = dict.fromkeys(("GITHUB_TOKEN", "AGENT_TOKEN", "OPERATOR_TOKEN"), "t" * 32)
@@ -54,10 +55,7 @@ def test_a_program_runs(demo, code):
 @pytest.mark.parametrize("line", commands("callsheet"))
 def test_a_command_works(stage, open_agent, demo_on_http, line):
     stage.env |= {"CALLSHEET_CONFIG": str(stage.config(demo_on_http)), "HOME": str(stage.folder), "CODEX_HOME": ""}
-    stage.env |= {
-        "XDG_CONFIG_HOME": "",
-        "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]]),
-    }
+    stage.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     if "RUN" in line:
         line = line.replace(
             "RUN", open_agent({"s": stage.server()}, policy={"writes": "ask"}).run("await tools.s.write()")["run"]
@@ -100,6 +98,13 @@ def test_the_conformance_command_works(stage, line):
     assert done.returncode == 0 and "1 of 1 pass" in done.out, done.out + done.err
 
 
+def test_the_workflow_runs_each_set_up_command_as_the_readme_has_it():
+    steps = re.findall(r"run: (.*)", (ROOT / ".github" / "workflows" / "test.yml").read_text("utf-8"))
+    on_windows = [line.replace("python3", "python").replace("/bin/", "\\Scripts\\") for line in commands("set-up")]
+    assert steps == [*commands("set-up"), *on_windows]
+
+
+@needs_posix
 def test_ci_runs_each_set_up_command_as_the_readme_has_it(stage):
     """These commands download packages and start this suite, so CI runs them. Here its script runs against stubs."""
     checkout, calls = stage.folder / "checkout", stage.new_file(".txt", "")

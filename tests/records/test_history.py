@@ -10,6 +10,7 @@ from callsheet.records import accounts, chains, settlements
 from callsheet.records.masking import Mask
 from callsheet.store.base import Change
 from tests.kit.stage import CALLSHEET, eventually
+from tests.kit.systems import home_at
 
 SECRET, OPERATOR = "made-up-header-value", "o" * 32
 FAILS = f"""await tools.s.write({{id: 'order-' + 105, key: inputs.key, other: '{OPERATOR}'}});
@@ -142,7 +143,7 @@ def test_the_command_follows_a_run_until_it_ends(stage, writer):
 
 
 def test_a_new_config_keeps_a_week_and_an_existing_one_is_left_at_none(stage):
-    stage.env |= {"HOME": str(stage.folder), "XDG_CONFIG_HOME": "", "CODEX_HOME": ""}
+    stage.env |= home_at(stage.folder)
     configs = [stage.folder / "new.json", stage.config({})]
     for config in configs:
         stage.command("init", "--config", config)

@@ -9,6 +9,7 @@ from tests.kit.agent import warning_codes
 from tests.kit.clients import WebClient
 from tests.kit.faults import LIMITED
 from tests.kit.stage import eventually
+from tests.kit.systems import deletes_open_files
 
 
 @pytest.mark.parametrize(
@@ -247,6 +248,7 @@ def test_after_a_crash_the_same_code_is_stopped_at_its_first_repeated_write(stag
     )
 
 
+@deletes_open_files
 def test_a_live_run_that_was_taken_for_dead_sends_no_more_writes(stage, open_agent, writer, server):
     code = "await tools.s.write({n: 1}); await tools.s.read(inputs); await tools.s.write({n: 2})"
     live = writer.begin(code, inputs={"hold": 1})

@@ -15,6 +15,7 @@ from tests.kit.authority import Authority
 from tests.kit.clients import INITIALIZE, WebClient
 from tests.kit.outside import node, npm_package
 from tests.kit.stage import Stage, accepts, eventually
+from tests.kit.systems import needs_posix
 
 TOKENS = {"full": "f" * 32, "reader": "r" * 32}
 HELLO = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": INITIALIZE})
@@ -168,6 +169,7 @@ def test_metrics_and_logs_count_calls_and_hold_no_payload(guarded):
     assert "PRIVATE" not in log and TOKENS["full"] not in log
 
 
+@needs_posix
 def test_spans_are_exported_and_the_trace_goes_downstream(stage):
     pytest.importorskip("opentelemetry.sdk")
     exported = []
@@ -192,6 +194,7 @@ def test_spans_are_exported_and_the_trace_goes_downstream(stage):
     assert b"PRIVATE" not in exported[0]
 
 
+@needs_posix
 def test_sigterm_lets_a_running_program_finish(stage):
     server = stage.server(http=True)
     process = stage.serve_http(stage.config({"s": server}))

@@ -80,6 +80,7 @@ def test_an_id_that_is_no_json_number_does_not_end_the_gateway(client):
     [
         ("execute_code", {"timeout_ms": "30000", "background": "false", "toolCallId": "call_1"}),
         ("execute_code", {"timeout_ms": 0, "resume": "", "inputs": "", "settle": {}}),
+        ("execute_code", {"timeout_ms": "", "resume": 0, "inputs": 0, "settle": 0, "background": 0}),
         ("execute_read_code", {"anything": 1}),
     ],
 )

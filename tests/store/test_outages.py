@@ -13,6 +13,7 @@ from callsheet.store import redis_presence, sqlite_queue
 from callsheet.store.base import Change, StoreError
 from callsheet.store.redis import RedisStore
 from callsheet.store.sqlite import SqliteStore
+from tests.kit.systems import deletes_open_files
 
 pytestmark = pytest.mark.anyio
 
@@ -74,6 +75,7 @@ async def test_a_locked_store_closes_at_once(sqlites, monkeypatch):
 
 
 @pytest.mark.parametrize("what", ["the file", "the folder"])
+@deletes_open_files
 async def test_a_deleted_store_is_started_anew(sqlites, tmp_path, what):
     one, other = sqlites
     await one.announce()
@@ -86,6 +88,7 @@ async def test_a_deleted_store_is_started_anew(sqlites, tmp_path, what):
     assert await keys(one) == await keys(other) == ["third", "second"] and await other.is_alive(one.process_id)
 
 
+@deletes_open_files
 async def test_a_replaced_file_is_read_as_it_is(sqlites, tmp_path):
     backup = SqliteStore(tmp_path / "backup", 8)
     await backup.commit(note("restored"))

@@ -17,6 +17,7 @@ from callsheet.config.nesting import config_started_by
 from callsheet.config.past_servers import PastServers
 from callsheet.config.placeholders import Filler
 from callsheet.config.saving import rewrite
+from callsheet.config.unheeded import unheeded_beside_entries, unheeded_in_entry
 from callsheet_connectors.spec import Command, Misconfigured
 
 _WORKSPACE = re.compile(r"\$\{workspace(?:Folder|Root|FolderBasename)\}")
@@ -58,6 +59,7 @@ def adopt(target: Path, may_adopt: MayAdopt) -> Adoption:
             except ConfigError as error:
                 adoption.notes.append(f"Skipped: {error}")
                 continue
+            adoption.notes += (f"{file}: {note}" for note in unheeded_beside_entries(theirs, list(found)) if found)
             if skipped := _of_other_projects(theirs) - found.keys():
                 listed = ", ".join(sorted(skipped))
                 adoption.notes.append(f"Skipped {listed}, of other projects in {file}. Run init in their folders.")
@@ -155,6 +157,7 @@ def _take(name: str, entry: Any, client: Client, file: Path, known: dict[str, An
             return other_name
     if isinstance(target, Misconfigured):
         adoption.notes.append(f"{free}: {target.problem} {target.fix}")
+    adoption.notes += unheeded_in_entry(free, entry)
     known[free] = adoption.added[free] = _with_roots(entry)
     return free
 

@@ -20,8 +20,16 @@ _REMOTE_TYPES: dict[str, Literal["auto", "http", "sse"]] = {
     "sse": "sse",
 }
 _LOCAL_TYPES = ("stdio", "local")
-_INCLUDING_KEYS = ("includeTools", "include_tools", "enabledTools", "enabled_tools")
-_EXCLUDING_KEYS = ("excludeTools", "exclude_tools", "disabledTools", "disabled_tools")
+INCLUDING_KEYS = ("includeTools", "include_tools", "enabledTools", "enabled_tools", "allowedTools", "allowed_tools")
+EXCLUDING_KEYS = (
+    "excludeTools",
+    "exclude_tools",
+    "disabledTools",
+    "disabled_tools",
+    "disallowedTools",
+    "blockedTools",
+    "blocked_tools",
+)
 _LOOPBACK_ADDRESS = re.compile(r"http://(?:localhost|127\.0\.0\.1):([0-9]{1,5})(?:/[^#]*)?")
 _HEADER_NAME = re.compile(r"[A-Za-z0-9_-]+")
 _LONGEST_TIMEOUT_MS = 86_400_000
@@ -95,13 +103,15 @@ class _Reader:
 
     def tool_filters(self) -> tuple[frozenset[str] | None, frozenset[str]]:
         """The only tools to have, if it names them, and the tools to leave out."""
-        keys = [key for key in _INCLUDING_KEYS if self._entry.get(key) is not None]
-        excluded = self.texts(*_EXCLUDING_KEYS)
+        keys = [key for key in INCLUDING_KEYS if self._entry.get(key) is not None]
+        excluded = self.texts(*EXCLUDING_KEYS)
         tools = self._entry.get("tools")
         if isinstance(tools, dict):
             excluded += [name for name, setting in tools.items() if _says(setting, False) or not is_enabled(setting)]
-        elif isinstance(tools, list) and all(isinstance(each, str) for each in tools):  # Objects only describe them.
-            keys.append("tools")
+        elif tools not in (None, True, "*", "all") and not (
+            tools and isinstance(tools, list) and isinstance(tools[0], dict)
+        ):
+            keys.append("tools")  # A list of objects only describes them.
         included = [frozenset(names) for key in keys if "*" not in (names := self.texts(key))]
         return frozenset.intersection(*included) if included else None, frozenset(excluded)
 
@@ -202,7 +212,7 @@ class _Reader:
         def setting(*keys: str) -> str | None:
             return (text := reader.text(*keys)) and self._filler.fill(text)
 
-        grant, port = setting("grant") or "authorization_code", setting("callbackPort")
+        grant, port = setting("grant") or "authorization_code", (setting("callbackPort") or "").removesuffix(".0")
         if grant not in ("authorization_code", "client_credentials"):
             raise Unusable("Its `oauth.grant` is not known.", 'Use "authorization_code" or "client_credentials".')
         if redirect_uri := setting("redirectUri"):

@@ -9,14 +9,16 @@ def filtered(entries: dict[str, Any], document: dict[str, Any], project: dict[st
     """The entries, with those settings moved into them as `disabled` and `excludeTools`."""
     section = _table(document.get("mcp"))
     off = {*servers_turned_off(document), *servers_turned_off(project), *_names(section.get("excluded"))}
-    allowed = section.get("allowed")  # Gemini CLI
+    off.update(_names(document.get("excludeMCPServers")))
+    allowed = section.get("allowed", document.get("allowMCPServers"))  # Gemini CLI, and its older spellings
     result = {}
     for name, entry in entries.items():
         if isinstance(entry, dict):
             if name in off or (isinstance(allowed, list) and name not in allowed):
                 entry = entry | {"disabled": True}
-            if excluded := list(_tools_turned_off(name, document)):
-                entry = entry | {"excludeTools": [*_names(entry.get("excludeTools")), *excluded]}
+            own = entry.get("excludeTools") or []  # One that is no list is left for the entry's reader to refuse.
+            if isinstance(own, list) and (excluded := list(_tools_turned_off(name, document))):
+                entry = entry | {"excludeTools": [*own, *excluded]}
         result[name] = entry
     return result
 
@@ -27,7 +29,7 @@ def servers_turned_off(settings: dict[str, Any]) -> list[str]:
 
 
 def _tools_turned_off(server: str, document: dict[str, Any]) -> Iterator[str]:
-    """opencode names a tool `server_tool`, and Claude Code `mcp__server__tool`. Either can hold a star."""
+    """opencode names a tool `server_tool`, Claude Code `mcp__server__tool`, and Gemini CLI `server__tool` or `tool`."""
     patterns = [name for name, is_on in _table(document.get("tools")).items() if is_on is False]
     patterns += [name for name, verdict in _table(document.get("permission")).items() if verdict == "deny"]
     for pattern in patterns:
@@ -38,6 +40,12 @@ def _tools_turned_off(server: str, document: dict[str, Any]) -> Iterator[str]:
     for rule in _names(_table(document.get("permissions")).get("deny")):
         if rule == f"mcp__{server}" or rule.startswith(f"mcp__{server}__"):
             yield rule.removeprefix(f"mcp__{server}").removeprefix("__") or "*"
+        elif rule.startswith("mcp__") and "*" in rule:
+            servers, _, tools = rule.removeprefix("mcp__").partition("__")
+            if fnmatchcase(server, servers):
+                yield tools or "*"
+    for name in (*_names(document.get("excludeTools")), *_names(_table(document.get("tools")).get("exclude"))):
+        yield name.removeprefix(f"{server}__").removeprefix(f"mcp_{server}_")
 
 
 def _table(value: object) -> dict[str, Any]:

@@ -15,7 +15,8 @@ from callsheet.config.folders import config_path
 from callsheet.config.model import Config, ConfigError, HttpSettings
 from callsheet.config.per_caller import LOCAL, is_per_caller
 from callsheet.config.settings import settings_of
-from callsheet_connectors.spec import Command, Misconfigured
+from callsheet.config.unheeded import unheeded_beside_entries, unheeded_in_entry
+from callsheet_connectors.spec import Command
 
 
 def load_config(given: str | None, *, missing_ok: bool = False) -> Config:
@@ -37,13 +38,12 @@ def _config_at(path: Path) -> Config:
     settings, http_problem = settings_of(document.get("callsheet") or {}, path)
     entries = entries_in(document, path)
     connectors, per_caller, notices = [], {}, list(_oddities(document, has_servers=bool(entries)))
+    notices += unheeded_beside_entries(document, list(entries))
     for name, entry in entries.items():
         if not is_enabled(entry):
             continue
         spec = connector_of(name, entry, path)
-        is_usable = not isinstance(spec.target, Misconfigured)
-        if isinstance(entry, dict) and entry.get("roots") and spec.roots is None and is_usable:
-            notices.append(f'`roots` of {name} is ignored. Make it a list of folders, or "client".')
+        notices += unheeded_in_entry(name, entry)
         if isinstance(spec.target, Command):
             started = nesting.config_started_by(spec.target)
             if started is not None and os.path.realpath(started) == os.path.realpath(path):

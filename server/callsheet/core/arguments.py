@@ -25,6 +25,8 @@ def refuse_others(arguments: Mapping[str, Any], known: Sequence[str]) -> None:
 
 def text_in(arguments: Mapping[str, Any], name: str) -> str | None:
     value = arguments.get(name)
+    if value == 0 and value is not False:
+        return None
     if not isinstance(value, str | None):
         raise invalid(name, "a string")
     return value or None

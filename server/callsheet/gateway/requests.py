@@ -73,7 +73,7 @@ def _parsed_if_text(value: Any) -> Any:
 
 def _inputs_json(inputs: Any) -> str:
     inputs = _parsed_if_text(inputs)
-    if inputs is None or inputs == "":
+    if inputs in (None, "", 0):
         return "{}"
     if not isinstance(inputs, dict):
         raise invalid("inputs", 'an object, such as {"id": 7}')
