@@ -5,9 +5,13 @@ The fast one takes neither lone surrogates nor much more than 200 levels. Both k
 
 import json
 import math
+from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 import pydantic_core
+
+from callsheet_connectors import large_json
 
 MAX_DEPTH = 200
 
@@ -18,6 +22,8 @@ class TooDeepError(Exception):
 
 def encode(value: Any) -> bytes:
     """Compact, valid JSON on one line. NaN and the infinities become null, as they do in JavaScript."""
+    if isinstance(value, large_json.Unparsed):
+        return value.text.encode()
     try:
         return pydantic_core.to_json(value, inf_nan_mode="null")
     except ValueError:
@@ -25,6 +31,29 @@ def encode(value: Any) -> bytes:
             return json.dumps(_finite(value), separators=(",", ":")).encode()
         except RecursionError:
             raise TooDeepError from None
+
+
+def encode_result(result: Mapping[str, Any], size_bytes: int) -> bytes:
+    """A tool's whole result, whose structured content may be unparsed."""
+    if size_bytes >= large_json.LARGE_BYTES:
+        with suppress(ValueError, RecursionError):
+            return large_json.encoded(result)
+    return encode(result)
+
+
+def decode_result(text: str) -> dict[str, Any]:
+    if len(text) >= large_json.LARGE_BYTES:
+        with suppress(ValueError):
+            return large_json.result_from(text)
+    return dict(json.loads(text))
+
+
+def sample_of(text: str) -> Any:
+    """Enough of a value to show its shape. Raises ValueError."""
+    if len(text) >= large_json.LARGE_BYTES:
+        with suppress(ValueError):
+            return large_json.sample_of(text.encode())
+    return json.loads(text)
 
 
 def decode(data: bytes | bytearray) -> Any:
@@ -40,6 +69,10 @@ def decode(data: bytes | bytearray) -> Any:
 
 def is_json(data: bytes, *, max_depth: int = MAX_DEPTH) -> bool:
     """Whether this is strictly JSON. Raises TooDeepError if it is, but nested too deeply."""
+    if len(data) >= large_json.LARGE_BYTES and _is_large_json(data):
+        if large_json.is_deeper_than(data, max_depth):
+            raise TooDeepError
+        return True
     # The fast parser gives up past 201 levels. Padding moves that limit to `max_depth`.
     padding = MAX_DEPTH + 1 - max_depth
     try:
@@ -50,6 +83,14 @@ def is_json(data: bytes, *, max_depth: int = MAX_DEPTH) -> bool:
         if len(padded) != 1:
             return False
         padded = padded[0]
+    return True
+
+
+def _is_large_json(data: bytes) -> bool:
+    try:
+        large_json.check(data)
+    except ValueError:
+        return False
     return True
 
 

@@ -2,7 +2,7 @@
 
 `read` and `write` echo their arguments, after doing what these among them ask:
     wait_ms, hold (until `release`), error (text), rpc_error (code), exit (code), drop (the connection),
-    status with headers and body, rows (a count), result (the whole MCP result).
+    status with headers and body, rows (a count), structured (the rows twice), result (the whole MCP result).
 A status, rpc_error or error comes in place of the write, unless `after_effect` is true.
 `progress` (a list of messages, on stdio) reports each, `wait_ms` apart.
 `continuations` (a count) first answers `input_required` that often; with it, the rest applies to the last callback.
@@ -56,8 +56,9 @@ def as_text(value):
 
 
 @functools.cache
-def rows(count):
-    return as_text([{"id": number, "group": number % 7, "note": "n" * 64} for number in range(count)])
+def rows(count, is_structured):
+    table = [{"id": number, "group": number % 7, "note": "n" * 64} for number in range(count)]
+    return as_text(table) | ({"structuredContent": {"rows": table}} if is_structured else {})
 
 
 class Downstream:
@@ -99,7 +100,9 @@ class Downstream:
             await asyncio.sleep(orders["wait_ms"] / 1000)
         if "hold" in orders:
             await self.released.wait()
-        return orders.get("result") or (rows(orders["rows"]) if "rows" in orders else as_text(args))
+        if "rows" in orders:
+            return rows(orders["rows"], "structured" in orders)
+        return orders.get("result") or as_text(args)
 
     async def call(self, name, args):
         if name in ("read", "write"):

@@ -54,7 +54,12 @@ def check_page(stage, run):
     assert "| The newest runs |" in run("--runs", 200, "--writes", 20, "--rounds", 1)
 
 
+def check_holds(stage, run):
+    assert "| 10 MB of inputs |" in run("--rounds", 1, "--scale", 0.01)
+
+
 CHECKS = {
+    "benchmarks.holds": check_holds,
     "benchmarks.page": check_page,
     "benchmarks.jobs": check_jobs,
     "benchmarks.soak": check_soak,

@@ -6,7 +6,8 @@ from typing import Any
 
 from callsheet_connectors.error_data import error_details, redacted
 from callsheet_connectors.failure_text import FailurePattern, opens_like_an_error
-from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, encode, is_json
+from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode, encode, encode_result, is_json
+from callsheet_connectors.large_json import LARGE_BYTES
 from callsheet_connectors.outcomes import Failure, Reply
 from callsheet_connectors.redact import clip
 
@@ -45,8 +46,9 @@ def kinds_left_out(reply: Reply) -> list[str]:
 def raw_json(reply: Reply, redact: Callable[[str], str] = str) -> str | Failure:
     """The whole result as JSON text. An error is redacted, since that is where servers echo their keys."""
     try:
-        text = _dump(reply.result)
-        return _dump(redacted(dict(reply.result), redact)) if reply.result.get("isError") else text
+        data = encode_result(reply.result, reply.size_bytes)
+        text = _checked_for_depth(data)
+        return _dump(redacted(decode(data), redact)) if reply.result.get("isError") else text
     except TooDeepError:
         return _TOO_DEEP
 
@@ -134,7 +136,10 @@ def _as_container(text: str, max_depth: int) -> str | None:
 
 
 def _dump(value: Any) -> str:
-    data = encode(value)
-    if data.count(b"[") + data.count(b"{") > MAX_DEPTH:
-        is_json(data)  # for its depth check
+    return _checked_for_depth(encode(value))
+
+
+def _checked_for_depth(data: bytes) -> str:
+    if len(data) >= LARGE_BYTES or data.count(b"[") + data.count(b"{") > MAX_DEPTH:
+        is_json(data)
     return data.decode()

@@ -28,7 +28,9 @@ def with_defaults(args: dict[str, Any], schema: Mapping[str, Any]) -> dict[str, 
         if depth > _MAX_DEPTH:
             return value
         if isinstance(value, list):
-            return [filled(item, followed(part.get("items")), depth + 1) for item in value]
+            of_items = followed(part.get("items"))
+            has_nothing_to_fill = not of_items.keys() & {"items", "properties"}
+            return value if has_nothing_to_fill else [filled(item, of_items, depth + 1) for item in value]
         properties = part.get("properties")
         if not (isinstance(value, dict) and isinstance(properties, dict)):
             return value

@@ -15,6 +15,9 @@ Issue = dict[str, str]
 _MAX_ISSUES = 3
 _MAX_TEXT_LENGTH = 200
 _COMPILED_DEPTH = 8  # a schema that is too costly even for a value this shallow is repaired or dropped
+_MANY_VALUES = 200
+# A pattern with lookaround that needs more steps than this on a string does not refuse it.
+_PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=5_000)
 _DEFINITIONS = ("$defs", "definitions")
 _ALTERNATIVES = "one of the forms in the signature"
 
@@ -37,10 +40,20 @@ class Checker:
         try:
             if self._validator.is_valid(args):
                 return []
-            found = (issue for error in self._validator.iter_errors(args) for issue in self._described(error))
+            errors = self._first_error(args) if _has_many_values(args) else self._validator.iter_errors(args)
+            found = (issue for error in errors for issue in self._described(error))
             return list(islice(found, _MAX_ISSUES))
         except (ValueError, OverflowError):  # The library takes neither lone surrogates nor very long integers.
             return []
+
+    def _first_error(self, args: dict[str, Any]) -> list[Any]:
+        """Asked for all errors, the library gathers every one before it gives the first."""
+        validator: Any = self._compiled(_with_silent_alternatives(self._schema)) or self._validator
+        try:
+            validator.validate(args)
+        except jsonschema_rs.ValidationError as error:
+            return [error]
+        return []
 
     def _can_afford(self, args: dict[str, Any]) -> bool:
         if not self._has_refs or (depth := depth_of(args)) <= _COMPILED_DEPTH:
@@ -54,7 +67,7 @@ class Checker:
             return None
         try:
             # The schema comes from a downstream server. Left online, the library would fetch a remote `$ref`.
-            return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False)
+            return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False, pattern_options=_PATTERNS)
         except Exception:
             return None
 
@@ -95,6 +108,27 @@ class Checker:
             )
             fact = next((json.dumps(each, ensure_ascii=False) for each in facts if each is not None), "")
             yield _issue(steps, keyword, f"{keyword} {fact}".strip())
+
+
+def _has_many_values(args: dict[str, Any]) -> bool:
+    room, containers = _MANY_VALUES, list[Any]([args])
+    while containers and (room := room - len(container := containers.pop())) >= 0:
+        items = container.values() if isinstance(container, dict) else container
+        containers += (item for item in items if isinstance(item, dict | list))
+    return room < 0
+
+
+def _with_silent_alternatives(schema: Any) -> Any:
+    """Even the first error of an `anyOf` holds all those of its branches. Under two `not`s it holds none."""
+    if isinstance(schema, list):
+        return [_with_silent_alternatives(item) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    copy = {key: part if key in ("const", "enum") else _with_silent_alternatives(part) for key, part in schema.items()}
+    for keyword in ("anyOf", "oneOf"):
+        if isinstance(copy.get(keyword), list) and isinstance(copy.get("allOf", []), list):
+            copy["allOf"] = [*copy.get("allOf", []), {"not": {"not": {keyword: copy.pop(keyword)}}}]
+    return copy
 
 
 def _type_alone(part: Any) -> Any:

@@ -124,5 +124,11 @@ class RunEnded(Exception):
         self.problem, self.run = problem, run
 
 
+def code_too_large(size: int, limit: int) -> Problem:
+    hint = "Have the program fetch its data, or keep the data with results.keep and pass the handle."
+    message = f"The code and inputs are {size:,} bytes, over the limit of {limit:,} (limits.maxCodeBytes)."
+    return Problem("code_too_large", message, hints=(hint,))
+
+
 def quoted(text: str) -> str:
     return clip(text, MAX_QUOTED_BYTES)

@@ -7,6 +7,7 @@ from contextlib import suppress
 from callsheet.catalog.shapes import Shape, merge, shape_of
 from callsheet.catalog.tool import Tool
 from callsheet.store.base import Change, Store, StoreError
+from callsheet_connectors.jsontext import sample_of
 from callsheet_connectors.tasks import TaskOwner
 
 KNOWLEDGE_TTL_S = 30 * 86_400
@@ -72,7 +73,7 @@ class LearnedShapes:
         for value_json in self._unread.pop(name, ()):
             known = self._shapes.get(name, {})
             with suppress(ValueError):  # an integer with more digits than Python reads
-                if (merged := _bounded_merge(known, shape_of(json.loads(value_json)))) != known:
+                if (merged := _bounded_merge(known, shape_of(sample_of(value_json)))) != known:
                     self._shapes[name] = merged
                     self._unsaved.add(name)
 

@@ -25,6 +25,7 @@ import pydantic_core
 from callsheet.core.problems import Problem
 from callsheet.core.text import dumps
 from callsheet.records.entry import Arrival, End, Entry, Head, Outcome, StoredOutcome
+from callsheet_connectors.jsontext import decode_result, encode_result
 from callsheet_connectors.outcomes import HttpReply, Reply
 
 
@@ -139,9 +140,8 @@ def encode_outcome(outcome: Outcome | StoredOutcome) -> StoredOutcome:
     if isinstance(outcome, StoredOutcome):
         return outcome
     if isinstance(outcome, Reply):
-        return StoredOutcome(
-            ("h" if isinstance(outcome, HttpReply) else "r") + json.dumps(outcome.result, separators=(",", ":"))
-        )
+        kind = "h" if isinstance(outcome, HttpReply) else "r"
+        return StoredOutcome(kind + encode_result(outcome.result, outcome.size_bytes).decode())
     return StoredOutcome("e" + dumps(outcome.fields()) if isinstance(outcome, Problem) else "v" + outcome)
 
 
@@ -150,5 +150,5 @@ def decode_outcome(outcome: Outcome | StoredOutcome) -> Outcome:
         return outcome
     kind, body = outcome.text[0], outcome.text[1:]
     if kind in "rh":
-        return (HttpReply if kind == "h" else Reply)(json.loads(body), len(body))
+        return (HttpReply if kind == "h" else Reply)(decode_result(body), len(body))
     return Problem.from_fields(json.loads(body)) if kind == "e" else body

@@ -17,10 +17,12 @@ from callsheet.records.record import RECORD_TTL_S, index_changes
 from callsheet.records.run_log import RunLog
 from callsheet.records.servers import Server, encode_servers
 from callsheet.store.base import Change, Store, StoreError
+from callsheet_connectors.large_json import LARGE_BYTES
 from callsheet_connectors.outcomes import Reply
 from callsheet_connectors.tasks import TaskOwner
 
 _MAX_READ_BYTES = 64 * 2**20  # Reads past this are not kept, and a resumed run makes them again.
+_MAX_WRITE_RESULT_BYTES = 64 * 2**20  # Past this only small results of writes are kept. The writes still are.
 _MAX_TIMERS = 100_000
 _SMALL_OUTCOME_BYTES = 16_384
 _STEP_WAIT_S = 0.005
@@ -68,7 +70,8 @@ class Journal:
         self._stored_version: str | None = None
         self._must_store_whole = False
         self._leg = 0
-        self._commits = self._read_bytes = self._timers = self._last_write_id = 0
+        self._commits = self._read_bytes = self._write_result_bytes = self._timers = self._last_write_id = 0
+        self._large_entries: list[Entry] = []  # whose outcomes have yet to be encoded
         self._one_commit_at_a_time = asyncio.Lock()
         self._awaiting_step: asyncio.TimerHandle | None = None
         self._is_flush_due = False  # A flush has been asked for, and has not yet taken what it will store.
@@ -95,10 +98,17 @@ class Journal:
 
     def note_outcome(self, entry: Entry, outcome: Outcome) -> None:
         entry.answered_at_ms = time.time_ns() // 1_000_000
-        if not entry.is_write:
-            self._read_bytes += _size_of(outcome)
-        if self.keeps and (entry.is_write or self._read_bytes <= _MAX_READ_BYTES):
+        size = _size_of(outcome)
+        if entry.is_write:
+            self._write_result_bytes += size
+            has_room = size <= _SMALL_OUTCOME_BYTES or self._write_result_bytes <= _MAX_WRITE_RESULT_BYTES
+        else:
+            self._read_bytes += size
+            has_room = self._read_bytes <= _MAX_READ_BYTES
+        if self.keeps and has_room:
             entry.outcome = outcome
+            if size >= LARGE_BYTES:
+                self._large_entries.append(entry)
         self.note(entry)
 
     def note_server(self, name: str, server: Server) -> None:
@@ -227,6 +237,10 @@ class Journal:
             return True
         if self._log.summary.state == "running" or self.is_open:
             await self._store.announce()
+        while self.is_open and self._large_entries:  # one at a time, so that other runs go on in between
+            if (entry := self._large_entries.pop()).outcome is not None:
+                entry.outcome = encode_outcome(entry.outcome)
+                await asyncio.sleep(0)
         batch = self._take_batch() if self.is_open else None
         changes = [*along, *self._log.take_changes(), *(self._changes_of(batch) if batch else ())]
         is_stored = False

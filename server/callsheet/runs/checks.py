@@ -54,7 +54,7 @@ def check_arguments(tool: Tool, request: Request, stand_ins: StandIns | None = N
         issues = [] if request.skips_schema else tool.checker.issues(args)
         if issues:
             args = with_defaults(args, tool.input_schema)
-            issues = tool.checker.issues(args)
+            issues = issues if args == request.args else tool.checker.issues(args)
             hints.insert(
                 0, "Only if the schema itself is wrong, call the tool's .unchecked(args), which skips this check."
             )

@@ -16,6 +16,7 @@ from callsheet.records.approvals import Approval
 from callsheet.records.entry import digest_of
 from callsheet.records.stand_ins import StandIns
 from callsheet.runs.report import Report
+from callsheet_connectors.jsontext import sample_of
 from callsheet_sandbox.seam import Failed, FailureCode, Thrown
 
 _UNDEFINED = re.compile(r"ReferenceError: (\S+) is not defined")
@@ -43,9 +44,7 @@ def explained(failed: Failed, report: Report, connectors: Spellings[str]) -> Pro
         hints.append(f"Connectors are under `tools`: write tools.{missing[1]}.<tool>(args).")
     for address, value_json in reversed(report.recent_values.items()) if problem.code == "runtime_error" else ():
         with suppress(ValueError):
-            hints.append(
-                f"{address} returned (observed): {shape_text(shape_of(json.loads(value_json)), _SHAPE_LENGTH)}"
-            )
+            hints.append(f"{address} returned (observed): {shape_text(shape_of(sample_of(value_json)), _SHAPE_LENGTH)}")
     return replace(problem, hints=tuple(hints))
 
 

@@ -5,7 +5,7 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 
-from callsheet.core.problems import Problem, RunEnded
+from callsheet.core.problems import Problem, RunEnded, code_too_large
 from callsheet.core.request import Result, RunRequest
 from callsheet.core.tasks import describe_bug
 from callsheet.records import cancel_notes
@@ -123,9 +123,7 @@ class Run:
     async def _execute(self) -> Ending:
         size, limit = self.log.summary.code_bytes, self._services.settings.limits.max_code_bytes
         if size > limit:
-            hint = "Have the program fetch its data, or keep the data with results.keep and pass the handle."
-            message = f"The code and inputs are {size:,} bytes, over the limit of {limit:,} (limits.maxCodeBytes)."
-            return Problem("code_too_large", message, hints=(hint,))
+            return code_too_large(size, limit)
         async with self._context.deadline.guard():  # Its clock has not started, so only a cancel ends this wait.
             await self._services.directory.recall()
             sandbox = await self._context.acquire_sandbox()

@@ -23,6 +23,7 @@ from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway
 from callsheet.records.cancel_notes import key_of
 from callsheet.serve.callers import Doorkeeper
+from callsheet.serve.oversized import without_oversized_arguments
 from callsheet.serve.prompts import Context
 from callsheet.serve.recent import RecentDeliveries
 from callsheet.serve.repair import repaired
@@ -110,7 +111,7 @@ class Endpoint:
             return caller
         if isinstance(body := await self._body_of(request), Response):
             return body
-        body, message = _understood(body)
+        body, message = _understood(without_oversized_arguments(body, self._gateway.settings.limits.max_code_bytes))
         method = message.get("method")
         if method == "tools/call" and self.is_draining:
             headers = {"retry-after": "1", "connection": "close"}

@@ -17,6 +17,8 @@ from queue import SimpleQueue
 
 _CHUNK_BYTES = 2**16
 _FLUSH_WAIT_S = 1
+# Past this much that waits in either direction, no more is read, and the client waits instead.
+_MAX_WAITING_BYTES = 8 * 2**20
 
 
 class Pipes:
@@ -27,9 +29,13 @@ class Pipes:
         self._lines: asyncio.Queue[bytes] = asyncio.Queue()
         self._outgoing: SimpleQueue[tuple[bytes, Future[bool]]] = SimpleQueue()
         self._last_queued: Future[bool] | None = None
+        self._unread_bytes = self._unwritten_bytes = 0
+        self._has_room = threading.Event()
+        self._has_room.set()
         self._input, self._output = _take_standard_streams()
         mode = os.fstat(self._input).st_mode
-        if sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)):
+        self._is_watched = sys.platform != "win32" and (stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode))
+        if self._is_watched:
             self._loop.add_reader(self._input, self._read_ready)
         else:
             threading.Thread(target=self._read_all, name="stdin", daemon=True).start()
@@ -37,15 +43,29 @@ class Pipes:
 
     async def read(self) -> bytes:
         """The next line, cut off at the limit. Empty once either side has closed."""
-        return await self._lines.get()
+        while self._unwritten_bytes > _MAX_WAITING_BYTES and self._last_queued is not None:
+            await asyncio.wait([asyncio.wrap_future(self._last_queued)])
+        line = await self._lines.get()
+        self._unread_bytes -= len(line)
+        if not self._has_room.is_set() and self._unread_bytes <= _MAX_WAITING_BYTES:
+            self._has_room.set()
+            if self._is_watched:
+                self._loop.add_reader(self._input, self._read_ready)
+        return line
 
     def write(self, line: bytes, on_done: Callable[[bool], None] = lambda _: None) -> None:
         """`on_done` hears whether the whole line was written."""
         if self._goes_at_once(line):
             on_done(self._write(line))
             return
+
+        def note_written(was_written: bool) -> None:
+            self._unwritten_bytes -= len(line)
+            on_done(was_written)
+
+        self._unwritten_bytes += len(line)
         self._last_queued = Future()
-        self._last_queued.add_done_callback(lambda written: self._tell(on_done, written.result()))
+        self._last_queued.add_done_callback(lambda written: self._tell(note_written, written.result()))
         self._outgoing.put((line, self._last_queued))
 
     async def close(self) -> None:
@@ -60,12 +80,13 @@ class Pipes:
 
     def _read_ready(self) -> None:
         with suppress(BlockingIOError):
-            if not (chunk := self._read()):
+            self._take_in(chunk := self._read())
+            self._is_watched = bool(chunk)
+            if not (chunk and self._has_room.is_set()):
                 self._loop.remove_reader(self._input)
-            self._take_in(chunk)
 
     def _read_all(self) -> None:
-        while chunk := self._read():
+        while self._has_room.wait() and (chunk := self._read()):
             self._tell(self._take_in, chunk)
         self._tell(self._take_in, b"")
 
@@ -80,8 +101,11 @@ class Pipes:
     def _take_in(self, chunk: bytes) -> None:
         *ends, rest = (chunk or b"\n").split(b"\n")
         for end in ends:
-            self._lines.put_nowait(b"%s%s\n" % (self._partial, end))
+            self._lines.put_nowait(line := b"%s%s\n" % (self._partial, end))
+            self._unread_bytes += len(line)
             self._partial.clear()
+        if self._unread_bytes > _MAX_WAITING_BYTES:
+            self._has_room.clear()
         self._partial += rest[: max(self._max_line_bytes - len(self._partial), 0)]
         if not chunk:
             self._lines.put_nowait(b"")

@@ -25,6 +25,7 @@ from callsheet.gateway.job_request import JobRequest
 from callsheet.gateway.requests import request_from, wait_from
 from callsheet.runs.telemetry import is_exporting
 from callsheet.serve import prompts, surface
+from callsheet.serve.oversized import refuse_if_oversized
 from callsheet.serve.prompts import Context
 from callsheet.serve.results import tool_result
 from callsheet.serve.tasks import Tasks
@@ -65,6 +66,7 @@ def build_server(gateway: Gateway, front: Front, changes: ToolChanges) -> Server
             advice = f"The tools are {', '.join(schemas)}. A connector's tools are called from inside a program."
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {quoted(params.name)}. {advice}")
         try:
+            refuse_if_oversized(params.arguments, gateway.settings.limits.max_code_bytes)
             if params.name == "search_tools":
                 return tool_result(
                     await gateway.search(query_from(params.arguments or {}), front.caller_of(context)), ok=True

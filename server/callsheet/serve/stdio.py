@@ -16,6 +16,7 @@ from callsheet.core.policy import Caller
 from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway, open_gateway
 from callsheet.gateway.reloading import follow_config
+from callsheet.serve.oversized import without_oversized_arguments
 from callsheet.serve.pipes import Pipes
 from callsheet.serve.prompts import Context
 from callsheet.serve.recent import RecentDeliveries
@@ -73,6 +74,7 @@ class _Front:
     async def pass_in(self, to_server: MemoryObjectSendStream[SessionMessage | Exception]) -> None:
         with to_server, suppress(anyio.BrokenResourceError):
             while line := await self._pipes.read():
+                line = without_oversized_arguments(line, self._gateway.settings.limits.max_code_bytes)
                 if (message := self._parse(line)) is None:
                     continue
                 if isinstance(message, types.JSONRPCNotification) and message.method == "notifications/cancelled":

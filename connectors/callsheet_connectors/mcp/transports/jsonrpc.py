@@ -5,6 +5,7 @@ import sys
 from dataclasses import dataclass
 from typing import Any
 
+from callsheet_connectors import large_json
 from callsheet_connectors.faults import Fault, reason_in
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode
 from callsheet_connectors.outcomes import Reply
@@ -68,7 +69,7 @@ class Gatherer:
 def read_messages(data: bytes | bytearray) -> list[Answer | Inbound]:
     """The messages in one line, event or body. Banners and other noise give none."""
     try:
-        parsed = decode(data)
+        parsed = (len(data) >= large_json.LARGE_BYTES and _large_answer(data)) or decode(data)
     except TooDeepError:
         return _salvage(data, f"is nested deeper than {MAX_DEPTH} levels (limits.maxResultBytes)")
     except ValueError:
@@ -91,6 +92,15 @@ def finite_number(value: Any) -> float | None:
     """A field that should be a number, or None if it is anything else."""
     is_finite = type(value) in (int, float) and abs(value) <= sys.float_info.max
     return float(value) if is_finite else None
+
+
+def _large_answer(data: bytes | bytearray) -> dict[str, Any] | None:
+    try:
+        members = large_json.members_of(data)
+        result = large_json.result_from(members.pop("result"))
+        return {name: large_json.parsed(part) for name, part in members.items()} | {"result": result}
+    except (ValueError, KeyError):
+        return None
 
 
 def _read(message: dict[str, Any], size_bytes: int) -> Answer | Inbound | None:

@@ -1,0 +1,100 @@
+"""How long one run can hold up the others: the slowest answer to a stream of pings, during each kind of heavy work.
+
+python -m benchmarks.holds [--rounds N] [--scale X]
+"""
+
+import argparse
+import json
+import statistics
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from benchmarks.timing import compile_callsheet
+from tests.kit.clients import WebClient
+from tests.kit.stage import Stage
+
+_TEXTS = {"type": "array", "items": {"type": "string"}}
+_SCHEMAS = {
+    "tag": {"anyOf": [_TEXTS, {"type": "null"}]},
+    "name": {"type": "array", "items": {"type": "string", "pattern": "^((?!x)a+)+b"}},
+}
+_READS = "for (const i of [1, 2, 3]) await tools.s.read({i, ...inputs});"
+_THEN_FAILS = "await tools.s.write({at: Date.now()}); throw 1"
+
+
+def code_of(envelope: dict) -> str:
+    return "ok" if envelope["ok"] else envelope["error"]["code"]
+
+
+def heavy_work(client: WebClient, scale: float) -> dict:
+    """Each gives the code that its run ended with, beside the one that it should."""
+    items, rows, latest = round(500_000 * scale), round(160_000 * scale), {}
+    oversized = json.dumps({"jsonrpc": "2.0", "id": 0, "method": "tools/call", "params": _call_with_inputs()})
+
+    def record(**inputs):
+        latest.update(client.execute(_READS + _THEN_FAILS, inputs=inputs))
+        return code_of(latest)
+
+    return {
+        f"{items:,} items of the wrong type": (
+            lambda: code_of(client.execute(f"await tools.strict.tag({{x: Array({items}).fill(1)}})")),
+            "invalid_args",
+        ),
+        "A pattern with lookaround, on 100 strings": (
+            lambda: code_of(client.execute("await tools.strict.name({x: Array(100).fill('a'.repeat(40))})")),
+            "ok",
+        ),
+        f"Recording three reads of {rows:,} rows": (lambda: record(rows=rows), "runtime_error"),
+        "Resuming that run": (lambda: code_of(client.execute("", resume=latest["run"])), "runtime_error"),
+        "Recording half as many, as text and as structured content": (
+            lambda: record(rows=rows // 2, structured=True),
+            "runtime_error",
+        ),
+        "10 MB of inputs": (
+            lambda: "code_too_large" if "code_too_large" in client.fetch("/mcp", oversized)[2] else "another",
+            "code_too_large",
+        ),
+    }
+
+
+def _call_with_inputs() -> dict:
+    return {"name": "execute_code", "arguments": {"code": "return 1", "inputs": {"x": [[]] * 2_500_000}}}
+
+
+def longest_hold_ms(pinger: WebClient, work, expected: str) -> float:
+    longest_s, ended_at = 0.0, None
+    with ThreadPoolExecutor(1) as pool:
+        working = pool.submit(work)
+        while ended_at is None or time.monotonic() < ended_at + 1.5:  # Shapes are learned a second after a call.
+            began = time.perf_counter()
+            pinger.fetch("/healthz")
+            longest_s = max(longest_s, time.perf_counter() - began)
+            ended_at = ended_at or (time.monotonic() if working.done() else None)
+            time.sleep(0.005)
+    if working.result() != expected:
+        raise SystemExit(f"A run ended with {working.result()}, not {expected}.")
+    return longest_s * 1000
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the number of items and rows")
+    options = parser.parse_args()
+    compile_callsheet()
+    with tempfile.TemporaryDirectory() as folder, Stage(folder) as stage:
+        tools = [{"name": name, "inputSchema": {"properties": {"x": part}}} for name, part in _SCHEMAS.items()]
+        servers = {"s": stage.server(diary=False), "strict": stage.server_of(tools)}
+        port = stage.serve_http(stage.config(servers, http={"maxBodyBytes": 16 * 2**20})).port
+        client, pinger = WebClient(port).handshake(), WebClient(port)
+        client.execute("await tools.s.read(); await tools.strict.tag()")
+        kinds = heavy_work(client, options.scale)
+        rounds = [{name: longest_hold_ms(pinger, *kinds[name]) for name in kinds} for _ in range(options.rounds)]
+        print("| Work | Longest hold |\n|---|---|")
+        for name in kinds:
+            print(f"| {name} | {statistics.median(each[name] for each in rounds):.0f} ms |")
+
+
+if __name__ == "__main__":
+    main()

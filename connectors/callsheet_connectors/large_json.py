@@ -1,0 +1,101 @@
+"""Reads large JSON without making its objects, which for a table of 20 MB would hold up every other run for a second.
+
+Everything here raises ValueError for text that it cannot take. The caller can then parse that text the ordinary way.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+LARGE_BYTES = 262_144
+
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
+_AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
+_ITEMS_PER_SAMPLE = 12
+_MAX_MEMBERS_SAMPLED = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Unparsed:
+    """Stands for a value in a parsed message. Its text is known to be JSON."""
+
+    text: str
+
+
+def members_of(data: Any) -> dict[str, Any]:
+    """The members of an object, each as a view of its JSON text."""
+    import msgspec  # Most gateways never meet a large value.
+
+    return dict(_decoded(data, dict[str, msgspec.Raw]))
+
+
+def parsed(data: Any) -> Any:
+    return _decoded(data, Any)
+
+
+def encoded(value: Mapping[str, Any]) -> bytes:
+    """The JSON of an object. `Unparsed` may stand for a member, and a view from `members_of` for any value."""
+    import msgspec
+
+    return msgspec.json.encode(
+        {name: msgspec.Raw(part.text) if isinstance(part, Unparsed) else part for name, part in value.items()}
+    )
+
+
+def result_from(data: Any) -> dict[str, Any]:
+    """A tool's result. Its structured content stays text if that is large, since it is only to be passed on."""
+    members = members_of(data)
+    result = {name: parsed(part) for name, part in members.items() if name != "structuredContent"}
+    if (structured := members.get("structuredContent")) is not None:
+        is_passed_on = len(structured) >= LARGE_BYTES and not result.get("isError")
+        result["structuredContent"] = Unparsed(str(structured, "utf-8")) if is_passed_on else parsed(structured)
+    return result
+
+
+def check(data: bytes) -> None:
+    import msgspec
+
+    _decoded(data, msgspec.Raw)
+
+
+def is_deeper_than(data: bytes, levels: int) -> bool:
+    """For text that is known to be JSON."""
+    if b"\\" in data:
+        data = data.replace(b"\\\\", b"").replace(b'\\"', b"")
+    brackets = data.translate(_AS_BRACKETS, _NOT_STRUCTURE).replace(b'""', b"")
+    if b'"' in brackets:  # Some strings hold brackets.
+        brackets = b"".join(brackets.split(b'"')[::2])
+    for _ in range(levels):
+        brackets = brackets.replace(b"[]", b"")  # which takes away the innermost level
+    return bool(brackets)
+
+
+def sample_of(data: Any) -> Any:
+    """The value, with only a few items of each large array, and no more of a large string than its opening."""
+    import msgspec
+
+    if len(data) < LARGE_BYTES:
+        return parsed(data)
+    opening = bytes(memoryview(data)[:64]).lstrip()[:1]
+    if opening == b"{":
+        members = list(members_of(data).items())
+        return {name: sample_of(part) for name, part in _spread(members, _MAX_MEMBERS_SAMPLED)}
+    if opening == b"[":
+        return [sample_of(item) for item in _spread(_decoded(data, list[msgspec.Raw]), _ITEMS_PER_SAMPLE)]
+    value = parsed(data)
+    return value[:LARGE_BYTES] if isinstance(value, str) else value
+
+
+def _spread(items: list[Any], count: int) -> Iterator[Any]:
+    """At most about this many, with the first and the last."""
+    yield from items[: -1 : max(len(items) // count, 1)]
+    yield from items[-1:]
+
+
+def _decoded(data: Any, kind: Any) -> Any:
+    import msgspec
+
+    try:
+        return msgspec.json.decode(data, type=kind)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(type(error).__name__) from None
