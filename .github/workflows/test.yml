@@ -38,7 +38,9 @@ jobs:
       # These say `python`, because `py` would choose the runner's newest version and not that of the matrix.
       - name: Demo on Windows
         if: runner.os == 'Windows'
+        shell: pwsh
         run: python -m venv .venv && .venv\Scripts\pip install -q . && .venv\Scripts\callsheet demo
       - name: Tests on Windows
         if: runner.os == 'Windows'
+        shell: pwsh
         run: python -m venv .venv && .venv\Scripts\pip install -q -e '.[test]' && .venv\Scripts\pytest

@@ -11,6 +11,7 @@ from callsheet.config.dialects import entries_in
 from callsheet.config.editing import add_entry, remove_entry
 from callsheet.config.files import read_document
 from callsheet.config.model import ConfigError
+from tests.kit.systems import IS_WINDOWS, needs_posix
 
 ENTRY = {"command": 'a "b" \\ é // no comment', "args": ["}", "# neither"], "env": {"A.B": "1"}}
 FILES = {
@@ -49,6 +50,7 @@ def test_an_edit_changes_one_entry_and_keeps_every_comment(tmp_path, name):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@needs_posix
 def test_adding_and_removing_leaves_the_bytes_the_mode_and_a_link_as_they_were(tmp_path, encoding):
     before = FILES["plain.json"].replace("\n", "\r\n").encode(encoding)
     (real := tmp_path / "real.json").write_bytes(before)
@@ -65,7 +67,7 @@ def test_edits_at_the_same_time_all_count(tmp_path, name):
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(lambda n: add_entry(path, f"s{n}", ENTRY, may_replace=False), range(8)))
     assert len(entries(path)) == 8 and read_document(path)["callsheet"] == {"history": {"days": 7}}
-    assert list(path.parent.iterdir()) == [path] and path.stat().st_mode & 0o077 == 0
+    assert list(path.parent.iterdir()) == [path] and (IS_WINDOWS or path.stat().st_mode & 0o077 == 0)
 
 
 @pytest.mark.parametrize(("text", "said"), [('{"mcpServers": {', ":1:17"), (FILES["plain.json"], "--replace")])

@@ -8,7 +8,7 @@ import pytest
 IS_WINDOWS = sys.platform == "win32"
 IS_WINE = IS_WINDOWS and hasattr(ctypes.windll.ntdll, "wine_get_version")
 
-needs_posix = pytest.mark.skipif(IS_WINDOWS, reason="It needs the signals, the shell or the terminals of POSIX.")
+needs_posix = pytest.mark.skipif(IS_WINDOWS, reason="It needs the signals, the shell or the file modes of POSIX.")
 deletes_open_files = pytest.mark.skipif(IS_WINDOWS, reason="Windows does not let an open file be deleted or replaced.")
 
 

@@ -21,7 +21,7 @@ from tests.kit.clients import WebClient
 from tests.kit.docs import PAGES, blocks, commands
 from tests.kit.outside import ROOT, npm_package, program
 from tests.kit.stage import CALLSHEET, Stage, unused_port
-from tests.kit.systems import needs_posix
+from tests.kit.systems import home_at, needs_posix
 
 DEMO = {name: {"command": sys.executable, "args": ["-m", f"callsheet.demo.{name}"]} for name in ("tracker", "crm")}
 VARIABLES = dict.fromkeys(("GITHUB_TOKEN", "AGENT_TOKEN", "OPERATOR_TOKEN"), "t" * 32)
@@ -54,7 +54,7 @@ def test_a_program_runs(demo, code):
 
 @pytest.mark.parametrize("line", commands("callsheet"))
 def test_a_command_works(stage, open_agent, demo_on_http, line):
-    stage.env |= {"CALLSHEET_CONFIG": str(stage.config(demo_on_http)), "HOME": str(stage.folder), "CODEX_HOME": ""}
+    stage.env |= home_at(stage.folder) | {"CALLSHEET_CONFIG": str(stage.config(demo_on_http))}
     stage.env["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     if "RUN" in line:
         line = line.replace(
