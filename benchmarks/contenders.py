@@ -67,9 +67,7 @@ class FastMcp:
     name = "fastmcp"
 
     def launch(self, stage: Stage, servers: Servers) -> PipeClient:
-        return stage.piped(
-            [_BIN / "python", Path(__file__).with_name("fastmcp_gateway.py"), json.dumps(servers)], env=_QUIET
-        )
+        return start_peer(stage, "fastmcp_gateway.py", json.dumps(servers))
 
     def run(self, client: PipeClient, work: Work) -> object:
         code = work.python.replace("CALL(web,", 'call_tool("web_read",').replace(
@@ -77,6 +75,11 @@ class FastMcp:
         )
         result = client.call("execute", code=code)
         return result if result.get("isError") else json.loads(result["content"][0]["text"])
+
+
+def start_peer(stage: Stage, script: str, *arguments: object) -> PipeClient:
+    """One of this folder's scripts, in the peers' environment."""
+    return stage.piped([_BIN / "python", Path(__file__).with_name(script), *arguments], env=_QUIET)
 
 
 def install_peers() -> str:

@@ -30,6 +30,7 @@ async def current_listing(spec: ConnectorSpec, files: LocalFiles | RemoteFiles, 
         "server": facts["server"],
         "oauth": json.dumps(facts["oauth"]),
     }
+    remembered["digest"] = hashlib.sha256(f"{reading.digest}{remembered}".encode()).hexdigest()
     return Listing(tuple(reading.tools), facts["instructions"], remembered, reading.definitions, facts["left_out"])
 
 

@@ -1,6 +1,7 @@
 """Runs the process that reads a description, and hands it the files. `description/main.py` has what they say."""
 
 import asyncio
+import hashlib
 import json
 import os
 import subprocess
@@ -33,6 +34,7 @@ class Reading:
     definitions: dict[str, str] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
     is_one_file: bool = True
+    digest: str = ""  # of all the above
 
 
 class ReaderProcess:
@@ -41,6 +43,7 @@ class ReaderProcess:
     def __init__(self, files: LocalFiles | RemoteFiles) -> None:
         self._files = files
         self._reading = Reading()
+        self._hash = hashlib.sha256()
         self._fetches: dict[str, asyncio.Task[bytes | Fault]] = {}
         self._slots = asyncio.Semaphore(_FILES_AT_ONCE)
         self._bytes_sent = self._bytes_fetched = 0
@@ -82,7 +85,7 @@ class ReaderProcess:
                 case ["broken", reason]:
                     raise broken(reason)
                 case ["done", facts]:
-                    self._reading.facts = facts
+                    self._reading.facts, self._reading.digest = facts, self._hash.hexdigest()
                     return
 
     def _exchange(self, process: subprocess.Popen[bytes], lines: list[Any], data: bytes) -> Any:
@@ -92,6 +95,7 @@ class ReaderProcess:
         process.stdin.write(data)
         process.stdin.flush()
         for line in process.stdout:
+            self._hash.update(line)
             match json.loads(line):
                 case ["tool", tool]:
                     self._reading.tools.append(tool)

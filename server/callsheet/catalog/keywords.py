@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import compress, pairwise
 from string import ascii_lowercase
 from typing import Any
@@ -18,6 +18,12 @@ _NAME, _DESCRIPTION, _PARAMETERS, _PARAMETER_NOTES = (2.5, 4), (1.0, 25), (0.5, 
 _CONNECTOR_WEIGHT = 0.5
 _NAME_COVERAGE_BONUS = 0.15
 _DEPRECATED_WEIGHT = 0.6
+# An API has dozens of operations on one thing, which differ in a word or two. Their bonus is larger, and their weight
+# makes up for that beside other tools.
+_OPERATION_WEIGHT = 0.8
+_OPERATION_COVERAGE_BONUS = 0.25
+_OPERATION_OPENING_LENGTH = 300
+_SUMMARY = (1.5, 5)
 _GUESS_WEIGHT = 0.6
 _KIN_WEIGHT = 0.4
 _KIN_LENGTH = 4  # A term this long is kin to those that start with it: photo and photographi, crypto and cryptocurr.
@@ -38,7 +44,6 @@ class Segment:
 
     def __init__(self) -> None:
         self.tools: list[Tool] = []
-        self.deprecated: list[int] = []  # by position
         # By a tool's position. The collector skips a dict of numbers, and would otherwise pause for all of these.
         self.postings: defaultdict[str, dict[int, float]] = defaultdict(dict)
         self.by_start: defaultdict[str, tuple[str, ...]] = defaultdict(tuple)
@@ -46,25 +51,28 @@ class Segment:
     def add(self, tool: Tool) -> None:
         position = len(self.tools)
         self.tools.append(tool)
-        if tool.is_deprecated:
-            self.deprecated.append(position)
-        parameters = list(_parameters(tool.bare_input_schema(), 3))
-        fields = (
-            (tool.name, _NAME),
-            (f"{tool.title} {tool.description}", _DESCRIPTION),
-            (" ".join(name for name, _ in parameters), _PARAMETERS),
-            (" ".join(note for _, note in parameters), _PARAMETER_NOTES),
-        )
         counts: defaultdict[str, float] = defaultdict(float, dict.fromkeys(terms_of(tool.connector), _CONNECTOR_WEIGHT))
-        for text, (weight, usual_length) in fields:
+        for text, (weight, usual_length) in _fields_of(tool):
             terms = terms_of(text[:_MAX_FIELD_LENGTH])
             each = weight / (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * len(terms) / usual_length)
             for term, count in Counter(terms).items():
                 counts[term] += each * count
+        standing = (_DEPRECATED_WEIGHT if tool.is_deprecated else 1) * (_OPERATION_WEIGHT if tool.is_rest else 1)
         for term, frequency in counts.items():
             if term not in self.postings:
                 self.by_start[term[:_KIN_LENGTH]] += (term,)
-            self.postings[term][position] = frequency * (_SATURATION + 1) / (frequency + _SATURATION)
+            self.postings[term][position] = standing * frequency * (_SATURATION + 1) / (frequency + _SATURATION)
+
+
+def _fields_of(tool: Tool) -> list[tuple[str, tuple[float, int]]]:
+    parameters = list(_parameters(tool.bare_input_schema(), 3))
+    names = " ".join(name for name, _ in parameters)
+    if tool.is_rest:  # Past its opening, an operation's description is mostly what it shares with all the others.
+        opening, _, route = tool.description.rpartition("\n")
+        said = f"{opening[:_OPERATION_OPENING_LENGTH]} {route}"
+        return [(tool.name, _NAME), (tool.title, _SUMMARY), (said, _DESCRIPTION), (names, _PARAMETERS)]
+    said, notes = f"{tool.title} {tool.description}", " ".join(note for _, note in parameters)
+    return [(tool.name, _NAME), (said, _DESCRIPTION), (names, _PARAMETERS), (notes, _PARAMETER_NOTES)]
 
 
 def _parameters(schema: Any, depth: int) -> Iterator[tuple[str, str]]:
@@ -94,14 +102,21 @@ def scores(segments: Sequence[Segment], query: str) -> dict[Tool, float]:
         for term, worth in worths.items():
             for position, strength in segment.postings.get(term, {}).items():
                 sums[position] += worth * strength
-        for position in segment.deprecated:
-            sums[position] *= _DEPRECATED_WEIGHT
         found.update(compress(zip(segment.tools, sums, strict=True), sums))
     for tool in heapq.nlargest(_RERANKED, found, key=found.__getitem__):
         # Of two tools that match alike, the one whose name says nothing more is the one that was meant.
-        if named := set(terms_of(tool.name)):
-            found[tool] *= 1 + _NAME_COVERAGE_BONUS * (len(named & weights.keys()) / len(named)) ** 2
+        if tool.is_rest:
+            found[tool] *= 1 + _OPERATION_COVERAGE_BONUS * (
+                _coverage(tool.name, weights) + _coverage(tool.title, weights)
+            )
+        else:
+            found[tool] *= 1 + _NAME_COVERAGE_BONUS * _coverage(tool.name, weights)
     return found
+
+
+def _coverage(text: str, asked: Mapping[str, float]) -> float:
+    terms = set(terms_of(text))
+    return (len(terms & asked.keys()) / len(terms)) ** 2 if terms else 0
 
 
 def _weighted_terms(segments: Sequence[Segment], query: str) -> dict[str, float]:

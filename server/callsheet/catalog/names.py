@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 _IDENTIFIER = re.compile(r"[A-Za-z_$][\w$]*", re.ASCII)
+_NOT_IN_AN_IDENTIFIER = (re.compile(r"[^\w$]", re.ASCII), re.compile(r"[^\w$]"))
 _MIN_LIKENESS = 0.5
 _MAX_COMPARED_LENGTH = 100
 
@@ -25,7 +26,7 @@ def member(name: str) -> str:
 
 def _aliases(name: str) -> set[str]:
     """`_` for each character that an identifier cannot have, whether or not letters beyond ASCII count as such."""
-    spelled = (re.sub(r"[^\w$]", "_", name, flags=flags) for flags in (re.ASCII, re.UNICODE))
+    spelled = (pattern.sub("_", name) for pattern in _NOT_IN_AN_IDENTIFIER[: 1 if name.isascii() else 2])
     return {"_" * alias[:1].isdigit() + alias for alias in spelled}
 
 

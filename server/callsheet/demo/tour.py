@@ -16,7 +16,7 @@ from typing import Any
 from mcp import Client, StdioServerParameters
 from mcp_types import TextContent
 
-from callsheet.demo import crm
+from callsheet.demo import billing, crm
 from callsheet.records.history import size_text
 from callsheet.records.run_log import recent_runs
 from callsheet.serve.listener import bind, serving, url_of
@@ -40,24 +40,37 @@ async def demo_servers() -> AsyncIterator[dict[str, Any]]:
         yield {"tracker": tracker, "crm": {"url": f"{url_of(listening)}/mcp"}}
 
 
+@contextlib.asynccontextmanager
+async def billing_server() -> AsyncIterator[dict[str, Any]]:
+    """The REST server's config entry, while it runs. It loses the answer to the second reminder."""
+    listening = bind("127.0.0.1", 0)
+    async with serving(billing.http_app(lost_answer=2), listening):
+        yield {"openapi": f"{url_of(listening)}/openapi.yaml", "idempotencyHeader": "Idempotency-Key"}
+
+
 def program(name: str) -> str:
     return files(__package__).joinpath("programs", f"{name}.js").read_text("utf-8")
 
 
 async def give_tour() -> str | None:
     """What went wrong, if anything did."""
-    print("Starting an issue tracker (stdio), a customer list (HTTP on loopback), and Callsheet over both.", flush=True)
+    print(
+        "Starting an issue tracker (stdio), a customer list (HTTP) and a REST API, and Callsheet over them.", flush=True
+    )
     with tempfile.TemporaryDirectory(prefix="callsheet-demo-", ignore_cleanup_errors=True) as folder:
-        async with demo_servers() as servers:
-            careful = {"mcpServers": {"tracker": servers["tracker"]}, "callsheet": {"policy": {"ask": ["*.add_*"]}}}
-            for config, part in (({"mcpServers": servers}, _Tour.give), (careful, _Tour.plan_and_apply)):
+        async with demo_servers() as servers, billing_server() as rest_api:
+            fresh = {"tracker": servers["tracker"], "billing": rest_api}
+            careful = {"mcpServers": fresh, "callsheet": {"policy": {"ask": ["*.add_*"]}}}
+            acts = (({"mcpServers": servers}, [_Tour.give]), (careful, [_Tour.plan_and_apply, _Tour.use_rest_api]))
+            for config, parts in acts:
                 path = Path(folder, "config.json")
                 path.write_text(json.dumps(config), "utf-8")
                 env = {"CALLSHEET_HOME": folder, "CALLSHEET_CONFIG": str(path)}
                 launch = StdioServerParameters(command=sys.executable, args=["-m", "callsheet", "serve"], env=env)
                 async with Client(launch) as client:
                     try:
-                        await part(_Tour(client, env))
+                        for part in parts:
+                            await part(_Tour(client, env))
                     except DemoFailed as failure:
                         return f"The demo failed: {failure}"
     print("\nNext: `callsheet init` sets this up for your own MCP servers.")
@@ -106,6 +119,27 @@ class _Tour:
         counts = await self._comments_by_issue()
         print(f"\nThe tracker's own count: {counts.total()} comments on {len(counts)} issues.")
         if not answer["ok"] or counts.total() != count or len(counts) != count:
+            raise DemoFailed("a write was lost or repeated.")
+
+    async def use_rest_api(self) -> None:
+        _step("10. Billing has no MCP server, only an OpenAPI description. Its operations are tools like any other.")
+        _show(await self._call("search_tools", query="send a reminder", limit=1))
+
+        _step("11. A program pages through it and writes. One write happens, but a proxy answers 502 in its place.")
+        _show(program("remind"))
+        failed = await self._run(program("remind"), "execute_code", shown=True, ok=False)
+
+        print(
+            f'\n12. The agent sends resume: "{failed["run"]}". The unknown write goes again with its idempotency key.'
+        )
+        ids = (await self._run("", "execute_code", shown=True, resume=failed["run"]))["value"]
+        code = (
+            "return Promise.all(inputs.ids.map(async (id) => (await tools.billing.getInvoice({id})).reminders.length))"
+        )
+        counts = (await self._run(code, inputs={"ids": ids}))["value"]
+        listed = ", ".join(f"{count} for invoice {number}" for number, count in zip(ids, counts, strict=True))
+        print(f"\nBilling's own count of reminders: {listed}.")
+        if set(counts) != {1}:
             raise DemoFailed("a write was lost or repeated.")
 
     async def _approve(self, run: str) -> None:

@@ -1,5 +1,6 @@
 """Makes a tool of each operation of a description. One that cannot be read is left out, with the reason."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -23,6 +24,11 @@ _GRANTS = {
 }
 _MAX_DESCRIPTION_LENGTH = 4_000
 _MAX_INSTRUCTIONS_LENGTH = 600
+_MAX_TITLE_LENGTH = 200
+_MARKUP = re.compile(
+    r"</?(?:p|a|b|i|em|strong|code|ul|li|br)\b[^<>]*>|(?<=\])\(https?://[^()\s]*\)"
+)  # tags, and links' targets
+_SENTENCE_END = re.compile(r"[.;]\s|\n")
 
 
 @dataclass(slots=True)
@@ -174,7 +180,7 @@ class _ToolMaker:
         parameters = tuple(each.parameter for each in arguments)
         route = Route(operation.method, template, parameters, payload, file_payload, accept, own_server)
         schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-        tool = {"name": name, "description": _description_of(operation), "inputSchema": dumps(schema)}
+        tool = {"name": name, **_texts_of(operation), "inputSchema": dumps(schema)}
         if operation.method == "HEAD":
             result = {"type": "null"}
         if result is not None:
@@ -197,14 +203,19 @@ class _ToolMaker:
         return declared | {"parameters": parameters, "produces": []}
 
 
-def _description_of(operation: _Operation) -> str:
+def _texts_of(operation: _Operation) -> dict[str, str]:
+    """Its title is its summary, or else its first sentence. Search gives that much weight."""
     declared, item = operation.declared, operation.path_item
-    summary = text_of(declared.get("summary") or item.get("summary"))
+    summary = text_of(declared.get("summary") or item.get("summary")).rstrip(".")
     details = text_of(declared.get("description") or item.get("description"))[:_MAX_DESCRIPTION_LENGTH]
-    summary = "" if details.startswith(summary.rstrip(".")) else summary.rstrip(".") + "."
-    warning = "Deprecated." if declared.get("deprecated") is True else ""
-    text = " ".join(filter(None, [warning, summary, details]))
-    return f"{text}\n{operation.method} {operation.path}".strip()
+    details = _MARKUP.sub("", details)
+    opening = [
+        "Deprecated." if declared.get("deprecated") is True else "",
+        "" if details.startswith(summary) else f"{summary}.",
+    ]
+    description = f"{' '.join(filter(None, [*opening, details]))}\n{operation.method} {operation.path}"
+    title = summary or _SENTENCE_END.split(details, maxsplit=1)[0]
+    return {"title": title[:_MAX_TITLE_LENGTH], "description": description.strip()}
 
 
 def _hints_of(operation: _Operation) -> dict[str, Any]:
