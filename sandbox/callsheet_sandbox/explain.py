@@ -4,22 +4,12 @@ import re
 from dataclasses import replace
 from functools import cached_property
 
+from callsheet_sandbox.fixes import fix_for
 from callsheet_sandbox.seam import Failed, FailureCode, PoolLimits, Thrown
 
 _SENT_BREAK = re.compile(r"\r\n?|\n")
 _ENGINE_BREAK = re.compile(r"\r\n?|[\n\u2028\u2029]")
 _MAX_SHOWN_LENGTH = 160
-_FIXES = {
-    r"ReferenceError: Buffer ": "Use atob, btoa, TextEncoder, TextDecoder, Uint8Array.fromBase64 or bytes.toBase64().",
-    r"ReferenceError: (XMLHttpRequest|WebSocket|axios|fs|Deno|Bun|window|document|module|exports) ": (
-        "A program has no network, files, modules or page. Call tools.<connector>.<tool>(args), and return the answer."
-    ),
-    r"TypeError: tools\.\S+ is not a function": "A call names both parts: tools.<connector>.<tool>(args).",
-    r"EvalError: ": "Code cannot be made from strings. Write it in the program, and read data with JSON.parse.",
-    r"TypeError: .*\bBigInt\b": "Integers past 2^53 arrive as BigInt. Convert with String(x) or Number(x).",
-    r"SyntaxError: await is only valid": "Make the enclosing function async, or use a for...of loop.",
-    r"RangeError: Maximum call stack": "Look for a recursion with no end, or use a loop.",
-}
 
 
 class CodeLines:
@@ -27,6 +17,7 @@ class CodeLines:
 
     def __init__(self, code: str) -> None:
         self._code = code
+        self.of_saved: dict[str, CodeLines] = {}  # of the saved programs that it has called, by address
 
     def sent_line(self, engine_line: int) -> int:
         """The engine also breaks lines at two Unicode separators, and counts the line that ends the wrapper."""
@@ -35,12 +26,19 @@ class CodeLines:
     def explained(self, code: FailureCode, thrown: Thrown) -> Thrown:
         if code == "stalled":
             return replace(thrown, hint="Look for a `new Promise` whose resolve is never called.")
-        message, hints = thrown.message, []
+        hints = [fix_for(thrown.message)]
+        if thrown.saved_place is not None:
+            address, line = thrown.saved_place
+            lines = self.of_saved.get(address)
+            where = f"line {lines.sent_line(line)}: {lines.text_of(lines.sent_line(line))}" if lines and line else ""
+            hints.append(f"It was thrown inside {address}, at {where}" if where else f"It was thrown inside {address}.")
         if thrown.line is not None:
-            text = _SENT_BREAK.split(self._code)[thrown.line - 1].strip()
-            hints.append(f"Line {thrown.line}: {text[:_MAX_SHOWN_LENGTH]}{'…' * (len(text) > _MAX_SHOWN_LENGTH)}")
-        hints += [fix for pattern, fix in _FIXES.items() if re.match(pattern, message)]
-        return replace(thrown, hint="\n".join(hints) or None)
+            hints.append(f"Line {thrown.line}: {self.text_of(thrown.line)}")
+        return replace(thrown, hint="\n".join(filter(None, hints)) or None)
+
+    def text_of(self, sent_line: int) -> str:
+        text = _SENT_BREAK.split(self._code)[sent_line - 1].strip()
+        return text[:_MAX_SHOWN_LENGTH] + "…" * (len(text) > _MAX_SHOWN_LENGTH)
 
     @cached_property
     def _sent_lines(self) -> list[int]:

@@ -5,11 +5,15 @@ A new worker has no owner, and any run may take it. Once it has run an owner's p
 A worker that is not lent to a run is idle. An idle worker is either ready or still making its next isolate. A run takes
 a ready worker if there is one. Otherwise it waits for whichever comes first: an idle worker that becomes ready, or a
 worker that another run hands back. The pool starts a worker only when more runs are waiting than workers are coming.
+
+A confined worker can load nothing, and the library's native parsers cost memory. So workers start without them, until
+the first program that needs one. From then on every worker has them.
 """
 
 import asyncio
 import contextlib
 from collections import Counter
+from functools import partial
 from typing import Self
 
 from callsheet_sandbox.admission import Admission
@@ -43,6 +47,7 @@ class Pool:
         self._handed_back: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._without_slot: set[Sandbox] = set()
         self._waits_in_a_row = 0
+        self._needs_parsers = False
         self._is_closed = False
 
     async def __aenter__(self) -> Self:
@@ -62,10 +67,7 @@ class Pool:
         """A run keeps the limits that it began with. Workers that were set up with other ones are replaced."""
         self._limits = limits
         self._admission.set_limits(limits)
-        if outdated := [worker for worker in self._idle if self._is_outdated(worker)]:
-            for worker in outdated:
-                self._retire(worker)
-            self._keep_a_spare()
+        self._replace_outdated()
 
     def stats(self) -> PoolStats:
         return PoolStats(self._admission.running, self._admission.queued, len(self._workers))
@@ -92,7 +94,7 @@ class Pool:
             if takes_slot:
                 self._admission.leave(owner)
             raise
-        sandbox = Sandbox(worker, worker.limits, on_slow=self._keep_a_spare, another=lambda: self._take_for(owner))
+        sandbox = Sandbox(worker, worker.limits, on_slow=self._keep_a_spare, another=partial(self._take_for, owner))
         if not takes_slot:
             self._without_slot.add(sandbox)
             self._keep_a_spare()
@@ -119,7 +121,10 @@ class Pool:
 
     # Finding a worker for a run.
 
-    async def _take_for(self, owner: str) -> Worker:
+    async def _take_for(self, owner: str, needs_parsers: bool = False) -> Worker:
+        if needs_parsers and not self._needs_parsers:
+            self._needs_parsers = True
+            self._replace_outdated()
         worker = await self._take(owner)
         worker.owner = owner
         return worker
@@ -195,7 +200,7 @@ class Pool:
         if len(self._workers) - len(self._without_slot) > self._limits.max_concurrent_runs:
             self._retire_least_recently_used()
         try:
-            worker = Worker(self._limits)
+            worker = Worker(self._limits, has_parsers=self._needs_parsers)
         except OSError as error:
             raise NoWorker(f"The sandbox could not start ({error.strerror}).") from None
         self._workers.add(worker)
@@ -212,7 +217,13 @@ class Pool:
     # Retiring workers.
 
     def _is_outdated(self, worker: Worker) -> bool:
-        return _setup_of(worker.limits) != _setup_of(self._limits)
+        return _setup_of(worker.limits) != _setup_of(self._limits) or worker.has_parsers != self._needs_parsers
+
+    def _replace_outdated(self) -> None:
+        if outdated := [worker for worker in self._idle if self._is_outdated(worker)]:
+            for worker in outdated:
+                self._retire(worker)
+            self._keep_a_spare()
 
     def _retire(self, worker: Worker) -> None:
         self._idle.remove(worker)

@@ -13,7 +13,9 @@ from callsheet_sandbox.wire import HEADER, Kind, frame
 
 _STDERR_BYTES = 4096
 _MAX_READY_BYTES = 4096
-_OUT_OF_MEMORY = re.compile(r"out of memory|\bOOM\b|invalid (?:size|array|table)|bad_alloc|MemoryError", re.IGNORECASE)
+_OUT_OF_MEMORY = re.compile(
+    r"out of memory|\bOOM\b|invalid (?:size|array|table)|bad_alloc|MemoryError|memory allocation of", re.IGNORECASE
+)
 _LAST_WORDS_S = 0.2
 _RESET_DELAY_S = 0.002  # so that the next isolate does not compete for a core with this run's reply
 
@@ -32,9 +34,10 @@ class _Reader(asyncio.Protocol):
 
 
 class Worker:
-    def __init__(self, limits: PoolLimits) -> None:
+    def __init__(self, limits: PoolLimits, *, has_parsers: bool = False) -> None:
         """Raises OSError."""
         loop = asyncio.get_running_loop()
+        self.has_parsers = has_parsers
         self.owner: str | None = None  # whose programs it has run
         self.names_version: int | None = None
         self.protections: dict[str, str | None] = {}
@@ -103,7 +106,8 @@ class Worker:
             transports.append((await loop.connect_read_pipe(lambda: errors, process.stderr))[0])
             limits = self.limits
             setup = {"memoryMb": limits.memory_mb, "maxValueBytes": limits.max_value_bytes}
-            self.send(Kind.SETUP, json.dumps(setup | {"maxLogBytes": limits.max_log_bytes}).encode())
+            setup |= {"maxLogBytes": limits.max_log_bytes, "hasParsers": self.has_parsers}
+            self.send(Kind.SETUP, json.dumps(setup).encode())
             await asyncio.wait([output.closed, self._killed], return_when=asyncio.FIRST_COMPLETED)
             await asyncio.wait([output.closed, errors.closed], timeout=_LAST_WORDS_S)
         finally:

@@ -85,6 +85,7 @@ def _thrown(item: dict[str, Any], lines: CodeLines) -> Thrown:
         request_id,
         item.get("wrapped") is True,
         needs_result=item.get("needsResult") is True,
+        saved_place=(_text(item["saved"]), _count(item.get("savedLine", 0)) or None) if "saved" in item else None,
     )
 
 

@@ -5,6 +5,7 @@ import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
+from callsheet_sandbox import mentions
 from callsheet_sandbox.explain import CodeLines, out_of_memory
 from callsheet_sandbox.process import Worker
 from callsheet_sandbox.reports import read_step
@@ -31,8 +32,9 @@ class Sandbox:
         limits: PoolLimits,
         *,
         on_slow: Callable[[], None],
-        another: Callable[[], Awaitable[Worker]],
+        another: Callable[[bool], Awaitable[Worker]],
     ) -> None:
+        """`another` gives a worker in this one's place, and is told whether that must have the parsers."""
         self._loop = asyncio.get_running_loop()
         self.logs: list[str] = []  # complete once it has been released, however the run ended
         self.logs_dropped = 0  # at least
@@ -53,12 +55,22 @@ class Sandbox:
         worker.on_frame = self._on_frame
         worker.ended.add_done_callback(self._on_ended)
 
+    def _exchange_worker(self, worker: Worker) -> None:
+        self.worker.on_frame = None
+        self.worker.ended.remove_done_callback(self._on_ended)
+        self.worker.kill()
+        self._attach(worker)
+
     async def start(self, program: Program) -> Step:
         """Raises NoWorker."""
         self._lines = CodeLines(program.code)
         clock = {"now": program.clock.now_ms, "remaining": program.clock.remaining_ms}
-        retry = {"mentionsRetry": "retry" in program.code, "retryRepeats": program.clock.retry_repeats}
-        head = json.dumps({"seed": program.seed, "maxRequests": program.max_requests, **clock, **retry})
+        retry = {"mentionsRetry": mentions.may_retry(program.code), "retryRepeats": program.clock.retry_repeats}
+        library = mentions.library_names(program.code, program.inputs_json) | program.saved_library
+        if mentions.need_parsers(library) and not self.worker.has_parsers:
+            self._exchange_worker(await self._another(True))
+        needs = {"maxRequests": program.max_requests, "usesLibrary": bool(library)}
+        head = json.dumps({"seed": program.seed, **needs, **clock, **retry})
         parts = head.encode(), program.inputs_json.encode(), program.code.encode("utf-8", "surrogatepass")
         began = self._loop.time()
         step = await self._play(Kind.START, SEPARATOR.join(parts), program.names)
@@ -66,16 +78,18 @@ class Sandbox:
         is_early = self._death is not None and self._loop.time() - began < _NOTICE_OF_DEATH_S
         if is_early and not (self.logs or self.worker.was_killed or self.worker.ran_out_of_memory):
             # It may have died while idle. Nothing that a program does in its first round has left the worker.
-            self._attach(await self._another())
+            self._attach(await self._another(False))
             return await self._play(Kind.START, SEPARATOR.join(parts), program.names)
         self._report_death()
         return step
 
     async def deliver(self, answers: Sequence[Answer], clock: Clock, names: Names) -> Step:
         """Settle these in order, then drain microtasks once."""
-        listed = ",".join(
-            f"[{answer.id},{2 if answer.is_stand_in else answer.failed:d},{answer.effect:d}]" for answer in answers
-        )
+        for saved in (answer.runs for answer in answers if answer.runs is not None):
+            if saved.address not in self._lines.of_saved and self._death is None:
+                self._lines.of_saved[saved.address] = CodeLines(saved.code)
+                self.worker.send(Kind.LOAD, f"{saved.address}\x1e{saved.code}".encode("utf-8", "surrogatepass"))
+        listed = ",".join(f"[{answer.id},{_kind_of(answer)},{answer.effect:d}]" for answer in answers)
         time = f'"now":{clock.now_ms},"remaining":{clock.remaining_ms}'
         replay = f'"draws":[{clock.draws[0]},{clock.draws[1]}]' + ',"retryRepeats":true' * clock.retry_repeats
         head = f'{{{time},{replay},"answers":[{listed}]}}'
@@ -159,6 +173,11 @@ class Sandbox:
         """`lost` is one future for the whole run, so that whoever watches it also hears of a replacement's death."""
         if self._death is not None and self._has_started and not self.lost.done():
             self.lost.set_result(self._death)
+
+
+def _kind_of(answer: Answer) -> int:
+    """As rounds.js numbers them."""
+    return 3 if answer.runs is not None else 2 if answer.is_stand_in else int(answer.failed)
 
 
 def crashed(message: str) -> Failed:

@@ -57,6 +57,13 @@ class Program:
     clock: Clock
     names: Names
     max_requests: int = 2**31  # The host ends a run before this many, so the guest need not gather more.
+    saved_library: frozenset[str] = frozenset()  # the library's names in the saved programs that it could call
+
+
+@dataclass(frozen=True, slots=True)
+class SavedCode:
+    address: str
+    code: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -97,6 +104,7 @@ class Answer:
     failed: bool = False  # the value is then an error's fields, and the promise rejects with an `Error` that has them
     effect: Effect = Effect.NONE
     is_stand_in: bool = False  # the value is then the prefix of its markers
+    runs: SavedCode | None = None  # the value is then its address and inputs, and the call gives what it returns
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,6 +117,7 @@ class Thrown:
     wrapped: bool = False  # the program's own error, with the answer's as a cause
     hint: str | None = None
     needs_result: bool = False  # it did with a stand-in what only the real result allows
+    saved_place: tuple[str, int | None] | None = None  # the saved program that it came out of, and the line there
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,8 @@ class Kind(IntEnum):
     DROPPED = 9  # how many lines did not fit, at least
     PULSE = 10
 
+    LOAD = 11  # from the host, between rounds: a saved program's address, then its code
+
 
 def frame(kind: Kind, body: bytes = b"") -> bytes:
     return HEADER.pack(len(body), kind) + body

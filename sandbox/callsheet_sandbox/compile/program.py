@@ -8,12 +8,14 @@ from callsheet_sandbox.compile.erase import MalformedJavaScript, erase
 from callsheet_sandbox.compile.forms import complete, unwrapped
 from callsheet_sandbox.compile.source import Source
 from callsheet_sandbox.compile.tracing import trace
+from callsheet_sandbox.mentions import may_retry
 
 
-def candidates(code: str, parses: Callable[[str], bool]) -> list[str]:
+def candidates(code: str, parses: Callable[[str], bool], *, is_saved: bool = False) -> list[str]:
     """Texts of a function from the runtime to the program's async function. Raises Unsupported.
 
     Run the first that the engine accepts. If it accepts none, the first has the error that the author needs to see.
+    For a saved program, a function that takes its own globals comes in between.
     """
     plain = unwrapped(code)
     data = plain.encode("utf-8", "backslashreplace")  # In a literal, the escape means what the lone surrogate did.
@@ -22,7 +24,7 @@ def candidates(code: str, parses: Callable[[str], bool]) -> list[str]:
         runtime += "_"
 
     def wrapped(body: str, tail: str = "") -> str:
-        return f"{runtime} => async () => {{{body}\n{tail}}}"
+        return f"{runtime} => {'(inputs, tools, globalThis) => ' * is_saved}async () => {{{body}\n{tail}}}"
 
     try:
         source = read(data)
@@ -35,7 +37,7 @@ def candidates(code: str, parses: Callable[[str], bool]) -> list[str]:
             raise
         return [malformed, malformed]
     tail = complete(source, runtime)
-    trace(source, runtime)
+    trace(source, runtime, follows_awaits=is_saved or may_retry(code))
     return [wrapped(source.edited(), tail), wrapped(source.data.decode())]
 
 

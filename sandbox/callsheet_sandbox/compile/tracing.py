@@ -22,11 +22,11 @@ _PLAIN_OPERANDS = (
 )
 
 
-def trace(source: Source, runtime: str) -> None:
+def trace(source: Source, runtime: str, *, follows_awaits: bool) -> None:
     for node in source.all("throw_statement"):
         for thrown in parts(node)[:1]:
             source.wrap(thrown, f" {runtime}.threw((", f"), {source.line(node)})")
-    if "retry" in source.text(source.root):
+    if follows_awaits:
         for node in source.all("await_expression"):
             _follow_await(source, node, runtime)
     for node in source.mentions("Promise"):

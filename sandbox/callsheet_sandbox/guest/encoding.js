@@ -1,6 +1,7 @@
 // TextEncoder, TextDecoder, atob and btoa.
 define("encoding", () => {
   const { ask } = use("bridge");
+  const { standIns } = use("json");
   const PIECE_LENGTH = 2 ** 20;
 
   const failure = (name, message) => Object.assign(new Error(message), { name });
@@ -17,8 +18,17 @@ define("encoding", () => {
     return bytes;
   }
 
-  function btoa(data) {
+  const utf8Of = (text) => bytesOfLatin1(unescape(encodeURIComponent(text.toWellFormed())));
+
+  /** Once it was encoded, a plan's stand-in could not be found again. */
+  function realText(data, name) {
     const text = `${data}`;
+    standIns.refuse?.(text, name);
+    return text;
+  }
+
+  function btoa(data) {
+    const text = realText(data, "btoa");
     if (/[^\0-\xff]/.test(text)) {
       throw failure("InvalidCharacterError", "btoa takes only Latin-1. Use new TextEncoder().encode(text).toBase64().");
     }
@@ -26,7 +36,7 @@ define("encoding", () => {
   }
 
   function atob(data) {
-    const text = `${data}`;
+    const text = realText(data, "atob");
     try {
       return latin1Of(Uint8Array.fromBase64(text));
     } catch (error) {
@@ -41,12 +51,12 @@ define("encoding", () => {
     }
 
     encode(text = "") {
-      return bytesOfLatin1(unescape(encodeURIComponent(`${text}`.toWellFormed())));
+      return utf8Of(realText(text, "TextEncoder"));
     }
 
     encodeInto(text, destination) {
       let [read, written] = [0, 0];
-      for (const character of `${text}`) {
+      for (const character of realText(text, "TextEncoder")) {
         const bytes = this.encode(character);
         if (written + bytes.length > destination.length) break;
         destination.set(bytes, written);
@@ -100,5 +110,5 @@ define("encoding", () => {
     }
   }
 
-  return { atob, btoa, TextDecoder, TextEncoder };
+  return { atob, btoa, TextDecoder, TextEncoder, utf8Of };
 });

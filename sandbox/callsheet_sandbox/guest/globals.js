@@ -6,11 +6,14 @@ define("globals", () => {
   for (const name of ["Atomics", "FinalizationRegistry", "SharedArrayBuffer", "WebAssembly"]) delete globalThis[name];
 
   const USE_TOOLS = "Call tools.<connector>.<tool>(args) instead; search(query) finds one.";
+  const NO_MODULES =
+    `a program has no modules or files. ${USE_TOOLS} ` +
+    "Built in are CSV, YAML, XML.parse, HTML.select, JSON.extract, crypto.subtle.digest, URL, Temporal and Intl.";
   const INSTEAD = {
     __proto__: null,
     fetch: `a program has no network. ${USE_TOOLS}`,
-    require: `a program has no modules or files. ${USE_TOOLS}`,
-    import: `a program has no modules or files. ${USE_TOOLS}`,
+    require: NO_MODULES,
+    import: NO_MODULES,
     process:
       "a program has no environment. Pass data in `inputs`, return the result, and reach the world through tools.",
     eval: "write the code in the program itself, read data with JSON.parse, and call tools by name: tools[connector][tool](args).",

@@ -25,7 +25,7 @@ define("json", () => {
     return rawJSON(`${this}`);
   });
 
-  const standIns = { __proto__: null }; // It gets `markerOf` once a plan has made a stand-in.
+  const standIns = { __proto__: null }; // It gets its functions once a plan has made a stand-in.
 
   class Unfit {
     #message;

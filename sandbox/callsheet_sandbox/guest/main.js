@@ -27,11 +27,21 @@ define("main", () => {
   rounds.report();
   use("promises").whenSettled(runtime.async(async () => {}, []));
 
+  const UNOPENED_BLOCK = "SyntaxError: a } closes a block that was never opened.";
   let wrapperLength;
+  let savedProgram;
+
+  const isWhole = (wrapper) => typeof wrapper === "function" && sourceOf(wrapper).length === wrapperLength;
 
   return {
     connect() {
       return use("bridge").connect(this);
+    },
+
+    /** Take in the files of the library. */
+    extend() {
+      this(define, use);
+      use("library");
     },
 
     prepare() {
@@ -52,12 +62,18 @@ define("main", () => {
     },
 
     start() {
-      if (typeof this === "function" && sourceOf(this).length === wrapperLength) rounds.run(this(runtime));
-      else
-        rounds.fail("syntax_error", {
-          __proto__: null,
-          message: "SyntaxError: a } closes a block that was never opened.",
-        });
+      if (isWhole(this)) rounds.run(this(runtime));
+      else rounds.fail("syntax_error", { __proto__: null, message: UNOPENED_BLOCK });
+    },
+
+    /** The address of the saved program that comes next, or with a message, of one that could not be compiled. */
+    nameSaved() {
+      savedProgram = { __proto__: null, message: UNOPENED_BLOCK, ...decode(this) };
+      use("saved").compiled[savedProgram.address] = savedProgram;
+    },
+
+    keepSaved() {
+      if (isWhole(this)) savedProgram.make = this({ __proto__: runtime, threw: (value) => value });
     },
 
     deliver() {

@@ -3,11 +3,13 @@ define("reasons", () => {
   const { Error, exec, isError, method, slice, String } = use("builtins");
   const [getOrigin, setOrigin] = [method(WeakMap.prototype.get), method(WeakMap.prototype.set)];
   const origins = new WeakMap();
+  const savedPlaces = new WeakMap();
   const PROGRAM_FRAME = /^ +at .*\bprogram\.js:(\d+):\d+\)?$/m;
+  const SAVED_FRAME = /^ +at .*\b(saved\.[\w-]+):(\d+):\d+\)?$/m;
   const FAILED_ALLOCATION = /^RangeError: Array buffer allocation failed\n +at .*\(<anonymous>\)/;
   const MAX_MESSAGE_LENGTH = 4000;
   const MAX_CAUSES = 20;
-  let lastThrown = { value: origins, line: undefined };
+  let lastThrown = { __proto__: null, value: origins, line: undefined };
 
   const isObject = (value) => typeof value === "object" && value !== null;
 
@@ -45,8 +47,15 @@ define("reasons", () => {
   }
 
   function describe(reason) {
-    const line = lineOf(reason) ?? (lastThrown.value === reason ? lastThrown.line : undefined);
-    const described = { __proto__: null, message: messageOf(reason), line };
+    const thrown = getOrigin(savedPlaces, reason) ?? (lastThrown.value === reason ? lastThrown : { __proto__: null });
+    const { saved, savedLine } = thrown;
+    const described = {
+      __proto__: null,
+      message: messageOf(reason),
+      line: lineOf(reason) ?? thrown.line,
+      saved,
+      savedLine,
+    };
     for (let link = reason, i = 0; isObject(link) && i < MAX_CAUSES; link = attempt(() => link.cause), i++) {
       described.request = getOrigin(origins, link);
       if (described.request === undefined) continue;
@@ -56,8 +65,19 @@ define("reasons", () => {
     return described;
   }
 
+  /** The innermost saved program is the one to name, and the outermost call has the line in the run's own program. */
+  function noteLeftSavedProgram(value, saved, line, savedLine) {
+    const frame = findInStack(SAVED_FRAME, value);
+    const place = getOrigin(savedPlaces, value) ?? { __proto__: null, value, saved, savedLine };
+    if (place.saved === frame?.[1]) place.savedLine = +frame[2];
+    place.line = line;
+    if (isObject(value)) setOrigin(savedPlaces, value, place);
+    else lastThrown = place;
+  }
+
   return {
     describe,
+    noteLeftSavedProgram,
     messageOf,
     currentLine: () => lineOf(new Error()),
     setOrigin: (error, requestId) => setOrigin(origins, error, requestId),
@@ -65,7 +85,7 @@ define("reasons", () => {
 
     /** The compiler routes `throw` through this, since only an Error knows its own line. */
     noteThrow(value, line) {
-      lastThrown = { value, line };
+      lastThrown = { __proto__: null, value, line };
       return value;
     },
   };

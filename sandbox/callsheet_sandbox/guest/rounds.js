@@ -12,6 +12,7 @@ define("rounds", () => {
   const SEPARATOR = "\x1e";
   const FAILED = 1;
   const STAND_IN = 2;
+  const SAVED_PROGRAM = 3;
   const MAX_TIMERS = 50_000;
   const MAX_REJECTIONS = 1000;
 
@@ -26,17 +27,23 @@ define("rounds", () => {
   let valueText; // once the program has returned
   let failure;
 
-  /** `args` is what `encode` gave. With `takePage`, the value is a page, and the promise gives what that makes of it. */
-  function request(op, target, args, takePage) {
+  /**
+   * `args` is what `encode` gave. With `takePage`, the value is a page, and the promise gives what that makes of it.
+   * `depth` counts the saved programs that the call is made inside.
+   */
+  function request(op, target, args, takePage, depth = 0) {
     // A loop that never waits would fill the memory before the host saw its first call.
     if (limits.requestsLeft-- <= 0) throw new Error("The run is far past its budget of calls.");
-    const { attempt, failure: afterFailure } = strands.state.current;
+    const strand = strands.state.current;
+    const { attempt, failure: afterFailure } = strand;
     const call = { __proto__: null, op, target, args, line: reasons.currentLine(), afterFailure };
     return promises.newPromise((resolve, reject) => {
       const onAnswer = (answer) => {
         if (answer.isThrown) return reject(answer.error);
         const value = answer.text === "" ? undefined : decode(answer.text);
         if (answer.failed) return reject(errorFrom(value, answer.id, call.line));
+        if (answer.isSaved)
+          return resolve(strands.runIn(strand, use("saved").run, undefined, [value, depth + 1, call.line]));
         const result = answer.isStandIn ? use("stand_ins").standIn(value) : value;
         if (takePage === undefined) return resolve(result);
         if (answer.isStandIn) result[Symbol.asyncIterator](); // A plan cannot know the pages, so this ends it.
@@ -96,6 +103,7 @@ define("rounds", () => {
     } else {
       openRequests--;
       const answer = { __proto__: null, id, failed: kind === FAILED, isStandIn: kind === STAND_IN, effect, text };
+      answer.isSaved = kind === SAVED_PROGRAM;
       guarded(() => waiting.onAnswer(answer));
     }
     waiting.onDone?.();

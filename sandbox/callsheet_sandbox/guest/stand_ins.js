@@ -4,12 +4,15 @@
 // a letter for how it was used. A marker has only letters and digits, so that it comes through encoding unchanged.
 // Whatever would need the real value ends the plan, and no `catch` can prevent that.
 define("stand_ins", () => {
-  const { Error, method, Proxy, quote } = use("builtins");
-  const encoding = use("encoding");
+  const { Error, install, method, parse, Proxy, quote } = use("builtins");
+  const { utf8Of } = use("encoding");
+  const { standIns } = use("json");
   const { fail } = use("rounds");
   const { currentLine } = use("reasons");
   const [getTraps, setTraps] = [method(WeakMap.prototype.get), method(WeakMap.prototype.set)];
   const trapsOf = new WeakMap();
+  const encodedWhole = { __proto__: null }; // by marker
+  let markerPattern;
   const [WHOLE, IN_TEXT, IN_JSON] = ["w", "t", "j"];
 
   /** The traps of one stand-in. Most are never used, so nothing is worked out in advance. */
@@ -23,7 +26,7 @@ define("stand_ins", () => {
     }
 
     marker(usage) {
-      return this.#prefix + new encoding.TextEncoder().encode(quote(this.#path)).toHex() + usage;
+      return this.#prefix + utf8Of(quote(this.#path)).toHex() + usage;
     }
 
     get(_, name) {
@@ -66,21 +69,54 @@ define("stand_ins", () => {
     }
 
     #endPlan(verb) {
-      const message = `The program ${verb} ${this.marker(IN_TEXT)}, which is known only once that write has been made.`;
-      fail("runtime_error", { __proto__: null, message, line: currentLine(), needsResult: true });
-      throw new Error(message);
+      endPlan(verb, this.marker(IN_TEXT));
     }
   }
   Object.setPrototypeOf(Traps.prototype, null); // A trap that a program put on Object.prototype must not be found.
 
+  function endPlan(verb, marker) {
+    const message = `The program ${verb} ${marker}, which is known only once that write has been made.`;
+    fail("runtime_error", { __proto__: null, message, line: currentLine(), needsResult: true });
+    throw new Error(message);
+  }
+
   function standIn(prefix, path = []) {
+    markerPattern ??= new RegExp(`${prefix.replace(/\d+p$/, "")}\\d+p(?:[0-9a-f]{2})+[wtj]`);
     const traps = new Traps(prefix, path);
     const proxy = new Proxy(() => {}, traps);
     setTraps(trapsOf, proxy, traps);
     return proxy;
   }
 
-  use("json").standIns.markerOf = (value) => getTraps(trapsOf, value)?.marker(WHOLE);
+  standIns.markerOf = (value) => {
+    const marker = getTraps(trapsOf, value)?.marker(WHOLE);
+    if (marker !== undefined) encodedWhole[marker] = value;
+    return marker;
+  };
+
+  /** For a function that needs the real value: end the plan if this is a stand-in, or text with one in it. */
+  standIns.refuse = (value, name) => {
+    const marker =
+      typeof value === "string" ? markerPattern.exec(value)?.[0] : getTraps(trapsOf, value)?.marker(IN_TEXT);
+    if (marker !== undefined) endPlan(`gives ${name}`, marker);
+  };
+
+  /** Put the stand-ins back into a value that has been through JSON. */
+  standIns.revive = (value) => {
+    if (typeof value === "string") return encodedWhole[value] ?? value;
+    if (typeof value === "object" && value !== null) for (const key in value) value[key] = standIns.revive(value[key]);
+    return value;
+  };
+
+  // A marker inside a JSON string comes through parsing unharmed. Anywhere else it is no JSON.
+  install(JSON, "parse", (text, reviver) => {
+    try {
+      return parse(text, reviver);
+    } catch (error) {
+      standIns.refuse(text, "JSON.parse");
+      throw error;
+    }
+  });
 
   return { standIn };
 });

@@ -38,9 +38,9 @@ define("tools", () => {
   /** With no name, the names under a connector (or under none); with one, whether it is among them. */
   const lookUpIn = (connector) => (name) => parse(ask("names", `[${quote(connector)},${quote(name ?? null)}]`));
 
-  function toolFunction(connector, name) {
+  function toolFunction(connector, name, depth) {
     const encoded = (args) => encode(args ?? {}, "args", limits.maxValueLength);
-    const caller = (op) => (args) => request(op, [connector, name], encoded(args));
+    const caller = (op) => (args) => request(op, [connector, name], encoded(args), undefined, depth);
     const tool = caller("tool");
     install(tool, "raw", caller("tool.raw"));
     install(tool, "unchecked", caller("tool.unchecked"));
@@ -48,11 +48,19 @@ define("tools", () => {
     return tool;
   }
 
-  const connectorObject = (connector) =>
+  const connectorObject = (connector, depth) =>
     namespace(
       lookUpIn(connector),
       () => noteListed(connector),
-      (name) => toolFunction(connector, name),
+      (name) => toolFunction(connector, name, depth),
+    );
+
+  /** The `tools` of a program that runs inside this many saved ones, itself included. */
+  const toolsAt = (depth) =>
+    namespace(
+      lookUpIn(null),
+      () => {},
+      (connector) => connectorObject(connector, depth),
     );
 
   function hostFunction(op, ...parameters) {
@@ -68,7 +76,7 @@ define("tools", () => {
   }
 
   const globals = {
-    tools: namespace(lookUpIn(null), () => {}, connectorObject),
+    tools: toolsAt(0),
     search: hostFunction("search", "query", "options"),
     describe: hostFunction("describe", "address"),
     emit: hostFunction("emit", "block"),
@@ -80,5 +88,5 @@ define("tools", () => {
   };
   for (const name in globals) install(globalThis, name, globals[name]);
 
-  return {};
+  return { toolsAt };
 });

@@ -28,6 +28,7 @@ _FLAGS = (
 )
 _STRING, _FIRST_ERROR = 5, 200
 _IGNORED, _AWAITED, _REPORT, _BELL = range(4)
+_GUEST_FUNCTIONS = ("connect", "extend", "prepare", "expect", "start", "nameSaved", "keepSaved", "deliver", "report")
 _WAIT_S = 30  # No program's code runs while this process waits.
 
 Handle = Any  # a pointer to the library's value
@@ -66,8 +67,7 @@ class Isolate:
         if isinstance(guest, Refusal):
             raise RuntimeError(guest.text)
         self._functions = {
-            name: engine.mr_get_object_item(self._id, guest, self._string(name.encode()))
-            for name in ("connect", "prepare", "expect", "start", "deliver", "report")
+            name: engine.mr_get_object_item(self._id, guest, self._string(name.encode())) for name in _GUEST_FUNCTIONS
         }
         self._call("connect", engine.mr_make_js_callback(self._id, _BELL), _AWAITED)
         buffer = self._results.get(timeout=_WAIT_S).contents
@@ -91,8 +91,8 @@ class Isolate:
         self._call(name, text, _IGNORED)
         self._engine.mr_free_value(self._id, text)
 
-    def start(self, program: Handle) -> None:
-        self._call("start", program, _IGNORED)
+    def hand_over(self, name: str, function: Handle) -> None:
+        self._call(name, function, _IGNORED)
 
     def ask_for_report(self) -> None:
         """The engine drains its microtasks between the last call and this one."""

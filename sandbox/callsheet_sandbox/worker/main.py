@@ -7,9 +7,9 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from callsheet_sandbox.compile.program import candidates
 from callsheet_sandbox.compile.source import Unsupported
@@ -18,26 +18,37 @@ from callsheet_sandbox.worker import confine, services
 from callsheet_sandbox.worker.host_system import peak_mb
 from callsheet_sandbox.worker.isolate import Handle, Isolate, Refusal, load_engine
 
+if TYPE_CHECKING:
+    from callsheet_sandbox.worker.parsers.exchange import Exchange
+
 _GUEST = Path(__file__).parent.parent / "guest"
 _HEADROOM_MB = 64  # so that a program usually meets the limit that names itself, before the kernel's
 _POSITION = re.compile(r"[^\n]*?:(\d+): (?:Uncaught )?([^\n]*)")
 _PULSE_S = 1
 
+Fault = tuple[str, int]  # a syntax error's message and line
+
 
 class Worker:
     def __init__(self) -> None:
         self._engine = load_engine()
-        self._library = _guest_library()
+        self._guest, self._library = _guest_script(), _library_script()
         self._limits: dict[str, int] = {}
         self._names: dict[str, Any] = {}
         self._protections: dict[str, str | None] = {}
         self._sending = threading.Lock()
         self._run_is_over = threading.Semaphore(0)
         self._resting_mb = 0.0
+        self._new_exchange: Callable[[], Exchange] | None = None
+        self._exchange: Exchange | None = None
         self._isolate: Isolate
 
     def serve(self) -> None:
         self._limits = json.loads(self._receive()[1])
+        if self._limits["hasParsers"]:
+            from callsheet_sandbox.worker.parsers.exchange import Exchange
+
+            self._new_exchange = Exchange
         self._confine()
         while True:
             self._prepare()
@@ -65,12 +76,17 @@ class Worker:
             if self._isolate.is_out_of_memory or self._grown_mb() > allowance_mb(self._limits["memoryMb"]):
                 report = _failure("memory_exceeded")
             self._send(Kind.REPORT, report or _failure("sandbox_crashed", "The sandbox could not make its report."))
-            kind, body = self._receive()
-            if kind == Kind.DELIVER:
-                self._isolate.send("deliver", body)
-                self._isolate.ask_for_report()
-            else:
-                self._run_is_over.release()
+            self._await_round()
+
+    def _await_round(self) -> None:
+        kind, body = self._receive()
+        if kind == Kind.DELIVER:
+            self._isolate.send("deliver", body)
+            self._isolate.ask_for_report()
+        elif kind == Kind.LOAD:
+            self._load_saved(*body.decode("utf-8", "surrogatepass").split(SEPARATOR.decode(), 1))
+        else:
+            self._run_is_over.release()
 
     def _confine(self) -> None:
         trial = self._new_isolate()
@@ -83,36 +99,74 @@ class Worker:
 
     def _new_isolate(self) -> Isolate:
         memory_mb = self._limits["memoryMb"]
-        return Isolate(self._engine, self._library, memory_mb, on_report=self._end_round, on_question=self._answer)
+        return Isolate(self._engine, self._guest, memory_mb, on_report=self._end_round, on_question=self._answer)
 
     def _prepare(self) -> None:
         self._isolate = self._new_isolate()
+        self._exchange = self._new_exchange() if self._new_exchange else None
         facts = {"protections": self._protections, "grownMb": self._grown_mb()}
         self._send(Kind.READY, json.dumps(facts).encode())
 
     def _start(self, head: bytes, inputs: bytes, code: bytes) -> None:
-        def attempt(texts: list[str], first_refusal: Refusal | None) -> None:
+        def on_program(program: Handle) -> None:
+            self._isolate.hand_over("start", program)
+            self._isolate.ask_for_report()
+
+        def on_fault(fault: Fault) -> None:
+            self._end_round(_failure("syntax_error", *fault))
+
+        facts = json.loads(head)
+        if facts["usesLibrary"]:
+            self._isolate.hand_over("extend", self._isolate.evaluate(self._library))
+        # The engine's thread takes this in while this one compiles.
+        self._isolate.send("prepare", json.dumps(facts | self._limits).encode() + SEPARATOR + inputs)
+        try:
+            texts = candidates(code.decode("utf-8", "surrogatepass"), self._parses)
+        except Unsupported as error:
+            on_fault((str(error), error.line))
+        else:
+            self._evaluate_first(texts, "program.js", on_program, on_fault)
+
+    def _load_saved(self, address: str, code: str) -> None:
+        """This is the engine's own thread, which cannot wait to hear whether a malformed text parses."""
+
+        def on_program(program: Handle) -> None:
+            self._isolate.send("nameSaved", json.dumps({"address": address}).encode())
+            self._isolate.hand_over("keepSaved", program)
+            self._await_round()
+
+        def on_fault(fault: Fault) -> None:
+            named = {"address": address, "message": fault[0], "line": fault[1]}
+            self._isolate.send("nameSaved", json.dumps(named).encode())
+            self._await_round()
+
+        try:
+            texts = candidates(code, lambda _: True, is_saved=True)
+        except Unsupported as error:
+            on_fault((str(error), error.line))
+        else:
+            self._evaluate_first(texts, address, on_program, on_fault)
+
+    def _evaluate_first(
+        self, texts: list[str], name: str, on_program: Callable[[Handle], None], on_fault: Callable[[Fault], None]
+    ) -> None:
+        """Take the first of two texts that the engine accepts. If it accepts neither, the fault is the first's."""
+
+        def attempt(text: str, first_refusal: Refusal | None) -> None:
             def on_evaluated(program: Handle | Refusal) -> None:
                 with _fatal():
                     if not isinstance(program, Refusal):
-                        self._isolate.send("expect", b"%d" % (len(texts[0].encode("utf-16-le")) // 2))
-                        self._isolate.start(program)
-                        self._isolate.ask_for_report()
+                        self._isolate.send("expect", b"%d" % (len(text.encode("utf-16-le")) // 2))
+                        on_program(program)
                     elif first_refusal is None:
-                        attempt(texts[1:], program)
+                        attempt(texts[1], program)
                     else:
                         found = _POSITION.match(first_refusal.text)
-                        line, message = (int(found[1]), found[2]) if found else (1, first_refusal.text)
-                        self._end_round(_failure("syntax_error", message, line))
+                        on_fault((found[2], int(found[1])) if found else (first_refusal.text, 1))
 
-            self._isolate.evaluate_then(f"({texts[0]})\n//# sourceURL=program.js".encode(), on_evaluated)
+            self._isolate.evaluate_then(f"({text})\n//# sourceURL={name}".encode(), on_evaluated)
 
-        # The engine's thread takes this in while this one compiles.
-        self._isolate.send("prepare", json.dumps(json.loads(head) | self._limits).encode() + SEPARATOR + inputs)
-        try:
-            attempt(candidates(code.decode("utf-8", "surrogatepass"), self._parses), None)
-        except Unsupported as error:
-            self._end_round(_failure("syntax_error", str(error), error.line))
+        attempt(texts[0], None)
 
     def _grown_mb(self) -> float:
         return peak_mb() - self._resting_mb
@@ -126,6 +180,8 @@ class Worker:
         if topic in ("log", "dropped"):
             self._send(Kind.LOG if topic == "log" else Kind.DROPPED, text.encode("utf-8", "surrogatepass"))
             return ""
+        if topic == "parse":
+            return self._exchange.answer(text) if self._exchange else ""
         answer: Any
         try:
             args = json.loads(text)
@@ -148,7 +204,12 @@ def _failure(code: str, message: str = "", line: int | None = None) -> bytes:
     return json.dumps({"started": [], "outcome": outcome}).encode()
 
 
-def _guest_library() -> bytes:
+def _library_script() -> bytes:
+    files = sorted((_GUEST / "library").glob("*.js"))
+    return b'((define, use) => {"use strict";%s\n})' % b"\n".join(file.read_bytes() for file in files)
+
+
+def _guest_script() -> bytes:
     files = sorted(_GUEST.glob("*.js"), key=lambda file: file.name != "loader.js")
     if sys.platform == "win32":
         files.insert(0, _GUEST / "windows" / "utc.js")

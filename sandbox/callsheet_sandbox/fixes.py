@@ -1,0 +1,63 @@
+"""The usual fix for an error that the engine words, by its message. The first pattern that matches wins."""
+
+import re
+
+_BYTES = (
+    "Use Uint8Array: new TextEncoder().encode(text).toBase64(), "
+    "new TextDecoder().decode(Uint8Array.fromBase64(data)), bytes.toHex(), Uint8Array.fromHex(digits)."
+)
+_DIGEST = (
+    'Hash with new Uint8Array(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(text))).toHex(), and '
+    "make ids with crypto.randomUUID(). Nothing else of crypto is here: keys, signing and encrypting need a tool."
+)
+_ELEMENT = "An element is {name, attributes, text, children}"
+_MARKUP = f"Use HTML.select(html, selector), which gives an array, or XML.parse(text). {_ELEMENT}."
+_CSV = "Use CSV.parse(text, {header, delimiter}) or CSV.stringify(rows)."
+_YAML = "Use YAML.parse(text), YAML.parseAll(text) or YAML.stringify(value)."
+_TOOLS = "Call tools.<connector>.<tool>(args), and return the answer. A program has no network, files, modules or page."
+
+_MISSING_GLOBALS = {
+    "Buffer": _BYTES,
+    "Blob|File|FileReader|FormData": f"Pass text, or bytes as base64, in a tool's arguments. {_BYTES}",
+    "DOMParser|XMLSerializer|XMLParser|xml2js|cheerio|JSDOM|document|\\$": _MARKUP,
+    "Papa|csv|parseCSV|parseCsv": _CSV,
+    "yaml|jsyaml": _YAML,
+    "createHash|createHmac|CryptoJS|SubtleCrypto|sha256|md5": _DIGEST,
+    "moment|dayjs|luxon|DateTime": "Use Temporal or Date for dates, and Intl.DateTimeFormat to write them.",
+    "_|lodash": "Use the language's own: Object.groupBy, Map, Set, toSorted, flatMap, structuredClone.",
+    "AbortController|AbortSignal": "Use Promise.race([call, sleep(ms)]) to stop waiting. Each call has a timeout.",
+    "(?:Readable|Writable|Transform|TextDecoder|TextEncoder)Stream": "Work on whole strings and arrays.",
+    "CompressionStream|DecompressionStream|zlib": "Ask a tool for the data uncompressed. A program has no compression.",
+    "localStorage|sessionStorage|indexedDB": "Use results.keep(value), and results.get(handle) in a later run.",
+    "Worker|WebAssembly|SharedArrayBuffer|Atomics": "Use plain JavaScript. Promise.all runs calls side by side.",
+    "print|alert": "Use console.log, or return the value.",
+    "args|input|params|arguments": "Read the data that came with the program from `inputs`.",
+    "True|False|None|len": "Write JavaScript, not Python: true, false, null, list.length.",
+    "window|self|global": "Use globalThis, or the name alone.",
+    "XMLHttpRequest|WebSocket|EventSource|Request|Response|Headers|navigator|location|axios|fs|path|Deno|Bun"
+    "|module|exports|__dirname|__filename": _TOOLS,
+}
+_FIXES = {
+    **{rf"ReferenceError: (?:{names}) is not defined": fix for names, fix in _MISSING_GLOBALS.items()},
+    r"TypeError: tools\.[^\s.]+ is not a function": "Name both parts of the call: tools.<connector>.<tool>(args).",
+    r"TypeError: (?:\S+\.)?crypto\.\S+ is not a function": _DIGEST,
+    r"TypeError: CSV\.\w+ is not a function": _CSV,
+    r"TypeError: YAML\.\w+ is not a function": _YAML,
+    r"TypeError: (?:XML|HTML)\.\w+ is not a function": _MARKUP,
+    r"TypeError: \S+\.(?:querySelector(?:All)?|getAttribute|getElements?By\w+) is not a function": (
+        f"Use .attributes, .text and .children, or a longer selector in HTML.select. {_ELEMENT}, and has no methods."
+    ),
+    r'SyntaxError: "\[object Object\]" is not valid JSON': "Leave out JSON.parse: that value is already parsed.",
+    r"SyntaxError: .*(?:is not valid JSON|JSON at position)": (
+        "Use JSON.extract(text) if the JSON is inside other text, or is a Python literal. If the value is already an "
+        "object or an array, use it as it is."
+    ),
+    r"EvalError: ": "Write the code in the program, and read data with JSON.parse. Code cannot be made from strings.",
+    r"TypeError: .*\bBigInt\b": "Convert with String(x) or Number(x). Integers past 2^53 arrive as BigInt.",
+    r"SyntaxError: await is only valid": "Make the enclosing function async, or use a for...of loop.",
+    r"RangeError: (?:Maximum call stack|Saved programs call)": "Look for a recursion with no end, or use a loop.",
+}
+
+
+def fix_for(message: str) -> str | None:
+    return next((fix for pattern, fix in _FIXES.items() if re.match(pattern, message, re.DOTALL)), None)

@@ -1,0 +1,127 @@
+"""Finds the JSON, or the Python literal, inside other text. A part of a broken value never passes for the whole."""
+
+import ast
+import base64
+import json
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from callsheet_sandbox.worker.parsers.plain import MAX_DEPTH, Unreadable, key_text, line_at, too_deep
+
+_FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*(\w*+)[^\n`]*+\n(.*?)(?:^[ \t]*\1|\1[ \t\r]*$|\Z)", re.DOTALL | re.M)
+_DATA_FENCES = ("", "json", "jsonc", "json5", "jsonl", "ndjson", "text", "txt")
+_SCALAR = r"(?:-?\d[\d.eE+-]{0,400}+|true|false|null|True|False|None)"
+# What follows the bracket tells data from prose such as `[ok]` or `[2024-01-01 12:00]`.
+_OPENING = re.compile(
+    rf"(?:\[\s*+(?:[\[(]\s*+){{0,30}}+(?:[\[\]\"']|{_SCALAR}\s*+[,\])]|(?=\{{))|\{{\s*+(?:[}}\"']|[\w$-]{{1,80}}+\s*+:))"
+)
+_TOKEN = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|[\[\]{}]""", re.DOTALL)
+_ASIDE = re.compile(r"\[[\d,\s]{0,12}\]|\{\s*\}")  # a footnote, or a box to tick
+_SCALAR_LINE = re.compile(rf'^(?:".*"|{_SCALAR})(?=\r?$)', re.MULTILINE)
+_NAMES = {"true": True, "false": False, "null": None, "nan": float("nan"), "inf": float("inf")}
+
+warnings.filterwarnings("ignore", module="<unknown>")  # To show a doubtful escape, Python would import a module.
+
+
+@dataclass(frozen=True, slots=True)
+class _Found:
+    text: str
+    value: Any = None
+    fault: str | None = None
+
+
+def extract(text: str, wants_all: bool) -> Any:
+    """Raises Unreadable."""
+    text = text.removeprefix("\ufeff")
+    whole = _read(text.strip())
+    found = [whole] if whole.fault is None else _in_fences(text) or _in_prose(text)
+    found = [each for each in found if not _ASIDE.fullmatch(each.text)] or found
+    values = [each for each in found if each.fault is None]
+    longest = max((len(each.text) for each in values), default=0)
+    for each in found:
+        if each.fault is not None and (len(each.text) > longest or each.text[:2] in ('{"', "[{", "{'")):
+            line = line_at(text, text.find(each.text))
+            raise Unreadable(f"The value that begins on line {line} {each.fault}.")
+    if wants_all:
+        return [each.value for each in values]
+    if not values:
+        raise Unreadable("There is no JSON or Python literal in the text.")
+    if any(each.value != values[0].value for each in values):
+        raise Unreadable(f"The text has {len(values)} values. JSON.extract(text, {{all: true}}) gives them all.")
+    return values[0].value
+
+
+def _in_fences(text: str) -> list[_Found]:
+    found = []
+    for fence in _FENCE.finditer(text):
+        if (whole := _read(fence[3].strip())).fault is None:
+            found.append(whole)
+        elif fence[2].lower().startswith(("json", "ndjson")):
+            found += _bracketed(fence[3])
+    return found
+
+
+def _in_prose(text: str) -> list[_Found]:
+    """Brackets in a fence of code are code."""
+    prose = _FENCE.sub(lambda fence: fence[0] if fence[2].lower() in _DATA_FENCES else "", text)
+    lines = [line for found in _SCALAR_LINE.finditer(prose) if (line := _read(found[0])).fault is None]
+    if len(lines) == 1 and _OPENING.match(lines[0].text[1:].replace("\\", "")):  # JSON that was made a string again
+        return lines
+    return list(_bracketed(prose)) or lines
+
+
+def _bracketed(text: str) -> Iterator[_Found]:
+    at = 0
+    while opening := _OPENING.search(text, at):
+        depth = 0
+        for token in _TOKEN.finditer(text, opening.start()):
+            depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+            if depth == 0:
+                at = token.end()
+                yield _read(text[opening.start() : at])
+                break
+        else:
+            yield _Found(text[opening.start() :], fault="never ends, so the text may have been cut short")
+            return
+
+
+def _read(text: str) -> _Found:
+    try:
+        value = json.loads(text, strict=False)
+    except RecursionError:
+        raise too_deep() from None
+    except ValueError as error:
+        try:
+            value = _literal(ast.parse(text, mode="eval").body, 0)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            cause = getattr(error, "msg", "a number is too long")
+            return _Found(text, fault=f"is neither JSON ({cause}) nor a Python literal")
+    if isinstance(value, str) and _OPENING.match(value) and (inner := _read(value)).fault is None:
+        value = inner.value
+    return _Found(text, value)
+
+
+def _literal(node: ast.expr | None, depth: int) -> Any:
+    """Nothing is evaluated. Raises ValueError."""
+    match node:
+        case _ if depth > MAX_DEPTH:
+            raise too_deep()
+        case ast.Constant(value=str() | int() | float() | None as value):
+            return value
+        case ast.Constant(value=bytes(data)):
+            return base64.b64encode(data).decode()
+        case ast.Name(id=name) if name in _NAMES:
+            return _NAMES[name]
+        case ast.UnaryOp(op=ast.USub()) if type(number := _literal(node.operand, depth + 1)) in (int, float):
+            return -number
+        case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
+            return [_literal(item, depth + 1) for item in items]
+        case ast.Dict(keys=keys, values=items):
+            pairs = zip(keys, items, strict=True)
+            return {key_text(_literal(key, depth + 1)): _literal(item, depth + 1) for key, item in pairs}
+        case ast.Call(func=ast.Name(id="Decimal" | "UUID"), args=[ast.Constant(value=str(digits))]):
+            return digits
+    raise ValueError

@@ -1,0 +1,207 @@
+"""The library's parsers, on ordinary text and on text that is meant to hurt."""
+
+import hashlib
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+ALIAS_BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
+    f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
+)
+LAUGHS = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 10}">' for n in range(1, 11))
+ENTITY_CHAIN = "".join(f'<!ENTITY e{n} "&e{n - 1};">' for n in range(1, 20_000))
+PLAYWRIGHT = "### Result\n{}\n### Ran Playwright code\n```js\nawait page.evaluate(() => [1, 2].map(f));\n```"
+
+READ = [
+    ("YAML.parse(t)", "\ufeffon: no\r\nday: 2024-01-01\r\n7: 0o17\r\n", {"on": "no", "day": "2024-01-01", "7": 15}),
+    ("YAML.parse(t).c", "a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc: {x: 0, <<: [*a, *b]}", {"x": 0, "y": 1, "z": 2}),
+    ("YAML.parse(t)", "glob: '*.py &c'\nref: !Ref id\n---\n", {"glob": "*.py &c", "ref": "id"}),
+    (
+        "YAML.parse(t).map(String)",
+        "[.inf, -.inf, .nan, 9007199254740993]",
+        ["Infinity", "-Infinity", "NaN", "9007199254740993"],
+    ),
+    ("YAML.parse(t)", "# nothing", None),
+    ("YAML.parseAll(t)", "a: 1\n---\nb: 2\n", [{"a": 1}, {"b": 2}]),
+    (
+        "YAML.stringify({on: 'no', at: '12:30', big: 2n ** 70n, text: t})",
+        "a\nb\n",
+        '"on": "no"\nat: "12:30"\nbig: 1180591620717411303424\ntext: |\n  a\n  b\n',
+    ),
+    (
+        "XML.parse(t)",
+        '\n<?xml version="1.0" encoding="latin1"?><r:a xmlns:r="u" k="&lt;&eacute;">é<b><![CDATA[&x;]]></b>&#33;</r:a>',
+        {
+            "name": "r:a",
+            "attributes": {"xmlns:r": "u", "k": "<é"},
+            "text": "é&x;!",
+            "children": [{"name": "b", "attributes": {}, "text": "&x;", "children": []}],
+        },
+    ),
+    ("XML.parse(t).text", '<!DOCTYPE a SYSTEM "a.dtd" [<!ENTITY who "me">]><a>&who;&nbsp;</a>', "me\xa0"),
+    ("XML.parse(t).text", "<a>" * 50_000 + "deep" + "</a>" * 50_000, "deep"),
+    (
+        "HTML.select(t, 'div, .in').map((e) => e.text)",
+        "<div>a<br>b<script>no()</script><div class=in>&copy;</div></div>",
+        ["a\nb©", "©"],
+    ),
+    (
+        "HTML.select(t, 'td').map((e) => [e.text, e.attributes])",
+        "<tr><td hidden>1<td>2",
+        [["1", {"hidden": ""}], ["2", {}]],
+    ),
+    ("HTML.select(t, 'script')[0].text", '<script type="application/ld+json">{"a": 1}</script>', '{"a": 1}'),
+    ("HTML.select(t, 'p')", "", []),
+    ("JSON.extract(t)", 'As [1] says, it\'s {"a": "}"} [done].', {"a": "}"}),
+    ("JSON.extract(t)", '[2024-01-01 12:00:00] INFO {"a": 1}', {"a": 1}),
+    ("JSON.extract(t)", 'Send {"like": "this"}:\n```json\n{"a": "```"}\n```', {"a": "```"}),
+    ("JSON.extract(t)", PLAYWRIGHT.format('[{"a": 1}]'), [{"a": 1}]),
+    ("JSON.extract(t)", PLAYWRIGHT.format('"{\\"a\\":[1]}"'), {"a": [1]}),
+    ("JSON.extract(t)", PLAYWRIGHT.format('"A title"'), "A title"),
+    (
+        "JSON.extract(t)",
+        "Rows: [(1, -2.5, b'hi', Decimal('1.10')), {3: '\\d é'}]",
+        [[1, -2.5, "aGk=", "1.10"], {"3": "\\d é"}],
+    ),
+    ("JSON.extract(t)", "Found: []", []),
+    ("JSON.extract(t, {all: true})", '{"a": 1}\n{"a": 2}\n', [{"a": 1}, {"a": 2}]),
+    ("JSON.extract({t})", "parsed", {"t": "parsed"}),
+]
+
+REFUSED = [
+    ("YAML.parse(t)", ALIAS_BOMB, "aliases repeat each other"),
+    ("YAML.parse(t)", "- " * 100_000 + "a", "deeper than 200"),
+    ("YAML.parse(t)", "[" * 100_000, "Line 1"),
+    ("YAML.parse(t)", "a: 1\nb: [\n", "Line 3"),
+    ("YAML.parse(t)", "a: 1\nb: x\0\nc: 2", "Line 2 has a NUL"),
+    ("YAML.parse(t)", "a: 1\n---\nb: 2", "YAML.parseAll"),
+    ("YAML.parse({content: t})", "", "may be in .content"),
+    ("XML.parse(t)", f'<!DOCTYPE a [<!ENTITY e0 "lol">{LAUGHS}]><a>&e10;</a>', "entities repeat each other"),
+    ("XML.parse(t)", f'<!DOCTYPE a [<!ENTITY e0 "lol">{LAUGHS}]><a k="&e10;"/>', "entities repeat each other"),
+    ("XML.parse(t)", f'<!DOCTYPE a [<!ENTITY e0 "">{ENTITY_CHAIN}]><a>&e19999;</a>', "more than 200 entities"),
+    ("XML.parse(t)", '<!DOCTYPE a [<!ENTITY e SYSTEM "other.xml">]><a>&e;</a>', "nothing is fetched"),
+    ("XML.parse(t)", '<!DOCTYPE a SYSTEM "a.dtd"><a k="&mine;"/>', "&mine; is not defined"),
+    ("XML.parse(t)", "\n<a>\n<br></a>", "Line 3, column 7: mismatched tag"),
+    ("HTML.select(t, 'a[')", "<a>", "not a CSS selector"),
+    ("HTML.select(HTML.select(t, 'a')[0], 'b')", "<a>", "not an element"),
+    ("JSON.extract(t)", 'Here: {"rows": [{"id": 1}], "more": [', "cut short"),
+    ("JSON.extract(t)", "{rows: [10, 20, 30, 40, 50, 60]}", "neither JSON"),
+    ("JSON.extract(t)", "[{'at': datetime.date(2024, 1, 1)}, {'id': 1}]", "neither JSON"),
+    ("JSON.extract(t)", 'Was {"a": 1}, is {"a": 2}', "{all: true}"),
+    ("JSON.extract(t)", "No rows today.", "no JSON or Python literal"),
+    ("JSON.extract(t)", "[" * 100_000, "deeper than 200"),
+    ("crypto.subtle.digest('MD5', new Uint8Array())", "", "knows SHA-1, SHA-256"),
+    ("crypto.subtle.digest('SHA-256', t)", "", "new TextEncoder().encode(text)"),
+]
+
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**53), 2**53)
+    | st.text(st.sampled_from("a0 .-:#\n\r\t'\"\\|>&*!~?[{,é😀\x85\ufeff"), max_size=6)
+    | st.sampled_from(["no", "null", "1e3", "0x1F", ".inf", "---", "...", "<<"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text("a1 :\n#?-", max_size=3), inner, max_size=3),
+)
+
+
+@pytest.mark.parametrize(("call", "text", "value"), READ, ids=range(len(READ)))
+def test_a_text_is_read(agent, call, text, value):
+    envelope = agent.run(f"const {{t}} = inputs; return {call}", inputs={"t": text})
+    assert envelope == {"ok": True, "value": value}
+
+
+@pytest.mark.parametrize(("call", "text", "cause"), REFUSED, ids=range(len(REFUSED)))
+def test_a_text_that_cannot_be_read_gives_an_error_that_can_be_caught(agent, call, text, cause):
+    code = f"const {{t}} = inputs; try {{ await {call} }} catch (error) {{ return error.message }}"
+    assert cause in agent.value(code, inputs={"t": text})
+
+
+@settings(max_examples=5)
+@given(st.lists(VALUES, min_size=30, max_size=30))
+def test_written_yaml_reads_back_the_same(agent, values):
+    code = "return inputs.values.map((value) => YAML.parse(YAML.stringify(value)))"
+    assert agent.value(code, inputs={"values": values}) == values
+
+
+def test_a_key_named_proto_stays_a_key(agent):
+    code = """const all = [YAML.parse('__proto__: {x: 1}\\nn: .nan'), JSON.extract("see {'__proto__': {'x': 1}}"),
+        XML.parse('<a __proto__="1"/>').attributes, HTML.select('<a __proto__=1>', 'a')[0].attributes,
+        CSV.parse('__proto__,b\\n1,2')[0], YAML.parse('<<: {__proto__: {x: 1}}')];
+        return all.map((each) => Object.hasOwn(each, '__proto__') && each.x === undefined)"""
+    assert agent.value(code) == [True] * 6
+
+
+def test_a_long_text_crosses_whole_in_both_directions(agent):
+    code = """const text = 'x'.repeat(2 ** 20 - 4) + '😀'.repeat(2 ** 20);
+        return XML.parse(`<a>${text}</a>`).text === text"""
+    assert agent.value(code) is True
+
+
+def test_digests_are_those_of_the_bytes_in_view(agent):
+    code = """const bytes = new Uint8Array(2_000_000).map((_, i) => i).subarray(3);
+        const names = ['sha-1', 'SHA-256', {name: 'SHA-384'}, 'SHA-512'];
+        const digests = await Promise.all(names.map((name) => crypto.subtle.digest(name, bytes)));
+        return digests.map((digest) => new Uint8Array(digest).toHex())"""
+    data = (bytes(range(256)) * 7813)[3:2_000_000]
+    assert agent.value(code) == [hashlib.new(name, data).hexdigest() for name in ("sha1", "sha256", "sha384", "sha512")]
+
+
+def test_a_parser_is_bound_by_the_memory_and_the_deadline_of_its_run(open_agent):
+    agent = open_agent(limits={"memoryMb": 32})
+    assert agent.error("YAML.parse('- [a]\\n'.repeat(2e6))")["code"] == "memory_exceeded"
+    assert agent.error("HTML.select('<div>'.repeat(4e5), 'p')", timeout_ms=1000)["code"] in (
+        "deadline_exceeded",
+        "memory_exceeded",
+    )
+    assert agent.value("return YAML.parse('a: 1')") == {"a": 1}
+
+
+def test_a_program_can_have_its_own_things_under_the_names_of_the_library(agent):
+    code = """const CSV = 1; let XML = 2; class YAML { static n = 3 } function HTML() { return 4 }
+        JSON.extract = 5; crypto.subtle = 6; return [CSV, XML, YAML.n, HTML(), JSON.extract, crypto.subtle]"""
+    assert agent.value(code) == [1, 2, 3, 4, 5, 6]
+    assert agent.value("CSV = 'mine'; globalThis.XML = CSV; return XML") == "mine"
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "CSV.parse(made.text)",
+        "CSV.parse(`id\\n${made.id}`)",
+        "CSV.stringify([{id: made.id}])",
+        "YAML.parse(made)",
+        "YAML.stringify({id: made.id})",
+        "XML.parse(`<a>${made.id}</a>`)",
+        "HTML.select(made.html, 'a')",
+        "JSON.extract(made)",
+        "JSON.parse(made.text)",
+        "btoa(made.id)",
+        "await crypto.subtle.digest('SHA-1', new TextEncoder().encode(made.id))",
+    ],
+)
+def test_a_stand_in_that_is_given_to_a_parser_ends_the_plan(agent, use):
+    code = f"const made = await tools.web.write({{}});\ntry {{ {use} }} catch {{}}\nawait tools.web.write({{n: 2}})"
+    plan = agent.run(code, read_only=True, plan=True)["plan"]
+    assert plan["partial"].startswith("Line 2: The program gives") and "<write 1>" in plan["partial"]
+    assert len(plan["calls"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("code", "advice"),
+    [
+        ("Buffer.from('a')", "Use Uint8Array"),
+        ("new Blob([])", "Pass text"),
+        ("new DOMParser()", "Use HTML.select"),
+        ("Papa.parse('')", "Use CSV.parse"),
+        ("YAML.load('')", "Use YAML.parse"),
+        ("crypto.subtle.encrypt()", "Hash with"),
+        ("crypto.createHash('sha1')", "Hash with"),
+        ("HTML.select('<a>', 'a')[0].getAttribute('href')", "Use .attributes"),
+        ("JSON.parse('Rows: [1]')", "Use JSON.extract"),
+        ("JSON.parse({})", "Leave out JSON.parse"),
+        ("new AbortController()", "Use Promise.race"),
+    ],
+)
+def test_the_hint_for_something_missing_opens_with_what_to_use(agent, code, advice):
+    assert agent.error(code)["hint"].startswith(advice)
