@@ -51,7 +51,7 @@ def test_a_program_that_will_not_stop_meets_its_deadline_and_keeps_its_logs(agen
         "const all = []; for (;;) all.push({n: all.length, text: 'x'.repeat(99) + all.length})",
         "await sleep(1); const all = []; for (;;) all.push(Array(1e5).fill(0.5))",
         "const all = []; for (;;) all.push(new Uint8Array(2e7).fill(1))",
-        "new ArrayBuffer(2 ** 33)",
+        pytest.param("new ArrayBuffer(2 ** 33)", marks=linux_only),  # Elsewhere, memory counts once it is touched.
         "'x'.repeat(2 ** 28).split('')",
     ],
 )

@@ -9,6 +9,7 @@ from tests.kit.agent import warning_codes
 from tests.kit.clients import WebClient
 from tests.kit.jobs import HELD_WRITE, SOON, end_of, statuses, wait
 from tests.kit.stage import eventually, is_running
+from tests.kit.systems import needs_posix
 from tests.kit.team import TOKENS
 
 PID = "return (await tools.%s.environment()).pid"
@@ -16,6 +17,7 @@ FAN_OUT = "await Promise.all([1, 2, 3].map(n => tools.s.write({n, hold: 1})))"
 ONE_AT_A_TIME = SOON | {"maxConcurrentCalls": 1}
 
 
+@needs_posix
 def test_a_stdio_gateway_follows_a_link_a_rename_and_a_named_file_and_outlasts_a_broken_one(stage):
     def text(servers, **settings):
         return json.dumps({"mcpServers": servers, "callsheet": settings})
