@@ -67,3 +67,30 @@ declare function emit(
 declare function retry<T>(work: () => T | Promise<T>, options?: { attempts?: number }): Promise<T>;
 
 declare function sleep(ms: number): Promise<void>;
+
+declare const CSV: {
+  /** Rows of strings. It finds the delimiter and the header; `skip` is the number of lines above that. */
+  parse(text: string, options: { header: false; delimiter?: string; skip?: number; trim?: boolean }): string[][];
+  parse(text: string, options?: { header?: true; delimiter?: string; skip?: number; trim?: boolean }): Record<string, string>[];
+  /** Text that a spreadsheet opens without running a formula. */
+  stringify(rows: object[], options?: { header?: boolean; delimiter?: string; columns?: string[] }): string;
+};
+
+declare const YAML: { parse(text: string): any; parseAll(text: string): any[]; stringify(value: unknown): string };
+
+interface CallsheetElement {
+  name: string;
+  attributes: Record<string, string>;
+  /** All the text inside it, with entities decoded. */
+  text: string;
+  children: CallsheetElement[];
+}
+
+declare const XML: { parse(text: string): CallsheetElement };
+
+declare const HTML: { select(html: string, selector: string): CallsheetElement[] };
+
+interface JSON {
+  /** The JSON inside prose or a fence, or a Python literal. With `all`, an array of every one. */
+  extract(text: unknown, options?: { all?: boolean }): any;
+}

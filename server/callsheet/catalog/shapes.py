@@ -1,7 +1,7 @@
 """Learns what a tool's results look like: keys and types, never values.
 
 A shape is plain JSON, with any of these keys: `types` (of scalars), `items` (of arrays), `fields` and `optional` (of
-objects), and `values` (of objects whose keys are data). The empty shape has seen nothing.
+objects), `values` (of objects whose keys are data), and `json` (of what strings hold). The empty shape has seen nothing.
 """
 
 import re
@@ -9,11 +9,14 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
+from callsheet.catalog.embedded import embedded_value
+
 Shape = dict[str, Any]
 
 _MAX_DEPTH = 8
 _MAX_FIELDS = 120
 _MAX_VALUES_SEEN = 3_000
+_MAX_TEXT_SEARCHED = 1_000_000  # characters, in all of one value's strings
 _SAMPLE = 12
 _LIKE_ENTRIES = 3  # this many records under one object, all alike, are a table by name
 _LIKE_COUNTS = 12
@@ -24,12 +27,16 @@ _WELL_KNOWN = re.compile(
 )
 
 
-def shape_of(value: Any) -> Shape:
+def shape_of(value: Any, text_room: int = _MAX_TEXT_SEARCHED) -> Shape:
     room = _MAX_VALUES_SEEN
 
     def of(item: Any, depth: int) -> Shape:
-        nonlocal room
+        nonlocal room, text_room
         room -= 1
+        if isinstance(item, str) and len(item) <= text_room and ("{" in item or "[" in item):
+            text_room -= len(item)
+            if (held := embedded_value(item)) is not None:
+                return {"types": ["string"], "json": shape_of(held, 0)}
         if not isinstance(item, dict | list):
             return {"types": [_type_name(item)]}
         if depth == 0 or room < 0:
@@ -50,8 +57,9 @@ def merge(one: Shape, other: Shape) -> Shape:
     merged: Shape = {}
     if types := sorted({*one.get("types", ()), *other.get("types", ())}):
         merged["types"] = types
-    if "items" in one or "items" in other:
-        merged["items"] = merge(one.get("items", {}), other.get("items", {}))
+    for key in ("items", "json"):
+        if key in one or key in other:
+            merged[key] = merge(one.get(key, {}), other.get(key, {}))
     records = [shape for shape in (one, other) if "fields" in shape]
     names = list(dict.fromkeys(name for shape in records for name in shape["fields"]))
     members = [member for shape in records for member in shape["fields"].values()]
@@ -74,6 +82,8 @@ def merge(one: Shape, other: Shape) -> Shape:
 def as_schema(shape: Shape) -> dict[str, Any]:
     """The shape as JSON Schema, with `bigint` as one more type, so that one writer serves both."""
     branches: list[dict[str, Any]] = [{"type": kind} for kind in sorted(shape.get("types", ()), key="null".__eq__)]
+    if "json" in shape:
+        branches[branches.index({"type": "string"})]["contentSchema"] = as_schema(shape["json"])
     if "items" in shape:
         branches.insert(0, {"type": "array", "items": as_schema(shape["items"])})
     if "values" in shape:

@@ -124,6 +124,9 @@ class _Writer:
         for kind in kinds:
             if kind in ("object", "array"):
                 written.append(self._object(schema, depth) if kind == "object" else self._array(schema, depth))
+            elif kind == "string" and "contentSchema" in schema and depth > 0:
+                held = comment(self.write(schema["contentSchema"], depth).text, self._max_length)
+                written.append(_Type((f"string /* holds JSON, which JSON.extract gives: {held} */",)))
             else:
                 written.append(_Type((_PRIMITIVES.get(str(kind), UNKNOWN),)))
         return written[0] if len(written) == 1 else self._union(written)

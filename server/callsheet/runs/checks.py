@@ -11,6 +11,11 @@ from callsheet.core.text import dumps
 from callsheet.records.stand_ins import StandIns
 from callsheet_sandbox.seam import Request
 
+_CORRECT_THE_ARGUMENTS = (
+    "Correct the arguments as `issues` says. Only if the schema itself is wrong, call the tool's .unchecked(args), "
+    "which skips this check."
+)
+
 
 def denial_of(tool: Tool, policy: Policy) -> Problem | None:
     if policy.verdict(tool) != "deny":
@@ -55,9 +60,7 @@ def check_arguments(tool: Tool, request: Request, stand_ins: StandIns | None = N
         if issues:
             args = with_defaults(args, tool.input_schema)
             issues = issues if args == request.args else tool.checker.issues(args)
-            hints.insert(
-                0, "Only if the schema itself is wrong, call the tool's .unchecked(args), which skips this check."
-            )
+            hints.insert(0, _CORRECT_THE_ARGUMENTS)
     if stand_ins is not None:
         issues = [issue for issue in issues if not _concerns_a_stand_in(issue, request.args, stand_ins)]
     if issues:

@@ -1,6 +1,7 @@
-"""Turns how a program ended into the error that the agent reads, with what to do next."""
+"""Turns how a program ended into the error that the agent reads. A hint opens with the next step."""
 
 import json
+import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -23,6 +24,18 @@ _UNDEFINED = re.compile(r"ReferenceError: (\S+) is not defined")
 _PARTIAL_BYTES = 400
 _SHAPE_LENGTH = 600
 _OWN_MESSAGE_BYTES = 512
+_SHOWN_TEXT_LENGTH = 200
+_FAULTS_OF_THE_CODE = (
+    *("syntax_error", "runtime_error", "invalid_output", "stalled", "memory_exceeded"),
+    *("invalid_args", "unknown_tool", "result_too_large"),
+)
+_FAULTS_OF_A_CALL = ("tool_error", "not_found", "connector_call_failed")
+_USUAL_HINTS = {
+    "timeout": "Ask the tool for less, or send it again if it is usually quick.",
+    "tool_error": "Mend what the message names. It is the tool's own answer, so the same call would fail again.",
+    "not_found": "Check the id or the path with a read that lists them.",
+    "internal_error": "Tell the person, who can look in Callsheet's log.",
+}
 
 
 def problem_of(code: FailureCode, thrown: Thrown, report: Report) -> Problem:
@@ -41,11 +54,19 @@ def explained(failed: Failed, report: Report, connectors: Spellings[str]) -> Pro
     problem = problem_of(failed.code, failed.thrown, report)
     hints = list(problem.hints)
     if (missing := _UNDEFINED.fullmatch(problem.message)) and connectors.get(missing[1]):
-        hints.append(f"Connectors are under `tools`: write tools.{missing[1]}.<tool>(args).")
+        hints.insert(0, f"Write tools.{missing[1]}.<tool>(args): connectors are under `tools`.")
+    if problem.code == "runtime_error" and report.latest_text is not None:
+        hints.append(_text_hint(*report.latest_text))
     for address, value_json in reversed(report.recent_values.items()) if problem.code == "runtime_error" else ():
         with suppress(ValueError):
             hints.append(f"{address} returned (observed): {shape_text(shape_of(sample_of(value_json)), _SHAPE_LENGTH)}")
     return replace(problem, hints=tuple(hints))
+
+
+def _text_hint(address: str, text_json: str) -> str:
+    text = json.loads(text_json)
+    start = dumps(text[:_SHOWN_TEXT_LENGTH]) + "…" * (len(text) > _SHOWN_TEXT_LENGTH)
+    return f"{address} returned text, not an object. It begins: {start}"
 
 
 def fingerprint_of(problem: Problem) -> str:
@@ -57,28 +78,57 @@ def with_resume_hint(problem: Problem, run: str, unknown_ids: Sequence[int], *, 
     if problem.replayed:
         return replace(problem, hints=(f'{problem.hints[0]} Pass resume: "{run}".', *problem.hints[1:]))
     hint = (
-        f'To go on, call execute_code with resume: "{run}", and `code` only if it needs correcting. Writes already '
-        "made are answered from the record; sending the program afresh would make them again."
+        f"{_resume_step(problem, run)} Writes already made are answered from the record; sending the program afresh "
+        "would make them again."
     )
     if is_listening:
         hint += " A write was still under way. Resuming waits for its answer."
     elif unknown_ids:
-        hint = f"{_settle_advice(unknown_ids)} {hint}"
+        return problem.hinting_first(f"{_settle_advice(unknown_ids)} {hint}")
+    if problem.code == "auth_required" and problem.hints:
+        return replace(problem, hints=(f"{problem.hints[0]} {hint}", *problem.hints[1:]))
     return problem.hinting_first(hint)
+
+
+def _resume_step(problem: Problem, run: str) -> str:
+    """What must come before the resume is said first, since an unchanged resume would fail in the same way."""
+    resume = f'call execute_code with resume: "{run}"'
+    if problem.code in _FAULTS_OF_THE_CODE:
+        return f"Correct the code, and {resume} and the whole corrected `code`."
+    if problem.code == "auth_required":
+        return f"After that, {resume}."
+    if problem.code in ("rate_limited", "unavailable"):
+        return f"{_wait(problem)}, then {resume}. It needs no code."
+    if problem.code in _FAULTS_OF_A_CALL:
+        return f"Mend what the message names, then {resume}, with `code` only if that needs correcting."
+    return f"To go on, {resume}, and `code` only if it needs correcting."
+
+
+def _wait(problem: Problem) -> str:
+    return f"Wait {math.ceil(problem.retry_after_ms / 1000):,} s" if problem.retry_after_ms else "Wait a moment"
+
+
+def with_usual_hint(problem: Problem) -> Problem:
+    """For a failure that has left nothing to resume, and has no advice of its own."""
+    if problem.hints:
+        return problem
+    if problem.code in ("rate_limited", "unavailable", "overloaded"):
+        in_code = " In a program, retry(() => ...) around the call does that." * (problem.tool is not None)
+        return problem.hinting_first(f"{_wait(problem)}, then send it again.{in_code}")
+    return problem.hinting_first(hint) if (hint := _USUAL_HINTS.get(problem.code)) else problem
 
 
 def with_no_progress_hint(problem: Problem, run: str, unknown_ids: Sequence[int]) -> Problem:
-    hint = "This resume sent no write, and failed just as the run before it did."
     if unknown_ids:
-        hint += f' {_settle_advice(unknown_ids)} It goes beside resume: "{run}".'
+        step = f'{_settle_advice(unknown_ids)} It goes beside resume: "{run}".'
     elif problem.replayed:
-        hint += f' Resuming it unchanged cannot help. Correct the code as follows, and pass resume: "{run}".'
+        step = f'Correct the code as follows, and pass resume: "{run}". Resuming it unchanged cannot help.'
     else:
-        hint += (
-            f' Mend the cause, or correct the code, before you pass resume: "{run}" again. Or send a new program, '
+        step = (
+            f'Mend the cause, or correct the code, before you pass resume: "{run}" again. Or send a new program, '
             "without `resume`, that makes only the writes which `receipts` lacks."
         )
-    return problem.hinting_first(hint)
+    return problem.hinting_first(f"{step} This resume sent no write, and failed just as the run before it did.")
 
 
 def _settle_advice(unknown_ids: Sequence[int]) -> str:
@@ -89,20 +139,21 @@ def _settle_advice(unknown_ids: Sequence[int]) -> str:
     )
 
 
-def with_job_hint(problem: Problem, run: str | None, of_job: Allowance) -> Problem:
+def with_job_hint(problem: Problem, run: str | None, of_job: Allowance, *, comes_first: bool) -> Problem:
     """A failure that says the work is too large or too slow for one request offers to make it a job."""
     if problem.code == "budget_exceeded" and "(limits." in problem.message:
-        gets = f"{of_job.host_calls.value:,} calls and {of_job.writes.value:,} writes"
+        when, gets = "To do it all", f"{of_job.host_calls.value:,} calls and {of_job.writes.value:,} writes"
     elif problem.code == "deadline_exceeded":
-        gets = f"{of_job.timeout_ms.value / 1000:,g} s"
+        when, gets = "If the work needs more time", f"{of_job.timeout_ms.value / 1000:,g} s"
     elif problem.code == "timeout":
+        when = "If the call needs more time, which no retry gives it"
         gets = f"{of_job.call_timeout_ms.value / 1000:,g} s for each call"
     else:
         return problem
-    step = f'call execute_code with resume: "{run}" and' if run else "send it again with"
-    offer = f"If the work needs more, {step} background: true. It then runs as a job, which gets {gets}."
+    step = f'call execute_code with resume: "{run}" and' if run else "send the program again with"
+    offer = f"{when}, {step} background: true. It then runs as a job, which gets {gets}."
     first, *rest = problem.hints or ("",)
-    return replace(problem, hints=(f"{offer} {first}".strip(), *rest))
+    return replace(problem, hints=((f"{offer} {first}" if comes_first else f"{first} {offer}").strip(), *rest))
 
 
 def plan_changed(message: str) -> Problem:
@@ -112,7 +163,7 @@ def plan_changed(message: str) -> Problem:
 def how_to_apply(plan: Approval) -> str:
     if not plan.calls and not plan.partial:
         return "The program makes no writes, so there is nothing to apply."
-    hint = f'The writes in `plan` have not been sent. To make them, call execute_code with resume: "{plan.run}".'
+    hint = f'To make the writes in `plan`, call execute_code with resume: "{plan.run}". None has been sent.'
     if plan.gated:
         hint += " A person is then asked once for all of it."
     if plan.partial:
@@ -122,7 +173,7 @@ def how_to_apply(plan: Approval) -> str:
 
 def with_denial_hint(problem: Problem, run: str) -> Problem:
     hint = (
-        "The program stopped at a denied call. If the rest of the work makes sense without it, correct the code to "
+        "If the rest of the work makes sense without the denied call, correct the code to "
         f'skip that call or catch `denied`, and pass resume: "{run}". No write is repeated, and approvals still hold.'
     )
     return problem.hinting_first(hint)

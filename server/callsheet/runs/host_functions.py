@@ -72,7 +72,7 @@ class HostFunctions:
 
     async def _get(self, handle: str) -> str:
         if (value_json := await handles.fetch(self._store, self._caller.name, handle)) is None:
-            hint = "Handles last an hour, and belong to their caller. Make the calls again."
+            hint = "Make the calls again. Handles last an hour, and belong to their caller."
             raise CallRefused(Problem("not_found", f"No value is kept under {quoted(handle)!r}.", hints=(hint,)))
         return value_json
 

@@ -22,8 +22,8 @@ _AHEAD_S = 5
 _STOPS = ("cancelled", "interrupted")
 _NOTHING = Returned("null", None)
 _GUESS_HINT = (
-    "In a plan a write gives a stand-in, and reads see none of the writes, so a test of either can go wrong. "
-    "Nothing was written."
+    "Look for a test of a write's result, or of a read after a write, and plan without it: in a plan a write gives a "
+    "stand-in, and reads see none of the writes. Nothing was written."
 )
 
 
