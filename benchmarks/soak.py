@@ -1,19 +1,22 @@
 """Many clients and a steady trickle of faults against one HTTP gateway, on loopback.
 
-    python -m benchmarks.soak [--runs 10000] [--clients 32]
+    python -m benchmarks.soak [--runs 10000] [--clients 32] [--rewrite]
 
 It exits with 1 if an answer is malformed, a write repeats, a healthy run fails, or anything leaks.
+With --rewrite, the config is saved again every second: in place or by a rename, and every fifth time broken.
 """
 
 import argparse
 import contextlib
+import itertools
 import random
 import sys
 import tempfile
 import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
+from pathlib import Path
 
 import psutil
 
@@ -26,6 +29,8 @@ _REST_S = 5  # Idle connections to a server close after four seconds.
 _HEALTHY = """const [a, b] = await Promise.all([tools.steady.read({rows: 20}), tools.steady.read(inputs)]);
     await tools.steady.write(inputs);
     return a.length + b.n"""
+_AMID_REWRITES = "await Promise.all([tools.changing.read(), tools.own.read()]);"
+_LIMITS = {"callTimeoutMs": 5_000, "queueTimeoutMs": 60_000}
 # Each with the codes that it may end in. One fault on the flaky server can strike another's call.
 _FAULTS = {
     "runaway": ("for (;;);", {"deadline_exceeded"}),
@@ -38,11 +43,12 @@ _FAULTS = {
 
 
 class Soak:
-    def __init__(self, stage: Stage) -> None:
+    def __init__(self, stage: Stage, *, rewrites: bool) -> None:
         self.servers = {"steady": stage.server(http=True), "flaky": stage.server()}
-        process = stage.serve_http(
-            stage.config(self.servers, limits={"callTimeoutMs": 5_000, "queueTimeoutMs": 60_000})
-        )
+        self._stage, self._rewrites, self._changing = stage, rewrites, stage.server(diary=False)
+        self._config = self._config_number(0) if rewrites else stage.config(self.servers, limits=_LIMITS)
+        self._healthy, self._numbers = _AMID_REWRITES * rewrites + _HEALTHY, itertools.count(1)
+        process = stage.serve_http(self._config)
         self.port, self.gateway = process.port, psutil.Process(process.pid)
         self.endings: list[tuple[str, str]] = []
         self.problems: list[str] = []
@@ -50,7 +56,13 @@ class Soak:
 
     def play(self, numbers: range, clients: int) -> None:
         with ThreadPoolExecutor(clients) as pool:
-            list(pool.map(self._run, numbers))
+            runs = [pool.submit(self._run, number) for number in numbers]
+            while self._rewrites and wait(runs[-clients:], timeout=1).not_done:
+                self._save_config(next(self._numbers))
+        for run in runs:
+            run.result()
+        if self._rewrites:
+            self._save_config(0)
 
     def levels(self) -> dict[str, float]:
         """Once the gateway is at rest, with one worker and both connections."""
@@ -71,12 +83,31 @@ class Soak:
         if sum(number % _FAULT_EVERY > 0 for number in made) < self.endings.count(("healthy", "ok")):
             self.problems.append("A healthy run succeeded without its write.")
 
+    def _config_number(self, number: int) -> Path:
+        """Each restarts one process, replaces one caller's own session, and has another policy and other limits."""
+        servers = self.servers | {
+            "changing": self._changing.entry | {"env": {"NUMBER": str(number)}},
+            "own": self.servers["steady"].entry | {"headers": {"x-key": "${caller:KEY}"}},
+        }
+        limits = _LIMITS | {"maxHostCalls": 200 + number, "maxOutputBytes": 20_000 + number // 10}
+        secrets = {"local": {"KEY": f"key-{number}"}}
+        return self._stage.config(servers, limits=limits, policy={"deny": [f"x{number}.*"]}, http={"secrets": secrets})
+
+    def _save_config(self, number: int) -> None:
+        draft = self._config_number(number)
+        if number % 5 == 4:
+            draft.write_text(draft.read_text()[:-20])
+        if number % 2:
+            self._config.write_bytes(draft.read_bytes())
+        else:
+            draft.replace(self._config)
+
     def _run(self, number: int) -> None:
         if not hasattr(self._own, "client"):
             self._own.client = WebClient(self.port).handshake()
         client = self._own.client
         kind = "healthy" if number % _FAULT_EVERY else list(_FAULTS)[number // _FAULT_EVERY % len(_FAULTS)]
-        code, allowed = _FAULTS.get(kind, (_HEALTHY, {"ok"}))
+        code, allowed = _FAULTS.get(kind, (self._healthy, {"ok"}))
         request = client.start(code, inputs={"n": number}, **({"timeout_ms": 150} if kind == "runaway" else {}))
         if kind == "killed worker":
             with contextlib.suppress(psutil.Error, IndexError):
@@ -114,20 +145,25 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=10_000)
     parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--rewrite", action="store_true")
     options = parser.parse_args()
     warm_up = max(options.runs // 10, _FAULT_EVERY * len(_FAULTS))
     with tempfile.TemporaryDirectory() as folder, Stage(folder) as stage:
-        soak = Soak(stage)
+        soak = Soak(stage, rewrites=options.rewrite)
         soak.play(range(warm_up), options.clients)
         before, began = soak.levels(), time.monotonic()
         soak.play(range(warm_up, warm_up + options.runs), options.clients)
         took_s, after = time.monotonic() - began, soak.levels()
         soak.check_writes()
         soak.problems += [line for line in stage.log.read_text().splitlines() if '"level": "error"' in line]
+        reloads = stage.log.read_text().count("The config was read again")
 
     print(f"{options.runs} runs from {options.clients} clients in {took_s:.0f} s, after {warm_up} to warm up. In all:")
     for (kind, ending), count in sorted(Counter(soak.endings).items()):
         print(f"  {kind}, {ending}: {count}")
+    if options.rewrite:
+        print(f"Saved configs that took effect: {reloads}")
+        soak.problems += ["No saved config took effect."] * (not reloads)
     kinds, endings = map(Counter, zip(*soak.endings, strict=True))
     if endings["sandbox_crashed"] > kinds["killed worker"]:
         soak.problems.append("More sandboxes crashed than were killed.")

@@ -3,7 +3,9 @@
 from collections.abc import Callable
 from datetime import UTC
 from email.utils import parsedate_to_datetime
+from typing import Any
 
+from callsheet_connectors.asking import ServerQuestion
 from callsheet_connectors.error_data import error_details
 from callsheet_connectors.faults import Fault, Kind
 from callsheet_connectors.outcomes import Code, Effect, Failure
@@ -19,6 +21,11 @@ _CODES_OF_NOT_RUN = frozenset({-32700, -32600, -32601, INVALID_PARAMS, -32020, -
 # These ask for the same request at another address. The other redirects are also how a server answers a finished POST.
 _REDIRECTS_OF_NOT_RUN = (307, 308)
 
+_MAX_URL_BYTES = 800
+_UNANSWERED = (
+    "Only a person can answer it, through a client that supports elicitation. Show them the question, or see whether "
+    "the tool takes the answer as an argument."
+)
 _LONGEST_RETRY_AFTER_S = 365 * 24 * 3600
 _BY_KIND: dict[Kind, tuple[Code, Effect]] = {
     "unreached": ("unavailable", "failed"),
@@ -82,10 +89,24 @@ def failure_of(fault: Fault, connector: str, redact: Callable[[str], str], *, se
     if code == "outcome_unknown":
         hint = "The write may or may not have happened. Check with a read before you make it again."
     facts = {"host": fault.host, "code": fault.errno_name, "exitCode": fault.exit_code, "status": fault.status}
-    details = {name: value for name, value in facts.items() if value is not None}
+    details: dict[str, Any] = {name: value for name, value in facts.items() if value is not None}
+    if fault.question is not None:
+        details["question"] = shown = _as_shown(fault.question, redact)
+        message += f" Its question: {shown['message']} {shown.get('url', '')}".rstrip()
+        hint = f"{hint or ''} {_UNANSWERED}".lstrip()
     details |= error_details(fault.rpc_data, lambda text: without_tracebacks(redact(text)))
     retry_after_ms = fault.retry_after_ms if code in ("rate_limited", "unavailable", "timeout") else None
     return Failure(code, message, effect, hint, retry_after_ms, details)
+
+
+def _as_shown(question: ServerQuestion, redact: Callable[[str], str]) -> dict[str, Any]:
+    shown: dict[str, Any] = {"message": clip(redact(question.message), MAX_REASON_BYTES)}
+    if question.url is not None:
+        scheme, _, rest = question.url.partition("://")  # The `//mcp.` of a host would be taken for the entry's path.
+        shown["url"] = clip(f"{scheme}://{redact(rest)}", _MAX_URL_BYTES)
+    elif question.form is not None and (fields := error_details(question.form["properties"], redact)):
+        shown["fields"] = fields["data"]
+    return shown
 
 
 def parse_retry_after_ms(header: str | None, *, now_s: float) -> int | None:

@@ -6,6 +6,8 @@ import ssl
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+from callsheet_connectors.asking import ServerQuestion
+
 Kind = Literal[
     "unreached",  # could not connect or start
     "lost",  # the connection or the process ended
@@ -36,11 +38,11 @@ class Fault(Exception):
     exit_code: int | None = None
     stale: bool = False  # the session was over before the server could act, so a new one may try again
     after_acceptance: bool = False  # the server had taken the call on, and a later request about it went wrong
+    question: ServerQuestion | None = None  # that nobody answered
 
     @classmethod
-    def of_question(cls) -> "Fault":
-        hint = "Callsheet does not pass a server's questions on. Use this tool from a client directly."
-        return cls("needs_input", "asked for input, which a program cannot give", hint=hint)
+    def of_question(cls, question: ServerQuestion) -> "Fault":
+        return cls("needs_input", "got no answer to a question", question=question)
 
     @property
     def is_outage(self) -> bool:

@@ -25,11 +25,11 @@ def make_connector(
     *,
     tokens: TokenStore,
     known: Listing | None,
-    on_listing: Callable[[str, Listing], None],
+    on_listing: Callable[[str, Listing], Listing | None],
     max_result_bytes: int,
     call_timeout_ms: int,
 ) -> Connector:
-    """It has not started yet. Whoever makes it must close it."""
+    """It has not started, and must be closed. `on_listing` may give an equal listing, to keep in place of its own."""
     _silence_libraries()
     kind: Callable[..., Connector] = McpConnector
     if isinstance(spec.target, RestApi):
@@ -59,7 +59,7 @@ class Fleet:
         *,
         tokens: TokenStore,
         known: Mapping[str, Listing],
-        on_listing: Callable[[str, Listing], None],
+        on_listing: Callable[[str, Listing], Listing | None],
         max_result_bytes: int,
         call_timeout_ms: int,
     ) -> None:

@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from callsheet_connectors.asking import Asker
+
 Code = Literal[
     "invalid_args",
     "tool_error",
@@ -94,9 +96,10 @@ class Attempt:
     sent: bool = False
     idempotency_key: str | None = None  # This and the next are only for a REST API.
     page_url: str | None = None  # an earlier reply's `next_page`, to ask in the place of the operation's own address
+    asker: Asker | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, weakref_slot=True)
 class Listing:
     """What a server last said about itself. Plain JSON throughout, so that the owner can keep it on disk."""
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal
 
+Grant = Literal["authorization_code", "client_credentials", "token_exchange"]
+
 
 @dataclass(frozen=True, slots=True)
 class Command:
@@ -20,7 +22,7 @@ class Command:
 class OAuthSettings:
     """With nothing set, the client registers itself and a person signs in with a browser."""
 
-    grant: Literal["authorization_code", "client_credentials"] = "authorization_code"
+    grant: Grant = "authorization_code"
     client_id: str | None = None
     client_secret: str | None = field(default=None, repr=False)
     private_key: str | None = field(default=None, repr=False)  # PEM, for `private_key_jwt`
@@ -35,6 +37,8 @@ class OAuthSettings:
     assumes_pkce: bool = False
     token_url: str | None = None  # With `client_id`, this and the next take the place of discovery.
     authorization_url: str | None = None
+    audience: str | None = None  # This and the next are for a token exchange.
+    subject_token_type: str = "access_token"
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +96,14 @@ class ConnectorSpec:
     max_calls_per_second: float | None = None  # The connector's owner does the pacing.
     call_timeout_ms: int | None = None  # The owner applies this and the next, too.
     least_call_timeout_ms: int = 0
+    may_ask: bool = True  # whether the server is told that its questions can reach a person
     roots: tuple[str, ...] | Literal["client"] | None = None  # the URIs of folders to offer, or the stdio client's own
+
+
+def is_exchange(spec: ConnectorSpec) -> bool:
+    """Whether its tokens come from a token exchange."""
+    oauth = spec.target.oauth if isinstance(spec.target, Endpoint) else None
+    return oauth is not None and oauth.grant == "token_exchange"
 
 
 def is_admitted(name: str, included: Collection[str] | None, excluded: Collection[str]) -> bool:

@@ -2,7 +2,8 @@
 
 import asyncio
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from callsheet_connectors.redact import clip
 
@@ -28,6 +29,7 @@ class CallTimeout:
         self.seconds, self._setting = seconds, setting
         self._on_progress, self._redact = on_progress, redact
         self._scope: asyncio.Timeout | None = None
+        self._pauses = 0
         self._progress = 0.0
         self._total: float | None = None
 
@@ -41,11 +43,22 @@ class CallTimeout:
         self._scope = asyncio.timeout(self.seconds)
         return self._scope
 
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The server has its whole time again afterwards."""
+        self._pauses += 1
+        self._start_again()
+        try:
+            yield
+        finally:
+            self._pauses -= 1
+            self._start_again()
+
     def note_progress(self, progress: float | None, total: float | None, message: str | None) -> None:
         """A report with no number, such as a task's new status, repeats the last numbers."""
         if self._scope is None or self._scope.expired():
             return
-        self._scope.reschedule(asyncio.get_running_loop().time() + self.seconds)
+        self._start_again()
         if progress is not None:
             self._progress, self._total = progress, total
         if self._on_progress is None:
@@ -55,3 +68,8 @@ class CallTimeout:
             self._on_progress(self._progress, self._total, shown)
         except Exception:  # This runs in a transport's reader, which every other call depends on.
             logger.exception("A call's progress could not be passed on.")
+
+    def _start_again(self) -> None:
+        if self._scope is not None:
+            with suppress(RuntimeError):  # The call has ended, or its time has run out.
+                self._scope.reschedule(None if self._pauses else asyncio.get_running_loop().time() + self.seconds)

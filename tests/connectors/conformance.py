@@ -18,8 +18,6 @@ UNSUPPORTED = {
     "auth/dpop-nonce",
     "auth/enterprise-managed-authorization",
     "auth/wif-jwt-bearer",
-    "elicitation-sep1034-client-defaults",
-    "sep-2322-client-request-state",
 }
 
 

@@ -1,6 +1,7 @@
 """What the conformance suite starts for each scenario: Callsheet's own connector, with a script for the person."""
 
 import asyncio
+import contextlib
 import json
 import os
 import sys
@@ -19,6 +20,22 @@ from callsheet_connectors.spec import ConnectorSpec, Endpoint, OAuthSettings
 
 SAMPLES = {"number": 2, "integer": 2, "string": "text", "boolean": True}
 MAX_SIGN_INS = 3
+
+
+class Agreeable:
+    """A person who accepts every form, and fills in only the fields that it requires."""
+
+    caller = "suite"
+    clock_stopped = contextlib.nullcontext
+
+    def can_ask(self, question):
+        return True
+
+    async def ask(self, connector, tool, question):
+        fields, required = (
+            (question.form["properties"], question.form.get("required", ())) if question.form else ({}, ())
+        )
+        return {"action": "accept", "content": {name: SAMPLES[fields[name]["type"]] for name in required}}
 
 
 def settings_for(scenario, given):
@@ -56,7 +73,9 @@ async def exercise(connector, given):
     if schemas.pop("json_schema_echo", None):  # This scenario wants the other tool's schema back, as it was kept.
         given["toolCalls"] = [{"name": "json_schema_echo", "arguments": {"schema": each}} for each in schemas.values()]
     for call in given.get("toolCalls") or map(sample_call, connector.listing.tools):
-        outcome = await connector.call(call["name"], call["arguments"], read_only=True, attempt=Attempt())
+        outcome = await connector.call(
+            call["name"], call["arguments"], read_only=True, attempt=Attempt(asker=Agreeable())
+        )
         if isinstance(outcome, Failure) and outcome.code == "auth_required":
             return outcome
     if "headers" in os.environ["MCP_CONFORMANCE_SCENARIO"] and isinstance(

@@ -10,7 +10,15 @@ from tests.kit.outside import ROOT, npm_package
 
 @pytest.mark.parametrize(
     "name",
-    ["sse-retry", "http-custom-headers", "auth/scope-step-up", "auth/iss-wrong-issuer", "auth/client-credentials-jwt"],
+    [
+        "sse-retry",
+        "http-custom-headers",
+        "auth/scope-step-up",
+        "auth/iss-wrong-issuer",
+        "auth/client-credentials-jwt",
+        "elicitation-sep1034-client-defaults",
+        "sep-2322-client-request-state",
+    ],
 )
 def test_the_scenario_passes(name):
     done = run_scenario(name)

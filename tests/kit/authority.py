@@ -14,6 +14,7 @@ import jwt
 from anyio.from_thread import start_blocking_portal
 from cryptography.hazmat.primitives.asymmetric import ec
 from mcp.server import MCPServer
+from mcp.server.mcpserver import Context
 from mcp_types import ToolAnnotations
 from starlette.applications import Starlette
 from starlette.requests import Request
@@ -31,8 +32,10 @@ class Authority:
         self.url = url_of(self._socket)
         self.entry = {"url": f"{self.url}/mcp"}
         self.grants, self.access_tokens = [], set()
-        self.keys = {}
+        self.keys, self.bearers, self.exchanges = {}, [], []
+        self.echoes_in_exchange = False
         self._codes, self._refresh_tokens = {}, set()
+        self._accounts = {}  # by code or token
         self.rotate_key()
 
     def __enter__(self):
@@ -55,9 +58,9 @@ class Authority:
             {name: value for name, value in claims.items() if value}, key or own_key, "ES256", {"kid": kid}
         )
 
-    def consent(self, url):
+    def consent(self, url, account=""):
         """What a person does in a browser. Gives the address that it is sent back to."""
-        return httpx2.post(url, trust_env=False).headers["location"]
+        return httpx2.post(url, data={"account": account}, trust_env=False).headers["location"]
 
     @contextlib.asynccontextmanager
     async def _serving(self):
@@ -65,6 +68,11 @@ class Authority:
         server.tool("whoami", annotations=ToolAnnotations(read_only_hint=True), structured_output=False)(
             lambda: "signed in"
         )
+
+        @server.tool(annotations=ToolAnnotations(read_only_hint=True), structured_output=False)
+        def account(context: Context) -> str:
+            return self._accounts[context.request_context.request.headers["authorization"].removeprefix("Bearer ")]
+
         protected = server.streamable_http_app()
         routes = [
             Route(
@@ -84,12 +92,15 @@ class Authority:
 
         async def app(scope, receive, send):
             token = Request(scope).headers.get("authorization", "").removeprefix("Bearer ")
+            self.bearers.append(token)
+            if scope["path"] == "/api/account" and token in self.access_tokens:
+                return await JSONResponse(self._accounts[token])(scope, receive, send)
             guarded = (
                 protected
                 if token in self.access_tokens
                 else JSONResponse({"error": f"bad token {token}"}, 401, challenge)
             )
-            await (guarded if scope["path"] == "/mcp" else own)(scope, receive, send)
+            return await (guarded if scope["path"] in ("/mcp", "/api/account") else own)(scope, receive, send)
 
         async with protected.router.lifespan_context(protected), serving(app, self._socket):
             yield
@@ -126,15 +137,18 @@ class Authority:
     async def _authorize(self, request):
         if request.method == "GET":
             return HTMLResponse(
-                f'<form method="post" action="{html.escape(str(request.url))}"><button>Allow</button></form>'
+                f'<form method="post" action="{html.escape(str(request.url))}">'
+                '<input name="account" aria-label="Account"><button>Allow</button></form>'
             )
         asked, code = request.query_params, secrets.token_hex(8)
+        self._accounts[code] = dict(parse_qsl((await request.body()).decode())).get("account", "")
         self._codes[code] = asked["code_challenge"], asked["redirect_uri"]
         return RedirectResponse(f"{asked['redirect_uri']}?{urlencode({'code': code, 'state': asked['state']})}", 303)
 
     async def _token(self, request):
         form = dict(parse_qsl((await request.body()).decode()))
         self.grants.append(grant := form["grant_type"])
+        account = self._accounts.get(form.get("code") or form.get("refresh_token"), "")
         if grant == "authorization_code":
             proof = (
                 base64.urlsafe_b64encode(hashlib.sha256(form["code_verifier"].encode()).digest()).decode().rstrip("=")
@@ -146,9 +160,15 @@ class Authority:
             await asyncio.sleep(0.3)  # long enough for a second process to try the same token
         else:
             is_good = form.get("client_secret") == KNOWN_CLIENT["clientSecret"]
+        if is_good and "subject_token" in form:
+            self.exchanges.append(form)
+            (key,) = self.keys.values()
+            account = jwt.decode(form["subject_token"], key.public_key(), ["ES256"], audience="callsheet")["sub"]
         if not is_good:
             return JSONResponse({"error": "invalid_grant"}, 400)
         access, refresh = f"access-{secrets.token_hex(12)}", f"refresh-{secrets.token_hex(12)}"
+        access = form["subject_token"] if self.echoes_in_exchange else access
+        self._accounts |= {access: account, refresh: account}
         self.access_tokens.add(access)
         self._refresh_tokens.add(refresh)
         return JSONResponse(

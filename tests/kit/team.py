@@ -10,7 +10,7 @@ from anyio.from_thread import start_blocking_portal
 from callsheet.config.load import load_config
 from callsheet.serve.http import serve_http
 from callsheet.serve.listener import bind
-from tests.kit.clients import WebClient
+from tests.kit.clients import INITIALIZE, WebClient
 from tests.kit.stage import eventually
 
 TOKENS = {name: f"{name}-token-0123456789abcdef" for name in ("ann", "bob", "cy")}
@@ -74,3 +74,58 @@ async def _stop(task):
     while not task.done():  # The second cancel cuts the graceful stop short.
         task.cancel()
         await asyncio.wait([task], timeout=5)
+
+
+class Answering(Member):
+    """A handshake-era client that can show questions. Its answers go to the port `answers_go_to`."""
+
+    def __init__(self, port, token, answer, modes=("form", "url")):
+        super().__init__(port, token)
+        self.asked, self.answer, self.answers_go_to = [], answer, port
+        capabilities = {"elicitation": {mode: {} for mode in modes}}
+        self.request("initialize", INITIALIZE | {"capabilities": capabilities})
+        self.notify("notifications/initialized")
+
+    def _pick(self, lines, number):
+        return super()._pick(map(self._answered, lines), number)
+
+    def _answered(self, line):
+        if (message := json.loads(line)).get("method") == "elicitation/create":
+            self.asked.append(message["params"])
+            if (result := self.answer(message["params"])) is not None:
+                poster = WebClient(self.answers_go_to)
+                poster.headers = self.headers
+                assert (
+                    poster.fetch("/mcp", json.dumps({"jsonrpc": "2.0", "id": message["id"], "result": result}))[0]
+                    == 202
+                )
+        return line
+
+
+class Stateless(Member):
+    """A client of 2026-07-28. With an `answer` for questions it sends each request again, to `answers_go_to`."""
+
+    def __init__(self, port, token, answer=None, **capabilities):
+        super().__init__(port, token)
+        self.asked, self.answer, self.answers_go_to = [], answer, port
+        self._capabilities = {"elicitation": {"form": {}, "url": {}}} | capabilities
+
+    def ask(self, method, params=None):
+        about = {"protocolVersion": "2026-07-28", "clientCapabilities": self._capabilities}
+        meta = {f"io.modelcontextprotocol/{name}": value for name, value in about.items()}
+        self.headers |= {"mcp-protocol-version": "2026-07-28", "mcp-method": method}
+        self.headers["mcp-name"] = params.get("name") or params["taskId"]
+        return super().ask(method, params | {"_meta": meta})
+
+    def call(self, tool, **arguments):
+        params, home = {"name": tool, "arguments": arguments}, self.port
+        while self.answer and "inputRequests" in (result := self.request("tools/call", params)["result"]):
+            self.asked += [each["params"] for each in result["inputRequests"].values()]
+            answers = {name: self.answer(each["params"]) for name, each in result["inputRequests"].items()}
+            params |= {"inputResponses": answers, "requestState": result["requestState"]}
+            self.port = self.answers_go_to
+        self.port = home
+        return result if self.answer else self.request("tools/call", params)["result"]
+
+    def execute(self, code, **arguments):
+        return json.loads(self.call("execute_code", code=code, **arguments)["content"][0]["text"])

@@ -14,7 +14,7 @@ from callsheet_connectors.auth.sign_in_note import SignInNote
 from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.redact import Redactor
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured, RestApi
+from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured, RestApi, is_exchange
 from callsheet_connectors.tasks import TaskOwner, log_error_type
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class Credentials:
         self._on_sign_in = on_sign_in
         self._obstacle = _why_no_oauth(spec)
         self.uses_oauth = self._obstacle is None
+        self._is_exchange = is_exchange(spec)
         self._oauth: OAuth | None = None
         self._token: str | None = None
         self._checked_at: float | None = None
@@ -54,6 +55,8 @@ class Credentials:
         if self._obstacle or not target.oauth:
             return f"Check the credentials in the `headers` of {self._spec.name} in the config."
         login = f"`callsheet login {shlex.quote(self._spec.name)}`"
+        if target.oauth.grant == "token_exchange":
+            return "It serves only callers of the HTTP endpoint who bring a JWT. If you are one, check its `oauth`."
         if target.oauth.grant == "client_credentials":
             return f"Check the client and its scopes under `oauth` in the config, then run {login}."
         return f"Run {login} in a terminal" + (", or check the configured `headers`." if target.headers else ".")
@@ -83,6 +86,9 @@ class Credentials:
                 await asyncio.wait([loading])
                 if not loading.cancelled() and (fault := loading.result()):
                     raise replace(fault)
+        if self._token is None and self._is_exchange:  # A server might serve a stranger, and the caller is none.
+            refusal = Fault("needs_login", "could not get a token", status=401, hint=self.hint)
+            return await self.after_refusal(None, "", refusal)
         return self._token
 
     async def after_refusal(self, rejected: str | None, challenge: str, refusal: Fault) -> str:
@@ -109,12 +115,13 @@ class Credentials:
         return self._loading
 
     async def _load(self) -> Fault | None:
-        assert isinstance(self._spec.target, Endpoint)
+        spec = self._spec
+        assert isinstance(spec.target, Endpoint)
         before, first = self._token, self._checked_at is None
         try:
             with suppress(TokenStoreError, TimeoutError):  # What was true at the last look stays so.
                 async with asyncio.timeout(_STORE_TIMEOUT_S):
-                    note = await SignInNote(self._store, self._spec.target.url, self._spec.name).read()
+                    note = await SignInNote(self._store, spec.target.url, spec.name, spec.owner).read()
                 current = await self.oauth().current() if note.get("begun") else (None, float("inf"))
                 if self._token == before:
                     self._token, self._expires_at = current

@@ -1,11 +1,13 @@
 """OAuth for one server, on the SDK's `OAuthApp`: signing in and out, and renewing tokens."""
 
+import hashlib
 import re
 import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from urllib.parse import urlsplit
 
 import httpx2
 import jwt
@@ -15,12 +17,13 @@ from callsheet_connectors.auth.fixes import NO_REFRESH_TOKEN, fix_for
 from callsheet_connectors.auth.providers import ProviderSteps
 from callsheet_connectors.auth.sign_in_note import SignInNote
 from callsheet_connectors.auth.store import TokenStore, TokenStoreError
+from callsheet_connectors.auth.token_exchange import ExchangeSteps, exchange_grant
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.http.proxy_tls import tls_context
 from callsheet_connectors.redact import Redactor, clip, origin_of
 from callsheet_connectors.spec import ConnectorSpec, Endpoint
 
-_OWNER = "callsheet"  # Everyone who shares the store shares the sign-ins.
+_EVERYONE = "callsheet"  # the user of a sign-in that all who share the store share
 _MAX_CHALLENGE_CHARS = 4096
 _ASSERTION_LIFETIME_S = 300
 _SDK_ADVICE = re.compile(r"\. [^.]*(?:ServerSettings|ClientCredentialsAuth).*", re.DOTALL)  # names no setting of ours
@@ -48,8 +51,12 @@ class OAuth:
         assert isinstance(spec.target, Endpoint) and spec.target.oauth
         self._name, self._url, self._settings = spec.name, spec.target.url, spec.target.oauth
         self._store, self._redactor = _Store(store), redactor
-        self._note = SignInNote(store, self._url, spec.name)
-        self._unattended = self._settings.grant == "client_credentials"
+        self._user = hashlib.sha256(spec.owner.id.encode()).hexdigest() if spec.owner else _EVERYONE
+        self._owner = spec.owner
+        self._note = SignInNote(store, self._url, spec.name, spec.owner)
+        self._issuer_note = SignInNote(store, self._url, spec.name)  # The client is the same for every owner.
+        self._unattended = self._settings.grant != "authorization_code"
+        self._is_exchange = self._settings.grant == "token_exchange"
         self._auths: dict[str | None, sdk.UserAuth] = {}  # for the latest issuer
 
     async def current(self) -> tuple[str | None, float]:
@@ -93,6 +100,8 @@ class OAuth:
         if not token or token == rejected:
             with suppress(TokenStoreError):
                 await self._note.update(challenge=header or None)  # so that the next sign-in asks for its scopes
+            if self._is_exchange and not rejected:
+                raise replace(refusal, summary="has no current JWT of yours to exchange for its own token")
             need = "more permissions" if refusal.insufficient_scope else "a sign-in"
             raise replace(refusal, summary=f"needs {need} (HTTP {refusal.status})")
         self._redactor.learn(token)
@@ -100,17 +109,19 @@ class OAuth:
 
     async def begin(self, redirect_uri: str) -> str:
         if self._unattended:
-            raise LoginError(f"{self._name} uses client credentials, so nobody has to sign in with a browser.")
-        async with self._explained():
+            raise LoginError(
+                f"The `oauth.grant` of {self._name} is {self._settings.grant}, so nobody signs in with a browser."
+            )
+        async with self._explained(redirect_uri):
             auth = await self._auth(discover=True, redirect_uri=redirect_uri)
             header = (await self._note.read()).get("challenge")
-            request = await auth.start_authorization(header and self._challenge(header), session_id=_OWNER)
+            request = await auth.start_authorization(header and self._challenge(header), session_id=self._user)
             await self._note.update(begun=True)
             return request.url
 
     async def finish(self, callback_url: str) -> None:
         async with self._explained():
-            await (await self._auth()).finish_authorization(callback_url, session_id=_OWNER)
+            await (await self._auth()).finish_authorization(callback_url, session_id=self._user)
             await self._note.update(begun=True, challenge=None)
 
     async def fetch(self) -> None:
@@ -130,10 +141,10 @@ class OAuth:
         issuer = self._settings.issuer
         if self._settings.client_id and not issuer:
             # A configured secret goes only to the issuer that the server named first, whatever it names later.
-            issuer = (await self._note.read()).get("issuer")
+            issuer = (await self._issuer_note.read()).get("issuer")
             if not issuer and discover:
                 issuer = await self._discover_issuer()
-                await self._note.update(issuer=issuer)
+                await self._issuer_note.update(issuer=issuer)
         if redirect_uri:
             return self._build(issuer, redirect_uri)
         if issuer not in self._auths:  # Kept, because its locks make concurrent calls share one renewal.
@@ -159,7 +170,7 @@ class OAuth:
     def _build(self, issuer: str | None, redirect_uri: str | None) -> sdk.UserAuth:
         settings = self._settings
         if self._unattended and not settings.client_id:
-            raise LoginError(f"{self._name} uses client credentials but has no `oauth.clientId`. Add it to the config.")
+            raise LoginError(f"The `oauth.grant` of {self._name} needs an `oauth.clientId`. Add it to the config.")
         client = None
         if issuer and settings.client_id:
             client = sdk.RegisteredClient(
@@ -169,14 +180,15 @@ class OAuth:
                 assertion_provider=self._sign_assertion if settings.private_key else None,
                 metadata=self._given_metadata(issuer),
             )
-        # A provider that publishes no metadata may not know of `resource` either.
-        left_out = {"resource": None} if client and client.metadata and not settings.resource else {}
+        # A provider that publishes no metadata may not know of `resource` either, and `audience` takes its place.
+        is_resource_unwanted = (client and client.metadata) or (settings.audience and self._is_exchange)
+        left_out = {"resource": None} if is_resource_unwanted and not settings.resource else {}
         granted = self._unattended and client is not None
         server = sdk.ServerSettings(
             client=client,
             issuer=settings.issuer,
             resource=settings.resource,
-            grant=sdk.client_credentials if granted else None,
+            grant=self._grant() if granted else None,
             scopes=settings.scopes if settings.scopes or granted else None,
             redirect_uri=redirect_uri,
             authorization_params={**left_out, **settings.authorization_params},
@@ -189,10 +201,15 @@ class OAuth:
             store=self._store,
             client_metadata_url=settings.client_metadata_url,
             server_settings={self._url: server},
-            steps=ProviderSteps(),
+            steps=ExchangeSteps() if self._is_exchange else ProviderSteps(),
             http_client_factory=_http_client,
         )
-        return app.auth(self._url, user_id=_OWNER, account=clip(self._name, 200))
+        return app.auth(self._url, user_id=self._user, account=clip(self._name, 200))
+
+    def _grant(self) -> sdk.Grant:
+        if self._is_exchange:
+            return exchange_grant(self._settings, self._owner, self._redactor.learn)
+        return sdk.client_credentials
 
     async def _sign_assertion(self, audience: str) -> str:
         settings, now = self._settings, int(time.time())
@@ -222,10 +239,15 @@ class OAuth:
         return clip("".join(filter(str.isprintable, self._redactor(text))), 512)
 
     @asynccontextmanager
-    async def _explained(self) -> AsyncIterator[None]:
+    async def _explained(self, redirect_uri: str = "") -> AsyncIterator[None]:
         try:
             yield
         except sdk.PreRegistrationRequiredError as error:
+            if urlsplit(fixed := redirect_uri.replace("/{issuer_hash}", "")).path.count("/") > 1:  # It is a page's.
+                raise LoginError(
+                    f"{origin_of(error.issuer)} does not let clients register themselves. Register one there with the "
+                    f"redirect address {fixed}, and set `oauth.clientId` and any `oauth.clientSecret` for {self._name}."
+                ) from None
             raise LoginError(
                 f"{origin_of(error.issuer)} does not let clients register themselves. Register one there, and set "
                 f"`oauth.clientId`, any `oauth.clientSecret` and `oauth.callbackPort` for {self._name} in the config. "

@@ -41,7 +41,7 @@ class McpConnector:
         *,
         tokens: TokenStore,
         known: Listing | None,
-        on_listing: Callable[[str, Listing], None],
+        on_listing: Callable[[str, Listing], Listing | None],
         max_result_bytes: int,
         call_timeout_ms: int,
     ) -> None:
@@ -155,9 +155,7 @@ class McpConnector:
     async def read_resource(self, uri: str) -> list[dict[str, Any]] | Failure:
         attempt = Attempt()
         try:
-            reply = await self._perform(
-                lambda session: session.request("resources/read", {"uri": uri}, attempt), attempt
-            )
+            reply = await self._perform(lambda session: session.read_resource(uri, attempt), attempt)
             self._check_size(reply)
             if not isinstance(contents := reply.result.get("contents"), list):
                 raise Fault("garbled", "sent a resource with no contents")
@@ -313,7 +311,7 @@ class McpConnector:
     def _listed(self, listing: Listing) -> None:
         self.listing = listing
         try:
-            self._on_listing(self.name, listing)
+            self.listing = self._on_listing(self.name, listing) or listing
         except Exception as error:
             logger.error("The tools of %s could not be taken in (%s).", self.name, type(error).__name__)
 

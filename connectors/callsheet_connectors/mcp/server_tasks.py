@@ -40,9 +40,12 @@ class ServerTask:
         created: Reply,
         transport: Transport,
         request: Callable[[str, dict[str, Any]], Awaitable[Reply]],
+        answers_to: Callable[[Mapping[str, Any]], Awaitable[dict[str, Any]]],
         timeout: CallTimeout,
     ) -> None:
         self._transport, self._request, self._timeout = transport, request, timeout
+        self._answers_to = answers_to
+        self._answered: set[str] = set()  # A poll may still list a question that has been answered.
         self._is_extension = created.result.get("resultType") == "task"
         self._state: Mapping[str, Any] = created.result if self._is_extension else created.result["task"]
         self._id = self._state.get("taskId")
@@ -80,11 +83,20 @@ class ServerTask:
                     raise rpc_refusal(self._state.get("error") or self._message)
                 case {"status": "cancelled"}:
                     raise self._cancelled_by_server()
-                case {"status": "input_required", "inputRequests": questions} if questions:
-                    raise Fault.of_question()
+                case {"status": "input_required", "inputRequests": dict(requests)}:
+                    await self._answer({key: each for key, each in requests.items() if key not in self._answered})
+
+    async def _answer(self, requests: dict[str, Any]) -> None:
+        if requests:
+            answers = await self._answers_to({"inputRequests": requests})
+            self._answered.update(answers)
+            try:
+                await self._request("tasks/update", {"taskId": self._id, "inputResponses": answers})
+            except Fault as fault:
+                raise _as_lost_task(fault) from None
 
     async def _poll_and_fetch_result(self) -> Reply:
-        # A task that needs input puts its question while `tasks/result` is open. It is refused, and the task goes on.
+        # A task that needs input puts its question while `tasks/result` is open.
         while self._status not in (*_FINAL_STATUSES, "input_required"):
             await self._poll()
         if self._status == "cancelled":

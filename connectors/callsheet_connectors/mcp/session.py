@@ -9,9 +9,10 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Mapping
 from contextlib import suppress
-from functools import cache
+from dataclasses import replace
+from functools import cache, partial
 from importlib import metadata
 from typing import Any
 
@@ -25,6 +26,7 @@ from callsheet_connectors.mcp import server_tasks
 from callsheet_connectors.mcp.freshness import lifetime_s
 from callsheet_connectors.mcp.listing import usable_tools
 from callsheet_connectors.mcp.negotiate import Era, is_mismatch, negotiate
+from callsheet_connectors.mcp.questions import ELICIT, VISIT_FIRST, OpenCall, Questions
 from callsheet_connectors.mcp.roots import OfferedRoots
 from callsheet_connectors.mcp.transports.base import Transport
 from callsheet_connectors.outcomes import Attempt, Listing, Reply
@@ -38,7 +40,10 @@ _MAX_LIST_BYTES = 64 * 2**20
 _CONTINUATION_WAIT_S = (0.05, 1.0)
 _RELISTEN_S = (1, 60)
 # The parameter of each method that goes into the Mcp-Name header, by which a load balancer routes the request.
-_NAMING_PARAMETERS = {**inbound.NAME_BEARING_METHODS, "tasks/get": "taskId", "tasks/cancel": "taskId"}
+_NAMING_PARAMETERS = {
+    **inbound.NAME_BEARING_METHODS,
+    **{f"tasks/{verb}": "taskId" for verb in ("get", "update", "cancel")},
+}
 
 
 class Session:
@@ -52,7 +57,10 @@ class Session:
             dispatcher=transport,
             client_info=types.Implementation(**_client_info()),
             list_roots_callback=self._roots.answer if self._roots.is_offered else None,
+            elicitation_callback=_decline if spec.may_ask else None,
         )
+        self._questions = Questions(spec.name)
+        transport.on_question = self._questions.answer_request
         self._envelope: dict[str, Any] = {}
         self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
         self._task_only_tools: set[str] = set()
@@ -87,6 +95,7 @@ class Session:
                 types.CLIENT_INFO_META_KEY: _client_info(),
                 types.CLIENT_CAPABILITIES_META_KEY: {
                     "extensions": {server_tasks.EXTENSION: {}},
+                    **({"elicitation": {"form": {}, "url": {}}} if self._spec.may_ask else {}),
                     **({"roots": {}} if self._roots.is_offered else {}),
                 },
             }
@@ -102,17 +111,36 @@ class Session:
         asks_for_task = tool in self._task_only_tools
         if asks_for_task:
             params["task"] = {}
-        token = next(self._progress_tokens)
+        token, call, was_answered = next(self._progress_tokens), OpenCall(tool, attempt, timeout), False
         self.transport.timeouts_by_progress_token[str(token)] = timeout
+        self._questions.note_began(call)
         self._in_flight += 1
         try:
-            reply = await self._exchange("tools/call", params, attempt, {**(trace or {}), "progressToken": token})
+            reply = await self._send_call(call, params, {**(trace or {}), "progressToken": token})
             if server_tasks.is_task(reply, was_asked_for=asks_for_task):
-                return await self._follow_task(reply, timeout)
-            return reply
+                reply = await self._follow_task(reply, call, timeout)
+            was_answered = True
+            return call.checked(reply)
+        except Fault as fault:
+            was_answered = was_answered or fault.kind in ("refused", "needs_input")
+            raise replace(fault, question=fault.question or call.unanswered) from None
         finally:
             del self.transport.timeouts_by_progress_token[str(token)]
+            self._questions.note_ended(call, was_answered=was_answered)
             self._note_finished()
+
+    async def read_resource(self, uri: str, attempt: Attempt) -> Reply:
+        """Raises a Fault. It counts as a call, so that its question cannot be taken for another caller's."""
+        call, was_answered = OpenCall(uri, attempt), False
+        self._questions.note_began(call)
+        try:
+            reply, was_answered = await self.request("resources/read", {"uri": uri}, attempt), True
+        except Fault as fault:
+            was_answered = fault.kind in ("refused", "needs_input")
+            raise
+        finally:
+            self._questions.note_ended(call, was_answered=was_answered)
+        return call.checked(reply)
 
     async def request(self, method: str, params: dict[str, Any], attempt: Attempt | None = None) -> Reply:
         """Raises a Fault. The caller must set a timeout."""
@@ -199,7 +227,14 @@ class Session:
         if not self._in_flight:
             self._became_idle.set()
 
-    async def _exchange(self, method: str, params: dict[str, Any], attempt: Attempt, meta: Mapping[str, Any]) -> Reply:
+    async def _exchange(
+        self,
+        method: str,
+        params: dict[str, Any],
+        attempt: Attempt,
+        meta: Mapping[str, Any],
+        call: OpenCall | None = None,
+    ) -> Reply:
         """Send a request, and follow the server's continuations for as long as they come."""
         headers = self._headers(method, params)
         for name in ("traceparent", "tracestate"):
@@ -208,21 +243,44 @@ class Session:
         if meta or self._envelope:
             params = {**params, "_meta": {**meta, **self._envelope}}
         reply = await self.transport.request(method, params, headers, attempt)
-        if not self._needs_continuing(reply):
+        if not _needs_continuing(reply):
             return reply
+        answers = await self._answers_to(reply.result, call)  # Without them the server has not taken the call on.
         try:
-            return await self._continue(method, params, headers, reply)
+            return await self._continue(method, params, headers, reply, answers, call)
         except Fault as fault:
             raise fault.of_accepted_call() from None
 
-    async def _follow_task(self, created: Reply, timeout: CallTimeout) -> Reply:
+    async def _send_call(self, call: OpenCall, params: dict[str, Any], meta: Mapping[str, Any]) -> Reply:
+        """It is sent again only after a refusal that says it has not run, once the person has done what that asks."""
+        while True:
+            try:
+                return await self._exchange("tools/call", params, call.attempt, meta, call)
+            except Fault as fault:
+                if fault.rpc_code != VISIT_FIRST or fault.after_acceptance or (fault.status or 0) >= 500:
+                    raise
+                await self._questions.arrange_visits(call, fault)
+
+    async def _follow_task(self, created: Reply, call: OpenCall, timeout: CallTimeout) -> Reply:
+        def request(method: str, params: dict[str, Any]) -> Awaitable[Reply]:
+            return self.request(method, params, Attempt(asker=call.attempt.asker))
+
+        answers_to = partial(self._answers_to, call=call)
         try:
-            return await server_tasks.ServerTask(created, self.transport, self.request, timeout).result()
+            return await server_tasks.ServerTask(created, self.transport, request, answers_to, timeout).result()
         except Fault as fault:
             raise fault.of_accepted_call() from None
 
-    async def _continue(self, method: str, params: dict[str, Any], headers: Mapping[str, str], reply: Reply) -> Reply:
-        """Call back with the server's state until it has a result."""
+    async def _continue(
+        self,
+        method: str,
+        params: dict[str, Any],
+        headers: Mapping[str, str],
+        reply: Reply,
+        answers: dict[str, Any],
+        call: OpenCall | None,
+    ) -> Reply:
+        """Call back with the server's state, and the answers to its questions, until it has a result."""
         wait_s, longest_wait_s = _CONTINUATION_WAIT_S
         while True:
             await asyncio.sleep(wait_s)
@@ -230,25 +288,31 @@ class Session:
             params = {name: part for name, part in params.items() if name not in ("requestState", "inputResponses")}
             if "requestState" in reply.result:
                 params["requestState"] = reply.result["requestState"]
-            if questions := reply.result.get("inputRequests"):
-                params["inputResponses"] = dict.fromkeys(questions, self._roots.result())
+            if answers:
+                params["inputResponses"] = answers
             # Each has an Attempt of its own, because the call has been sent whatever becomes of this request.
             reply = await self.transport.request(method, params, headers, Attempt())
-            if not self._needs_continuing(reply):
+            if not _needs_continuing(reply):
                 return reply
+            answers = await self._answers_to(reply.result, call)
 
-    def _needs_continuing(self, reply: Reply) -> bool:
-        """Whether the server wants a call back, with its state or the roots. Any other question raises a Fault."""
-        if reply.result.get("resultType") != "input_required":
-            return False
-        if not (questions := reply.result.get("inputRequests")):
-            can_answer = "requestState" in reply.result
-        else:
-            asked = questions.values() if isinstance(questions, dict) and self._roots.is_offered else [None]
-            can_answer = all(isinstance(each, dict) and each.get("method") == "roots/list" for each in asked)
-        if not can_answer:
-            raise Fault.of_question()
-        return True
+    async def _answers_to(self, result: Mapping[str, Any], call: OpenCall | None) -> dict[str, Any]:
+        """Raises a Fault unless there is an answer to each of its `inputRequests`."""
+        requests, known = result.get("inputRequests") or {}, (ELICIT, *(["roots/list"] * self._roots.is_offered))
+        asked = requests.values() if isinstance(requests, dict) else [None]
+        has_purpose = requests or "requestState" in result
+        if not has_purpose or not all(isinstance(each, dict) and each.get("method") in known for each in asked):
+            hint = "Callsheet passes on only questions for a person. Use this tool from a client directly."
+            raise Fault(
+                "needs_input", "asked for input that Callsheet cannot give, such as a model's answer", hint=hint
+            )
+        answers: dict[str, Any] = {}
+        for key, each in requests.items():
+            is_for_person = each["method"] == ELICIT
+            answers[key] = (
+                await self._questions.answer(call, each.get("params")) if is_for_person else self._roots.result()
+            )
+        return answers
 
     def _headers(self, method: str, params: Mapping[str, Any]) -> dict[str, str]:
         headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self.version}
@@ -299,6 +363,15 @@ class Session:
             delay_s = min(2 * delay_s, longest_s)
             if announces:
                 self.transport.on_tools_changed()  # A notice may have been missed.
+
+
+def _needs_continuing(reply: Reply) -> bool:
+    return reply.result.get("resultType") == "input_required"
+
+
+async def _decline(context: object, params: object) -> types.ElicitResult:
+    """It makes the SDK declare the capability. The transport takes the questions itself, unless they are a flood."""
+    return types.ElicitResult(action="decline")
 
 
 @cache

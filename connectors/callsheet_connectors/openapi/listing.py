@@ -7,6 +7,7 @@ from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
+from weakref import WeakValueDictionary
 
 from callsheet_connectors.openapi.description.options import Options
 from callsheet_connectors.openapi.files import LocalFiles, RemoteFiles
@@ -14,13 +15,20 @@ from callsheet_connectors.openapi.reader_process import ReaderProcess
 from callsheet_connectors.outcomes import Listing
 from callsheet_connectors.spec import ConnectorSpec, RestApi
 
+# Callers who each have an API for themselves, and are each sent the very same description, share one reading of it.
+_in_use: WeakValueDictionary[tuple[str, str], Listing] = WeakValueDictionary()
+
 
 async def current_listing(spec: ConnectorSpec, files: LocalFiles | RemoteFiles, known: Listing | None) -> Listing:
     """Raises a Fault. `remembered` has the description's `version`, `server` and `oauth`, and what it came from."""
     root = await files.root()
     digest = await asyncio.to_thread(lambda: hashlib.sha256(root).hexdigest())
+    source = digest, _terms_of(spec)
     if known is not None and suits(known, spec) and known.remembered.get("description") == digest:
+        _in_use.setdefault(source, known)
         return known
+    if (same := _in_use.get(source)) is not None:
+        return same
     reading = await ReaderProcess(files).read(root, _options_of(spec))
     facts = reading.facts
     remembered = {
@@ -31,7 +39,8 @@ async def current_listing(spec: ConnectorSpec, files: LocalFiles | RemoteFiles, 
         "oauth": json.dumps(facts["oauth"]),
     }
     remembered["digest"] = hashlib.sha256(f"{reading.digest}{remembered}".encode()).hexdigest()
-    return Listing(tuple(reading.tools), facts["instructions"], remembered, reading.definitions, facts["left_out"])
+    listing = Listing(tuple(reading.tools), facts["instructions"], remembered, reading.definitions, facts["left_out"])
+    return _in_use.setdefault(source, listing) if reading.is_one_file else listing
 
 
 def suits(listing: Listing, spec: ConnectorSpec) -> bool:

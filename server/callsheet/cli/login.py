@@ -40,20 +40,28 @@ def login(name: str, no_open: bool, config_file: str | None) -> None:
 
 @click.command()
 @click.argument("name")
+@click.option("--caller", metavar="CALLER", help="Sign out one caller of the endpoint: a token's name, or jwt:SUBJECT.")
 @config_option
-def logout(name: str, config_file: str | None) -> None:
+def logout(name: str, caller: str | None, config_file: str | None) -> None:
     """Forget a connector's OAuth tokens."""
 
     async def act(connector: "Connector") -> None:
+        if caller and connector.spec.owner is None:
+            raise click.UsageError(f"{connector.name} has no sign-in of {caller}'s own. Leave out --caller.")
         had_tokens = await connector.logout()
         click.echo(f"Signed out of {connector.name}." if had_tokens else f"Nobody was signed in to {connector.name}.")
 
-    _with_connector(config_file, name, act)
+    _with_connector(
+        config_file, name, act, caller and (caller if caller.startswith(("jwt:", "token:")) else f"token:{caller}")
+    )
 
 
-def _with_connector(config_file: str | None, name: str, act: Callable[["Connector"], Awaitable[None]]) -> None:
+def _with_connector(
+    config_file: str | None, name: str, act: Callable[["Connector"], Awaitable[None]], caller: str | None = None
+) -> None:
     from dataclasses import replace
 
+    from callsheet.config.per_caller import LOCAL
     from callsheet.gateway.opening import open_directory
     from callsheet_connectors.auth.oauth import LoginError
 
@@ -65,7 +73,7 @@ def _with_connector(config_file: str | None, name: str, act: Callable[["Connecto
     )
 
     async def work() -> None:
-        async with open_directory(unstarted) as directory:
+        async with open_directory(unstarted, caller or LOCAL) as directory:
             await act(directory.connector(name))
 
     try:

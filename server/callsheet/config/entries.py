@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from callsheet.config.dialects import TARGET_KEYS
 from callsheet.config.placeholders import Filler, Unusable
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured, OAuthSettings, RestApi
+from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Grant, Misconfigured, OAuthSettings, RestApi
 
 _REMOTE_TYPES: dict[str, Literal["auto", "http", "sse"]] = {
     "": "auto",
@@ -18,6 +18,13 @@ _REMOTE_TYPES: dict[str, Literal["auto", "http", "sse"]] = {
     "http": "auto",  # VS Code falls back to SSE under this name, so its users' files depend on that.
     "streamablehttp": "http",
     "sse": "sse",
+}
+_GRANTS: dict[str, Grant] = {
+    "": "authorization_code",
+    "authorization_code": "authorization_code",
+    "client_credentials": "client_credentials",
+    "token_exchange": "token_exchange",
+    "urn:ietf:params:oauth:grant-type:token-exchange": "token_exchange",
 }
 _LOCAL_TYPES = ("stdio", "local")
 INCLUDING_KEYS = ("includeTools", "include_tools", "enabledTools", "enabled_tools", "allowedTools", "allowed_tools")
@@ -69,6 +76,7 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
         call_timeout_ms=math.ceil(call_timeout_ms) if call_timeout_ms else None,
         least_call_timeout_ms=least_call_timeout_ms,
         roots=roots,
+        may_ask=not _says(entry.get("elicitation"), False),
     )
 
 
@@ -212,9 +220,10 @@ class _Reader:
         def setting(*keys: str) -> str | None:
             return (text := reader.text(*keys)) and self._filler.fill(text)
 
-        grant, port = setting("grant") or "authorization_code", (setting("callbackPort") or "").removesuffix(".0")
-        if grant not in ("authorization_code", "client_credentials"):
-            raise Unusable("Its `oauth.grant` is not known.", 'Use "authorization_code" or "client_credentials".')
+        grant, port = _GRANTS.get(setting("grant") or ""), (setting("callbackPort") or "").removesuffix(".0")
+        if grant is None:
+            fix = 'Use "authorization_code", "client_credentials" or "token_exchange".'
+            raise Unusable("Its `oauth.grant` is not known.", fix)
         if redirect_uri := setting("redirectUri"):
             if not (found := _LOOPBACK_ADDRESS.fullmatch(redirect_uri)):
                 fix = "Write one such as http://localhost:8765/callback, or remove it."
@@ -223,7 +232,7 @@ class _Reader:
         if port and not (port.isdecimal() and 0 < int(port) < 65536):
             raise Unusable("Its `oauth.callbackPort` is not a port.", "Use a number from 1 to 65535.")
         return OAuthSettings(
-            "client_credentials" if grant == "client_credentials" else "authorization_code",
+            grant,
             client_id=setting("clientId", "client_id", "CLIENT_ID"),
             client_secret=setting("clientSecret", "client_secret", "CLIENT_SECRET"),
             private_key=setting("privateKey"),
@@ -240,6 +249,8 @@ class _Reader:
             assumes_pkce=_says(setting("assumePkce"), True),
             token_url=setting("tokenUrl"),
             authorization_url=setting("authorizationUrl"),
+            audience=setting("audience"),
+            subject_token_type=setting("subjectTokenType") or "access_token",
         )
 
     def text(self, *keys: str) -> str | None:

@@ -49,7 +49,7 @@ def _config_at(path: Path) -> Config:
             if started is not None and os.path.realpath(started) == os.path.realpath(path):
                 notices.append(f"Skipped {name}, which would start Callsheet on this same config.")
                 continue
-        if is_per_caller(entry):
+        if is_per_caller(entry, spec):
             spec, per_caller[name] = replace(spec, lazy=True), entry
         connectors.append(nesting.with_lineage(spec, path))
     notices += _strangers_among_secrets(settings.http)

@@ -43,6 +43,7 @@ class Limits(Section):
     max_store_mb: Positive = 512
     max_jobs: Count = 8
     wait_ms: Positive = 50_000
+    question_timeout_ms: Positive = 300_000
     max_caller_processes: Count = 64
     caller_idle_ms: Positive = 600_000
     job: JobLimits = Field(default_factory=JobLimits)

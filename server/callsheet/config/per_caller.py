@@ -10,7 +10,7 @@ from callsheet.config.entries import connector_of
 from callsheet.config.files import remembering
 from callsheet.config.model import Config, HttpSettings
 from callsheet.config.placeholders import NoCallerValue, for_a_caller
-from callsheet_connectors.spec import ConnectorSpec, Misconfigured, Owner
+from callsheet_connectors.spec import ConnectorSpec, Endpoint, Misconfigured, Owner, is_exchange
 
 LOCAL = "local"  # the caller on stdio and of the commands, and on an endpoint that asks nobody for a token
 
@@ -23,14 +23,14 @@ class OwnEntry:
     lacks: str | None = None  # the setting that this caller would need
 
 
-def is_per_caller(entry: Any) -> bool:
+def is_per_caller(entry: Any, spec: ConnectorSpec) -> bool:
     """A `perCaller` that is misspelt or unclear counts as true, since the other mistake would share a session."""
     if not isinstance(entry, dict):
         return False
     said = (value for key, value in entry.items() if re.sub("[_-]", "", key.lower()) == "percaller")
     if any(str(value).strip().lower() not in ("false", "0", "none") for value in said):
         return True
-    return _has_caller_placeholder(entry)
+    return has_caller_placeholder(entry) or is_exchange(spec)
 
 
 def own_entry(config: Config, name: str, caller: str, owner: Owner | None) -> OwnEntry:
@@ -44,12 +44,15 @@ def own_entry(config: Config, name: str, caller: str, owner: Owner | None) -> Ow
     except NoCallerValue as lack:
         setting = f"http.secrets.{key or caller}.{lack.name}"
         return OwnEntry(ConnectorSpec(name, Misconfigured(f"{setting} is not set.", ""), lazy=True), setting)
-    if config.http_problem and _has_caller_placeholder(config.per_caller[name]):  # The values are not filled in.
+    if config.http_problem and has_caller_placeholder(config.per_caller[name]):  # The values are not filled in.
         spec = ConnectorSpec(name, Misconfigured("`callsheet.http` cannot be used.", config.http_problem))
+    if is_exchange(spec) and http.jwt and isinstance(spec.target, Endpoint) and (oauth := spec.target.oauth):
+        # A caller's token goes back to its own issuer, unless the entry trusts another with it.
+        spec = replace(spec, target=replace(spec.target, oauth=replace(oauth, issuer=oauth.issuer or http.jwt.issuer)))
     return OwnEntry(replace(nesting.with_lineage(spec, config.path), lazy=True, owner=owner))
 
 
-def _has_caller_placeholder(entry: Any) -> bool:
+def has_caller_placeholder(entry: Any) -> bool:
     return _CALLER_PLACEHOLDER.search(json.dumps(entry, default=str)) is not None
 
 

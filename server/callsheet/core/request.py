@@ -21,6 +21,19 @@ class Question:
 
 Ask = Callable[[Question], Awaitable[Decision]]
 
+Elicitation = Mapping[str, Any]  # A server's own question, as MCP's `elicitation/create` carries it.
+Answer = Mapping[str, Any]  # The person's `action`, and any `content`.
+# It takes a question of the run with this id to a person, and gives None if that has failed.
+Relay = Callable[[str, Elicitation], Awaitable[Answer | None]]
+
+
+@dataclass(frozen=True, slots=True)
+class Inquiry:
+    """Servers' questions that go back in place of an envelope, while their run goes on."""
+
+    run: str
+    questions: Mapping[str, Elicitation]  # by id
+
 
 @dataclass(frozen=True, slots=True)
 class Pause:
@@ -54,6 +67,8 @@ class WaitRequest:
     run: str | None  # None lists the caller's jobs
     wait_ms: int | None = None
     cancel: bool = False
+    question_modes: frozenset[str] = frozenset()  # This and the next are as for a run.
+    relay: Relay | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,6 +82,10 @@ class RunRequest:
     ask: Ask | None = None  # reaches a person while the run waits
     may_pause: bool = False  # the client can reach a person only between requests
     continuation: Continuation | None = None
+    question_modes: frozenset[str] = (
+        frozenset()
+    )  # Of "form" and "url", the servers' questions that the client can show.
+    relay: Relay | None = None  # With modes and no relay, it can show them only between requests.
     settle: Mapping[int, Settled] = field(default_factory=dict)  # by the id of an unknown write
     cancel_key: str | None = None  # under which any replica notes that the request was cancelled
     client: str | None = None  # the name that the MCP client gives itself
@@ -88,3 +107,4 @@ class Result:
     pause: Pause | None = None
     code: str | None = None  # of its error
     is_final: bool = True  # False if it only says that a job goes on
+    inquiry: Inquiry | None = None

@@ -4,12 +4,12 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar, cast
 
 from callsheet.config.per_caller import OwnEntry
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.identity import ServerIdentity, identity_of
-from callsheet_connectors.outcomes import Failure, Listing, Reply, Status
+from callsheet_connectors.outcomes import Failure, HttpReply, Listing, Reply, Status
 from callsheet_connectors.redact import Redactor
 
 T = TypeVar("T")
@@ -169,10 +169,16 @@ class CallerConnector:
         self._uses += 1
         try:
             outcome = await work(inner)
-            if isinstance(outcome, Failure) and outcome.code == "auth_required":
-                self._auth_hint = await self._host.how_to_authenticate(inner)
-                return self._with_own_hint(outcome)
-            return outcome
+            failure = outcome.failure if isinstance(outcome, HttpReply) else outcome
+            if not isinstance(failure, Failure) or failure.code != "auth_required":
+                return outcome
+            self._auth_hint = await self._host.how_to_authenticate(inner)
+            failure = self._with_own_hint(failure)
+            if not isinstance(outcome, HttpReply):
+                return failure
+            return cast(
+                T, HttpReply.of(outcome.status, outcome.headers, outcome.body_json, outcome.size_bytes, failure=failure)
+            )
         finally:
             self._uses -= 1
             self.used_at = time.monotonic()

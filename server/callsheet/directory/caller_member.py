@@ -4,12 +4,14 @@ import time
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 
-from callsheet.config.per_caller import OwnEntry
+from callsheet.config.per_caller import OwnEntry, has_caller_placeholder
 from callsheet.directory.caller_connector import CallerConnector
 from callsheet.directory.member import Member, Supplies
+from callsheet.directory.sign_in_links import LINK_LASTS_S, Invitation, new_link
+from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.outcomes import Failure
-from callsheet_connectors.spec import Command
+from callsheet_connectors.spec import Command, Endpoint, is_exchange
 
 _START_AGAIN_AFTER_S = 2
 _OVERLOADED_RETRY_MS = 30_000
@@ -34,9 +36,10 @@ class CallerProcesses:
 
 
 class CallerMember(Member):
-    def __init__(self, entry: OwnEntry, supplies: Supplies, processes: CallerProcesses) -> None:
+    def __init__(self, caller: str, entry: OwnEntry, supplies: Supplies, processes: CallerProcesses) -> None:
         super().__init__(entry.spec, supplies)
-        self.entry, self._processes = entry, processes
+        self.entry, self._caller, self._processes = entry, caller, processes
+        self._latest_link, self._link_made_at = "", float("-inf")
 
     @cached_property
     def connector(self) -> CallerConnector:
@@ -70,4 +73,40 @@ class CallerMember(Member):
         self._supplies.background.spawn(perform(), is_optional=True)
 
     async def how_to_authenticate(self, connector: Connector) -> str | None:
-        return None
+        spec, config = self.spec, self._supplies.live.config
+        if spec.owner is None or is_exchange(spec):
+            return None
+        has_own_values = has_caller_placeholder(config.per_caller.get(spec.name))
+        oauth = spec.target.oauth if isinstance(spec.target, Endpoint) else None
+        check = f"ask whoever runs Callsheet to check {'your `http.secrets`' if has_own_values else 'its entry'}."
+        if not connector.uses_oauth or oauth is None or oauth.grant != "authorization_code":
+            return f"Tell the person, who can {check}"
+        try:
+            link = await self._link(spec.owner.id)
+        except TokenStoreError as error:
+            return f"No link to sign in at can be made just now. {error}"
+        return (
+            f"Have the person sign in at {link} and tell you the code that it then shows. Pass that to search_tools as "
+            f"`sign_in`. The link is for them alone.{f' If it takes a key instead, {check}' * has_own_values}"
+        )
+
+    def connector_apart(self, tokens: TokenStore) -> Connector:
+        """Another connector for this entry, which keeps its sign-in elsewhere. It must be closed."""
+        return self._make_connector(tokens)
+
+    async def take_up_sign_in(self) -> None:
+        """A session of the account before must not go on under the new one, but no call is cut short for that."""
+        if not self.connector.is_in_use:
+            self.connector.put_away()
+        await self.connector.refresh()
+
+    async def _link(self, owner_id: str) -> str:
+        """A loop of refused calls is given one link. Raises TokenStoreError."""
+        if time.monotonic() - self._link_made_at > LINK_LASTS_S / 4:
+            supplies = self._supplies
+            base_url = supplies.live.settings.http.base_url or supplies.own_url or ""
+            self._latest_link = await new_link(
+                supplies.tokens, base_url, Invitation(self._caller, owner_id, self.spec.name)
+            )
+            self._link_made_at = time.monotonic()
+        return self._latest_link

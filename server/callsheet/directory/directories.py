@@ -8,7 +8,8 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import anyio
 
@@ -25,7 +26,7 @@ from callsheet.directory.member import Member, Supplies
 from callsheet.directory.pacing import Pace
 from callsheet.store.base import Store
 from callsheet.store.tokens import StoredTokens
-from callsheet_connectors.spec import Owner
+from callsheet_connectors.spec import Owner, is_exchange
 from callsheet_connectors.tasks import TaskOwner
 
 _CLOSE_WAIT_S = 3
@@ -39,17 +40,19 @@ class _Own:
     directory: Directory
     members: dict[str, CallerMember]
     used_at: float = field(default_factory=time.monotonic)
+    jwt: tuple[str, float] | None = None  # its latest, and when that expires; only ever in memory
 
 
 class Directories:
-    def __init__(self, live: LiveConfig, store: Store, background: TaskOwner) -> None:
+    def __init__(self, live: LiveConfig, store: Store, background: TaskOwner, own_url: str | None) -> None:
         settings = live.settings
         is_hybrid = settings.search == "hybrid"
         self._meanings = Meanings(settings.search_model, state_folder() / "vectors") if is_hybrid else None
-        tokens = StoredTokens(store, settings.store_key, must_encrypt=settings.store is not None)
+        self.tokens = StoredTokens(store, settings.store_key, must_encrypt=settings.store is not None)
         self._live = live
-        self._supplies = Supplies(live, store, tokens, background, TaskOwner(ErrorLog()), self._meanings)
+        self._supplies = Supplies(live, store, self.tokens, background, TaskOwner(ErrorLog()), self._meanings, own_url)
         self._processes = CallerProcesses()
+        self._exchanges_tokens = False
         self._paces: dict[str, Pace] = {}  # An entry's pace binds all callers together.
         self._shared = Directory({}, {}, self._meanings)
         self._own: dict[str, _Own] = {}  # by caller
@@ -84,6 +87,12 @@ class Directories:
         own.used_at = time.monotonic()
         return own.directory
 
+    def note_jwt(self, caller: str, token: str, expires_at: float) -> None:
+        """It is kept only if some entry exchanges it."""
+        if self._exchanges_tokens:
+            self.of(caller)
+            self._own[caller].jwt = token, expires_at
+
     def in_use(self) -> dict[str, Directory]:
         """The directories of the callers who have lately used connectors of their own in this process."""
         return {caller: own.directory for caller, own in self._own.items()}
@@ -111,6 +120,7 @@ class Directories:
             await asyncio.wait([member.recall() for member in shared.values()])
         earlier_members = list(self._all_members())
         self._paces = self._paces_of(config)
+        self._exchanges_tokens = any(map(is_exchange, config.connectors))
         self._shared = Directory(shared, self._paces, self._meanings)
         self._own = {
             caller: self._own_of(caller, config, own.members)
@@ -143,15 +153,26 @@ class Directories:
                 member.start()
 
     def _own_of(self, caller: str, config: Config, before: dict[str, CallerMember]) -> _Own:
-        owner = Owner(owner_id(config.settings.http, caller))
+        # The person who runs Callsheet has the sign-in that `callsheet login` makes.
+        owner = (
+            None if caller == LOCAL else Owner(owner_id(config.settings.http, caller), partial(self._jwt_of, caller))
+        )
         own = {}
         for name in config.per_caller:
             entry, old = own_entry(config, name, caller, owner), before.get(name)
-            own[name] = old if old and old.entry == entry else CallerMember(entry, self._supplies, self._processes)
+            own[name] = (
+                old if old and old.entry == entry else CallerMember(caller, entry, self._supplies, self._processes)
+            )
         shared = self._shared.members
         members = {spec.name: own.get(spec.name) or shared[spec.name] for spec in config.connectors}
-        used_at = self._own[caller].used_at if caller in self._own else time.monotonic()
-        return _Own(Directory(members, self._paces, self._meanings), own, used_at)
+        directory, earlier = Directory(members, self._paces, self._meanings), self._own.get(caller)
+        if earlier is None or config.settings.http.jwt != self._live.settings.http.jwt:
+            return _Own(directory, own)
+        return replace(earlier, directory=directory, members=own)
+
+    def _jwt_of(self, caller: str) -> str | None:
+        jwt = self._own[caller].jwt if caller in self._own else None
+        return jwt[0] if jwt and jwt[1] > time.time() else None
 
     def _paces_of(self, config: Config) -> dict[str, Pace]:
         paces = {spec.name: Pace(spec.max_calls_per_second) for spec in config.connectors if spec.max_calls_per_second}

@@ -43,6 +43,7 @@ class Supplies:
     background: TaskOwner
     closing: TaskOwner  # of the connectors that are being closed
     meanings: Meanings | None
+    own_url: str | None  # where this process listens, if it is an HTTP endpoint
     # By a digest of all that was listed. Callers who are told the very same thing share one copy of it.
     listed: WeakValueDictionary[str, Listed] = field(default_factory=WeakValueDictionary)
 
@@ -89,13 +90,14 @@ class Member:
         self.shapes.save_soon()
         await self.connector.close()
 
-    def _make_connector(self) -> Connector:
+    def _make_connector(self, tokens_apart: TokenStore | None = None) -> Connector:
+        """One with other tokens may be shown another account's tools, so what it lists is not taken in."""
         limits = self._supplies.live.settings.limits
         return make_connector(
             self.spec,
-            tokens=self._supplies.tokens,
+            tokens=tokens_apart or self._supplies.tokens,
             known=self.listing,
-            on_listing=self._on_listing,
+            on_listing=self._on_listing if tokens_apart is None else lambda *_: None,
             max_result_bytes=limits.max_result_bytes,
             call_timeout_ms=limits.call_timeout_ms,
         )
@@ -103,28 +105,35 @@ class Member:
     async def _recall(self) -> None:
         if isinstance(self.spec.target, Misconfigured):
             return
+        store = self._supplies.store
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(_STORE_WAIT_S):
-                text = await self._supplies.store.get("listing", self._key, "listing")
-            if text and self._listed is None:
-                kept = json.loads(text)
-                of_api = kept.get("definitions", {}), kept.get("left_out", {})
-                self._take_in(Listing(tuple(kept["tools"]), kept["instructions"], kept["remembered"], *of_api), text)
+                text, digest = await store.get_many("listing", self._key, ["listing", "same_as"])
+                listed = self._supplies.listed.get(digest or "")
+                if digest is not None and listed is None:
+                    text = await store.get("listing", digest, "listing")
+            if self._listed is None and digest is not None and listed is not None:
+                self._take_in(listed.listing, digest)
+            elif self._listed is None and text:
+                self._take_in(_decode_listing(text), self._digest_of(text))
 
-    def _on_listing(self, name: str, listing: Listing) -> None:
+    def _on_listing(self, name: str, listing: Listing) -> Listing | None:
         if listing != self.listing or not self._is_stored:
-            self._is_stored = True
-            text = json.dumps(
-                {"tools": listing.tools, "instructions": listing.instructions, "remembered": listing.remembered}
-                | {"definitions": listing.definitions, "left_out": listing.left_out}
-            )
-            change = Change("listing", self._key, {"listing": text}, KNOWLEDGE_TTL_S)
-            self._supplies.background.spawn(self._supplies.store.commit([change]))
-            self._take_in(listing, text)
+            self._is_stored, text = True, _encode_listing(listing)
+            digest, supplies = self._digest_of(text), self._supplies
+            key = self._key if self.spec.owner is None else digest  # Callers who are told the same share one copy.
+            changes = [Change("listing", key, {"listing": text}, KNOWLEDGE_TTL_S)]
+            if self.spec.owner is not None:
+                changes.append(Change("listing", self._key, {"same_as": digest}, KNOWLEDGE_TTL_S))
+            supplies.background.spawn(supplies.store.commit(changes))
+            self._take_in(listing, digest)
+        return self.listing
 
-    def _take_in(self, listing: Listing, text: str) -> None:
+    def _digest_of(self, text: str) -> str:
+        return hashlib.blake2b(f"{self.spec.name!a}{text}".encode(), digest_size=32).hexdigest()
+
+    def _take_in(self, listing: Listing, digest: str) -> None:
         supplies, name, before = self._supplies, self.spec.name, self._listed
-        digest = hashlib.blake2b(f"{name!a}{text}".encode(), digest_size=32).hexdigest()
         if (listed := supplies.listed.get(digest)) is None:
             if before and (before.listing.tools, before.listing.definitions) == (listing.tools, listing.definitions):
                 tools = before.tools
@@ -145,6 +154,19 @@ class Member:
         everything = list(self._supplies.listed.values())
         if sum(len(each.listing.tools) for each in everything) >= _INDEX_EARLY_FROM:
             self._supplies.background.spawn(index(), is_optional=True)
+
+
+def _encode_listing(listing: Listing) -> str:
+    of_api = {"definitions": listing.definitions, "left_out": listing.left_out}
+    return json.dumps(
+        {"tools": listing.tools, "instructions": listing.instructions, "remembered": listing.remembered} | of_api
+    )
+
+
+def _decode_listing(text: str) -> Listing:
+    kept = json.loads(text)
+    of_api = kept.get("definitions", {}), kept.get("left_out", {})
+    return Listing(tuple(kept["tools"]), kept["instructions"], kept["remembered"], *of_api)
 
 
 def _fingerprint(spec: ConnectorSpec) -> str:

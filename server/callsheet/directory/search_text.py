@@ -12,6 +12,7 @@ _MAX_LIMIT = 200
 _FOOTER_BYTES = 160
 _NOTES_BYTES = 1_000
 _MAX_INSTRUCTIONS_LENGTH = 300
+_MAX_SIGN_IN_LENGTH = 500
 _MARKS = {"ask": "needs a person's approval", "deny": "denied by policy: calls are refused"}
 
 
@@ -92,4 +93,6 @@ def _state_of(connector: Connector, max_length: int) -> str:
     if status.failure is None:
         return "starts on first use" if status.state == "idle" else status.state
     fix = status.failure.hint if status.state == "auth_required" else None
+    if fix and connector.spec.owner is not None:  # Half of a link is of no use.
+        max_length = _MAX_SIGN_IN_LENGTH
     return f"{status.state}, {brief(fix or status.failure.message, max_length).rstrip('.')}"

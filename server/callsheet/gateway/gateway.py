@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,16 +10,18 @@ from callsheet.config.model import Config, Settings
 from callsheet.config.per_caller import LOCAL
 from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, Problem
-from callsheet.core.request import Result, RunRequest, WaitRequest
+from callsheet.core.request import Answer, Elicitation, Relay, Result, RunRequest, WaitRequest
 from callsheet.core.tasks import ErrorLog
 from callsheet.directory.search import Query, Search
 from callsheet.directory.search_text import search_text
 from callsheet.gateway.delivery import Delivery
 from callsheet.gateway.doctor import Checkup, check_up
+from callsheet.gateway.inquiry import FirstRequest, LaterRequest
 from callsheet.gateway.job_request import JobRequest
 from callsheet.gateway.jobs import Jobs
 from callsheet.gateway.opening import Resources, open_resources
-from callsheet.records import approvals, cancel_notes
+from callsheet.gateway.question_board import QuestionBoard, open_questions, put_to_person
+from callsheet.records import approvals, cancel_notes, questions
 from callsheet.records.entry import digest_of
 from callsheet.records.jobs import StoredJob
 from callsheet.records.lookup import Records
@@ -99,6 +101,26 @@ class Gateway:
             return JobRequest(self._jobs, asked, job.id, job)
         return self.begin(asked)
 
+    def go_on(self, run: str, caller: Caller, answers: Mapping[str, Answer]) -> LaterRequest:
+        """For the request that follows one which left with a server's questions."""
+        return LaterRequest(run, caller.name, answers, self._services)
+
+    def question_board(self, caller: Caller, on_posted: Callable[[str], Awaitable[None]]) -> QuestionBoard:
+        return QuestionBoard(self._services, caller.name, on_posted)
+
+    async def open_questions(self, run: str, caller: Caller, modes: frozenset[str]) -> dict[str, Elicitation]:
+        return await open_questions(self._services.store, run, caller.name, modes)
+
+    async def put_to_person(self, run: str, caller: Caller, modes: frozenset[str], relay: Relay) -> None:
+        await put_to_person(self._services.store, run, caller.name, modes, relay)
+
+    async def answer_questions(self, run: str, caller: Caller, answers: Mapping[str, Answer | None]) -> None:
+        """Raises CallRefused."""
+        try:
+            await questions.give_answers(self._services.store, run, caller.name, answers)
+        except StoreError as error:
+            raise CallRefused(Problem.from_store(error, "The answer could not be passed on.")) from None
+
     async def _plan_to_apply(self, asked: RunRequest) -> Plan | None:
         run = asked.continuation.run if asked.continuation else asked.resume
         if run is None or not run.isascii():
@@ -133,10 +155,15 @@ class Gateway:
 
     def begin(self, asked: RunRequest) -> Delivery:
         """Begin a run that lives inside its request."""
+        if asked.question_modes and asked.relay is None:
+            return FirstRequest(asked, self._services, self._start)
+        return Delivery(self._start(asked), self._services)
+
+    def _start(self, asked: RunRequest) -> Run:
         run = Run(asked, self._services, self._run_tasks)
         self._runs.add(run)
         run.over.add_done_callback(lambda _: self._runs.discard(run))
-        return Delivery(run, self._services)
+        return run
 
     async def search(self, query: Query, caller: Caller) -> str:
         """Raises CallRefused."""
@@ -146,6 +173,12 @@ class Gateway:
             return await search_text(Search(directory, caller.policy), query, self.settings.limits.max_output_bytes)
         finally:
             release()
+
+    async def confirm_sign_in(self, caller: Caller, code: str) -> str:
+        """Gives the connector's name. Raises CallRefused."""
+        from callsheet.gateway.sign_ins import SignIns  # which brings in the OAuth library
+
+        return await SignIns(self.for_operator()).confirm(caller.name, code)
 
     async def check_up(self) -> Checkup:
         return await check_up(self._services.for_run_of(self.local_caller))
@@ -191,7 +224,7 @@ async def open_gateway(
     is_endpoint = own_url is not None
     async with contextlib.AsyncExitStack() as stack:
         pool = await stack.enter_async_context(Pool(_pool_limits(config.settings, is_endpoint=is_endpoint)))
-        resources = await stack.enter_async_context(open_resources(config))
+        resources = await stack.enter_async_context(open_resources(config, own_url))
         store = resources.store
         services = Services(
             resources.live,

@@ -21,7 +21,7 @@ def refusal(problem: Problem, *, run: str | None = None) -> Result:
     return Result(False, envelope_json(Contents(problem, run=run), 0), code=problem.code)
 
 
-def answer_of(job: StoredJob, page_url: str | None, max_output_bytes: int) -> Result:
+def answer_of(job: StoredJob, page_url: str | None, max_output_bytes: int, *, has_question: bool = False) -> Result:
     """Each console line is shown once, so the room in the last envelope goes to those that are new."""
     progress, result = job.progress, job.result
     unseen = progress.logs[job.logs_shown or 0 :]
@@ -32,6 +32,8 @@ def answer_of(job: StoredJob, page_url: str | None, max_output_bytes: int) -> Re
         return replace(result, envelope_json=text)
     wait = f'wait_for_run with run: "{job.run}"'
     hint = f"The job is not done. Call {wait} until the answer has `ok`. Do not send the program again."
+    if has_question:
+        hint = f"A server has a question for the person. Call {wait} now, which shows it to them. {hint}"
     plan = None
     if job.state == "waiting":
         paused = json.loads(result.envelope_json) if result is not None else {}

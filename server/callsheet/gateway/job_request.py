@@ -18,6 +18,7 @@ class JobRequest:
         self.answered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self.matters = started is not None
         self._jobs, self._caller, self._started = jobs, asked.caller, started
+        self._asked = asked
 
     def progress(self) -> str:
         return self._jobs.progress_of(self._caller, self.run_id)
@@ -46,8 +47,10 @@ class JobRequest:
 
     async def _answer(self, wait_ms: int | None, as_a_task: bool) -> Result:
         try:
-            asked = WaitRequest(self.run_id, 1 if as_a_task else wait_ms)
-            return await self._jobs.wait(self._caller, asked, is_shown=not as_a_task)
+            modes = frozenset[str]() if as_a_task else self._asked.question_modes
+            asked = WaitRequest(self.run_id, 1 if as_a_task else wait_ms, question_modes=modes, relay=self._asked.relay)
+            # The agent must have the job's id before a question can take the place of an answer.
+            return await self._jobs.wait(self._caller, asked, is_shown=not as_a_task, may_inquire=False)
         except CallRefused as error:
             if self._started is not None and self._started.snapshot.state == "ended":  # The store is down.
                 return self._jobs.answer_for(self._started.snapshot)

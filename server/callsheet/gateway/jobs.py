@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, Problem, quoted
-from callsheet.core.request import JobLeg, Result, RunRequest, WaitRequest
+from callsheet.core.request import Elicitation, Inquiry, JobLeg, Result, RunRequest, WaitRequest
 from callsheet.core.tasks import ErrorLog
 from callsheet.gateway.job import CANCELLED, INTERRUPTED, Job
 from callsheet.gateway.job_answers import answer_of, listing_of, result_from_record
+from callsheet.gateway.question_board import QuestionBoard, open_questions, put_to_person
 from callsheet.records import approvals, cancel_notes, jobs
 from callsheet.records.jobs import NOBODY, About, StoredJob
 from callsheet.records.run_log import end_in_log
@@ -79,19 +80,23 @@ class Jobs:
         job = self._here[run].snapshot if run in self._here else None
         return job.progress.text if job and job.about.caller == caller.name else "Waiting for the job."
 
-    async def wait(self, caller: Caller, asked: WaitRequest, *, is_shown: bool = True) -> Result:
-        """Raises CallRefused."""
+    async def wait(
+        self, caller: Caller, asked: WaitRequest, *, is_shown: bool = True, may_inquire: bool = True
+    ) -> Result:
+        """Without `may_inquire`, the answer only says that a question is open. Raises CallRefused."""
         try:
             if asked.run is None:
                 return listing_of(await self.of_caller(caller))
-            job = await self._wait_for(caller, asked.run, asked)
+            job, questions = await self._wait_for(caller, asked.run, asked)
         except StoreError as error:
             raise CallRefused(Problem.from_store(error, "The job cannot be looked up just now.")) from None
         if (here := self._here.get(job.run)) is not None:  # Another wait may have answered a moment ago.
             job = _with_logs_shown(job, here.snapshot.logs_shown)
+        if questions and may_inquire:
+            return Result(True, "", is_final=False, inquiry=Inquiry(job.run, questions))
         if is_shown:
             await self._note_shown(job)
-        return self.answer_for(job)
+        return self.answer_for(job, has_question=bool(questions))
 
     async def note_asked_about(self, caller: Caller, run: str) -> None:
         """Whoever asks has the job's id, even if the answer that gave it was never known to arrive."""
@@ -99,8 +104,9 @@ class Jobs:
             if (job := await self.find(caller, run)) is not None and job.state != "ended":
                 await self._store.commit([jobs.known_to_agent(run)])
 
-    def answer_for(self, job: StoredJob) -> Result:
-        return answer_of(job, self._services.page_url, self._services.live.settings.limits.max_output_bytes)
+    def answer_for(self, job: StoredJob, *, has_question: bool = False) -> Result:
+        max_bytes = self._services.live.settings.limits.max_output_bytes
+        return answer_of(job, self._services.page_url, max_bytes, has_question=has_question)
 
     async def cancel(self, run: str) -> None:
         """Raises StoreError."""
@@ -125,7 +131,8 @@ class Jobs:
         for job in self._here.values():
             job.cancel(INTERRUPTED)
 
-    async def _wait_for(self, caller: Caller, run: str, asked: WaitRequest) -> StoredJob:
+    async def _wait_for(self, caller: Caller, run: str, asked: WaitRequest) -> tuple[StoredJob, dict[str, Elicitation]]:
+        """The job, and any questions of its servers that must go back with the answer."""
         longest_ms = self._services.live.settings.limits.wait_ms
         give_up_at = time.monotonic() + min(asked.wait_ms or longest_ms, longest_ms) / 1000
         job = await self._required(caller, run)
@@ -139,12 +146,18 @@ class Jobs:
                 known_pause = None
             elif job.state == "ended" or (job.result != known_pause and not asked.cancel):
                 break
+            if modes := asked.question_modes if job.state == "running" and not asked.cancel else None:
+                left_s = min(left_s, _POLL_S)
+                if asked.relay is not None:
+                    await put_to_person(self._store, run, caller.name, modes, asked.relay)
+                elif questions := await open_questions(self._store, run, caller.name, modes):
+                    return job, questions
             if (here := self._here.get(run)) is None:
                 await asyncio.sleep(min(left_s, _POLL_S))
             elif here.snapshot.state == job.state:
                 await here.wait_for_change(left_s)
             job = await self._required(caller, run)
-        return job
+        return job, {}
 
     async def _is_decided(self, run: str) -> bool:
         with suppress(StoreError):
@@ -194,6 +207,8 @@ class Jobs:
         return job.process not in (NOBODY, self._store.process_id) and await self._store.is_alive(job.process)
 
     def _keep(self, stored: StoredJob, asked: RunRequest) -> Job:
+        relay = QuestionBoard(self._services, asked.caller.name).relay  # Whichever request waits for it can ask.
+        asked = replace(asked, relay=relay)
         job = self._here[stored.run] = Job(replace(stored, stored_at=None), asked, self._services, self.tasks)
         job.task.add_done_callback(lambda _: self._here.pop(stored.run))
         if self._is_stopping:  # Its request, or its claim, was under way when this replica was told to stop.
@@ -230,7 +245,9 @@ class Jobs:
             return
         if is_admitted:
             about, leg = job.about, JobLeg(run, goes_on=True)
-            self._keep(taken, RunRequest(caller, "", timeout_ms=about.timeout_ms, read_only=about.read_only, job=leg))
+            asked = RunRequest(caller, "", timeout_ms=about.timeout_ms, read_only=about.read_only, job=leg)
+            # What its client can show is not on record. A question that nobody shows lapses.
+            self._keep(taken, replace(asked, question_modes=frozenset({"form", "url"})))
 
 
 def _with_logs_shown(job: StoredJob, lines: int | None) -> StoredJob:

@@ -33,14 +33,14 @@ class Resources:
 
 
 @contextlib.asynccontextmanager
-async def open_resources(config: Config) -> AsyncIterator[Resources]:
+async def open_resources(config: Config, own_url: str | None = None) -> AsyncIterator[Resources]:
     """Waits for no connector. Raises ConfigError."""
     background = TaskOwner(ErrorLog())
     async with open_store(config.settings) as store:
         try:
             background.spawn(_sweep_forever(store), is_optional=True)
             live = LiveConfig(config)
-            directories = Directories(live, store, background)
+            directories = Directories(live, store, background, own_url)
             async with directories.opened():
                 yield Resources(live, store, directories, background)
         finally:
@@ -49,10 +49,10 @@ async def open_resources(config: Config) -> AsyncIterator[Resources]:
 
 
 @contextlib.asynccontextmanager
-async def open_directory(config: Config) -> AsyncIterator[Directory]:
+async def open_directory(config: Config, caller: str = LOCAL) -> AsyncIterator[Directory]:
     """Raises ConfigError."""
     async with open_resources(config) as resources:
-        directory = resources.directory
+        directory = resources.directories.of(caller)
         resources.directories.hold(directory)
         await directory.recall()
         yield directory

@@ -92,10 +92,14 @@ class LostRuns:
         return await self.store.get("undelivered", index_name(record.head.caller, record.request_key), run) == LOST
 
     async def mark_lost(self, run: str) -> None:
-        """For a run of any replica. Raises StoreError."""
+        """Raises StoreError."""
+        await self.mark(run, LOST)
+
+    async def mark(self, run: str, value: str | None) -> None:
+        """Say in the index what became of the envelope of a run of any replica. Raises StoreError."""
         if (record := await read_record(self.store, run)) is not None:
             mark = Change("record", run, {}, RECORD_TTL_S, expect={"successor": None}, gives_way=False)
-            await self.store.commit([*index_changes(record.head.caller, run, record.index_keys, LOST), mark])
+            await self.store.commit([*index_changes(record.head.caller, run, record.index_keys, value), mark])
 
     async def set_told(self, note: str, value: str | None, along: Sequence[Change] = ()) -> None:
         """Raises StoreError."""

@@ -1,10 +1,12 @@
 """What a config that is saved during a run means for it. The run keeps its limits and its connectors."""
 
+from collections.abc import Iterable
+
 from callsheet.core.problems import CallRefused, Problem, RunEnded, quoted
 from callsheet.records.servers import Server, compare
 from callsheet.runs.context import RunContext
 from callsheet_connectors.connector import Connector
-from callsheet_connectors.mcp.listing import usable_tools
+from callsheet_connectors.spec import ConnectorSpec, RestApi, is_admitted
 
 CALLER_REMOVED = Problem("denied", "The caller is no longer in the config, so its work was stopped.")
 
@@ -15,8 +17,7 @@ def reason_to_stop(context: RunContext) -> Problem | None:
         return CALLER_REMOVED
     if context.asked.job is None or not context.journal.servers:
         return None
-    present = context.services.directories.of(context.asked.caller.name)
-    if not (changed := compare(context.journal.servers, present.connectors).other_servers):
+    if not (changed := _changed_servers(context, context.journal.servers)):
         return None
     hint = (
         "Its receipts are for the earlier server. To go on there, put the entry back and resume. To do the work on the "
@@ -28,10 +29,10 @@ def reason_to_stop(context: RunContext) -> Problem | None:
 def check_still_configured(context: RunContext, connector: Connector, tool: str) -> None:
     """For a call of a run whose config has been replaced. Raises CallRefused or RunEnded."""
     present = context.services.directories.of(context.asked.caller.name).connectors
-    if context.asked.job is not None and compare({connector.name: Server(connector.identity)}, present).other_servers:
+    if context.asked.job is not None and _changed_servers(context, [connector.name]):
         hint = f'Call execute_code with resume: "{context.journal.run}" to go on with the config as it is now.'
         raise RunEnded(reason_to_stop(context) or _server_changed(connector.name, hint))
-    if connector.name in present and not usable_tools([{"name": tool}], present[connector.name].spec):
+    if connector.name in present and not _is_admitted_by(present[connector.name].spec, tool):
         message = f"The config was saved during this run, and now leaves out {connector.name}.{tool}."
         raise CallRefused(Problem("denied", message, f"{connector.name}.{tool}"))
 
@@ -41,6 +42,27 @@ def warn_if_stale(context: RunContext) -> None:
     if (staleness := context.services.live.staleness) is not None:
         for_a_caller = "Not all of the saved config is in force. Tell whoever runs Callsheet; its log says why."
         context.report.warn("config_stale", staleness if context.asked.caller.is_local else for_a_caller)
+
+
+def _changed_servers(context: RunContext, called: Iterable[str]) -> list[str]:
+    """An API with no `baseUrl` is wherever its description says, which is not known until that has been read."""
+    before = context.services.directory.connectors
+    present = context.services.directories.of(context.asked.caller.name).connectors
+    return [
+        name
+        for name in called
+        if name not in present
+        or compare({name: Server(before[name].identity)}, present).other_servers
+        or (not present[name].identity.place and _address_of(present[name].spec) != _address_of(before[name].spec))
+    ]
+
+
+def _address_of(spec: ConnectorSpec) -> object:
+    return (spec.target.url, spec.target.description) if isinstance(spec.target, RestApi) else None
+
+
+def _is_admitted_by(spec: ConnectorSpec, tool: str) -> bool:
+    return is_admitted(tool, spec.include_tools, spec.exclude_tools)
 
 
 def _server_changed(names: str, hint: str) -> Problem:

@@ -24,6 +24,7 @@ class Deadline:
         )
         self._allowed_s = allowed_ms / 1000
         self._spent_s = 0.0
+        self._pauses = 0
         self._waiting_since: float | None = time.monotonic()
         self._running_since: float | None = None
         self._stop: Problem | None = None
@@ -54,11 +55,14 @@ class Deadline:
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
         self._spent_s, self._running_since = self.spent_ms / 1000, None
+        self._pauses += 1  # Several questions can be open at once.
         self._reschedule()
         try:
             yield
         finally:
-            self.start()
+            self._pauses -= 1
+            if not self._pauses:
+                self.start()
 
     def stop(self, problem: Problem) -> None:
         """End the guarded block now, or the next one. The first reason stands, except against a cancel or a stop."""

@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 import logging
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
@@ -55,8 +55,9 @@ def base_url(http: HttpSettings, request: Request) -> str:
 
 
 class Doorkeeper:
-    def __init__(self, live: LiveConfig) -> None:
-        self._live, self._http = live, HttpSettings()
+    def __init__(self, live: LiveConfig, on_jwt: Callable[[str, str, float], None]) -> None:
+        """`on_jwt` is given the name of each caller who brings one, the token, and when that expires."""
+        self._live, self._on_jwt, self._http = live, on_jwt, HttpSettings()
         self._is_open = True  # It never opens again, since a proxy may be passing on the whole world's requests.
         self._jwts: JwtChecker | None = None
         self._former_callers: set[str] = set()  # as `http.policies` names them
@@ -79,7 +80,9 @@ class Doorkeeper:
         for name in [name for name, digest in self._digests.items() if hmac.compare_digest(digest, offered)]:
             return Caller(f"token:{name}", self._live)
         try:
-            if self._jwts is not None and (subject := await self._jwts.subject_of(token)):
+            if (jwts := self._jwts) and (found := await jwts.subject_of(token)) and jwts is self._jwts:
+                subject, expires_at = found
+                self._on_jwt(f"jwt:{subject}", token, expires_at)
                 return Caller(f"jwt:{subject}", self._live)
         except IssuerUnreachable:
             logger.warning("The JWT issuer's keys cannot be fetched. Check http.jwt.issuer and http.jwt.jwksUrl.")

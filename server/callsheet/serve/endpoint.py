@@ -1,7 +1,6 @@
 """`/mcp`: admits a request, hands it to the SDK, and follows its reply to the end."""
 
 import asyncio
-import secrets
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,7 +21,9 @@ from callsheet.core.policy import Caller
 from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway
 from callsheet.records.cancel_notes import key_of
+from callsheet.serve import questions, sessionless_questions
 from callsheet.serve.callers import Doorkeeper
+from callsheet.serve.front import NO_WAY, WayToPerson
 from callsheet.serve.oversized import without_oversized_arguments
 from callsheet.serve.prompts import Context
 from callsheet.serve.recent import RecentDeliveries
@@ -39,6 +40,7 @@ class _Exchange:
     """One POST. No reply can be fetched again later, so a caller who hangs up has lost it."""
 
     caller: Caller
+    send: Send
     deliveries: list[Pending] = field(default_factory=list)
     is_hung_up: bool = False
     is_answered: bool = False
@@ -79,6 +81,12 @@ class Endpoint:
     def session_of(self, context: Context) -> str | None:
         return context.request.headers.get(SESSION_ID) if context.request else None
 
+    def way_without_a_session(self, context: Context) -> WayToPerson:
+        if not (modes := sessionless_questions.modes_of(self.session_of(context))):
+            return NO_WAY
+        exchange = _exchange_of(context)
+        return modes, sessionless_questions.relay_on(exchange.send, self._gateway, exchange.caller)
+
     def cancel_key_of(self, context: Context) -> str | None:
         return self._key_of(context) if self._is_replica else None
 
@@ -113,7 +121,7 @@ class Endpoint:
             return body
         body, message = _understood(without_oversized_arguments(body, self._gateway.settings.limits.max_code_bytes))
         method = message.get("method")
-        if method == "tools/call" and self.is_draining:
+        if method == "tools/call" and self.is_draining and not _brings_answers(message):
             headers = {"retry-after": "1", "connection": "close"}
             return JSONResponse({"error": "This server is stopping. Nothing was run."}, 503, headers)
         if method == "notifications/cancelled" and isinstance(message.get("params"), dict):
@@ -121,28 +129,29 @@ class Endpoint:
             self._recent.abandon(key)
             if self._is_replica:
                 await self._gateway.announce_cancel(key)
+        if method is None and (response := await sessionless_questions.take_answer(message, self._gateway, caller)):
+            return response
         if method == "tools/call":
             body = _with_trace(body, message, request)
 
-        exchange = scope["callsheet"] = _Exchange(caller)
+        exchange = scope["callsheet"] = _Exchange(caller, send)
         # The SDK ties a session to this identity. The caller's token stays here.
         scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=caller.name, scopes=[]))
         if method == "initialize":
             await self._quota.make_room(caller.name, scope)
         with self._following(exchange, is_call=method == "tools/call"):
-            watched = self._watching(send, exchange, request.method, is_initialize=method == "initialize")
+            watched = self._watching(send, exchange, request.method, message if method == "initialize" else None)
             await self.sessions.handle_request(scope, _replaying(body, receive, exchange), watched)
         return None
 
-    def _watching(self, send: Send, exchange: _Exchange, verb: str, *, is_initialize: bool) -> Send:
+    def _watching(self, send: Send, exchange: _Exchange, verb: str, initialize: dict[str, Any] | None) -> Send:
         async def watched(message: Message) -> None:
             if message["type"] == "http.response.start" and message["status"] < 300:
                 headers = MutableHeaders(scope=message)
                 if session := headers.get(SESSION_ID):
                     self._quota.note(exchange.caller.name, session, is_open=verb != "DELETE")
-                elif self._is_replica and is_initialize:
-                    # No replica keeps this id. It only tells one client's requests from another's, for a cancel.
-                    headers[SESSION_ID] = secrets.token_hex(16)
+                elif self._is_replica and initialize is not None:
+                    headers[SESSION_ID] = sessionless_questions.new_session_id(initialize)
             await send(message)
             if exchange.deliveries and not exchange.is_hung_up and _holds_result(message.get("body", b"")):
                 exchange.is_answered = True
@@ -179,6 +188,12 @@ def _exchange_of(context: Context) -> _Exchange:
     assert context.request is not None
     exchange: _Exchange = context.request.scope["callsheet"]
     return exchange
+
+
+def _brings_answers(message: dict[str, Any]) -> bool:
+    """Such a request starts nothing, and lets a run that waits for it finish."""
+    state = message["params"].get("requestState") if isinstance(message.get("params"), dict) else None
+    return isinstance(state, str) and questions.run_in(state) is not None
 
 
 def _holds_result(piece: bytes) -> bool:

@@ -22,6 +22,7 @@ from callsheet.serve.following import FollowingApp
 from callsheet.serve.listener import serving, url_of
 from callsheet.serve.metrics import Metrics
 from callsheet.serve.origins import OriginGuard
+from callsheet.serve.sign_in_routes import sign_in_routes
 from callsheet.ui.app import operator_page
 
 logger = logging.getLogger(__name__)
@@ -32,22 +33,22 @@ _LAST_REPLIES_S = 2
 
 async def serve_http(config: Config, host: str, listening: socket.socket) -> None:
     """Until it is cancelled. Runs then finish and jobs are handed over, unless it is cancelled again."""
-    metrics = Metrics()
-    async with open_gateway(config, observer=metrics, own_url=url_of(listening)) as gateway:
+    metrics, own_url = Metrics(), url_of(listening)
+    async with open_gateway(config, observer=metrics, own_url=own_url) as gateway:
         metrics.watch(gateway.pool_stats, gateway.count_jobs)
-        doorkeeper = Doorkeeper(gateway.live)
+        doorkeeper = Doorkeeper(gateway.live, on_jwt=gateway.for_operator().directories.note_jwt)
         endpoint = Endpoint(gateway, doorkeeper)
         follow_config(gateway.for_operator(), doorkeeper.review)
 
         def app_for(settings: Settings) -> ASGIApp:
-            return OriginGuard(_routes(gateway, endpoint, doorkeeper, metrics), settings.http, host)
+            return OriginGuard(_routes(gateway, endpoint, doorkeeper, metrics, own_url), settings.http, host)
 
         app = FollowingApp(gateway.live, app_for)
         sessions = AsyncExitStack()
         await sessions.enter_async_context(endpoint.sessions.run())
         # The sessions open before the listener and close before it, which ends the streams that it would wait for.
         async with serving(app, listening) as listener, sessions:
-            logger.info("Listening on %s/mcp", url_of(listening))
+            logger.info("Listening on %s/mcp", own_url)
             try:
                 await asyncio.Future()
             finally:
@@ -63,7 +64,7 @@ async def serve_http(config: Config, host: str, listening: socket.socket) -> Non
                     await endpoint.drain(_LAST_REPLIES_S)
 
 
-def _routes(gateway: Gateway, endpoint: Endpoint, doorkeeper: Doorkeeper, metrics: Metrics) -> Starlette:
+def _routes(gateway: Gateway, endpoint: Endpoint, doorkeeper: Doorkeeper, metrics: Metrics, own_url: str) -> Starlette:
     settings = gateway.settings
 
     async def health(request: Request) -> Response:
@@ -83,6 +84,7 @@ def _routes(gateway: Gateway, endpoint: Endpoint, doorkeeper: Doorkeeper, metric
             Route("/metrics", metrics.page),
             Route(METADATA_PATH, doorkeeper.metadata),
             Route(f"{METADATA_PATH}/mcp", doorkeeper.metadata),
+            *sign_in_routes(gateway.for_operator(), settings.http.base_url or own_url),
             Mount("/", page),
         ]
     )

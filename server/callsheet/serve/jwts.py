@@ -32,8 +32,8 @@ class JwtChecker:
         self._fetched_at = float("-inf")
         self._fetching: asyncio.Task[None] | None = None
 
-    async def subject_of(self, token: str) -> str | None:
-        """None if the token is not good here. Raises IssuerUnreachable."""
+    async def subject_of(self, token: str) -> tuple[str, float] | None:
+        """With when the token expires. None if the token is not good here. Raises IssuerUnreachable."""
         try:
             header = jwt.get_unverified_header(token)
         except jwt.PyJWTError:
@@ -55,7 +55,7 @@ class JwtChecker:
             and key.get("use") in (None, "sig")
         ]
 
-    def _verified(self, token: str, key: dict[str, Any], algorithm: str) -> str | None:
+    def _verified(self, token: str, key: dict[str, Any], algorithm: str) -> tuple[str, float] | None:
         settings = self._settings
         with suppress(jwt.PyJWTError, ValueError, TypeError):
             claims = jwt.decode(
@@ -67,8 +67,8 @@ class JwtChecker:
                 issuer=settings.issuer,
                 leeway=_CLOCK_SKEW_S,
             )
-            subject = claims.get(settings.caller_claim)
-            return subject if isinstance(subject, str) and float(claims["exp"]) > time.time() else None
+            subject, expires_at = claims.get(settings.caller_claim), float(claims["exp"])
+            return (subject, expires_at) if isinstance(subject, str) and subject and expires_at > time.time() else None
         return None
 
     async def _refresh(self) -> None:

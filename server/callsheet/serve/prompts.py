@@ -19,12 +19,6 @@ _THESE_CALLS, _THESE_TOOLS = "these calls", "these tools, for the rest of the ru
 _MAX_SHOWN_BYTES = 16_000
 
 
-def can_elicit(context: Context) -> bool:
-    capabilities = context.session.client_capabilities
-    offered = capabilities.elicitation if capabilities else None
-    return offered is not None and (offered.form is not None or offered.url is None)
-
-
 def asker(context: Context) -> Ask:
     """For the handshake era, where the server sends a request of its own while the run waits."""
 

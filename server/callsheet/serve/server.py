@@ -5,7 +5,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import Any, Protocol
+from typing import Any
 
 import anyio
 import mcp_types as types
@@ -15,16 +15,19 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from callsheet import __version__
-from callsheet.core.policy import Caller
+from callsheet.config.per_caller import LOCAL
+from callsheet.core.arguments import text_in
 from callsheet.core.problems import CallRefused, quoted
-from callsheet.directory.search import query_from
+from callsheet.core.request import Result, RunRequest
+from callsheet.directory.search import Query, query_from
 from callsheet.envelope.envelope import refusal_json
 from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway
 from callsheet.gateway.job_request import JobRequest
 from callsheet.gateway.requests import request_from, wait_from
 from callsheet.runs.telemetry import is_exporting
-from callsheet.serve import prompts, surface
+from callsheet.serve import prompts, questions, surface
+from callsheet.serve.front import Front, way_to_person
 from callsheet.serve.oversized import refuse_if_oversized
 from callsheet.serve.prompts import Context
 from callsheet.serve.results import tool_result
@@ -35,31 +38,15 @@ _PROGRESS_EVERY_S = 0.5
 _GREETING_METHODS = ("initialize", "notifications/initialized")
 
 
-class Front(Protocol):
-    """What only the transport knows."""
-
-    @property
-    def keeps_sessions(self) -> bool: ...
-
-    def caller_of(self, context: Context) -> Caller: ...
-
-    def session_of(self, context: Context) -> str | None: ...
-
-    def cancel_key_of(self, context: Context) -> str | None:
-        """Where replicas note that this request was cancelled, if another replica could be the one to hear of it."""
-
-    def carry(self, context: Context, delivery: Pending) -> None:
-        """Take on saying whether a run's reply reached the caller."""
-
-
 def build_server(gateway: Gateway, front: Front, changes: ToolChanges) -> Server[Any]:
-    tasks = Tasks(gateway, front.caller_of)
+    tasks = Tasks(gateway, front)
     schemas = {tool["name"]: tool["inputSchema"] for tool in surface.tools([], gateway.local_caller.policy)}
 
     async def list_tools(context: Context, _: object) -> types.ListToolsResult:
-        return types.ListToolsResult.model_validate(
-            {"tools": surface.tools(gateway.connector_names, front.caller_of(context).policy)}
-        )
+        caller = front.caller_of(context)
+        takes_sign_ins = caller.name != LOCAL and bool(gateway.live.config.per_caller)
+        tools = surface.tools(gateway.connector_names, caller.policy, takes_sign_ins=takes_sign_ins)
+        return types.ListToolsResult.model_validate({"tools": tools})
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
         if params.name not in schemas:
@@ -67,12 +54,16 @@ def build_server(gateway: Gateway, front: Front, changes: ToolChanges) -> Server
             raise MCPError(types.INVALID_PARAMS, f"There is no tool {quoted(params.name)}. {advice}")
         try:
             refuse_if_oversized(params.arguments, gateway.settings.limits.max_code_bytes)
+            if "sign_in" in (params.arguments or ()) and (
+                answer := await _confirm_sign_in(gateway, front, context, params)
+            ):
+                return answer
             if params.name == "search_tools":
                 return tool_result(
                     await gateway.search(query_from(params.arguments or {}), front.caller_of(context)), ok=True
                 )
             if params.name == "wait_for_run":
-                return await _wait(gateway, front.caller_of(context), context, params)
+                return await _wait(gateway, front, context, params)
             return await _execute(gateway, front, tasks, context, params)
         except CallRefused as refusal:
             return tool_result(refusal_json(refusal.problem), ok=False)
@@ -114,37 +105,74 @@ def _only_when_traced(tracing: ServerMiddleware[Any]) -> ServerMiddleware[Any]:
     return middleware
 
 
+async def _confirm_sign_in(
+    gateway: Gateway, front: Front, context: Context, params: types.CallToolRequestParams
+) -> types.CallToolResult | None:
+    """Any tool takes the code, and then does whatever else it was asked. Raises CallRefused."""
+    arguments, caller = params.arguments or {}, front.caller_of(context)
+    code = text_in(arguments, "sign_in")
+    del arguments["sign_in"]
+    if not code or params.request_state:  # A request that is sent again has given its code before.
+        return None
+    connector = await gateway.confirm_sign_in(caller, code)
+    if params.name != "search_tools" and any(arguments.values()):
+        return None
+    query = query_from(arguments) if arguments.get("query") else Query(connector=connector)
+    return tool_result(f"Signed in to {connector}.\n\n{await gateway.search(query, caller)}", ok=True)
+
+
 async def _execute(
     gateway: Gateway, front: Front, tasks: Tasks, context: Context, params: types.CallToolRequestParams
 ) -> types.CallToolResult | types.InputRequiredResult | dict[str, Any]:
-    asked = request_from(params.arguments or {}, front.caller_of(context), read_only=params.name == "execute_read_code")
-    background = asked.background or tasks.is_asked_for(context, params)
-    asked = replace(asked, cancel_key=front.cancel_key_of(context), background=background)
-    if (greeting := context.session.client_params) is not None:
-        asked = replace(asked, client=greeting.client_info.name)
-    may_prompt = prompts.can_elicit(context) and gateway.settings.policy.prompts
-    if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
-        continuation = prompts.continuation(params.request_state, params.input_responses)
-        asked = replace(asked, may_pause=may_prompt, continuation=continuation)
-    elif may_prompt and context.session.can_send_request:
-        asked = replace(asked, ask=prompts.asker(context))
-    delivery = await gateway.execute(asked)
+    delivery: Pending
+    if (run := questions.run_in(params.request_state)) is not None:
+        delivery = gateway.go_on(run, front.caller_of(context), questions.answers_in(params.input_responses))
+    else:
+        delivery = await gateway.execute(_run_request(gateway, front, tasks, context, params))
     front.carry(context, delivery)
     if isinstance(delivery, JobRequest) and tasks.is_welcome(context, params):
         return await tasks.answer(context, delivery)
     with _reporting_progress(context, delivery.progress):
-        result = await delivery.result()
-    if result.pause is not None:
-        return prompts.input_required(result.pause)
-    return tool_result(result.envelope_json, *result.blocks, ok=result.ok)
+        return _on_the_wire(await delivery.result())
+
+
+def _run_request(
+    gateway: Gateway, front: Front, tasks: Tasks, context: Context, params: types.CallToolRequestParams
+) -> RunRequest:
+    """Raises CallRefused."""
+    asked = request_from(params.arguments or {}, front.caller_of(context), read_only=params.name == "execute_read_code")
+    modes, relay = way_to_person(gateway, front, context)
+    greeting = context.session.client_params
+    asked = replace(
+        asked,
+        cancel_key=front.cancel_key_of(context),
+        background=asked.background or tasks.is_asked_for(context, params),
+        client=greeting.client_info.name if greeting else None,
+        question_modes=modes,
+        relay=relay,
+    )
+    if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
+        continuation = prompts.continuation(params.request_state, params.input_responses)
+        return replace(asked, may_pause="form" in modes, continuation=continuation)
+    return replace(asked, ask=prompts.asker(context)) if "form" in modes and front.keeps_sessions else asked
 
 
 async def _wait(
-    gateway: Gateway, caller: Caller, context: Context, params: types.CallToolRequestParams
-) -> types.CallToolResult:
-    asked = wait_from(params.arguments or {})
+    gateway: Gateway, front: Front, context: Context, params: types.CallToolRequestParams
+) -> types.CallToolResult | types.InputRequiredResult:
+    caller, (modes, relay) = front.caller_of(context), way_to_person(gateway, front, context)
+    asked = replace(wait_from(params.arguments or {}), question_modes=modes, relay=relay)
+    if (run := questions.run_in(params.request_state)) is not None:
+        await gateway.answer_questions(run, caller, questions.answers_in(params.input_responses))
     with _reporting_progress(context, lambda: gateway.progress_of_job(asked.run or "", caller)):
-        result = await gateway.wait_for_run(asked, caller)
+        return _on_the_wire(await gateway.wait_for_run(asked, caller))
+
+
+def _on_the_wire(result: Result) -> types.CallToolResult | types.InputRequiredResult:
+    if result.inquiry is not None:
+        return questions.input_required(result.inquiry)
+    if result.pause is not None:
+        return prompts.input_required(result.pause)
     return tool_result(result.envelope_json, *result.blocks, ok=result.ok)
 
 

@@ -16,6 +16,7 @@ from callsheet.core.policy import Caller
 from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway, open_gateway
 from callsheet.gateway.reloading import follow_config
+from callsheet.serve.front import NO_WAY, WayToPerson
 from callsheet.serve.oversized import without_oversized_arguments
 from callsheet.serve.pipes import Pipes
 from callsheet.serve.prompts import Context
@@ -63,6 +64,9 @@ class _Front:
 
     def session_of(self, context: Context) -> str:
         return "stdio"
+
+    def way_without_a_session(self, context: Context) -> WayToPerson:
+        return NO_WAY
 
     def cancel_key_of(self, context: Context) -> None:
         return None

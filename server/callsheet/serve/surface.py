@@ -15,6 +15,7 @@ _BACKGROUND = {"type": "boolean", "description": "Run it as a job: for bulk or s
 _PLAN = {"type": "boolean", "description": "List its writes, and send none. Resume the result to make them."}
 _RESUME = {"type": "string", "description": "The `run` of an earlier result, to go on from it. Needs no code."}
 _SETTLE = {"type": "object", "description": 'With resume: {receipt id: "applied" or "failed"} for unknown writes.'}
+_SIGN_IN = {"type": "string", "description": "The code that a sign-in link showed the person."}
 _WRITES = {"allow": "", "ask": " Every write needs a person's approval.", "deny": " Policy denies all writes."}
 
 
@@ -36,7 +37,7 @@ On failure read error.hint. If error.retryable, wait retryAfterMs, or wrap that 
 After a run that wrote, never send the code afresh: pass resume, so that no write repeats."""
 
 
-def tools(connectors: Sequence[str], policy: Policy) -> list[dict[str, Any]]:
+def tools(connectors: Sequence[str], policy: Policy, *, takes_sign_ins: bool = False) -> list[dict[str, Any]]:
     named = _named(connectors, policy, 240)
     search = (
         f"Find tools of {named}, as TypeScript signatures. With no arguments it lists the connectors; "
@@ -61,6 +62,7 @@ def tools(connectors: Sequence[str], policy: Policy) -> list[dict[str, Any]]:
         "limit": {"type": "integer"},
         "offset": {"type": "integer"},
         "full": {"type": "boolean", "description": "Include every field's description."},
+        **({"sign_in": _SIGN_IN} if takes_sign_ins else {}),
     }
     running = {"code": _CODE, "inputs": _INPUTS, "timeout_ms": _TIMEOUT, "background": _BACKGROUND}
     waiting = {"run": {"type": "string"}, "wait_ms": {"type": "integer"}, "cancel": {"type": "boolean"}}

@@ -8,7 +8,7 @@ with `tasks/result`.
 import asyncio
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -19,12 +19,13 @@ from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
-from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, quoted
 from callsheet.core.request import WaitRequest
 from callsheet.gateway.gateway import Gateway
 from callsheet.gateway.job_request import JobRequest
 from callsheet.records.jobs import JOB_TTL_S, StoredJob
+from callsheet.serve import questions
+from callsheet.serve.front import Front, way_to_person
 from callsheet.serve.prompts import Context
 from callsheet.serve.results import tool_result
 from callsheet.store.base import StoreError
@@ -44,15 +45,19 @@ class _TaskParams(types.RequestParams):
     task_id: str
 
 
+class _UpdateParams(_TaskParams):
+    input_responses: dict[str, Any] | None = None
+
+
 class Tasks:
-    def __init__(self, gateway: Gateway, caller_of: Callable[[Context], Caller]) -> None:
-        self._gateway, self._caller_of = gateway, caller_of
+    def __init__(self, gateway: Gateway, front: Front) -> None:
+        self._gateway, self._front, self._caller_of = gateway, front, front.caller_of
 
     def add_to(self, server: Server[Any]) -> None:
         server.extensions[_EXTENSION] = {}
         server.add_request_handler("tasks/get", _TaskParams, self._get)
         server.add_request_handler("tasks/cancel", _TaskParams, self._cancel)
-        server.add_request_handler("tasks/update", _TaskParams, self._update)
+        server.add_request_handler("tasks/update", _UpdateParams, self._update)
         server.add_request_handler("tasks/result", _TaskParams, self._result)
         server.add_request_handler("tasks/list", types.PaginatedRequestParams, self._list)
         server.middleware.append(self._speak_asking_form)
@@ -108,14 +113,21 @@ class Tasks:
         is_extension = _admit(context, in_extension=True, in_asking_form=True)
         job = await self._required(context, params.task_id)
         task = _task(job, is_extension=is_extension)
+        modes, _ = way_to_person(self._gateway, self._front, context)
+        if job.state == "running" and (
+            asked := await self._gateway.open_questions(job.run, self._caller_of(context), modes)
+        ):
+            task |= {"status": "input_required", "statusMessage": "A server has a question for the person."}
+            task |= {"inputRequests": questions.input_requests(asked)} if is_extension else {}
         if is_extension and task["status"] == "completed":
             task["result"] = {"resultType": "complete", **_result_of(job)}
         return task
 
-    async def _update(self, context: Context, params: _TaskParams) -> Wire:
-        """A job puts no question to the client, so any answers are ignored."""
+    async def _update(self, context: Context, params: _UpdateParams) -> Wire:
         _admit(context, in_extension=True, in_asking_form=False)
-        await self._required(context, params.task_id)
+        job, answers = await self._required(context, params.task_id), questions.answers_in(params.input_responses)
+        with _as_protocol_errors():
+            await self._gateway.answer_questions(job.run, self._caller_of(context), answers)
         return {}
 
     async def _cancel(self, context: Context, params: _TaskParams) -> Wire:
@@ -136,7 +148,10 @@ class Tasks:
 
     async def _result(self, context: Context, params: _TaskParams) -> Wire:
         _admit(context, in_extension=False, in_asking_form=True)
+        modes, relay = way_to_person(self._gateway, self._front, context, {_RELATED_TASK: {"taskId": params.task_id}})
         while (job := await self._required(context, params.task_id)).state != "ended":
+            if relay is not None:
+                await self._gateway.put_to_person(job.run, self._caller_of(context), modes, relay)
             await asyncio.sleep(_RESULT_POLL_S)
         return _result_of(job) | {"_meta": {_RELATED_TASK: {"taskId": job.run}}}
 

@@ -16,6 +16,7 @@ Space = Literal[
     "listing",
     "log",
     "program",
+    "question",
     "record",
     "shapes",
     "token",

@@ -12,7 +12,7 @@ import itertools
 import logging
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Coroutine, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any, cast
@@ -33,9 +33,12 @@ from callsheet_connectors.timeout import CallTimeout
 logger = logging.getLogger(__name__)
 
 Headers = Mapping[str, str]
+# It is given the question's parameters, and the request on whose response it came, and gives the result.
+OnQuestion = Callable[[object, Attempt | None], Awaitable[Mapping[str, Any]]]
 
 _UNCANCELLABLE = ("initialize", "server/discover")
 _MAX_SIDE_MESSAGES = 1024
+_MAX_OPEN_QUESTIONS = 256
 _SIDE_MESSAGE_TIMEOUT_S = 5
 _FLUSH_TIMEOUT_S = 0.3
 
@@ -46,10 +49,12 @@ class Transport(ABC):
     def __init__(self) -> None:
         self.ended: asyncio.Future[Fault] = asyncio.get_running_loop().create_future()
         self.on_tools_changed: Callable[[], None] = lambda: None
+        self.on_question: OnQuestion | None = None
         self.session_token = ""  # It stays empty unless the server keeps state for this transport.
         self.timeouts_by_progress_token: dict[str, CallTimeout] = {}
         self._ids = itertools.count(1)
         self._on_request: OnRequest | None = None
+        self._open_questions: dict[object, asyncio.Task[None]] = {}  # by the server's id
         self._tasks = TaskOwner(self._end_after_error)
         self._side_messages = TaskOwner(self._end_after_error)
 
@@ -153,13 +158,33 @@ class Transport(ABC):
         notice = {"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": request_id}}
         self.send_aside(lambda: self._send(encode(notice), {}, Attempt()))
 
-    def _handle_inbound(self, message: Inbound) -> None:
+    def _handle_inbound(self, message: Inbound, arrived_with: Attempt | None = None) -> None:
         if message.request_id is not None:
-            self.send_aside(lambda: self._answer(message))
+            if message.method == "elicitation/create" and len(self._open_questions) < _MAX_OPEN_QUESTIONS:
+                self._take_question(message, arrived_with)
+            else:
+                self.send_aside(lambda: self._answer(message))
+        elif message.method == "notifications/cancelled" and message.params:
+            withdrawn = message.params.get("requestId")
+            if isinstance(withdrawn, int | str) and withdrawn in self._open_questions:
+                self._open_questions[withdrawn].cancel()
         elif message.method == "notifications/tools/list_changed":
             self.on_tools_changed()
         elif message.method == "notifications/progress" and message.params:
             self._pass_on_progress(message.params)
+
+    def _take_question(self, request: Inbound, arrived_with: Attempt | None) -> None:
+        """Which calls are in flight is decided now, before a later message can end one or begin another."""
+        if self.on_question is None or self.ended.done() or request.request_id in self._open_questions:
+            return
+        answering = self.on_question(request.params, arrived_with)
+
+        async def answer() -> None:
+            reply = encode({"jsonrpc": "2.0", "id": request.request_id, "result": await answering})
+            self.send_aside(lambda: self._send(reply, {}, Attempt()))
+
+        task = self._open_questions[request.request_id] = self._tasks.spawn(answer())
+        task.add_done_callback(lambda _: self._open_questions.pop(request.request_id))
 
     def _pass_on_progress(self, report: Mapping[str, Any]) -> None:
         if timeout := self.timeouts_by_progress_token.get(str(report.get("progressToken"))):

@@ -36,6 +36,7 @@ class StreamableHttpTransport(Transport):
         self._session: dict[str, str] = {}  # the headers that every request of this session carries
         self._modern = False
         self._expected_elsewhere: dict[int, asyncio.Future[Reply | Fault]] = {}  # by request id
+        self._attempts: dict[int, Attempt] = {}  # by request id
         self._has_no_stream: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     async def open(self) -> None:
@@ -63,10 +64,11 @@ class StreamableHttpTransport(Transport):
     async def _exchange(self, request_id: int, body: bytes, headers: Headers, attempt: Attempt) -> Reply:
         # A reply on the server's own stream can come before the 202 that announces it.
         self._expected_elsewhere[request_id] = asyncio.get_running_loop().create_future()
+        self._attempts[request_id] = attempt
         try:
             return await self._post_and_read(request_id, body, headers, attempt)
         finally:
-            del self._expected_elsewhere[request_id]
+            del self._expected_elsewhere[request_id], self._attempts[request_id]
 
     async def _post_and_read(self, request_id: int, body: bytes, headers: Headers, attempt: Attempt) -> Reply:
         response = await self._post(body, headers, attempt)
@@ -191,7 +193,7 @@ class StreamableHttpTransport(Transport):
         outcome = None
         for message in messages:
             if isinstance(message, Inbound):
-                self._handle_inbound(message)
+                self._handle_inbound(message, self._attempts.get(request_id))
             elif message.request_id in (request_id, None):
                 outcome = message.outcome
             elif (waiter := self._expected_elsewhere.get(message.request_id or 0)) and not waiter.done():

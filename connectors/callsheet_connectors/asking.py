@@ -1,0 +1,29 @@
+"""A server's question, and the way to the person who can answer it."""
+
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+
+@dataclass(frozen=True, slots=True)
+class ServerQuestion:
+    """What a server asks a person in the course of a call: to fill in a form, or to open an address."""
+
+    message: str
+    form: Mapping[str, Any] | None = None  # a JSON schema
+    url: str | None = None
+
+
+class Asker(Protocol):
+    """The way to the person behind some calls."""
+
+    @property
+    def caller(self) -> str: ...
+
+    def can_ask(self, question: ServerQuestion) -> bool: ...
+
+    def clock_stopped(self) -> AbstractContextManager[None]: ...
+
+    async def ask(self, connector: str, tool: str | None, question: ServerQuestion) -> Mapping[str, Any] | None:
+        """Gives the `action` and any `content`, or None if nobody has answered. It takes a bounded time."""

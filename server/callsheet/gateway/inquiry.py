@@ -1,0 +1,159 @@
+"""A run whose client can be asked only between requests, as in the stateless era.
+
+A server that asks is in the middle of a call, so the run cannot end and be resumed: that could send a write twice. It
+stays alive instead, and only its request leaves, with the question. The client's next request brings the answer to any
+replica, and takes from the store the next question or the run's result.
+
+From the moment that its request leaves, the lost-run guard counts the run as lost, until its result has been delivered.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from callsheet.core.problems import Problem, quoted
+from callsheet.core.request import Answer, Inquiry, Result, RunRequest
+from callsheet.gateway.delivery import Delivery
+from callsheet.gateway.job_answers import refusal, result_from_record
+from callsheet.gateway.question_board import POLL_S, QuestionBoard
+from callsheet.records import cancel_notes, questions
+from callsheet.records.lost_runs import TOLD
+from callsheet.records.record import FAILED, LOST
+from callsheet.runs.context import Services
+from callsheet.runs.run import Run
+from callsheet.store.base import StoreError
+
+_LONGEST_OUTAGE_S = 10
+_GATEWAY_GONE = Problem("interrupted", "The run's gateway stopped while a server's question was being answered.")
+
+
+class FirstRequest(Delivery):
+    def __init__(self, asked: RunRequest, services: Services, start: Callable[[RunRequest], Run]) -> None:
+        self._caller, self._has_left = asked.caller.name, False
+        self._has_question: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        board = QuestionBoard(services, self._caller, self._note_question)
+        super().__init__(start(replace(asked, relay=board.relay)), services)
+
+    async def result(self) -> Result:
+        try:
+            await asyncio.wait([self.run.task, self._has_question], return_when=asyncio.FIRST_COMPLETED)
+            while not self.run.task.done():
+                with suppress(StoreError):
+                    standing = await questions.standing_of(self._services.store, self.run.id, self._caller)
+                    if standing is not None and standing.open:
+                        self._leave()
+                        return _inquiring(self.run.id, standing)
+                await asyncio.wait([self.run.task], timeout=POLL_S)
+        except asyncio.CancelledError:
+            self.abandon()
+            raise
+        return await super().result()
+
+    def set_delivered(self, is_delivered: bool) -> None:
+        if self._has_left and not is_delivered:  # The question never arrived, so no answer will.
+            self.run.cancel()
+        super().set_delivered(is_delivered)
+
+    async def _note_question(self, question_id: str) -> None:
+        if not self._has_question.done():
+            self._has_question.set_result(None)
+
+    def _leave(self) -> None:
+        self.set_delivered(False)
+        self._has_left = True
+        self.run.task.add_done_callback(lambda _: self._services.background.spawn(self._leave_result()))
+
+    async def _leave_result(self) -> None:
+        services, run = self._services, self.run
+        told_note = run.stopped_by.told_note if run.stopped_by else None
+        await services.lost_runs.wait_for_notes(self._caller)  # They say "lost", and must not come after a delivery.
+        await services.records.keep_trying(
+            lambda: questions.leave_result(services.store, run.id, self._caller, run.task.result(), told_note)
+        )
+
+
+class LaterRequest:
+    """It brings answers. To a front end it is the same as a `Delivery`."""
+
+    matters = True
+
+    def __init__(self, run: str, caller: str, answers: Mapping[str, Answer], services: Services) -> None:
+        self.answered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._run, self._caller, self._answers, self._services = run, caller, answers, services
+        self._standing: questions.Standing | None = None  # once the run is known to be this caller's
+        self._is_delivered: bool | None = None
+
+    def progress(self) -> str:
+        return "The answer has been passed on."
+
+    async def result(self) -> Result:
+        try:
+            return await self._result_through_outages()
+        except asyncio.CancelledError:
+            self.abandon()
+            raise
+        finally:
+            self.answered.set_result(None)
+
+    def abandon(self) -> None:
+        self.set_delivered(False)
+
+    def set_delivered(self, is_delivered: bool) -> None:
+        """Once lost, it stays lost."""
+        if self._is_delivered is not False and self._is_delivered is not is_delivered:
+            self._is_delivered, services = is_delivered, self._services
+            noting = services.background.spawn(services.records.keep_trying(self._note_delivery))
+            services.lost_runs.wait_first_for(self._caller, noting)
+
+    async def _result_through_outages(self) -> Result:
+        give_up_at = time.monotonic() + _LONGEST_OUTAGE_S
+        while True:
+            try:
+                if (result := await self._look()) is not None:
+                    return result
+                give_up_at = time.monotonic() + _LONGEST_OUTAGE_S
+            except StoreError as error:
+                if time.monotonic() > give_up_at:
+                    problem = Problem.from_store(error, "What became of the run cannot be looked up just now.")
+                    hint = f'Do not send the code afresh. Once the store is back, pass resume: "{self._run}".'
+                    self._standing = None
+                    return refusal(problem.hinting_first(hint), run=self._run)
+            await asyncio.sleep(POLL_S / 2)
+
+    async def _look(self) -> Result | None:
+        """Raises StoreError."""
+        store = self._services.store
+        if self._answers:
+            await questions.give_answers(store, self._run, self._caller, self._answers)
+            self._answers = {}
+        is_gone = self._standing is not None and not await store.is_alive(self._standing.process)
+        standing = self._standing = await questions.standing_of(store, self._run, self._caller)
+        if standing is None:
+            message = f"These answers are for run {quoted(self._run)}, which is not yours or was over an hour ago."
+            return refusal(Problem("resume_failed", message))
+        if standing.result is not None:
+            if standing.result.pause is None:  # A repeat now waits a moment to hear whether this arrives.
+                await self._services.lost_runs.mark(self._run, store.process_id)
+            return standing.result
+        if is_gone:
+            return await result_from_record(store, self._run, _GATEWAY_GONE)
+        return _inquiring(self._run, standing) if standing.open and await store.is_alive(standing.process) else None
+
+    async def _note_delivery(self) -> None:
+        store, lost_runs = self._services.store, self._services.lost_runs
+        standing = self._standing
+        if not self._is_delivered:
+            if standing is not None or await questions.standing_of(store, self._run, self._caller):
+                await cancel_notes.note_cancel(store, self._run)
+                await lost_runs.mark(self._run, LOST)
+        elif standing is not None and standing.result is not None and standing.result.pause is None:
+            await lost_runs.mark(self._run, None if standing.result.ok else FAILED)
+        if standing is not None and standing.told_note is not None:
+            await lost_runs.set_told(standing.told_note, TOLD if self._is_delivered else None)
+
+
+def _inquiring(run: str, standing: questions.Standing) -> Result:
+    return Result(True, "", is_final=False, inquiry=Inquiry(run, standing.open))

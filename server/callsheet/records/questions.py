@@ -1,0 +1,91 @@
+"""Servers' questions and their answers, on their way between a run and a request that any replica may be serving.
+
+A run has one document. It holds each open question, and any answer that the run has not yet taken. If the run's own
+request left with a question, it also comes to hold the run's result.
+"""
+
+import json
+import secrets
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass
+
+from callsheet.core.request import Answer, Elicitation, Pause, Question, Result
+from callsheet.core.text import dumps
+from callsheet.records.record import RECORD_TTL_S
+from callsheet.store.base import Change, Store
+
+_ASKED, _ANSWERED = "asked:", "answered:"
+_MAX_ID_LENGTH = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    process: str  # that has the run
+    open: dict[str, Elicitation]  # by id
+    result: Result | None
+    told_note: str | None  # of the lost run that the result reports
+
+    def open_in(self, modes: Collection[str]) -> dict[str, Elicitation]:
+        return {name: each for name, each in self.open.items() if each["mode"] in modes}
+
+
+def new_id() -> str:
+    """It cannot be guessed, so an answer can only be to a question that was shown."""
+    return secrets.token_hex(12)
+
+
+async def post(store: Store, run: str, caller: str, question_id: str, elicitation: Elicitation) -> None:
+    """Raises StoreError."""
+    await store.announce()
+    fields = {"caller": caller, "process": store.process_id, _ASKED + question_id: json.dumps(elicitation)}
+    await store.commit([Change("question", run, fields, RECORD_TTL_S)])
+
+
+async def withdraw(store: Store, run: str, question_id: str) -> None:
+    """Raises StoreError."""
+    gone = dict.fromkeys((_ASKED + question_id, _ANSWERED + question_id))
+    await store.commit([Change("question", run, gone, RECORD_TTL_S)])
+
+
+async def give_answers(store: Store, run: str, caller: str, answers: Mapping[str, Answer | None]) -> None:
+    """The first answer to an open question of this caller counts. None gives it up. Raises StoreError."""
+    fields = await _fields_of(store, run, caller)
+    for question_id, answer in answers.items():
+        if (asked := fields.get(_ASKED + question_id)) is not None:
+            moved = {_ASKED + question_id: None, _ANSWERED + question_id: json.dumps(answer)}
+            await store.commit([Change("question", run, moved, RECORD_TTL_S, expect={_ASKED + question_id: asked})])
+
+
+async def answer_json(store: Store, run: str, question_id: str) -> str | None:
+    """Raises StoreError."""
+    return await store.get("question", run, _ANSWERED + question_id)
+
+
+async def leave_result(store: Store, run: str, caller: str, result: Result, told_note: str | None) -> None:
+    """Raises StoreError."""
+    parts = {"envelope": result.envelope_json, "blocks": result.blocks, "code": result.code}
+    text = dumps(parts | {"pause": result.pause and asdict(result.pause)})
+    fields = {"caller": caller, "process": store.process_id, "result": text, "told_note": told_note}
+    await store.commit([Change("question", run, fields, RECORD_TTL_S, replace=True)])
+
+
+async def standing_of(store: Store, run: str, caller: str) -> Standing | None:
+    """None unless this caller's run has had a question. Raises StoreError."""
+    if not (fields := await _fields_of(store, run, caller)):
+        return None
+    asked = {name.removeprefix(_ASKED): json.loads(text) for name, text in fields.items() if name.startswith(_ASKED)}
+    result = _decode_result(fields["result"]) if "result" in fields else None
+    return Standing(fields["process"], asked, result, fields.get("told_note"))
+
+
+async def _fields_of(store: Store, run: str, caller: str) -> dict[str, str]:
+    fields = await store.read("question", run) if run.isascii() and len(run) <= _MAX_ID_LENGTH else {}
+    return fields if fields.get("caller") == caller else {}
+
+
+def _decode_result(text: str) -> Result:
+    parts, pause = json.loads(text), None
+    if parts["pause"]:
+        questions = {name: Question(**each) for name, each in parts["pause"]["questions"].items()}
+        pause = Pause(parts["pause"]["state"], questions)
+    return Result(parts["code"] is None, parts["envelope"], parts["blocks"], pause, parts["code"])

@@ -1,0 +1,64 @@
+"""The two pages of a caller's own sign-in. They need no token, since nothing counts until the code is given back."""
+
+import logging
+
+from starlette.requests import Request
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
+
+from callsheet.directory.sign_in_links import PATH
+from callsheet.gateway.opening import Resources
+from callsheet.gateway.sign_ins import Expired, SignIns
+from callsheet.ui.connector_views import connector_key
+from callsheet.ui.rendering import render, security_headers
+from callsheet_connectors.auth.oauth import LoginError
+from callsheet_connectors.auth.store import TokenStoreError
+from callsheet_connectors.spec import ConnectorSpec, Endpoint
+
+logger = logging.getLogger(__name__)
+
+
+def sign_in_routes(resources: Resources, base_url: str) -> list[Route]:
+    sign_ins = SignIns(resources)
+
+    def redirect_uri_of(spec: ConnectorSpec) -> str:
+        """A client that is registered in advance needs an address that can be known in advance."""
+        oauth = spec.target.oauth if isinstance(spec.target, Endpoint) else None
+        issuer = "" if oauth and (oauth.client_id or oauth.client_metadata_url) else "/{issuer_hash}"
+        return f"{base_url}{PATH}/{connector_key(spec.name)}{issuer}/callback"
+
+    async def begin(request: Request) -> Response:
+        try:
+            url = await sign_ins.begin(request.path_params["ticket"], redirect_uri_of)
+        except (LoginError, TokenStoreError) as error:
+            return _failure(request, error)
+        return RedirectResponse(url, 302, security_headers())
+
+    async def finish(request: Request) -> Response:
+        names = {connector_key(name): name for name in resources.live.config.per_caller}
+        steps = (request.path_params["connector"], request.path_params.get("issuer"), "callback")
+        callback_url = f"{base_url}{PATH}/{'/'.join(filter(None, steps))}?{request.url.query}"
+        try:
+            held = await sign_ins.finish(names.get(steps[0], ""), callback_url)
+        except (LoginError, TokenStoreError) as error:
+            return _failure(request, error)
+        return _page(request, 200, held=held, problem=None)
+
+    return [
+        Route(f"{PATH}/{{ticket}}", begin),
+        Route(f"{PATH}/{{connector}}/callback", finish),
+        Route(f"{PATH}/{{connector}}/{{issuer}}/callback", finish),
+    ]
+
+
+def _failure(request: Request, error: Exception) -> Response:
+    if not isinstance(error, Expired):
+        logger.warning("A caller's sign-in failed. %s", error)
+    status = 404 if isinstance(error, Expired) else 400 if isinstance(error, LoginError) else 503
+    return _page(request, status, held=None, problem=str(error).replace("`", ""))
+
+
+def _page(request: Request, status: int, **values: object) -> Response:
+    response = render(request, "caller_sign_in.html", status, **values)
+    response.headers.update(security_headers())
+    return response
