@@ -1,4 +1,4 @@
-"""Finds the JSON that a string holds, only to learn its shape. Programs use the sandbox's more thorough JSON.extract."""
+"""Finds the JSON that a string holds, only to learn its shape. Programs have the more thorough JSON.extract."""
 
 import json
 import re

@@ -1,7 +1,7 @@
 """Learns what a tool's results look like: keys and types, never values.
 
 A shape is plain JSON, with any of these keys: `types` (of scalars), `items` (of arrays), `fields` and `optional` (of
-objects), `values` (of objects whose keys are data), and `json` (of what strings hold). The empty shape has seen nothing.
+objects), `values` (of objects whose keys are data), and `json` (of what strings hold). An empty shape has seen nothing.
 """
 
 import re
