@@ -1,6 +1,6 @@
 """A REST connector on GitHub's description: how soon it can be searched, what it holds, and what a call costs.
 
-    python -m benchmarks.rest [--rounds N] [--description FILE]
+    python -m benchmarks.rest [--rounds N] [--calls N] [--description FILE]
 
 Every answer is checked.
 """
@@ -25,11 +25,10 @@ from tests.kit.rest import described, operation, parameter
 from tests.kit.stage import Stage
 
 _GITHUB = NODE_MODULES / "@octokit" / "openapi" / "generated" / "api.github.com.json"
-_CALLS = 100
 _WATCHED_AFTER_S = 0.5  # The listing is stored once it can be searched.
 _SEARCH = {"name": "search_tools", "arguments": {"query": "get an issue"}}
 _ARGS = {"owner": "o", "repo": "r", "issue_number": 1}
-_ONE_OPERATION = described(
+ONE_OPERATION = described(
     {
         "/repos/{owner}/{repo}/issues/{issue_number}": {
             "get": operation("issues/get", *(parameter(n, "path") for n in _ARGS))
@@ -73,7 +72,7 @@ def start(stage: Stage, config: Path, home: Path) -> Start:
     return Start(searchable_s, cpu_s, longest_s * 1000, resident_mb)
 
 
-def calls_in_turn(client: PipeClient, tool: str, count: int = _CALLS) -> object:
+def calls_in_turn(client: PipeClient, tool: str, count: int) -> object:
     args = json.dumps({"i": 1} if tool == "mcp.read" else _ARGS)
     envelope = client.execute(f"let n = 0; while (n < {count}) n += (await tools.{tool}({args})).i; return n")
     return envelope.get("value", envelope)
@@ -82,6 +81,7 @@ def calls_in_turn(client: PipeClient, tool: str, count: int = _CALLS) -> object:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--calls", type=int, default=100, help="in turn, for the time of one")
     parser.add_argument("--description", type=Path, default=_GITHUB, help="any that has GitHub's issues/get")
     options = parser.parse_args()
     if not options.description.exists():
@@ -92,7 +92,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Stage(folder) as stage:
         server = stage.start([sys.executable, "-m", "benchmarks.rest_server"], stdout=subprocess.PIPE, cwd=ROOT)
         url = f"http://127.0.0.1:{int(server.stdout.readline())}"
-        small = stage.new_file(".json", json.dumps(_ONE_OPERATION))
+        small = stage.new_file(".json", json.dumps(ONE_OPERATION))
         entry = {"openapi": str(options.description.absolute()), "baseUrl": url}
         large_config, small_config = (stage.config({"api": each}) for each in (entry, entry | {"openapi": str(small)}))
 
@@ -116,14 +116,14 @@ def main() -> None:
         (name,) = (tool["name"] for tool in peer.request("tools/list")["result"]["tools"])
 
         def through_peer() -> int:
-            return sum(json.loads(peer.call(name, **_ARGS)["content"][0]["text"])["i"] for _ in range(_CALLS))
+            return sum(json.loads(peer.call(name, **_ARGS)["content"][0]["text"])["i"] for _ in range(options.calls))
 
         tries = {
-            "rest": (lambda: calls_in_turn(ours, "api.issues_get"), _CALLS),
-            "mcp": (lambda: calls_in_turn(ours, "mcp.read"), _CALLS),
-            "peer": (through_peer, _CALLS),
+            "rest": (lambda: calls_in_turn(ours, "api.issues_get", options.calls), options.calls),
+            "mcp": (lambda: calls_in_turn(ours, "mcp.read", options.calls), options.calls),
+            "peer": (through_peer, options.calls),
         }
-        ms = {name: total / _CALLS for name, total in medians_ms(tries, options.rounds * 3, 0.03).items()}
+        ms = {name: total / options.calls for name, total in medians_ms(tries, options.rounds * 3, 0.03).items()}
         for what, other, target in (("an MCP call over HTTP", "mcp", "1"), ("FastMCP's", "peer", "under 1")):
             times = f"{ms['rest'] / ms[other]:.2f} times ({ms['rest']:.2f} and {ms[other]:.2f} ms)"
             print(f"| A call against {what} | {times} | {target} |")

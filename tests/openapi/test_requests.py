@@ -237,6 +237,10 @@ def test_the_config_fills_its_parameters_and_nothing_replaces_them(api):
     )
 
 
+def test_a_write_with_no_body_has_no_media_type(api):
+    assert "content-type" not in sent(api, "a.fragment", {"id": 1}).headers
+
+
 def test_a_required_token_may_be_left_to_the_authorization_header(api):
     assert sent(api, "old.token", {}).headers["authorization"] == "Bearer made-up"
 

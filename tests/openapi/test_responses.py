@@ -34,6 +34,8 @@ ALL_PAGES = "const all = []; for await (const page of tools.a.list.pages({q: 1})
         (b"<a/>", {"content_type": "application/xml"}, "<a/>"),
         (b"caf\xe9", {"content_type": "text/plain"}, {"base64": "Y2Fm6Q==", "mimeType": "text/plain"}),
         (b"abc", {"content_type": "application/pdf"}, {"base64": "YWJj", "mimeType": "application/pdf"}),
+        (b"abc", {"content_type": "application/pdf;charset=UTF-8"}, {"base64": "YWJj", "mimeType": "application/pdf"}),
+        (b"abc", {"content_type": "application/vnd.github.diff; charset=utf-8"}, "abc"),
         (b"[1]", {"content_type": None}, [1]),
         (gzip.compress(b"[1]"), {"content_encoding": "gzip"}, [1]),
     ],
@@ -127,6 +129,11 @@ def test_a_read_follows_a_redirect_and_leaves_its_credentials_at_their_origin(ap
     assert api.value("return tools.a.list()") == [1]
     assert (api.rest.calls[1], api.rest.seen[1].headers["x-key"]) == ("GET /moved?key=query-secret", "header-secret")
     assert other.calls == ["GET /file?signature=a%2Fb"] and "x-key" not in other.seen[0].headers
+
+
+def test_a_read_whose_connection_drops_is_unavailable(api):
+    api.rest.answer(DROP)
+    assert (api.error("await tools.a.list()")["code"], len(api.rest.seen)) == ("unavailable", 1)
 
 
 def test_endless_redirects_end(api):

@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from benchmarks.rest import ONE_OPERATION
 from tests.kit.docs import commands
 from tests.kit.outside import ROOT, program, search_model
 
@@ -58,7 +59,15 @@ def check_holds(stage, run):
     assert "| 10 MB of inputs |" in run("--rounds", 1, "--scale", 0.01)
 
 
+def check_rest(stage, run):
+    """The benchmark fails unless each search finds the operation, and each call gives the server's answer."""
+    program("toolplane")
+    description = stage.new_file(".json", json.dumps(ONE_OPERATION))
+    assert "| A call against FastMCP's |" in run("--rounds", 1, "--calls", 2, "--description", description)
+
+
 CHECKS = {
+    "benchmarks.rest": check_rest,
     "benchmarks.holds": check_holds,
     "benchmarks.page": check_page,
     "benchmarks.jobs": check_jobs,

@@ -29,8 +29,11 @@ VARIABLES = dict.fromkeys(("GITHUB_TOKEN", "AGENT_TOKEN", "OPERATOR_TOKEN"), "t"
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    with Stage(tmp_path_factory.mktemp("docs")) as stage, Agent(stage, DEMO) as agent:
-        yield agent
+    with Stage(tmp_path_factory.mktemp("docs")) as stage:
+        port = unused_port()
+        stage.listening([sys.executable, "-m", "callsheet.demo.billing", port], port)
+        with Agent(stage, DEMO | {"billing": {"openapi": f"http://127.0.0.1:{port}/openapi.yaml"}}) as agent:
+            yield agent
 
 
 @pytest.fixture(scope="module")

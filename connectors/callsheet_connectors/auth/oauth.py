@@ -165,6 +165,7 @@ class OAuth:
             token_endpoint=self._settings.token_url,
             authorization_endpoint=self._settings.authorization_url,
             code_challenge_methods_supported=("S256",),
+            token_endpoint_auth_methods_supported=("client_secret_post", "client_secret_basic"),
         )
 
     def _build(self, issuer: str | None, redirect_uri: str | None) -> sdk.UserAuth:

@@ -60,6 +60,8 @@ class HttpClient:
             timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_TIMEOUT_S),
             read_bufsize=2**20,
             max_field_size=65_536,
+            middlewares=(_never_repeated,) if is_rest else (),
+            skip_auto_headers=("content-type",) if is_rest else None,  # A POST with no body has no type.
         )
 
     async def send(
@@ -109,17 +111,9 @@ class HttpClient:
         await self._client.close()
 
     async def send_once(
-        self,
-        method: str,
-        url: URL,
-        headers: Mapping[str, str],
-        token: str | None,
-        body: bytes | None,
-        attempt: Attempt,
-        *,
-        may_repeat: bool = True,
+        self, method: str, url: URL, headers: Mapping[str, str], token: str | None, body: bytes | None, attempt: Attempt
     ) -> Response:
-        """A response of any status. With `may_repeat`, a dropped connection can send a GET, PUT or DELETE twice."""
+        """A response of any status. Raises a Fault."""
         if self._client.closed:
             raise Fault("unreached", "was closed", stale=True)
         if self._tls is None and url.scheme == "https":
@@ -140,7 +134,6 @@ class HttpClient:
                 allow_redirects=False,
                 proxy=self._proxy,
                 ssl=self._tls or True,
-                middlewares=None if may_repeat else (_never_repeated,),
             )
         # The library's messages quote the whole URL, so none is passed on.
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError, aiohttp.ClientHttpProxyError) as error:

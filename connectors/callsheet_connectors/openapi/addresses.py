@@ -48,7 +48,12 @@ def main_server(described: str, description_url: str | None) -> str:
         raise Fault(
             "misconfigured", "has no `baseUrl`, and its description gives no whole address", described, hint=fix
         )
-    return url
+    return secured(url, description_url or "")
+
+
+def unless_elsewhere(reached: str, configured: str) -> str:
+    """A redirect of the description must not move the API, and with it the credentials, to another origin."""
+    return reached if origin(secured(configured, reached)) == origin(reached) else configured
 
 
 def own_server(own: str, described: str, base: str) -> str | None:

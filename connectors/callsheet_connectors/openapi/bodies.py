@@ -9,6 +9,8 @@ from callsheet_connectors.openapi.route import media_kind
 
 _MAX_BODY_DEPTH = MAX_DEPTH - 2  # `.raw` and `.pages` put it inside an object.
 _CHARSET = re.compile(r";\s*charset\s*=\s*\"?([\w-]+)", re.IGNORECASE)
+# A type that is not known counts as text if it names UTF-8. Some servers add that to every type, so not all of them do.
+_OTHER_TEXT = re.compile(r"application/(?!octet-stream|pdf|g?zip).*;\s*charset\s*=\s*\"?utf-8", re.IGNORECASE)
 _LINE_END = re.compile(r"[\n\x1e]")
 
 
@@ -18,7 +20,7 @@ def value_json(body: bytes | bytearray, content_type: str) -> str:
         return "null"
     kind = media_kind(content_type) if content_type else "json"
     text = (
-        None if kind in ("bytes", "multipart") and not _CHARSET.search(content_type) else _text_of(body, content_type)
+        None if kind in ("bytes", "multipart") and not _OTHER_TEXT.match(content_type) else _text_of(body, content_type)
     )
     if text is None:
         mime_type = content_type.partition(";")[0].strip() or "application/octet-stream"

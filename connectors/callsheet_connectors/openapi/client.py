@@ -1,11 +1,12 @@
 """Sends requests for one REST API. This is the one place that adds credentials, and only for the base URL's origin.
 
-A write leaves once. It goes again only after a 401, with a new token. It follows no redirect, and the HTTP library may
-not send it again on another connection.
+A request leaves once. It goes again only if its token was refused, with a new one, and the HTTP library may not repeat
+it on another connection. Only a read follows redirects.
 """
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Literal
 from urllib.parse import parse_qsl, quote, urlencode
 
 from yarl import URL
@@ -22,6 +23,8 @@ from callsheet_connectors.openapi.route import media_kind
 from callsheet_connectors.outcomes import Attempt
 from callsheet_connectors.redact import Redactor, origin_of
 from callsheet_connectors.spec import ConnectorSpec, RestApi
+
+Redirects = Literal["none", "origin", "any"]  # which of them are followed
 
 _MAX_REDIRECTS = 5
 _MAX_RENEWALS = 2
@@ -51,15 +54,18 @@ class RestClient:
         return addresses.origin(url) == self._origin
 
     async def send(
-        self, request: HttpRequest, attempt: Attempt, *, is_read: bool, with_credentials: bool = True
+        self, request: HttpRequest, attempt: Attempt, *, redirects: Redirects, with_credentials: bool = True
     ) -> Response:
         """A response of any status, which the caller must close. Raises a Fault."""
         for _ in range(_MAX_REDIRECTS + 1):
             if with_credentials and self.is_own(request.url):
-                response = await self._send_with_credentials(request, attempt, is_read=is_read)
+                response = await self._send_with_credentials(request, attempt)
             else:
-                response = await self._send_bare(request, attempt, is_read=is_read)
-            if not is_read or (onward := self._redirected(request, response)) is None:
+                response = await self._send_bare(request, attempt)
+            onward = None if redirects == "none" else self._redirected(request, response)
+            if onward is None or (
+                redirects == "origin" and addresses.origin(onward.url) != addresses.origin(request.url)
+            ):
                 return response
             response.close()
             request = onward
@@ -78,7 +84,7 @@ class RestClient:
         for client in self._clients.values():
             await client.close()
 
-    async def _send_with_credentials(self, request: HttpRequest, attempt: Attempt, *, is_read: bool) -> Response:
+    async def _send_with_credentials(self, request: HttpRequest, attempt: Attempt) -> Response:
         if self._headers is None:
             self._headers = checked_headers(await with_helper_headers(self._api, self._redactor))
         client = self._client_for(request.url)
@@ -86,9 +92,7 @@ class RestClient:
         token = await self.credentials.token() or await self._unattended_token()
         renewals = 0
         while True:
-            response = await client.send_once(
-                request.method, url, headers, token, request.body, attempt, may_repeat=is_read
-            )
+            response = await client.send_once(request.method, url, headers, token, request.body, attempt)
             if response.status == 401 and self._api.headers_helper:
                 self._headers = None
             if response.status not in (401, 403) or not self.credentials.uses_oauth or renewals == _MAX_RENEWALS:
@@ -108,11 +112,9 @@ class RestClient:
                 raise
             response.close()
 
-    async def _send_bare(self, request: HttpRequest, attempt: Attempt, *, is_read: bool) -> Response:
+    async def _send_bare(self, request: HttpRequest, attempt: Attempt) -> Response:
         client, url = self._client_for(request.url), URL(request.url, encoded=True)
-        return await client.send_once(
-            request.method, url, request.headers, None, request.body, attempt, may_repeat=is_read
-        )
+        return await client.send_once(request.method, url, request.headers, None, request.body, attempt)
 
     def _client_for(self, url: str) -> HttpClient:
         """None of them holds a credential. Each origin has its own while there is room, as its proxy may differ."""

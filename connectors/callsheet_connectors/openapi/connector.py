@@ -112,7 +112,7 @@ class RestConnector:
         request = HttpRequest("HEAD", client.base_url, {})
         try:
             async with asyncio.timeout(self._call_timeout_s):
-                (await client.send(request, Attempt(), is_read=False, with_credentials=False)).close()
+                (await client.send(request, Attempt(), redirects="none", with_credentials=False)).close()
         except TimeoutError:
             return self._unsent(_not_reached_in_time(request))
         except Fault as fault:
@@ -208,7 +208,7 @@ class RestConnector:
         client, has_succeeded = self._client, False
         try:
             async with timeout.start():
-                response = await client.send(request, attempt, is_read=read_only)
+                response = await client.send(request, attempt, redirects="any" if read_only else "none")
                 if has_succeeded := is_success(response.status, read_only=read_only):
                     with closing(response):
                         return await self._responses.success(client, response)

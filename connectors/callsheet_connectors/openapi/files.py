@@ -9,7 +9,7 @@ from urllib.request import url2pathname
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.http.client import refusal_of
 from callsheet_connectors.openapi import addresses
-from callsheet_connectors.openapi.client import RestClient
+from callsheet_connectors.openapi.client import Redirects, RestClient
 from callsheet_connectors.openapi.description.documents import file_name
 from callsheet_connectors.openapi.description.parsing import MAX_BYTES, TOO_LARGE
 from callsheet_connectors.openapi.request import HttpRequest
@@ -64,30 +64,28 @@ class RemoteFiles:
 
     async def root(self) -> bytes:
         try:
-            data, self.address = await self._fetch(self.address)
+            data, self.address = await self._fetch(self.address, "any")
         except Fault as fault:
             if self._with_credentials or fault.status not in (401, 403):
                 raise
             self._with_credentials = True
-            data, self.address = await self._fetch(self.address)
+            data, self.address = await self._fetch(self.address, "any")
         return data
 
     async def other(self, address: str) -> bytes:
         if addresses.origin(address) != addresses.origin(self.address):
             raise broken(f"the $ref to {file_name(address)} leads away from the description's origin")
-        data, fetched_from = await self._fetch(addresses.resolved(address, ""))
-        if addresses.origin(fetched_from) != addresses.origin(self.address):
-            raise broken(f"the $ref to {file_name(address)} is redirected away from the description's origin")
+        data, _ = await self._fetch(addresses.resolved(address, ""), "origin")
         return data
 
-    async def _fetch(self, url: str) -> tuple[bytes, str]:
+    async def _fetch(self, url: str, redirects: Redirects) -> tuple[bytes, str]:
         """The bytes, and the address that they came from."""
         client, name = self._client, file_name(url)
         headers = {"accept": _ACCEPT} | (self._own_headers if addresses.origin(url) == self._origin else {})
         try:
             async with asyncio.timeout(_FETCH_TIMEOUT_S):
                 request = HttpRequest("GET", url, headers)
-                sent = client.send(request, Attempt(), is_read=True, with_credentials=self._with_credentials)
+                sent = client.send(request, Attempt(), redirects=redirects, with_credentials=self._with_credentials)
                 with closing(await sent) as response:
                     data = await client.read(response, MAX_BYTES if response.status == 200 else _ERROR_BYTES)
         except TimeoutError:

@@ -63,7 +63,7 @@ class Loader:
         """Read the description, unless that has only just been done. `fault` then says what went wrong."""
         self.start()
         if self._reading is not None:
-            may_use_old = self.client is None and self._is_remote and self._has_usable_listing()
+            may_use_old = self._is_remote and self._has_usable_listing()
             await asyncio.wait([self._reading], timeout=_WAIT_FOR_NEWER_S if may_use_old else None)
             if self.is_reading and self.listing is not None:
                 with suppress(Fault):
@@ -113,11 +113,11 @@ class Loader:
         return RemoteFiles(self._api.description, self.fetcher(), has_base_url=bool(self._api.url))
 
     def _take(self, listing: Listing, address: str) -> None:
-        """Raises a Fault."""
+        """`address` is where its description came from, after any redirects. Raises a Fault."""
         is_news = listing is not self.listing or self.client is None
         if self.client is None:
-            described = listing.remembered["server"]
-            base_url = self._api.url or addresses.main_server(described, address if self._is_remote else None)
+            home = addresses.unless_elsewhere(address, self._api.description) if self._is_remote else None
+            base_url = self._api.url or addresses.main_server(listing.remembered["server"], home)
             self.client = self._new_client(base_url, _with_endpoints(self._api.oauth, listing, base_url))
         if is_news:
             self.listing = listing

@@ -135,6 +135,6 @@ class Meanings:
 
 def _texts_of(tool: Tool) -> tuple[str, str]:
     """All that is said of a tool, and its first sentence, which a long description would otherwise drown."""
-    words = re.sub(r"[_.-]+|(?<=[a-z])(?=[A-Z])", " ", tool.name)
+    words = re.sub(r"[_./-]+|(?<=[a-z])(?=[A-Z])", " ", tool.name)
     whole = f"{words}: {tool.description or tool.title}"[:_MAX_TEXT_LENGTH]
     return whole, whole.partition(". ")[0]

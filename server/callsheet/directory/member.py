@@ -14,6 +14,7 @@ from callsheet.catalog.meanings import Meanings
 from callsheet.catalog.tool_set import ToolSet
 from callsheet.config.live import LiveConfig
 from callsheet.directory.learned_shapes import KNOWLEDGE_TTL_S, LearnedShapes
+from callsheet.directory.listing_codec import decode_listing, encode_listing
 from callsheet.store.base import Change, Store, StoreError
 from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.connector import Connector
@@ -112,25 +113,29 @@ class Member:
                 listed = self._supplies.listed.get(digest or "")
                 if digest is not None and listed is None:
                     text = await store.get("listing", digest, "listing")
-            if self._listed is None and digest is not None and listed is not None:
-                self._take_in(listed.listing, digest)
-            elif self._listed is None and text:
-                self._take_in(_decode_listing(text), self._digest_of(text))
+            listing = listed.listing if listed else await decode_listing(text) if text else None
+            if self._listed is None and listing is not None:
+                self._take_in(listing, digest or self._digest_of(listing))
 
     def _on_listing(self, name: str, listing: Listing) -> Listing | None:
         if listing != self.listing or not self._is_stored:
-            self._is_stored, text = True, _encode_listing(listing)
-            digest, supplies = self._digest_of(text), self._supplies
-            key = self._key if self.spec.owner is None else digest  # Callers who are told the same share one copy.
-            changes = [Change("listing", key, {"listing": text}, KNOWLEDGE_TTL_S)]
-            if self.spec.owner is not None:
-                changes.append(Change("listing", self._key, {"same_as": digest}, KNOWLEDGE_TTL_S))
-            supplies.background.spawn(supplies.store.commit(changes))
+            self._is_stored, digest = True, self._digest_of(listing)
             self._take_in(listing, digest)
+            self._supplies.background.spawn(self._store(listing, digest))
         return self.listing
 
-    def _digest_of(self, text: str) -> str:
-        return hashlib.blake2b(f"{self.spec.name!a}{text}".encode(), digest_size=32).hexdigest()
+    async def _store(self, listing: Listing, digest: str) -> None:
+        key = self._key if self.spec.owner is None else digest  # Callers who are told the same share one copy.
+        changes = [Change("listing", key, {"listing": await encode_listing(listing)}, KNOWLEDGE_TTL_S)]
+        if self.spec.owner is not None:
+            changes.append(Change("listing", self._key, {"same_as": digest}, KNOWLEDGE_TTL_S))
+        if listing == self.listing:  # A newer one may have come meanwhile.
+            await self._supplies.store.commit(changes)
+
+    def _digest_of(self, listing: Listing) -> str:
+        """Of all that was listed. A REST API's listing is large, and brings its own."""
+        facts = listing.remembered.get("digest") or [listing.tools, listing.instructions, listing.remembered]
+        return hashlib.blake2b(json.dumps([self.spec.name, facts]).encode(), digest_size=32).hexdigest()
 
     def _take_in(self, listing: Listing, digest: str) -> None:
         supplies, name, before = self._supplies, self.spec.name, self._listed
@@ -154,19 +159,6 @@ class Member:
         everything = list(self._supplies.listed.values())
         if sum(len(each.listing.tools) for each in everything) >= _INDEX_EARLY_FROM:
             self._supplies.background.spawn(index(), is_optional=True)
-
-
-def _encode_listing(listing: Listing) -> str:
-    of_api = {"definitions": listing.definitions, "left_out": listing.left_out}
-    return json.dumps(
-        {"tools": listing.tools, "instructions": listing.instructions, "remembered": listing.remembered} | of_api
-    )
-
-
-def _decode_listing(text: str) -> Listing:
-    kept = json.loads(text)
-    of_api = kept.get("definitions", {}), kept.get("left_out", {})
-    return Listing(tuple(kept["tools"]), kept["instructions"], kept["remembered"], *of_api)
 
 
 def _fingerprint(spec: ConnectorSpec) -> str:

@@ -23,6 +23,7 @@ from callsheet.runs.rechecks import Rechecks, has_same_answer
 from callsheet.runs.scheduler import Scheduler
 from callsheet.runs.tool_call import ToolCaller
 from callsheet.runs.write_gate import WriteGate
+from callsheet_connectors.outcomes import HttpReply
 from callsheet_connectors.tasks import TaskOwner
 from callsheet_sandbox.seam import Answer, Request
 
@@ -173,8 +174,9 @@ class Broker:
             context.journal.note_outcome(entry, outcome)
         answer = self.answers.live(call.request, entry, call.row, outcome)
         self._note_for_plan(entry, answer)
-        if call.tool is not None and call.request.op == "tool" and not answer.failed and not answer.is_stand_in:
-            context.services.directory.shapes.note(call.tool, answer.value_json)
+        if call.tool is not None and call.request.op != "tool.raw" and not answer.failed and not answer.is_stand_in:
+            value_json = outcome.body_json if isinstance(outcome, HttpReply) else answer.value_json
+            context.services.directory.shapes.note(call.tool, value_json)
         self._close(call)
         if call.keeps_its_round:
             self._scheduler.put_recorded(answer)

@@ -197,7 +197,8 @@ class _ToolMaker:
         if not all(isinstance(each, list) for each in lists):
             raise Unreadable("its `parameters` are not a list")
         followed = (table(self._documents.follow(each)) for each in (*lists[0], *lists[1]))
-        parameters = list({(text_of(each.get("in")), text_of(each.get("name"))): each for each in followed}.values())
+        placed = (each | {"in": text_of(each.get("in")).lower()} for each in followed)
+        parameters = list({(each["in"], text_of(each.get("name"))): each for each in placed}.values())
         if swagger.is_swagger(self._documents.root):
             return swagger.upgraded(declared, parameters, self._documents)
         return declared | {"parameters": parameters, "produces": []}

@@ -25,7 +25,7 @@ def parse(data: bytes, name: str) -> tuple[Any, int]:
     opening = text.lstrip()[:1]
     if opening == "<":
         raise Unreadable(f"{name} is a web page or XML, not JSON or YAML")
-    if opening != "{":
+    if opening not in ("{", "/"):
         return _parse_yaml(text, name)
     try:
         return json.loads(text, strict=False, parse_constant=lambda _: None), len(data)

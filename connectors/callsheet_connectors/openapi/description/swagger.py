@@ -3,7 +3,7 @@
 from typing import Any
 
 from callsheet_connectors.openapi.description.documents import Documents
-from callsheet_connectors.openapi.description.parsing import listed, table, text_of
+from callsheet_connectors.openapi.description.parsing import Unreadable, listed, table, text_of
 
 _NOT_OF_THE_VALUE = ("name", "in", "required", "collectionFormat", "allowEmptyValue")
 _STYLES = {"ssv": "spaceDelimited", "tsv": "tabDelimited", "pipes": "pipeDelimited"}
@@ -24,15 +24,15 @@ def server_of(root: dict[str, Any]) -> str:
 
 
 def upgraded(operation: dict[str, Any], parameters: list[dict[str, Any]], documents: Documents) -> dict[str, Any]:
-    """`parameters` are the operation's and its path's, with their references followed."""
+    """`parameters` include its path's, with their references followed and each `in` in lower case."""
     consumes, produces = (
         [each for each in listed(operation.get(key, documents.root.get(key))) if isinstance(each, str)]
         for key in ("consumes", "produces")
     )
     made = dict(operation)
-    made["parameters"] = [_parameter(each) for each in parameters if each.get("in") not in ("body", "formData")]
+    made["parameters"] = [_parameter(each) for each in parameters if each.get("in") not in ("body", "formdata")]
     made["responses"] = {
-        status: _response(table(documents.follow(response)), produces or ["application/json"])
+        status: _response(response, documents, produces or ["application/json"])
         for status, response in table(operation.get("responses")).items()
         if status.startswith("2")
     }
@@ -40,7 +40,7 @@ def upgraded(operation: dict[str, Any], parameters: list[dict[str, Any]], docume
     if body := next((each for each in parameters if each.get("in") == "body"), None):
         content = dict.fromkeys(consumes or ["application/json"], {"schema": body.get("schema")})  # noqa: RUF024
         made["requestBody"] = body | {"content": content}
-    elif fields := [each for each in parameters if each.get("in") == "formData"]:
+    elif fields := [each for each in parameters if each.get("in") == "formdata"]:
         made["requestBody"] = _form(fields, consumes)
     return made
 
@@ -57,7 +57,7 @@ def _style_of(parameter: dict[str, Any]) -> dict[str, Any]:
     if parameter.get("type") != "array":
         return {}
     written = text_of(parameter.get("collectionFormat"))
-    plain = "form" if parameter.get("in") in ("query", "formData") else "simple"
+    plain = "form" if parameter.get("in") in ("query", "formdata") else "simple"
     return {"style": _STYLES.get(written, plain), "explode": written == "multi"}
 
 
@@ -73,8 +73,11 @@ def _form(fields: list[dict[str, Any]], consumes: list[str]) -> dict[str, Any]:
     return {"required": bool(required), "content": {_MULTIPART if is_multipart else _FORM: media}}
 
 
-def _response(response: dict[str, Any], produces: list[str]) -> dict[str, Any]:
-    schema = response.get("schema")
+def _response(response: Any, documents: Documents, produces: list[str]) -> dict[str, Any]:
+    try:
+        schema = table(documents.follow(response)).get("schema")
+    except Unreadable:  # The operation works without its result's type.
+        return {}
     if table(schema).get("type") == "file":
         return {"content": {"application/octet-stream": {}}}
     return {"content": {media_type: {"schema": schema} for media_type in produces}} if schema else {}
