@@ -42,6 +42,13 @@ class Catalog:
         self._sets[connector] = tools
         self._names_json, self.version = None, next(_versions)
 
+    def with_connector(self, connector: str, tools: ToolSet) -> "Catalog":
+        """A copy that has one more. It does not follow this catalog's later changes."""
+        sets = self._sets | {connector: tools}
+        copy = Catalog(sets, self._meanings)
+        copy._sets = sets
+        return copy
+
     def tools_of(self, connector: str) -> Spellings[Tool]:
         return self._sets[connector].tools
 

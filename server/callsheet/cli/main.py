@@ -10,7 +10,7 @@ import threading
 import click
 
 from callsheet import __version__
-from callsheet.cli import add, approve, cancel, demo, doctor, init, login, run, runs, search, serve, types, ui
+from callsheet.cli import add, approve, cancel, demo, doctor, init, login, programs, run, runs, search, serve, types, ui
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -25,6 +25,7 @@ def callsheet() -> None:
 for command in (
     serve.serve,
     run.run,
+    programs.programs,
     search.search,
     types.types,
     doctor.doctor,

@@ -1,4 +1,5 @@
 import json
+import re
 import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,10 +10,11 @@ from callsheet.cli.common import config_option, configured_for_programs, drive
 
 if TYPE_CHECKING:
     from callsheet.config.model import Config
+    from callsheet.gateway.gateway import Gateway
 
 
 @click.command()
-@click.argument("file", required=False)
+@click.argument("file", required=False, metavar="[FILE|NAME]")
 @click.option("-e", "code", metavar="CODE", help="The program itself.")
 @click.option("--inputs", metavar="JSON", help="An object that the program sees as `inputs`.")
 @click.option("--read-only", is_flag=True, help="Refuse every write.")
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 @click.option(
     "--settle", metavar="ID=STATUS", multiple=True, help="With --resume: an unknown write is applied or failed."
 )
+@click.option("--save", metavar="NAME", help="If it succeeds, keep it as a saved program.")
 @config_option
 def run(
     file: str | None,
@@ -32,19 +35,21 @@ def run(
     job: bool,
     resume: str | None,
     settle: tuple[str, ...],
+    save: str | None,
     config_file: str | None,
 ) -> None:
-    """Run one program, from FILE, from stdin (-), or from -e. With --resume, the one on record will do.
+    """Run one program, from FILE, from stdin (-), from -e, or a saved one by NAME.
 
-    Piped, it prints the envelope as JSON.
+    With --resume, the one on record will do. Piped, it prints the envelope as JSON.
     """
     if (file is not None and code is not None) or (file is None and code is None and not resume):
-        raise click.UsageError("Give one program: a FILE, - for stdin, or -e CODE.")
+        raise click.UsageError("Give one program: a FILE, a saved program's NAME, - for stdin, or -e CODE.")
     if (read_only or plan) and resume:
         raise click.UsageError(f"--resume cannot go with --{'plan' if plan else 'read-only'}.")
-    arguments = {"code": code if file is None else _read(file), "inputs": _parsed(inputs), "resume": resume}
-    arguments |= {"settle": dict(map(_settled, settle)), "background": job, "plan": plan}
-    if not drive(_run(configured_for_programs(config_file), arguments, read_only or plan)):
+    name = _saved_name(file)
+    arguments = {"code": code if file is None or name else _read(file), "inputs": _parsed(inputs), "resume": resume}
+    arguments |= {"settle": dict(map(_settled, settle)), "background": job, "plan": plan, "save": save}
+    if not drive(_run(configured_for_programs(config_file), arguments, name, read_only or plan)):
         sys.exit(1)
 
 
@@ -53,6 +58,29 @@ def _settled(text: str) -> tuple[str, str]:
     if not write_id.isdecimal() or status not in ("applied", "failed"):
         raise click.UsageError("Write --settle with a receipt's id, as 2=applied or 2=failed.")
     return write_id, status
+
+
+def _saved_name(file: str | None) -> str | None:
+    """A file of that name comes first. `saved.NAME` is the way past one."""
+    if (
+        file is None
+        or not re.fullmatch(r"(?:saved\.)?\w[\w-]*", file)
+        or (Path(file).exists() and not Path(file).is_dir())
+    ):
+        return None
+    return file.removeprefix("saved.")
+
+
+async def _call_of(name: str, gateway: "Gateway") -> str:
+    from callsheet.gateway.requests import one_line_program
+
+    shelf = await gateway.for_operator().directories.shelves.of(gateway.local_caller.name)
+    if shelf.tool_set.tools.get(name) is None:
+        raise shelf.failure or click.UsageError(
+            f"{name} cannot be read: it is neither a file nor a saved program. `callsheet programs` lists those. For "
+            "code on the command line, use -e."
+        )
+    return one_line_program("saved", name)
 
 
 def _read(file: str) -> str:
@@ -75,7 +103,7 @@ def _parsed(inputs: str | None) -> Any:
         raise click.UsageError(f"""--inputs is not JSON ({error}). Write it like '{{"id": 7}}'.""") from None
 
 
-async def _run(config: "Config", arguments: dict[str, Any], read_only: bool) -> bool:
+async def _run(config: "Config", arguments: dict[str, Any], name: str | None, read_only: bool) -> bool:
     import asyncio
 
     from callsheet.cli.following import follow
@@ -84,6 +112,8 @@ async def _run(config: "Config", arguments: dict[str, Any], read_only: bool) -> 
     from callsheet.gateway.requests import request_from
 
     async with open_gateway(config) as gateway:
+        if name is not None:
+            arguments["code"] = await _call_of(name, gateway)
         started = await gateway.execute(request_from(arguments, gateway.local_caller, read_only=read_only))
         result = await follow(gateway, started)
         if sys.stdout.isatty():

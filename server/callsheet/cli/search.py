@@ -21,12 +21,12 @@ def search(
     from callsheet.core.policy import Policy
     from callsheet.directory.search import Query, Search
     from callsheet.directory.search_text import search_text
-    from callsheet.gateway.opening import open_directory
+    from callsheet.gateway.opening import open_resources
 
     async def show() -> None:
-        async with open_directory(config) as directory:
-            await directory.connect_all()
-            search = Search(directory, Policy(config.settings.policy))
+        async with open_resources(config) as resources:
+            directory, shelf = await resources.connected()
+            search = Search(directory, Policy(config.settings.policy), shelf)
             asked = Query(" ".join(query), connector, limit, offset, full)
             click.echo(await search_text(search, asked, config.settings.limits.max_output_bytes))
 

@@ -8,16 +8,16 @@ _CONNECT_WAIT_S = 20
 @click.command()
 @config_option
 def types(config_file: str | None) -> None:
-    """Print every tool as TypeScript declarations, for an editor."""
+    """Print every tool and saved program as TypeScript declarations, for an editor."""
     config = configured(config_file)
     from callsheet.catalog.declarations import declarations
-    from callsheet.gateway.opening import open_directory
+    from callsheet.gateway.opening import open_resources
 
     async def show() -> None:
-        async with open_directory(config) as directory:
-            await directory.connect_all(_CONNECT_WAIT_S)
+        async with open_resources(config) as resources:
+            directory, shelf = await resources.connected(_CONNECT_WAIT_S)
             await directory.shapes.load(set(directory.connectors))
-            click.echo(declarations(directory.catalog, directory.shapes.shape), nl=False)
+            click.echo(declarations(shelf.joined_to(directory.catalog), directory.shapes.shape), nl=False)
             for name in (name for name, connector in directory.connectors.items() if connector.listing is None):
                 click.echo(f"callsheet: The tools of {name} are missing. `callsheet doctor` shows why.", err=True)
 

@@ -108,6 +108,8 @@ class Settings(Section):
     search: Literal["keywords", "hybrid"] = "keywords"
     search_model: str = "Xenova/all-MiniLM-L6-v2"
     reload: Annotated[bool, Field(strict=True)] = True
+    programs: Token | None = None  # a folder, relative to the config
+    expose: tuple[str, ...] = ()
     store: str | None = Field(default=None, repr=False)
     store_key: Token | None = Field(default=None, repr=False)
     http: HttpSettings = Field(default_factory=HttpSettings)

@@ -91,6 +91,7 @@ class RunRequest:
     client: str | None = None  # the name that the MCP client gives itself
     background: bool = False
     plan: bool = False
+    save: str | None = None  # the name to keep the program under, if it succeeds
     job: JobLeg | None = None
 
     @property

@@ -24,6 +24,7 @@ from callsheet.directory.caller_member import CallerMember, CallerProcesses
 from callsheet.directory.directory import Directory
 from callsheet.directory.member import Member, Supplies
 from callsheet.directory.pacing import Pace
+from callsheet.programs.shelf import Shelves
 from callsheet.store.base import Store
 from callsheet.store.tokens import StoredTokens
 from callsheet_connectors.spec import Owner, is_exchange
@@ -51,6 +52,7 @@ class Directories:
         self.tokens = StoredTokens(store, settings.store_key, must_encrypt=settings.store is not None)
         self._live = live
         self._supplies = Supplies(live, store, self.tokens, background, TaskOwner(ErrorLog()), self._meanings, own_url)
+        self.shelves = Shelves(live, store, self._meanings)
         self._processes = CallerProcesses()
         self._exchanges_tokens = False
         self._paces: dict[str, Pace] = {}  # An entry's pace binds all callers together.

@@ -14,7 +14,6 @@ from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.directory.member import Member
 from callsheet.directory.pacing import Pace
 from callsheet_connectors.connector import Connector
-from callsheet_sandbox.seam import Names
 
 _LISTING_WAIT_S = 5
 _RENEWAL_WAIT_S = 0.5
@@ -32,7 +31,8 @@ class Shapes:
         self._members[tool.connector].shapes.note(tool, value_json)
 
     def shape(self, tool: Tool) -> Shape | None:
-        return self._members[tool.connector].shapes.shape(tool.name)
+        """A saved program has no member."""
+        return member.shapes.shape(tool.name) if (member := self._members.get(tool.connector)) else None
 
     async def load(self, connectors: Iterable[str]) -> None:
         for name in connectors:
@@ -55,9 +55,6 @@ class Directory:
             if pending := [task for member in self.members.values() if not (task := member.recall()).done()]:
                 await asyncio.wait(pending)
             self._has_recalled = True
-
-    def names(self) -> Names:
-        return Names(self.catalog.version, self.catalog.names_json())
 
     def peek(self, connector: str, name: str) -> Tool | None:
         """What a call would reach, as far as is known now."""

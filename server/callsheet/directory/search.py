@@ -10,6 +10,8 @@ from callsheet.core.arguments import flag_in, text_in, whole_number_in
 from callsheet.core.policy import Policy
 from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.directory.directory import Directory
+from callsheet.programs.program import CONNECTOR
+from callsheet.programs.shelf import NO_PROGRAMS, Shelf
 
 _BRIEF_DESCRIPTION_LENGTH = 240
 _FULL_DESCRIPTION_LENGTH = 8_000
@@ -41,27 +43,38 @@ class Found:
 
 
 class Search:
-    def __init__(self, directory: Directory, policy: Policy) -> None:
+    def __init__(self, directory: Directory, policy: Policy, shelf: Shelf = NO_PROGRAMS) -> None:
         self.directory, self.policy = directory, policy
+        self.shelf = NO_PROGRAMS if directory.find_connector(CONNECTOR) else shelf
+
+    def is_saved(self, connector: str | None) -> bool:
+        return connector == CONNECTOR and self.directory.find_connector(CONNECTOR) is None
 
     async def find(self, query: Query, limit: int) -> Found:
         """Raises CallRefused."""
-        directory, catalog = self.directory, self.directory.catalog
-        only = None if query.connector is None else directory.connector(query.connector).name
-        lacking = await directory.settle(directory.connectors if only is None else [only])
-        notice = None
+        directory, only, notice = self.directory, query.connector, None
+        if only is not None and not self.is_saved(only):
+            only = directory.connector(only).name
+        lacking = await directory.settle(name for name in directory.connectors if only in (None, name))
+        catalog = self.shelf.joined_to(directory.catalog)
+        if only is not None and catalog.connectors.get(only) is None:
+            return Found([], 0, lacking, None)
         if query.text.strip():
             ranked = await catalog.search(query.text, only)
             tools, notice = ranked.tools, ranked.notice
         else:
             tools = list(catalog.tools() if only is None else catalog.tools_of(only))
         page = tools[query.offset : query.offset + limit]
-        await directory.shapes.load({tool.connector for tool in page})
+        await directory.shapes.load({tool.connector for tool in page} & directory.connectors.keys())
         return Found(page, len(tools), lacking, notice)
 
     async def describe(self, address: str) -> dict[str, Any]:
         """Raises CallRefused."""
         directory = self.directory
+        connector, _, name = address.removeprefix("tools.").partition(".")
+        if self.is_saved(connector) and (saved := self.shelf.tool_set.tools.get(name)):
+            code = {} if self.policy.verdict(saved) == "deny" else {"code": self.shelf.programs[saved.name].code}
+            return self.entry(saved, full=True) | {"inputSchema": saved.input_schema} | code
         readings = list(directory.catalog.readings(address)) or list(
             directory.catalog.readings(address.removeprefix("tools."))
         )
@@ -82,6 +95,7 @@ class Search:
     def entry(self, tool: Tool, *, full: bool) -> dict[str, Any]:
         description = tool.description or tool.title
         verdict = self.policy.verdict(tool)
+        program = self.shelf.programs[tool.name] if self.is_saved(tool.connector) else None
         return {
             "address": tool.address,
             "name": tool.name,
@@ -90,7 +104,7 @@ class Search:
             if full
             else brief(description, _BRIEF_DESCRIPTION_LENGTH),
             "signature": signature(tool, self.directory.shapes.shape(tool), full=full),
-            "readOnly": self.policy.is_read(tool),
+            "readOnly": self.policy.is_read(tool) and (program is None or program.is_read_only),
             **({} if verdict == "allow" else {"policy": verdict}),
         }
 

@@ -36,7 +36,7 @@ async def search_text(search: Search, query: Query, max_output_bytes: int) -> st
         return head + "\n" + _overview(search, Query(), _DEFAULT_BYTES - byte_length(head) - 1)
     if any(tool.is_rest for tool in found.page):
         notes.append(_ABOUT_REST)
-    if not has_words and query.connector is not None and not query.offset:
+    if not has_words and query.connector is not None and not query.offset and not search.is_saved(query.connector):
         listing = search.directory.connector(query.connector).listing
         notes += [clip(brief(listing.instructions, 600), 900)] if listing and listing.instructions else []
     room = max_bytes - sum(map(byte_length, notes)) - _FOOTER_BYTES
@@ -75,10 +75,12 @@ def _notes(search: Search, found: Found) -> list[str]:
 def _overview(search: Search, query: Query, max_bytes: int) -> str:
     directory = search.directory
     connectors = list(directory.connectors.values())
-    if not connectors:
+    names = list(search.shelf.programs)
+    saved = [f"saved: {len(names)} programs. {brief(', '.join(names), _MAX_INSTRUCTIONS_LENGTH)}"] if names else []
+    if not connectors and not saved:
         return "There are no connectors. The person can add some with `callsheet init`, or in Callsheet's config."
     page = connectors[query.offset :][: query.limit]
-    room = max_bytes - 2 * _FOOTER_BYTES
+    room = max_bytes - 2 * _FOOTER_BYTES - sum(map(byte_length, saved))
     share = min(max(room // max(len(page), 1) - 50, 0), _MAX_INSTRUCTIONS_LENGTH)
     lines: list[str] = []
     for connector in page:
@@ -91,7 +93,8 @@ def _overview(search: Search, query: Query, max_bytes: int) -> str:
             break
         lines.append(line)
     advice = "Search with `query`, or list one connector's tools with `connector`."
-    return "\n".join([*lines, "", _footer(query, len(lines), len(connectors), "connectors"), advice])
+    footer = [_footer(query, len(lines), len(connectors), "connectors")] if connectors else []
+    return "\n".join([*lines, *saved, "", *footer, advice])
 
 
 def _state_of(connector: Connector, max_length: int) -> str:

@@ -57,6 +57,7 @@ class Contents:
     plan: Sequence[Planned] | None = None
     partial: str | None = None
     hint: str | None = None
+    saved: str | None = None  # how the program can be called from now on
 
 
 def envelope_json(contents: Contents, max_output_bytes: int) -> str:
@@ -74,6 +75,7 @@ def envelope_json(contents: Contents, max_output_bytes: int) -> str:
         "receipts": receipts,
         "plan": None if contents.plan is None else _plan(contents.plan, contents.partial),
         "hint": contents.hint,
+        "saved": contents.saved,
         "calls": calls,
         "warnings": _leading(warnings, _MAX_WARNINGS_BYTES),
     }

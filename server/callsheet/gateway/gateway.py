@@ -170,7 +170,8 @@ class Gateway:
         directories = self._services.directories
         release = directories.hold(directory := directories.of(caller.name))
         try:
-            return await search_text(Search(directory, caller.policy), query, self.settings.limits.max_output_bytes)
+            search = Search(directory, caller.policy, await directories.shelves.of(caller.name))
+            return await search_text(search, query, self.settings.limits.max_output_bytes)
         finally:
             release()
 

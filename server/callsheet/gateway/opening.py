@@ -11,6 +11,7 @@ from callsheet.config.per_caller import LOCAL
 from callsheet.core.tasks import ErrorLog
 from callsheet.directory.directories import Directories
 from callsheet.directory.directory import Directory
+from callsheet.programs.shelf import Shelf
 from callsheet.store.base import Store, StoreError
 from callsheet.store.opening import open_store
 from callsheet_connectors.tasks import TaskOwner
@@ -30,6 +31,13 @@ class Resources:
     def directory(self) -> Directory:
         """That of the person who runs Callsheet, as it is now."""
         return self.directories.of(LOCAL)
+
+    async def connected(self, timeout_s: float = 5) -> tuple[Directory, Shelf]:
+        """All that person's tools and saved programs, for a command that shows them and ends."""
+        self.directories.hold(directory := self.directory)
+        await directory.recall()
+        await directory.connect_all(timeout_s)
+        return directory, await self.directories.shelves.of(LOCAL)
 
 
 @contextlib.asynccontextmanager

@@ -7,10 +7,12 @@ from contextlib import suppress
 from typing import Any
 
 from callsheet.catalog.cost import depth_of
+from callsheet.catalog.names import member
 from callsheet.core.arguments import flag_in, invalid, refuse_others, text_in, whole_number_in
 from callsheet.core.policy import Caller
 from callsheet.core.request import RunRequest, Settled, WaitRequest
 from callsheet.core.text import dumps
+from callsheet.programs.program import CONNECTOR, NAME_RULE, is_name
 from callsheet_connectors.jsontext import MAX_DEPTH
 
 _WRITE_ID = re.compile(r"[0-9]{1,9}")
@@ -21,7 +23,7 @@ def request_from(arguments: Mapping[str, Any], caller: Caller, *, read_only: boo
     if read_only and arguments.get("resume"):
         raise invalid("resume", "left out here: only execute_code can resume a run")
     if not read_only or "code" not in arguments:  # Beside a program that can write, a guessed `dry_run` must stop it.
-        refuse_others(arguments, ("code", "inputs", "timeout_ms", "background", "resume", "settle", "plan"))
+        refuse_others(arguments, ("code", "inputs", "timeout_ms", "background", "resume", "settle", "plan", "save"))
     if (plan := flag_in(arguments, "plan")) and not read_only:
         raise invalid("plan", "given to execute_read_code, which lists the writes and sends none")
     code, resume = text_in(arguments, "code") or "", (text_in(arguments, "resume") or "").strip() or None
@@ -40,7 +42,20 @@ def request_from(arguments: Mapping[str, Any], caller: Caller, *, read_only: boo
         settle=settle,
         background=flag_in(arguments, "background"),
         plan=plan,
+        save=_name_to_save_as(arguments),
     )
+
+
+def one_line_program(connector: str, tool: str) -> str:
+    """The program that calls one tool with its inputs."""
+    return f"return await tools{member(connector)}{member(tool)}(inputs);"
+
+
+def _name_to_save_as(arguments: Mapping[str, Any]) -> str | None:
+    name = (text_in(arguments, "save") or "").strip().removeprefix("tools.").removeprefix(f"{CONNECTOR}.")
+    if name and not is_name(name):
+        raise invalid("save", NAME_RULE)
+    return name or None
 
 
 def wait_from(arguments: Mapping[str, Any]) -> WaitRequest:

@@ -20,6 +20,7 @@ from callsheet.runs.host_functions import HostFunctions
 from callsheet.runs.instant_functions import INSTANT_OPS, MAX_REFUSED_EMITS, InstantFunctions
 from callsheet.runs.planner import Planner
 from callsheet.runs.rechecks import Rechecks, has_same_answer
+from callsheet.runs.saved_calls import SavedCalls
 from callsheet.runs.scheduler import Scheduler
 from callsheet.runs.tool_call import ToolCaller
 from callsheet.runs.write_gate import WriteGate
@@ -51,7 +52,8 @@ class Broker:
         self._call_budget = planner.call_budget if planner else context.call_budget
         is_applying = planner is None and context.plan is not None
         self._cover = PlanCover(context.journal.entries.values(), context.stand_ins) if is_applying else None
-        self._host_functions = HostFunctions(context.services, context.asked.caller, context.report)
+        self._host_functions = HostFunctions(context)
+        self._saved = SavedCalls(context, self.answers, self._call_budget)
         self._instant_functions = InstantFunctions(context, self.answers)
         self._open: dict[int, Call] = {}
         self._admitted: dict[bool, asyncio.Future[Any]] = {}  # the writes that each spent budget let through
@@ -60,7 +62,8 @@ class Broker:
     @property
     def max_requests(self) -> int:
         """More than any program can make without being ended, however many the record answers."""
-        return 2 * (self._call_budget.limit + MAX_REFUSED_EMITS) + len(self._context.journal.entries)
+        calls = self._call_budget.limit * (1 if self._context.shelf is None else 2)
+        return 2 * (calls + MAX_REFUSED_EMITS) + len(self._context.journal.entries)
 
     def has_calls_under_way(self) -> bool:
         return len(self._open) > len(self._gate.held)
@@ -71,6 +74,9 @@ class Broker:
             return
         if request.op in INSTANT_OPS:
             self._scheduler.put_instant(self._instant_functions.answer(request))
+            return
+        if self._saved.is_one(request) and not self._saved.needs_leave(request):
+            self._scheduler.put_instant(self._saved.answer(request))
             return
         tool = self._context.services.directory.peek(*request.target) if request.target else None
         name = tool.address if tool else ".".join(request.target) or f"{request.op}()"
@@ -177,6 +183,7 @@ class Broker:
         if call.tool is not None and call.request.op != "tool.raw" and not answer.failed and not answer.is_stand_in:
             value_json = outcome.body_json if isinstance(outcome, HttpReply) else answer.value_json
             context.services.directory.shapes.note(call.tool, value_json)
+        answer = self._saved.after_approval(call.request, answer)
         self._close(call)
         if call.keeps_its_round:
             self._scheduler.put_recorded(answer)
@@ -192,6 +199,8 @@ class Broker:
                 return await self._tools.send_with_old_key(call)
             if (page_url := call.request.page_url) and not self.answers.has_led_to(call.entry.name, page_url):
                 raise CallRefused(Problem("invalid_args", "No earlier page linked to this one."))
+            if self._saved.is_one(call.request):
+                return await self._tools.obtain_leave(call, self._saved.tool_of(call.request))
             if call.request.target:
                 call.attempt.page_url = page_url
                 return await self._tools.call(call)
@@ -250,6 +259,7 @@ class Broker:
             answer = self.answers.recorded(request, entry, row, keeps_error_as_it_was=as_it_was)
             self.rechecks.note_replayed(request, entry, tool)
             self._note_for_plan(entry, answer)
+        answer = self._saved.after_approval(request, answer)
         if entry.arrival is None:
             self._scheduler.put_result(answer, entry)
         else:

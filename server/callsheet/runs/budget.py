@@ -6,7 +6,7 @@ from callsheet.core.problems import CallRefused, Problem, RunEnded
 
 class Budget:
     def __init__(self, limit: Limit, things: str, advice: str) -> None:
-        self.limit = limit.value
+        self.limit, self._limit = limit.value, limit
         self._spent = 0
         self.refusals = 0
         self.problem = Problem(
@@ -14,6 +14,10 @@ class Budget:
             f"The run has used all {limit.value} of its {things} ({limit.setting}).",
             hints=(advice,),
         )
+
+    def like(self, things: str, advice: str) -> "Budget":
+        """A budget of its own for other things, under the same setting."""
+        return Budget(self._limit, things, advice)
 
     def spend(self) -> None:
         if self._spent < self.limit:

@@ -3,13 +3,12 @@
 from typing import Any
 
 from callsheet.core.arguments import refuse_others
-from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.core.text import dumps
 from callsheet.directory.search import Search, query_from
 from callsheet.records import handles
-from callsheet.runs.context import RunServices
-from callsheet.runs.report import Report
+from callsheet.runs.context import RunContext
+from callsheet.runs.saved_calls import load_shelf
 from callsheet.store.base import StoreError
 from callsheet_connectors.jsontext import TooDeepError, encode, is_json
 from callsheet_connectors.outcomes import Failure
@@ -28,10 +27,9 @@ _USAGE = {
 
 
 class HostFunctions:
-    def __init__(self, services: RunServices, caller: Caller, report: Report) -> None:
-        self._store, self._directory = services.store, services.directory
-        self._caller, self._report = caller, report
-        self._tool_search = Search(services.directory, caller.policy)
+    def __init__(self, context: RunContext) -> None:
+        self._context, self._store, self._directory = context, context.services.store, context.services.directory
+        self._caller, self._report = context.asked.caller, context.report
 
     async def call(self, request: Request) -> str:
         """The value as JSON text. Raises CallRefused."""
@@ -44,7 +42,7 @@ class HostFunctions:
                         (options or {}) | (first if isinstance(first, dict) else {"query": first})
                     )
                 case "describe", [str(address)]:
-                    return dumps(await self._tool_search.describe(address))
+                    return dumps(await (await self._tool_search()).describe(address))
                 case "results.keep", [_]:
                     return dumps(await handles.keep(self._store, self._caller.name, request.args_json[1:-1]))
                 case "results.get", [str(handle)]:
@@ -57,17 +55,20 @@ class HostFunctions:
             raise CallRefused(Problem.from_store(error, f"{request.op} needs the store.")) from None
         raise CallRefused(Problem("invalid_args", f"Call it as {_USAGE.get(request.op)}."))
 
+    async def _tool_search(self) -> Search:
+        return Search(self._directory, self._caller.policy, await load_shelf(self._context))
+
     async def _search(self, arguments: dict[str, Any]) -> str:
         refuse_others(arguments, ("query", "connector", "limit", "offset", "full"))
-        query = query_from(arguments)
+        query, search = query_from(arguments), await self._tool_search()
         usual = _DEFAULT_LIMIT if query.text.strip() else _LISTING_LIMIT
-        found = await self._tool_search.find(query, min(query.limit or usual, _MAX_LIMIT))
+        found = await search.find(query, min(query.limit or usual, _MAX_LIMIT))
         if found.notice:
             self._report.warn("search_fallback", found.notice)
         if found.lacking:
             self._report.warn("connector_starting", f"Search lacked the tools of {quoted(', '.join(found.lacking))}.")
         end = query.offset + len(found.page)
-        entries = [self._tool_search.entry(tool, full=query.full) for tool in found.page]
+        entries = [search.entry(tool, full=query.full) for tool in found.page]
         return dumps({"tools": entries, "total": found.total} | ({"nextOffset": end} if end < found.total else {}))
 
     async def _get(self, handle: str) -> str:

@@ -40,6 +40,8 @@ class InstantFunctions:
     def _must_not_repeat(self, request: Request) -> bool:
         """Whether `retry` has to guard calls to this tool. One that is not known yet may be a write."""
         match request.args:
+            case [str(connector), _] if self._context.is_saved(connector):
+                return False  # Its own calls are guarded one by one.
             case [str(connector), str(name)] if tool := self._context.services.directory.peek(connector, name):
                 policy = self._context.asked.caller.policy
                 return not policy.is_read(tool) and not policy.may_repeat(tool.address)

@@ -11,7 +11,7 @@ from callsheet.core.tasks import describe_bug
 from callsheet.records import cancel_notes
 from callsheet.records.journal import Conflict, Journal, Superseded
 from callsheet.records.lost_runs import Earlier
-from callsheet.runs import config_changes, resume, telemetry
+from callsheet.runs import config_changes, resume, saving, telemetry
 from callsheet.runs.context import RunContext, Services, new_context
 from callsheet.runs.finish import Finish
 from callsheet.runs.history_keeper import HistoryKeeper
@@ -126,6 +126,7 @@ class Run:
             return code_too_large(size, limit)
         async with self._context.deadline.guard():  # Its clock has not started, so only a cancel ends this wait.
             await self._services.directory.recall()
+            await saving.check_name(self._context)
             sandbox = await self._context.acquire_sandbox()
         try:
             self._context.deadline.start()

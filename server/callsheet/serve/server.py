@@ -17,16 +17,19 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from callsheet import __version__
 from callsheet.config.per_caller import LOCAL
 from callsheet.core.arguments import text_in
+from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, quoted
 from callsheet.core.request import Result, RunRequest
 from callsheet.directory.search import Query, query_from
 from callsheet.envelope.envelope import refusal_json
 from callsheet.gateway.delivery import Pending
+from callsheet.gateway.direct_tools import DirectTools
 from callsheet.gateway.gateway import Gateway
 from callsheet.gateway.job_request import JobRequest
 from callsheet.gateway.requests import request_from, wait_from
 from callsheet.runs.telemetry import is_exporting
 from callsheet.serve import prompts, questions, surface
+from callsheet.serve.direct_changes import DirectChanges
 from callsheet.serve.front import Front, way_to_person
 from callsheet.serve.oversized import refuse_if_oversized
 from callsheet.serve.prompts import Context
@@ -41,17 +44,28 @@ _GREETING_METHODS = ("initialize", "notifications/initialized")
 def build_server(gateway: Gateway, front: Front, changes: ToolChanges) -> Server[Any]:
     tasks = Tasks(gateway, front)
     schemas = {tool["name"]: tool["inputSchema"] for tool in surface.tools([], gateway.local_caller.policy)}
+    direct = DirectTools(gateway.for_operator(), schemas.keys())
+    direct_changes = DirectChanges(gateway, direct, changes.announce)
 
     async def list_tools(context: Context, _: object) -> types.ListToolsResult:
         caller = front.caller_of(context)
         takes_sign_ins = caller.name != LOCAL and bool(gateway.live.config.per_caller)
         tools = surface.tools(gateway.connector_names, caller.policy, takes_sign_ins=takes_sign_ins)
-        return types.ListToolsResult.model_validate({"tools": tools})
+        return types.ListToolsResult.model_validate({"tools": [*tools, *await direct_changes.list_and_watch(caller)]})
+
+    async def as_execute_call(caller: Caller, params: types.CallToolRequestParams) -> types.CallToolRequestParams:
+        """A direct tool that is listed as read-only runs where it cannot write."""
+        if (tool := await direct.find(caller, params.name)) is None:
+            advice = f"The tools are {', '.join(schemas)}. A connector's tools are called from inside a program."
+            raise MCPError(types.INVALID_PARAMS, f"There is no tool {quoted(params.name)}. {advice}")
+        name = "execute_read_code" if tool.is_read(caller.policy) else "execute_code"
+        return params.model_copy(update={"name": name, "arguments": tool.as_run(params.arguments or {})})
 
     async def call_tool(context: Context, params: types.CallToolRequestParams) -> Any:
         if params.name not in schemas:
-            advice = f"The tools are {', '.join(schemas)}. A connector's tools are called from inside a program."
-            raise MCPError(types.INVALID_PARAMS, f"There is no tool {quoted(params.name)}. {advice}")
+            params = await as_execute_call(front.caller_of(context), params)
+        elif "save" in (params.arguments or ()):
+            await direct_changes.watch(front.caller_of(context))
         try:
             refuse_if_oversized(params.arguments, gateway.settings.limits.max_code_bytes)
             if "sign_in" in (params.arguments or ()) and (
@@ -71,11 +85,11 @@ def build_server(gateway: Gateway, front: Front, changes: ToolChanges) -> Server
     async def instruct(ctx: Context, call_next: CallNext) -> Any:
         """Each caller is told of its own policy, and where there is a session, that it will hear of changes."""
         result = await call_next(ctx)
-        if ctx.method in _GREETING_METHODS and front.keeps_sessions and gateway.settings.reload:
+        if ctx.method in _GREETING_METHODS and front.keeps_sessions and changes.are_possible:
             if ctx.method == "initialize" and isinstance(result, dict):
                 result["capabilities"]["tools"]["listChanged"] = True
             if (session := front.session_of(ctx)) is not None:
-                changes.note_session(session, ctx.session)
+                changes.note_session(session, ctx.session, front.caller_of(ctx).name)
         if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
             policy = front.caller_of(ctx).policy
             result["instructions"] = surface.instructions(gateway.connector_names, gateway.settings.limits, policy)

@@ -15,6 +15,7 @@ _BACKGROUND = {"type": "boolean", "description": "Run it as a job: for bulk or s
 _PLAN = {"type": "boolean", "description": "List its writes, and send none. Resume the result to make them."}
 _RESUME = {"type": "string", "description": "The `run` of an earlier result, to go on from it. Needs no code."}
 _SETTLE = {"type": "object", "description": 'With resume: {receipt id: "applied" or "failed"} for unknown writes.'}
+_SAVE = {"type": "string", "description": "Keep it under this name if it succeeds."}
 _SIGN_IN = {"type": "string", "description": "The code that a sign-in link showed the person."}
 _WRITES = {"allow": "", "ask": " Every write needs a person's approval.", "deny": " Policy denies all writes."}
 
@@ -23,7 +24,7 @@ def instructions(connectors: Sequence[str], limits: Limits, policy: Policy) -> s
     denied = policy.denied_patterns
     denials = f" Denied: {_listed(denied, 160)}." if denied else ""
     return f"""\
-Callsheet runs your JavaScript against these MCP connectors: {_named(connectors, policy, 640)}.
+Callsheet runs your JavaScript against these MCP connectors: {_named(connectors, policy, 360)}.
 1. Find tools with search_tools. It shows each as a call to copy.
 2. Do the whole task in one program (page, filter, join) and return only what you need:
 const {{items}} = await tools.tracker.list_issues({{state: "open"}});
@@ -33,6 +34,11 @@ Before many or risky writes, see them with plan: true.{_WRITES[policy.writes]}{d
 A run gets {limits.timeout_ms / 1000:g} s, {limits.max_host_calls} calls, {limits.max_writes} writes and \
 {limits.max_output_bytes} bytes of output. Promise.all runs calls side by side. \
 Variables do not outlast a run.{_jobs(limits)}
+Built in: CSV.parse (rows as objects), YAML.parse, both with stringify; XML.parse and HTML.select(html, css), \
+for {{name, attributes, text, children}}; JSON.extract, for JSON or Python literals in text; crypto.subtle.digest, \
+Uint8Array base64 and hex, Temporal, Intl.
+For work that will recur, take its data from `inputs`, open with a // description, and pass save: "NAME". \
+Then call tools.saved.NAME(inputs).
 On failure read error.hint. If error.retryable, wait retryAfterMs, or wrap that call in retry(() => ...). \
 After a run that wrote, never send the code afresh: pass resume, so that no write repeats."""
 
@@ -64,7 +70,7 @@ def tools(connectors: Sequence[str], policy: Policy, *, takes_sign_ins: bool = F
         "full": {"type": "boolean", "description": "Include every field's description."},
         **({"sign_in": _SIGN_IN} if takes_sign_ins else {}),
     }
-    running = {"code": _CODE, "inputs": _INPUTS, "timeout_ms": _TIMEOUT, "background": _BACKGROUND}
+    running = {"code": _CODE, "inputs": _INPUTS, "timeout_ms": _TIMEOUT, "background": _BACKGROUND, "save": _SAVE}
     waiting = {"run": {"type": "string"}, "wait_ms": {"type": "integer"}, "cancel": {"type": "boolean"}}
     wait = "Wait for a job's result, or cancel it. An answer without `ok` is not done: call again. No `run` lists jobs."
     return [

@@ -1,4 +1,4 @@
-"""Tells clients to list the tools again when a saved config changes what they say, in both protocol eras."""
+"""Tells clients to list the tools again when they have changed, in both protocol eras."""
 
 import asyncio
 from contextlib import suppress
@@ -23,16 +23,20 @@ class ToolChanges:
         self._gateway, self._announced = gateway, gateway.live.config
         self._bus = InMemorySubscriptionBus()
         self._listeners = ListenHandler(self._bus, max_subscriptions=_MAX_SESSIONS)
-        self._sessions: dict[str, ServerSession] = {}  # of the handshake era, the most recently noted last
+        self._sessions: dict[str, tuple[ServerSession, str]] = {}  # of the handshake era, with callers, newest last
+
+    @property
+    def are_possible(self) -> bool:
+        return self._gateway.settings.reload or bool(self._gateway.settings.expose)
 
     def add_to(self, server: Server[Any]) -> None:
-        if self._gateway.settings.reload:
+        if self.are_possible:
             server.add_request_handler("subscriptions/listen", types.SubscriptionsListenRequestParams, self._listeners)
             self._gateway.live.followers.append(self._announce_soon)
 
-    def note_session(self, key: str, session: ServerSession) -> None:
+    def note_session(self, key: str, session: ServerSession, caller: str) -> None:
         self.forget_session(key)
-        self._sessions[key] = session
+        self._sessions[key] = session, caller
         if len(self._sessions) > _MAX_SESSIONS:
             self.forget_session(next(iter(self._sessions)))
 
@@ -45,11 +49,12 @@ class ToolChanges:
     def _announce_soon(self) -> None:
         before, self._announced = self._announced, self._gateway.live.config
         if _what_tools_say(before) != _what_tools_say(self._announced):
-            self._gateway.in_background(self._announce())
+            self._gateway.in_background(self.announce())
 
-    async def _announce(self) -> None:
+    async def announce(self, only_to: str | None = None) -> None:
+        """The listeners of 2026-07-28 are not told apart, so all of those hear."""
         await self._bus.publish(ToolsListChanged())
-        await asyncio.gather(*map(_tell, self._sessions.values()))
+        await asyncio.gather(*(_tell(each) for each, caller in self._sessions.values() if only_to in (None, caller)))
 
 
 def _what_tools_say(config: Config) -> object:

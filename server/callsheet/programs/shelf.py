@@ -1,0 +1,117 @@
+"""The saved programs that one caller has at one moment, and the one place that finds and adds to them."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+from callsheet.catalog.catalog import Catalog
+from callsheet.catalog.meanings import Meanings
+from callsheet.catalog.tool_set import ToolSet
+from callsheet.config.live import LiveConfig
+from callsheet.programs import stored
+from callsheet.programs.folder import Contents, Folder
+from callsheet.programs.program import CONNECTOR, SavedProgram
+from callsheet.programs.stored import NotSaved
+from callsheet.store.base import Store, StoreError
+
+_STORE_WAIT_S = 2
+_MAX_KEPT_SHELVES = 64
+_SLOW_STORE = StoreError("The store did not answer in time.", "Try again shortly.", passing=True)
+
+
+class Shelf:
+    """It never changes, so a run that has one is not disturbed by a save."""
+
+    def __init__(
+        self, programs: Mapping[str, SavedProgram], meanings: Meanings | None = None, failure: StoreError | None = None
+    ) -> None:
+        self.programs = programs
+        self.failure = failure  # why the caller's own programs are missing
+        self._meanings = meanings
+        self._joined: tuple[int, Catalog] | None = None
+
+    @cached_property
+    def tool_set(self) -> ToolSet:
+        return ToolSet(CONNECTOR, [program.listed() for program in self.programs.values()], self._meanings)
+
+    @cached_property
+    def library(self) -> frozenset[str]:
+        return frozenset[str]().union(*(program.library for program in self.programs.values()))
+
+    def overlaid_with(self, programs: Mapping[str, SavedProgram]) -> "Shelf":
+        return Shelf({**self.programs, **programs}, self._meanings, self.failure)
+
+    def joined_to(self, catalog: Catalog) -> Catalog:
+        """The catalog, with these programs as the tools of one more connector."""
+        if not self.programs or catalog.connectors.get(CONNECTOR) is not None:
+            return catalog
+        if self._joined is None or self._joined[0] != catalog.version:
+            self._joined = catalog.version, catalog.with_connector(CONNECTOR, self.tool_set)
+        return self._joined[1]
+
+
+NO_PROGRAMS = Shelf({})
+
+
+@dataclass(frozen=True, slots=True)
+class _Kept:
+    version: str | None
+    folder: Contents
+    shelf: Shelf
+
+
+class Shelves:
+    def __init__(self, live: LiveConfig, store: Store, meanings: Meanings | None) -> None:
+        self._live, self._store, self._meanings = live, store, meanings
+        self._folder = Folder()
+        self._kept: dict[str, _Kept] = {}  # by caller, the most recently used last
+
+    @property
+    def is_name_taken(self) -> bool:
+        """Whether the config has a connector of its own called `saved`, which then wins."""
+        return any(spec.name == CONNECTOR for spec in self._live.config.connectors)
+
+    def in_folder(self) -> Contents:
+        return self._folder.contents(self._live.config)
+
+    async def of(self, caller: str) -> Shelf:
+        """The folder's programs win over the caller's own. Without the store, they are all that there is."""
+        if self.is_name_taken:
+            return NO_PROGRAMS
+        folder = self.in_folder()
+        try:
+            async with asyncio.timeout(_STORE_WAIT_S):
+                version = await stored.version_of(self._store, caller)
+                kept = self._kept.pop(caller, None)
+                if kept is None or kept.version != version or kept.folder is not folder:
+                    own = await stored.programs_of(self._store, caller) if version else {}
+                    kept = _Kept(version, folder, Shelf(own | folder.programs, self._meanings))
+        except (StoreError, TimeoutError) as error:
+            return Shelf(folder.programs, self._meanings, error if isinstance(error, StoreError) else _SLOW_STORE)
+        self._kept[caller] = kept
+        if len(self._kept) > _MAX_KEPT_SHELVES:
+            del self._kept[next(iter(self._kept))]
+        return kept.shelf
+
+    async def check_name(self, caller: str, name: str, code: str, *, may_replace: bool) -> None:
+        """Raises NotSaved if a program that has this name is in the way."""
+        present = (await self.of(caller)).programs.get(name)
+        if present is not None and present.file is not None:
+            raise NotSaved(f"{present.address} is in the folder of programs, and cannot be replaced. Use another name.")
+        if present is not None and present.code != code and not may_replace:
+            raise _exists(name)
+
+    async def save(self, caller: str, program: SavedProgram, *, may_replace: bool) -> None:
+        """Raises NotSaved or StoreError."""
+        if self.is_name_taken:
+            raise NotSaved(f"The config has a connector named {CONNECTOR}, so saved programs could not be called.")
+        await self.check_name(caller, program.name, program.code, may_replace=may_replace)
+        if not await stored.put(self._store, caller, program, may_replace=may_replace):
+            present = (await stored.programs_of(self._store, caller)).get(program.name)
+            if present is None or present.code != program.code:
+                raise _exists(program.name)
+
+
+def _exists(name: str) -> NotSaved:
+    return NotSaved(f"{CONNECTOR}.{name} exists, and only execute_code replaces a program. Use that, or another name.")

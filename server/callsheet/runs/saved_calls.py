@@ -1,0 +1,131 @@
+"""A run's calls of saved programs, and the versions that its record keeps.
+
+Such a call reaches no connector. Its answer is the program's code, which the sandbox runs in the caller's own isolate,
+so all that the program does is the run's own. That answer depends only on the run's shelf, and is not recorded unless
+a person had to approve it. The record keeps each program that was called instead, as it keeps the run's own code.
+"""
+
+from collections.abc import Mapping
+
+from callsheet.catalog.names import by_likeness
+from callsheet.catalog.tool import Tool
+from callsheet.core.problems import CallRefused, Problem, quoted
+from callsheet.core.text import dumps
+from callsheet.programs.program import CONNECTOR, SavedProgram, decode_program, encode_program
+from callsheet.programs.shelf import Shelf
+from callsheet.runs.answers import Answers
+from callsheet.runs.budget import Budget
+from callsheet.runs.checks import check_arguments, check_permission
+from callsheet.runs.context import RunContext
+from callsheet_sandbox.seam import Answer, Request, SavedCode
+
+_FIELD = "saved:"
+_MAX_NAMED = 20
+
+
+def recorded_programs(fields: Mapping[str, str]) -> list[SavedProgram]:
+    return [decode_program(name.removeprefix(_FIELD), text) for name, text in fields.items() if name.startswith(_FIELD)]
+
+
+def keep_on_record(context: RunContext, program: SavedProgram) -> None:
+    if context.journal.keeps and program.name not in context.called_programs:
+        context.called_programs[program.name] = program
+        context.journal.set_fields({_FIELD + program.name: encode_program(program)})
+
+
+async def load_shelf(context: RunContext) -> Shelf:
+    """A resume runs the versions that are on record, unless it was given code. Either way it says what has changed."""
+    if context.shelf is not None:
+        return context.shelf
+    shelf, recorded = await context.services.shelves.of(context.asked.caller.name), context.called_programs
+    changed = [
+        name for name, old in recorded.items() if (new := shelf.programs.get(name)) is None or new.code != old.code
+    ]
+    if changed and shelf.failure is None:
+        addresses = quoted(", ".join(recorded[name].address for name in changed))
+        if context.asked.code and not context.asked.is_later_leg:
+            context.journal.set_fields({_FIELD + recorded.pop(name).name: None for name in changed})
+            context.consent.withdraw_approvals()
+            outcome = "This run was given code, so it used what is saved now. Earlier approvals no longer count."
+        else:
+            outcome = "This run used the version on record. To use what is saved now, pass `code` beside `resume`."
+        context.report.warn("program_changed", f"Since the earlier run, {addresses} was changed or removed. {outcome}")
+    context.shelf = shelf.overlaid_with(recorded) if changed and recorded else shelf
+    return context.shelf
+
+
+class SavedCalls:
+    """It serves one pass through the program."""
+
+    def __init__(self, context: RunContext, answers: Answers, call_budget: Budget) -> None:
+        self._context, self._answers = context, answers
+        advice = "Have the saved program take the whole list, so that it is called once."
+        self._budget = call_budget.like("calls of saved programs", advice)
+
+    def is_one(self, request: Request) -> bool:
+        return bool(request.target) and self._context.is_saved(request.target[0])
+
+    def needs_leave(self, request: Request) -> bool:
+        """Whether policy says that a person must approve this call itself."""
+        tool = self._shelf.tool_set.tools.get(request.target[1])
+        if tool is None or self._context.asked.caller.policy.verdict(tool) != "ask":
+            return False
+        keep_on_record(self._context, self._shelf.programs[tool.name])  # This version is the one to be approved.
+        return True
+
+    def tool_of(self, request: Request) -> Tool:
+        """Raises CallRefused."""
+        if (tool := self._shelf.tool_set.tools.get(request.target[1])) is None:
+            raise CallRefused(self._no_program(request.target[1]))
+        return tool
+
+    def answer(self, request: Request) -> Answer:
+        """Raises RunEnded."""
+        try:
+            self._budget.spend()
+        except CallRefused as refusal:
+            return self._answers.failure(request, refusal.problem)
+        return self._started(request)
+
+    def after_approval(self, request: Request, answer: Answer) -> Answer:
+        """The answer to any recorded call, or the program if that call was a person's leave to run one."""
+        is_leave = self.is_one(request) and not answer.failed and not answer.is_stand_in
+        return self._started(request) if is_leave else answer
+
+    def _started(self, request: Request) -> Answer:
+        try:
+            program, inputs = self._checked(request)
+        except CallRefused as refusal:
+            return self._answers.failure(request, refusal.problem)
+        keep_on_record(self._context, program)
+        started = dumps({"address": program.address, "inputs": inputs})
+        return Answer(request.id, started, runs=SavedCode(program.address, program.code))
+
+    @property
+    def _shelf(self) -> Shelf:
+        assert self._context.shelf is not None
+        return self._context.shelf
+
+    def _checked(self, request: Request) -> tuple[SavedProgram, dict[str, object]]:
+        """Raises CallRefused."""
+        context, tool = self._context, self.tool_of(request)
+        read_only_run = context.asked.read_only and not context.wants_plan
+        check_permission(tool, context.asked.caller.policy, read_only_run=read_only_run)
+        if request.op == "tool.raw":
+            message = f"{tool.address} has no .raw, since it is a program. Call it as it is."
+            raise CallRefused(Problem("invalid_args", message, tool.address))
+        inputs = check_arguments(tool, request, context.stand_ins)
+        described = tool.input_schema.get("properties", {}).items()
+        return self._shelf.programs[tool.name], {name: p["default"] for name, p in described if "default" in p} | inputs
+
+    def _no_program(self, name: str) -> Problem:
+        if self._shelf.failure is not None:
+            return Problem.from_store(self._shelf.failure, "Saved programs cannot be read just now.")
+        names = list(self._shelf.programs)
+        suggestions = tuple(f"{CONNECTOR}.{found}" for _, found in by_likeness(name, names)[:3])
+        hint = 'Run its code with save: "NAME", which keeps it if the run succeeds.'
+        if names:
+            hint = f"Use one of {', '.join(names[:_MAX_NAMED])}{', …' * (len(names) > _MAX_NAMED)}. Or: {hint}"
+        return Problem(
+            "unknown_tool", f"No program is saved as {quoted(name)}.", hints=(hint,), suggestions=suggestions
+        )
