@@ -64,14 +64,14 @@ def own_server(own: str, described: str, base: str) -> str | None:
     if origin(url) is None or origin(url) != origin(main):
         return url if origin(url) else None
     if f"{url}/".startswith(f"{main}/") and urlsplit(main).path:
-        return base.partition("?")[0].rstrip("/") + url.removeprefix(main)
+        return base.rstrip("/") + url.removeprefix(main)
     return resolved(base, urlsplit(url).path or "/")
 
 
 def secured(url: str, base: str) -> str:
     """A server behind a proxy often writes its own address with http. That is taken to mean the base URL's https."""
     here, there = origin(base), origin(url)
-    is_own = here is not None and here[::2] == ("https", 443) and there == ("http", here[1], 80)
+    is_own = here is not None and (here, there) == (("https", here[1], 443), ("http", here[1], 80))
     return urlunsplit(urlsplit(url)._replace(scheme="https", netloc=urlsplit(base).netloc)) if is_own else url
 
 

@@ -39,7 +39,7 @@ class RestClient:
     ) -> None:
         """The `url` of the spec's target is the base URL."""
         assert isinstance(spec.target, RestApi)
-        self.spec, self._api, self._redactor = spec, spec.target, redactor
+        self.spec, self.api, self._redactor = spec, spec.target, redactor
         self.base_url, _, own_query = addresses.resolved(spec.target.url, "").partition("?")
         self.credentials = Credentials(spec, tokens, redactor, on_sign_in=on_sign_in)
         self.query = dict(parse_qsl(own_query, keep_blank_values=True)) | dict(spec.target.query)
@@ -86,14 +86,14 @@ class RestClient:
 
     async def _send_with_credentials(self, request: HttpRequest, attempt: Attempt) -> Response:
         if self._headers is None:
-            self._headers = checked_headers(await with_helper_headers(self._api, self._redactor))
+            self._headers = checked_headers(await with_helper_headers(self.api, self._redactor))
         client = self._client_for(request.url)
         url, headers = self._with_query(request.url), self._with_configured(request.headers)
         token = await self.credentials.token() or await self._unattended_token()
         renewals = 0
         while True:
             response = await client.send_once(request.method, url, headers, token, request.body, attempt)
-            if response.status == 401 and self._api.headers_helper:
+            if response.status == 401 and self.api.headers_helper:
                 self._headers = None
             if response.status not in (401, 403) or not self.credentials.uses_oauth or renewals == _MAX_RENEWALS:
                 return response
@@ -128,7 +128,7 @@ class RestClient:
 
     async def _unattended_token(self) -> str | None:
         """An API need not answer 401 to a request with no token. Many give 403 or 404, or only what is public."""
-        if not (self.credentials.uses_oauth and self._api.oauth and self._api.oauth.grant == "client_credentials"):
+        if not (self.credentials.uses_oauth and self.api.oauth and self.api.oauth.grant == "client_credentials"):
             return None
         refusal = Fault("needs_login", "could not get a token", status=401, hint=self.credentials.hint)
         return await self.credentials.after_refusal(None, "", refusal)

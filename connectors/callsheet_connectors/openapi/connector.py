@@ -4,32 +4,28 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable, Mapping
-from contextlib import closing, suppress
-from dataclasses import replace
+from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
 
 from callsheet_connectors.auth.credentials import Credentials
 from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.classify import failure_of
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.identity import ServerIdentity, identity_of
-from callsheet_connectors.openapi import addresses
+from callsheet_connectors.openapi.calls import Calls, not_reached_in_time
 from callsheet_connectors.openapi.client import RestClient
 from callsheet_connectors.openapi.loader import Loader
-from callsheet_connectors.openapi.request import HttpRequest, request_of
-from callsheet_connectors.openapi.response import ResponseReader, is_success
-from callsheet_connectors.openapi.route import Route, decode_route
+from callsheet_connectors.openapi.request import HttpRequest
+from callsheet_connectors.openapi.response import ResponseReader
 from callsheet_connectors.openapi.styles import BadArgument
-from callsheet_connectors.outcomes import Attempt, Failure, HttpReply, Listing, Reply, Status
-from callsheet_connectors.redact import Redactor, origin_of
+from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status
+from callsheet_connectors.redact import Redactor
 from callsheet_connectors.spec import ConnectorSpec, RestApi
 from callsheet_connectors.timeout import CALL_TIMEOUT_SETTING, CallTimeout, OnProgress
 
 logger = logging.getLogger(__name__)
 
 _MIN_READY_WAIT_S = 10  # A tight limit on calls should not fail a description that is merely large.
-_TRACE_HEADERS = ("traceparent", "tracestate")
 
 
 class RestConnector:
@@ -55,7 +51,7 @@ class RestConnector:
         self._loader = Loader(spec, tokens, self._redactor, known, self._listed)
         self._responses = ResponseReader(spec, self._redactor, max_result_bytes)
         self._call_timeout_s = call_timeout_ms / 1000
-        self._routes: dict[str, Route | str] = {}  # Each is decoded when it is first called.
+        self._calls: Calls | None = None
         self._trouble: Failure | None = None  # of the latest call, if it would stop every call
 
     @property
@@ -114,7 +110,7 @@ class RestConnector:
             async with asyncio.timeout(self._call_timeout_s):
                 (await client.send(request, Attempt(), redirects="none", with_credentials=False)).close()
         except TimeoutError:
-            return self._unsent(_not_reached_in_time(request))
+            return self._unsent(not_reached_in_time(request))
         except Fault as fault:
             return self._unsent(fault)
         return (time.perf_counter() - began) * 1000
@@ -133,14 +129,15 @@ class RestConnector:
     ) -> Reply | Failure:
         if failure := await self.ready():
             return failure
+        assert self._calls is not None
         try:
-            request = self._request(tool, args, attempt, meta)
+            request = self._calls.request(tool, args, attempt, meta or {})
         except BadArgument as error:
             return Failure("invalid_args", f"{self.name}.{tool} was not called. {error}", "unsent")
         except Fault as fault:
             return self._unsent(fault)
         timeout = CallTimeout(self._call_timeout_s if timeout_s is None else timeout_s, timeout_setting)
-        outcome = await self._exchange(request, attempt, timeout, read_only=read_only)
+        outcome = await self._calls.exchange(request, attempt, timeout, read_only=read_only)
         if self._client.is_own(request.url):
             self._note_trouble(outcome if isinstance(outcome, Failure) else outcome.failure)
         return outcome
@@ -175,70 +172,6 @@ class RestConnector:
         assert self._loader.client is not None
         return self._loader.client
 
-    def _request(
-        self, tool: str, args: dict[str, Any], attempt: Attempt, meta: Mapping[str, str] | None
-    ) -> HttpRequest:
-        """Raises BadArgument or a Fault."""
-        if (route := self._routes.get(tool)) is None:
-            raise Fault("misconfigured", "no longer has this operation in its description")
-        if isinstance(route, str):
-            route = self._routes[tool] = decode_route(route)
-        request = request_of(route, self._server_of(route), args)
-        if attempt.page_url is not None:
-            if addresses.origin(attempt.page_url) != addresses.origin(request.url):
-                hint = "If that is the same server under another name, use that name in `baseUrl`."
-                summary = "links its next page to another origin, which is not followed"
-                raise Fault("misconfigured", summary, origin_of(attempt.page_url), hint=hint)
-            request = replace(request, url=attempt.page_url)
-        if attempt.idempotency_key is not None and self._api.idempotency_header:
-            request.headers[self._api.idempotency_header.lower()] = attempt.idempotency_key
-        request.headers.update({name: meta[name] for name in _TRACE_HEADERS if name in meta} if meta else {})
-        return request
-
-    def _server_of(self, route: Route) -> str:
-        if route.server is None:
-            return self._client.base_url
-        if (url := addresses.own_server(route.server, self._described_server, self._client.base_url)) is None:
-            raise Fault("misconfigured", "has no whole address for this operation's own server", route.server)
-        return url
-
-    async def _exchange(
-        self, request: HttpRequest, attempt: Attempt, timeout: CallTimeout, *, read_only: bool
-    ) -> HttpReply | Failure:
-        client, has_succeeded = self._client, False
-        try:
-            async with timeout.start():
-                response = await client.send(request, attempt, redirects="any" if read_only else "none")
-                if has_succeeded := is_success(response.status, read_only=read_only):
-                    with closing(response):
-                        return await self._responses.success(client, response)
-            with closing(response):
-                return await self._responses.refusal(client, response, self._hint_for_404(), read_only=read_only)
-        except TimeoutError:
-            fault = Fault("timeout", timeout.summary) if attempt.sent else _not_reached_in_time(request)
-        except Fault as raised:
-            fault = raised
-        except Exception as error:  # Whatever a library raises, the caller gets a Failure.
-            fault = Fault("garbled", f"failed with an unexpected {type(error).__name__}")
-        failure = failure_of(fault, self.name, self._redactor, sent=attempt.sent, read_only=read_only)
-        if has_succeeded and failure.code == "outcome_unknown" and self.spec.fails_when is None:
-            message = (
-                f"The write was applied (HTTP {response.status}), but its result did not arrive. {failure.message}"
-            )
-            hint = "Do not make it again. Get what you need of its result with a read."
-            return Failure("connector_call_failed", message, "applied", hint, details={"status": response.status})
-        return failure
-
-    @property
-    def _described_server(self) -> str:
-        return self.listing.remembered["server"] if self.listing else "/"
-
-    def _hint_for_404(self) -> str | None:
-        described_path = urlsplit(addresses.resolved("http://host/", self._described_server)).path.rstrip("/")
-        if not described_path or urlsplit(self._client.base_url).path.rstrip("/"):
-            return None
-        return f"If every call fails so, add {described_path[:100]} to `baseUrl`, as the description's server has it."
-
     def _note_trouble(self, failure: Failure | None) -> None:
         """Most failures concern one call. One that would stop every call becomes the connector's state."""
         is_unreached = failure is not None and failure.effect == "unsent"
@@ -265,14 +198,9 @@ class RestConnector:
         return failure_of(fault, self.name, self._redactor, sent=False, read_only=True)
 
     def _listed(self, listing: Listing) -> None:
-        self._routes = {tool["name"]: tool["route"] for tool in listing.tools}
+        self._calls = Calls(listing, self._client, self._responses, self._redactor)
         self.identity = identity_of(self._client.spec)
         try:
             self._on_listing(self.name, listing)
         except Exception as error:
             logger.error("The tools of %s could not be taken in (%s).", self.name, type(error).__name__)
-
-
-def _not_reached_in_time(request: HttpRequest) -> Fault:
-    origin = origin_of(request.url)
-    return Fault("unreached", f"could not connect to {origin} in time", host=origin, errno_name="ETIMEDOUT")

@@ -29,11 +29,13 @@ def template_of(key: str, declared: list[dict[str, Any]]) -> tuple[str, dict[str
     What follows a `#` only tells two keys apart. What follows a `?` is sent, unless a parameter gives it.
     """
     path, _, query = _QUERY_TEMPLATE.sub("", key).partition("#")[0].partition("?")
-    in_query = {text_of(each.get("name")) for each in declared if each.get("in") == "query" and each.get("required")}
-    in_query |= {text_of(each.get("name")) for each in declared if f"={{{each.get('name')}}}" in query} - {
-        text_of(each.get("name")) for each in declared if each.get("in") == "path"
-    }
-    pairs = [pair for pair in query.split("&") if pair and pair.partition("=")[0] not in in_query]
+    in_query = {text_of(each.get("name")): each for each in declared if each.get("in") == "query"}
+
+    def is_given_by_a_parameter(pair: str) -> bool:
+        name, _, value = pair.partition("=")
+        return name in in_query and (in_query[name].get("required") is True or value == f"{{{name}}}")
+
+    pairs = [pair for pair in query.split("&") if pair and not is_given_by_a_parameter(pair)]
     template = "/" + path.removeprefix("/") + ("?" + "&".join(pairs) if pairs else "")
     names = {written.strip("+*"): written != written.strip("+*") for written in PLACEHOLDER.findall(template)}
     return PLACEHOLDER.sub(lambda found: f"{{{found[1].strip('+*')}}}", template), names
