@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from tests.kit.clients import PipeClient
-from tests.kit.outside import TOOLS
+from tests.kit.outside import NODE_MODULES, TOOLS, node
 from tests.kit.stage import Stage
 
 Servers = dict[str, dict[str, Any]]
@@ -29,7 +29,7 @@ class Work:
     """One task in both languages. In the Python, CALL(server, args) stands for a peer's way to call `read`."""
 
     name: str
-    target: float  # Callsheet's time over the faster peer's, at most
+    target: float  # Callsheet's time over the fastest peer's, at most
     answer: object
     javascript: str
     python: str
@@ -75,6 +75,27 @@ class FastMcp:
         )
         result = client.call("execute", code=code)
         return result if result.get("isError") else json.loads(result["content"][0]["text"])
+
+
+class Utcp:
+    name = "UTCP"
+
+    def launch(self, stage: Stage, servers: Servers) -> PipeClient:
+        script = Path(__file__).with_name("utcp_gateway.cjs")
+        env = {"NODE_PATH": str(NODE_MODULES)}
+        return stage.piped([node(22), "--no-node-snapshot", script, json.dumps(servers)], env=env)
+
+    def run(self, client: PipeClient, work: Work) -> object:
+        """Its tools block, so it makes calls in turn even where the program asks for them at once."""
+        code = work.javascript.replace("tools.web.read", "web.web_read").replace("tools.local.read", "local.local_read")
+        return json.loads(client.call("execute", code=code)["content"][0]["text"])
+
+
+def utcp_version() -> str:
+    package = NODE_MODULES / "@utcp" / "code-mode" / "package.json"
+    if not package.is_file():
+        raise SystemExit("UTCP is not installed. With Node 22, run `npm install` in tests/.")
+    return json.loads(package.read_text("utf-8"))["version"]
 
 
 def start_peer(stage: Stage, script: str, *arguments: object) -> PipeClient:

@@ -1,4 +1,4 @@
-"""Callsheet beside its two Python peers, on the same servers, through the same client, in turns.
+"""Callsheet beside its peers, on the same servers, through the same client, in turns.
 
     python -m benchmarks.speed [--rounds N] [--only TEXT]
 
@@ -15,11 +15,12 @@ import tempfile
 from functools import partial
 from typing import Any
 
-from benchmarks.contenders import Callsheet, FastMcp, Servers, Toolplane, Work, install_peers
+from benchmarks.contenders import Callsheet, FastMcp, Servers, Toolplane, Utcp, Work, install_peers, utcp_version
 from benchmarks.timing import compile_callsheet, medians_ms
 from tests.kit.clients import INITIALIZE
 from tests.kit.stage import Stage
 
+_PEERS = ("UTCP", "toolplane", "fastmcp")
 _REST_S = 0.03
 _ROWS_IN_A_MEGABYTE = 9_300
 # A peer hands a text result over as text.
@@ -39,7 +40,7 @@ def at_once(name: str, target: float, count: int, more: str = "") -> Work:
     return Work(name, target, sum(range(count)), javascript, f'{_PARSED}return sum(parsed(r)["i"] for r in {gathered})')
 
 
-EMPTY = Work("An empty program", 1.0, 1, "return 1", "return 1")
+EMPTY = Work("An empty program", 0.8, 1, "return 1", "return 1")
 LARGE = Work(
     "A 1 MB result reduced to a number",
     0.8,
@@ -49,7 +50,7 @@ LARGE = Work(
 )
 ROWS = Work(
     "Build, sort and group 200,000 rows",
-    0.35,
+    0.9,
     sum(number * 7919 % 10007 for number in range(0, 200_000, 100)),
     """const rows = [];
     for (let i = 0; i < 200000; i++) rows.push({id: i, group: i % 100, score: (i * 7919) % 10007});
@@ -64,15 +65,15 @@ for row in rows:
     sums[row["group"]] = sums.get(row["group"], 0) + row["score"]
 return sums[0]""",
 )
-FIRST = in_turn("Launch to first result", 0.85, "local", 1)
+FIRST = in_turn("Launch to first result", 1.5, "local", 1)
 # With its floor: the server, the calls' arguments, and whether they are made at once.
 WORKS: list[tuple[Work, tuple[str, list[dict[str, int]], bool] | None]] = [
     (EMPTY, None),
-    (in_turn("20 calls in turn, HTTP", 0.3, "web", 20), ("web", [{"i": 1}] * 20, False)),
-    (at_once("100 calls at once, HTTP", 0.65, 100), ("web", [{"i": 1}] * 100, True)),
-    (in_turn("100 calls in turn, stdio", 0.9, "local", 100), ("local", [{"i": 1}] * 100, False)),
+    (in_turn("20 calls in turn, HTTP", 0.5, "web", 20), ("web", [{"i": 1}] * 20, False)),
+    (at_once("100 calls at once, HTTP", 0.35, 100), ("web", [{"i": 1}] * 100, True)),
+    (in_turn("100 calls in turn, stdio", 0.95, "local", 100), ("local", [{"i": 1}] * 100, False)),
     (
-        at_once("50 calls at once that each take 50 ms", 0.7, 50, ', "wait_ms": 50'),
+        at_once("50 calls at once that each take 50 ms", 0.35, 50, ', "wait_ms": 50'),
         ("web", [{"wait_ms": 50}] * 50, True),
     ),
     (LARGE, ("web", [{"rows": _ROWS_IN_A_MEGABYTE}], False)),
@@ -113,8 +114,8 @@ class Direct:
 
 
 def report(work: Work, ms: dict[str, float]) -> bool:
-    ratio = ms["Callsheet"] / min(ms["toolplane"], ms["fastmcp"])
-    cells = (f"{ms[name]:.1f}" if name in ms else "" for name in ("direct", "Callsheet", "toolplane", "fastmcp"))
+    ratio = ms["Callsheet"] / min(ms[name] for name in _PEERS)
+    cells = (f"{ms[name]:.1f}" if name in ms else "" for name in ("direct", "Callsheet", *_PEERS))
     verdict = f"{work.target}{' MISSED' * (ratio > work.target)}"
     print(f"| {work.name} | {' | '.join(cells)} | {ratio:.2f} | {verdict} |", flush=True)
     return ratio <= work.target
@@ -125,12 +126,11 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=21)
     parser.add_argument("--only", default="", help="only the rows whose name has this text")
     options = parser.parse_args()
-    print(f"Against {install_peers()}; Python {platform.python_version()}, {os.cpu_count()} cores. Medians, in ms.\n")
-    print(
-        "| Work | Direct | Callsheet | toolplane | fastmcp | Ratio to the faster peer | Target |\n" + "|---" * 7 + "|"
-    )
+    peers = f"UTCP {utcp_version()}, {install_peers()}"
+    print(f"Against {peers}; Python {platform.python_version()}, {os.cpu_count()} cores. Medians, in ms.\n")
+    print(f"| Work | Direct | Callsheet | {' | '.join(_PEERS)} | Ratio to the fastest | Target |\n" + "|---" * 8 + "|")
     compile_callsheet()
-    contenders, held = (Callsheet(), Toolplane(), FastMcp()), []
+    contenders, held = (Callsheet(), Utcp(), Toolplane(), FastMcp()), []
     with tempfile.TemporaryDirectory() as folder, Stage(folder) as stage:
         web = stage.server(http=True, diary=False)
         servers = {"web": web.entry, "local": stage.server(diary=False).entry}

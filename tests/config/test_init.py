@@ -1,12 +1,17 @@
 """From a person's clients to a working Callsheet."""
 
+import base64
 import json
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import pytest
 
+from callsheet.config.clients import known_clients
+from callsheet.config.own_command import own_command
 from tests.kit.stage import CALLSHEET
 
 ROOTS = {"roots": "client"}
@@ -109,3 +114,21 @@ def test_on_a_terminal_init_asks_before_it_takes_a_project_s_commands(stage, put
     assert list(json.loads((stage.folder / "person/.config/callsheet/config.json").read_text())["mcpServers"]) == [
         "yes"
     ]
+
+
+def test_the_install_links_hold_the_entry():
+    command = ["/my tools/callsheet", "serve", "--config", "/a&b/?é>.json"]
+    links = {client.name: client.install_link(command) for client in known_clients()}
+    entry = {"command": command[0], "args": command[1:]}
+    assert json.loads(base64.b64decode(parse_qs(urlsplit(links["Cursor"]).query)["config"][0])) == entry
+    assert json.loads(unquote(urlsplit(links["VS Code"]).query)) == {"name": "callsheet"} | entry
+
+
+def test_under_uvx_the_entry_does_not_point_into_its_cache(tmp_path, monkeypatch):
+    (environment := tmp_path / "archive-v0" / "abc").mkdir(parents=True)
+    (tmp_path / "CACHEDIR.TAG").touch()
+    noted = {"url": "https://example.com/callsheet", "vcs_info": {"vcs": "git", "requested_revision": "main"}}
+    monkeypatch.setattr("sys.prefix", str(environment))
+    monkeypatch.setattr("shutil.which", lambda name: f"/bin/{name}")
+    monkeypatch.setattr("importlib.metadata.distribution", lambda _: Mock(read_text=lambda _: json.dumps(noted)))
+    assert own_command() == ["/bin/uvx", "--from", "git+https://example.com/callsheet@main", "callsheet"]

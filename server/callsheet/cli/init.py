@@ -17,6 +17,7 @@ def init(config_file: str | None) -> None:
     from callsheet.config.adopt import adopt
     from callsheet.config.clients import known_clients
     from callsheet.config.folders import config_path
+    from callsheet.config.own_command import own_command
 
     path = config_path(config_file)
     existed = path.exists()
@@ -36,15 +37,13 @@ def init(config_file: str | None) -> None:
     else:
         click.echo(f"\n{'Updated' if existed else 'Wrote'} {path}. Servers added: {len(adoption.added)}.")
 
-    # Desktop clients start with a short PATH, so the entry gives whole paths.
-    script = Path(sys.argv[0]).absolute()
-    program = [str(script)] if script.stem == "callsheet" and script.is_file() else [sys.executable, "-m", "callsheet"]
+    command = [*own_command(), "serve", "--config", str(path)]
     found = {client.name for client, _, _ in adoption.sources}
     for client in known_clients():
         if client.name in found or not found:
-            click.echo(
-                f"\nFor {client.name}:\n{client.entry([*program, 'serve', '--config', str(path)], adoption.variables)}"
-            )
+            click.echo(f"\nFor {client.name}:\n{client.entry(command, adoption.variables)}")
+            if link := client.install_link(command):
+                click.echo(f"Or open this link: {link}")
     click.echo("\nThen turn those servers off in the client, so that the agent reaches them through Callsheet.")
     click.echo(f"Check it all with: callsheet doctor{f' --config {config_file}' if config_file else ''}")
 

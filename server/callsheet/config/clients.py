@@ -1,5 +1,6 @@
 """Where each client keeps its MCP servers, and how Callsheet's own entry is written there."""
 
+import base64
 import json
 import os
 import shlex
@@ -8,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import quote
 
 from callsheet.config.folders import claude_package_caches
 
@@ -31,6 +33,16 @@ class Client:
             {"type": "local", "command": command} if self.name == "opencode" else {"command": program, "args": args}
         )
         return json.dumps({self.table: {"callsheet": fields}})
+
+    def install_link(self, command: list[str]) -> str | None:
+        """An address that has the client offer to add that entry, if the client takes one."""
+        fields = {"command": command[0], "args": command[1:]}
+        if self.name == "Cursor":
+            config = quote(base64.b64encode(json.dumps(fields).encode()), safe="")
+            return f"cursor://anysphere.cursor-deeplink/mcp/install?name=callsheet&config={config}"
+        if self.name == "VS Code":
+            return f"vscode:mcp/install?{quote(json.dumps({'name': 'callsheet', **fields}), safe='')}"
+        return None
 
 
 def _claude_code_file() -> Path:
