@@ -20,6 +20,7 @@ def _kind_of(line):
         "sign-in": ("callsheet login ", "callsheet logout "),
         "set-up": "python3 -m venv ",
         "pipx": "pipx install ",
+        "uvx": "uvx ",
     }
     return next((kind for kind, start in starts.items() if line.startswith(start)), "callsheet")
 
