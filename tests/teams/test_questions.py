@@ -13,6 +13,7 @@ from mcp import Client, StdioServerParameters
 from tests.kit.agent import warning_codes
 from tests.kit.curious import URL, Curious
 from tests.kit.jobs import end_of
+from tests.kit.outside import reference_server
 from tests.kit.stage import CALLSHEET, Stage, eventually
 from tests.kit.team import TOKENS, Answering, Stateless, Team
 
@@ -84,7 +85,8 @@ def test_the_clocks_stand_still_and_a_question_lapses(open_team, curious):
     ann = Answering(team.port, ANN, slowly)
     ann.search()
     assert ann.value("return tools.s.read({n: 1})", timeout_ms=1000) == {"action": "decline"}
-    assert "Which one for 2?" in ann.error("await tools.s.read({n: 2})")["message"]
+    assert "for 3?" in ann.error("await tools.s.read({n: 2}).catch(() => tools.s.read({n: 3}))")["message"]
+    assert len(ann.asked) == 2
     assert curious.answers[-1] == {"action": "cancel"}
 
 
@@ -165,3 +167,18 @@ async def test_the_sdk_s_client_answers_on_stdio(stage, curious, mode):
     async with Client(gateway, mode=mode, elicitation_callback=answer) as client:
         result = await client.call_tool("execute_code", {"code": "return tools.s.write({n: 8})"})
     assert json.loads(result.content[0].text)["value"] == chosen(8)
+
+
+def test_server_everything_asks_in_a_call_and_in_a_task(open_team):
+    def answer(question):
+        fields = question["requestedSchema"]["properties"]
+        is_choice = "interpretation" in fields
+        content = {"interpretation": fields["interpretation"]["oneOf"][1]["const"]} if is_choice else {"name": "Ada"}
+        return {"action": "accept", "content": content}
+
+    ann = Answering(open_team({"all": reference_server("everything", "stdio")}).port, ANN, answer)
+    code = """return JSON.stringify(await Promise.all([
+        await tools.all.trigger_elicitation_request(),
+        tools.all.simulate_research_query({topic: 'python', ambiguous: true})]))"""
+    said = ann.value(code)
+    assert "Ada" in said and "snake" in said and len(ann.asked) == 2

@@ -109,11 +109,13 @@ async def _run(config: "Config", arguments: dict[str, Any], name: str | None, re
     from callsheet.cli.following import follow
     from callsheet.gateway.delivery import Delivery
     from callsheet.gateway.gateway import open_gateway
+    from callsheet.gateway.reloading import follow_config
     from callsheet.gateway.requests import request_from
 
     async with open_gateway(config) as gateway:
         if name is not None:
             arguments["code"] = await _call_of(name, gateway)
+        follow_config(gateway.for_operator())  # A job can last an hour, and a tighter policy must bind it.
         started = await gateway.execute(request_from(arguments, gateway.local_caller, read_only=read_only))
         result = await follow(gateway, started)
         if sys.stdout.isatty():

@@ -1,7 +1,7 @@
 """Puts a server's question to the person behind a run. The program never sees it, and cannot answer it."""
 
 import asyncio
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 
 from callsheet.core.problems import quoted
 from callsheet.core.request import Answer, Elicitation
@@ -19,7 +19,8 @@ class RunAsker:
         self._context, self.caller = context, context.asked.caller.name
 
     def can_ask(self, question: ServerQuestion) -> bool:
-        return self._context.asked.relay is not None and _mode_of(question) in self._context.asked.question_modes
+        asked, has_lapsed = self._context.asked, self._context.report.has_question_lapsed
+        return asked.relay is not None and _mode_of(question) in asked.question_modes and not has_lapsed
 
     def clock_stopped(self) -> AbstractContextManager[None]:
         return self._context.deadline.paused()
@@ -29,9 +30,11 @@ class RunAsker:
         message = context.services.directory.connectors[connector].redact(question.message)
         answer = None
         if relay is not None and self.can_ask(question):
-            with suppress(TimeoutError):
+            try:
                 async with asyncio.timeout(context.services.settings.limits.question_timeout_ms / 1000):
                     answer = await relay(context.journal.run, _elicitation(connector, tool, message, question))
+            except TimeoutError:
+                context.report.has_question_lapsed = True
         if answer is None:  # The program may catch the call's error, and the agent must still hear of this.
             context.report.warn_once(
                 "question_unanswered", f"Nobody answered what {connector} asked: {quoted(message)}"
