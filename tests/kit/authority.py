@@ -48,6 +48,10 @@ class Authority:
     def __exit__(self, *exception):
         self._stack.close()
 
+    def revoke_all(self):
+        self.access_tokens.clear()
+        self._refresh_tokens.clear()
+
     def rotate_key(self):
         self.keys = {secrets.token_hex(4): ec.generate_private_key(ec.SECP256R1())}
 

@@ -14,7 +14,15 @@ from callsheet_connectors.auth.sign_in_note import SignInNote
 from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.redact import Redactor
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured, RestApi, is_exchange
+from callsheet_connectors.spec import (
+    Command,
+    ConnectorSpec,
+    Endpoint,
+    Misconfigured,
+    OAuthSettings,
+    RestApi,
+    is_exchange,
+)
 from callsheet_connectors.tasks import TaskOwner, log_error_type
 
 if TYPE_CHECKING:
@@ -22,8 +30,9 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 
-_RECHECK_S = 2  # how soon another process's login or logout is noticed, if the server does not say so first
+RECHECK_S = 2  # how soon another process's login or logout is noticed, if the server does not say so first
 _STORE_TIMEOUT_S = 1
+_KEY_HEADER = re.compile("key|token|secret|auth|password", re.IGNORECASE)
 
 
 class Credentials:
@@ -32,7 +41,7 @@ class Credentials:
     ) -> None:
         self._spec, self._store, self._redactor = spec, store, redactor
         self._on_sign_in = on_sign_in
-        self._obstacle = _why_no_oauth(spec)
+        self._obstacle = why_no_oauth(spec)
         self.uses_oauth = self._obstacle is None
         self._is_exchange = is_exchange(spec)
         self._oauth: OAuth | None = None
@@ -59,6 +68,11 @@ class Credentials:
             return "It serves only callers of the HTTP endpoint who bring a JWT. If you are one, check its `oauth`."
         if target.oauth.grant == "client_credentials":
             return f"Check the client and its scopes under `oauth` in the config, then run {login}."
+        if has_own_key(self._spec):
+            return (
+                f"Check the key in the `headers` of {self._spec.name} in the config. If the server wants OAuth "
+                f"instead, run {login}."
+            )
         return f"Run {login} in a terminal" + (", or check the configured `headers`." if target.headers else ".")
 
     def oauth(self) -> "OAuth":
@@ -77,7 +91,7 @@ class Credentials:
             return None
         if (
             self._checked_at is None
-            or time.monotonic() - self._checked_at > _RECHECK_S
+            or time.monotonic() - self._checked_at > RECHECK_S
             or time.time() > self._expires_at
         ):
             loading = self._load_once()
@@ -135,7 +149,15 @@ class Credentials:
         return None
 
 
-def _why_no_oauth(spec: ConnectorSpec) -> str | None:
+def has_own_key(spec: ConnectorSpec) -> bool:
+    """Whether the entry sends a key of its own and says nothing of OAuth. A refusal is then of that key."""
+    target = spec.target
+    if not isinstance(target, Endpoint) or target.oauth != OAuthSettings():
+        return False
+    return target.headers_helper is not None or any(map(_KEY_HEADER.search, target.headers))
+
+
+def why_no_oauth(spec: ConnectorSpec) -> str | None:
     match spec.target:
         case Misconfigured(problem, fix):
             return f"is misconfigured: {problem} {fix}"

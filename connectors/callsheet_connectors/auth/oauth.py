@@ -129,6 +129,10 @@ class OAuth:
             await (await self._auth(discover=True)).refresh()
             await self._note.update(begun=True)
 
+    async def stored_tokens(self) -> sdk.Tokens | None:
+        async with self._explained():
+            return await (await self._auth()).get_tokens() if (await self._note.read()).get("begun") else None
+
     async def logout(self) -> bool:
         async with self._explained():
             auth = await self._auth()

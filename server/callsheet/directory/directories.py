@@ -45,12 +45,15 @@ class _Own:
 
 
 class Directories:
-    def __init__(self, live: LiveConfig, store: Store, background: TaskOwner, own_url: str | None) -> None:
+    def __init__(
+        self, live: LiveConfig, store: Store, background: TaskOwner, own_url: str | None, *, is_lazy: bool = False
+    ) -> None:
+        """With `is_lazy`, no connector starts before it is needed, whatever its entry says."""
         settings = live.settings
         is_hybrid = settings.search == "hybrid"
         self._meanings = Meanings(settings.search_model, state_folder() / "vectors") if is_hybrid else None
         self.tokens = StoredTokens(store, settings.store_key, must_encrypt=settings.store is not None)
-        self._live = live
+        self._live, self._is_lazy = live, is_lazy
         self._supplies = Supplies(live, store, self.tokens, background, TaskOwner(ErrorLog()), self._meanings, own_url)
         self.shelves = Shelves(live, store, self._meanings)
         self._processes = CallerProcesses()
@@ -78,6 +81,11 @@ class Directories:
             self._close(self._all_members())
             with anyio.CancelScope(shield=True):
                 await asyncio.shield(self._supplies.closing.close(_CLOSE_WAIT_S))
+
+    @property
+    def shared(self) -> Directory:
+        """The members that all callers have."""
+        return self._shared
 
     def of(self, caller: str) -> Directory:
         """It starts nothing. To keep it through a wait, `hold` it."""
@@ -136,7 +144,7 @@ class Directories:
         result_bytes, timeout_ms = config.settings.limits.max_result_bytes, config.settings.limits.call_timeout_ms
         for member in kept:
             member.connector.set_limits(max_result_bytes=result_bytes, call_timeout_ms=timeout_ms)
-        self._start_eager(shared.values(), after=self._close_retired())
+        self._start_eager(() if self._is_lazy else shared.values(), after=self._close_retired())
         self._sweep_soon(is_restart=True)
 
     def _start_eager(self, members: Iterable[Member], *, after: list[asyncio.Task[None]]) -> None:

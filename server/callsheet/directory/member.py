@@ -55,6 +55,7 @@ class Member:
         self._key = _fingerprint(spec)
         self.shapes = LearnedShapes(supplies.store, supplies.background, self._key)
         self.started_at: float | None = None
+        self.answered_at = 0.0  # when a call last had a reply, in seconds since 1970
         self.last_write: tuple[str, float] | None = None  # the chain that made it, and when, in milliseconds
         self._listed: Listed | None = None
         self._is_stored = False

@@ -1,6 +1,6 @@
 """Finds and describes tools for one caller."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,12 +50,14 @@ class Search:
     def is_saved(self, connector: str | None) -> bool:
         return connector == CONNECTOR and self.directory.find_connector(CONNECTOR) is None
 
-    async def find(self, query: Query, limit: int) -> Found:
-        """Raises CallRefused."""
+    async def find(self, query: Query, limit: int, *, unstarted: Container[str] = ()) -> Found:
+        """`unstarted` connectors are not connected to, even if their tools are not known. Raises CallRefused."""
         directory, only, notice = self.directory, query.connector, None
         if only is not None and not self.is_saved(only):
             only = directory.connector(only).name
-        lacking = await directory.settle(name for name in directory.connectors if only in (None, name))
+        names = [name for name in directory.connectors if only in (None, name)]
+        await directory.settle(name for name in names if name not in unstarted)
+        lacking = [name for name in names if directory.members[name].listing is None]
         catalog = self.shelf.joined_to(directory.catalog)
         if only is not None and catalog.connectors.get(only) is None:
             return Found([], 0, lacking, None)

@@ -101,8 +101,10 @@ class Jobs:
     async def note_asked_about(self, caller: Caller, run: str) -> None:
         """Whoever asks has the job's id, even if the answer that gave it was never known to arrive."""
         with suppress(StoreError):
-            if (job := await self.find(caller, run)) is not None and job.state != "ended":
-                await self._store.commit([jobs.known_to_agent(run)])
+            if run.isascii() and not await jobs.is_known_to_agent(self._store, run):
+                job = await self.find(caller, run)
+                if job is not None and job.state != "ended":
+                    await self._store.commit([jobs.known_to_agent(run)])
 
     def answer_for(self, job: StoredJob, *, has_question: bool = False) -> Result:
         max_bytes = self._services.live.settings.limits.max_output_bytes

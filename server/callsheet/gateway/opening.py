@@ -41,14 +41,16 @@ class Resources:
 
 
 @contextlib.asynccontextmanager
-async def open_resources(config: Config, own_url: str | None = None) -> AsyncIterator[Resources]:
+async def open_resources(
+    config: Config, own_url: str | None = None, *, is_lazy: bool = False
+) -> AsyncIterator[Resources]:
     """Waits for no connector. Raises ConfigError."""
     background = TaskOwner(ErrorLog())
     async with open_store(config.settings) as store:
         try:
             background.spawn(_sweep_forever(store), is_optional=True)
             live = LiveConfig(config)
-            directories = Directories(live, store, background, own_url)
+            directories = Directories(live, store, background, own_url, is_lazy=is_lazy)
             async with directories.opened():
                 yield Resources(live, store, directories, background)
         finally:

@@ -16,6 +16,7 @@ from callsheet.config.model import Config, Settings
 from callsheet.core.allowance import job_allowance
 from callsheet.gateway.gateway import Gateway, open_gateway
 from callsheet.gateway.reloading import follow_config
+from callsheet.gateway.reporter import report_connectors
 from callsheet.serve.callers import METADATA_PATH, Doorkeeper
 from callsheet.serve.endpoint import Endpoint
 from callsheet.serve.following import FollowingApp
@@ -38,6 +39,7 @@ async def serve_http(config: Config, host: str, listening: socket.socket) -> Non
         metrics.watch(gateway.pool_stats, gateway.count_jobs)
         doorkeeper = Doorkeeper(gateway.live, on_jwt=gateway.for_operator().directories.note_jwt)
         endpoint = Endpoint(gateway, doorkeeper)
+        report_connectors(gateway.for_operator(), "HTTP")
         follow_config(gateway.for_operator(), doorkeeper.review)
 
         def app_for(settings: Settings) -> ASGIApp:

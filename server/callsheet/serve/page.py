@@ -14,7 +14,7 @@ from callsheet.ui.app import operator_page
 
 async def serve_page(config: Config, listening: socket.socket, key: str) -> None:
     """Until it is cancelled."""
-    async with open_resources(config) as resources:
+    async with open_resources(config, is_lazy=True) as resources:
         follow_config(resources)
         page = FollowingApp(resources.live, lambda settings: operator_page(resources, settings, key, is_local=True))
         async with serving(OriginGuard(page, HttpSettings(), "localhost"), listening):

@@ -9,7 +9,7 @@ from starlette.routing import Route
 from callsheet.directory.sign_in_links import PATH
 from callsheet.gateway.opening import Resources
 from callsheet.gateway.sign_ins import Expired, SignIns
-from callsheet.ui.connector_views import connector_key
+from callsheet.ui.addresses import connector_key
 from callsheet.ui.rendering import render, security_headers
 from callsheet_connectors.auth.oauth import LoginError
 from callsheet_connectors.auth.store import TokenStoreError

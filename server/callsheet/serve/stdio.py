@@ -16,6 +16,7 @@ from callsheet.core.policy import Caller
 from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway, open_gateway
 from callsheet.gateway.reloading import follow_config
+from callsheet.gateway.reporter import report_connectors
 from callsheet.serve.front import NO_WAY, WayToPerson
 from callsheet.serve.oversized import without_oversized_arguments
 from callsheet.serve.pipes import Pipes
@@ -37,6 +38,7 @@ async def serve_stdio(config: Config) -> None:
     async with open_gateway(config) as gateway:
         front = _Front(gateway, pipes)
         server = build_server(gateway, front, ToolChanges(gateway))
+        report_connectors(gateway.for_operator(), "stdio")
         follow_config(gateway.for_operator())
         roots.add_to(server)
         to_server, inbound = anyio.create_memory_object_stream[SessionMessage | Exception](16)

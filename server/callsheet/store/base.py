@@ -19,6 +19,7 @@ Space = Literal[
     "question",
     "record",
     "shapes",
+    "sighting",
     "token",
     "undelivered",
 ]

@@ -1,46 +1,59 @@
-"""Who may use the page. The key is exchanged for a signed cookie, and every form carries a token tied to that."""
+"""Who may use the page. The key is exchanged for a signed cookie, and every form carries a token tied to that.
+
+A login is also noted in the store, so that signing out ends it on every replica, for every copy of its cookie.
+"""
 
 import hashlib
 import hmac
-import time
+import secrets
 
 from starlette.requests import Request
 from starlette.responses import Response
+
+from callsheet.store.base import Change, Store
+from callsheet.ui.addresses import at
 
 _SESSION_S = 12 * 3600
 
 
 class Access:
-    def __init__(self, key: str, *, is_local: bool, is_https: bool) -> None:
-        self._key = key.encode("utf-8", "replace")
+    def __init__(self, key: str, store: Store, *, is_local: bool, is_https: bool) -> None:
+        self._key, self._store = key.encode("utf-8", "replace"), store
         self._is_local, self._is_https = is_local, is_https
 
     def is_key(self, offered: str) -> bool:
+        """The local page also takes the whole address that holds its key."""
+        offered = offered.rpartition("?key=")[2] if self._is_local else offered
         return hmac.compare_digest(_digest(offered.strip().encode("utf-8", "replace")), _digest(self._key))
 
     def has_bearer_key(self, request: Request) -> bool:
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         return scheme.lower() == "bearer" and self.is_key(token)
 
-    def session_of(self, request: Request) -> str | None:
-        """The request's session, or a new one if it brings the key itself."""
-        cookie = request.cookies.get(self._cookie_name(request), "")
-        expiry = cookie.partition(".")[0]
-        if expiry.isascii() and expiry.isdecimal() and len(expiry) < 12 and int(expiry) > time.time():  # noqa: SIM102
-            if _same(cookie, self._session_until(int(expiry))):
-                return cookie
-        # A remote endpoint's token lasts, and a proxy would log an address that held it.
-        is_in_address = self._is_local and self.is_key(request.query_params.get("key", ""))
-        return self.new_session() if is_in_address or self.has_bearer_key(request) else None
+    def has_key_in_address(self, request: Request) -> bool:
+        """Never for a remote endpoint, whose token lasts, and whose proxy would log an address that held it."""
+        return self._is_local and self.is_key(request.query_params.get("key", ""))
 
-    def new_session(self) -> str:
-        return self._session_until(int(time.time()) + _SESSION_S)
+    def claimed_session(self, request: Request) -> str | None:
+        """The session in the request's cookie, if that was made with this key. It may have ended since."""
+        session, _, signature = request.cookies.get(self._cookie_name(request), "").partition(".")
+        return session if _same(signature, self._signed(f"session {session}")) else None
 
-    def remember(self, request: Request, response: Response, session: str) -> None:
-        name = self._cookie_name(request)
-        if request.cookies.get(name) != session:
-            # Lax, because an OAuth sign-in comes back by a link from another site.
-            response.set_cookie(name, session, httponly=True, samesite="lax", secure=self._is_https)
+    async def lasts(self, session: str) -> bool:
+        """Raises StoreError."""
+        return await self._store.get("token", _note_of(session), "open") is not None
+
+    async def begin(self, request: Request, response: Response) -> str:
+        """Raises StoreError."""
+        session = secrets.token_hex(16)
+        await self._store.commit([Change("token", _note_of(session), {"open": "1"}, _SESSION_S)])
+        self._set_cookie(request, response, f"{session}.{self._signed(f'session {session}')}", None)
+        return session
+
+    async def end(self, request: Request, response: Response, session: str) -> None:
+        """Raises StoreError."""
+        await self._store.commit([Change("token", _note_of(session), {"open": None}, _SESSION_S)])
+        self._set_cookie(request, response, "", 0)
 
     def form_token(self, session: str) -> str:
         return self._signed(f"form {session}")
@@ -49,15 +62,21 @@ class Access:
         """No other origin can read the token, or set an Authorization header."""
         return self.has_bearer_key(request) or _same(token, self.form_token(session))
 
-    def _session_until(self, expiry: int) -> str:
-        return f"{expiry}.{self._signed(f'session {expiry}')}"
+    def _set_cookie(self, request: Request, response: Response, value: str, max_age: int | None) -> None:
+        name, path = self._cookie_name(request), at("") or "/"
+        # Lax, because an OAuth sign-in comes back by a link from another site.
+        response.set_cookie(name, value, max_age, path=path, httponly=True, samesite="lax", secure=self._is_https)
 
     def _signed(self, text: str) -> str:
-        return hmac.new(self._key, text.encode(), "sha256").hexdigest()
+        return hmac.new(self._key, text.encode("utf-8", "replace"), "sha256").hexdigest()
 
     def _cookie_name(self, request: Request) -> str:
         """Browsers share cookies between the ports of a host."""
         return f"callsheet_{request.url.port}" if self._is_local else "callsheet"
+
+
+def _note_of(session: str) -> str:
+    return f"page/{_digest(session.encode()).hex()}"
 
 
 def _digest(data: bytes) -> bytes:

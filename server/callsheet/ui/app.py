@@ -1,13 +1,11 @@
-"""The page's routes, behind one check that none of them can miss."""
+"""The page's routes."""
 
-from urllib.parse import parse_qs
 
 from starlette.applications import Starlette
-from starlette.datastructures import MutableHeaders
-from starlette.requests import ClientDisconnect, Request
-from starlette.responses import RedirectResponse, Response
+from starlette.requests import Request
+from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp
 
 from callsheet.config.model import Settings
 from callsheet.gateway.opening import Resources
@@ -16,12 +14,12 @@ from callsheet.ui.access import Access
 from callsheet.ui.approval_views import ApprovalViews
 from callsheet.ui.connector_views import ConnectorViews
 from callsheet.ui.frame import Frame
-from callsheet.ui.rendering import asset, render, security_headers
+from callsheet.ui.guard import Guard
+from callsheet.ui.rendering import asset
 from callsheet.ui.run_views import RunViews
+from callsheet.ui.sign_in_views import SignInViews
 from callsheet.ui.tool_views import ToolViews
 
-_MAX_SIGN_IN_BYTES = 8_192
-_MAX_FORM_BYTES = 1_048_576  # enough to strike 80,000 calls
 _ASSETS = {
     "page.css": "text/css",
     "page.js": "text/javascript",
@@ -33,8 +31,9 @@ _ASSETS = {
 def operator_page(resources: Resources, settings: Settings, key: str | None, *, is_local: bool) -> ASGIApp:
     """With no key, the page is off."""
     public_url = None if is_local else settings.http.base_url
-    frame = Frame(resources, settings)
-    runs, approvals, connectors = RunViews(frame), ApprovalViews(frame), ConnectorViews(frame, public_url)
+    frame = Frame(resources, settings, is_local=is_local)
+    sign_ins = SignInViews(frame, public_url)
+    runs, approvals, connectors = RunViews(frame), ApprovalViews(frame), ConnectorViews(frame, sign_ins)
 
     async def static(request: Request) -> Response:
         name = request.path_params["name"]
@@ -55,71 +54,17 @@ def operator_page(resources: Resources, settings: Settings, key: str | None, *, 
         Route("/approvals/{run}/{choice}", approvals.decide, methods=["POST"]),
         Route("/connectors", connectors.connectors),
         Route("/connectors/{connector}/reconnect", connectors.reconnect, methods=["POST"]),
-        Route("/connectors/{connector}/sign-in", connectors.sign_in, methods=["POST"]),
-        Route("/oauth/{connector}/callback", connectors.signed_in),
-        Route("/oauth/{connector}/{issuer}/callback", connectors.signed_in),
+        Route("/connectors/{connector}/check", connectors.check, methods=["POST"]),
+        Route("/connectors/{connector}/sign-in", sign_ins.sign_in, methods=["POST"]),
+        Route("/connectors/{connector}/sign-out", sign_ins.sign_out, methods=["POST"]),
+        Route("/connectors/{connector}/callers", sign_ins.callers),
+        Route("/oauth/{connector}/callback", sign_ins.signed_in),
+        Route("/oauth/{connector}/{issuer}/callback", sign_ins.signed_in),
         Route("/tools", ToolViews(frame).tools),
         Route("/static/{name}", static),
         Route("/{anything:path}", frame.not_found),
     ]
     app = Starlette(routes=routes, exception_handlers={StoreError: store_is_down})
-    access = Access(key, is_local=is_local, is_https=(public_url or "").startswith("https:")) if key else None
-    return _Guard(app, access, is_local)
-
-
-class _Guard:
-    def __init__(self, app: ASGIApp, access: Access | None, is_local: bool) -> None:
-        self._app, self._access, self._is_local = app, access, is_local
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        request, cookies = Request(scope, receive), Response()
-
-        async def secured(message: Message) -> None:
-            if message["type"] == "http.response.start":
-                headers = MutableHeaders(scope=message)
-                headers.update(security_headers())
-                for cookie in cookies.headers.getlist("set-cookie"):
-                    headers.append("set-cookie", cookie)
-            await send(message)
-
-        await (await self._refusal(request, cookies) or self._app)(scope, receive, secured)
-
-    async def _refusal(self, request: Request, cookies: Response) -> Response | None:
-        access = self._access
-        if access is None:
-            return render(request, "locked.html", 403, why="off")
-        is_action = request.method not in ("GET", "HEAD")
-        if is_action and request.headers.get("sec-fetch-site", "same-origin") not in ("same-origin", "none"):
-            return render(request, "locked.html", 403, why="forged")
-        session = access.session_of(request)
-        form = await _form_of(request, _MAX_FORM_BYTES if session else _MAX_SIGN_IN_BYTES) if is_action else {}
-        if form is None and session is not None:
-            return render(request, "locked.html", 413, why="incomplete")
-        form = form or {}
-        if is_action and request.url.path == "/sign-in" and access.is_key(form.get("key", [""])[0]):
-            access.remember(request, cookies, access.new_session())
-            return RedirectResponse("/", 303)
-        if session is None:
-            refusal = render(
-                request, "locked.html", 401, why="local" if self._is_local else "wrong" if "key" in form else "remote"
-            )
-            refusal.headers["www-authenticate"] = 'Bearer realm="callsheet operator"'
-            return refusal
-        if is_action and not access.is_own_form(request, session, form.get("token", [""])[0]):
-            return render(request, "locked.html", 403, why="forged")
-        access.remember(request, cookies, session)
-        request.scope["form_token"], request.scope["form"] = access.form_token(session), form
-        return None
-
-
-async def _form_of(request: Request, max_bytes: int) -> dict[str, list[str]] | None:
-    """None unless it is whole, since a decision that had lost some of its strikes would approve too much."""
-    body = bytearray()
-    try:
-        async for piece in request.stream():
-            body += piece
-            if len(body) > max_bytes:
-                return None
-    except ClientDisconnect:
-        return None
-    return parse_qs(body.decode(errors="replace"))
+    is_https = (public_url or "").startswith("https:")
+    access = Access(key, resources.store, is_local=is_local, is_https=is_https) if key else None
+    return Guard(app, access, public_url, is_local=is_local)

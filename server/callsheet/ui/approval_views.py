@@ -3,12 +3,13 @@
 import time
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, RedirectResponse, Response
+from starlette.responses import JSONResponse, Response
 
 from callsheet.records import approvals, decisions
 from callsheet.records.approvals import Approval, NothingToDecide
 from callsheet.records.decisions import Decided, Verdict
 from callsheet.records.run_log import read_summary
+from callsheet.ui.addresses import redirect_to
 from callsheet.ui.frame import OPERATOR, Frame, number_in
 
 _VERDICTS: dict[str, Verdict] = {"approve": "approved", "deny": "denied"}
@@ -53,7 +54,7 @@ class ApprovalViews:
             if form.keys() == {"token"} and not (approval := await approvals.undecided(self._store, run)).is_job:
                 # A script may send the bare form. Only a job's id can come to stand for other calls.
                 await approvals.decide(self._store, run, verdict, by=OPERATOR, shown=approval.shown)
-                return RedirectResponse(f"/runs/{run}", 303)
+                return redirect_to(f"/runs/{run}")
             approval = await approvals.decide(
                 self._store, run, verdict, by=OPERATOR, shown=shown, struck=struck, rest=rest
             )

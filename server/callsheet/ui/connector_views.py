@@ -1,75 +1,75 @@
-"""The Connectors screen, and signing in to a connector from it."""
+"""The Connectors screen: what the gateways last saw of each connector, and a check of one."""
+
+import asyncio
+import time
+from dataclasses import replace
 
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
-from callsheet.gateway.doctor import finding_of
+from callsheet.gateway.doctor import check_connector
+from callsheet.gateway.reporter import sighting_of
+from callsheet.records import sightings
+from callsheet.records.sightings import Report
+from callsheet.ui.addresses import connector_key, redirect_to
+from callsheet.ui.connector_cards import Card, Seen
 from callsheet.ui.frame import Frame
-from callsheet_connectors.auth.oauth import LoginError
-from callsheet_connectors.connector import Connector
-from callsheet_connectors.spec import Endpoint
+from callsheet.ui.sign_in_views import SignInViews
+
+_CHECK_WAIT_S = 23  # A gateway notices the request within a second, and gives a server twenty.
+_POLL_S = 0.1
 
 
 class ConnectorViews:
-    def __init__(self, frame: Frame, public_url: str | None) -> None:
-        self._frame, self._public_url = frame, public_url
+    def __init__(self, frame: Frame, sign_ins: SignInViews) -> None:
+        self._frame, self._sign_ins = frame, sign_ins
 
     async def connectors(self, request: Request) -> Response:
-        connectors = self._frame.directory.connectors.values()
-        shown = [(finding_of(each), _signs_in(each)) for each in connectors]
-        return await self._frame.page(request, "connectors.html", connectors=shown, connector_key=connector_key)
-
-    async def reconnect(self, request: Request) -> Response:
-        if (connector := self._named(request)) is None:
-            return await self._frame.not_found(request)
-        await connector.refresh()
-        return RedirectResponse("/connectors", 303)
-
-    async def sign_in(self, request: Request) -> Response:
-        if (connector := self._named(request)) is None or not isinstance(target := connector.spec.target, Endpoint):
-            return await self._frame.not_found(request)
-        oauth = target.oauth
-        try:
-            if oauth and oauth.grant == "client_credentials":
-                await connector.fetch_token()
-                return await self.reconnect(request)
-            # A client that is registered in advance needs an address that can be known in advance.
-            issuer = "" if oauth and (oauth.client_id or oauth.client_metadata_url) else "/{issuer_hash}"
-            url = await connector.begin_login(
-                f"{self._base(request)}/oauth/{connector_key(connector.name)}{issuer}/callback"
-            )
-        except LoginError as error:
-            return await self._frame.problem(request, 502, "The sign-in could not begin", str(error))
-        if not url.startswith(("https://", "http://")):
-            return await self._frame.problem(
-                request, 502, "The sign-in could not begin", "The server gave no web address."
-            )
-        # The page's policy lets no form lead to another site, not even by a redirect.
-        return await self._frame.page(request, "leaving.html", url=url, name=connector.name)
-
-    async def signed_in(self, request: Request) -> Response:
-        if (connector := self._named(request)) is None:
-            return await self._frame.not_found(request)
-        try:
-            await connector.finish_login(f"{self._base(request)}{request.url.path}?{request.url.query}")
-        except LoginError as error:
-            return await self._frame.problem(request, 400, "The sign-in failed", str(error))
-        return await self.reconnect(request)
-
-    def _named(self, request: Request) -> Connector | None:
-        key = request.path_params["connector"]
-        return next(
-            (each for name, each in self._frame.directory.connectors.items() if connector_key(name) == key), None
+        cards = await self._frame.cards()
+        sign_ins = {card.name: await self._sign_ins.offer_for(request, card) for card in cards if card.is_own}
+        return await self._frame.page(
+            request, "connectors.html", cards=cards, sign_ins=sign_ins, config_file=self._frame.config.path
         )
 
-    def _base(self, request: Request) -> str:
-        return self._public_url or str(request.base_url).rstrip("/")
+    async def check(self, request: Request) -> Response:
+        """The gateways that agents use make the check, since they may have other sessions and another environment."""
+        if (card := await self._card_named(request)) is None:
+            return await self._frame.not_found(request)
+        if card.has_running_gateway:
+            answered, silent = await self._ask_gateways(request, card)
+        else:
+            answered, silent = [await self._check_here(card)], []
+        card = replace(card, seen=sorted(answered, key=lambda each: not each.is_troubled))
+        sign_in = await self._sign_ins.offer_for(request, card) if card.is_own else None
+        return await self._frame.page(request, "checked.html", card=card, silent=silent, sign_in=sign_in)
 
+    async def reconnect(self, request: Request) -> Response:
+        if (card := await self._card_named(request)) is None:
+            return await self._frame.not_found(request)
+        await (self._ask_gateways(request, card) if card.has_running_gateway else self._check_here(card))
+        return redirect_to("/connectors")
 
-def connector_key(name: str) -> str:
-    """A name as one step of a path that no proxy or browser rewrites."""
-    return "".join(char if char.isascii() and (char.isalnum() or char in "-_") else f"~{ord(char):x}~" for char in name)
+    async def _ask_gateways(self, request: Request, card: Card) -> tuple[list[Seen], list[Seen]]:
+        """Those that have answered, and those that have not."""
+        check = await sightings.ask_for_check(self._frame.store, card.name)
+        give_up_at = time.monotonic() + _CHECK_WAIT_S
+        while True:
+            await asyncio.sleep(_POLL_S)
+            seen = latest.seen if (latest := await self._card_named(request)) else []
+            answered = [each for each in seen if (each.what.check or "") >= check]
+            silent = [each for each in seen if each not in answered]
+            if not any(each.by.is_running for each in silent) or time.monotonic() > give_up_at:
+                return answered, silent
 
+    async def _check_here(self, card: Card) -> Seen:
+        resources = self._frame.resources
+        finding = await check_connector(resources.directory.connectors[card.name], resources.live.config)
+        return Seen(Report("", "", card.config_file, time.time(), {}), sighting_of(finding, time.time()))
 
-def _signs_in(connector: Connector) -> bool:
-    return connector.status.state == "auth_required" and connector.uses_oauth
+    async def _card_named(self, request: Request) -> Card | None:
+        other_config = request.query_params.get("config")
+        for card in await self._frame.cards():
+            is_of_that_config = card.is_own if other_config is None else card.config_file == other_config
+            if is_of_that_config and connector_key(card.name) == request.path_params["connector"]:
+                return None if card.is_per_caller else card
+        return None

@@ -1,25 +1,35 @@
 """What every screen shares: what it reads from, the navigation around it, and how it says that something is wrong."""
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from callsheet.config.model import Settings
+from callsheet.config.model import Config, Settings
+from callsheet.config.per_caller import LOCAL
+from callsheet.core.policy import is_admitted
 from callsheet.directory.directory import Directory
 from callsheet.gateway.opening import Resources
-from callsheet.records import approvals
+from callsheet.records import approvals, sightings
 from callsheet.records.masking import Mask
+from callsheet.records.run_log import recent_runs
 from callsheet.store.base import StoreError
+from callsheet.ui.connector_cards import Card, cards_of
 from callsheet.ui.rendering import render
 
 OPERATOR = "the operator, on the page"  # The page has one key, so it cannot tell one person from another.
+_RECENT_RUNS = 500
 
 
 class Frame:
-    def __init__(self, resources: Resources, settings: Settings) -> None:
-        self.resources, self.store, self.settings = resources, resources.store, settings
+    def __init__(self, resources: Resources, settings: Settings, *, is_local: bool) -> None:
+        self.resources, self.store, self.settings, self.is_local = resources, resources.store, settings, is_local
+
+    @property
+    def config(self) -> Config:
+        return self.resources.live.config
 
     @property
     def directory(self) -> Directory:
@@ -29,15 +39,28 @@ class Frame:
     def mask(self) -> Mask:
         return Mask.of_connectors(self.settings, self.directory.connectors.values())
 
+    async def cards(self) -> list[Card]:
+        """Raises StoreError."""
+        return cards_of(self.config, await sightings.read_reports(self.store))
+
+    async def callers(self, also: Iterable[str] = ()) -> list[str]:
+        """Those that the config names, and the JWT callers that it admits and that have been here lately."""
+        http = self.settings.http
+        recent = [summary.caller for summary in await recent_runs(self.store, _RECENT_RUNS)] if http.jwt else []
+        named = {*(f"token:{name}" for name in http.tokens), *http.policies, *http.secrets, *recent, *also}
+        others = sorted(name for name in named if ":" in name and is_admitted(http, name))
+        return [LOCAL, *others] if self.is_local or not http.has_callers else others
+
     async def page(self, request: Request, template: str, status: int = 200, **values: Any) -> Response:
         try:
             waiting_count = len(await approvals.undecided_runs(self.store))
+            failing_count = sum(card.is_troubled and card.has_running_gateway for card in await self.cards())
         except StoreError:
-            waiting_count = 0
-        failing_count = sum(each.status.failure is not None for each in self.directory.connectors.values())
+            waiting_count = failing_count = 0
         counts = {"Approvals": waiting_count, "Connectors": failing_count}
+        staleness = self.resources.live.staleness
         # A long change list takes a while to lay out, and the endpoint's runs share this event loop.
-        return await asyncio.to_thread(render, request, template, status, counts=counts, **values)
+        return await asyncio.to_thread(render, request, template, status, counts=counts, staleness=staleness, **values)
 
     async def problem(self, request: Request, status: int, heading: str, text: str, run: str | None = None) -> Response:
         return await self.page(request, "problem.html", status, heading=heading, text=text, run=run)

@@ -15,6 +15,7 @@ from starlette.responses import HTMLResponse
 from callsheet.core.text import visible
 from callsheet.records import history, plan_summary
 from callsheet.ui import values as shown_values
+from callsheet.ui.addresses import at, connector_key
 
 
 @cache
@@ -55,6 +56,7 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: visible(value) if type(value) is str else "" if value is None else value,
     )
     environment.globals["inline_styles"] = Markup(asset("page.css"))
+    environment.globals |= {"at": at, "connector_key": connector_key}
     environment.filters |= {
         "size": history.size_text,
         "duration": history.duration_text,

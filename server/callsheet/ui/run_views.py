@@ -4,12 +4,13 @@ from collections.abc import Callable
 from urllib.parse import quote
 
 from starlette.requests import Request
-from starlette.responses import RedirectResponse, Response
+from starlette.responses import Response
 
 from callsheet.records import accounts, chains, history, settlements, stopping
 from callsheet.records.history_codec import Excerpt
 from callsheet.records.log_rows import Row
 from callsheet.ui import timeline
+from callsheet.ui.addresses import redirect_to
 from callsheet.ui.frame import OPERATOR, Frame, is_refresh, number_in
 
 _RUNS_PER_PAGE = 50
@@ -29,7 +30,7 @@ class RunViews:
     async def runs(self, request: Request) -> Response:
         asked = request.query_params
         if run := asked.get("run", "").strip():
-            return RedirectResponse(f"/runs/{quote(run, safe='')}", 303)
+            return redirect_to(f"/runs/{quote(run, safe='')}")
         wanted = chains.Filter(asked.get("state", ""), asked.get("connector", ""), asked.get("caller", "").strip())
         before = asked.get("before") or None
         listing = await chains.listed(self._store, _RUNS_PER_PAGE, wanted, before)
@@ -76,7 +77,7 @@ class RunViews:
         except stopping.NothingToStop as error:
             if (found := await history.one(self._store, run)) is None or found[0].state == "waiting":
                 return await self._frame.problem(request, 409, "Nothing to stop", str(error))
-        return RedirectResponse(f"/runs/{run}", 303)
+        return redirect_to(f"/runs/{run}")
 
     async def unknown_write(self, request: Request) -> Response:
         """A page of its own, which never changes while a person makes up their mind."""
@@ -98,4 +99,4 @@ class RunViews:
             await settlements.settle(self._store, run, write_id, status, by=OPERATOR)
         except settlements.NothingToSettle as error:
             return await self._frame.problem(request, 409, "Nothing to settle", str(error), run)
-        return RedirectResponse(f"/runs/{run}", 303)
+        return redirect_to(f"/runs/{run}")

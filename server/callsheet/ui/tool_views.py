@@ -1,36 +1,64 @@
-"""The Tools screen: search, as an agent sees it."""
+"""The Tools screen: search, as one caller's agent sees it."""
 
 from starlette.requests import Request
 from starlette.responses import Response
 
-from callsheet.core.policy import Policy
+from callsheet.config.per_caller import LOCAL
+from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused
 from callsheet.directory.search import Query, Search
-from callsheet.ui.frame import Frame
+from callsheet.ui.frame import Frame, number_in
+from callsheet.ui.tool_fields import fields_of
 
 _TOOLS_PER_PAGE = 20
+_ANY_OTHER = "jwt:"  # It has no policy of its own, so it stands for every such caller.
 
 
 class ToolViews:
     def __init__(self, frame: Frame) -> None:
-        self._frame, self._settings = frame, frame.settings
+        self._frame = frame
 
     async def tools(self, request: Request) -> Response:
-        asked, policies = request.query_params, self._settings.http.policies
-        offset = int(text) if (text := asked.get("offset", "")).isdecimal() and len(text) < 9 else 0
+        frame, asked = self._frame, request.query_params
+        callers = [*await frame.callers(), *[_ANY_OTHER] * (frame.settings.http.jwt is not None)]
+        name = _caller_named(asked.get("subject", "").strip(), asked.get("caller", "")) or callers[0]
+        caller = Caller(name, frame.resources.live, is_local=name == LOCAL and frame.is_local)
+        if not caller.is_admitted:
+            return await frame.problem(request, 404, "No such caller", f"The config admits no caller `{name}`.")
+        directory = frame.resources.directories.of(name)
+        offset = number_in(asked.get("offset", "")) or 0
         query = Query(asked.get("q", ""), asked.get("connector") or None, offset=offset)
-        caller = asked.get("caller", "")
-        search = Search(self._frame.directory, Policy(self._settings.policy, policies.get(caller)))
+        search = Search(directory, caller.policy)
         try:
-            found = await search.find(query, _TOOLS_PER_PAGE)
+            # Looking must not connect as somebody else.
+            unstarted = () if caller.is_local else frame.config.per_caller
+            found = await search.find(query, _TOOLS_PER_PAGE, unstarted=unstarted)
         except CallRefused as refusal:
-            return await self._frame.problem(request, 404, "No such connector", refusal.problem.message)
-        entries = [(search.entry(tool, full=False), search.entry(tool, full=True)) for tool in found.page]
-        choices = {
-            "connectors": list(self._frame.directory.connectors),
-            "callers": list(policies),
-            "caller_name": caller,
-        }
-        return await self._frame.page(
-            request, "tools.html", 200, query=query, found=found, entries=entries, step=_TOOLS_PER_PAGE, **choices
+            return await frame.problem(request, 404, "No such connector", refusal.problem.message)
+        states = {card.name: card.callers.get(name, card.state) for card in await frame.cards() if card.is_own}
+        return await frame.page(
+            request,
+            "tools.html",
+            query=query,
+            found=found,
+            entries=[(tool, search.entry(tool, full=False), fields_of(tool.input_schema)) for tool in found.page],
+            states=states,
+            step=_TOOLS_PER_PAGE,
+            connectors=list(directory.connectors),
+            callers={each: _label_of(each) for each in (*callers, name)},
+            caller_name=name,
+            takes_jwts=frame.settings.http.jwt is not None,
         )
+
+
+def _caller_named(subject: str, chosen: str) -> str:
+    """A name with no kind is that of a token, as in `http.policies`."""
+    if subject:
+        return f"jwt:{subject.removeprefix('jwt:')}"
+    if chosen == "*":
+        return ""
+    return chosen if ":" in chosen or chosen in ("", LOCAL) else f"token:{chosen}"
+
+
+def _label_of(caller: str) -> str:
+    return {LOCAL: "As this machine's agents", _ANY_OTHER: "As any other JWT caller"}.get(caller, f"As {caller}")

@@ -1,9 +1,11 @@
 // Helps a person through a change list. Nothing here moves what is on the screen: a request that is gone keeps its
 // place with its buttons switched off, and a new one is added at the end.
 
-import { fetchPage, fetchText, keepDoing } from "/static/page.js";
+import { fetchPage, fetchText, keepDoing } from "./page.js";
 
 const ADDED_AT_ONCE = 50;
+const APPROVALS = new URL("../approvals", import.meta.url);
+const LINK = '#nav a[href$="/approvals"]';
 
 const grouped = (count) => count.toLocaleString("en-US");
 const counted = (count) => `${grouped(count)} call${count === 1 ? "" : "s"}`;
@@ -29,16 +31,15 @@ function markGone(request, why) {
 }
 
 async function addRequests(list, runs) {
-  const page = await fetchPage(`/approvals?${new URLSearchParams(runs.map((run) => ["only", run]))}`);
+  const page = await fetchPage(`${APPROVALS}?${new URLSearchParams(runs.map((run) => ["only", run]))}`);
   const requests = page ? [...page.querySelectorAll(".request")] : [];
   if (requests.length) list.querySelector(".empty")?.remove();
   list.append(...requests);
-  const link = '#nav a[href="/approvals"]';
-  if (page) document.querySelector(link).replaceChildren(...page.querySelector(link).childNodes);
+  if (page) document.querySelector(LINK).replaceChildren(...page.querySelector(LINK).childNodes);
 }
 
 async function compareWithStore() {
-  const text = await fetchText("/approvals.json");
+  const text = await fetchText(`${APPROVALS}.json`);
   if (text === null) return;
   const undecided = new Map(Object.entries(JSON.parse(text)));
   for (const request of openRequests()) {
@@ -50,7 +51,7 @@ async function compareWithStore() {
   const present = new Set(openRequests().map((request) => request.dataset.run));
   const lacking = [...undecided.keys()].filter((run) => !present.has(run));
   if (list && lacking.length) await addRequests(list, lacking.slice(0, ADDED_AT_ONCE));
-  const count = document.querySelector('#nav a[href="/approvals"] .count');
+  const count = document.querySelector(`${LINK} .count`);
   if (count) count.firstChild.textContent = undecided.size;
 }
 

@@ -22,7 +22,9 @@ function localize(page) {
 export async function fetchText(url) {
   const response = await fetch(url, { headers: { "x-refresh": "1" } }).catch(() => null);
   const text = response?.ok ? await response.text().catch(() => null) : null;
-  document.getElementById("offline").hidden = text !== null;
+  const isSignedOut = response?.status === 401;
+  document.getElementById("signed-out").hidden = !isSignedOut;
+  document.getElementById("offline").hidden = text !== null || isSignedOut;
   return text;
 }
 

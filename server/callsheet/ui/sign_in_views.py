@@ -1,0 +1,130 @@
+"""Signing connectors in and out from the page, and showing who is signed in."""
+
+import asyncio
+from contextlib import suppress
+from dataclasses import dataclass
+from urllib.parse import quote
+
+from starlette.requests import Request
+from starlette.responses import Response
+
+from callsheet.config.per_caller import LOCAL
+from callsheet.records import sightings
+from callsheet.ui.addresses import at, connector_key, redirect_to
+from callsheet.ui.connector_cards import Card
+from callsheet.ui.frame import Frame, number_in
+from callsheet_connectors.auth.account import Account, account_of, may_sign_in
+from callsheet_connectors.auth.credentials import RECHECK_S
+from callsheet_connectors.auth.oauth import LoginError
+from callsheet_connectors.connector import Connector
+from callsheet_connectors.spec import Endpoint, OAuthSettings
+
+_CALLERS_PER_PAGE = 50
+
+
+@dataclass(frozen=True, slots=True)
+class Offer:
+    """What a card says of a connector that can sign in."""
+
+    account: Account | None
+    is_needed: bool
+    redirect_uri: str | None  # that a client which is registered in advance must list
+
+
+class SignInViews:
+    def __init__(self, frame: Frame, public_url: str | None) -> None:
+        self._frame, self._public_url = frame, public_url
+
+    async def offer_for(self, request: Request, card: Card) -> Offer | None:
+        if card.is_per_caller and self._frame.settings.http.has_callers:
+            return None
+        connector = self._frame.directory.connectors[card.name]
+        if not may_sign_in(connector.spec):
+            return None
+        account, oauth = await self._account_of(connector), _oauth_of(connector)
+        is_registered = oauth.grant == "authorization_code" and bool(oauth.client_id)
+        is_needed = card.state == "auth_required" or "auth_required" in card.callers.values()
+        if account is None and not is_needed and card.state in ("ready", "was_ready"):
+            return None  # Its server asks for nothing.
+        return Offer(account, is_needed, self._redirect_uri(request, connector) if is_registered else None)
+
+    async def sign_in(self, request: Request) -> Response:
+        if (connector := self._named(request)) is None:
+            return await self._frame.not_found(request)
+        try:
+            if _oauth_of(connector).grant == "client_credentials":
+                await connector.fetch_token()
+                return await self._tell_gateways(connector)
+            await connector.ready()  # Its refusal says which scopes to ask for.
+            url = await connector.begin_login(self._redirect_uri(request, connector))
+            if not url.startswith(("https://", "http://")):
+                raise LoginError("The server gave no web address.")
+        except LoginError as error:
+            return await self._frame.problem(request, 502, "The sign-in could not begin", str(error))
+        # The page's policy lets no form lead to another site, not even by a redirect.
+        return await self._frame.page(request, "leaving.html", url=url, name=connector.name)
+
+    async def signed_in(self, request: Request) -> Response:
+        if (connector := self._named(request)) is None:
+            return await self._frame.not_found(request)
+        try:
+            await connector.finish_login(f"{self._base(request)}{quote(request.scope['path'])}?{request.url.query}")
+        except LoginError as error:
+            return await self._frame.problem(request, 400, "The sign-in failed", str(error))
+        return await self._tell_gateways(connector)
+
+    async def sign_out(self, request: Request) -> Response:
+        caller = request.query_params.get("caller")
+        if (connector := self._named(request, caller or LOCAL)) is None:
+            return await self._frame.not_found(request)
+        try:
+            await connector.logout()
+        except LoginError as error:
+            return await self._frame.problem(request, 502, "The sign-out failed", str(error))
+        await asyncio.sleep(RECHECK_S)  # Until then a gateway may go on with the token that it has in memory.
+        if caller is None:
+            return await self._tell_gateways(connector)
+        return redirect_to(f"/connectors/{connector_key(connector.name)}/callers")
+
+    async def callers(self, request: Request) -> Response:
+        """Each caller's own sign-in to a per-caller connector."""
+        key = request.path_params["connector"]
+        cards = (card for card in await self._frame.cards() if card.is_own and card.is_per_caller)
+        if (card := next((each for each in cards if connector_key(each.name) == key), None)) is None:
+            return await self._frame.not_found(request)
+        names, offset = await self._frame.callers(card.callers), number_in(request.query_params.get("offset", "")) or 0
+        rows = []
+        for caller in names[offset : offset + _CALLERS_PER_PAGE]:
+            connector = self._frame.resources.directories.of(caller).connectors[card.name]
+            account = await self._account_of(connector) if may_sign_in(connector.spec) else None
+            rows.append((caller, card.callers.get(caller) or connector.status.state, account))
+        more = offset + _CALLERS_PER_PAGE if len(names) > offset + _CALLERS_PER_PAGE else None
+        return await self._frame.page(request, "callers.html", card=card, key=key, rows=rows, more=more)
+
+    async def _tell_gateways(self, connector: Connector) -> Response:
+        await sightings.ask_for_check(self._frame.store, connector.name)
+        return redirect_to("/connectors")
+
+    async def _account_of(self, connector: Connector) -> Account | None:
+        with suppress(LoginError):
+            return await account_of(connector.spec, self._frame.resources.directories.tokens)
+        return None
+
+    def _named(self, request: Request, caller: str = LOCAL) -> Connector | None:
+        connectors = self._frame.resources.directories.of(caller).connectors
+        key = request.path_params["connector"]
+        return next((each for name, each in connectors.items() if connector_key(name) == key), None)
+
+    def _redirect_uri(self, request: Request, connector: Connector) -> str:
+        """A client that is registered in advance needs an address that can be known in advance."""
+        oauth = _oauth_of(connector)
+        issuer = "" if oauth.client_id or oauth.client_metadata_url else "/{issuer_hash}"
+        return f"{self._base(request)}/oauth/{connector_key(connector.name)}{issuer}/callback"
+
+    def _base(self, request: Request) -> str:
+        return self._public_url or str(request.base_url).rstrip("/") + at("")
+
+
+def _oauth_of(connector: Connector) -> OAuthSettings:
+    target = connector.spec.target
+    return (isinstance(target, Endpoint) and target.oauth) or OAuthSettings()
