@@ -28,7 +28,7 @@ class ToolViews:
         directory = frame.resources.directories.of(name)
         offset = number_in(asked.get("offset", "")) or 0
         query = Query(asked.get("q", ""), asked.get("connector") or None, offset=offset)
-        search = Search(directory, caller.policy)
+        search = Search(directory, caller.policy, await frame.resources.directories.shelves.of(name))
         try:
             # Looking must not connect as somebody else.
             unstarted = () if caller.is_local else frame.config.per_caller
