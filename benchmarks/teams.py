@@ -2,8 +2,9 @@
 
     python -m benchmarks.teams [--callers 200] [--tools 40]
 
-One gateway has the five both shared and per caller. Memory is the gateway's own, after every caller has searched and
-called the shared ones, and again after each has done so with its own.
+One gateway has the five both shared and per caller. Memory is the gateway's own: first after every caller has searched
+the shared ones, and again after each has searched and called its own. Each caller's program starts a worker, which is
+most of the time that this takes.
 """
 
 import argparse
@@ -14,7 +15,7 @@ import time
 import psutil
 
 from benchmarks.timing import medians_ms
-from tests.kit.stage import Stage
+from tests.kit.stage import Stage, eventually
 from tests.kit.team import Member
 
 _CONNECTORS = 5
@@ -36,10 +37,11 @@ def catalog(tools: int) -> str:
     return json.dumps({"tools": listed})
 
 
-def use_all(members: list[Member], kind: str) -> None:
-    code = f"for (let n = 0; n < {_CONNECTORS}; n++) await tools[`{kind}${{n}}`].read({{n}}); return 1"
-    for member in members:
-        assert member.value(code) == 1 and f"{kind}0" in member.search(query="finds", connector=f"{kind}0")
+def use_all(member: Member, kind: str, *, calls: bool) -> None:
+    for name in (f"{kind}{n}" for n in range(_CONNECTORS)):
+        eventually(lambda name=name: f"tools.{name}." in member.search(query="finds", connector=name))
+    if calls:
+        assert member.value(f"for (let n = 0; n < {_CONNECTORS}; n++) await tools['{kind}' + n].read({{n}}); return 1")
 
 
 def main() -> None:
@@ -60,7 +62,8 @@ def main() -> None:
         members = [Member(process.port, token).handshake() for token in http["tokens"].values()]
         resident_mb = {}
         for kind in ("shared", "own"):
-            use_all(members, kind)
+            for member in members:
+                use_all(member, kind, calls=kind == "own" or member is members[0])
             time.sleep(_REST_S)
             resident_mb[kind] = gateway.memory_info().rss / 2**20
         programs = {

@@ -1,20 +1,14 @@
-"""All the connectors of one config, opened and closed together."""
+"""Makes the connector for an entry. A new kind of connector is chosen here."""
 
-import asyncio
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from functools import cache
-from typing import Self
-
-import anyio
 
 from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.mcp.connector import McpConnector
 from callsheet_connectors.outcomes import Listing
 from callsheet_connectors.spec import ConnectorSpec, RestApi
-
-__all__ = ["Connector", "Fleet", "make_connector"]
 
 # These log whole URLs, payloads and tracebacks. What matters of it reaches the caller, redacted, as a Failure.
 _SILENCED_LOGGERS = ("aiohttp.client", "aiohttp.internal", "client", "httpcore2", "httpx2", "mcp.client")
@@ -50,39 +44,3 @@ def make_connector(
 def _silence_libraries() -> None:
     for name in _SILENCED_LOGGERS:
         logging.getLogger(name).setLevel(logging.CRITICAL + 1)
-
-
-class Fleet:
-    def __init__(
-        self,
-        specs: Sequence[ConnectorSpec],
-        *,
-        tokens: TokenStore,
-        known: Mapping[str, Listing],
-        on_listing: Callable[[str, Listing], Listing | None],
-        max_result_bytes: int,
-        call_timeout_ms: int,
-    ) -> None:
-        self.connectors: Mapping[str, Connector] = {
-            spec.name: make_connector(
-                spec,
-                tokens=tokens,
-                known=known.get(spec.name),
-                on_listing=on_listing,
-                max_result_bytes=max_result_bytes,
-                call_timeout_ms=call_timeout_ms,
-            )
-            for spec in specs
-        }
-
-    async def __aenter__(self) -> Self:
-        """Start the connectors that are not lazy, and wait for none of them."""
-        for connector in self.connectors.values():
-            if not connector.spec.lazy:
-                connector.start()
-        return self
-
-    async def __aexit__(self, *exception: object) -> None:
-        """Close them all side by side, within about two seconds, under cancellation too."""
-        with anyio.CancelScope(shield=True):
-            await asyncio.shield(asyncio.gather(*(connector.close() for connector in self.connectors.values())))

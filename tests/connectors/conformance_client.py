@@ -14,7 +14,7 @@ from callsheet.store.sqlite import SqliteStore
 from callsheet.store.tokens import StoredTokens
 from callsheet_connectors.auth.login import sign_in
 from callsheet_connectors.auth.oauth import LoginError
-from callsheet_connectors.fleet import Fleet
+from callsheet_connectors.fleet import make_connector
 from callsheet_connectors.outcomes import Attempt, Failure
 from callsheet_connectors.spec import ConnectorSpec, Endpoint, OAuthSettings
 
@@ -92,10 +92,10 @@ async def main(folder):
         "suite", Endpoint(sys.argv[-1], "http", oauth=settings_for(os.environ["MCP_CONFORMANCE_SCENARIO"], given))
     )
     tokens = StoredTokens(SqliteStore(Path(folder), 16), None, must_encrypt=False)
-    async with Fleet(
-        [spec], tokens=tokens, known={}, on_listing=lambda *_: None, max_result_bytes=2**25, call_timeout_ms=10_000
-    ) as fleet:
-        connector = fleet.connectors["suite"]
+    connector = make_connector(
+        spec, tokens=tokens, known=None, on_listing=lambda *_: None, max_result_bytes=2**25, call_timeout_ms=10_000
+    )
+    try:
         for _ in range(MAX_SIGN_INS):
             if (failure := await exercise(connector, given)) is None or failure.code != "auth_required":
                 break
@@ -103,6 +103,8 @@ async def main(folder):
                 await as_a_person(connector)
             except LoginError as error:
                 return str(error)
+    finally:
+        await connector.close()
     return failure and failure.message
 
 

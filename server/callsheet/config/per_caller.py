@@ -46,6 +46,9 @@ def own_entry(config: Config, name: str, caller: str, owner: Owner | None) -> Ow
         return OwnEntry(ConnectorSpec(name, Misconfigured(f"{setting} is not set.", ""), lazy=True), setting)
     if config.http_problem and has_caller_placeholder(config.per_caller[name]):  # The values are not filled in.
         spec = ConnectorSpec(name, Misconfigured("`callsheet.http` cannot be used.", config.http_problem))
+    if isinstance(spec.target, Endpoint) and has_caller_placeholder(spec.target.headers_helper):
+        problem = "Its `headersHelper` is a shell command, in which `${caller:NAME}` is not filled in."
+        spec = ConnectorSpec(name, Misconfigured(problem, "Put the placeholder in `headers`."))
     if is_exchange(spec) and http.jwt and isinstance(spec.target, Endpoint) and (oauth := spec.target.oauth):
         # A caller's token goes back to its own issuer, unless the entry trusts another with it.
         spec = replace(spec, target=replace(spec.target, oauth=replace(oauth, issuer=oauth.issuer or http.jwt.issuer)))

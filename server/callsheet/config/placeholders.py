@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -144,5 +144,7 @@ class Filler:
         try:
             return read_text(self.locate(name))
         except (OSError, ValueError) as error:
+            with suppress(OSError, ValueError):  # Whatever was tried is watched, and it may appear beside the config.
+                read_text(self.config.parent / name)
             reason = getattr(error, "strerror", "it is not UTF-8")
             raise Unusable(f"The {what} {name} cannot be read ({reason}).", "Correct the path, or the file.") from None

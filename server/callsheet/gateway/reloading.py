@@ -57,10 +57,11 @@ class _Reloader:
             return
         settings, held_back = without_a_restart(saved.settings, self._live.settings)
         held_back += self._review(saved)
-        await self._directories.put_into_force(replace(saved, settings=settings))
-        logger.info("The config was read again.")
-        for notice in saved.notices:
-            logger.info("%s", notice)
+        if _meaning_of(saved := replace(saved, settings=settings)) != _meaning_of(self._live.config):
+            await self._directories.put_into_force(saved)
+            logger.info("The config was read again.")
+            for notice in saved.notices:
+                logger.info("%s", notice)
         needs = f"The saved config is in force, except for what needs a restart: {', '.join(held_back)}."
         self._set_staleness(needs if held_back else None)
 
@@ -68,3 +69,9 @@ class _Reloader:
         if staleness is not None and staleness != self._live.staleness:
             logger.warning("%s", staleness)
         self._live.staleness = staleness
+
+
+def _meaning_of(config: Config) -> object:
+    """A client's own file is saved all the time, for reasons of the client's. A limit that is set binds jobs too."""
+    named_files = {path: data for path, data in config.files.items() if path != config.path}
+    return replace(config, files=named_files), config.settings.model_dump(exclude_unset=True)

@@ -40,7 +40,7 @@ _prestarted: dict[str, tuple[Command, Process]] = {}
 
 
 def prestart(specs: Sequence[ConnectorSpec]) -> None:
-    """Start the servers now, so that they load while Callsheet does. A Fleet with the same specs adopts them."""
+    """Start the servers now, so that they load while Callsheet does. Connectors with these specs adopt them."""
     for spec in specs:
         if isinstance(spec.target, Command) and not spec.lazy and spec.name not in _prestarted:
             with suppress(Fault):  # The connector meets the same fault, and reports it.
