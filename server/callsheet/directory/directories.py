@@ -92,7 +92,7 @@ class Directories:
         if not self._live.config.per_caller:
             return self._shared
         if (own := self._own.get(caller)) is None:
-            own = self._own[caller] = self._own_of(caller, self._live.config, {})
+            own = self._own[caller] = self._own_of(caller, self._live.config, self._shared)
             self._sweep_soon()
         own.used_at = time.monotonic()
         return own.directory
@@ -119,7 +119,7 @@ class Directories:
         return release
 
     async def put_into_force(self, config: Config) -> None:
-        """After its one wait, everything changes in one step."""
+        """All that can wait or fail comes first, and then everything changes in one step."""
         before = self._shared.members
         shared = {
             spec.name: old if (old := before.get(spec.name)) and old.spec == spec else Member(spec, self._supplies)
@@ -128,15 +128,20 @@ class Directories:
         }
         if shared:
             await asyncio.wait([member.recall() for member in shared.values()])
-        earlier_members = list(self._all_members())
-        self._paces = self._paces_of(config)
-        self._exchanges_tokens = any(map(is_exchange, config.connectors))
-        self._shared = Directory(shared, self._paces, self._meanings)
-        self._own = {
-            caller: self._own_of(caller, config, own.members)
-            for caller, own in self._own.items()
+        paces = {spec.name: Pace(rate) for spec in config.connectors if (rate := spec.max_calls_per_second)}
+        lasting_paces = {name: self._paces.get(name, pace) for name, pace in paces.items()}
+        common = Directory(shared, lasting_paces, self._meanings)
+        own = {
+            caller: self._own_of(caller, config, common)
+            for caller in self._own
             if config.per_caller and (caller == LOCAL or is_admitted(config.settings.http, caller))
         }
+
+        earlier_members = list(self._all_members())
+        self._shared, self._own, self._paces = common, own, lasting_paces
+        for name, pace in paces.items():  # The runs that have a pace are bound by its new rate too.
+            lasting_paces[name].gap_s = pace.gap_s
+        self._exchanges_tokens = any(map(is_exchange, config.connectors))
         self._retired = []
         kept = set(self._all_members())
         self._retired = [member for member in earlier_members if member not in kept]
@@ -162,20 +167,19 @@ class Directories:
             for member in eager:
                 member.start()
 
-    def _own_of(self, caller: str, config: Config, before: dict[str, CallerMember]) -> _Own:
-        # The person who runs Callsheet has the sign-in that `callsheet login` makes.
-        owner = (
-            None if caller == LOCAL else Owner(owner_id(config.settings.http, caller), partial(self._jwt_of, caller))
-        )
-        own = {}
+    def _own_of(self, caller: str, config: Config, common: Directory) -> _Own:
+        """It takes over those of the caller's members whose entries are unchanged."""
+        owner = None  # The person who runs Callsheet has the sign-in that `callsheet login` makes.
+        if caller != LOCAL:
+            owner = Owner(owner_id(config.settings.http, caller), partial(self._jwt_of, caller))
+        earlier, own = self._own.get(caller), {}
         for name in config.per_caller:
-            entry, old = own_entry(config, name, caller, owner), before.get(name)
-            own[name] = (
-                old if old and old.entry == entry else CallerMember(caller, entry, self._supplies, self._processes)
-            )
-        shared = self._shared.members
-        members = {spec.name: own.get(spec.name) or shared[spec.name] for spec in config.connectors}
-        directory, earlier = Directory(members, self._paces, self._meanings), self._own.get(caller)
+            entry, member = own_entry(config, name, caller, owner), earlier.members.get(name) if earlier else None
+            if member is None or member.entry != entry:
+                member = CallerMember(caller, entry, self._supplies, self._processes)
+            own[name] = member
+        members = {spec.name: own.get(spec.name) or common.members[spec.name] for spec in config.connectors}
+        directory = Directory(members, common.paces, self._meanings)
         if earlier is None or config.settings.http.jwt != self._live.settings.http.jwt:
             return _Own(directory, own)
         return replace(earlier, directory=directory, members=own)
@@ -183,13 +187,6 @@ class Directories:
     def _jwt_of(self, caller: str) -> str | None:
         jwt = self._own[caller].jwt if caller in self._own else None
         return jwt[0] if jwt and jwt[1] > time.time() else None
-
-    def _paces_of(self, config: Config) -> dict[str, Pace]:
-        paces = {spec.name: Pace(spec.max_calls_per_second) for spec in config.connectors if spec.max_calls_per_second}
-        for name, pace in paces.items():
-            if old := self._paces.get(name):  # The runs that have it are bound by a new rate too.
-                old.gap_s, paces[name] = pace.gap_s, old
-        return paces
 
     def _all_members(self) -> Iterator[Member]:
         yield from self._shared.members.values()

@@ -1,6 +1,5 @@
 """The page's routes."""
 
-
 from starlette.applications import Starlette
 from starlette.requests import Request
 from starlette.responses import Response
