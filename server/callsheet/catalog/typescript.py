@@ -72,6 +72,7 @@ class _Writer:
     def __init__(self, root: Any, detail: Detail, max_length: int) -> None:
         self._root, self._detail, self._max_length = root, detail, max_length
         self._steps = 0
+        self._length_so_far = 0  # of the fields of the objects that are being written, to give up early
         self._open: list[int] = []
 
     def write(self, schema: Any, depth: int) -> _Type:
@@ -161,13 +162,15 @@ class _Writer:
         }
         names = [name for name in declared | required if len(name) <= _MAX_LITERAL_LENGTH]
         kept = set(sorted(names, key=lambda name: name not in required)[: self._detail.width])
-        fields = [
-            f"{self._note(declared.get(name))}{key(name)}{'' if name in required and name not in defaults else '?'}: "
-            + self.write(declared.get(name), depth - 1).text
-            + self._brief_default(defaults.get(name))
-            for name in names
-            if name in kept
-        ]
+        fields, outer_length = [], self._length_so_far
+        for name in filter(kept.__contains__, names):
+            mark = "" if name in required and name not in defaults else "?"
+            kind = self.write(declared.get(name), depth - 1).text + self._brief_default(defaults.get(name))
+            fields.append(f"{self._note(declared.get(name))}{key(name)}{mark}: {kind}")
+            self._length_so_far += len(fields[-1])
+            if self._length_so_far > self._max_length:
+                raise _TooLong
+        self._length_so_far = outer_length
         if left_out := len(declared | required) - len(kept):
             fields.append(f"/* {left_out} more */ [key: string]: unknown")
         elif others or schema.get("additionalProperties") is True:

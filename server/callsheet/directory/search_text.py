@@ -1,5 +1,7 @@
 """The text of a search, as the agent reads it."""
 
+import asyncio
+
 from callsheet.core.problems import quoted
 from callsheet.core.text import byte_length, clip, visible
 from callsheet.directory.search import Found, Query, Search, brief
@@ -46,6 +48,7 @@ async def search_text(search: Search, query: Query, max_output_bytes: int) -> st
         if (room := room - byte_length(text) - 2) < 0 and shown:
             break
         shown.append(text)
+        await asyncio.sleep(0)  # The signature of a large type takes milliseconds.
     return "\n\n".join([*notes, *shown, _footer(query, len(shown), found.total, "tools")])
 
 

@@ -54,18 +54,19 @@ def check_arguments(tool: Tool, request: Request, stand_ins: StandIns | None = N
         raise CallRefused(Problem("invalid_args", f"{tool.address} was not called: {request.problem}", tool.address))
     args: dict[str, Any] = request.args
     issues = [{"path": "", "code": "type", "expected": "object"}]
-    hints = [signature(tool, None)]
+    hints = []
     if isinstance(args, dict):
         issues = [] if request.skips_schema else tool.checker.issues(args)
         if issues:
             args = with_defaults(args, tool.input_schema)
             issues = issues if args == request.args else tool.checker.issues(args)
-            hints.insert(0, _CORRECT_THE_ARGUMENTS)
+            hints.append(_CORRECT_THE_ARGUMENTS)
     if stand_ins is not None:
         issues = [issue for issue in issues if not _concerns_a_stand_in(issue, request.args, stand_ins)]
     if issues:
         faults = "; ".join(f"{issue['path'] or 'args'}: expected {issue['expected']}" for issue in issues)
         message = f"The arguments do not fit {tool.address}, so it was not called. {faults}."
+        hints.append(signature(tool, None))
         raise CallRefused(Problem("invalid_args", message, tool.address, hints=tuple(hints), issues=tuple(issues)))
     return args
 

@@ -1,5 +1,6 @@
 """The host calls that are not tools: search, describe, kept values and resources."""
 
+import asyncio
 from typing import Any
 
 from callsheet.core.arguments import refuse_others
@@ -68,7 +69,10 @@ class HostFunctions:
         if found.lacking:
             self._report.warn("connector_starting", f"Search lacked the tools of {quoted(', '.join(found.lacking))}.")
         end = query.offset + len(found.page)
-        entries = [search.entry(tool, full=query.full) for tool in found.page]
+        entries = []
+        for tool in found.page:
+            entries.append(search.entry(tool, full=query.full))
+            await asyncio.sleep(0)  # The signature of a large type takes milliseconds.
         return dumps({"tools": entries, "total": found.total} | ({"nextOffset": end} if end < found.total else {}))
 
     async def _get(self, handle: str) -> str:
