@@ -49,6 +49,6 @@ def _stem(word: str) -> str:
 
 @cache
 def _stemmer(language: str) -> Any:
-    import snowballstemmer  # which loads every language, so not before the first search
+    import Stemmer
 
-    return snowballstemmer.stemmer(language)
+    return Stemmer.Stemmer(language, 0)  # with no cache of its own
