@@ -87,7 +87,7 @@ def failure_of(fault: Fault, connector: str, redact: Callable[[str], str], *, se
         message += "."
     hint = fault.hint
     if code == "outcome_unknown":
-        hint = "The write may or may not have happened. Check with a read before you make it again."
+        hint = "Check with a read before you make the write again: it may or may not have happened."
     facts = {"host": fault.host, "code": fault.errno_name, "exitCode": fault.exit_code, "status": fault.status}
     details: dict[str, Any] = {name: value for name, value in facts.items() if value is not None}
     if fault.question is not None:

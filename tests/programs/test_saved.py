@@ -141,6 +141,16 @@ def test_policy_binds_the_program_and_each_of_its_calls(open_agent, server, fold
     assert agent.value("tools.saved.main({n: 1})", ask=approve) == [1, 1, [1]] and asked == [("saved.main", '{"n":1}')]
 
 
+def test_one_decision_covers_a_gated_program_and_its_writes_as_they_were_shown(open_agent, stage, server, folder):
+    agent = open_agent({"s": server}, programs="programs", policy={"ask": ["*"]})
+    waiting = agent.execute("return tools.saved.two()", background=True, save="outer")
+    assert [call["tool"] for call in waiting["plan"]["calls"]] == ["saved.two", "s.write", "s.write"]
+    (folder / "two.js").write_text("await tools.s.write({n: 9})")
+    assert stage.command("approve", waiting["run"], "--yes", "--config", agent.config).returncode == 0
+    ended = agent.end_of(waiting)
+    assert (ended["value"], ended["saved"], numbers(server)) == ("v1", "tools.saved.outer", [1, 2])
+
+
 def test_a_connector_named_saved_wins(open_agent, server, folder):
     agent = open_agent({"saved": server}, programs="programs")
     envelope = agent.run("tools.saved.read({n: 1})", save="mine")

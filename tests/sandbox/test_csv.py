@@ -30,6 +30,8 @@ SAME = {
 READ = [
     ("", {}, []),
     ("a,b\n", {}, []),
+    ("# one, two\n# three\nx,y\n1,2", {}, [{"x": "1", "y": "2"}]),
+    ("# x,y\n1,2", {}, [{"# x": "1", "y": "2"}]),
     ("mail\na@b.c\nd;e\nf\ng", {}, [{"mail": each} for each in ("a@b.c", "d;e", "f", "g")]),
     ("a,b,c\n1\n2,3", {}, [{"a": "1", "b": "", "c": ""}, {"a": "2", "b": "3", "c": ""}]),
     (",a,a,a_2\n0,1,2,3", {}, [{"column_1": "0", "a": "1", "a_3": "2", "a_2": "3"}]),
@@ -47,6 +49,7 @@ REFUSED = [
     ("a,b;c\nd,e;f", {}, 'Pass {delimiter: ","} or {delimiter: ";"}'),
     ("Who,,Sums,\nname,city,net,gross\nA,B,1,2", {}, "{skip: 0} or {skip: 1}"),
     ("Keys,Sums\nid,net\n1,2\n3,4", {}, "whether line 1 or line 2"),
+    ("name\nSmith, John\nDoe, Jane", {}, "may be a title, or the name of one column"),
     ("amount\n1,5\n2,5", {}, "whether line 1 or line 2"),
     ("a,b\n1,2".encode("utf-16le").decode(), {}, "UTF-16"),
     ("<!DOCTYPE html><p>Sign in, please", {}, "HTML"),

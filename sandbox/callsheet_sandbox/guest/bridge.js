@@ -7,6 +7,11 @@ define("bridge", () => {
   const CHUNK = 4096;
   const buffer = new ArrayBuffer(2 * (HEAD + CAPACITY));
   const units = new Uint16Array(buffer);
+  const { setPrototypeOf } = Reflect;
+  const Units = Uint16Array;
+  // A view's `length` is a getter that a program could replace, so each view is given the original.
+  const originalLength = Object.getOwnPropertyDescriptor(Object.getPrototypeOf(Units.prototype), "length");
+  const UNITS_PROTOTYPE = Object.create(null, { length: originalLength });
   let ring;
 
   function ask(topic, text) {
@@ -21,8 +26,8 @@ define("bridge", () => {
     let answer = "";
     for (let at = 0; at < answerLength; at += CHUNK) {
       const count = answerLength - at < CHUNK ? answerLength - at : CHUNK;
-      const chunk = { __proto__: null, length: count };
-      for (let i = 0; i < count; i++) chunk[i] = units[HEAD + at + i];
+      const chunk = new Units(buffer, 2 * (HEAD + at), count);
+      setPrototypeOf(chunk, UNITS_PROTOTYPE);
       answer += apply(fromCharCode, undefined, chunk);
     }
     return answer;

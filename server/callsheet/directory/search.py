@@ -74,7 +74,8 @@ class Search:
         """Raises CallRefused."""
         directory = self.directory
         connector, _, name = address.removeprefix("tools.").partition(".")
-        if self.is_saved(connector) and (saved := self.shelf.tool_set.tools.get(name)):
+        if self.is_saved(connector) and not any(directory.catalog.readings(address)):
+            saved = self.shelf.tool_named(name)
             code = {} if self.policy.verdict(saved) == "deny" else {"code": self.shelf.programs[saved.name].code}
             return self.entry(saved, full=True) | {"inputSchema": saved.input_schema} | code
         readings = list(directory.catalog.readings(address)) or list(

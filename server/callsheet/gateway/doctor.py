@@ -12,6 +12,7 @@ from callsheet.config.model import Config
 from callsheet.config.per_caller import own_entry
 from callsheet.core.policy import Policy, matches, unmatched_patterns
 from callsheet.gateway.rest_warnings import rest_warnings
+from callsheet.programs.program import CONNECTOR
 from callsheet.runs.context import RunServices, Services
 from callsheet.store.base import Change, StoreError
 from callsheet_connectors.connector import Connector
@@ -65,14 +66,18 @@ async def check_up(services: RunServices) -> Checkup:
     warnings = [*config.notices, *filter(None, [config.http_problem]), *_missing_values(config)]
     if not connectors:
         warnings.append("The config lists no servers. Add some under `mcpServers`, or run `callsheet init`.")
+    warnings += services.shelves.in_folder().notices
     addresses = [tool.address for tool in directory.catalog.tools()]
     unknown = " (some connectors' tools are not known)" if any(each.state != "ready" for each in connectors) else ""
     policies = {"policy": config.settings.policy} | {
         f"http.policies.{n}": p for n, p in config.settings.http.policies.items()
     }
+    unmatched = [("expose", each) for each in config.settings.expose if not any(matches((each,), a) for a in addresses)]
     for place, policy in policies.items():
-        for setting, pattern in unmatched_patterns(policy, addresses):
-            warnings.append(f'{place}.{setting}: "{pattern}" matches no tool{unknown}. Patterns match exact addresses.')
+        unmatched += [(f"{place}.{setting}", pattern) for setting, pattern in unmatched_patterns(policy, addresses)]
+    for place, pattern in unmatched:
+        if not pattern.startswith(f"{CONNECTOR}.") or services.shelves.is_name_taken:  # One may be saved at any time.
+            warnings.append(f'{place}: "{pattern}" matches no tool{unknown}. Patterns match exact addresses.')
     if likely := _likely_reads(directory.catalog.tools(), Policy(config.settings.policy)):
         warnings.append(
             "These tools do not say whether they only read, so they count as writes. Their names suggest reads. Check "

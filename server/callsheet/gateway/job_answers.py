@@ -62,8 +62,8 @@ async def result_from_record(store: Store, run: str, problem: Problem) -> Result
     record = await read_record(store, run)
     if record is None:
         hint = (
-            "It has no record: either it never began, or the store has lost that. Check with a read whether it wrote "
-            "anything. If not, send the same request again."
+            "Check with a read whether it wrote anything, and if not, send the same request again. It has no record: "
+            "either it never began, or the store has lost that."
         )
         return refusal(problem.hinting_first(hint))
     if successor := record.fields.get("successor"):

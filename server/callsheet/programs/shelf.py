@@ -7,8 +7,11 @@ from functools import cached_property
 
 from callsheet.catalog.catalog import Catalog
 from callsheet.catalog.meanings import Meanings
+from callsheet.catalog.names import by_likeness
+from callsheet.catalog.tool import Tool
 from callsheet.catalog.tool_set import ToolSet
 from callsheet.config.live import LiveConfig
+from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.programs import stored
 from callsheet.programs.folder import Contents, Folder
 from callsheet.programs.program import CONNECTOR, SavedProgram
@@ -17,6 +20,7 @@ from callsheet.store.base import Store, StoreError
 
 _STORE_WAIT_S = 2
 _MAX_KEPT_SHELVES = 64
+_MAX_NAMED = 20
 _SLOW_STORE = StoreError("The store did not answer in time.", "Try again shortly.", passing=True)
 
 
@@ -38,6 +42,20 @@ class Shelf:
     @cached_property
     def library(self) -> frozenset[str]:
         return frozenset[str]().union(*(program.library for program in self.programs.values()))
+
+    def tool_named(self, name: str) -> Tool:
+        """Raises CallRefused."""
+        if (tool := self.tool_set.tools.get(name)) is not None:
+            return tool
+        if self.failure is not None:
+            raise CallRefused(Problem.from_store(self.failure, "Saved programs cannot be read just now."))
+        names = list(self.programs)
+        suggestions = tuple(f"{CONNECTOR}.{found}" for _, found in by_likeness(name, names)[:3])
+        hint = 'To save a program, run its code with save: "NAME".'
+        if names:
+            hint = f"Use one of {', '.join(names[:_MAX_NAMED])}{', …' * (len(names) > _MAX_NAMED)}. {hint}"
+        message = f"No program is saved as {quoted(name)}."
+        raise CallRefused(Problem("unknown_tool", message, hints=(hint,), suggestions=suggestions))
 
     def overlaid_with(self, programs: Mapping[str, SavedProgram]) -> "Shelf":
         return Shelf({**self.programs, **programs}, self._meanings, self.failure)

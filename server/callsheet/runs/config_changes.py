@@ -20,8 +20,8 @@ def reason_to_stop(context: RunContext) -> Problem | None:
     if not (changed := _changed_servers(context, context.journal.servers)):
         return None
     hint = (
-        "Its receipts are for the earlier server. To go on there, put the entry back and resume. To do the work on the "
-        "new one, send the code without `resume`."
+        "To do the work on the new server, send the code without `resume`. To go on at the earlier one, which the "
+        "receipts are for, have the person put its entry back, and resume."
     )
     return _server_changed(", ".join(changed), hint)
 

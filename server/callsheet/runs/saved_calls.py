@@ -7,11 +7,10 @@ a person had to approve it. The record keeps each program that was called instea
 
 from collections.abc import Mapping
 
-from callsheet.catalog.names import by_likeness
 from callsheet.catalog.tool import Tool
 from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.core.text import dumps
-from callsheet.programs.program import CONNECTOR, SavedProgram, decode_program, encode_program
+from callsheet.programs.program import SavedProgram, decode_program, encode_program
 from callsheet.programs.shelf import Shelf
 from callsheet.runs.answers import Answers
 from callsheet.runs.budget import Budget
@@ -20,7 +19,6 @@ from callsheet.runs.context import RunContext
 from callsheet_sandbox.seam import Answer, Request, SavedCode
 
 _FIELD = "saved:"
-_MAX_NAMED = 20
 
 
 def recorded_programs(fields: Mapping[str, str]) -> list[SavedProgram]:
@@ -75,9 +73,7 @@ class SavedCalls:
 
     def tool_of(self, request: Request) -> Tool:
         """Raises CallRefused."""
-        if (tool := self._shelf.tool_set.tools.get(request.target[1])) is None:
-            raise CallRefused(self._no_program(request.target[1]))
-        return tool
+        return self._shelf.tool_named(request.target[1])
 
     def answer(self, request: Request) -> Answer:
         """Raises RunEnded."""
@@ -88,9 +84,11 @@ class SavedCalls:
         return self._started(request)
 
     def after_approval(self, request: Request, answer: Answer) -> Answer:
-        """The answer to any recorded call, or the program if that call was a person's leave to run one."""
-        is_leave = self.is_one(request) and not answer.failed and not answer.is_stand_in
-        return self._started(request) if is_leave else answer
+        """The answer to any recorded call, or the program if that call was a person's leave to run one.
+
+        A plan lists the leave and runs the program too, so that the person decides on it together with its writes.
+        """
+        return self._started(request) if self.is_one(request) and not answer.failed else answer
 
     def _started(self, request: Request) -> Answer:
         try:
@@ -111,21 +109,9 @@ class SavedCalls:
         context, tool = self._context, self.tool_of(request)
         read_only_run = context.asked.read_only and not context.wants_plan
         check_permission(tool, context.asked.caller.policy, read_only_run=read_only_run)
-        if request.op == "tool.raw":
-            message = f"{tool.address} has no .raw, since it is a program. Call it as it is."
+        if request.op != "tool":
+            message = f"{tool.address} has no .raw or .pages, since it is a program. Call it as it is."
             raise CallRefused(Problem("invalid_args", message, tool.address))
         inputs = check_arguments(tool, request, context.stand_ins)
         described = tool.input_schema.get("properties", {}).items()
         return self._shelf.programs[tool.name], {name: p["default"] for name, p in described if "default" in p} | inputs
-
-    def _no_program(self, name: str) -> Problem:
-        if self._shelf.failure is not None:
-            return Problem.from_store(self._shelf.failure, "Saved programs cannot be read just now.")
-        names = list(self._shelf.programs)
-        suggestions = tuple(f"{CONNECTOR}.{found}" for _, found in by_likeness(name, names)[:3])
-        hint = 'Run its code with save: "NAME", which keeps it if the run succeeds.'
-        if names:
-            hint = f"Use one of {', '.join(names[:_MAX_NAMED])}{', …' * (len(names) > _MAX_NAMED)}. Or: {hint}"
-        return Problem(
-            "unknown_tool", f"No program is saved as {quoted(name)}.", hints=(hint,), suggestions=suggestions
-        )

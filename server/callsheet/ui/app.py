@@ -14,6 +14,7 @@ from callsheet.ui.approval_views import ApprovalViews
 from callsheet.ui.connector_views import ConnectorViews
 from callsheet.ui.frame import Frame
 from callsheet.ui.guard import Guard
+from callsheet.ui.program_views import ProgramViews
 from callsheet.ui.rendering import asset
 from callsheet.ui.run_views import RunViews
 from callsheet.ui.sign_in_views import SignInViews
@@ -31,7 +32,7 @@ def operator_page(resources: Resources, settings: Settings, key: str | None, *, 
     """With no key, the page is off."""
     public_url = None if is_local else settings.http.base_url
     frame = Frame(resources, settings, is_local=is_local)
-    sign_ins = SignInViews(frame, public_url)
+    sign_ins, programs = SignInViews(frame, public_url), ProgramViews(frame)
     runs, approvals, connectors = RunViews(frame), ApprovalViews(frame), ConnectorViews(frame, sign_ins)
 
     async def static(request: Request) -> Response:
@@ -60,6 +61,11 @@ def operator_page(resources: Resources, settings: Settings, key: str | None, *, 
         Route("/oauth/{connector}/callback", sign_ins.signed_in),
         Route("/oauth/{connector}/{issuer}/callback", sign_ins.signed_in),
         Route("/tools", ToolViews(frame).tools),
+        Route("/programs", programs.programs),
+        Route("/programs/{name}", programs.program),
+        Route("/programs/{name}/remove", programs.remove, methods=["POST"]),
+        Route("/runs/{run}/save", programs.saving),
+        Route("/runs/{run}/save", programs.save, methods=["POST"]),
         Route("/static/{name}", static),
         Route("/{anything:path}", frame.not_found),
     ]

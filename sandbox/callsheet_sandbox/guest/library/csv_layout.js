@@ -57,7 +57,11 @@ define("csv_layout", () => {
     const { rows, reader } = sampleOf(text, at, delimiter);
     const fullest = Math.max(...rows.map(filled));
     if (fullest <= 1) return at;
-    const isTitle = (row) => (filled(row) === 1 && row.cells[0] !== "") || (isComment(row) && filled(row) < fullest);
+    // Some programs write the header itself as a comment, with numbers right below it.
+    const firstPlain = rows.find((row) => !isComment(row));
+    const hasPlainHeader = firstPlain !== undefined && !hasNumber(firstPlain) && rows.some(hasNumber);
+    const isTitle = (row) =>
+      (filled(row) === 1 && row.cells[0] !== "") || (isComment(row) && (hasPlainHeader || filled(row) < fullest));
     const top = rows.slice(0, MAX_TITLE_ROWS);
     const first = Math.max(
       top.findIndex((row) => !isTitle(row)),
@@ -85,6 +89,13 @@ define("csv_layout", () => {
     }
     const isData = (row) => NUMBER_OR_DATE.test(row.cells[0]) || (hasNumber(row) && !row.followsEmptyRow);
     if (first > 0 && isData(rows[first])) throw doubt(rows[first - 1], rows[first]);
+    const isRightBelowOneName = first === 1 && rows[0].cells.length === 1 && !rows[1].followsEmptyRow;
+    if (isRightBelowOneName && fullest === 2 && text.slice(rows[1].start, rows[2]?.start).includes(`${delimiter} `)) {
+      throw unreadable(
+        `Line ${reader.lineAt(rows[0].start)} may be a title, or the name of one column whose cells hold "${delimiter} ". ` +
+          'Pass {skip: 1} for a title, or {delimiter: "\\t"} for one column.',
+      );
+    }
     const [second, ...rest] = rows.slice(first + 1);
     const isAllNumbers = (row) => row.cells.every((cell) => NUMBER_OR_DATE.test(cell));
     const namesNumbers =

@@ -1,6 +1,7 @@
 """Takes a text from the guest in pieces, has it parsed, and hands the answer back in pieces."""
 
 import base64
+import gc
 import hashlib
 import json
 import math
@@ -53,6 +54,7 @@ class Exchange:
 
     def _parse(self, parser: str, *options: object) -> str:
         pieces, self._pieces = self._pieces, []
+        gc.disable()  # A parse makes many objects and no cycles, and collecting would take a third of its time.
         try:
             value = _PARSERS[parser]("".join(pieces), *options)
             try:
@@ -65,6 +67,8 @@ class Exchange:
             return '{"problem": "The text is nested too deeply."}'
         except (Unreadable, ValueError) as error:
             return json.dumps({"problem": str(error)})
+        finally:
+            gc.enable()
 
 
 def _marked(value: Any) -> Any:

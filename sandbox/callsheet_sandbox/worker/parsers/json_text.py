@@ -6,6 +6,7 @@ import json
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,7 @@ _TOKEN = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|[\[\]{}]""
 _ASIDE = re.compile(r"\[[\d,\s]{0,12}\]|\{\s*\}")  # a footnote, or a box to tick
 _SCALAR_LINE = re.compile(rf'^(?:".*"|{_SCALAR})(?=\r?$)', re.MULTILINE)
 _NAMES = {"true": True, "false": False, "null": None, "nan": float("nan"), "inf": float("inf")}
+_decode = json.JSONDecoder(strict=False).raw_decode
 
 warnings.filterwarnings("ignore", module="<unknown>")  # To show a doubtful escape, Python would import a module.
 
@@ -76,6 +78,10 @@ def _in_prose(text: str) -> list[_Found]:
 def _bracketed(text: str) -> Iterator[_Found]:
     at = 0
     while opening := _OPENING.search(text, at):
+        with suppress(ValueError, RecursionError):  # Plain JSON finds its own end, many times faster.
+            value, at = _decode(text, opening.start())
+            yield _Found(text[opening.start() : at], value)
+            continue
         depth = 0
         for token in _TOKEN.finditer(text, opening.start()):
             depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
