@@ -25,7 +25,7 @@ from tests.kit.stage import Stage, eventually
 
 _FAULT_EVERY = 20
 _MAX_GROWTH = 1.1
-_REST_S = 5  # Idle connections to a server close after four seconds.
+_REST_S = 10  # Connections that have been idle for four seconds are closed by a sweep that comes every four.
 _HEALTHY = """const [a, b] = await Promise.all([tools.steady.read({rows: 20}), tools.steady.read(inputs)]);
     await tools.steady.write(inputs);
     return a.length + b.n"""
