@@ -24,9 +24,16 @@ def check_speed(stage, run):
 
 
 def check_context(stage, run):
-    """Code mode saves context on a join, and not on a lookup."""
-    rows = [line.replace(",", "").split("|")[2:4] for line in run().splitlines()[2:]]
-    assert [int(through) < int(direct) for direct, through in rows] == [True, True, False]
+    """Code mode saves context on all but a lookup. A saved program and a direct tool save on what is written."""
+    *table, _, fixed = run().replace(",", "").splitlines()[2:]
+    rows = [[int(cell) for cell in line.split("|")[2:6]] for line in table]
+    assert [sum(row[2:]) < sum(row[:2]) for row in rows] == [True, True, True, True, False, False]
+    assert rows[2][3] < rows[1][3] and rows[5][3] < rows[4][3] and int(fixed.split()[-2]) <= 5000
+
+
+def check_library(stage, run):
+    """The benchmark fails unless each parser finds every item."""
+    assert "| `JSON.extract` |" in run("--rounds", 1, "--scale", 0.002)
 
 
 def check_search(stage, run):
@@ -74,6 +81,7 @@ CHECKS = {
     "benchmarks.soak": check_soak,
     "benchmarks.speed": check_speed,
     "benchmarks.context": check_context,
+    "benchmarks.library": check_library,
     "benchmarks.search": check_search,
     "benchmarks.scale": check_scale,
     "benchmarks.footprint": check_footprint,

@@ -1,0 +1,98 @@
+"""How long the library takes over 1 MB and over 10 MB of text, and what loading it costs.
+
+    python -m benchmarks.library [--rounds N] [--scale FRACTION]
+
+A time is the worker's processor time for a whole run that builds the text, parses it and counts the items.
+"""
+
+import argparse
+import statistics
+import tempfile
+
+from benchmarks.footprint import own_processes, value_of
+from benchmarks.timing import compile_callsheet
+from tests.kit.clients import PipeClient
+from tests.kit.stage import Stage
+
+_BUILD = "const text = inputs.head + inputs.item.repeat(inputs.n) + inputs.tail; return "
+# Each has its opening, one item, its end, and the code that counts the items.
+_FORMATS = {
+    "CSV.parse": (
+        "id,name,city,total,note\n",
+        '10482,"Lindqvist, Anna",Göteborg,1234.50,paid in full on delivery\n',
+        "",
+        "CSV.parse(text).length",
+    ),
+    "YAML.parse": (
+        "",
+        "- id: 10482\n  name: Lindqvist, Anna\n  note: paid in full on delivery\n",
+        "",
+        "YAML.parse(text).length",
+    ),
+    "XML.parse": (
+        "<rows>",
+        '<row id="10482"><name>Lindqvist, Anna</name><note>paid in full &amp; delivered</note></row>',
+        "</rows>",
+        "XML.parse(text).children.length",
+    ),
+    "HTML.select": (
+        "<ul>",
+        '<li class="row"><a href="/orders/10482">Lindqvist, Anna</a> paid in full &amp; delivered',
+        "</ul>",
+        "HTML.select(text, 'li a').length",
+    ),
+    "JSON.extract": (
+        "Here are the rows: [",
+        '{"id": 10482, "name": "Lindqvist, Anna", "note": "paid in full on delivery"},',
+        "null] and no more.",
+        "JSON.extract(text).length - 1",
+    ),
+}
+
+
+def worker_cpu_s(client: PipeClient) -> float:
+    """Of the workers that are alive, and of those that have ended."""
+    gateway, *workers = own_processes(client)
+    times = gateway.cpu_times()
+    return times.children_user + times.children_system + sum(sum(worker.cpu_times()[:2]) for worker in workers)
+
+
+def cpu_ms(client: PipeClient, code: str, expected: int, **inputs: object) -> float:
+    value_of(client, "return 1")  # A worker that the last run made too large is replaced by now.
+    before_s = worker_cpu_s(client)
+    if (answer := value_of(client, code, **inputs)) != expected:
+        raise SystemExit(f"{code} answered {answer}, not {expected}.")
+    return max(1000 * (worker_cpu_s(client) - before_s), 1)
+
+
+def resident_mb(client: PipeClient) -> float:
+    return sum(process.memory_info().rss for process in own_processes(client)) / 2**20
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--scale", type=float, default=1, help="Of the sizes.")
+    options = parser.parse_args()
+    compile_callsheet()
+    with tempfile.TemporaryDirectory() as folder, Stage(folder) as stage:
+        client = stage.serve(stage.config({}, limits={"memoryMb": 1024}))
+        value_of(client, "return 1")
+        before_mb, first_ms = resident_mb(client), cpu_ms(client, "return YAML.parse('1')", 1)
+        print(f"The first use takes {first_ms:.0f} ms, and adds {resident_mb(client) - before_mb:.0f} MB.\n")
+
+        print("| Function | 1 MB, in ms | 10 MB, in ms | Ratio |\n|---|---|---|---|")
+        for name, (head, item, tail, counting) in _FORMATS.items():
+            count, parts = (
+                int(options.scale * 1_000_000 / len(item.encode())),
+                {"head": head, "item": item, "tail": tail},
+            )
+            small_ms, large_ms = (
+                statistics.median(cpu_ms(client, _BUILD + counting, n, n=n, **parts) for _ in range(options.rounds))
+                for n in (count, 10 * count)
+            )
+            print(f"| `{name}` | {small_ms:.0f} | {large_ms:.0f} | {large_ms / small_ms:.1f} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
