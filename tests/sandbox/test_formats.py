@@ -6,6 +6,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.kit.stage import eventually
+
 ALIAS_BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
 )
@@ -205,3 +207,12 @@ def test_a_stand_in_that_is_given_to_a_parser_ends_the_plan(agent, use):
 )
 def test_the_hint_for_something_missing_opens_with_what_to_use(agent, code, advice):
     assert agent.error(code)["hint"].startswith(advice)
+
+
+def test_runs_that_are_under_way_outlive_the_change_to_workers_with_parsers(writer, server):
+    held = writer.begin("await tools.s.read({hold: 1}); return 'held'")
+    parsing = [writer.begin(f"return YAML.parse('{n}')") for n in range(3)]
+    assert [writer.finish(run)["value"] for run in parsing] == [0, 1, 2]
+    eventually(lambda: server.events("called"))
+    writer.value("await tools.s.release()")
+    assert writer.finish(held)["value"] == "held"
