@@ -20,7 +20,6 @@ from tests.kit.team import Member
 
 _CONNECTORS = 5
 _CALLS = 100
-_REST_S = 5  # Idle connections to a server close after four seconds.
 
 
 def catalog(tools: int) -> str:
@@ -49,6 +48,7 @@ def main() -> None:
     parser.add_argument("--callers", type=int, default=200)
     parser.add_argument("--tools", type=int, default=40, help="of each connector")
     parser.add_argument("--rounds", type=int, default=30)
+    parser.add_argument("--rest", type=float, default=5, help="seconds before memory is read")
     options = parser.parse_args()
     names = [f"caller{n}" for n in range(options.callers)]
     http = {"tokens": {name: f"token-of-{name:*<16}" for name in names}}
@@ -64,7 +64,7 @@ def main() -> None:
         for kind in ("shared", "own"):
             for member in members:
                 use_all(member, kind, calls=kind == "own" or member is members[0])
-            time.sleep(_REST_S)
+            time.sleep(options.rest)
             resident_mb[kind] = gateway.memory_info().rss / 2**20
         programs = {
             kind: f"for (let n = 0; n < {_CALLS}; n++) await tools.{kind}0.read({{n}}); return 1"

@@ -14,7 +14,11 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The benchmarks 
 
 
 def check_soak(stage, run):
-    assert (report := run("--runs", 240)).endswith("Clean.\n"), report
+    assert (report := run("--runs", 240, "--rewrite")).endswith("Clean.\n"), report
+
+
+def check_teams(stage, run):
+    assert "a warm call" in run("--callers", 2, "--rounds", 1, "--rest", 0)
 
 
 def check_speed(stage, run):
@@ -79,6 +83,7 @@ CHECKS = {
     "benchmarks.page": check_page,
     "benchmarks.jobs": check_jobs,
     "benchmarks.soak": check_soak,
+    "benchmarks.teams": check_teams,
     "benchmarks.speed": check_speed,
     "benchmarks.context": check_context,
     "benchmarks.library": check_library,
