@@ -5,7 +5,7 @@ import asyncio
 import pytest
 from anyio.to_thread import run_sync
 
-from callsheet_connectors.mcp import session
+from callsheet_connectors.mcp import continuations
 from callsheet_connectors.outcomes import Attempt, Reply
 from tests.kit.stage import eventually
 
@@ -31,7 +31,7 @@ async def test_an_error_that_may_follow_the_effect_leaves_a_write_unknown(stage,
 
 
 async def test_continuations_are_followed_for_as_long_as_they_come(stage, connect, monkeypatch):
-    monkeypatch.setattr(session, "_CONTINUATION_WAIT_S", (0.001, 0.002))
+    monkeypatch.setattr(continuations, "_WAIT_S", (0.001, 0.002))
     server = stage.server()
     assert isinstance(await write(await connect(server.entry), continuations=30), Reply)
     assert [each["callbacks"] for each in server.events("continued")] == list(range(30)) and len(server.written) == 1

@@ -23,10 +23,11 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.mcp import server_tasks
+from callsheet_connectors.mcp.continuations import Continuations, needs_continuing
 from callsheet_connectors.mcp.freshness import lifetime_s
 from callsheet_connectors.mcp.listing import usable_tools
 from callsheet_connectors.mcp.negotiate import Era, is_mismatch, negotiate
-from callsheet_connectors.mcp.questions import ELICIT, VISIT_FIRST, OpenCall, Questions
+from callsheet_connectors.mcp.questions import VISIT_FIRST, OpenCall, Questions
 from callsheet_connectors.mcp.roots import OfferedRoots
 from callsheet_connectors.mcp.transports.base import Transport
 from callsheet_connectors.outcomes import Attempt, Listing, Reply
@@ -37,7 +38,6 @@ logger = logging.getLogger(__name__)
 
 _MAX_PAGES = 10_000
 _MAX_LIST_BYTES = 64 * 2**20
-_CONTINUATION_WAIT_S = (0.05, 1.0)
 _RELISTEN_S = (1, 60)
 # The parameter of each method that goes into the Mcp-Name header, by which a load balancer routes the request.
 _NAMING_PARAMETERS = {
@@ -60,6 +60,7 @@ class Session:
             elicitation_callback=_decline if spec.may_ask else None,
         )
         self._questions = Questions(spec.name)
+        self._continuations = Continuations(self._questions, self._roots)
         transport.on_question = self._questions.answer_request
         self._envelope: dict[str, Any] = {}
         self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
@@ -243,13 +244,12 @@ class Session:
         if meta or self._envelope:
             params = {**params, "_meta": {**meta, **self._envelope}}
         reply = await self.transport.request(method, params, headers, attempt)
-        if not _needs_continuing(reply):
+        if not needs_continuing(reply):
             return reply
-        answers = await self._answers_to(reply.result, call)  # Without them the server has not taken the call on.
-        try:
-            return await self._continue(method, params, headers, reply, answers, call)
-        except Fault as fault:
-            raise fault.of_accepted_call() from None
+        # Each call back has an Attempt of its own, because the call has been sent whatever becomes of that request.
+        return await self._continuations.follow(
+            reply, call, lambda added: self.transport.request(method, params | added, headers, Attempt())
+        )
 
     async def _send_call(self, call: OpenCall, params: dict[str, Any], meta: Mapping[str, Any]) -> Reply:
         """It is sent again only after a refusal that says it has not run, once the person has done what that asks."""
@@ -265,54 +265,11 @@ class Session:
         def request(method: str, params: dict[str, Any]) -> Awaitable[Reply]:
             return self.request(method, params, Attempt(asker=call.attempt.asker))
 
-        answers_to = partial(self._answers_to, call=call)
+        answers_to = partial(self._continuations.answers_to, call=call)
         try:
             return await server_tasks.ServerTask(created, self.transport, request, answers_to, timeout).result()
         except Fault as fault:
             raise fault.of_accepted_call() from None
-
-    async def _continue(
-        self,
-        method: str,
-        params: dict[str, Any],
-        headers: Mapping[str, str],
-        reply: Reply,
-        answers: dict[str, Any],
-        call: OpenCall | None,
-    ) -> Reply:
-        """Call back with the server's state, and the answers to its questions, until it has a result."""
-        wait_s, longest_wait_s = _CONTINUATION_WAIT_S
-        while True:
-            await asyncio.sleep(wait_s)
-            wait_s = min(2 * wait_s, longest_wait_s)
-            params = {name: part for name, part in params.items() if name not in ("requestState", "inputResponses")}
-            if "requestState" in reply.result:
-                params["requestState"] = reply.result["requestState"]
-            if answers:
-                params["inputResponses"] = answers
-            # Each has an Attempt of its own, because the call has been sent whatever becomes of this request.
-            reply = await self.transport.request(method, params, headers, Attempt())
-            if not _needs_continuing(reply):
-                return reply
-            answers = await self._answers_to(reply.result, call)
-
-    async def _answers_to(self, result: Mapping[str, Any], call: OpenCall | None) -> dict[str, Any]:
-        """Raises a Fault unless there is an answer to each of its `inputRequests`."""
-        requests, known = result.get("inputRequests") or {}, (ELICIT, *(["roots/list"] * self._roots.is_offered))
-        asked = requests.values() if isinstance(requests, dict) else [None]
-        has_purpose = requests or "requestState" in result
-        if not has_purpose or not all(isinstance(each, dict) and each.get("method") in known for each in asked):
-            hint = "Callsheet passes on only questions for a person. Use this tool from a client directly."
-            raise Fault(
-                "needs_input", "asked for input that Callsheet cannot give, such as a model's answer", hint=hint
-            )
-        answers: dict[str, Any] = {}
-        for key, each in requests.items():
-            is_for_person = each["method"] == ELICIT
-            answers[key] = (
-                await self._questions.answer(call, each.get("params")) if is_for_person else self._roots.result()
-            )
-        return answers
 
     def _headers(self, method: str, params: Mapping[str, Any]) -> dict[str, str]:
         headers = {inbound.MCP_PROTOCOL_VERSION_HEADER: self.version}
@@ -363,10 +320,6 @@ class Session:
             delay_s = min(2 * delay_s, longest_s)
             if announces:
                 self.transport.on_tools_changed()  # A notice may have been missed.
-
-
-def _needs_continuing(reply: Reply) -> bool:
-    return reply.result.get("resultType") == "input_required"
 
 
 async def _decline(context: object, params: object) -> types.ElicitResult:
