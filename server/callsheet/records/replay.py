@@ -196,6 +196,8 @@ class Replay:
         candidates = self._untaken.get((name, digest))
         if not candidates:
             return Taken(Treatment.SEND, Entry(self.new_number(), name, digest, self.round))
+        while self._is_outdated_read(candidates[0]) and self._is_current_read(candidates[-1]):
+            self._note_taken(candidates.popleft())  # The program has passed it by, and a later answer is on record.
         recorded = candidates.popleft()
         treatment = self._treatment_of(recorded)
         self._note_taken(recorded)
@@ -330,9 +332,16 @@ class Replay:
         is_backoff = entry.asked_in_round in self._failed_rounds
         return Treatment.REPLAY if self._terms.keeps_late_reads and not is_backoff else Treatment.SEND
 
+    def _is_outdated_read(self, entry: Entry) -> bool:
+        """Whether it was asked before a write that the program has already had the answer to."""
+        is_read = not (entry.is_write or entry.is_timer or _is_of_a_plan(entry) or entry.name == _KEEP)
+        return is_read and entry.asked_in_round < self._latest_write_answered
+
+    def _is_current_read(self, entry: Entry) -> bool:
+        return entry.status == "answered" and not entry.is_guess and not self._is_outdated_read(entry)
+
     def _treatment_of_read(self, entry: Entry, arrival: Arrival) -> Treatment:
-        is_from_before_a_write = entry.asked_in_round < self._latest_write_answered
-        if is_from_before_a_write and entry.name != _KEEP:
+        if self._is_outdated_read(entry):
             return Treatment.SEND
         a_write_came_after = arrival.round <= self._last_write_round
         a_shown_write_came_after = arrival.round <= self._last_shown_round
