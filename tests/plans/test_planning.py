@@ -106,3 +106,10 @@ def test_resuming_a_plan_that_is_still_being_made_is_refused(open_agent, server)
     with pytest.raises(CallRefused) as refusal:
         agent.execute(resume=running["run"])
     assert refusal.value.problem.code == "resume_failed" and server.written == []
+
+
+def test_a_plan_that_ends_at_an_unannotated_read_says_what_mends_that(open_agent, stage):
+    agent = open_agent({"db": stage.server_of([{"name": name} for name in ("read_query", "write_query")])})
+    for name, is_named in (("read_query", True), ("write_query", False)):
+        planned = plan_of(agent, f"for (const row of await tools.db.{name}()) await tools.db.write_query(row)")
+        assert "partial" in planned["plan"] and ("`policy.read`" in planned["hint"]) == is_named

@@ -113,6 +113,8 @@ class RestConnector:
             return self._unsent(not_reached_in_time(request))
         except Fault as fault:
             return self._unsent(fault)
+        if self._trouble is not None and self._trouble.code != "auth_required":
+            self._trouble = None  # It can be reached again. Only a call can show that it takes the key.
         return (time.perf_counter() - began) * 1000
 
     async def call(

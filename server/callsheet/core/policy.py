@@ -13,6 +13,9 @@ from callsheet.config.model import CallerPolicy, HttpSettings, PolicySettings, S
 
 Verdict = Literal["allow", "ask", "deny"]
 
+_READING_NAME = re.compile(r"(?:get|list|read|search|find|describe|show|lookup)(?![a-z])")
+_JOINED = re.compile(r"[_-](?:and|or)[_-]|[a-z](?:And|Or)[A-Z]")  # as in get_or_create
+
 
 @dataclass(frozen=True, slots=True)
 class Policy:
@@ -43,6 +46,11 @@ class Policy:
 
     def is_read(self, tool: Tool) -> bool:
         return self._ruling_on(tool)[0]
+
+    def may_mistake_for_a_write(self, tool: Tool) -> bool:
+        """This is only for advice to a person. A name decides nothing."""
+        is_undecided = not (tool.says_what_it_does or self.is_read(tool) or matches(self.base.write, tool.address))
+        return is_undecided and bool(_READING_NAME.match(tool.name)) and not _JOINED.search(tool.name)
 
     def may_repeat(self, address: str) -> bool:
         """Whether the operator has said that sending this write again does no harm."""

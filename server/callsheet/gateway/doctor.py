@@ -25,9 +25,7 @@ _CONNECTOR_WAIT_S = 20
 _MODEL_WAIT_S = 120
 _MAX_SUGGESTED = 100
 _MAX_NAMED = 10
-_READING_NAME = re.compile(r"(?:get|list|read|search|find|describe|show|lookup)(?![a-z])")
 _ABOUT_ROOTS = re.compile(r"(?<![a-z])roots\b|allowed.directories|^browser_file_upload ", re.IGNORECASE)
-_JOINED = re.compile(r"[_-](?:and|or)[_-]|[a-z](?:And|Or)[A-Z]")  # as in get_or_create
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,10 +102,7 @@ def _missing_values(config: Config) -> Iterator[str]:
 
 
 def _likely_reads(tools: Iterable[Tool], policy: Policy) -> list[str]:
-    """Only a suggestion for a person. A name decides nothing."""
-    undecided = (tool for tool in tools if not (tool.says_what_it_does or policy.is_read(tool)))
-    likely = (tool.address for tool in undecided if _READING_NAME.match(tool.name) and not _JOINED.search(tool.name))
-    return list(islice((each for each in likely if not matches(policy.base.write, each)), _MAX_SUGGESTED))
+    return list(islice((tool.address for tool in tools if policy.may_mistake_for_a_write(tool)), _MAX_SUGGESTED))
 
 
 def _may_want_roots(connector: Connector) -> bool:

@@ -171,6 +171,13 @@ def how_to_apply(plan: Approval) -> str:
     return hint
 
 
+def about_a_read_in_plan(address: str) -> str:
+    return (
+        f"{address} counts as a write, since its server does not say that it only reads. If it does, the person can "
+        "list it under `policy.read`. Until then, run it by itself, and plan the rest with its result in `inputs`."
+    )
+
+
 def with_denial_hint(problem: Problem, run: str) -> Problem:
     hint = (
         "If the rest of the work makes sense without the denied call, correct the code to "

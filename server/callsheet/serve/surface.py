@@ -30,7 +30,7 @@ Callsheet runs your JavaScript against these MCP connectors: {_named(connectors,
 const {{items}} = await tools.tracker.list_issues({{state: "open"}});
 return items.filter(i => !i.assignee).map(i => i.title);
 Use execute_read_code unless the program writes. \
-Before many or risky writes, see them with plan: true.{_WRITES[policy.writes]}{denials}
+Before many or risky writes, list them with plan: true on execute_read_code.{_WRITES[policy.writes]}{denials}
 A run gets {limits.timeout_ms / 1000:g} s, {limits.max_host_calls} calls, {limits.max_writes} writes and \
 {limits.max_output_bytes} bytes of output. Promise.all runs calls side by side. \
 Variables do not outlast a run.{_jobs(limits)}
