@@ -119,6 +119,7 @@ def test_a_helper_gives_headers_and_its_failure_shows_no_output(open_agent, odd)
         ({"content": [], "structuredContent": {}}, {}, []),
         ({"content": []}, [], []),
         ({"content": [PICTURE], "structuredContent": {"width": 1}}, {"width": 1}, ["blocks_dropped"]),
+        ({"content": [PICTURE], "structuredContent": {"content": [PICTURE]}}, {"content": [PICTURE]}, []),
     ],
 )
 def test_no_part_of_a_result_goes_missing_in_silence(agent, result, value, warnings):

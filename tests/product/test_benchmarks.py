@@ -1,5 +1,6 @@
 """Each benchmark command of the docs runs, in small, and checks its answers. No time is judged here."""
 
+import importlib
 import json
 import shlex
 import sys
@@ -8,7 +9,7 @@ import pytest
 
 from benchmarks.rest import ONE_OPERATION
 from tests.kit.docs import commands
-from tests.kit.outside import ROOT, program, search_model
+from tests.kit.outside import ROOT, search_model
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The benchmarks are for Linux.")
 
@@ -22,8 +23,7 @@ def check_teams(stage, run):
 
 
 def check_speed(stage, run):
-    """The benchmark fails unless all three gateways give the same answer."""
-    program("toolplane")
+    """The benchmark fails unless all the gateways give the same answer."""
     assert "| A 1 MB result reduced to a number |" in run("--rounds", 1, "--only", "1 MB")
 
 
@@ -72,7 +72,6 @@ def check_holds(stage, run):
 
 def check_rest(stage, run):
     """The benchmark fails unless each search finds the operation, and each call gives the server's answer."""
-    program("toolplane")
     description = stage.new_file(".json", json.dumps(ONE_OPERATION))
     assert "| A call against FastMCP's |" in run("--rounds", 1, "--calls", 2, "--description", description)
 
@@ -93,7 +92,16 @@ CHECKS = {
 }
 
 
-@pytest.mark.parametrize("line", commands("benchmark"))
+CHECK_THE_PRODUCT = ("benchmarks.soak", "benchmarks.context", "benchmarks.search")  # The others only measure it.
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        pytest.param(line, marks=() if line.split()[2] in CHECK_THE_PRODUCT else pytest.mark.measuring)
+        for line in commands("benchmark")
+    ],
+)
 def test_a_documented_benchmark_runs(stage, line):
     _python, _flag, module, *documented = shlex.split(line)
 
@@ -106,5 +114,6 @@ def test_a_documented_benchmark_runs(stage, line):
     CHECKS[module](stage, run)
 
 
-def test_every_checked_benchmark_is_documented():
+def test_every_checked_benchmark_is_documented_and_can_be_imported():
+    assert all(callable(importlib.import_module(name).main) for name in CHECKS)
     assert {line.split()[2] for line in commands("benchmark")} == CHECKS.keys()

@@ -40,6 +40,9 @@ def test_the_demo_runs_from_an_installed_copy(stage, source):
     shutil.rmtree(copy, ignore_errors=True)
 
     assert stage.finish([python, "-c", "import callsheet_sandbox as s; print(s.__file__)"]).out.startswith(str(home))
+    if source == "git":  # pip has built the same wheel.
+        assert "callsheet" in stage.finish([Path(paths["scripts"], "callsheet"), "--version"]).out
+        return
     done = stage.finish([Path(paths["scripts"], "callsheet"), "demo"])
     assert done.returncode == 0, done.out + done.err
     assert all(

@@ -135,7 +135,7 @@ def test_no_quirk_of_the_grammar_costs_a_program_its_last_expression(agent, stat
         ("process.env.HOME", "runtime_error", 1, "inputs"),
         ("eval('1')", "runtime_error", 1, "JSON.parse"),
         ("new Function('1')", "runtime_error", 1, "cannot be made from strings"),
-        ("local.read()", "runtime_error", 1, "write tools.local."),
+        ("local.read()", "runtime_error", 1, "Write tools.local."),
         ("tools.read()", "runtime_error", 1, "tools.<connector>.<tool>"),
         ("Buffer.from('a')", "runtime_error", 1, "TextEncoder"),
     ],

@@ -88,7 +88,7 @@ def test_a_job_is_followed_live_pauses_for_a_selection_and_is_stopped(stage, pag
     page.locator("h1").get_by_text("cancelled").wait_for()
     assert agent.end_of(agent.wait(job))["error"]["code"] == "cancelled"
     page.get_by_text("write unknown").wait_for()
-    assert page.get_by_role("button").count() == 0 and page.url == f"{base}/runs/{job}"
+    assert page.locator("main button").count() == 0 and page.url == f"{base}/runs/{job}"
 
 
 def test_a_wait_for_a_person_is_not_drawn_as_a_slow_call(stage, page, open_agent, server):

@@ -15,6 +15,7 @@ MAX_ERROR_TEXT_BYTES = 2_000
 MAX_OPENING_CHARACTERS = 200
 
 _REDACTED_CHARACTERS = 8_192  # A secret that begins in the opening has ended by here.
+_MEDIA_KINDS = ("image", "audio", "resource", "resource_link")
 _OPENS_CONTAINER = re.compile(r"[ \t\r\n]*[\[{]")
 _TOO_DEEP = Failure(
     "result_too_large",
@@ -39,8 +40,16 @@ def kinds_left_out(reply: Reply) -> list[str]:
     """The types of the blocks other than text that the tool's value does not have."""
     if not _has_structured_value(reply):
         return []
-    kinds = (block.get("type") for block in _blocks(reply) if isinstance(block, dict))
-    return sorted({kind for kind in kinds if kind in ("image", "audio", "resource", "resource_link")})
+    media = [block for block in _blocks(reply) if isinstance(block, dict) and block.get("type") in _MEDIA_KINDS]
+    structured_json = _structured_text(reply) if media else ""
+    return sorted({block["type"] for block in media if not _holds(structured_json, block)})
+
+
+def _holds(structured_json: str, block: dict[str, Any]) -> bool:
+    """Some servers repeat their blocks in the structured content, so that nothing is lost."""
+    resource = block.get("resource")
+    payload = resource.get("blob") if isinstance(resource, dict) else block.get("data")
+    return isinstance(payload, str) and bool(payload) and f'"{payload}"' in structured_json
 
 
 def raw_json(reply: Reply, redact: Callable[[str], str] = str) -> str | Failure:
