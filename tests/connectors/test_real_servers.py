@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from callsheet_connectors.outcomes import Attempt, Failure
+from callsheet_connectors.outcomes import Attempt
 from tests.kit.outside import on_loopback, program, reference_server
 from tests.kit.stage import unused_port
 
@@ -68,13 +68,19 @@ async def test_server_everythings_task_and_progress_outlast_the_timeout(stage, c
         reply = await connector.call(
             tool, args, read_only=False, attempt=Attempt(), timeout_s=3, on_progress=lambda *each: reports.append(each)
         )
-        return (reply.message if isinstance(reply, Failure) else reply.result["content"][0]["text"]), reports
+        return reply.result["content"][0]["text"], reports
 
     (report, statuses), (unclear, _), (done, steps) = await asyncio.gather(
         call("simulate-research-query", topic="otters"),
         call("simulate-research-query", topic="python", ambiguous=True),
         call("trigger-long-running-operation", duration=4, steps=4),
     )
-    assert "Research Report: otters" in report and "multiple interpretations" in unclear  # Nobody can be asked.
+    assert "Research Report: otters" in report and "Research Report: python" in unclear
     assert len({message for _, _, message in statuses}) > 1
     assert "completed" in done and steps[:2] == [(1, 4, None), (2, 4, None)]
+
+
+def test_a_real_tasks_question_fails_its_call_when_nobody_can_be_asked(open_agent):
+    agent = open_agent({"everything": reference_server("everything", "stdio")})
+    error = agent.error("await tools.everything.simulate_research_query({topic: 'python', ambiguous: true})")
+    assert error["code"] == "outcome_unknown" and "multiple interpretations" in error["message"]

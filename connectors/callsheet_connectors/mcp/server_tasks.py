@@ -7,6 +7,7 @@ with a task, and `tasks/get` carries the result too. In both, `tasks/cancel` sto
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -101,12 +102,21 @@ class ServerTask:
             await self._poll()
         if self._status == "cancelled":
             raise self._cancelled_by_server()
+        following = asyncio.create_task(self._follow_progress())
         try:
             reply = await self._ask("tasks/result")
         except Fault as fault:
             is_the_tools_own_error = self._status != "completed" and fault.rpc_code is not None and not fault.status
             raise (fault if is_the_tools_own_error else _as_lost_task(fault)) from None
+        finally:
+            following.cancel()
         return replace(reply, result={**reply.result, "isError": True}) if self._status == "failed" else reply
+
+    async def _follow_progress(self) -> None:
+        """After its question a task can work on for long, and only its progress keeps the call from timing out."""
+        with suppress(Fault):  # The request for the result meets the same fault.
+            while self._status not in _FINAL_STATUSES:
+                await self._poll()
 
     async def _poll(self) -> Reply:
         """Read the task's state again. Only a change in it counts as progress, or a stuck task would never time out."""
