@@ -126,7 +126,10 @@ class SessionOpener:
         try:
             async with asyncio.timeout(timeout_s):
                 await session.open(era)
-                return session, await session.list_tools()
+                listing = await session.list_tools()
+                if not session.stateless:
+                    await transport.wait_until_listening()
+                return session, listing
         except TimeoutError:
             fault = Fault("timeout", f"did not finish starting in {timeout_s} s", stderr=transport.stderr_tail())
             if isinstance(target, Endpoint):

@@ -81,6 +81,9 @@ class Transport(ABC):
         """Hear the server's own messages, until their stream ends. Raises a Fault."""
         await asyncio.wait([self.ended])
 
+    async def wait_until_listening(self) -> None:  # noqa: B027
+        """Give `listen` a moment to open its stream. A question that a server sends before then is lost."""
+
     def stderr_tail(self) -> str:
         """The last that a server's process wrote to explain itself."""
         return ""

@@ -16,6 +16,7 @@ from callsheet_connectors.mcp.transports.jsonrpc import Answer, Gatherer, Inboun
 from callsheet_connectors.mcp.transports.sse_parser import EventParser
 from callsheet_connectors.outcomes import Attempt, Reply
 
+_STREAM_WAIT_S = 0.25  # Some servers send a stream's headers only with its first event.
 _SESSION_ID = "mcp-session-id"
 _EVENTS = "text/event-stream"
 _EVENT_OPENINGS = (b"event:", b"data:", b"id:", b"retry:", b":")
@@ -38,6 +39,7 @@ class StreamableHttpTransport(Transport):
         self._expected_elsewhere: dict[int, asyncio.Future[Reply | Fault]] = {}  # by request id
         self._attempts: dict[int, Attempt] = {}  # by request id
         self._has_no_stream: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._has_tried_to_listen = asyncio.Event()
 
     async def open(self) -> None:
         """There is nothing to open: the first request connects."""
@@ -54,12 +56,18 @@ class StreamableHttpTransport(Transport):
             if not self._has_no_stream.done():
                 self._has_no_stream.set_result(None)
             raise
+        finally:
+            self._has_tried_to_listen.set()
         if self._has_no_stream.done():
             self._has_no_stream = asyncio.get_running_loop().create_future()
         with closing(stream) as response:
             parser = EventParser(self._max_message_bytes)
             while await self._next_answer(response, parser, request_id=0):
                 pass
+
+    async def wait_until_listening(self) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._has_tried_to_listen.wait(), _STREAM_WAIT_S)
 
     async def _exchange(self, request_id: int, body: bytes, headers: Headers, attempt: Attempt) -> Reply:
         # A reply on the server's own stream can come before the 202 that announces it.
