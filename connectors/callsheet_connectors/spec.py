@@ -40,6 +40,11 @@ class OAuthSettings:
     audience: str | None = None  # This and the next are for a token exchange.
     subject_token_type: str = "access_token"
 
+    @property
+    def callback_path(self) -> str:
+        """The end of a redirect address. A client that is registered in advance needs one that is known in advance."""
+        return "/callback" if self.client_id or self.client_metadata_url else "/{issuer_hash}/callback"
+
 
 @dataclass(frozen=True, slots=True)
 class Endpoint:
@@ -113,3 +118,8 @@ def is_admitted(name: str, included: Collection[str] | None, excluded: Collectio
         return name in patterns or any(fnmatchcase(name, pattern) for pattern in patterns if "*" in pattern)
 
     return not is_among(excluded) and (included is None or is_among(included))
+
+
+def oauth_of(spec: ConnectorSpec) -> OAuthSettings:
+    """Its OAuth settings, or the defaults if it has none."""
+    return (isinstance(spec.target, Endpoint) and spec.target.oauth) or OAuthSettings()

@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, urlsplit
 
 from callsheet_connectors.auth.oauth import LoginError
 from callsheet_connectors.connector import Connector
-from callsheet_connectors.spec import Endpoint, OAuthSettings
+from callsheet_connectors.spec import OAuthSettings, oauth_of
 from callsheet_connectors.tasks import TaskOwner
 
 _SIGN_IN_TIMEOUT_S = 600
@@ -21,8 +21,7 @@ async def sign_in(
     connector: Connector, *, show_url: Callable[[str], None], read_pasted: Callable[[], Awaitable[str]] | None
 ) -> None:
     """Raises LoginError. `read_pasted` is cancelled if the browser comes back first; empty text means no more input."""
-    target = connector.spec.target
-    settings = (isinstance(target, Endpoint) and target.oauth) or OAuthSettings()
+    settings = oauth_of(connector.spec)
     if settings.grant == "client_credentials":
         return await connector.fetch_token()
     callback = _Callback(connector)
@@ -102,9 +101,7 @@ def _redirect_uri(settings: OAuthSettings, port: int) -> str:
     if settings.redirect_uri:
         return settings.redirect_uri
     host = "localhost" if settings.callback_port else "127.0.0.1"  # With a fixed port it is what other clients use.
-    if settings.client_id or settings.client_metadata_url:
-        return f"http://{host}:{port}/callback"  # It is registered in advance, so it has to be predictable.
-    return f"http://{host}:{port}/{{issuer_hash}}/callback"
+    return f"http://{host}:{port}{settings.callback_path}"
 
 
 def _state_of(url: str) -> str | None:

@@ -13,7 +13,7 @@ from callsheet.ui.addresses import connector_key
 from callsheet.ui.rendering import render, security_headers
 from callsheet_connectors.auth.oauth import LoginError
 from callsheet_connectors.auth.store import TokenStoreError
-from callsheet_connectors.spec import ConnectorSpec, Endpoint
+from callsheet_connectors.spec import ConnectorSpec, oauth_of
 
 logger = logging.getLogger(__name__)
 
@@ -22,10 +22,7 @@ def sign_in_routes(resources: Resources, base_url: str) -> list[Route]:
     sign_ins = SignIns(resources)
 
     def redirect_uri_of(spec: ConnectorSpec) -> str:
-        """A client that is registered in advance needs an address that can be known in advance."""
-        oauth = spec.target.oauth if isinstance(spec.target, Endpoint) else None
-        issuer = "" if oauth and (oauth.client_id or oauth.client_metadata_url) else "/{issuer_hash}"
-        return f"{base_url}{PATH}/{connector_key(spec.name)}{issuer}/callback"
+        return f"{base_url}{PATH}/{connector_key(spec.name)}{oauth_of(spec).callback_path}"
 
     async def begin(request: Request) -> Response:
         try:

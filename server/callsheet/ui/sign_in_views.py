@@ -17,7 +17,7 @@ from callsheet_connectors.auth.account import Account, account_of, may_sign_in
 from callsheet_connectors.auth.credentials import RECHECK_S
 from callsheet_connectors.auth.oauth import LoginError
 from callsheet_connectors.connector import Connector
-from callsheet_connectors.spec import Endpoint, OAuthSettings
+from callsheet_connectors.spec import oauth_of
 
 _CALLERS_PER_PAGE = 50
 
@@ -41,7 +41,7 @@ class SignInViews:
         connector = self._frame.directory.connectors[card.name]
         if not may_sign_in(connector.spec):
             return None
-        account, oauth = await self._account_of(connector), _oauth_of(connector)
+        account, oauth = await self._account_of(connector), oauth_of(connector.spec)
         is_registered = oauth.grant == "authorization_code" and bool(oauth.client_id)
         is_needed = card.state == "auth_required" or "auth_required" in card.callers.values()
         if account is None and not is_needed and card.state in ("ready", "was_ready"):
@@ -52,7 +52,7 @@ class SignInViews:
         if (connector := self._named(request)) is None:
             return await self._frame.not_found(request)
         try:
-            if _oauth_of(connector).grant == "client_credentials":
+            if oauth_of(connector.spec).grant == "client_credentials":
                 await connector.fetch_token()
                 return await self._tell_gateways(connector)
             await connector.ready()  # Its refusal says which scopes to ask for.
@@ -116,15 +116,7 @@ class SignInViews:
         return next((each for name, each in connectors.items() if connector_key(name) == key), None)
 
     def _redirect_uri(self, request: Request, connector: Connector) -> str:
-        """A client that is registered in advance needs an address that can be known in advance."""
-        oauth = _oauth_of(connector)
-        issuer = "" if oauth.client_id or oauth.client_metadata_url else "/{issuer_hash}"
-        return f"{self._base(request)}/oauth/{connector_key(connector.name)}{issuer}/callback"
+        return f"{self._base(request)}/oauth/{connector_key(connector.name)}{oauth_of(connector.spec).callback_path}"
 
     def _base(self, request: Request) -> str:
         return self._public_url or str(request.base_url).rstrip("/") + at("")
-
-
-def _oauth_of(connector: Connector) -> OAuthSettings:
-    target = connector.spec.target
-    return (isinstance(target, Endpoint) and target.oauth) or OAuthSettings()
