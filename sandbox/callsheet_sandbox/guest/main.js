@@ -2,13 +2,12 @@
 define("main", () => {
   const { install, method } = use("builtins");
   const sourceOf = method(Function.prototype.toString);
-  const { decode, encode } = use("json");
+  const { decode } = use("json");
   const rounds = use("rounds");
   const { refuse } = use("globals");
   const console = use("console");
   const random = use("random");
   use("timers");
-  use("tools");
 
   /** What compiled code calls, under a name that the program's own text cannot contain. */
   const runtime = {
@@ -20,12 +19,21 @@ define("main", () => {
     import: () => use("promises").callAsync(async () => refuse("import"), []),
   };
 
-  // A function's first call is its slowest. These calls change nothing, and move that off a run's path.
-  random.seed("0".repeat(32));
-  encode([decode('{"text": "", "number": 1}'), use("reasons").currentLine()], "value", Infinity);
-  rounds.deliver('{"now": 0, "remaining": 0, "draws": [0, 0], "answers": [[0, 0, 0]]}\x1e\x1e');
-  rounds.report();
-  use("promises").whenSettled(runtime.async(async () => {}, []));
+  /** The engine speeds a function up over its first calls. Making those now moves that work off a run's path. */
+  function rehearse() {
+    const REHEARSED_CALLS = 12;
+    const tools = use("tools").toolsAt(0);
+    random.seed("0".repeat(32));
+    rounds.limits.maxValueLength = rounds.limits.requestsLeft = 1000;
+    for (let id = 1; id <= REHEARSED_CALLS; id++) {
+      tools.connector.tool({ text: "", numbers: [id] });
+      rounds.report();
+      rounds.deliver(`{"now":0,"remaining":0,"draws":[0,0],"answers":[[${id},0,0]]}\x1e{"text":""}\x1e`);
+    }
+    rounds.numberFromOne();
+    use("promises").whenSettled(runtime.async(async () => {}, []));
+  }
+  rehearse();
 
   const UNOPENED_BLOCK = "SyntaxError: a } closes a block that was never opened.";
   let wrapperLength;

@@ -1,6 +1,7 @@
 // Describes what a program threw. Which call an error belongs to is noted here, where no program can claim it.
 define("reasons", () => {
   const { Error, exec, isError, method, slice, String } = use("builtins");
+  const { captureStackTrace } = Error;
   const [getOrigin, setOrigin] = [method(WeakMap.prototype.get), method(WeakMap.prototype.set)];
   const origins = new WeakMap();
   const savedPlaces = new WeakMap();
@@ -30,6 +31,13 @@ define("reasons", () => {
   function lineOf(error) {
     const found = findInStack(PROGRAM_FRAME, error);
     return found ? +found[1] : undefined;
+  }
+
+  /** The frames from this function inward are ours, and writing them out would be a good part of a call's cost. */
+  function lineThatCalled(callee) {
+    const holder = { __proto__: null };
+    captureStackTrace(holder, callee);
+    return lineOf(holder);
   }
 
   function textOf(reason) {
@@ -79,6 +87,7 @@ define("reasons", () => {
     describe,
     noteLeftSavedProgram,
     messageOf,
+    lineThatCalled,
     currentLine: () => lineOf(new Error()),
     setOrigin: (error, requestId) => setOrigin(origins, error, requestId),
     isFailedAllocation: (reason) => findInStack(FAILED_ALLOCATION, reason) !== null,

@@ -29,14 +29,14 @@ define("rounds", () => {
 
   /**
    * `args` is what `encode` gave. With `takePage`, the value is a page, and the promise gives what that makes of it.
-   * `depth` counts the saved programs that the call is made inside.
+   * `depth` counts the saved programs that the call is made inside. `callee` is the function that the program called.
    */
-  function request(op, target, args, takePage, depth = 0) {
+  function request(op, target, args, takePage, depth = 0, callee = request) {
     // A loop that never waits would fill the memory before the host saw its first call.
     if (limits.requestsLeft-- <= 0) throw new Error("The run is far past its budget of calls.");
     const strand = strands.state.current;
     const { attempt, failure: afterFailure } = strand;
-    const call = { __proto__: null, op, target, args, line: reasons.currentLine(), afterFailure };
+    const call = { __proto__: null, op, target, args, line: reasons.lineThatCalled(callee), afterFailure };
     return promises.newPromise((resolve, reject) => {
       const onAnswer = (answer) => {
         if (answer.isThrown) return reject(answer.error);
@@ -201,5 +201,21 @@ define("rounds", () => {
 
   const noteListed = (connector) => ((listed ??= { __proto__: null })[connector] = true);
 
-  return { clearTimer, deliver, Effect, fail, guarded, limits, noteListed, report, request, run, send, startTimer };
+  const numberFromOne = () => void (lastId = 0);
+
+  return {
+    clearTimer,
+    deliver,
+    Effect,
+    fail,
+    guarded,
+    limits,
+    noteListed,
+    numberFromOne,
+    report,
+    request,
+    run,
+    send,
+    startTimer,
+  };
 });

@@ -40,11 +40,15 @@ define("tools", () => {
 
   function toolFunction(connector, name, depth) {
     const encoded = (args) => encode(args ?? {}, "args", limits.maxValueLength);
-    const caller = (op) => (args) => request(op, [connector, name], encoded(args), undefined, depth);
+    const target = [connector, name];
+    const caller = (op) => {
+      const call = (args) => request(op, target, encoded(args), undefined, depth, call);
+      return call;
+    };
     const tool = caller("tool");
     install(tool, "raw", caller("tool.raw"));
     install(tool, "unchecked", caller("tool.unchecked"));
-    install(tool, "pages", (args) => use("pages").pages([connector, name], encoded(args)));
+    install(tool, "pages", (args) => use("pages").pages(target, encoded(args)));
     return tool;
   }
 

@@ -29,6 +29,7 @@ _FLAGS = (
 _STRING, _FIRST_ERROR = 5, 200
 _IGNORED, _AWAITED, _REPORT, _BELL = range(4)
 _GUEST_FUNCTIONS = ("connect", "extend", "prepare", "expect", "start", "nameSaved", "keepSaved", "deliver", "report")
+_SMALL_BYTES = 65_536
 _WAIT_S = 30  # No program's code runs while this process waits.
 
 Handle = Any  # a pointer to the library's value
@@ -53,15 +54,22 @@ class Isolate:
         memory_mb: int,
         *,
         on_report: Callable[[bytes | None], None],
+        on_rest: Callable[[], None],
         on_question: Callable[[str], str],
     ) -> None:
-        """Both callbacks come on the engine's thread. A report is None if the guest could not make one."""
-        self._engine, self._on_report, self._on_question = engine, on_report, on_question
+        """The callbacks come on the engine's thread. A report is None if the guest could not make one.
+
+        `on_rest` follows each report, once the round's values have been freed. It may wait for the next round.
+        """
+        self._engine, self._on_report, self._on_rest, self._on_question = engine, on_report, on_rest, on_question
+        self._spent: list[Handle] = []  # These are freed after the report has left, when the host is not waiting.
         self._results: queue.SimpleQueue[Handle] = queue.SimpleQueue()
         self._on_result: Callable[[Handle | Refusal], None] = self._results.put
         self._callback = MR_CALLBACK(self._on_callback)
         self._id = engine.mr_init_context(self._callback)
         engine.mr_set_hard_memory_limit(self._id, memory_mb * 2**20)
+        # Python otherwise makes and unmaps a state for that thread in every callback, a fifth of a round's cost.
+        self._thread_state = self._on_engine_thread(ctypes.pythonapi.PyGILState_Ensure)
         self._no_arguments = self.evaluate(b"[]")
         guest = self.evaluate(library)
         if isinstance(guest, Refusal):
@@ -89,7 +97,10 @@ class Isolate:
     def send(self, name: str, message: bytes) -> None:
         text = self._string(message)
         self._call(name, text, _IGNORED)
-        self._engine.mr_free_value(self._id, text)
+        if len(message) > _SMALL_BYTES:
+            self._engine.mr_free_value(self._id, text)
+        else:
+            self._spent.append(text)
 
     def hand_over(self, name: str, function: Handle) -> None:
         self._call(name, function, _IGNORED)
@@ -99,7 +110,13 @@ class Isolate:
         self._call("report", self._no_arguments, _REPORT)
 
     def close(self) -> None:
+        """Not from the engine's own thread, which ends with the isolate."""
+        self._on_engine_thread(lambda: ctypes.pythonapi.PyGILState_Release(self._thread_state))
         self._engine.mr_free_context(self._id)
+
+    def _on_engine_thread(self, work: Callable[[], int]) -> Any:
+        self.evaluate_then(b"0", lambda _: self._results.put(work()))
+        return self._results.get(timeout=_WAIT_S)
 
     def _string(self, data: bytes) -> Handle:
         return self._engine.mr_alloc_string_val(self._id, data, len(data), _STRING)
@@ -108,15 +125,23 @@ class Isolate:
         self._engine.mr_call_function(self._id, self._functions[name], this, self._no_arguments, callback_id)
 
     def _on_callback(self, callback_id: int, value: Handle) -> None:
-        if callback_id == _AWAITED:
-            is_error = value.contents.type >= _FIRST_ERROR
-            self._on_result(Refusal(_bytes_of(value).decode(errors="replace")) if is_error else value)
-            return
-        if callback_id == _REPORT:
-            self._on_report(_bytes_of(value) if value.contents.type == _STRING else None)
+        if callback_id == _IGNORED:
+            self._spent.append(value)
+        elif callback_id == _REPORT:
+            self._pass_on_report(value)
         elif callback_id == _BELL:
             self._answer()
-        self._engine.mr_free_value(self._id, value)
+            self._engine.mr_free_value(self._id, value)
+        else:
+            is_error = value.contents.type >= _FIRST_ERROR
+            self._on_result(Refusal(_bytes_of(value).decode(errors="replace")) if is_error else value)
+
+    def _pass_on_report(self, value: Handle) -> None:
+        self._on_report(_bytes_of(value) if value.contents.type == _STRING else None)
+        self._spent.append(value)
+        while self._spent:
+            self._engine.mr_free_value(self._id, self._spent.pop())
+        self._on_rest()
 
     def _answer(self) -> None:
         shared = self._shared
@@ -128,4 +153,5 @@ class Isolate:
 
 
 def _bytes_of(value: Handle) -> bytes:
-    return ctypes.string_at(value.contents.value.value_ptr, value.contents.len)
+    contents = value.contents
+    return ctypes.string_at(contents.value.value_ptr, contents.len)

@@ -1,20 +1,20 @@
 """Reads the host's frames and acts on them, until its input closes."""
 
-import contextlib
 import json
 import os
 import re
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from callsheet_sandbox.compile.program import candidates
 from callsheet_sandbox.compile.source import Unsupported
-from callsheet_sandbox.wire import HEADER, SEPARATOR, Kind, allowance_mb, frame
+from callsheet_sandbox.wire import SEPARATOR, Kind, allowance_mb
 from callsheet_sandbox.worker import confine, services
+from callsheet_sandbox.worker.channel import Channel
 from callsheet_sandbox.worker.host_system import peak_mb
 from callsheet_sandbox.worker.isolate import Handle, Isolate, Refusal, load_engine
 
@@ -36,7 +36,7 @@ class Worker:
         self._limits: dict[str, int] = {}
         self._names: dict[str, Any] = {}
         self._protections: dict[str, str | None] = {}
-        self._sending = threading.Lock()
+        self._channel = Channel()
         self._run_is_over = threading.Semaphore(0)
         self._resting_mb = 0.0
         self._new_exchange: Callable[[], Exchange] | None = None
@@ -58,35 +58,39 @@ class Worker:
                 # The engine's thread plays the rounds, and reads nothing while the guest runs. If the host has died,
                 # a pulse fails and ends this process.
                 while not self._run_is_over.acquire(timeout=_PULSE_S):
-                    self._send(Kind.PULSE, b"")
+                    self._channel.send(Kind.PULSE, b"")
             self._isolate.close()
 
     def _receive(self) -> tuple[int, bytes]:
-        while len(header := sys.stdin.buffer.read(HEADER.size)) == HEADER.size:
-            length, kind = HEADER.unpack(header)
-            body = sys.stdin.buffer.read(length)
+        while True:
+            kind, body = self._channel.receive()
             if kind != Kind.NAMES:
                 return kind, body
             self._names = json.loads(body)
-        raise EOFError("The host has gone.")
 
-    def _end_round(self, report: bytes | None) -> None:
-        """The engine's thread waits for the next round itself, since waking another would cost more than a round."""
-        with _fatal():
+    def _send_report(self, report: bytes | None) -> None:
+        try:
             if self._isolate.is_out_of_memory or self._grown_mb() > allowance_mb(self._limits["memoryMb"]):
                 report = _failure("memory_exceeded")
-            self._send(Kind.REPORT, report or _failure("sandbox_crashed", "The sandbox could not make its report."))
-            self._await_round()
+            self._channel.send(
+                Kind.REPORT, report or _failure("sandbox_crashed", "The sandbox could not make its report.")
+            )
+        except BaseException as error:
+            _die_of(error)
 
     def _await_round(self) -> None:
-        kind, body = self._receive()
-        if kind == Kind.DELIVER:
-            self._isolate.send("deliver", body)
-            self._isolate.ask_for_report()
-        elif kind == Kind.LOAD:
-            self._load_saved(*body.decode("utf-8", "surrogatepass").split(SEPARATOR.decode(), 1))
-        else:
-            self._run_is_over.release()
+        """The engine's thread waits for the next round itself, since waking another would cost more than a round."""
+        try:
+            kind, body = self._receive()
+            if kind == Kind.DELIVER:
+                self._isolate.send("deliver", body)
+                self._isolate.ask_for_report()
+            elif kind == Kind.LOAD:
+                self._load_saved(*body.decode("utf-8", "surrogatepass").split(SEPARATOR.decode(), 1))
+            else:
+                self._run_is_over.release()
+        except BaseException as error:
+            _die_of(error)
 
     def _confine(self) -> None:
         trial = self._new_isolate()
@@ -98,14 +102,20 @@ class Worker:
         self._protections = {"memory": memory, "landlock": confine.deny_files(), "seccomp": confine.deny_system_calls()}
 
     def _new_isolate(self) -> Isolate:
-        memory_mb = self._limits["memoryMb"]
-        return Isolate(self._engine, self._guest, memory_mb, on_report=self._end_round, on_question=self._answer)
+        return Isolate(
+            self._engine,
+            self._guest,
+            self._limits["memoryMb"],
+            on_report=self._send_report,
+            on_rest=self._await_round,
+            on_question=self._answer,
+        )
 
     def _prepare(self) -> None:
         self._isolate = self._new_isolate()
         self._exchange = self._new_exchange() if self._new_exchange else None
         facts = {"protections": self._protections, "grownMb": self._grown_mb()}
-        self._send(Kind.READY, json.dumps(facts).encode())
+        self._channel.send(Kind.READY, json.dumps(facts).encode())
 
     def _start(self, head: bytes, inputs: bytes, code: bytes) -> None:
         def on_program(program: Handle) -> None:
@@ -113,7 +123,8 @@ class Worker:
             self._isolate.ask_for_report()
 
         def on_fault(fault: Fault) -> None:
-            self._end_round(_failure("syntax_error", *fault))
+            self._send_report(_failure("syntax_error", *fault))
+            self._await_round()
 
         facts = json.loads(head)
         if facts["usesLibrary"]:
@@ -154,7 +165,7 @@ class Worker:
 
         def attempt(text: str, first_refusal: Refusal | None) -> None:
             def on_evaluated(program: Handle | Refusal) -> None:
-                with _fatal():
+                try:
                     if not isinstance(program, Refusal):
                         self._isolate.send("expect", b"%d" % (len(text.encode("utf-16-le")) // 2))
                         on_program(program)
@@ -163,6 +174,8 @@ class Worker:
                     else:
                         found = _POSITION.match(first_refusal.text)
                         on_fault((found[2], int(found[1])) if found else (first_refusal.text, 1))
+                except BaseException as error:
+                    _die_of(error)
 
             self._isolate.evaluate_then(f"({text})\n//# sourceURL={name}".encode(), on_evaluated)
 
@@ -178,7 +191,7 @@ class Worker:
     def _answer(self, question: str) -> str:
         topic, _, text = question.partition(" ")
         if topic in ("log", "dropped"):
-            self._send(Kind.LOG if topic == "log" else Kind.DROPPED, text.encode("utf-8", "surrogatepass"))
+            self._channel.send(Kind.LOG if topic == "log" else Kind.DROPPED, text.encode("utf-8", "surrogatepass"))
             return ""
         if topic == "parse":
             return self._exchange.answer(text) if self._exchange else ""
@@ -192,11 +205,6 @@ class Worker:
         except (ValueError, TypeError):
             answer = None
         return json.dumps(answer, ensure_ascii=False)
-
-    def _send(self, kind: Kind, body: bytes) -> None:
-        with self._sending:
-            sys.stdout.buffer.write(frame(kind, body))
-            sys.stdout.buffer.flush()
 
 
 def _failure(code: str, message: str = "", line: int | None = None) -> bytes:
@@ -216,20 +224,18 @@ def _guest_script() -> bytes:
     return b'(() => {"use strict";%s\nreturn use("main")})()' % b"\n".join(file.read_bytes() for file in files)
 
 
-@contextlib.contextmanager
-def _fatal() -> Iterator[None]:
+def _die_of(error: BaseException) -> NoReturn:
     try:
-        yield
-    except BaseException as error:
-        try:
-            print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
-        finally:
-            os._exit(1)  # An ordinary exit would wait for a guest that may never stop.
+        print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(1)  # An ordinary exit would wait for a guest that may never stop.
 
 
 def main() -> None:
     os.environ["TZ"] = "UTC"  # A run may be resumed on another machine, and must see the same dates there.
     if sys.platform != "win32":
         time.tzset()
-    with _fatal():
+    try:
         Worker().serve()
+    except BaseException as error:
+        _die_of(error)
