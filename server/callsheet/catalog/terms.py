@@ -8,8 +8,10 @@ from typing import Any
 # Han, kana, Hangul, Thai, Lao, Myanmar and Khmer: scripts in which a space does not end each word.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\uf900-\ufaff\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff"
 _MARKS = "\u0900-\u0963\u0966-\u0dff"  # Indic vowel signs, which `\w` leaves out
-_RUN = re.compile(rf"[{_UNSPACED}]+|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+")
-_IS_UNSPACED = re.compile(f"[{_UNSPACED}]")
+# These two take milliseconds to compile, so that waits until a text needs them.
+_RUN = rf"[{_UNSPACED}]+|(?:[^\W_{_UNSPACED}]|[{_MARKS}])+"
+_IS_UNSPACED = f"[{_UNSPACED}]"
+_ASCII_RUN = re.compile(r"[A-Za-z0-9]+")
 _HUMPS = re.compile(r"(?<=[a-z\d])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 _MAX_WORD_LENGTH = 60
@@ -22,13 +24,13 @@ _STOP_WORDS = frozenset(
 
 
 def terms_of(text: str) -> list[str]:
-    plain = text if text.isascii() else unicodedata.normalize("NFKC", text)
-    return [term for run in _RUN.findall(plain) for term in _terms_of_run(run)]
+    runs = _ASCII_RUN.findall(text) if text.isascii() else re.findall(_RUN, unicodedata.normalize("NFKC", text))
+    return [term for run in runs for term in _terms_of_run(run)]
 
 
 @lru_cache(maxsize=65_536)
 def _terms_of_run(run: str) -> tuple[str, ...]:
-    if _IS_UNSPACED.match(run):
+    if not run.isascii() and re.match(_IS_UNSPACED, run):
         # With no dictionary, pairs of characters stand for words. A Han character is often a word by itself.
         pairs = tuple(run[at : at + 2] for at in range(len(run) - 1))
         return (*pairs, *(char for char in run if "\u3400" <= char <= "\u9fff")) or (run,)

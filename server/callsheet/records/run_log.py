@@ -62,7 +62,7 @@ class RunLog:
         self.forget_stored()
 
     def now_ms(self) -> float:
-        return round((time.perf_counter() - self._began) * 1000, 2)
+        return round((time.perf_counter() - self._began) * 100_000) / 100
 
     def begin(self, entry: int | None, name: str, args_bytes: int) -> Row:
         row = Row(name, self.now_ms(), args_bytes, entry=entry)

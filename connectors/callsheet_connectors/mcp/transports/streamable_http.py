@@ -140,19 +140,21 @@ class StreamableHttpTransport(Transport):
 
     async def _read_body(self, response: Response, request_id: int) -> Reply | Fault:
         body = Gatherer(self._max_message_bytes)
-        with closing(response):
-            while not body.overflowed and (piece := await self._http.read(response)):
-                body.add(piece)
-        summary = f"answered HTTP {response.status} ({response.content_type}) with no reply to the request"
+        try:
+            while not (body.overflowed or response.content.at_eof()):
+                body.add(await self._http.read(response))
+        finally:
+            if not response.content.at_eof():  # At its end, a response has given its connection back.
+                response.close()
         if body.overflowed:
-            return self._outcome_among(body.take_messages(), request_id) or Fault("garbled", summary)
+            return self._outcome_among(body.take_messages(), request_id) or _no_reply_in(response)
         data, outcome = body.take(), None
         if not data.startswith(_EVENT_OPENINGS):
-            return self._outcome_among(read_messages(data), request_id) or Fault("garbled", summary)
+            return self._outcome_among(read_messages(data), request_id) or _no_reply_in(response)
         parser = EventParser(self._max_message_bytes)  # These are events under another content type.
         for _ in parser.feed(bytes(data) + b"\n\n"):
             outcome = self._outcome_among(parser.data.take_messages(), request_id) or outcome
-        return outcome or Fault("garbled", summary)
+        return outcome or _no_reply_in(response)
 
     async def _read_events(self, response: Response, request_id: int) -> Reply | Fault:
         parser = EventParser(self._max_message_bytes)
@@ -221,3 +223,7 @@ class StreamableHttpTransport(Transport):
             response.close()
         else:
             self.spawn(drain())
+
+
+def _no_reply_in(response: Response) -> Fault:
+    return Fault("garbled", f"answered HTTP {response.status} ({response.content_type}) with no reply to the request")
