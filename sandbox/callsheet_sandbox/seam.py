@@ -5,11 +5,13 @@ microtasks are drained, and replies with a `Step`. Nothing happens in the guest 
 clock, the timers and the order of answers, which is what lets it replay a run exactly.
 
 Every `*_json` field is valid JSON text that can be encoded as UTF-8: a lone surrogate is written as an escape.
+
+What is made in every round is a named tuple, which costs a fraction of a frozen dataclass.
 """
 
 from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 Op = Literal[
     "tool",  # target: (connector, tool) as the program spelled them; args: the arguments object, `{}` for none
@@ -31,16 +33,14 @@ FailureCode = Literal[
 ]
 
 
-@dataclass(frozen=True, slots=True)
-class Names:
+class Names(NamedTuple):
     """What `Object.keys` shows of `tools`. A worker is sent the text only when `version` is new to it."""
 
     version: int
     names_json: str  # {"tools": {"connector": ["tool", ...]}, "aliases": {"alias": "connector"}}
 
 
-@dataclass(frozen=True, slots=True)
-class Clock:
+class Clock(NamedTuple):
     """The time as the guest sees it for one round."""
 
     now_ms: int  # since the epoch
@@ -66,8 +66,7 @@ class SavedCode:
     code: str
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(NamedTuple):
     """Something the program asked of the host. Requests and timers share one series of ids."""
 
     id: int
@@ -97,8 +96,7 @@ class Effect(IntEnum):
     REPEATABLE = 2  # such a write, to a tool that policy lets repeat
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(NamedTuple):
     id: int
     value_json: str = ""  # empty for `undefined`
     failed: bool = False  # the value is then an error's fields, and the promise rejects with an `Error` that has them
@@ -137,8 +135,7 @@ class Failed:
     thrown: Thrown
 
 
-@dataclass(frozen=True, slots=True)
-class Step:
+class Step(NamedTuple):
     """What the guest did in one round. With no outcome, it waits on at least one request or timer."""
 
     started: tuple[Request | Timer, ...] = ()  # in the order that the program made them

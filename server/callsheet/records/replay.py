@@ -38,6 +38,7 @@ from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
+from typing import NamedTuple
 
 from callsheet.records.entry import Arrival, Entry, Key
 
@@ -67,8 +68,7 @@ class Terms:
     to_send_again: set[int] = field(default_factory=set)  # entries that may repeat, until this run has sent them
 
 
-@dataclass(frozen=True, slots=True)
-class Taken:
+class Taken(NamedTuple):
     treatment: Treatment
     entry: Entry  # the one to answer from, or to fill in
     earlier: Entry | None = None  # the recorded entry whose place an open one takes

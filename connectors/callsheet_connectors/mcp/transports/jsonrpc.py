@@ -3,7 +3,7 @@
 import re
 import sys
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from callsheet_connectors import large_json
 from callsheet_connectors.faults import Fault, reason_in
@@ -21,8 +21,7 @@ _LEADING_TERMINAL_CODES = re.compile(
 _TRAILING_ID = re.compile(rb",\s*%s\s*(?:,\s*%s\s*)?\}\s*$" % (_ID, _VERSION))
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(NamedTuple):
     """The end of one request."""
 
     request_id: int | None
