@@ -1,172 +1,185 @@
-"""Many clients and a steady trickle of faults against one HTTP gateway, on loopback.
+"""Many clients against one HTTP gateway on loopback: runs, jobs, plans and REST calls, amid faults and saved configs.
 
-    python -m benchmarks.soak [--runs 10000] [--clients 32] [--rewrite]
+    python -m benchmarks.soak [--runs 100000] [--clients 32] [--fault-every 70] [--save-every 160] [--rewrite]
 
-It exits with 1 if an answer is malformed, a write repeats, a healthy run fails, or anything leaks.
-With --rewrite, the config is saved again every second: in place or by a rename, and every fifth time broken.
+It exits with 1 if an answer is wrong, a write is repeated or missing, a saved config is not heeded, or anything leaks.
 """
 
 import argparse
 import contextlib
-import itertools
+import http.client
 import random
 import sys
 import tempfile
 import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor, wait
-from pathlib import Path
+from collections.abc import Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import psutil
 
+from benchmarks.soak_config import SoakConfig
+from benchmarks.soak_rest import RestApi
+from benchmarks.soak_runs import FAULTS, Run, Writes, WrongAnswer, kind_of
+from benchmarks.timing import compile_callsheet
 from tests.kit.clients import WebClient
 from tests.kit.stage import Stage, eventually
 
-_FAULT_EVERY = 20
+_MAX_WARM_UP = 2_000
 _MAX_GROWTH = 1.1
 _REST_S = 10  # Connections that have been idle for four seconds are closed by a sweep that comes every four.
-_HEALTHY = """const [a, b] = await Promise.all([tools.steady.read({rows: 20}), tools.steady.read(inputs)]);
-    await tools.steady.write(inputs);
-    return a.length + b.n"""
-_AMID_REWRITES = "await Promise.all([tools.changing.read(), tools.own.read()]);"
-_LIMITS = {"callTimeoutMs": 5_000, "queueTimeoutMs": 60_000}
-# Each with the codes that it may end in. One fault on the flaky server can strike another's call.
-_FAULTS = {
-    "runaway": ("for (;;);", {"deadline_exceeded"}),
-    "killed worker": ("await sleep(300); return 20 + inputs.n", {"ok"}),
-    "killed server": ("await tools.flaky.write({...inputs, exit: 1})", {"outcome_unknown", "unavailable"}),
-    "hanging server": ("await tools.flaky.write({...inputs, hold: 1})", {"outcome_unknown", "unavailable"}),
-    "429": ("await retry(() => tools.steady.write({status: 429, headers: {'retry-after': '0'}}))", {"rate_limited"}),
-    "cancel": ("await tools.steady.write(inputs); await sleep(20000)", {"cancelled"}),
-}
+_PROGRESS_EVERY_S = 30
+_USE_EVERY_CONNECTOR = """await tools.rest.list({n: 0});
+    for (const name of ['flaky', 'steady', 'changing', 'own']) await tools[name].read()"""
+_MALFORMED = (OSError, EOFError, ValueError, LookupError, TypeError, AssertionError, http.client.HTTPException)
 
 
 class Soak:
-    def __init__(self, stage: Stage, *, rewrites: bool) -> None:
-        self.servers = {"steady": stage.server(http=True), "flaky": stage.server()}
-        self._stage, self._rewrites, self._changing = stage, rewrites, stage.server(diary=False)
-        self._config = self._config_number(0) if rewrites else stage.config(self.servers, limits=_LIMITS)
-        self._healthy, self._numbers = _AMID_REWRITES * rewrites + _HEALTHY, itertools.count(1)
-        process = stage.serve_http(self._config)
-        self.port, self.gateway = process.port, psutil.Process(process.pid)
+    def __init__(self, stage: Stage, rest: RestApi, options: argparse.Namespace) -> None:
+        self.config = SoakConfig(stage, rest, options.clients)
         self.endings: list[tuple[str, str]] = []
         self.problems: list[str] = []
-        self._own = threading.local()
+        self.kills: list[int] = []  # of workers, by the number of the run that made each
+        self.crashes: list[int] = []  # by the number of the run that was struck
+        process = stage.serve_http(self.config.path)
+        self._gateway, self._rest, self._options = psutil.Process(process.pid), rest, options
+        self._observer = WebClient(process.port).handshake()
+        self._clients = [WebClient(process.port).handshake() for _ in range(options.clients)]
+        self._expected: dict[int, Writes] = {}
+        self._taking = threading.Lock()
 
-    def play(self, numbers: range, clients: int) -> None:
-        with ThreadPoolExecutor(clients) as pool:
-            runs = [pool.submit(self._run, number) for number in numbers]
-            while self._rewrites and wait(runs[-clients:], timeout=1).not_done:
-                self._save_config(next(self._numbers))
-        for run in runs:
-            run.result()
-        if self._rewrites:
-            self._save_config(0)
+    def play(self, numbers: range) -> float:
+        """Gives the seconds that the runs took."""
+        to_do, began = iter(numbers), time.monotonic()
+        with ThreadPoolExecutor(len(self._clients)) as pool:
+            playing = [pool.submit(self._play_as, client, to_do) for client in self._clients]
+            try:
+                self._save_configs_during(playing, numbers)
+            finally:  # After an interrupt, the clients stop at their next run.
+                with self._taking:
+                    list(to_do)
+        took_s = time.monotonic() - began
+        for each in playing:
+            each.result()
+        self.config.save(may_be_broken=False)
+        self._check_saved_config()
+        return took_s
 
-    def levels(self) -> dict[str, float]:
-        """Once the gateway is at rest, with one worker and both connections."""
-        client = WebClient(self.port).handshake()
-        eventually(lambda: client.execute("await tools.flaky.read(); await tools.steady.read()")["ok"])
+    def levels(self) -> dict[str, int]:
+        """Once the gateway is at rest, with one worker, no job, and every connector open."""
+        eventually(lambda: self._observer.execute(_USE_EVERY_CONNECTOR)["ok"])
         time.sleep(_REST_S)
-        eventually(lambda: len(self._workers()) == 1 and "\ncallsheet_workers 1.0" in client.fetch("/metrics")[2])
-        family = [self.gateway, *self.gateway.children(recursive=True)]
+        eventually(lambda: len(self._workers()) == 1 and "\ncallsheet_workers 1.0" in self._metrics())
+        if 'callsheet_jobs{state="running"} 0.0' not in self._metrics():
+            self.problems.append("A job is still running.")
+        family = [self._gateway, *self._gateway.children(recursive=True)]
         return {
             "memory (MB)": round(sum(each.memory_info().rss for each in family) / 2**20),
             "descriptors": sum(each.num_fds() for each in family),
             "processes": len(family),
         }
 
-    def check_writes(self) -> None:
-        made = Counter(args["n"] for server in self.servers.values() for args in server.written)
-        self.problems += [f"Run {number} wrote {count} times." for number, count in made.items() if count > 1]
-        if sum(number % _FAULT_EVERY > 0 for number in made) < self.endings.count(("healthy", "ok")):
-            self.problems.append("A healthy run succeeded without its write.")
+    def check_writes(self) -> int:
+        """Compares what the servers noted with what the answers promised. Gives the number of writes."""
+        noted = {name: server.written for name, server in self.config.servers.items()} | {"rest": self._rest.written}
+        made = Counter((args["n"], (name, args.get("step", 0))) for name, written in noted.items() for args in written)
+        for (number, write), count in made.items():
+            if count > 1:
+                self.problems.append(f"Run {number} made the write {write} {count} times.")
+            if (writes := self._expected.get(number)) and write not in writes.made + writes.perhaps_made:
+                self.problems.append(f"Run {number} made the write {write}, which its answer rules out.")
+        for number, writes in self._expected.items():
+            missing = [write for write in writes.made if (number, write) not in made]
+            self.problems += [f"Run {number} did not make the write {write}." for write in missing]
+        return made.total()
 
-    def _config_number(self, number: int) -> Path:
-        """Each restarts one process, replaces one caller's own session, and has another policy and other limits."""
-        servers = self.servers | {
-            "changing": self._changing.entry | {"env": {"NUMBER": str(number)}},
-            "own": self.servers["steady"].entry | {"headers": {"x-key": "${caller:KEY}"}},
-        }
-        limits = _LIMITS | {"maxHostCalls": 200 + number, "maxOutputBytes": 20_000 + number // 10}
-        secrets = {"local": {"KEY": f"key-{number}"}}
-        return self._stage.config(servers, limits=limits, policy={"deny": [f"x{number}.*"]}, http={"secrets": secrets})
+    def _save_configs_during(self, playing: list[Future[None]], numbers: range) -> None:
+        """Also prints the progress. With `--rewrite` a save does not wait for the one before it to take effect."""
+        began = shown_at = time.monotonic()
+        saved_at_run = numbers.start
+        while wait(playing, timeout=1 if self._options.rewrite else 0.1).not_done:
+            if self._options.rewrite:
+                self.config.save()
+            elif len(self.endings) >= saved_at_run + self._options.save_every:
+                saved_at_run += self._options.save_every
+                self.config.save()
+                self._check_saved_config()
+            if time.monotonic() >= shown_at + _PROGRESS_EVERY_S:
+                shown_at, memory_mb = time.monotonic(), self._gateway.memory_info().rss / 2**20
+                done = f"{len(self.endings) - numbers.start} of {len(numbers)} runs in {shown_at - began:.0f} s"
+                print(f"{done}, {len(self.problems)} problems, the gateway at {memory_mb:.0f} MB", flush=True)
 
-    def _save_config(self, number: int) -> None:
-        draft = self._config_number(number)
-        if number % 5 == 4:
-            draft.write_text(draft.read_text()[:-20])
-        if number % 2:
-            self._config.write_bytes(draft.read_bytes())
-        else:
-            draft.replace(self._config)
+    def _check_saved_config(self) -> None:
+        if not self.config.is_heeded(self._observer):
+            self.problems.append(f"Save {self.config.saves} of the config was not heeded.")
 
-    def _run(self, number: int) -> None:
-        if not hasattr(self._own, "client"):
-            self._own.client = WebClient(self.port).handshake()
-        client = self._own.client
-        kind = "healthy" if number % _FAULT_EVERY else list(_FAULTS)[number // _FAULT_EVERY % len(_FAULTS)]
-        code, allowed = _FAULTS.get(kind, (self._healthy, {"ok"}))
-        request = client.start(code, inputs={"n": number}, **({"timeout_ms": 150} if kind == "runaway" else {}))
-        if kind == "killed worker":
-            with contextlib.suppress(psutil.Error, IndexError):
-                random.Random(number).choice(self._workers()).kill()
-        elif kind == "cancel":
-            time.sleep(0.5)
-            client.notify("notifications/cancelled", requestId=request)
+    def _play_as(self, client: WebClient, to_do: Iterator[int]) -> None:
+        while True:
+            with self._taking:
+                number = next(to_do, None)
+            if number is None:
+                return
+            self._run(client, number)
+
+    def _run(self, client: WebClient, number: int) -> None:
+        kind = kind_of(number, self._options.fault_every)
+        run = Run(client, number, kind, lambda: self._kill_a_worker(number))
         try:
-            ending = self._ending(client, request, number, is_cancelled=kind == "cancel")
-        except (OSError, EOFError, ValueError, LookupError, AssertionError) as error:
-            ending = f"malformed ({error!r})"
-        self.endings.append((kind, ending))
-        if ending not in (*allowed, "sandbox_crashed"):
-            self.problems.append(f"Run {number} ({kind}) ended {ending}.")
+            ending = run.ending()
+            self._expected[number] = kind.endings[ending]
+        except (WrongAnswer, *_MALFORMED) as error:
+            ending = "wrong"
+            self.problems.append(f"Run {number} ({kind.name}) was answered wrongly: {error!r}")
+        self.crashes += [number] * run.crashes
+        self.endings.append((kind.name, ending))
 
-    def _ending(self, client: WebClient, request: int, number: int, *, is_cancelled: bool) -> str:
-        if is_cancelled:  # The protocol gives a cancelled request no result, unless the result came first.
-            with contextlib.suppress(EOFError):
-                client.reply_to(request)
-            return "cancelled"
-        envelope = client.envelope_of(request)
-        if envelope["ok"]:
-            return "ok" if envelope["value"] == 20 + number else "with a wrong value"
-        return str(envelope["error"]["code"])
+    def _kill_a_worker(self, number: int) -> None:
+        with contextlib.suppress(psutil.Error, IndexError):
+            random.Random(number).choice(self._workers()).kill()
+            self.kills.append(number)
+
+    def _metrics(self) -> str:
+        return str(self._observer.fetch("/metrics")[2])
 
     def _workers(self) -> list[psutil.Process]:
         found = []
-        for child in self.gateway.children():
+        for child in self._gateway.children():
             with contextlib.suppress(psutil.Error):
                 found += [child] * ("callsheet-worker" in child.cmdline())
         return found
 
 
-def main() -> None:
+def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--runs", type=int, default=10_000)
+    parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--clients", type=int, default=32)
-    parser.add_argument("--rewrite", action="store_true")
-    options = parser.parse_args()
-    warm_up = max(options.runs // 10, _FAULT_EVERY * len(_FAULTS))
-    with tempfile.TemporaryDirectory() as folder, Stage(folder) as stage:
-        soak = Soak(stage, rewrites=options.rewrite)
-        soak.play(range(warm_up), options.clients)
-        before, began = soak.levels(), time.monotonic()
-        soak.play(range(warm_up, warm_up + options.runs), options.clients)
-        took_s, after = time.monotonic() - began, soak.levels()
-        soak.check_writes()
-        soak.problems += [line for line in stage.log.read_text().splitlines() if '"level": "error"' in line]
-        reloads = stage.log.read_text().count("The config was read again")
+    parser.add_argument("--fault-every", type=int, default=70, help="the number of runs for each fault")
+    parser.add_argument("--save-every", type=int, default=160, help="the number of runs for each saved config")
+    parser.add_argument("--rewrite", action="store_true", help="save the config every second instead")
+    return parser.parse_args()
+
+
+def main() -> None:
+    options = _options()
+    compile_callsheet()
+    warm_up = max(min(options.runs // 10, _MAX_WARM_UP), options.fault_every * len(FAULTS))
+    with tempfile.TemporaryDirectory() as folder, RestApi() as rest, Stage(folder) as stage:
+        soak = Soak(stage, rest, options)
+        soak.play(range(warm_up))
+        before = soak.levels()
+        took_s = soak.play(range(warm_up, warm_up + options.runs))
+        after, writes, log = soak.levels(), soak.check_writes(), stage.log.read_text()
+    soak.problems += [line for line in log.splitlines() if '"level": "error"' in line]
 
     print(f"{options.runs} runs from {options.clients} clients in {took_s:.0f} s, after {warm_up} to warm up. In all:")
     for (kind, ending), count in sorted(Counter(soak.endings).items()):
         print(f"  {kind}, {ending}: {count}")
-    if options.rewrite:
-        print(f"Saved configs that took effect: {reloads}")
-        soak.problems += ["No saved config took effect."] * (not reloads)
-    kinds, endings = map(Counter, zip(*soak.endings, strict=True))
-    if endings["sandbox_crashed"] > kinds["killed worker"]:
-        soak.problems.append("More sandboxes crashed than were killed.")
+    print(f"Writes that the servers made: {writes}")
+    print(f"Workers killed: {len(soak.kills)}. Runs that lost their worker: {len(soak.crashes)}")
+    soak.problems += ["More sandboxes crashed than were killed."] * (len(soak.crashes) > len(soak.kills))
+    saves, reloads = soak.config.saves, log.count("The config was read again")
+    print(f"Saved configs: {saves}, of which {soak.config.broken_saves} were broken and {reloads} took effect")
     for name, level in before.items():
         print(f"{name}: {level} after the warm-up, {after[name]} at the end")
         soak.problems += [f"A leak of {name}."] * (after[name] > level * _MAX_GROWTH)
