@@ -1,6 +1,6 @@
 """Many clients against one HTTP gateway on loopback: runs, jobs, plans and REST calls, amid faults and saved configs.
 
-    python -m benchmarks.soak [--runs 100000] [--clients 32] [--fault-every 70] [--save-every 160] [--rewrite]
+    python -m benchmarks.soak [--runs 100000] [--clients 32] [--fault-every 200] [--save-every 500] [--rewrite]
 
 It exits with 1 if an answer is wrong, a write is repeated or missing, a saved config is not heeded, or anything leaks.
 """
@@ -154,8 +154,8 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--clients", type=int, default=32)
-    parser.add_argument("--fault-every", type=int, default=70, help="the number of runs for each fault")
-    parser.add_argument("--save-every", type=int, default=160, help="the number of runs for each saved config")
+    parser.add_argument("--fault-every", type=int, default=200, help="the number of runs for each fault")
+    parser.add_argument("--save-every", type=int, default=500, help="the number of runs for each saved config")
     parser.add_argument("--rewrite", action="store_true", help="save the config every second instead")
     return parser.parse_args()
 

@@ -45,7 +45,7 @@ class SoakConfig:
             draft.replace(self.path)
 
     def is_heeded(self, client: WebClient) -> bool:
-        """Waits until runs reach the process of the latest sound config, and are warned only if a broken one followed."""
+        """Waits until runs reach the latest sound config's process, and are warned only if a broken one followed."""
         expected, give_up_at = (self._latest_sound, self._latest_sound != self.saves), time.monotonic() + _TAKE_EFFECT_S
         while time.monotonic() < give_up_at:
             time.sleep(_LOOK_EVERY_S)

@@ -3,6 +3,7 @@
 Every program is given its run's number as `inputs.n`, and puts it in each write. One that succeeds returns 20 more.
 """
 
+import random
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -163,7 +164,9 @@ _RELOADED = Kind(
 # One fault on the flaky server can strike another's call.
 _STRUCK = {"outcome_unknown": Writes(perhaps_made=(_FLAKY,)), "unavailable": Writes()}
 
-HEALTHY = (*[_WRITE, _READ] * 10, _JOB, _PLAN, _PAGES, _PAGES, _RELOADED)
+# Of fifty runs. A job or a plan costs as much as two or three of the others.
+HEALTHY = [*[_READ] * 25, *[_WRITE] * 17, *[_PAGES] * 4, *[_RELOADED] * 2, _JOB, _PLAN]
+random.Random(0).shuffle(HEALTHY)
 
 FAULTS = (
     Kind("runaway", "for (;;);", {"deadline_exceeded": Writes()}, Run.with_little_time),

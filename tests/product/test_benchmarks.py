@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from benchmarks.rest import ONE_OPERATION
+from benchmarks.soak_runs import FAULTS, HEALTHY
 from tests.kit.docs import commands
 from tests.kit.outside import ROOT, search_model
 
@@ -15,7 +16,9 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The benchmarks 
 
 
 def check_soak(stage, run):
-    assert (report := run("--runs", 240, "--rewrite")).endswith("Clean.\n"), report
+    report = run("--runs", 240, "--clients", 8, "--fault-every", 20, "--save-every", 60)
+    assert report.endswith("Clean.\n"), report
+    assert all(f"  {kind.name}, " in report for kind in (*HEALTHY, *FAULTS)), report
 
 
 def check_teams(stage, run):
