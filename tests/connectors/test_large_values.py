@@ -62,6 +62,27 @@ def test_the_first_fault_of_a_large_argument_is_named(schema, path):
     assert checker.issues({"x": ["a"] * 700}) == []
 
 
+@pytest.mark.parametrize(
+    "of_x",
+    [
+        {"minItems": 300},
+        {"contains": {"const": 499}},
+        {"not": {"maxItems": 200}},
+        {"oneOf": [{"maxItems": 200}, {"type": "array"}]},
+        {"enum": [None, list(range(500))]},
+    ],
+)
+def test_a_long_array_is_not_blamed_for_what_only_its_opening_lacks(of_x):
+    checker = Checker({"properties": {"x": of_x, "y": {"type": "string"}}})
+    assert [issue["path"] for issue in checker.issues({"x": list(range(500)), "y": 1})] == ["/y"]
+
+
+def test_a_long_array_of_the_wrong_type_is_not_copied_into_an_error():
+    checker = Checker({"properties": {"x": {"anyOf": [{"items": {"type": "string"}}, {"type": "null"}]}}})
+    [error] = checker._first_error({"x": [1] * 5_000})
+    assert error.instance_path == ["x"] and len(error.instance) == 100
+
+
 def test_a_pattern_with_lookaround_still_decides_ordinary_strings():
     checker = Checker({"properties": {"x": {"pattern": r"^(?!\.)(?=.*\d)[\w.]+$"}}})
     assert [len(checker.issues({"x": text})) for text in ("a.1", ".a1", "abc" * 50)] == [0, 1, 1]

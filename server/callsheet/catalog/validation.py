@@ -8,6 +8,7 @@ from typing import Any
 import jsonschema_rs
 
 from callsheet.catalog.cost import depth_of, is_affordable
+from callsheet.catalog.openings import can_judge_openings, opening_of
 from callsheet.catalog.refs import resolve
 
 Issue = dict[str, str]
@@ -50,6 +51,8 @@ class Checker:
         """Asked for all errors, the library gathers every one before it gives the first."""
         validator: Any = self._compiled(_with_silent_alternatives(self._schema)) or self._validator
         try:
+            if can_judge_openings(json.dumps(self._schema)):
+                validator.validate(opening_of(args))
             validator.validate(args)
         except jsonschema_rs.ValidationError as error:
             return [error]
@@ -67,7 +70,10 @@ class Checker:
             return None
         try:
             # The schema comes from a downstream server. Left online, the library would fetch a remote `$ref`.
-            return jsonschema_rs.validator_for(schema, offline=True, validate_formats=False, pattern_options=_PATTERNS)
+            # The mask keeps it from spelling out a large value in messages that are never read.
+            return jsonschema_rs.validator_for(
+                schema, offline=True, validate_formats=False, pattern_options=_PATTERNS, mask="the value"
+            )
         except Exception:
             return None
 
