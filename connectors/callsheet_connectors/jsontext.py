@@ -44,7 +44,7 @@ def encode_result(result: Mapping[str, Any], size_bytes: int) -> bytes:
 def decode_result(text: str) -> dict[str, Any]:
     if len(text) >= large_json.LARGE_BYTES:
         with suppress(ValueError):
-            return large_json.result_from(text)
+            return large_json.result_from(large_json.members_of(text))
     return dict(json.loads(text))
 
 

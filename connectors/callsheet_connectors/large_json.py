@@ -5,7 +5,8 @@ Everything here raises ValueError for text that it cannot take. The caller can t
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import cache
+from typing import Any, TypedDict
 
 LARGE_BYTES = 262_144
 
@@ -29,6 +30,11 @@ def members_of(data: Any) -> dict[str, Any]:
     return dict(_decoded(data, dict[str, msgspec.Raw]))
 
 
+def message_from(data: Any) -> dict[str, Any]:
+    """A JSON-RPC message, in one pass. Its `params` or `result` is as `members_of` gives it, and the rest are views."""
+    return dict(_decoded(data, _message_type()))
+
+
 def parsed(data: Any) -> Any:
     return _decoded(data, Any)
 
@@ -42,9 +48,8 @@ def encoded(value: Mapping[str, Any]) -> bytes:
     )
 
 
-def result_from(data: Any) -> dict[str, Any]:
+def result_from(members: Mapping[str, Any]) -> dict[str, Any]:
     """A tool's result. Its structured content stays text if that is large, since it is only to be passed on."""
-    members = members_of(data)
     result = {name: parsed(part) for name, part in members.items() if name != "structuredContent"}
     if (structured := members.get("structuredContent")) is not None:
         is_passed_on = len(structured) >= LARGE_BYTES and not result.get("isError")
@@ -90,6 +95,21 @@ def _spread(items: list[Any], count: int) -> Iterator[Any]:
     """At most about this many, with the first and the last."""
     yield from items[: -1 : max(len(items) // count, 1)]
     yield from items[-1:]
+
+
+@cache
+def _message_type() -> Any:
+    from msgspec import Raw
+
+    class Message(TypedDict, total=False):
+        jsonrpc: Raw
+        id: Raw
+        method: Raw
+        error: Raw
+        params: dict[str, Raw]
+        result: dict[str, Raw]
+
+    return Message
 
 
 def _decoded(data: Any, kind: Any) -> Any:

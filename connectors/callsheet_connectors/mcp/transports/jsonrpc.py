@@ -96,7 +96,9 @@ def finite_number(value: Any) -> float | None:
 
 def _large_answer(data: bytes | bytearray) -> dict[str, Any] | None:
     try:
-        members = large_json.members_of(data)
+        members = large_json.message_from(data)
+        if "params" in members:  # A server's own request is read the ordinary way.
+            return None
         result = large_json.result_from(members.pop("result"))
         return {name: large_json.parsed(part) for name, part in members.items()} | {"result": result}
     except (ValueError, KeyError):
