@@ -44,6 +44,7 @@ class Reply:
 
     result: Mapping[str, Any]  # the MCP result as it was on the wire
     size_bytes: int
+    known_value: str | Failure | None = field(default=None, compare=False)  # See `heavy_replies.with_value`.
 
 
 @dataclass(frozen=True, slots=True)

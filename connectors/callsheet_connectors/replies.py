@@ -11,7 +11,9 @@ _REDACTED_CHARACTERS = 8_192
 
 
 def value_json(reply: Reply) -> str | Failure:
-    return reply.body_json if isinstance(reply, HttpReply) else values.value_json(reply)
+    if isinstance(reply, HttpReply):
+        return reply.body_json
+    return reply.known_value or values.value_json(reply)
 
 
 def raw_json(reply: Reply, redact: Callable[[str], str] = str) -> str | Failure:

@@ -7,7 +7,7 @@ from typing import Any
 from callsheet_connectors.error_data import error_details, redacted
 from callsheet_connectors.failure_text import FailurePattern, opens_like_an_error
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode, encode, encode_result, is_json
-from callsheet_connectors.large_json import LARGE_BYTES
+from callsheet_connectors.large_json import LARGE_BYTES, Unparsed
 from callsheet_connectors.outcomes import Failure, Reply
 from callsheet_connectors.redact import clip
 
@@ -34,6 +34,15 @@ def value_json(reply: Reply) -> str | Failure:
         return _json_of_texts(texts) if texts and len(texts) == len(blocks) else _dump(blocks)
     except TooDeepError:
         return _TOO_DEEP
+
+
+def text_to_pass_on(reply: Reply) -> str | None:
+    """The text that is the tool's value as it stands, provided that it is JSON and not too deep."""
+    if _has_structured_value(reply):
+        structured = reply.result["structuredContent"]
+        return structured.text if isinstance(structured, Unparsed) else None
+    texts = _texts(blocks := _blocks(reply))
+    return texts[0] if len(texts) == len(blocks) == 1 and _OPENS_CONTAINER.match(texts[0]) else None
 
 
 def kinds_left_out(reply: Reply) -> list[str]:

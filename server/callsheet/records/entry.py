@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 from callsheet.core.problems import Problem
@@ -15,7 +17,8 @@ Outcome = Reply | Problem | str
 Key = tuple[str, str]  # a call's name, and the digest of its arguments
 
 TIMER = "timer"
-_canonical = json.JSONEncoder(sort_keys=True, separators=(",", ":")).encode
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+_TOKENS_PER_SLICE = 2_000
 
 
 class StoredOutcome(NamedTuple):
@@ -125,4 +128,12 @@ class Entry:
 
 def digest_of(value: object) -> str:
     """The same for the same JSON value, whatever the order of its keys."""
-    return hashlib.blake2b(_canonical(value).encode(), digest_size=16).hexdigest()
+    return hashlib.blake2b(_CANONICAL.encode(value).encode(), digest_size=16).hexdigest()
+
+
+def digest_in_slices(value: object) -> Iterator[str]:
+    """The digests of ever more of the value, so that the caller can pause. The last is what `digest_of` gives."""
+    digest, tokens = hashlib.blake2b(digest_size=16), _CANONICAL.iterencode(value)
+    while text := "".join(islice(tokens, _TOKENS_PER_SLICE)):
+        digest.update(text.encode())
+        yield digest.hexdigest()

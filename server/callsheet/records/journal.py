@@ -20,6 +20,7 @@ from callsheet.store.base import Change, Store, StoreError
 from callsheet_connectors.large_json import LARGE_BYTES
 from callsheet_connectors.outcomes import Reply
 from callsheet_connectors.tasks import TaskOwner
+from callsheet_connectors.turns import HEAVY_BYTES, let_others_go
 
 _MAX_READ_BYTES = 64 * 2**20  # Reads past this are not kept, and a resumed run makes them again.
 _MAX_WRITE_RESULT_BYTES = 64 * 2**20  # Past this only small results of writes are kept. The writes still are.
@@ -240,7 +241,7 @@ class Journal:
         while self.is_open and self._large_entries:  # one at a time, so that other runs go on in between
             if (entry := self._large_entries.pop()).outcome is not None:
                 entry.outcome = encode_outcome(entry.outcome)
-                await asyncio.sleep(0)
+                await (let_others_go() if len(entry.outcome.text) >= HEAVY_BYTES else asyncio.sleep(0))
         batch = self._take_batch() if self.is_open else None
         changes = [*along, *self._log.take_changes(), *(self._changes_of(batch) if batch else ())]
         is_stored = False

@@ -89,6 +89,7 @@ class Player:
             async with context.deadline.guard():
                 self._sandbox = self._sandbox or await context.acquire_sandbox()
                 self._playthrough = Playthrough(context, self._search, self.guard, start.changed_reads, planner)
+                await self._playthrough.broker.answers.unpack_heavy_outcomes()
                 return await self._playthrough.play(self._sandbox)
         finally:
             await self._release()

@@ -40,6 +40,8 @@ class SqliteStore:
         self.jobs = SqliteJobQueue(self)
 
     async def read(self, space: Space, key: str) -> dict[str, str]:
+        if space == "record":  # One can hold a hundred megabytes of results.
+            return await self._side_queue.run_on_thread(lambda db: documents.read(db, space, key))
         return await self._query(lambda db: documents.read(db, space, key))
 
     async def get(self, space: Space, key: str, name: str) -> str | None:

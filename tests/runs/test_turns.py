@@ -1,0 +1,105 @@
+"""Heavy work is done in steps, between which other runs go on. It must give what the work in one step gives."""
+
+import asyncio
+import json
+import threading
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from callsheet.records.entry import digest_in_slices, digest_of
+from callsheet.runs import large_arguments
+from callsheet.store import sqlite_documents
+from callsheet.store.base import Change
+from callsheet.store.sqlite import SqliteStore
+from callsheet_connectors import heavy_replies, replies
+from callsheet_connectors.large_json import LARGE_BYTES, Unparsed
+from callsheet_connectors.mcp import values
+from callsheet_connectors.outcomes import Reply
+from callsheet_sandbox.seam import Request
+from tests.kit.faults import calls_to
+
+PAD = "x" * LARGE_BYTES
+HEAVY_ROWS = 45_000  # about 5 MB
+VALUES = st.recursive(
+    st.none() | st.text() | st.integers() | st.floats(allow_nan=False, allow_infinity=False),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=8,
+)
+
+
+def as_texts(*texts):
+    return {"content": [{"type": "text", "text": text} for text in texts]}
+
+
+def counted_pauses(monkeypatch, module):
+    pauses = []
+
+    async def pause():
+        pauses.append(None)
+
+    monkeypatch.setattr(module, "let_others_go", pause)
+    return pauses
+
+
+RESULTS = {
+    "JSON": as_texts(f' ["é{PAD}"]'),
+    "nearly JSON": as_texts(f'["{PAD}",]'),
+    "NaN": as_texts(f'["{PAD}", NaN]'),
+    "a JSON string": as_texts(f'"{PAD}"'),
+    "a lone surrogate": as_texts(f'["\ud800{PAD}"]'),
+    "as deep as may be": as_texts("[" * 200 + f'"{PAD}"' + "]" * 200),
+    "too deep": as_texts("[" * 201 + f'"{PAD}"' + "]" * 201),
+    "two blocks": as_texts(f'["{PAD}"]', "[1]"),
+    "an image too": {"content": [*as_texts(f'["{PAD}"]')["content"], {"type": "image", "data": "AA=="}]},
+    "structured": as_texts("[1]") | {"structuredContent": Unparsed(f'{{"a":"{PAD}"}}')},
+    "structured and too deep": {"structuredContent": Unparsed("[" * 201 + f'"{PAD}"' + "]" * 201)},
+    "structured and small": as_texts(f'["{PAD}"]') | {"structuredContent": {"a": 1}},
+}
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_heavy_reply_gets_its_ordinary_value_in_steps_and_only_once(name, monkeypatch):
+    reply, pauses = Reply(RESULTS[name], len(PAD)), counted_pauses(monkeypatch, heavy_replies)
+    ordinary, prepared = replies.value_json(reply), asyncio.run(heavy_replies.with_value(reply))
+    monkeypatch.delattr(values, "value_json")
+    assert replies.value_json(prepared) == ordinary and len(pauses) >= 3
+
+
+@settings(max_examples=50)
+@given(VALUES)
+def test_a_digest_in_slices_is_the_ordinary_one(value):
+    assert list(digest_in_slices([value] * 300))[-1] == digest_of([value] * 300)
+
+
+def test_others_go_on_while_large_arguments_are_digested(monkeypatch):
+    args, pauses = {"x": [1] * 100_000}, counted_pauses(monkeypatch, large_arguments)
+    monkeypatch.setattr(large_arguments, "_STRETCH_S", 0)
+    request = Request(7, "tool", ("s", "write"), json.dumps(args), args)
+    assert asyncio.run(large_arguments.digests_of([request])) == {7: digest_of([args, None])}
+    assert len(pauses) >= 50
+
+
+def test_a_record_is_read_off_the_event_loop(tmp_path, monkeypatch):
+    threads, read = [], sqlite_documents.read
+    monkeypatch.setattr(sqlite_documents, "read", lambda *args: threads.append(threading.get_ident()) or read(*args))
+
+    async def store_and_read():
+        store = SqliteStore(tmp_path, 10)
+        try:
+            await store.commit([Change("record", "run", {"head": "1"}, 60)])
+            return await store.read("record", "run")
+        finally:
+            await store.close()
+
+    assert asyncio.run(store_and_read()) == {"head": "1"} and threading.get_ident() not in threads
+
+
+def test_heavy_results_and_large_arguments_are_replayed(writer, server):
+    code = """const [rows, same] = await Promise.all([tools.s.read(inputs), tools.s.read.raw(inputs)]);
+        await tools.s.write({ids: rows.map((row) => row.id + 1e6), blocks: same.content.length});"""
+    failed = writer.run(code + "throw 1", inputs={"rows": HEAVY_ROWS})
+    resumed = writer.run(code + "return rows.at(-1).id", resume=failed["run"])
+    assert (resumed["value"], resumed["writes"]) == (HEAVY_ROWS - 1, {"replayed": 1})
+    assert [len(args["ids"]) for args in server.written] == [HEAVY_ROWS] and calls_to(server, "read") == 2
