@@ -18,6 +18,7 @@ from callsheet.runs.checks import denial_of
 from callsheet.runs.context import RunContext
 from callsheet.runs.host_functions import HostFunctions
 from callsheet.runs.instant_functions import INSTANT_OPS, MAX_REFUSED_EMITS, InstantFunctions
+from callsheet.runs.large_arguments import identity_of
 from callsheet.runs.planner import Planner
 from callsheet.runs.rechecks import Rechecks, has_same_answer
 from callsheet.runs.saved_calls import SavedCalls
@@ -68,8 +69,8 @@ class Broker:
     def has_calls_under_way(self) -> bool:
         return len(self._open) > len(self._gate.held)
 
-    def issue(self, request: Request) -> None:
-        """Raises RunEnded."""
+    def issue(self, request: Request, digest: str | None = None) -> None:
+        """A large request comes with its digest. Raises RunEnded."""
         if self._is_doomed:
             return
         if request.op in INSTANT_OPS:
@@ -80,8 +81,7 @@ class Broker:
             return
         tool = self._context.services.directory.peek(*request.target) if request.target else None
         name = tool.address if tool else ".".join(request.target) or f"{request.op}()"
-        page = [] if request.page_url is None else [request.page_url]
-        digest = digest_of([request.args, request.problem, *page]) if self._context.journal.keeps else ""
+        digest = (digest or digest_of(identity_of(request))) if self._context.journal.keeps else ""
         taken = self._take(request, name, digest)
         if taken.treatment in (Treatment.REPLAY, Treatment.REPLAY_LATE):
             self._answer_from_record(request, taken.entry)
