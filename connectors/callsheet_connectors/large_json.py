@@ -30,6 +30,13 @@ def members_of(data: Any) -> dict[str, Any]:
     return dict(_decoded(data, dict[str, msgspec.Raw]))
 
 
+def objects_in(data: Any) -> list[dict[str, Any]]:
+    """The items of an array of objects, each as `members_of` gives it."""
+    import msgspec
+
+    return list(_decoded(data, list[dict[str, msgspec.Raw]]))
+
+
 def message_from(data: Any) -> dict[str, Any]:
     """A JSON-RPC message, in one pass. Its `params` or `result` is as `members_of` gives it, and the rest are views."""
     return dict(_decoded(data, _message_type()))

@@ -13,7 +13,8 @@ from callsheet.runs import large_arguments
 from callsheet.store import sqlite_documents
 from callsheet.store.base import Change
 from callsheet.store.sqlite import SqliteStore
-from callsheet_connectors import heavy_replies, replies
+from callsheet_connectors import heavy_replies, heavy_results, replies
+from callsheet_connectors.jsontext import decode_result
 from callsheet_connectors.large_json import LARGE_BYTES, Unparsed
 from callsheet_connectors.mcp import values
 from callsheet_connectors.outcomes import Reply
@@ -65,6 +66,32 @@ def test_a_heavy_reply_gets_its_ordinary_value_in_steps_and_only_once(name, monk
     ordinary, prepared = replies.value_json(reply), asyncio.run(heavy_replies.with_value(reply))
     monkeypatch.delattr(values, "value_json")
     assert replies.value_json(prepared) == ordinary and len(pauses) >= 3
+
+
+@pytest.mark.parametrize("piece_bytes", range(1, 8))
+@pytest.mark.parametrize("is_ascii", [False, True])
+def test_a_text_may_be_decoded_in_pieces_of_any_size(piece_bytes, is_ascii, monkeypatch):
+    text, pauses = 'a"\\\\n\né😀😀\\u0041\x01 "' * 5, counted_pauses(monkeypatch, heavy_results)
+    monkeypatch.setattr(heavy_results, "_PIECE_BYTES", piece_bytes)
+    for result in (as_texts(text, ""), {"status": 200, "content": text}):
+        pauses.clear()
+        assert asyncio.run(heavy_results.decode_in_steps(json.dumps(result, ensure_ascii=is_ascii))) == result
+        assert len(pauses) > 10
+
+
+@pytest.mark.parametrize(
+    "result",
+    [
+        as_texts(f"\ud800{PAD}"),
+        as_texts(*["x" * 3_000] * 200),
+        as_texts("[1]") | {"structuredContent": {"a": PAD}},
+        {"structuredContent": {"a": PAD}, "isError": True},
+        {"content": [PAD, None]},
+    ],
+)
+def test_an_odd_result_is_decoded_in_steps_as_it_is_at_once(result):
+    text = json.dumps(result)
+    assert asyncio.run(heavy_results.decode_in_steps(text)) == decode_result(text)
 
 
 @settings(max_examples=50)

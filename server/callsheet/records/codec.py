@@ -25,8 +25,10 @@ import pydantic_core
 from callsheet.core.problems import Problem
 from callsheet.core.text import dumps
 from callsheet.records.entry import Arrival, End, Entry, Head, Outcome, StoredOutcome
+from callsheet_connectors.heavy_results import decode_in_steps
 from callsheet_connectors.jsontext import decode_result, encode_result
 from callsheet_connectors.outcomes import HttpReply, Reply
+from callsheet_connectors.turns import let_others_go
 
 
 def facts_json(facts: object) -> str:
@@ -143,6 +145,16 @@ def encode_outcome(outcome: Outcome | StoredOutcome) -> StoredOutcome:
         kind = "h" if isinstance(outcome, HttpReply) else "r"
         return StoredOutcome(kind + encode_result(outcome.result, outcome.size_bytes).decode())
     return StoredOutcome("e" + dumps(outcome.fields()) if isinstance(outcome, Problem) else "v" + outcome)
+
+
+async def decode_heavy_outcome(outcome: StoredOutcome) -> Outcome:
+    """What `decode_outcome` gives, with pauses for other runs."""
+    kind = outcome.text[0]
+    if kind not in "rh":
+        return decode_outcome(outcome)
+    body = outcome.text[1:]
+    await let_others_go()
+    return (HttpReply if kind == "h" else Reply)(await decode_in_steps(body), len(body))
 
 
 def decode_outcome(outcome: Outcome | StoredOutcome) -> Outcome:

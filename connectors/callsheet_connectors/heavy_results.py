@@ -1,0 +1,52 @@
+"""Decodes the JSON of a very large result in steps, so that other runs go on in between.
+
+Nearly all the work is in taking the escapes out of its text, which is therefore done a piece at a time.
+"""
+
+import re
+from typing import Any
+
+from callsheet_connectors import large_json
+from callsheet_connectors.jsontext import decode_result
+from callsheet_connectors.turns import let_others_go
+
+_PIECE_BYTES = 2**21
+_MAX_BLOCKS = 100
+# No escape, pair of surrogates or character of several bytes goes on past such a byte.
+_SAFE_END = re.compile(rb"[^\\u0-9a-fA-F\x80-\xff]")
+
+
+async def decode_in_steps(text: str) -> dict[str, Any]:
+    """Gives what `decode_result` gives."""
+    try:
+        members = large_json.members_of(text)
+        await let_others_go()
+        content = await _content_from(members["content"])
+        await let_others_go()
+        result = large_json.result_from({name: part for name, part in members.items() if name != "content"})
+    except (ValueError, KeyError):
+        await let_others_go()
+        return decode_result(text)
+    return {"content": content} | result
+
+
+async def _content_from(data: Any) -> Any:
+    """A list of blocks, or a REST API's body. Raises ValueError."""
+    if memoryview(data)[:1] == b'"' or len(blocks := large_json.objects_in(data)) > _MAX_BLOCKS:
+        return await _parsed(data)
+    return [{name: await _parsed(part) for name, part in block.items()} for block in blocks]
+
+
+async def _parsed(data: Any) -> Any:
+    view = memoryview(data)
+    if len(view) <= _PIECE_BYTES or view[:1] != b'"':
+        return large_json.parsed(data)
+    pieces, start, last = [], 1, len(view) - 1
+    while start < last:
+        await let_others_go()
+        safe_end = _SAFE_END.search(view, start + _PIECE_BYTES, last)
+        end = safe_end.end() if safe_end else last
+        pieces.append(large_json.parsed(b'"%b"' % view[start:end]))
+        start = end
+    await let_others_go()
+    return "".join(pieces)
