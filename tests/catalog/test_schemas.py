@@ -45,6 +45,14 @@ def test_a_schema_is_written_as_typescript(schema, written):
     assert signature(tool, None) == f'tools["my-c"].t(args: {{v: {written}}}): Promise<{{n: number}}>'
 
 
+def test_a_union_of_many_large_objects_is_given_up_early_and_written_in_less_detail():
+    """Writing every branch in full used up the writer's steps, which took long and left only `unknown`."""
+    user = taking(**{f"field{number}": NUMBER for number in range(150)})
+    events = [taking(**{f"event{number}": {"$ref": "#/$defs/User"}}) for number in range(30)]
+    listed = {"name": "t", "outputSchema": {"anyOf": events, "$defs": {"User": user}}}
+    assert "{event29: object}" in signature(Tool.from_listing("c", listed), None, full=True)
+
+
 def generated_schema(chance, depth):
     if depth == 0 or chance.random() < 0.15:
         reference = {"$ref": chance.choice(["#", "#/$defs/a", "#/$defs/b", "#/nowhere"])}

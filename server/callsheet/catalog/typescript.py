@@ -108,13 +108,26 @@ class _Writer:
         parts += [self.write(each, depth) for each in seen.values()]
         for keyword in ("anyOf", "oneOf"):
             if branches := _listed(schema, keyword)[: self._detail.width + 1]:
-                parts.append(self._union([self.write(each, depth) for each in branches]))
+                parts.append(self._alternatives(branches, depth))
         parts = [part for part in parts if part != _UNKNOWN]
         own = self._own(schema, depth)
         if not parts or not (own == _ANY_OBJECT or set(own.members) <= {UNKNOWN, *_PRIMITIVES.values()}):
             parts.insert(0, own)
         parts = list(dict.fromkeys(part for part in parts if set(part.members) - {"null"} != {"object"})) or parts[:1]
         return parts[0] if len(parts) == 1 else _Type((" & ".join(part.bracketed for part in parts),), True)
+
+    def _alternatives(self, branches: list[Any], depth: int) -> _Type:
+        """Each of many branches may fit by itself, so this gives up as soon as they do not fit together."""
+        written: list[_Type] = []
+        members: set[str] = set()
+        length = self._length_so_far
+        for branch in branches:
+            written.append(self.write(branch, depth))
+            length += sum(len(member) for member in written[-1].members if member not in members)
+            members.update(written[-1].members)
+            if length > self._max_length and UNKNOWN not in members and len(members) <= self._detail.width:
+                raise _TooLong
+        return self._union(written)
 
     def _own(self, schema: dict[str, Any], depth: int) -> _Type:
         kinds = _listed(schema, "type")[:7] or [schema.get("type")]

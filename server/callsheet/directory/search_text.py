@@ -1,11 +1,12 @@
 """The text of a search, as the agent reads it."""
 
-import asyncio
+import time
 
 from callsheet.core.problems import quoted
 from callsheet.core.text import byte_length, clip, visible
 from callsheet.directory.search import Found, Query, Search, brief
 from callsheet_connectors.connector import Connector
+from callsheet_connectors.turns import end_step
 
 _DEFAULT_BYTES = 6_000
 _DEFAULT_LIMIT = 8
@@ -44,11 +45,12 @@ async def search_text(search: Search, query: Query, max_output_bytes: int) -> st
     room = max_bytes - sum(map(byte_length, notes)) - _FOOTER_BYTES
     shown: list[str] = []
     for tool in found.page:
+        began_at = time.monotonic()
         text = _entry_text(search.entry(tool, full=query.full))
         if (room := room - byte_length(text) - 2) < 0 and shown:
             break
         shown.append(text)
-        await asyncio.sleep(0)  # The signature of a large type takes milliseconds.
+        await end_step(began_at)  # The signature of a large type takes milliseconds.
     return "\n\n".join([*notes, *shown, _footer(query, len(shown), found.total, "tools")])
 
 

@@ -1,6 +1,6 @@
 """The host calls that are not tools: search, describe, kept values and resources."""
 
-import asyncio
+import time
 from typing import Any
 
 from callsheet.core.arguments import refuse_others
@@ -13,6 +13,7 @@ from callsheet.runs.saved_calls import load_shelf
 from callsheet.store.base import StoreError
 from callsheet_connectors.jsontext import TooDeepError, encode, is_json
 from callsheet_connectors.outcomes import Failure
+from callsheet_connectors.turns import end_step
 from callsheet_sandbox.seam import Request
 
 _DEFAULT_LIMIT = 10
@@ -71,8 +72,9 @@ class HostFunctions:
         end = query.offset + len(found.page)
         entries = []
         for tool in found.page:
+            began_at = time.monotonic()
             entries.append(search.entry(tool, full=query.full))
-            await asyncio.sleep(0)  # The signature of a large type takes milliseconds.
+            await end_step(began_at)  # The signature of a large type takes milliseconds.
         return dumps({"tools": entries, "total": found.total} | ({"nextOffset": end} if end < found.total else {}))
 
     async def _get(self, handle: str) -> str:
