@@ -32,21 +32,25 @@ async def decode_in_steps(text: str) -> dict[str, Any]:
 
 async def _content_from(data: Any) -> Any:
     """A list of blocks, or a REST API's body. Raises ValueError."""
-    if memoryview(data)[:1] == b'"' or len(blocks := large_json.objects_in(data)) > _MAX_BLOCKS:
+    if _is_string(data) or len(blocks := large_json.objects_in(data)) > _MAX_BLOCKS:
         return await _parsed(data)
     return [{name: await _parsed(part) for name, part in block.items()} for block in blocks]
 
 
 async def _parsed(data: Any) -> Any:
     view = memoryview(data)
-    if len(view) <= _PIECE_BYTES or view[:1] != b'"':
+    if len(view) <= _PIECE_BYTES or not _is_string(data):
         return large_json.parsed(data)
     pieces, start, last = [], 1, len(view) - 1
     while start < last:
         await let_others_go()
         safe_end = _SAFE_END.search(view, start + _PIECE_BYTES, last)
         end = safe_end.end() if safe_end else last
-        pieces.append(large_json.parsed(b'"%b"' % view[start:end]))
+        pieces.append(large_json.parsed(b'"%b"' % bytes(view[start:end])))
         start = end
     await let_others_go()
     return "".join(pieces)
+
+
+def _is_string(data: Any) -> bool:
+    return bytes(memoryview(data)[:1]) == b'"'
