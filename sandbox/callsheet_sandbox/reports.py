@@ -20,7 +20,15 @@ def _refuse(constant: str) -> None:
     raise ValueError(f"{constant} is not JSON.")
 
 
-_decode = json.JSONDecoder(parse_constant=_refuse).decode
+_decode_opening = json.JSONDecoder(parse_constant=_refuse).raw_decode
+
+
+def _decode(text: str) -> Any:
+    """The guest writes no spaces around a value, so none are looked for."""
+    value, end = _decode_opening(text)
+    if end != len(text):
+        raise ValueError("There is text after the value.")
+    return value
 
 
 def read_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> Step:
@@ -109,7 +117,9 @@ def _typed(value: object, kind: type[T]) -> T:
 
 
 def _text(value: object) -> str:
-    return _typed(value, str)[:_MAX_TEXT_LENGTH]
+    if not isinstance(value, str):
+        raise TypeError("Expected str.")
+    return value[:_MAX_TEXT_LENGTH]
 
 
 def _count(value: object) -> int:

@@ -9,7 +9,7 @@ from callsheet_sandbox import mentions
 from callsheet_sandbox.explain import CodeLines, out_of_memory
 from callsheet_sandbox.process import Worker
 from callsheet_sandbox.reports import read_step
-from callsheet_sandbox.seam import Answer, Clock, Failed, Names, PoolLimits, Program, Step, Thrown
+from callsheet_sandbox.seam import Answer, Clock, Failed, Names, PoolLimits, Program, SavedCode, Step, Thrown
 from callsheet_sandbox.wire import SEPARATOR, Kind, allowance_mb
 
 _CHECK_EVERY_S = 0.05
@@ -85,16 +85,22 @@ class Sandbox:
 
     async def deliver(self, answers: Sequence[Answer], clock: Clock, names: Names) -> Step:
         """Settle these in order, then drain microtasks once."""
-        for saved in (answer.runs for answer in answers if answer.runs is not None):
-            if saved.address not in self._lines.of_saved and self._death is None:
-                self._lines.of_saved[saved.address] = CodeLines(saved.code)
-                self.worker.send(Kind.LOAD, f"{saved.address}\x1e{saved.code}".encode("utf-8", "surrogatepass"))
-        listed = ",".join(f"[{answer.id},{_kind_of(answer)},{answer.effect:d}]" for answer in answers)
+        listed, values = [], []
+        for answer in answers:
+            if answer.runs is not None:
+                self._load(answer.runs)
+            listed.append(f"[{answer.id},{_kind_of(answer)},{int(answer.effect)}]")
+            values.append(answer.value_json.encode())
         time = f'"now":{clock.now_ms},"remaining":{clock.remaining_ms}'
         replay = f'"draws":[{clock.draws[0]},{clock.draws[1]}]' + ',"retryRepeats":true' * clock.retry_repeats
-        head = f'{{{time},{replay},"answers":[{listed}]}}'
-        parts = [head.encode(), *(answer.value_json.encode() for answer in answers), b""]
-        return await self._play(Kind.DELIVER, SEPARATOR.join(parts), names)
+        head = f'{{{time},{replay},"answers":[{",".join(listed)}]}}'
+        body = SEPARATOR.join([head.encode(), *values, b""])
+        return await self._play(Kind.DELIVER, body, names)
+
+    def _load(self, saved: SavedCode) -> None:
+        if saved.address not in self._lines.of_saved and self._death is None:
+            self._lines.of_saved[saved.address] = CodeLines(saved.code)
+            self.worker.send(Kind.LOAD, f"{saved.address}\x1e{saved.code}".encode("utf-8", "surrogatepass"))
 
     async def close(self) -> bool:
         """Whether the worker can run another program. If it cannot, it is killed."""
