@@ -11,6 +11,7 @@ from callsheet_sandbox.launch import launch
 from callsheet_sandbox.seam import PoolLimits
 from callsheet_sandbox.wire import HEADER, Kind, frame
 
+_LARGE_FRAME_BYTES = 65_536
 _STDERR_BYTES = 4096
 _MAX_READY_BYTES = 4096
 _OUT_OF_MEMORY = re.compile(
@@ -76,7 +77,11 @@ class Worker:
 
     def send(self, kind: Kind, body: bytes = b"") -> None:
         if self._input is not None and not self._input.is_closing():
-            self._input.write(frame(kind, body))
+            if len(body) < _LARGE_FRAME_BYTES:
+                self._input.write(frame(kind, body))
+            else:  # Joining the two would copy it.
+                self._input.write(HEADER.pack(len(body), kind))
+                self._input.write(body)
 
     def reset(self) -> None:
         loop = asyncio.get_running_loop()

@@ -2,7 +2,7 @@
 
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from callsheet_sandbox.compile.source import Unsupported
 from callsheet_sandbox.compile.syntax import statements, tokens
@@ -13,8 +13,7 @@ _MAX_FRAMES = 20_000  # A bracket costs about ten. They are all Python's own fra
 _GLOBAL_VALUES = frozenset({"Infinity", "NaN", "arguments", "inputs", "undefined"})
 
 
-@dataclass(frozen=True, slots=True)
-class Erased:
+class Erased(NamedTuple):
     javascript: bytes
     outline: bytes  # This is as long as `javascript`, with whatever the tree's grammar could misread masked.
 

@@ -9,8 +9,7 @@ import importlib.util
 import queue
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from callsheet_sandbox.worker.host_system import stack_flags
 
@@ -35,8 +34,7 @@ _WAIT_S = 30  # No program's code runs while this process waits.
 Handle = Any  # a pointer to the library's value
 
 
-@dataclass(frozen=True, slots=True)
-class Refusal:
+class Refusal(NamedTuple):
     """An exception from the engine, with its position and stack."""
 
     text: str
