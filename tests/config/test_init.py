@@ -131,4 +131,14 @@ def test_under_uvx_the_entry_does_not_point_into_its_cache(tmp_path, monkeypatch
     monkeypatch.setattr("sys.prefix", str(environment))
     monkeypatch.setattr("shutil.which", lambda name: f"/bin/{name}")
     monkeypatch.setattr("importlib.metadata.distribution", lambda _: Mock(read_text=lambda _: json.dumps(noted)))
-    assert own_command() == ["/bin/uvx", "--from", "git+https://example.com/callsheet@main", "callsheet"]
+    source = "git+https://example.com/callsheet@main"
+    monkeypatch.setattr("callsheet.config.own_command.find_spec", lambda _: None)
+    assert own_command() == ["/bin/uvx", "--from", source, "callsheet"]
+    monkeypatch.setattr("callsheet.config.own_command.find_spec", {"redis": object()}.get)
+    assert own_command() == ["/bin/uvx", "--from", f"callsheet[redis] @ {source}", "callsheet"]
+
+
+def test_init_ends_with_a_command_that_runs_where_callsheet_is_not_on_the_path(stage):
+    last_line = stage.command("init", env={"PATH": str(stage.folder)}).out.splitlines()[-1]
+    assert last_line.startswith("Check it all with: ") and last_line.endswith(" doctor")
+    assert last_line != "Check it all with: callsheet doctor"

@@ -16,6 +16,7 @@ def test_a_program_is_saved_listed_typed_run_by_name_and_removed(stage):
     assert stage.command("programs", "show", "double", *config).out == f"{code}\n"
     assert "double: CallsheetTool<{n: number}, any>" in stage.command("types", *config).out
     assert json.loads(stage.command("run", "double", "--inputs", '{"n": 21}', *config).out)["value"] == 42
+    assert "token:ana has no program" in stage.command("programs", "show", "double", "--caller", "ana", *config).err
     assert "delete" in stage.command("programs", "remove", "shared", *config).err
     assert stage.command("programs", "remove", "double", *config).returncode == 0
     missing = stage.command("run", "double", *config)

@@ -29,7 +29,7 @@ def approve(run: str, yes: bool, struck: frozenset[int], rest: bool, config_file
     count = sum(call.id not in struck for call in approval.gated)
     denied = f", and denied {len(struck)}" if struck else ""
     later = " Later calls to these tools are approved too, until the code or inputs change." * rest
-    step = f'Tell the agent to go on, with resume: "{run}".'
+    step = f'Tell the agent to go on, with resume: "{run}", or use `callsheet run --resume {run}`.'
     if approval.is_job and approval.is_open:
         step = "The job goes on by itself. If its gateway has stopped meanwhile, the agent must resume it."
     click.echo(f"Approved {count:,} call{'s' * (count != 1)}{denied}.{later} {step}")

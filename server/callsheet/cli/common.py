@@ -19,6 +19,11 @@ config_option = click.option(
 )
 
 
+def whole_caller_name(_context: click.Context, _option: click.Parameter, name: str | None) -> str | None:
+    """The callback of a `--caller` option, for which a token's bare name will do."""
+    return name if not name or name == "local" or name.startswith(("jwt:", "token:")) else f"token:{name}"
+
+
 class BadConfig(click.ClickException):
     exit_code = 2
 

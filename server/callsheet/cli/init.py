@@ -45,7 +45,18 @@ def init(config_file: str | None) -> None:
             if link := client.install_link(command):
                 click.echo(f"Or open this link: {link}")
     click.echo("\nThen turn those servers off in the client, so that the agent reaches them through Callsheet.")
-    click.echo(f"Check it all with: callsheet doctor{f' --config {config_file}' if config_file else ''}")
+    click.echo(f"Check it all with: {_doctor_command(own_command(), config_file)}")
+
+
+def _doctor_command(callsheet: list[str], config_file: str | None) -> str:
+    """Under uvx, or from an environment that is not active, the bare name would not be found."""
+    import shlex
+    import shutil
+    import subprocess
+
+    words = ["callsheet"] if shutil.which("callsheet") == callsheet[0] else callsheet
+    words = [*words, "doctor", *(["--config", config_file] if config_file else [])]
+    return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
 def _may_adopt(name: str, file: Path, runs: str) -> bool:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from callsheet.cli.common import config_option, configured, drive
+from callsheet.cli.common import config_option, configured, drive, whole_caller_name
 
 if TYPE_CHECKING:
     from callsheet_connectors.connector import Connector
@@ -40,7 +40,12 @@ def login(name: str, no_open: bool, config_file: str | None) -> None:
 
 @click.command()
 @click.argument("name")
-@click.option("--caller", metavar="CALLER", help="Sign out one caller of the endpoint: a token's name, or jwt:SUBJECT.")
+@click.option(
+    "--caller",
+    metavar="CALLER",
+    callback=whole_caller_name,
+    help="Sign out one caller of the endpoint: a token's name, or jwt:SUBJECT.",
+)
 @config_option
 def logout(name: str, caller: str | None, config_file: str | None) -> None:
     """Forget a connector's OAuth tokens."""
@@ -51,9 +56,7 @@ def logout(name: str, caller: str | None, config_file: str | None) -> None:
         had_tokens = await connector.logout()
         click.echo(f"Signed out of {connector.name}." if had_tokens else f"Nobody was signed in to {connector.name}.")
 
-    _with_connector(
-        config_file, name, act, caller and (caller if caller.startswith(("jwt:", "token:")) else f"token:{caller}")
-    )
+    _with_connector(config_file, name, act, caller)
 
 
 def _with_connector(

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from callsheet.cli.common import config_option, configured, drive
+from callsheet.cli.common import config_option, configured, drive, whole_caller_name
 
 if TYPE_CHECKING:
     from callsheet.programs.overview import Owned
@@ -15,7 +15,12 @@ _DESCRIPTION_LENGTH = 100
 
 @click.command()
 @click.argument("words", nargs=-1, metavar="[[show|remove] NAME]")
-@click.option("--caller", metavar="NAME", help="Whose programs, such as token:ana. Default: all to list, else local.")
+@click.option(
+    "--caller",
+    metavar="CALLER",
+    callback=whole_caller_name,
+    help="Whose programs: a token's name, or jwt:SUBJECT. Default: all to list, else local.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 @config_option
 def programs(words: tuple[str, ...], caller: str | None, as_json: bool, config_file: str | None) -> None:
