@@ -1,7 +1,10 @@
-"""Follows a `$ref` within its own schema."""
+"""Follows a `$ref` within its own schema, and merges the parts of a schema that surely apply together."""
 
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import unquote
+
+_MAX_MERGED_DEPTH, _MAX_MERGED_PARTS = 3, 6
 
 
 def resolve(root: Any, ref: object) -> Any:
@@ -18,3 +21,26 @@ def resolve(root: Any, ref: object) -> Any:
         else:
             return None
     return found
+
+
+def followed(root: Any, part: Any, depth: int = 0) -> Mapping[str, Any]:
+    """The part, merged with its `$ref`, its `allOf`, and its one choice of form other than null."""
+    if not isinstance(part, Mapping) or depth > _MAX_MERGED_DEPTH:
+        return {}
+    choices = [each for each in listed(part.get("anyOf") or part.get("oneOf")) if each != {"type": "null"}]
+    beside = [resolve(root, part.get("$ref")), *listed(part.get("allOf")), *(choices if len(choices) == 1 else ())]
+    return _merged([*(followed(root, each, depth + 1) for each in beside[:_MAX_MERGED_PARTS] if each), part])
+
+
+def listed(value: object) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _merged(parts: list[Mapping[str, Any]]) -> Mapping[str, Any]:
+    if len(parts) == 1:
+        return parts[0]
+    tables = (part["properties"] for part in parts if isinstance(part.get("properties"), dict))
+    return {key: value for part in parts for key, value in part.items()} | {
+        "properties": {name: own for table in tables for name, own in table.items()},
+        "required": [name for part in parts for name in listed(part.get("required"))],
+    }

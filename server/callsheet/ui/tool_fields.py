@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from callsheet.catalog.refs import resolve
+from callsheet.catalog.refs import followed
 from callsheet.catalog.typescript import UNKNOWN, Detail, type_of
 
 _MAX_FIELDS = 300
@@ -26,23 +26,18 @@ class Field:
 def fields_of(schema: Mapping[str, Any]) -> list[Field]:
     definitions = {key: schema[key] for key in ("$defs", "definitions") if key in schema}
 
-    def followed(part: Any) -> Mapping[str, Any]:
-        if not isinstance(part, Mapping):
-            return {}
-        target = resolve(schema, part.get("$ref"))
-        return {**target, **part} if isinstance(target, dict) else part
-
     def under(parent: Mapping[str, Any], prefix: str, depth: int) -> Iterator[Field]:
         properties, required = parent.get("properties"), parent.get("required")
         for name, given in properties.items() if isinstance(properties, dict) and depth < _MAX_DEPTH else ():
-            part = followed(given)
-            items = followed(part.get("items"))
-            has_rows = depth + 1 < _MAX_DEPTH and ("properties" in part or "properties" in items)
-            kind = type_of({**definitions, **part}, Detail(0 if has_rows else 1, 12), _MAX_TYPE_LENGTH) or UNKNOWN
+            part = followed(schema, given)
+            items = followed(schema, part.get("items"))
+            has_rows = depth + 1 < _MAX_DEPTH and bool(part.get("properties") or items.get("properties"))
+            alone = {**definitions, **given} if isinstance(given, Mapping) else {}
+            kind = type_of(alone, Detail(0 if has_rows else 1, 12), _MAX_TYPE_LENGTH) or UNKNOWN
             default = json.dumps(part["default"], ensure_ascii=False) if "default" in part else None
             is_required, description = isinstance(required, list) and name in required, part.get("description")
             yield Field(prefix + name, kind, is_required, default, description if isinstance(description, str) else "")
             yield from under(part, f"{prefix}{name}.", depth + 1)
             yield from under(items, f"{prefix}{name}[].", depth + 1)
 
-    return list(islice(under(followed(schema), "", 0), _MAX_FIELDS))
+    return list(islice(under(followed(schema, schema), "", 0), _MAX_FIELDS))
