@@ -37,7 +37,7 @@ ALL_PAGES = "const all = []; for await (const page of tools.a.list.pages({q: 1})
         (b"abc", {"content_type": "application/pdf;charset=UTF-8"}, {"base64": "YWJj", "mimeType": "application/pdf"}),
         (b"abc", {"content_type": "application/vnd.github.diff; charset=utf-8"}, "abc"),
         (b"[1]", {"content_type": None}, [1]),
-        (gzip.compress(b"[1]"), {"content_encoding": "gzip"}, [1]),
+        (gzip.compress(b"[1]", mtime=0), {"content_encoding": "gzip"}, [1]),
     ],
 )
 def test_a_body_becomes_a_value_whatever_its_schema_says(api, body, headers, value):
