@@ -20,6 +20,8 @@ _SCHEMAS = {
     "name": {"type": "array", "items": {"type": "string", "pattern": "^((?!x)a+)+b"}},
 }
 _READS = "for (const i of [1, 2, 3]) await tools.s.read({i, ...inputs});"
+_ROWS = "Array.from({length: inputs.n}, (_, i) => ({id: i, group: i % 7, note: 'n'.repeat(64)}))"
+_FAN_OUT = "await Promise.all(Array.from({length: inputs.n}, (_, i) => tools.s.read({i})))"
 _THEN_FAILS = "await tools.s.write({at: Date.now()}); throw 1"
 
 
@@ -36,6 +38,10 @@ def heavy_work(client: WebClient, scale: float) -> dict:
         latest.update(client.execute(_READS + _THEN_FAILS, inputs=inputs))
         return code_of(latest)
 
+    def succeeding(code: str, size: int):
+        return lambda: code_of(client.execute(code, inputs={"n": size})), "ok"
+
+    calls, arrays = round(10_000 * scale), round(1_000_000 * scale)
     return {
         f"{items:,} items of the wrong type": (
             lambda: code_of(client.execute(f"await tools.strict.tag({{x: Array({items}).fill(1)}})")),
@@ -51,6 +57,11 @@ def heavy_work(client: WebClient, scale: float) -> dict:
             lambda: record(rows=rows // 2, structured=True),
             "runtime_error",
         ),
+        "One such read with .raw": succeeding("await tools.s.read.raw({rows: inputs.n})", rows),
+        "A write of as many rows": succeeding(f"await tools.s.write({{rows: 1, x: {_ROWS}}})", rows),
+        "Returning as many rows": succeeding(f"return {_ROWS}", rows),
+        f"Returning {arrays:,} empty arrays": succeeding("return Array(inputs.n).fill([])", arrays),
+        f"{calls:,} calls at once": succeeding(_FAN_OUT, calls),
         "10 MB of inputs": (
             lambda: "code_too_large" if "code_too_large" in client.fetch("/mcp", oversized)[2] else "another",
             "code_too_large",
@@ -86,7 +97,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder, Stage(folder) as stage:
         tools = [{"name": name, "inputSchema": {"properties": {"x": part}}} for name, part in _SCHEMAS.items()]
         servers = {"s": stage.server(diary=False), "strict": stage.server_of(tools)}
-        port = stage.serve_http(stage.config(servers, http={"maxBodyBytes": 16 * 2**20})).port
+        config = stage.config(servers, http={"maxBodyBytes": 16 * 2**20}, limits={"maxHostCalls": 20_000})
+        port = stage.serve_http(config).port
         client, pinger = WebClient(port).handshake(), WebClient(port)
         client.execute("await tools.s.read(); await tools.strict.tag()")
         kinds = heavy_work(client, options.scale)

@@ -2,13 +2,20 @@
 
 import re
 
-_LIBRARY = re.compile(r"\b(?:CSV|YAML|XML|HTML|extract|subtle)\b")
-_WAYS_TO_A_SAVED_PROGRAM = re.compile(r"\bsaved\b|\btools\b(?!\.)")
+
+def _as_word(word: str, after: str = "") -> re.Pattern[str]:
+    """A pattern that opens with its letters, and not with a boundary, is searched for many times faster."""
+    return re.compile(rf"{word}(?<!\w{word})\b{after}")
+
+
+_LIBRARY = {name: _as_word(name) for name in ("CSV", "YAML", "XML", "HTML", "extract", "subtle")}
+_WAYS_TO_A_SAVED_PROGRAM = _as_word("saved"), _as_word("tools", r"(?!\.)")
 
 
 def library_names(code: str, inputs_json: str = "") -> frozenset[str]:
     """A program that looks into `globalThis` can take a name from its inputs."""
-    return frozenset(_LIBRARY.findall(f"{code} {inputs_json}" if "globalThis" in code else code))
+    text = f"{code} {inputs_json}" if "globalThis" in code else code
+    return frozenset(name for name, pattern in _LIBRARY.items() if pattern.search(text))
 
 
 def need_parsers(names: frozenset[str]) -> bool:
@@ -17,7 +24,7 @@ def need_parsers(names: frozenset[str]) -> bool:
 
 
 def may_call_saved(code: str) -> bool:
-    return _WAYS_TO_A_SAVED_PROGRAM.search(code) is not None
+    return any(way.search(code) for way in _WAYS_TO_A_SAVED_PROGRAM)
 
 
 def may_retry(code: str) -> bool:

@@ -9,7 +9,7 @@ from contextlib import suppress
 
 from callsheet_sandbox.launch import launch
 from callsheet_sandbox.seam import PoolLimits
-from callsheet_sandbox.wire import HEADER, Kind, frame
+from callsheet_sandbox.wire import HEADER, MALFORMED, Kind, frame
 
 _LARGE_FRAME_BYTES = 65_536
 _STDERR_BYTES = 4096
@@ -138,7 +138,7 @@ class Worker:
                 del received[:end]
                 if kind != Kind.PULSE:
                     (self.on_frame or self._on_idle_frame)(kind, body)
-        except (ValueError, TypeError, LookupError, RecursionError):
+        except MALFORMED:
             self._received = bytearray()
             self.kill()
 

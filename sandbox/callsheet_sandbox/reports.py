@@ -1,14 +1,17 @@
-"""Reads a worker's report into a `Step`. A report in any other shape raises ValueError, TypeError or LookupError."""
+"""Reads a worker's report into a `Step`. A report in any other shape raises one of `wire.MALFORMED`."""
 
-import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any, TypeVar, get_args
 
 from callsheet_sandbox.explain import CodeLines, out_of_memory
+from callsheet_sandbox.json_in_steps import SteppingParser, parse_at_once
 from callsheet_sandbox.seam import Failed, FailureCode, Op, PoolLimits, Request, Returned, Step, Thrown, Timer
 from callsheet_sandbox.wire import SEPARATOR
 
 T = TypeVar("T")
+
+LARGE_REPORT_BYTES = 262_144
 
 _OPS = frozenset(get_args(Op))
 _FAILURE_CODES = frozenset(get_args(FailureCode))
@@ -16,38 +19,51 @@ _MAX_TEXT_LENGTH = 4000
 _MAX_NUMBER = 2**53
 
 
-def _refuse(constant: str) -> None:
-    raise ValueError(f"{constant} is not JSON.")
-
-
-_decode_opening = json.JSONDecoder(parse_constant=_refuse).raw_decode
-
-
-def _decode(text: str) -> Any:
-    """The guest writes no spaces around a value, so none are looked for."""
-    value, end = _decode_opening(text)
-    if end != len(text):
-        raise ValueError("There is text after the value.")
-    return value
-
-
 def read_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> Step:
     payloads = iter(body.split(SEPARATOR))
-    head = _decode(_next(payloads).decode())
-    started = [
-        _request(item, _next(payloads), limits, lines)
-        if "op" in item
-        else Timer(_count(item["id"]), _count(item["delay"]))
-        for item in head["started"]
-    ]
-    outcome = _outcome(head["outcome"], payloads, limits, lines) if "outcome" in head else None
+    head = parse_at_once(_next(payloads).decode())
+    started = [_started(item, payloads, limits, lines, parse_at_once) for item in head["started"]]
+    outcome = _outcome(head["outcome"], payloads, limits, lines, parse_at_once) if "outcome" in head else None
+    return _step(head, started, outcome)
+
+
+async def read_large_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> Step:
+    """Gives what `read_step` gives, with pauses for other runs."""
+    parser = SteppingParser()
+    await parser.pause_if_due()
+    payloads = iter(body.split(SEPARATOR))
+    head = await parser.parse(_next(payloads).decode())
+    started: list[Request | Timer] = []
+    for item in head["started"]:
+        await parser.pause_if_due()
+        each = _started(item, payloads, limits, lines, _parse_later)
+        if isinstance(each, Request) and each.problem is None:
+            args = await parser.parse(each.args_json)
+            each = each._replace(args=args if each.target else _typed(args, list))
+        started.append(each)
+    outcome = _outcome(head["outcome"], payloads, limits, lines, _parse_later) if "outcome" in head else None
+    if isinstance(outcome, Returned):
+        outcome = replace(outcome, value=await parser.parse(outcome.value_json))
+    return _step(head, started, outcome)
+
+
+def _parse_later(_: str) -> list[Any]:
+    return []
+
+
+def _step(head: dict[str, Any], started: list[Request | Timer], outcome: Returned | Failed | None) -> Step:
     numbers, ids = head.get("draws", (0, 0))
     cleared = tuple(map(_count, head["cleared"])) if "cleared" in head else ()
     listed = tuple(map(_text, head["listed"])) if "listed" in head else ()
     return Step(tuple(started), cleared, listed, outcome, (_count(numbers), _count(ids)))
 
 
-def _request(item: dict[str, Any], payload: bytes, limits: PoolLimits, lines: CodeLines) -> Request:
+def _started(
+    item: dict[str, Any], payloads: Iterator[bytes], limits: PoolLimits, lines: CodeLines, parse: Callable[[str], Any]
+) -> Request | Timer:
+    if "op" not in item:
+        return Timer(_count(item["id"]), _count(item["delay"]))
+    payload = _next(payloads)
     op, target = item["op"], tuple(map(_text, item["target"]))
     if skips_schema := op == "tool.unchecked":
         op = "tool"
@@ -61,14 +77,14 @@ def _request(item: dict[str, Any], payload: bytes, limits: PoolLimits, lines: Co
     args_json, page_url = payload.decode(), None
     if op == "tool.page":
         address_json, _, args_json = args_json.partition("\n")
-        page_url = None if address_json == "null" else _typed(_decode(address_json), str)
-    args = _decode(args_json)
+        page_url = None if address_json == "null" else _typed(parse_at_once(address_json), str)
+    args = parse(args_json)
     args = args if is_tool else _typed(args, list)
     return Request(_count(item["id"]), op, target, args_json, args, line, skips_schema=skips_schema, page_url=page_url)
 
 
 def _outcome(
-    item: dict[str, Any], payloads: Iterator[bytes], limits: PoolLimits, lines: CodeLines
+    item: dict[str, Any], payloads: Iterator[bytes], limits: PoolLimits, lines: CodeLines, parse: Callable[[str], Any]
 ) -> Returned | Failed:
     code = item["code"]
     if code == "memory_exceeded":
@@ -81,7 +97,7 @@ def _outcome(
     value_json = payload.decode()
     rejections = tuple(_thrown(each, lines) for each in item["rejections"])
     dropped = _count(item["rejectionsDropped"]), _count(item["timersDropped"])
-    return Returned(value_json, _decode(value_json), rejections, *dropped)
+    return Returned(value_json, parse(value_json), rejections, *dropped)
 
 
 def _thrown(item: dict[str, Any], lines: CodeLines) -> Thrown:

@@ -8,9 +8,9 @@ from contextlib import suppress
 from callsheet_sandbox import mentions
 from callsheet_sandbox.explain import CodeLines, out_of_memory
 from callsheet_sandbox.process import Worker
-from callsheet_sandbox.reports import read_step
+from callsheet_sandbox.reports import LARGE_REPORT_BYTES, read_large_step, read_step
 from callsheet_sandbox.seam import Answer, Clock, Failed, Names, PoolLimits, Program, SavedCode, Step, Thrown
-from callsheet_sandbox.wire import SEPARATOR, Kind, allowance_mb
+from callsheet_sandbox.wire import MALFORMED, SEPARATOR, Kind, allowance_mb
 
 _CHECK_EVERY_S = 0.05
 _CHECKS_BEFORE_SLOW = 4
@@ -41,7 +41,8 @@ class Sandbox:
         self._limits, self._on_slow, self._another = limits, on_slow, another
         self._lines = CodeLines("")
         self._log_room = 4 * limits.max_log_bytes + 64
-        self._round: asyncio.Future[Step] | None = None  # while the guest runs, even if nobody waits any more
+        # It is set while the guest runs, even if nobody waits any more. A large report comes through it unread.
+        self._round: asyncio.Future[Step | bytes] | None = None
         self._rested: asyncio.Future[None] | None = None
         self._check: asyncio.TimerHandle | None = None
         self.lost: asyncio.Future[Failed] = self._loop.create_future()  # if the worker dies
@@ -130,9 +131,19 @@ class Sandbox:
         self._round = self._loop.create_future()
         if self._check is None:
             self._check = self._loop.call_later(_CHECK_EVERY_S, self._check_on_round, self._round, 1)
-        return await self._round
+        report = await self._round
+        return await self._read_large(report) if isinstance(report, bytes) else report
 
-    def _check_on_round(self, watched: asyncio.Future[Step], checks: int) -> None:
+    async def _read_large(self, body: bytes) -> Step:
+        try:
+            step = await read_large_step(body, self._limits, self._lines)
+        except MALFORMED:
+            self.worker.kill()
+            return Step(outcome=crashed("The sandbox sent a report that cannot be read."))
+        self._is_spoilt = _spoils_the_worker(step) or self._death is not None
+        return step
+
+    def _check_on_round(self, watched: asyncio.Future[Step | bytes], checks: int) -> None:
         """Where the kernel sets no limit, this is what stops typed arrays from filling the machine."""
         self._check = None
         if self._round is None:
@@ -148,7 +159,7 @@ class Sandbox:
 
     def _on_frame(self, kind: int, body: bytes) -> None:
         if kind == Kind.REPORT and self._round is not None:
-            self._end_round(read_step(body, self._limits, self._lines))
+            self._end_round(body if len(body) >= LARGE_REPORT_BYTES else read_step(body, self._limits, self._lines))
         elif kind == Kind.LOG and len(body) < self._log_room:
             self._log_room -= len(body) + 1
             self.logs.append(body.decode("utf-8", "surrogatepass"))
@@ -157,12 +168,12 @@ class Sandbox:
         else:
             raise ValueError("The worker spoke out of turn.")
 
-    def _end_round(self, step: Step) -> None:
-        if isinstance(step.outcome, Failed) and step.outcome.code in ("memory_exceeded", "sandbox_crashed"):
+    def _end_round(self, report: Step | bytes) -> None:
+        if isinstance(report, bytes) or _spoils_the_worker(report):  # A report that is unread could say either.
             self._is_spoilt = True
         waiting, self._round = self._round, None
         if waiting is not None and not waiting.done():
-            waiting.set_result(step)
+            waiting.set_result(report)
         if self._rested is not None and not self._rested.done():
             self._rested.set_result(None)
 
@@ -179,6 +190,10 @@ class Sandbox:
         """`lost` is one future for the whole run, so that whoever watches it also hears of a replacement's death."""
         if self._death is not None and self._has_started and not self.lost.done():
             self.lost.set_result(self._death)
+
+
+def _spoils_the_worker(step: Step) -> bool:
+    return isinstance(step.outcome, Failed) and step.outcome.code in ("memory_exceeded", "sandbox_crashed")
 
 
 def _kind_of(answer: Answer) -> int:

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 HEADER = struct.Struct("!IB")
 SEPARATOR = b"\x1e"  # between the parts of a body; JSON text cannot contain it
+MALFORMED = (ValueError, TypeError, LookupError, RecursionError)  # what reading a bad frame can raise
 
 
 class Kind(IntEnum):

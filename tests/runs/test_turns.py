@@ -3,13 +3,14 @@
 import asyncio
 import json
 import threading
+from unittest import mock
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from callsheet.records.entry import digest_in_slices, digest_of
-from callsheet.runs import large_arguments
+from callsheet.runs import large_arguments, playthrough
 from callsheet.store import sqlite_documents
 from callsheet.store.base import Change
 from callsheet.store.sqlite import SqliteStore
@@ -18,6 +19,7 @@ from callsheet_connectors.jsontext import decode_result
 from callsheet_connectors.large_json import LARGE_BYTES, Unparsed
 from callsheet_connectors.mcp import values
 from callsheet_connectors.outcomes import Reply
+from callsheet_sandbox import json_in_steps
 from callsheet_sandbox.seam import Request
 from tests.kit.faults import calls_to
 
@@ -68,6 +70,13 @@ def test_a_heavy_reply_gets_its_ordinary_value_in_steps_and_only_once(name, monk
     assert replies.value_json(prepared) == ordinary and len(pauses) >= 3
 
 
+def test_a_large_raw_result_is_too_deep_only_by_its_structure():
+    brackets, deep = as_texts("[" * 300 + PAD), json.loads("[" * 201 + "]" * 201)
+    assert json.loads(replies.raw_json(Reply(brackets, len(PAD)))) == brackets
+    brackets["content"][0]["_meta"] = deep
+    assert replies.raw_json(Reply(brackets, len(PAD))).code == "result_too_large"
+
+
 @pytest.mark.parametrize("piece_bytes", range(1, 8))
 @pytest.mark.parametrize("is_ascii", [False, True])
 def test_a_text_may_be_decoded_in_pieces_of_any_size(piece_bytes, is_ascii, monkeypatch):
@@ -106,6 +115,70 @@ def test_others_go_on_while_large_arguments_are_digested(monkeypatch):
     request = Request(7, "tool", ("s", "write"), json.dumps(args), args)
     assert asyncio.run(large_arguments.digests_of([request])) == {7: digest_of([args, None])}
     assert len(pauses) >= 50
+
+
+def parsed_in_steps(text, window):
+    with mock.patch.multiple(json_in_steps, _WINDOW=window, _PAUSE_S=0):
+        return asyncio.run(json_in_steps.SteppingParser().parse(text))
+
+
+@settings(max_examples=200)
+@given(VALUES, st.integers(48, 80), st.booleans())
+def test_a_report_is_parsed_in_steps_as_it_is_at_once(value, window, is_ascii):
+    awkward = '\\\\\\"😀😀\n\x01\\u0041' * 9
+    whole = [value, {awkward: [value] * 9, "": awkward}, [[value] * 9], -1.5e-300, "\\" * 99]
+    assert parsed_in_steps(json.dumps(whole, separators=(",", ":"), ensure_ascii=is_ascii), window) == whole
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "[P,]",
+        "[P",
+        "[P}",
+        "[P:1]",
+        "[P,NaN]",
+        "[P],1",
+        "{P}",
+        "{P,1}",
+        "{P:1:2}",
+        "{1:P}",
+        "{P:1,}",
+        "[P,1.]",
+        "P1",
+        "[,P]",
+    ],
+)
+def test_what_is_not_json_is_refused_in_steps_too(text):
+    with pytest.raises(ValueError):
+        parsed_in_steps(text.replace("P", f'"{"x" * 99}"'), 48)
+
+
+def test_others_go_on_while_a_large_report_is_parsed(monkeypatch):
+    monkeypatch.setattr(json_in_steps, "_STRETCH_S", 0)
+    monkeypatch.setattr(json_in_steps, "_PAUSE_S", 0)
+
+    async def turns_during(text):
+        parsing, turns = asyncio.create_task(json_in_steps.SteppingParser().parse(text)), 0
+        while not parsing.done():
+            turns += await asyncio.sleep(0, 1)
+        return turns
+
+    for value in ([[1]] * 300_000, {"text": "a\n" * 400_000}):
+        assert asyncio.run(turns_during(json.dumps(value, separators=(",", ":")))) > 15
+
+
+def test_a_large_fan_out_begins_in_slices_keeps_its_order_and_is_replayed(open_agent, server, monkeypatch):
+    monkeypatch.setattr(playthrough, "_CALLS_PER_SLICE", 4)
+    pauses, writer = (
+        counted_pauses(monkeypatch, playthrough),
+        open_agent({"s": server}, limits={"maxConcurrentCalls": 1}),
+    )
+    code = "await Promise.all(Array.from({length: inputs.n}, (_, i) => tools.s.write({i})));"
+    failed = writer.run(code + "throw 1", inputs={"n": 10})
+    assert len(pauses) == 6
+    resumed = writer.run(code, inputs={"n": 30}, resume=failed["run"])
+    assert resumed["writes"] == {"replayed": 10, "applied": 20} and server.written == [{"i": i} for i in range(30)]
 
 
 def test_a_record_is_read_off_the_event_loop(tmp_path, monkeypatch):

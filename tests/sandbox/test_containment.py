@@ -176,8 +176,17 @@ REPORT = (
         frame(Kind.REPORT, REPORT.replace(b'"returned"', b'"denied"')),
         frame(Kind.REPORT, b'{"started":[{"id":1,"op":"shell","target":[]}],"cleared":[],"listed":[]}\x1e[]'),
         frame(Kind.LOG, b"x" * 1000) * 100,
+        frame(Kind.REPORT, REPORT + b"\x1e[" + b"1," * 200_000 + b'1],"ok":false'),
     ],
-    ids=["too long", "too deep", "a value that breaks out", "a host's code", "no such request", "a flood of logs"],
+    ids=[
+        "too long",
+        "too deep",
+        "a value that breaks out",
+        "a host's code",
+        "no such request",
+        "a flood of logs",
+        "large",
+    ],
 )
 async def test_a_worker_that_sends_nonsense_is_killed(monkeypatch, tmp_path, sent):
     (tmp_path / "frames").write_bytes(sent)

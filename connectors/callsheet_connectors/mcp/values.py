@@ -65,17 +65,23 @@ def raw_json(reply: Reply, redact: Callable[[str], str] = str) -> str | Failure:
     """The whole result as JSON text. An error is redacted, since that is where servers echo their keys."""
     try:
         data = encode_result(reply.result, reply.size_bytes)
-        text = _checked_for_depth(data)
-        return _dump(redacted(decode(data), redact)) if reply.result.get("isError") else text
+        _check_depth(data if len(data) < LARGE_BYTES else encode_result(_without_texts(reply), reply.size_bytes))
+        return _dump(redacted(decode(data), redact)) if reply.result.get("isError") else data.decode()
     except TooDeepError:
         return _TOO_DEEP
+
+
+def _without_texts(reply: Reply) -> dict[str, Any]:
+    """It is as deep as the whole result, and usually far smaller."""
+    blocks = [block | {"text": ""} if _texts([block]) else block for block in _blocks(reply)]
+    return {**reply.result, "content": blocks}
 
 
 def error_of(reply: Reply, redact: Callable[[str], str]) -> Failure | None:
     """The tool's own error, if it answered with one."""
     if not reply.result.get("isError"):
         return None
-    text = clip(redact("\n".join(_texts(_blocks(reply)))), MAX_ERROR_TEXT_BYTES)
+    text = clip(redact("\n".join(_texts(_blocks(reply)))[:LARGE_BYTES]), MAX_ERROR_TEXT_BYTES)
     data = reply.result.get("structuredContent")
     details = error_details(data, redact)
     return Failure(
@@ -154,10 +160,11 @@ def _as_container(text: str, max_depth: int) -> str | None:
 
 
 def _dump(value: Any) -> str:
-    return _checked_for_depth(encode(value))
+    _check_depth(data := encode(value))
+    return data.decode()
 
 
-def _checked_for_depth(data: bytes) -> str:
+def _check_depth(data: bytes) -> None:
+    """Raises TooDeepError."""
     if len(data) >= LARGE_BYTES or data.count(b"[") + data.count(b"{") > MAX_DEPTH:
         is_json(data)
-    return data.decode()

@@ -69,8 +69,8 @@ class Broker:
     def has_calls_under_way(self) -> bool:
         return len(self._open) > len(self._gate.held)
 
-    def issue(self, request: Request, digest: str | None = None) -> None:
-        """A large request comes with its digest. Raises RunEnded."""
+    def issue(self, request: Request, digest: str | None, may_begin: asyncio.Event | None) -> None:
+        """A large request comes with its digest. With `may_begin`, the call waits for that event. Raises RunEnded."""
         if self._is_doomed:
             return
         if request.op in INSTANT_OPS:
@@ -87,7 +87,7 @@ class Broker:
             self._answer_from_record(request, taken.entry)
             return
         call = self._open[request.id] = Call(
-            request, taken.entry, self._context.log, taken.earlier, is_known=bool(tool)
+            request, taken.entry, self._context.log, taken.earlier, is_known=bool(tool), may_begin=may_begin
         )
         if taken.treatment is Treatment.HOLD_BACK:
             call.task = self.tasks.spawn(self._perform_once_caught_up(call))
@@ -153,6 +153,8 @@ class Broker:
         return self._context.log.begin(entry.number, entry.name if is_named else UNNAMED, len(request.args_json))
 
     async def _perform_once_caught_up(self, call: Call) -> None:
+        if call.may_begin is not None:
+            await call.may_begin.wait()
         await self._gate.wait_until_caught_up(call)
         earlier = call.earlier
         if earlier is not None and earlier.status == "applied":  # It was settled, and no write depended on the doubt.
@@ -164,6 +166,8 @@ class Broker:
 
     async def _perform(self, call: Call, refusal: CallRefused | RunEnded | None) -> None:
         context, entry = self._context, call.entry
+        if call.may_begin is not None:
+            await call.may_begin.wait()
         try:
             outcome = await self._outcome_of(call, refusal)
         except RunEnded as ended:

@@ -31,6 +31,7 @@ class Call:
     has_consent: bool = False
     used_grant: Grant | None = None
     is_over_budget: bool = False
+    may_begin: asyncio.Event | None = None  # for a call of a large fan-out, which begins a slice at a time
 
     def move_to(self, status: Status) -> None:
         self.entry.move_to(status)
