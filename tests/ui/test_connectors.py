@@ -6,7 +6,9 @@ from pathlib import Path
 import httpx2
 
 from callsheet import ui
+from tests.kit.authority import KNOWN_CLIENT
 from tests.kit.clients import WebClient
+from tests.kit.rest import ITEMS, Rest, described
 from tests.kit.stage import eventually
 from tests.ui.browsing import open_ui, sign_in
 
@@ -76,6 +78,19 @@ def test_a_sign_in_is_shown_revoked_made_again_and_ended(stage, page, authority)
     page.get_by_role("button", name="Sign out of crm").click()
     card_of(page, "crm").get_by_text("needs credentials").wait_for()
     assert client.execute("return tools.crm.whoami()")["error"]["code"] == "auth_required"
+
+
+def test_a_sign_in_is_shown_where_only_the_description_names_the_api_and_its_endpoints(stage, page, authority):
+    flows = {"clientCredentials": {"tokenUrl": f"{authority.url}/token", "scopes": {}}}
+    schemes = {"securitySchemes": {"o": {"type": "oauth2", "flows": flows}}}
+    with Rest() as rest:
+        description = described(ITEMS, servers=[{"url": rest.url}], components=schemes)
+        entry = rest.entry(stage, description, oauth=KNOWN_CLIENT | {"grant": "client_credentials"})
+        del entry["baseUrl"]
+        config = stage.config({"api": entry})
+        assert stage.serve(config).execute("await tools.api.list()")["ok"]
+        page.goto(f"{sign_in(page, stage, config)}/connectors")
+        assert "Signed in" in card_of(page, "api").inner_text()
 
 
 def test_a_login_leads_to_the_opened_address_under_a_prefix_and_ends_everywhere(stage, page, server):

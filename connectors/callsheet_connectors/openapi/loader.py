@@ -1,7 +1,6 @@
 """Keeps one API's listing current, and makes its client once the base URL is known."""
 
 import asyncio
-import json
 import logging
 import time
 from collections.abc import Callable
@@ -12,11 +11,12 @@ from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.openapi import addresses
 from callsheet_connectors.openapi.client import RestClient
+from callsheet_connectors.openapi.described_settings import as_described, is_remote
 from callsheet_connectors.openapi.files import LocalFiles, RemoteFiles
 from callsheet_connectors.openapi.listing import current_listing, suits
 from callsheet_connectors.outcomes import Listing
 from callsheet_connectors.redact import Redactor, origin_of
-from callsheet_connectors.spec import ConnectorSpec, OAuthSettings, RestApi
+from callsheet_connectors.spec import ConnectorSpec, RestApi
 from callsheet_connectors.tasks import TaskOwner, log_error_type
 
 logger = logging.getLogger(__name__)
@@ -42,7 +42,7 @@ class Loader:
         self.fault: Fault | None = None  # of the latest reading
         self._spec, self._api, self._tokens, self._redactor = spec, spec.target, tokens, redactor
         self._on_listing = on_listing
-        self._is_remote = self._api.description.lower().startswith(("http://", "https://"))
+        self._is_remote = is_remote(self._api)
         self._fetcher: RestClient | None = None
         self._tasks = TaskOwner(log_error_type(logger, f"Reading the description of {spec.name}"))
         self._reading: asyncio.Task[None] | None = None
@@ -80,7 +80,8 @@ class Loader:
     def fetcher(self) -> RestClient:
         """The client that can be had before the description. With no `baseUrl`, it is for the description's origin."""
         if self._fetcher is None:
-            self._fetcher = self._new_client(self._api.url or origin_of(self._api.description), self._api.oauth)
+            api = replace(self._api, url=self._api.url or origin_of(self._api.description))
+            self._fetcher = self._new_client(replace(self._spec, target=api))
         return self._fetcher
 
     async def close(self) -> None:
@@ -116,9 +117,7 @@ class Loader:
         """`address` is where its description came from, after any redirects. Raises a Fault."""
         is_news = listing is not self.listing or self.client is None
         if self.client is None:
-            home = addresses.unless_elsewhere(address, self._api.description) if self._is_remote else None
-            base_url = self._api.url or addresses.main_server(listing.remembered["server"], home)
-            self.client = self._new_client(base_url, _with_endpoints(self._api.oauth, listing, base_url))
+            self.client = self._new_client(as_described(self._spec, listing, address))
         if is_news:
             self.listing = listing
             self._on_listing(listing)
@@ -142,19 +141,5 @@ class Loader:
     def _has_usable_listing(self) -> bool:
         return self.listing is not None and suits(self.listing, self._spec)
 
-    def _new_client(self, base_url: str, oauth: OAuthSettings | None) -> RestClient:
-        spec = replace(self._spec, target=replace(self._api, url=base_url, oauth=oauth))
+    def _new_client(self, spec: ConnectorSpec) -> RestClient:
         return RestClient(spec, self._tokens, self._redactor, self.read_again_soon)
-
-
-def _with_endpoints(settings: OAuthSettings | None, listing: Listing, base_url: str) -> OAuthSettings | None:
-    """Few REST APIs publish OAuth metadata, but their descriptions name the endpoints. The config wins."""
-    if settings is None or not settings.client_id or settings.issuer:
-        return settings
-    flow = json.loads(listing.remembered["oauth"]).get(settings.grant, {})
-    described = {name: addresses.resolved(base_url, url) for name, url in flow.items()}
-    return replace(
-        settings,
-        token_url=settings.token_url or described.get("tokenUrl"),
-        authorization_url=settings.authorization_url or described.get("authorizationUrl"),
-    )

@@ -17,7 +17,9 @@ from callsheet_connectors.auth.account import Account, account_of, may_sign_in
 from callsheet_connectors.auth.credentials import RECHECK_S
 from callsheet_connectors.auth.oauth import LoginError
 from callsheet_connectors.connector import Connector
-from callsheet_connectors.spec import oauth_of
+from callsheet_connectors.faults import Fault
+from callsheet_connectors.openapi.described_settings import as_described
+from callsheet_connectors.spec import RestApi, oauth_of
 
 _CALLERS_PER_PAGE = 50
 
@@ -106,8 +108,11 @@ class SignInViews:
         return redirect_to("/connectors")
 
     async def _account_of(self, connector: Connector) -> Account | None:
-        with suppress(LoginError):
-            return await account_of(connector.spec, self._frame.resources.directories.tokens)
+        spec = connector.spec
+        with suppress(LoginError, Fault):
+            if isinstance(spec.target, RestApi) and connector.listing is not None:  # Tokens are kept by base URL.
+                spec = as_described(spec, connector.listing, spec.target.description)
+            return await account_of(spec, self._frame.resources.directories.tokens)
         return None
 
     def _named(self, request: Request, caller: str = LOCAL) -> Connector | None:

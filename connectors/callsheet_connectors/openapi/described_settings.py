@@ -1,0 +1,34 @@
+"""Fills in what an entry leaves to its description: the base URL, and the endpoints of a sign-in."""
+
+import json
+from dataclasses import replace
+
+from callsheet_connectors.openapi import addresses
+from callsheet_connectors.outcomes import Listing
+from callsheet_connectors.spec import ConnectorSpec, OAuthSettings, RestApi
+
+
+def is_remote(api: RestApi) -> bool:
+    return api.description.lower().startswith(("http://", "https://"))
+
+
+def as_described(spec: ConnectorSpec, listing: Listing, address: str) -> ConnectorSpec:
+    """`address` is where the description came from, after any redirects. Raises a Fault."""
+    api = spec.target
+    assert isinstance(api, RestApi)
+    home = addresses.unless_elsewhere(address, api.description) if is_remote(api) else None
+    base_url = api.url or addresses.main_server(listing.remembered["server"], home)
+    return replace(spec, target=replace(api, url=base_url, oauth=_with_endpoints(api.oauth, listing, base_url)))
+
+
+def _with_endpoints(settings: OAuthSettings | None, listing: Listing, base_url: str) -> OAuthSettings | None:
+    """Few REST APIs publish OAuth metadata, but their descriptions name the endpoints. The config wins."""
+    if settings is None or not settings.client_id or settings.issuer:
+        return settings
+    flow = json.loads(listing.remembered["oauth"]).get(settings.grant, {})
+    described = {name: addresses.resolved(base_url, url) for name, url in flow.items()}
+    return replace(
+        settings,
+        token_url=settings.token_url or described.get("tokenUrl"),
+        authorization_url=settings.authorization_url or described.get("authorizationUrl"),
+    )
