@@ -24,6 +24,22 @@ def test_a_resume_waits_for_the_answer_that_the_deadline_did_not(writer, server)
     assert (envelope["value"], warning_codes(envelope), numbers(server)) == (1, ["settle_ignored"], [1])
 
 
+@pytest.mark.parametrize("words", [{"1": "applied", "2": "failed"}, {"1": "applied"}])
+def test_a_late_answer_outdates_the_word_on_an_identical_write(open_agent, server, words):
+    writer = open_agent({"s": server}, limits={"maxConcurrentCalls": 1})
+    writer.value("await tools.s.read()")
+    arm(server, status=502)
+    arm(server, 1, hold=1)
+    code = """const [first] = await Promise.allSettled([tools.s.write({n: 1}), tools.s.write({n: 1})]);
+        if (first.reason) throw first.reason"""
+    late = writer.run(code, timeout_ms=1500)
+    assert late["writes"] == {"unknown": 2} and numbers(server) == [1]
+    release(server)
+    doubted = writer.run(resume=late["run"], settle=words)
+    assert doubted["writes"] == {"replayed": 1, "unknown": 1} and "settle_ignored" in warning_codes(doubted)
+    assert writer.run(resume=doubted["run"], settle={"1": "failed"})["ok"] and numbers(server) == [1, 1]
+
+
 def test_a_cancel_is_passed_on_only_after_listening_for_the_write(writer, server):
     run = writer.begin("await tools.s.write({hold: 1})")
     eventually(lambda: server.written)

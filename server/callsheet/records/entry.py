@@ -80,6 +80,7 @@ class Entry:
     borrowed: bool = False  # a lost run made this write, and the program need not repeat it
     first_format: bool = False  # it was recorded when `retry` still made its writes again
     seen_as_unknown: bool = False  # the program was given `outcome_unknown`, and the write has since been settled
+    outlasted_its_run: bool = False  # a write that was still under way when the latest envelope called it unknown
     changes_in_a_row: int = 0  # how often a read has been made again and given another answer
     accepted_as_stale: bool = False  # the agent was told that this read has changed, and resumed all the same
     idempotency_key: str | None = None  # that a write to a REST API carried

@@ -113,6 +113,11 @@ class Broker:
         for call in [call for call in self._open.values() if call.task.done()]:
             self._abandon(call)
 
+    def note_writes_left(self) -> None:
+        """The envelope will not wait for them. The mark is stored with each one's answer."""
+        for call in self._open.values():
+            call.entry.outlasted_its_run = call.is_sent_write
+
     def _take(self, request: Request, name: str, digest: str) -> Taken:
         """A planned call that holds stand-ins is on record under other arguments than those that it is made with."""
         if self._cover is None:

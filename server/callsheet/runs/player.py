@@ -66,6 +66,7 @@ class Player:
             await broker.wait_for_unsent_calls()
             await broker.tasks.wait(self._context.deadline.remaining_ms / 1000)
         self._playthrough.close()
+        broker.note_writes_left()
         return len(broker.tasks) > 0
 
     async def take_late_answers(self) -> None:
