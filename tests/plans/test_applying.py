@@ -256,3 +256,18 @@ def test_a_read_of_a_plan_is_on_record_after_the_failed_write_that_it_followed(w
     reads = calls_to(server, "read")
     assert applied(writer, failed["run"])["writes"] == {"applied": 1, "replayed": 3}
     assert calls_to(server, "read") == reads
+
+
+def test_a_read_after_a_settled_write_is_made_again_although_the_work_was_planned_twice(asker, server):
+    code = """await tools.s.write({n: 1}); await tools.s.write({n: 2});
+        if ((await tools.s.read()).waiting) throw new Error("not ready")"""
+    run = approved(asker, code)
+    arm(server, 1, rpc_error=-32600)  # Each apply first plans again, which makes the read.
+    assert (failed := applied(asker, run))["writes"] == {"failed": 1}
+    approve(asker, (waiting := applied(asker, failed["run"]))["run"])
+    arm(server, 2, status=502, after_effect=True)
+    assert (unknown := applied(asker, waiting["run"]))["writes"] == {"applied": 1, "unknown": 1}
+    answer_with(server, {"waiting": True})
+    early = applied(asker, unknown["run"], settle={"2": "applied"})
+    assert early["error"]["message"] == "not ready"
+    assert applied(asker, early["run"])["ok"] and numbers(server) == [1, 2]

@@ -165,7 +165,7 @@ class Broker:
         if earlier is not None and earlier.status == "applied":  # It was settled, and no write depended on the doubt.
             del self._open[call.request.id]
             settled = replace(earlier, outcome="null", seen_as_unknown=False, arrival=None)
-            self._answer_from_record(call.request, settled)
+            self._answer_from_record(call.request, replace(settled, asked_in_round=call.entry.asked_in_round))
         else:
             await self._perform(call, self._admit(call))
 
