@@ -23,6 +23,7 @@ JOB_TTL_S = 86_400
 NOBODY = ""  # the `process` of a job that has been let go, for another replica to take up
 
 _LIST_TTL_S = 30 * 86_400
+_MAX_ENDED_IN_LIST = 100  # Each new job reads the whole list. Older jobs can still be found by their ids.
 _OPEN = "open"
 _MAX_ID_LENGTH = 64
 
@@ -131,6 +132,7 @@ async def of_caller(store: Store, caller: str, max_ended: int) -> list[StoredJob
     found = {run: await read(store, run) for run in wanted}
     gone = [run for run, job in found.items() if job is None]
     gone += [run for ended_at, run in ended if ended_at < time.time() - JOB_TTL_S]
+    gone += [run for _, run in ended[:-_MAX_ENDED_IN_LIST]]
     if gone:
         await store.commit([Change("job", _list_name(caller), dict.fromkeys(gone), _LIST_TTL_S)])
     return sorted(filter(None, found.values()), key=lambda job: -job.about.began_at)
