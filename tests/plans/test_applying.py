@@ -263,10 +263,12 @@ def test_a_read_after_a_settled_write_is_made_again_although_the_work_was_planne
         if ((await tools.s.read()).waiting) throw new Error("not ready")"""
     run = approved(asker, code)
     arm(server, 1, rpc_error=-32600)  # Each apply first plans again, which makes the read.
-    assert (failed := applied(asker, run))["writes"] == {"failed": 1}
+    failed = applied(asker, run)
+    assert failed["writes"] == {"failed": 1}
     approve(asker, (waiting := applied(asker, failed["run"]))["run"])
     arm(server, 2, status=502, after_effect=True)
-    assert (unknown := applied(asker, waiting["run"]))["writes"] == {"applied": 1, "unknown": 1}
+    unknown = applied(asker, waiting["run"])
+    assert unknown["writes"] == {"applied": 1, "unknown": 1}
     answer_with(server, {"waiting": True})
     early = applied(asker, unknown["run"], settle={"2": "applied"})
     assert early["error"]["message"] == "not ready"
