@@ -52,7 +52,8 @@ class Record:
     @property
     def index_keys(self) -> set[Key]:
         keys = {entry.key for entry in self.entries if entry.may_have_happened}
-        has_written_or_may = keys or (self.is_of_a_job and self.end is None)
+        may_write = self.is_of_a_job and self.end is None and "wants_plan" not in self.fields
+        has_written_or_may = keys or may_write
         return keys | {self.request_key} if has_written_or_may and "request" in self.fields else keys
 
     def handed_to(self, successor: str, ttl_s: int) -> list[Change]:
