@@ -136,6 +136,17 @@ def test_a_job_that_lost_its_caller_before_it_wrote_is_not_started_twice(stage, 
     assert end_of(WebClient(stage.serve_http(config).port).handshake(), job)["ok"] and len(server.written) == 1
 
 
+def test_a_lost_job_that_only_plans_stops_no_write(stage, open_agent, server):
+    config, code = stage.config({"s": server}, limits=SOON), "await tools.s.read(); await tools.s.write({n: 1})"
+    endpoint = stage.serve_http(config)
+    arm(server, hold=1)
+    WebClient(endpoint.port).handshake().call("execute_read_code", code=code, plan=True, background=True)
+    eventually(lambda: calls_to(server, "read"))
+    endpoint.kill()
+    endpoint.wait()
+    assert open_agent({"s": server}).run(code)["ok"] and numbers(server) == [1]
+
+
 def test_a_job_whose_answer_was_cancelled_stays_lost_after_it_is_taken_up(stage, open_agent, server):
     code = "await tools.s.write({at: Date.now(), hold: true})"
     config = stage.config({"s": server}, limits=SOON)
