@@ -162,9 +162,7 @@ def test_tools_are_shown_as_a_caller_has_them_and_in_full(stage, page):
     page.goto(f"http://localhost:{port}/connectors")
     page.get_by_text("1 caller").wait_for()
     page.get_by_role("link", name="See each caller").click()
-    assert eventually(lambda: page.locator(".card h2").all_inner_texts()) == [
-        "token:ann starts on first use",
-        "token:bob ready",
-    ]
+    card_of(page, "token:bob").get_by_text("ready", exact=True).wait_for()
+    assert page.locator(".card h2").all_inner_texts() == ["token:ann starts on first use", "token:bob ready"]
     page.goto(f"http://localhost:{port}/tools?caller=nobody")
     assert "`" not in page.inner_text("main") and page.inner_text("main code") == "token:nobody"
