@@ -9,7 +9,6 @@ from callsheet import ui
 from tests.kit.authority import KNOWN_CLIENT
 from tests.kit.clients import WebClient
 from tests.kit.rest import ITEMS, Rest, described
-from tests.kit.stage import eventually
 from tests.ui.browsing import open_ui, sign_in
 
 OPERATOR, ANN, BOB = "o" * 32, "a" * 32, "b" * 32
