@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
 from typing import Any, Protocol
 
+from msgspec import Struct
 
-@dataclass(frozen=True, slots=True)
-class ServerQuestion:
+
+class ServerQuestion(Struct, frozen=True):
     """What a server asks a person in the course of a call: to fill in a form, or to open an address."""
 
     message: str

@@ -1,6 +1,6 @@
 """Works out the value of a very large reply in steps, so that other runs go on in between."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from callsheet_connectors import large_json
 from callsheet_connectors.jsontext import MAX_DEPTH

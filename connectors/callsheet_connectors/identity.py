@@ -3,7 +3,8 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, RestApi
 
@@ -11,8 +12,7 @@ from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, RestApi
 _LINEAGE_VARIABLE = "CALLSHEET_ANCESTORS"
 
 
-@dataclass(frozen=True, slots=True)
-class ServerIdentity:
+class ServerIdentity(Struct, frozen=True):
     """Another `place` is another server. Any other difference may be only a new key, or may be another database."""
 
     # The URL, or the command, its arguments and its configured `cwd`. It is empty until a REST API with no `baseUrl`

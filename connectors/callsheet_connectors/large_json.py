@@ -4,9 +4,10 @@ Everything here raises ValueError for text that it cannot take. The caller can t
 """
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, TypedDict
+
+from msgspec import Struct
 
 LARGE_BYTES = 262_144
 
@@ -16,8 +17,7 @@ _ITEMS_PER_SAMPLE = 12
 _MAX_MEMBERS_SAMPLED = 200
 
 
-@dataclass(frozen=True, slots=True)
-class Unparsed:
+class Unparsed(Struct, frozen=True):
     """Stands for a value in a parsed message. Its text is known to be JSON."""
 
     text: str

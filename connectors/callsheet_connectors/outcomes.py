@@ -1,8 +1,9 @@
 """What a connector tells its owner: results, failures, its tools and its state."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from callsheet_connectors.asking import Asker
 
@@ -26,8 +27,7 @@ Effect = Literal["unsent", "failed", "applied", "unknown"]
 State = Literal["idle", "starting", "ready", "down", "auth_required", "misconfigured"]
 
 
-@dataclass(frozen=True, slots=True)
-class Failure:
+class Failure(Struct, frozen=True):
     """Why a call got no usable result. No field holds a secret or a URL's path."""
 
     code: Code
@@ -38,17 +38,15 @@ class Failure:
     details: Mapping[str, Any] = field(default_factory=dict)
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Struct, frozen=True):
     """A tool's result. With `isError` too: see `replies.error_of`."""
 
     result: Mapping[str, Any]  # the MCP result as it was on the wire
     size_bytes: int
-    known_value: str | Failure | None = field(default=None, compare=False)  # See `heavy_replies.with_value`.
+    known_value: str | Failure | None = None  # See `heavy_replies.with_value`.
 
 
-@dataclass(frozen=True, slots=True)
-class HttpReply(Reply):
+class HttpReply(Reply, frozen=True):
     """A REST API's response, of any status. The names in `result` are stored in records."""
 
     @classmethod
@@ -90,8 +88,7 @@ class HttpReply(Reply):
         return Failure(*self.result["error"]) if "error" in self.result else None
 
 
-@dataclass(slots=True)
-class Attempt:
+class Attempt(Struct):
     """One try of a call. `sent` is filled in as it proceeds, so that whoever cancels it knows if it may have left."""
 
     sent: bool = False
@@ -100,8 +97,7 @@ class Attempt:
     asker: Asker | None = None
 
 
-@dataclass(frozen=True, slots=True, weakref_slot=True)
-class Listing:
+class Listing(Struct, frozen=True, weakref=True):
     """What a server last said about itself. Plain JSON throughout, so that the owner can keep it on disk."""
 
     # As on the wire. Each has a unique string `name` and an `inputSchema`, which is JSON text for a REST API's.
@@ -112,8 +108,7 @@ class Listing:
     left_out: Mapping[str, str] = field(default_factory=dict)  # why an operation is not among the tools, by name
 
 
-@dataclass(frozen=True, slots=True)
-class Status:
+class Status(Struct, frozen=True):
     state: State
     failure: Failure | None = None  # the last one, if it is not ready
     transport: str | None = None

@@ -7,8 +7,9 @@ the queue is full, a newcomer takes the place of the newest run of an owner who 
 
 import asyncio
 from collections import Counter
-from dataclasses import dataclass
 from enum import Enum, auto
+
+from msgspec import Struct
 
 from callsheet_sandbox.seam import Overloaded, PoolLimits
 
@@ -20,8 +21,7 @@ class _Decision(Enum):
     DISPLACED = auto()
 
 
-@dataclass(frozen=True, eq=False, slots=True)
-class _WaitingRun:
+class _WaitingRun(Struct, frozen=True, eq=False):
     owner: str
     decision: asyncio.Future[_Decision]
 

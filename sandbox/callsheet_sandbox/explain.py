@@ -1,8 +1,9 @@
 """Puts a program's failure in its author's terms: the line as it was sent, its text, and the usual fix."""
 
 import re
-from dataclasses import replace
 from functools import cached_property
+
+from msgspec.structs import replace
 
 from callsheet_sandbox.fixes import fix_for
 from callsheet_sandbox.seam import Failed, FailureCode, PoolLimits, Thrown

@@ -1,8 +1,9 @@
 """Reads a worker's report into a `Step`. A report in any other shape raises one of `wire.MALFORMED`."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import Any, TypeVar, get_args
+
+from msgspec.structs import replace
 
 from callsheet_sandbox.explain import CodeLines, out_of_memory
 from callsheet_sandbox.json_in_steps import SteppingParser, parse_at_once
@@ -39,7 +40,7 @@ async def read_large_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> 
         each = _started(item, payloads, limits, lines, _parse_later)
         if isinstance(each, Request) and each.problem is None:
             args = await parser.parse(each.args_json)
-            each = each._replace(args=args if each.target else _typed(args, list))
+            each = replace(each, args=args if each.target else _typed(args, list))
         started.append(each)
     outcome = _outcome(head["outcome"], payloads, limits, lines, _parse_later) if "outcome" in head else None
     if isinstance(outcome, Returned):

@@ -9,9 +9,10 @@ Every `*_json` field is valid JSON text that can be encoded as UTF-8: a lone sur
 What is made in every round is a named tuple, which costs a fraction of a frozen dataclass.
 """
 
-from dataclasses import dataclass
 from enum import IntEnum
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
+
+from msgspec import Struct
 
 Op = Literal[
     "tool",  # target: (connector, tool) as the program spelled them; args: the arguments object, `{}` for none
@@ -33,14 +34,14 @@ FailureCode = Literal[
 ]
 
 
-class Names(NamedTuple):
+class Names(Struct, frozen=True):
     """What `Object.keys` shows of `tools`. A worker is sent the text only when `version` is new to it."""
 
     version: int
     names_json: str  # {"tools": {"connector": ["tool", ...]}, "aliases": {"alias": "connector"}}
 
 
-class Clock(NamedTuple):
+class Clock(Struct, frozen=True):
     """The time as the guest sees it for one round."""
 
     now_ms: int  # since the epoch
@@ -49,8 +50,7 @@ class Clock(NamedTuple):
     retry_repeats: bool = False  # `retry` sends its writes afresh, as it did when a first-format record was made
 
 
-@dataclass(frozen=True, slots=True)
-class Program:
+class Program(Struct, frozen=True):
     code: str
     inputs_json: str
     seed: str  # 32 hex digits; fixes `Math.random` and `crypto.randomUUID`
@@ -60,13 +60,12 @@ class Program:
     saved_library: frozenset[str] = frozenset()  # the library's names in the saved programs that it could call
 
 
-@dataclass(frozen=True, slots=True)
-class SavedCode:
+class SavedCode(Struct, frozen=True):
     address: str
     code: str
 
 
-class Request(NamedTuple):
+class Request(Struct, frozen=True):
     """Something the program asked of the host. Requests and timers share one series of ids."""
 
     id: int
@@ -80,8 +79,7 @@ class Request(NamedTuple):
     page_url: str | None = None  # for each page but the first
 
 
-@dataclass(frozen=True, slots=True)
-class Timer:
+class Timer(Struct, frozen=True):
     """A wait that the host ends with an empty `Answer`. Each tick of an interval is a new timer."""
 
     id: int
@@ -96,7 +94,7 @@ class Effect(IntEnum):
     REPEATABLE = 2  # such a write, to a tool that policy lets repeat
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     id: int
     value_json: str = ""  # empty for `undefined`
     failed: bool = False  # the value is then an error's fields, and the promise rejects with an `Error` that has them
@@ -105,8 +103,7 @@ class Answer(NamedTuple):
     runs: SavedCode | None = None  # the value is then its address and inputs, and the call gives what it returns
 
 
-@dataclass(frozen=True, slots=True)
-class Thrown:
+class Thrown(Struct, frozen=True):
     """A reason that a promise was rejected with."""
 
     message: str
@@ -118,8 +115,7 @@ class Thrown:
     saved_place: tuple[str, int | None] | None = None  # the saved program that it came out of, and the line there
 
 
-@dataclass(frozen=True, slots=True)
-class Returned:
+class Returned(Struct, frozen=True):
     """The program returned, and the work that it started has drained."""
 
     value_json: str
@@ -129,13 +125,12 @@ class Returned:
     timers_dropped: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class Failed:
+class Failed(Struct, frozen=True):
     code: FailureCode
     thrown: Thrown
 
 
-class Step(NamedTuple):
+class Step(Struct, frozen=True):
     """What the guest did in one round. With no outcome, it waits on at least one request or timer."""
 
     started: tuple[Request | Timer, ...] = ()  # in the order that the program made them
@@ -145,8 +140,7 @@ class Step(NamedTuple):
     draws: tuple[int, int] = (0, 0)  # how many random numbers and ids it has drawn so far
 
 
-@dataclass(frozen=True, slots=True)
-class PoolLimits:
+class PoolLimits(Struct, frozen=True):
     memory_mb: int = 256
     max_value_bytes: int = 33_554_432  # one call's arguments, or the returned value
     max_log_bytes: int = 20_000
@@ -156,15 +150,13 @@ class PoolLimits:
     queue_timeout_ms: int = 5_000
 
 
-@dataclass(frozen=True, slots=True)
-class PoolStats:
+class PoolStats(Struct, frozen=True):
     running: int
     queued: int
     workers: int
 
 
-@dataclass(frozen=True, slots=True)
-class Protection:
+class Protection(Struct, frozen=True):
     """One layer of a worker's confinement, as a live worker reports it."""
 
     name: str

@@ -1,8 +1,7 @@
 """Telling one server from another, and one session from the next."""
 
-from dataclasses import asdict
-
 import pytest
+from msgspec import to_builtins
 
 from callsheet.config.nesting import ANCESTORS
 from callsheet_connectors.identity import identity_of
@@ -13,7 +12,7 @@ URL = "http://127.0.0.1:1/mcp"
 
 
 def parts_of(target):
-    return asdict(identity_of(ConnectorSpec("s", target)))
+    return to_builtins(identity_of(ConnectorSpec("s", target)))
 
 
 @pytest.mark.parametrize(

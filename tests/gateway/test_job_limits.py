@@ -3,7 +3,7 @@
 import pytest
 
 from callsheet.config.model import Limits
-from callsheet.core.allowance import job_allowance
+from callsheet.core.allowance import Limit, job_allowance
 from callsheet.core.problems import CallRefused
 from tests.kit.faults import calls_to, numbers, release
 from tests.kit.jobs import SOON
@@ -31,7 +31,7 @@ WRITES = "for (let n = 0; n < 60; n++) await tools.s.write({n})"
     ],
 )
 def test_which_limit_binds_a_job(limits, field, value, setting):
-    assert getattr(job_allowance(Limits.model_validate(limits)), field) == (value, f"limits.{setting}")
+    assert getattr(job_allowance(Limits.model_validate(limits)), field) == Limit(value, f"limits.{setting}")
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,10 @@
 
 import json
 import os
-from dataclasses import replace
 from unittest import mock
 
 from anyio.from_thread import start_blocking_portal
+from msgspec.structs import replace
 
 from callsheet.config.load import load_config
 from callsheet.directory.search import query_from

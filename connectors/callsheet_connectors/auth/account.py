@@ -1,9 +1,9 @@
 """Who a connector is signed in as, as far as its stored tokens say. It is only shown, and decides nothing."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 
 import jwt
+from msgspec import Struct
 
 from callsheet_connectors.auth.credentials import has_own_key, why_no_oauth
 from callsheet_connectors.auth.oauth import OAuth
@@ -15,8 +15,7 @@ _NAMING_CLAIMS = ("email", "preferred_username", "upn", "name", "sub")
 _MAX_SCOPES = 20
 
 
-@dataclass(frozen=True, slots=True)
-class Account:
+class Account(Struct, frozen=True):
     name: str | None
     scopes: tuple[str, ...]
 

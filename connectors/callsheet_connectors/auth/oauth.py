@@ -1,12 +1,12 @@
 """OAuth for one server, on the SDK's `OAuthApp`: signing in and out, and renewing tokens."""
 
+import dataclasses
 import hashlib
 import re
 import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
 from urllib.parse import urlsplit
 
 import httpx2
@@ -91,7 +91,7 @@ class OAuth:
         except sdk.AuthorizationRequiredError as error:
             token = rejected or ""
             if error.reason == "no_refresh_token" and not refusal.insufficient_scope:
-                refusal = replace(refusal, hint=f"{refusal.hint} {NO_REFRESH_TOKEN}")
+                refusal = dataclasses.replace(refusal, hint=f"{refusal.hint} {NO_REFRESH_TOKEN}")
         except sdk.OAuthError as error:
             hint = fix_for(error, self._name)
             raise Fault("needs_login", "could not get a token", self._reason(error), hint=hint) from None
@@ -101,9 +101,9 @@ class OAuth:
             with suppress(TokenStoreError):
                 await self._note.update(challenge=header or None)  # so that the next sign-in asks for its scopes
             if self._is_exchange and not rejected:
-                raise replace(refusal, summary="has no current JWT of yours to exchange for its own token")
+                raise dataclasses.replace(refusal, summary="has no current JWT of yours to exchange for its own token")
             need = "more permissions" if refusal.insufficient_scope else "a sign-in"
-            raise replace(refusal, summary=f"needs {need} (HTTP {refusal.status})")
+            raise dataclasses.replace(refusal, summary=f"needs {need} (HTTP {refusal.status})")
         self._redactor.learn(token)
         return token
 

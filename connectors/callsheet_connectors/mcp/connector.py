@@ -1,11 +1,13 @@
 """One MCP server, as its owner sees it: calls that end in a Reply or a Failure, and never hang."""
 
 import asyncio
+import dataclasses
 import logging
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
 from typing import Any, TypeVar
+
+from msgspec.structs import replace
 
 from callsheet_connectors.auth.credentials import Credentials
 from callsheet_connectors.auth.store import TokenStore
@@ -195,7 +197,7 @@ class McpConnector:
 
     async def _session(self) -> Session:
         if isinstance(self.spec.target, Misconfigured) and self._fault:
-            raise replace(self._fault)
+            raise dataclasses.replace(self._fault)
         return await self._reconnector.connected()
 
     async def _read(self, work: Callable[[Session], Awaitable[T]]) -> T | Failure:

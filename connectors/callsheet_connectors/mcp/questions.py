@@ -9,8 +9,10 @@ import asyncio
 import time
 from collections.abc import Awaitable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
+
+from msgspec import Struct, field
 
 from callsheet_connectors.asking import ServerQuestion
 from callsheet_connectors.faults import Fault
@@ -28,8 +30,7 @@ _MAX_QUESTION_BYTES = 65_536
 _MAX_QUESTION_DEPTH = 20
 
 
-@dataclass(eq=False, slots=True)
-class OpenCall:
+class OpenCall(Struct, eq=False):
     name: str  # of its tool
     attempt: Attempt
     timeout: CallTimeout | None = None

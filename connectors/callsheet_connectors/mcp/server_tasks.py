@@ -6,10 +6,12 @@ with a task, and `tasks/get` carries the result too. In both, `tasks/cancel` sto
 """
 
 import asyncio
+import dataclasses
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.mcp.transports.base import Transport
@@ -167,4 +169,4 @@ def _as_lost_task(fault: Fault) -> Fault:
     """A refusal here is about the task's id. Left as it is, it would read as a refusal of the call's arguments."""
     if fault.kind != "refused" or fault.status == 401 or fault.insufficient_scope:
         return fault
-    return replace(fault, kind="lost", summary=f"lost the task of this call (it {fault.summary})")
+    return dataclasses.replace(fault, kind="lost", summary=f"lost the task of this call (it {fault.summary})")

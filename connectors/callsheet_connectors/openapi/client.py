@@ -4,11 +4,12 @@ A request leaves once. It goes again only if its token was refused, with a new o
 it on another connection. Only a read follows redirects.
 """
 
+import dataclasses
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Literal
 from urllib.parse import parse_qsl, quote, urlencode
 
+from msgspec.structs import replace
 from yarl import URL
 
 from callsheet_connectors.auth.credentials import Credentials
@@ -97,7 +98,7 @@ class RestClient:
                 self._headers = None
             if response.status not in (401, 403) or not self.credentials.uses_oauth or renewals == _MAX_RENEWALS:
                 return response
-            refusal = replace(refusal_of(response, b""), hint=self.credentials.hint)
+            refusal = dataclasses.replace(refusal_of(response, b""), hint=self.credentials.hint)
             if response.status == 403 and not refusal.insufficient_scope:
                 return response
             challenge = ", ".join(response.headers.getall("www-authenticate", ()))

@@ -3,11 +3,12 @@
 import asyncio
 import hashlib
 import json
-from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 from weakref import WeakValueDictionary
+
+from msgspec import to_builtins
 
 from callsheet_connectors.openapi.description.options import Options
 from callsheet_connectors.openapi.files import LocalFiles, RemoteFiles
@@ -67,7 +68,7 @@ def _options_of(spec: ConnectorSpec) -> Options:
 
 def _terms_of(spec: ConnectorSpec) -> str:
     assert isinstance(spec.target, RestApi)
-    terms = [_code_digest(), spec.target.description, asdict(_options_of(spec))]
+    terms = [_code_digest(), spec.target.description, to_builtins(_options_of(spec))]
     return hashlib.sha256(json.dumps(terms).encode()).hexdigest()
 
 

@@ -7,10 +7,10 @@ import os
 import subprocess
 import sys
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
 from typing import Any
 
 import psutil
+from msgspec import Struct, field, to_builtins
 
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.openapi.description.documents import file_name
@@ -28,8 +28,7 @@ _MEMORY_PER_BYTE = 40
 _WATCH_EVERY_S = 0.02
 
 
-@dataclass(slots=True)
-class Reading:
+class Reading(Struct):
     tools: list[dict[str, Any]] = field(default_factory=list)
     definitions: dict[str, str] = field(default_factory=dict)
     facts: dict[str, Any] = field(default_factory=dict)
@@ -73,7 +72,7 @@ class ReaderProcess:
         return self._reading
 
     async def _converse(self, process: subprocess.Popen[bytes], root: bytes, options: Options) -> None:
-        lines: list[Any] = [{"address": self._files.address, "options": asdict(options)}, {"size": len(root)}]
+        lines: list[Any] = [{"address": self._files.address, "options": to_builtins(options)}, {"size": len(root)}]
         data = root
         while True:
             self._bytes_sent += len(data)

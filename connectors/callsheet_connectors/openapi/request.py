@@ -1,8 +1,9 @@
 """Makes the HTTP request for one call. Whatever a program gives stays inside the place that its parameter has."""
 
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote
+
+from msgspec import Struct
 
 from callsheet_connectors.jsontext import TooDeepError
 from callsheet_connectors.openapi import styles
@@ -12,8 +13,7 @@ from callsheet_connectors.openapi.route import BODY, PLACEHOLDER, Parameter, Rou
 from callsheet_connectors.openapi.styles import BadArgument
 
 
-@dataclass(frozen=True, slots=True)
-class HttpRequest:
+class HttpRequest(Struct, frozen=True):
     """It holds no credential. Those are added as it is sent, if it goes to the base URL's origin."""
 
     method: str

@@ -1,10 +1,12 @@
 """Turns an HTTP response into a reply, and says what its status means for the call."""
 
 import asyncio
+import dataclasses
 import re
 import time
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from callsheet_connectors.classify import failure_of, parse_retry_after_ms
 from callsheet_connectors.error_data import error_details, redacted
@@ -45,7 +47,9 @@ class ResponseReader:
             summary = f"sent more than the {self.max_result_bytes:,} bytes of limits.maxResultBytes"
             raise Fault("oversized", summary, hint="Ask for less, with a filter or a smaller page.")
         if self._fails_when and self._fails_when.is_found_in(body.decode("utf-8", "replace")):
-            fault = replace(refusal_of(response, bytes(body)), summary="sent a result that matches its `failsWhen`")
+            fault = dataclasses.replace(
+                refusal_of(response, bytes(body)), summary="sent a result that matches its `failsWhen`"
+            )
             failure = failure_of(fault, self._name, self._redactor, sent=True, read_only=True)
             return self._failed(response.status, headers, body, replace(failure, code="tool_error", effect="failed"))
         try:
@@ -62,10 +66,10 @@ class ResponseReader:
         with suppress(Fault, TimeoutError):
             async with asyncio.timeout(_ERROR_BODY_TIMEOUT_S):  # The status stands even if its body never comes.
                 body = await client.read(response, min(_MAX_ERROR_BYTES, self.max_result_bytes))
-        fault = replace(refusal_of(response, bytes(body)), rpc_code=None, rpc_data=None)
+        fault = dataclasses.replace(refusal_of(response, bytes(body)), rpc_code=None, rpc_data=None)
         wait_ms = _wait_for_quota_ms(response) if fault.retry_after_ms is None else fault.retry_after_ms
         if status == 429 or (status == 403 and wait_ms is not None):
-            fault = replace(fault, status=429, retry_after_ms=wait_ms)
+            fault = dataclasses.replace(fault, status=429, retry_after_ms=wait_ms)
         elif status == 401 or fault.insufficient_scope:
             fault.hint = (
                 client.credentials.hint if client.is_own(str(response.url)) else _hint_for_other_origin(response)

@@ -2,8 +2,9 @@
 
 import json
 import re
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 Place = Literal["path", "query", "querystring", "header", "cookie"]
 MediaKind = Literal["json", "lines", "form", "multipart", "text", "bytes"]
@@ -16,8 +17,7 @@ _LINES = re.compile(r"[^/]+/(?:(?:x-)?(?:nd-?json|jsonl|json-?lines)|(?:[^/]*\+)
 _TEXT = re.compile(r"text/.*|application/(?:(?:[^/]*\+|x-)?(?:xml|yaml)|javascript|graphql|sql|toml|jwt|csv)")
 
 
-@dataclass(frozen=True, slots=True)
-class Style:
+class Style(Struct, frozen=True):
     """How a value is spelled. `name` is one of OpenAPI's styles, `tabDelimited`, or `json`."""
 
     name: str = "form"
@@ -25,24 +25,21 @@ class Style:
     allows_reserved: bool = False  # In a path, this allows slashes.
 
 
-@dataclass(frozen=True, slots=True)
-class Parameter:
+class Parameter(Struct, frozen=True):
     argument: str  # as a program names it
     name: str  # as the server does
     place: Place
     style: Style
 
 
-@dataclass(frozen=True, slots=True)
-class Payload:
+class Payload(Struct, frozen=True):
     media_type: str
     kind: MediaKind
     styles: dict[str, Style] = field(default_factory=dict)  # of the fields of a form that name one
     part_types: dict[str, str] = field(default_factory=dict)  # the same, for their media types
 
 
-@dataclass(frozen=True, slots=True)
-class Route:
+class Route(Struct, frozen=True):
     method: str
     path: str  # with placeholders, and perhaps a query
     parameters: tuple[Parameter, ...] = ()

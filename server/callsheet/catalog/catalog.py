@@ -3,8 +3,9 @@
 import itertools
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from callsheet.catalog import keywords
 from callsheet.catalog.meanings import Meanings, NotReady
@@ -21,8 +22,7 @@ _NO_TOOLS = ToolSet("", ())
 _versions = itertools.count()  # A worker serves one catalog after another, so no two may share a version.
 
 
-@dataclass(frozen=True, slots=True)
-class Ranked:
+class Ranked(Struct, frozen=True):
     tools: list[Tool]
     notice: str | None = None  # why a hybrid search used keywords alone
 

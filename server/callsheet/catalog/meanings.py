@@ -9,9 +9,10 @@ import time
 import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from callsheet.catalog.tool import Tool
 
@@ -31,8 +32,7 @@ class NotReady(Exception):
     """The message says why the model cannot help just now."""
 
 
-@dataclass(frozen=True, eq=False)
-class Embedding:
+class Embedding(Struct, frozen=True, eq=False, weakref=True):
     tools: Sequence[Tool]
     vectors: Future[Any]
     began_at: float

@@ -2,8 +2,9 @@
 
 import json
 import math
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from callsheet.catalog.names import is_identifier
 from callsheet.catalog.refs import resolve
@@ -17,8 +18,7 @@ _PRIMITIVES = {"integer": "number"} | {name: name for name in ("string", "number
 _NOTED = ("default", "format", "minimum", "maximum")
 
 
-@dataclass(frozen=True, slots=True)
-class Detail:
+class Detail(Struct, frozen=True):
     depth: int  # of objects within objects
     width: int  # properties of an object, or members of a union
     comment_length: int = 0
@@ -48,8 +48,7 @@ def key(name: str) -> str:
     return name if is_identifier(name) else json.dumps(name, ensure_ascii=not name.isprintable())
 
 
-@dataclass(frozen=True, slots=True)
-class _Type:
+class _Type(Struct, frozen=True):
     """A union, so that its members can be merged and bracketed as their place needs."""
 
     members: tuple[str, ...]

@@ -1,6 +1,6 @@
 import json
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def doctor(as_json: bool, config_file: str | None) -> None:
     """Check the connectors, the store and the sandbox, and say how to fix what is wrong."""
     config = configured(config_file, quiet=True)
-    from dataclasses import asdict
+    from msgspec import to_builtins
 
     from callsheet.gateway.gateway import open_gateway
 
@@ -26,16 +26,10 @@ def doctor(as_json: bool, config_file: str | None) -> None:
 
     checkup = drive(examine())
     if as_json:
-        click.echo(
-            json.dumps({"ok": checkup.ok, "config": str(config.path), **asdict(checkup, dict_factory=_camel)}, indent=2)
-        )
+        click.echo(json.dumps({"ok": checkup.ok, "config": str(config.path), **to_builtins(checkup)}, indent=2))
     else:
         _show(checkup, str(config.path))
     sys.exit(0 if checkup.ok else 1)
-
-
-def _camel(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    return {name.replace("_ms", "Ms"): value for name, value in pairs}
 
 
 def _show(checkup: "Checkup", path: str) -> None:

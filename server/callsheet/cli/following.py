@@ -5,9 +5,9 @@ import contextlib
 import json
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 import click
+from msgspec.structs import replace
 
 from callsheet.core.request import Result, WaitRequest
 from callsheet.core.text import dumps, visible

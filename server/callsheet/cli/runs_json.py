@@ -2,9 +2,9 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
+from msgspec import to_builtins
 from pydantic.alias_generators import to_camel
 
 from callsheet.records import history
@@ -37,9 +37,9 @@ def of_account(account: Account, arguments: Mapping[int, Excerpt], plan: Approva
         "progress": account.progress or None,
         "program": program and program.text,
         "programIsWhole": program and program.is_whole,
-        "error": account.error and asdict(account.error),
+        "error": account.error and to_builtins(account.error),
         "settledForNextResume": [encode_settlement(word) for word in account.words],
-        "decisions": [asdict(decided) for decided in account.decisions],
+        "decisions": [to_builtins(decided) for decided in account.decisions],
         "plan": plan and _of_plan(plan),
         "rows": [of_row(row) for row in account.rows],
     }

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from callsheet.config.clients import Client, claude_code_settings, known_clients
 from callsheet.config.dialects import TARGET_KEYS, entries_in, nearest_project
@@ -30,8 +31,7 @@ _NEW_DOCUMENT: dict[str, Any] = {"callsheet": {"history": {"days": 7}}}
 MayAdopt = Callable[[str, Path, str], bool]  # given a server's name, the project's file, and the command that it runs
 
 
-@dataclass(slots=True)
-class Adoption:
+class Adoption(Struct):
     added: dict[str, Any] = field(default_factory=dict)
     sources: list[tuple[Client, Path, list[str]]] = field(default_factory=list)  # with the names that each gave
     notes: list[str] = field(default_factory=list)

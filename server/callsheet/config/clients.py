@@ -7,15 +7,15 @@ import shlex
 import subprocess
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
+
+from msgspec import Struct
 
 from callsheet.config.folders import claude_package_caches
 
 
-@dataclass(frozen=True, slots=True)
-class Client:
+class Client(Struct, frozen=True):
     name: str
     table: str  # the key that its servers are under
     files: tuple[Path, ...]

@@ -2,8 +2,10 @@
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
+
+from msgspec import Struct
 
 from callsheet.config import nesting
 from callsheet.config.entries import connector_of
@@ -17,8 +19,7 @@ LOCAL = "local"  # the caller on stdio and of the commands, and on an endpoint t
 _CALLER_PLACEHOLDER = re.compile(r"(?<!\$)\$\{caller:")
 
 
-@dataclass(frozen=True, slots=True)
-class OwnEntry:
+class OwnEntry(Struct, frozen=True):
     spec: ConnectorSpec
     lacks: str | None = None  # the setting that this caller would need
 

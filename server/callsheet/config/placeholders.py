@@ -5,8 +5,9 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from callsheet.config.files import read_text
 
@@ -58,8 +59,7 @@ def workspace_of(config: Path) -> Path:
     return config.parent.parent if is_in_project else Path.cwd()
 
 
-@dataclass(slots=True)
-class Filler:
+class Filler(Struct):
     config: Path
     variables: dict[str, str] = field(default_factory=dict)  # from an env file; the environment wins
     secrets: list[str] = field(default_factory=list)  # what it has filled in

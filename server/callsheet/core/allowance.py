@@ -1,19 +1,17 @@
 """The limits that bind one run, or one job."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from msgspec import Struct
 
 from callsheet.config.model import Limits
 from callsheet_connectors.spec import ConnectorSpec
 
 
-class Limit(NamedTuple):
+class Limit(Struct, frozen=True):
     value: int
     setting: str  # the one that an error names
 
 
-@dataclass(frozen=True, slots=True)
-class Allowance:
+class Allowance(Struct, frozen=True):
     timeout_ms: Limit
     call_timeout_ms: Limit
     host_calls: Limit

@@ -1,8 +1,10 @@
 """The one shape of every error, and how it is made to fit its bound."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from typing import Any, Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from callsheet.core.text import clip, size_of
 from callsheet.store.base import StoreError
@@ -32,8 +34,7 @@ MAX_MESSAGE_BYTES = 2_000
 MAX_QUOTED_BYTES = 200  # a name or a handle that the caller wrote, repeated in a message
 
 
-@dataclass(frozen=True, slots=True)
-class Problem:
+class Problem(Struct, frozen=True):
     code: Code
     message: str
     tool: str | None = None

@@ -1,8 +1,9 @@
 """What the gateway is asked to run, and what it gives back."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal
+
+from msgspec import Struct, field
 
 from callsheet.core.policy import Caller
 
@@ -10,8 +11,7 @@ Decision = Literal["call", "tool", "decline", "dismiss"]  # "tool" approves that
 Settled = Literal["applied", "failed"]
 
 
-@dataclass(frozen=True, slots=True)
-class Question:
+class Question(Struct, frozen=True):
     """A call that needs a person's approval, or a whole plan."""
 
     tool: str
@@ -27,24 +27,21 @@ Answer = Mapping[str, Any]  # The person's `action`, and any `content`.
 Relay = Callable[[str, Elicitation], Awaitable[Answer | None]]
 
 
-@dataclass(frozen=True, slots=True)
-class Inquiry:
+class Inquiry(Struct, frozen=True):
     """Servers' questions that go back in place of an envelope, while their run goes on."""
 
     run: str
     questions: Mapping[str, Elicitation]  # by id
 
 
-@dataclass(frozen=True, slots=True)
-class Pause:
+class Pause(Struct, frozen=True):
     """Questions that go back in place of an envelope. The client sends the same request again, with its answers."""
 
     state: str
     questions: Mapping[str, Question]
 
 
-@dataclass(frozen=True, slots=True)
-class Continuation:
+class Continuation(Struct, frozen=True):
     state: str  # from the `Pause`
     decisions: Mapping[str, Decision]
 
@@ -53,8 +50,7 @@ class Continuation:
         return self.state.partition(".")[0]
 
 
-@dataclass(frozen=True, slots=True)
-class JobLeg:
+class JobLeg(Struct, frozen=True):
     """Makes a run one stretch of a job, under the job's id and limits."""
 
     run: str
@@ -62,8 +58,7 @@ class JobLeg:
     follows_decision: bool = False  # of a person, who may have taken hours
 
 
-@dataclass(frozen=True, slots=True)
-class WaitRequest:
+class WaitRequest(Struct, frozen=True):
     run: str | None  # None lists the caller's jobs
     wait_ms: int | None = None
     cancel: bool = False
@@ -71,8 +66,7 @@ class WaitRequest:
     relay: Relay | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class RunRequest:
+class RunRequest(Struct, frozen=True):
     caller: Caller
     code: str  # empty for the code on record
     inputs_json: str = "{}"
@@ -100,8 +94,7 @@ class RunRequest:
         return self.continuation is not None or (self.job is not None and self.job.goes_on)
 
 
-@dataclass(frozen=True, slots=True)
-class Result:
+class Result(Struct, frozen=True):
     ok: bool
     envelope_json: str
     blocks: Sequence[Mapping[str, Any]] = field(default=())

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol, TypeVar, cast
+
+from msgspec.structs import replace
 
 from callsheet.config.per_caller import OwnEntry
 from callsheet_connectors.connector import Connector

@@ -8,10 +8,11 @@ import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
 from functools import partial
 
 import anyio
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from callsheet.catalog.meanings import Meanings
 from callsheet.config.folders import state_folder
@@ -34,8 +35,7 @@ _CLOSE_WAIT_S = 3
 _LONGEST_SWEEP_GAP_S = 15
 
 
-@dataclass(eq=False, slots=True)
-class _Own:
+class _Own(Struct, eq=False):
     """What one caller has for itself."""
 
     directory: Directory

@@ -5,9 +5,10 @@ import hashlib
 import json
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from weakref import WeakSet, WeakValueDictionary
+
+from msgspec import Struct, field
 
 from callsheet.catalog.catalog import Catalog
 from callsheet.catalog.meanings import Meanings
@@ -28,14 +29,12 @@ _STORE_WAIT_S = 1
 _INDEX_EARLY_FROM = 300  # tools; fewer are indexed in a moment by the first search
 
 
-@dataclass(frozen=True, eq=False)
-class Listed:
+class Listed(Struct, frozen=True, eq=False, weakref=True):
     listing: Listing
     tools: ToolSet
 
 
-@dataclass(frozen=True, slots=True)
-class Supplies:
+class Supplies(Struct, frozen=True):
     """What all the members of one process share."""
 
     live: LiveConfig

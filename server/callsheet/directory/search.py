@@ -1,8 +1,9 @@
 """Finds and describes tools for one caller."""
 
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from callsheet.catalog.signatures import signature
 from callsheet.catalog.tool import Tool
@@ -17,8 +18,7 @@ _BRIEF_DESCRIPTION_LENGTH = 240
 _FULL_DESCRIPTION_LENGTH = 8_000
 
 
-@dataclass(frozen=True, slots=True)
-class Query:
+class Query(Struct, frozen=True):
     text: str = ""
     connector: str | None = None
     limit: int | None = None
@@ -34,8 +34,7 @@ def query_from(arguments: Mapping[str, Any]) -> Query:
     )
 
 
-@dataclass(frozen=True, slots=True)
-class Found:
+class Found(Struct, frozen=True):
     page: list[Tool]
     total: int
     lacking: list[str]  # connectors whose tools are not known

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import secrets
-from dataclasses import asdict, dataclass
+
+from msgspec import Struct, to_builtins
 
 from callsheet_connectors.auth.store import TokenStore
 
@@ -11,8 +12,7 @@ PATH = "/connect"
 LINK_LASTS_S = 3_600
 
 
-@dataclass(frozen=True, slots=True)
-class Invitation:
+class Invitation(Struct, frozen=True):
     caller: str
     owner_id: str  # The caller's name may have come to mean somebody else by the time that it is used.
     connector: str
@@ -26,7 +26,7 @@ async def new_link(tokens: TokenStore, base_url: str, invitation: Invitation) ->
 
 
 async def keep(tokens: TokenStore, key: str, invitation: Invitation, ttl_s: int) -> None:
-    await tokens.compare_and_set(key, None, json.dumps(asdict(invitation)), ttl_s)
+    await tokens.compare_and_set(key, None, json.dumps(to_builtins(invitation)), ttl_s)
 
 
 def invitation_in(text: str) -> Invitation:

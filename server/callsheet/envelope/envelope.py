@@ -3,8 +3,9 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from callsheet.core.problems import Problem
 from callsheet.core.text import byte_length, clip, dumps, size_of
@@ -22,16 +23,14 @@ _NOTICES_BYTES = 120
 _LEAST_CLIPPED_LINE_BYTES = 40
 
 
-@dataclass(frozen=True, slots=True)
-class Receipt:
+class Receipt(Struct, frozen=True):
     tool: str
     status: str
     args_json: str
     id: int = 0  # the same along a chain of resumes
 
 
-@dataclass(frozen=True, slots=True)
-class Planned:
+class Planned(Struct, frozen=True):
     id: int
     tool: str
     args_json: str
@@ -39,8 +38,7 @@ class Planned:
     is_new: bool = False  # since an earlier plan
 
 
-@dataclass(slots=True)
-class Contents:
+class Contents(Struct):
     error: Problem | None = None
     value_json: str = "null"  # already shortened, if it had to be
     is_shortened: bool = False

@@ -4,8 +4,9 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from callsheet.catalog.catalog import Catalog
 from callsheet.catalog.tool import Tool
@@ -21,8 +22,7 @@ _MAX_KEPT_LISTS = 64
 _PASSED_HINTS = ("destructiveHint", "idempotentHint", "openWorldHint")
 
 
-@dataclass(frozen=True, slots=True)
-class DirectTool:
+class DirectTool(Struct, frozen=True):
     name: str
     tool: Tool
     hints: Mapping[str, bool]  # its server's

@@ -4,8 +4,9 @@ import asyncio
 import json
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import islice
+
+from msgspec import Struct, field
 
 from callsheet.catalog.tool import Tool
 from callsheet.config.model import Config
@@ -28,24 +29,21 @@ _MAX_NAMED = 10
 _ABOUT_ROOTS = re.compile(r"(?<![a-z])roots\b|allowed.directories|^browser_file_upload ", re.IGNORECASE)
 
 
-@dataclass(frozen=True, slots=True)
-class Finding:
+class Finding(Struct, frozen=True):
     name: str
     state: str
     problem: str | None = None
     fix: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class ConnectorFinding(Finding):
+class ConnectorFinding(Finding, frozen=True):
     tools: int = 0
-    latency_ms: float | None = None
+    latency_ms: float | None = field(default=None, name="latencyMs")  # as `doctor --json` spells it
     transport: str | None = None
     protocol: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Checkup:
+class Checkup(Struct, frozen=True):
     connectors: list[ConnectorFinding]
     store: Finding
     sandbox: Finding

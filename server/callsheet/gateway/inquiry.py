@@ -11,8 +11,9 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from callsheet.core.problems import Problem, quoted
 from callsheet.core.request import Answer, Inquiry, Result, RunRequest

@@ -7,8 +7,9 @@ does, when a call needs a person, or when this gateway stops. After the last two
 import asyncio
 import json
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from callsheet.core.problems import Problem
 from callsheet.core.request import JobLeg, Result, RunRequest

@@ -3,7 +3,8 @@
 import asyncio
 import time
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, Problem, quoted

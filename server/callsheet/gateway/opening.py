@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from callsheet.config.live import LiveConfig
 from callsheet.config.model import Config
@@ -20,8 +21,7 @@ _SWEEP_EVERY_S = 60
 _CLOSE_WAIT_S = 1.5
 
 
-@dataclass(frozen=True, slots=True)
-class Resources:
+class Resources(Struct, frozen=True):
     live: LiveConfig
     store: Store
     directories: Directories

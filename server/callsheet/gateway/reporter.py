@@ -5,8 +5,9 @@ import os
 import socket
 import time
 from contextlib import suppress
-from dataclasses import replace
 from itertools import islice
+
+from msgspec.structs import replace
 
 from callsheet.directory.member import Member
 from callsheet.gateway.doctor import ConnectorFinding, check_connector, finding_of

@@ -9,8 +9,9 @@ import json
 import re
 import secrets
 from collections.abc import Callable
-from dataclasses import dataclass
 from urllib.parse import parse_qs, urlsplit
+
+from msgspec import Struct
 
 from callsheet.config.per_caller import owner_id
 from callsheet.core.policy import is_admitted
@@ -32,8 +33,7 @@ class Expired(LoginError):
     """A link or an address that stands for no sign-in, or no longer does."""
 
 
-@dataclass(frozen=True, slots=True)
-class HeldSignIn:
+class HeldSignIn(Struct, frozen=True):
     caller: str
     connector: str
     code: str

@@ -1,16 +1,16 @@
 """The programs in the folder that the config names. A file is read again only when it has changed."""
 
 import os
-from dataclasses import dataclass, field
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from callsheet.config.files import decode_text
 from callsheet.config.model import Config
 from callsheet.programs.program import NAME_RULE, SavedProgram, is_name
 
 
-@dataclass(frozen=True, slots=True)
-class Contents:
+class Contents(Struct, frozen=True):
     programs: dict[str, SavedProgram] = field(default_factory=dict)
     notices: tuple[str, ...] = ()  # for the operator: what was left out, and why
 

@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
+
+from msgspec import Struct
 
 Schema = dict[str, Any]
 
@@ -19,8 +20,7 @@ _TYPES = {name: name for name in ("string", "number", "integer", "boolean", "nul
 _TYPES |= {"int": "integer", "bool": "boolean", "float": "number"}
 
 
-@dataclass(frozen=True, slots=True)
-class Header:
+class Header(Struct, frozen=True):
     description: str
     input_schema: Schema | None  # None without `@param` lines
     is_read_only: bool

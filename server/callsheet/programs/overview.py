@@ -1,6 +1,6 @@
 """Every saved program, whoever has it, as the operator sees them."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from callsheet.catalog.signatures import signature
 from callsheet.catalog.tool import Tool
@@ -10,8 +10,7 @@ from callsheet.programs.program import CONNECTOR, SavedProgram
 from callsheet.store.base import Store
 
 
-@dataclass(frozen=True, slots=True)
-class Owned:
+class Owned(Struct, frozen=True):
     caller: str | None  # None for a program of the folder
     program: SavedProgram
     is_hidden: bool = False  # by a program of the folder that has the same name

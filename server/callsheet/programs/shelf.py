@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from callsheet.catalog.catalog import Catalog
 from callsheet.catalog.meanings import Meanings
@@ -72,8 +73,7 @@ class Shelf:
 NO_PROGRAMS = Shelf({})
 
 
-@dataclass(frozen=True, slots=True)
-class _Kept:
+class _Kept(Struct, frozen=True):
     version: str | None
     folder: Contents
     shelf: Shelf

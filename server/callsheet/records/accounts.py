@@ -2,7 +2,9 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from callsheet.core.text import dumps
 from callsheet.records import approvals, cancel_notes, chains, decisions, history, jobs, settlements
@@ -20,8 +22,7 @@ _MAX_SHOWN = 1_048_576  # characters of a program, or of one write's arguments
 _RUNS_WITH_DECISIONS = 10
 
 
-@dataclass(frozen=True, slots=True)
-class Account:
+class Account(Struct, frozen=True):
     summary: Summary
     standing: str
     rows: list[Row]

@@ -9,7 +9,9 @@ import json
 import time
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from callsheet.core.problems import quoted
 from callsheet.core.text import dumps
@@ -24,8 +26,7 @@ UNDECIDED = "undecided"
 _MAX_LISTED = 10_000
 
 
-@dataclass(frozen=True, slots=True)
-class PlannedCall:
+class PlannedCall(Struct, frozen=True):
     id: int
     tool: str
     args_json: str  # with each stand-in written as text, such as "<write 1>.number"
@@ -38,8 +39,7 @@ class PlannedCall:
         return self.tool, self.digest
 
 
-@dataclass(frozen=True, slots=True)
-class Approval:
+class Approval(Struct, frozen=True):
     run: str
     caller: str
     asked_at: float  # seconds since the epoch

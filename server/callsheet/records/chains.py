@@ -3,7 +3,8 @@
 import asyncio
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from callsheet.records import history
 from callsheet.records.log_rows import Summary
@@ -15,8 +16,7 @@ _SCANNED_AT_ONCE = 250
 _LOOKED_UP_AT_ONCE = 8  # so that a list never takes all of a gateway's connections to Redis
 
 
-@dataclass(frozen=True, slots=True)
-class Work:
+class Work(Struct, frozen=True):
     runs: Sequence[Summary]  # oldest first
     standing: str  # of the last
 
@@ -43,8 +43,7 @@ class Work:
         return float(sum(getattr(run, figure) for run in self.runs))
 
 
-@dataclass(frozen=True, slots=True)
-class Filter:
+class Filter(Struct, frozen=True):
     standing: str = ""
     connector: str = ""
     caller: str = ""
@@ -59,8 +58,7 @@ class Filter:
         )
 
 
-@dataclass(frozen=True, slots=True)
-class Listing:
+class Listing(Struct, frozen=True):
     work: list[Work]  # newest first
     older: str | None  # the `before` of the next page, if there is one
 

@@ -21,6 +21,7 @@ import json
 from collections.abc import Mapping
 
 import pydantic_core
+from msgspec.structs import astuple
 
 from callsheet.core.problems import Problem
 from callsheet.core.text import dumps
@@ -75,7 +76,7 @@ def encode_facts(entry: Entry) -> str:
         "digest": entry.digest,
         "asked": entry.asked_in_round,
         "status": entry.status,
-        "arrival": entry.arrival,
+        "arrival": entry.arrival and astuple(entry.arrival),
         "at": entry.answered_at_ms,
     }
     left_out_if_false = {

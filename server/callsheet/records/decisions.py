@@ -1,8 +1,9 @@
 """What people decided about a run's calls. The run log keeps it, with no arguments, for as long as it lasts."""
 
 import json
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from callsheet.core.text import dumps
 from callsheet.records.run_log import LOG_TTL_S
@@ -13,8 +14,7 @@ Verdict = Literal["approved", "denied"]
 _PREFIX = "decision:"
 
 
-@dataclass(frozen=True, slots=True)
-class Decided:
+class Decided(Struct, frozen=True):
     verdict: Verdict
     by: str  # who, and where: on the command line, on the page, or in the client's prompt
     at: float  # seconds since the epoch

@@ -3,9 +3,9 @@
 import hashlib
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
 from itertools import islice
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from callsheet.core.problems import Problem
 from callsheet.records.call_states import Status, check_move
@@ -21,14 +21,13 @@ _CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
 _TOKENS_PER_SLICE = 2_000
 
 
-class StoredOutcome(NamedTuple):
+class StoredOutcome(Struct, frozen=True):
     """An outcome as the store has it. This takes far less memory, and is decoded only if it is replayed."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True)
-class Head:
+class Head(Struct, frozen=True):
     """Who owns a record, and how the first run of its chain began."""
 
     caller: str
@@ -38,8 +37,7 @@ class Head:
     remaining_ms: int
 
 
-@dataclass(frozen=True, slots=True)
-class End:
+class End(Struct, frozen=True):
     """How a run ended, as far as its successor needs to know."""
 
     code: str | None = None  # of its error
@@ -47,7 +45,7 @@ class End:
     never_began: bool = False  # it took a record over just as the store failed, and ran nothing
 
 
-class Arrival(NamedTuple):
+class Arrival(Struct, frozen=True, order=True):
     """When an answer reached the program, what its clock then said, and how many random values it had drawn."""
 
     round: int
@@ -58,8 +56,7 @@ class Arrival(NamedTuple):
     ids_drawn: int = 0
 
 
-@dataclass(slots=True)
-class Entry:
+class Entry(Struct):
     number: int
     name: str  # a tool's address, another host call, or TIMER
     digest: str  # of the arguments

@@ -1,7 +1,9 @@
 """The run log as a person reads it, on the command line or the operator page."""
 
 import time
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from callsheet.records import approvals, decisions
 from callsheet.records.decisions import Decided
@@ -16,8 +18,7 @@ _CLOCKS_DIFFER_BY_S = 1
 _STRUCK_NAMED = 50
 
 
-@dataclass(frozen=True, slots=True)
-class Times:
+class Times(Struct, frozen=True):
     """How a call spent its time, in this order."""
 
     person_ms: float

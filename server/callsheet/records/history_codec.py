@@ -5,21 +5,20 @@ has `error` in the same form.
 """
 
 import json
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from callsheet.core.text import dumps
 
 
-@dataclass(frozen=True, slots=True)
-class Excerpt:
+class Excerpt(Struct, frozen=True):
     """A program, or a write's arguments as JSON, with secrets masked."""
 
     text: str
     is_whole: bool = True
 
 
-@dataclass(frozen=True, slots=True)
-class RunError:
+class RunError(Struct, frozen=True):
     code: str
     message: str
     line: int | None

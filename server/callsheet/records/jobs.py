@@ -9,8 +9,9 @@ Each caller also has a list of its jobs.
 import json
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Any, Literal, cast
+
+from msgspec import Struct, field
 
 from callsheet.core.request import Result
 from callsheet.core.text import dumps
@@ -28,8 +29,7 @@ _OPEN = "open"
 _MAX_ID_LENGTH = 64
 
 
-@dataclass(frozen=True, slots=True)
-class About:
+class About(Struct, frozen=True):
     caller: str
     began_at: float
     read_only: bool
@@ -37,8 +37,7 @@ class About:
     endpoint: str | None  # the HTTP endpoint whose replicas may take it up; None if it ends with its gateway
 
 
-@dataclass(frozen=True, slots=True)
-class Progress:
+class Progress(Struct, frozen=True):
     writes: Mapping[str, int] = field(default_factory=dict)
     calls: Mapping[str, int] = field(default_factory=dict)
     logs: Sequence[str] = ()
@@ -46,8 +45,7 @@ class Progress:
     logs_dropped: int = 0
 
 
-@dataclass(frozen=True, slots=True)
-class StoredJob:
+class StoredJob(Struct, frozen=True):
     run: str
     about: About
     state: JobState

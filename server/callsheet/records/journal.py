@@ -9,7 +9,8 @@ never has gaps.
 import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from callsheet.records.codec import encode_facts, encode_head, encode_outcome
 from callsheet.records.entry import Entry, Head, Key, Outcome, StoredOutcome
@@ -37,8 +38,7 @@ class Conflict(Exception):
     """One of the changes that were to go along with a commit found its document changed. Nothing was stored."""
 
 
-@dataclass(frozen=True, slots=True)
-class _Batch:
+class _Batch(Struct, frozen=True):
     """What one commit carries, so that it can be counted as stored, or put back."""
 
     numbers: set[int]

@@ -1,7 +1,8 @@
 """What the run log says of a run, and of each of its calls."""
 
-from dataclasses import dataclass, field
 from typing import Literal
+
+from msgspec import Struct, field
 
 from callsheet.records.call_states import WriteStatus
 
@@ -10,8 +11,7 @@ State = Literal["running", "ok", "failed", "waiting", "planned", "paused", "cras
 UNNAMED = "(unknown tool)"  # A name that resolves to nothing is the program's text, so it is not logged.
 
 
-@dataclass(slots=True)
-class Row:
+class Row(Struct):
     """One host call. Times are milliseconds since the run began."""
 
     name: str
@@ -31,8 +31,7 @@ class Row:
     denied_by: Literal["policy", "person"] | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class Settlement:
+class Settlement(Struct, frozen=True):
     """Someone's word on a write whose outcome was unknown."""
 
     write_id: int
@@ -42,8 +41,7 @@ class Settlement:
     at: float  # seconds since the epoch
 
 
-@dataclass(slots=True)
-class Summary:
+class Summary(Struct):
     run: str
     caller: str
     process: str

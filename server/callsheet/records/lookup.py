@@ -4,7 +4,8 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from callsheet.core.problems import Problem, RunEnded, quoted
 from callsheet.records.record import Record, read_record

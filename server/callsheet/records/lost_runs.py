@@ -8,8 +8,9 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from callsheet.records import jobs
 from callsheet.records.entry import Key
@@ -37,8 +38,7 @@ _NOTES_WAIT_S = 5
 _TOLD_TTL_S = 86_400
 
 
-@dataclass(frozen=True, slots=True)
-class Earlier:
+class Earlier(Struct, frozen=True):
     kind: Kind
     record: Record
     comparison: Comparison

@@ -8,8 +8,9 @@ result of the write that it names.
 import json
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from callsheet.records.entry import Entry, Key, digest_of
 from callsheet.records.stand_ins import StandIns
@@ -17,8 +18,7 @@ from callsheet.records.stand_ins import StandIns
 PLAN_TTL_S = 86_400
 
 
-@dataclass(frozen=True, slots=True)
-class Plan:
+class Plan(Struct, frozen=True):
     ids: tuple[int, ...]  # of its calls, in the order in which the program makes them
     partial: str | None  # where and why it ends before the program does
     was_asked_for: bool  # False if it was made only so that a person could decide a whole loop at once

@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from callsheet.core.text import byte_length, clip, dumps, visible
 from callsheet.records.approvals import Approval, PlannedCall
@@ -12,8 +13,7 @@ _WHOLE_ARGUMENTS = "(arguments)"
 _FOLDED_VALUE_BYTES = 300
 
 
-@dataclass(frozen=True, slots=True)
-class Group:
+class Group(Struct, frozen=True):
     tool: str
     needs_approval: bool
     shared: dict[str, Any]  # the arguments that are the same in every call, if there are several calls

@@ -7,7 +7,8 @@ request left with a question, it also comes to hold the run's result.
 import json
 import secrets
 from collections.abc import Collection, Mapping
-from dataclasses import asdict, dataclass
+
+from msgspec import Struct, to_builtins
 
 from callsheet.core.request import Answer, Elicitation, Pause, Question, Result
 from callsheet.core.text import dumps
@@ -18,8 +19,7 @@ _ASKED, _ANSWERED = "asked:", "answered:"
 _MAX_ID_LENGTH = 64
 
 
-@dataclass(frozen=True, slots=True)
-class Standing:
+class Standing(Struct, frozen=True):
     process: str  # that has the run
     open: dict[str, Elicitation]  # by id
     result: Result | None
@@ -64,7 +64,7 @@ async def answer_json(store: Store, run: str, question_id: str) -> str | None:
 async def leave_result(store: Store, run: str, caller: str, result: Result, told_note: str | None) -> None:
     """Raises StoreError."""
     parts = {"envelope": result.envelope_json, "blocks": result.blocks, "code": result.code}
-    text = dumps(parts | {"pause": result.pause and asdict(result.pause)})
+    text = dumps(parts | {"pause": result.pause and to_builtins(result.pause)})
     fields = {"caller": caller, "process": store.process_id, "result": text, "told_note": told_note}
     await store.commit([Change("question", run, fields, RECORD_TTL_S, replace=True)])
 

@@ -9,8 +9,9 @@ A job is listed by its request from the start, since it can go on to write after
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from callsheet.records.codec import decode_end, decode_entries, decode_head
 from callsheet.records.entry import End, Entry, Head, Key, digest_of
@@ -27,8 +28,7 @@ _MAX_ID_LENGTH = 64
 _MAX_LEFT = 65_536  # of the program that stays behind, for a person to read, when a record is taken over
 
 
-@dataclass(frozen=True, slots=True)
-class Record:
+class Record(Struct, frozen=True):
     run: str
     head: Head
     entries: list[Entry]

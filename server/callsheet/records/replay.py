@@ -36,9 +36,10 @@ between, so the record of a chain of resumes always reads as the record of one r
 import heapq
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from enum import Enum, auto
-from typing import NamedTuple
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from callsheet.records.entry import Arrival, Entry, Key
 
@@ -58,8 +59,7 @@ class Treatment(Enum):
     SEND_WITH_OLD_KEY = auto()  # It is an unknown write, which its server will not make twice.
 
 
-@dataclass(frozen=True, slots=True)
-class Terms:
+class Terms(Struct, frozen=True):
     """What the rules need to know about this resume."""
 
     keeps_late_reads: bool = False  # the earlier run ran out of time, or this one is its continuation
@@ -68,7 +68,7 @@ class Terms:
     to_send_again: set[int] = field(default_factory=set)  # entries that may repeat, until this run has sent them
 
 
-class Taken(NamedTuple):
+class Taken(Struct, frozen=True):
     treatment: Treatment
     entry: Entry  # the one to answer from, or to fill in
     earlier: Entry | None = None  # the recorded entry whose place an open one takes
@@ -82,7 +82,7 @@ def spaced_out(entries: Sequence[Entry]) -> list[Entry]:
         replace(
             entry,
             asked_in_round=spaced[entry.asked_in_round],
-            arrival=entry.arrival and entry.arrival._replace(round=spaced[entry.arrival.round]),
+            arrival=entry.arrival and replace(entry.arrival, round=spaced[entry.arrival.round]),
         )
         for entry in entries
     ]
@@ -224,7 +224,7 @@ class Replay:
     def _in_its_real_place(self, entry: Entry) -> Entry:
         """A call that goes out again keeps its clock, but must not be on record as before what really preceded it."""
         assert entry.arrival is not None
-        arrival = entry.arrival._replace(round=max(entry.arrival.round, self.round + 1))
+        arrival = replace(entry.arrival, round=max(entry.arrival.round, self.round + 1))
         return replace(entry, asked_in_round=max(entry.asked_in_round, self.round), arrival=arrival)
 
     def new_number(self) -> int:

@@ -4,7 +4,8 @@ import json
 import time
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from callsheet.core.text import dumps
 from callsheet.records.call_states import Status, write_status

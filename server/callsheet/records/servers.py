@@ -2,21 +2,20 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from callsheet.records.entry import digest_of
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.identity import ServerIdentity
 
 
-@dataclass(frozen=True, slots=True)
-class Server:
+class Server(Struct, frozen=True):
     identity: ServerIdentity
     session_token: str = ""  # of the session that took the latest write
 
 
-@dataclass(frozen=True, slots=True)
-class Comparison:
+class Comparison(Struct, frozen=True):
     other_servers: list[str]  # connectors that are gone, or that now have another URL or command
     differences: list[str]  # such as "the `env` of db", which may be a new key or another database
     digest: str  # of the present settings of the recorded connectors

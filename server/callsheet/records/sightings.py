@@ -6,8 +6,9 @@ One document has a field for each gateway's process. Another has the latest requ
 import json
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from callsheet.config.model import Config
 from callsheet.core.text import dumps
@@ -19,8 +20,7 @@ _CHECK_TTL_S = 60
 _MAX_STOPPED = 10
 
 
-@dataclass(frozen=True, slots=True)
-class Sighting:
+class Sighting(Struct, frozen=True):
     state: str
     at: float  # when the server was last heard from, or was found not to answer
     problem: str | None = None
@@ -33,8 +33,7 @@ class Sighting:
     latency_ms: float | None = None  # as that check found
 
 
-@dataclass(frozen=True, slots=True)
-class Report:
+class Report(Struct, frozen=True):
     process: str
     name: str  # for a person
     config_file: str | None

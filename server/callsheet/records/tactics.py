@@ -7,7 +7,9 @@ what the recorded run saw. No new write is sent until it has caught up, so a try
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from callsheet.records.entry import Entry
 
@@ -15,15 +17,13 @@ _MAX_SINGLE_GUESSES = 4
 _MAX_TRIES = 12
 
 
-@dataclass(frozen=True, slots=True)
-class Tactics:
+class Tactics(Struct, frozen=True):
     replayed_failures: frozenset[int] = frozenset()  # by entry; every other failure is held back
     keeps_errors_as_they_were: bool = False  # otherwise a replayed failure says that it is not retryable
     waits_for_added_work: bool = False  # otherwise recorded answers go ahead of the calls and pauses that code adds
 
 
-@dataclass(frozen=True, slots=True)
-class Impasse:
+class Impasse(Struct, frozen=True):
     """Where a try stopped."""
 
     unmatched: Sequence[Entry]

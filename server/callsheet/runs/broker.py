@@ -1,8 +1,9 @@
 """Answers a program's requests: from the record if they are on it, and otherwise live, within the run's budget."""
 
 import asyncio
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from callsheet.core.problems import CallRefused, Problem, RunEnded
 from callsheet.core.tasks import describe_bug

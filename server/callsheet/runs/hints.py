@@ -5,7 +5,8 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from callsheet.catalog.names import Spellings
 from callsheet.catalog.shapes import shape_of

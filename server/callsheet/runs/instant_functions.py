@@ -1,6 +1,6 @@
 """The requests that depend on nothing outside the run. They spend no budget, and are not recorded."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from callsheet.core.problems import CallRefused, Problem, RunEnded
 from callsheet.runs.answers import Answers

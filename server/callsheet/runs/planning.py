@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from callsheet.core.allowance import run_allowance
 from callsheet.core.problems import Problem, RunEnded

@@ -7,7 +7,8 @@ the first: the key may still be in use, or a check may come before the server lo
 import time
 import uuid
 from collections.abc import Iterable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from callsheet.core.problems import Problem
 from callsheet.records.entry import Entry

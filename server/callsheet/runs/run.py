@@ -3,7 +3,8 @@
 import asyncio
 import logging
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from callsheet.core.problems import Problem, RunEnded, code_too_large
 from callsheet.core.request import Result, RunRequest

@@ -1,8 +1,9 @@
 """The store's interface: expiring documents of text fields, changed in atomic batches."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Literal, Protocol
+
+from msgspec import Struct, field
 
 # Covers the layout of each backend and the JSON in every space. Raising it takes a migration for both backends.
 FORMAT_VERSION = 2
@@ -28,8 +29,7 @@ MAX_LOGGED_RUNS = 10_000
 MOVABLE_FIELD = "movable"  # A job's document has this while another replica could take the job up.
 
 
-@dataclass(frozen=True, slots=True)
-class Change:
+class Change(Struct, frozen=True):
     """An edit to one document. A document with no fields does not exist."""
 
     space: Space

@@ -3,8 +3,9 @@
 import contextlib
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from callsheet.store.base import FORMAT_VERSION, StoreError, newer_format
 
@@ -30,8 +31,7 @@ _MIGRATIONS = {
 Identity = tuple[int, int]  # a file's device and inode
 
 
-@dataclass(frozen=True, slots=True)
-class Opened:
+class Opened(Struct, frozen=True):
     """A connection, and which files it has open. Their paths may since have come to name other files."""
 
     db: sqlite3.Connection

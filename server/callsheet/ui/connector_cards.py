@@ -3,7 +3,8 @@
 import time
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from callsheet.config.model import Config
 from callsheet.records.sightings import Report, Sighting, config_file_of
@@ -12,8 +13,7 @@ _FRESH_S = 60
 _TROUBLED = ("auth_required", "misconfigured", "down")
 
 
-@dataclass(frozen=True, slots=True)
-class Seen:
+class Seen(Struct, frozen=True):
     by: Report
     what: Sighting
 
@@ -28,8 +28,7 @@ class Seen:
         return "was_ready" if self.what.state == "ready" and is_old else self.what.state
 
 
-@dataclass(slots=True)
-class Card:
+class Card(Struct):
     name: str
     config_file: str | None
     is_own: bool  # whether it is in this page's config, so that the page can sign it in

@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from dataclasses import replace
 
+from msgspec.structs import replace
 from starlette.requests import Request
 from starlette.responses import Response
 

@@ -1,7 +1,8 @@
 """Lays a run's calls out on one axis, in percent of the run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from callsheet.records.history import Times, result_of, times_of
 from callsheet.records.log_rows import Row, Summary
@@ -20,8 +21,7 @@ _TONES = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Bar:
+class Bar(Struct, frozen=True):
     row: Row
     result: str
     kind: str  # the class that colours it

@@ -2,9 +2,10 @@
 
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
+
+from msgspec import Struct
 
 from callsheet.catalog.refs import followed
 from callsheet.catalog.typescript import UNKNOWN, Detail, type_of
@@ -14,8 +15,7 @@ _MAX_DEPTH = 3
 _MAX_TYPE_LENGTH = 600
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
+class Field(Struct, frozen=True):
     name: str  # with the names of the objects around it
     type: str
     is_required: bool

@@ -1,8 +1,9 @@
 """How one argument of a call is shown to a person, who must be able to tell exactly what it is."""
 
 import json
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from callsheet.core.text import byte_length
 from callsheet.records.history import size_text
@@ -14,8 +15,7 @@ _PREVIEW_LENGTH = 80
 _ONE_LINE_UP_TO = 60
 
 
-@dataclass(frozen=True, slots=True)
-class Shown:
+class Shown(Struct, frozen=True):
     text: str
     is_prose: bool  # a string without its quotes; anything else is JSON
     preview: str | None = None  # if it is folded

@@ -2,8 +2,9 @@
 
 import re
 import sys
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from callsheet_connectors import large_json
 from callsheet_connectors.faults import Fault, reason_in
@@ -21,15 +22,14 @@ _LEADING_TERMINAL_CODES = re.compile(
 _TRAILING_ID = re.compile(rb",\s*%s\s*(?:,\s*%s\s*)?\}\s*$" % (_ID, _VERSION))
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     """The end of one request."""
 
     request_id: int | None
     outcome: Reply | Fault
 
 
-@dataclass(frozen=True, slots=True)
-class Inbound:
+class Inbound(Struct, frozen=True):
     """A server's own request, or with no id its notification."""
 
     request_id: int | str | None

@@ -1,7 +1,8 @@
 """What an operation takes as its body and gives as its result, chosen among the media types that it lists."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from callsheet_connectors.openapi.description.documents import Documents
 from callsheet_connectors.openapi.description.options import Options
@@ -19,16 +20,14 @@ _BYTES: Schema = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Body:
+class Body(Struct, frozen=True):
     payload: Payload
     file_payload: Payload | None
     schema: Schema
     is_required: bool
 
 
-@dataclass(frozen=True, slots=True)
-class _Media:
+class _Media(Struct, frozen=True):
     type: str
     kind: MediaKind
     declared: dict[str, Any]

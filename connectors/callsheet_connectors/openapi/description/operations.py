@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from callsheet_connectors.openapi.description import effects, swagger
 from callsheet_connectors.openapi.description.contents import Contents
@@ -31,8 +32,7 @@ _MARKUP = re.compile(
 _SENTENCE_END = re.compile(r"[.;]\s|\n")
 
 
-@dataclass(slots=True)
-class Api:
+class Api(Struct):
     """A tool has the fields of MCP's, with schemas as JSON text, and `route`, `deprecated` and `mayOnlyRead`."""
 
     instructions: str
@@ -44,8 +44,7 @@ class Api:
     left_out: dict[str, str] = field(default_factory=dict)  # why, by name
 
 
-@dataclass(frozen=True, slots=True)
-class _Operation:
+class _Operation(Struct, frozen=True):
     id: str
     method: str
     path: str

@@ -1,15 +1,15 @@
 """What an entry's config changes about its tools. It holds names, and no value."""
 
 import re
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from callsheet_connectors.spec import is_admitted
 
 _CREDENTIAL = re.compile(r"(?:x|access|auth|api|private|bearer)*(?:token|apikey|authorization)")
 
 
-@dataclass(frozen=True, slots=True)
-class Options:
+class Options(Struct, frozen=True):
     filled: list[str]  # the parameters that the config fills, as in "header x-api-key" or "query key"
     has_authorization: bool
     included: list[str] | None

@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
 from typing import Any, get_args
+
+from msgspec import Struct
 
 from callsheet_connectors.openapi.description.options import Options
 from callsheet_connectors.openapi.description.parsing import Unreadable, table, text_of
@@ -16,8 +17,7 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _QUERY_TEMPLATE = re.compile(r"\{[?&][^{}]*\}")
 
 
-@dataclass(frozen=True, slots=True)
-class Argument:
+class Argument(Struct, frozen=True):
     parameter: Parameter
     schema: Any  # as the description has it
     is_required: bool
