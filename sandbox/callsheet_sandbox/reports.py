@@ -1,8 +1,10 @@
 """Reads a worker's report into a `Step`. A report in any other shape raises one of `wire.MALFORMED`."""
 
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, get_args
+from typing import Annotated, Any, Literal, TypeVar, get_args
 
+import msgspec
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from callsheet_sandbox.explain import CodeLines, out_of_memory
@@ -14,18 +16,48 @@ T = TypeVar("T")
 
 LARGE_REPORT_BYTES = 262_144
 
-_OPS = frozenset(get_args(Op))
 _FAILURE_CODES = frozenset(get_args(FailureCode))
 _MAX_TEXT_LENGTH = 4000
 _MAX_NUMBER = 2**53
 
+_Count = Annotated[int, Meta(ge=0, le=_MAX_NUMBER)]
+_Name = Annotated[str, Meta(max_length=_MAX_TEXT_LENGTH)]
+
+
+class _Started(Struct):
+    """A request, or with no `op` a timer."""
+
+    id: _Count
+    delay: _Count = 0
+    op: Op | Literal["tool.unchecked"] | None = None
+    target: tuple[_Name, ...] = ()
+    line: int | None = None
+    problem: str | None = None
+
+
+class _Head(Struct):
+    """As `report` in guest/rounds.js writes it."""
+
+    started: list[_Started]
+    draws: tuple[_Count, _Count] = (0, 0)
+    cleared: tuple[_Count, ...] = ()
+    listed: tuple[_Name, ...] = ()
+    outcome: dict[str, Any] | None = None
+
+
+_decode_head = msgspec.json.Decoder(_Head).decode
+
 
 def read_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> Step:
     payloads = iter(body.split(SEPARATOR))
-    head = parse_at_once(_next(payloads).decode())
-    started = [_started(item, payloads, limits, lines, parse_at_once) for item in head["started"]]
-    outcome = _outcome(head["outcome"], payloads, limits, lines, parse_at_once) if "outcome" in head else None
-    return _step(head, started, outcome)
+    head_json = _next(payloads)
+    try:
+        head = _decode_head(head_json)
+    except msgspec.DecodeError:  # It refuses half a character, which a name or a message can hold.
+        head = msgspec.convert(parse_at_once(head_json.decode()), _Head)
+    started = [_started(item, payloads, limits, lines, parse_at_once) for item in head.started]
+    outcome = None if head.outcome is None else _outcome(head.outcome, payloads, limits, lines, parse_at_once)
+    return Step(tuple(started), head.cleared, head.listed, outcome, head.draws)
 
 
 async def read_large_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> Step:
@@ -33,55 +65,47 @@ async def read_large_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> 
     parser = SteppingParser()
     await parser.pause_if_due()
     payloads = iter(body.split(SEPARATOR))
-    head = await parser.parse(_next(payloads).decode())
+    head = msgspec.convert(await parser.parse(_next(payloads).decode()), _Head)
     started: list[Request | Timer] = []
-    for item in head["started"]:
+    for item in head.started:
         await parser.pause_if_due()
         each = _started(item, payloads, limits, lines, _parse_later)
         if isinstance(each, Request) and each.problem is None:
             args = await parser.parse(each.args_json)
             each = replace(each, args=args if each.target else _typed(args, list))
         started.append(each)
-    outcome = _outcome(head["outcome"], payloads, limits, lines, _parse_later) if "outcome" in head else None
+    outcome = None if head.outcome is None else _outcome(head.outcome, payloads, limits, lines, _parse_later)
     if isinstance(outcome, Returned):
         outcome = replace(outcome, value=await parser.parse(outcome.value_json))
-    return _step(head, started, outcome)
+    return Step(tuple(started), head.cleared, head.listed, outcome, head.draws)
 
 
 def _parse_later(_: str) -> list[Any]:
     return []
 
 
-def _step(head: dict[str, Any], started: list[Request | Timer], outcome: Returned | Failed | None) -> Step:
-    numbers, ids = head.get("draws", (0, 0))
-    cleared = tuple(map(_count, head["cleared"])) if "cleared" in head else ()
-    listed = tuple(map(_text, head["listed"])) if "listed" in head else ()
-    return Step(tuple(started), cleared, listed, outcome, (_count(numbers), _count(ids)))
-
-
 def _started(
-    item: dict[str, Any], payloads: Iterator[bytes], limits: PoolLimits, lines: CodeLines, parse: Callable[[str], Any]
+    item: _Started, payloads: Iterator[bytes], limits: PoolLimits, lines: CodeLines, parse: Callable[[str], Any]
 ) -> Request | Timer:
-    if "op" not in item:
-        return Timer(_count(item["id"]), _count(item["delay"]))
+    if item.op is None:
+        return Timer(item.id, item.delay)
     payload = _next(payloads)
-    op, target = item["op"], tuple(map(_text, item["target"]))
-    if skips_schema := op == "tool.unchecked":
-        op = "tool"
+    op: Op = "tool" if item.op == "tool.unchecked" else item.op
     is_tool = op in ("tool", "tool.raw", "tool.page")
-    if op not in _OPS or len(target) != 2 * is_tool:
+    if len(item.target) != 2 * is_tool:
         raise ValueError("No such request.")
-    line = lines.sent_line(_count(item["line"])) if "line" in item else None
-    problem = _text(item["problem"]) if "problem" in item else _excess("args", payload, limits)
+    line = None if item.line is None else lines.sent_line(item.line)
+    problem = _excess("args", payload, limits) if item.problem is None else _text(item.problem)
     if problem is not None:
-        return Request(_count(item["id"]), op, target, "", None, line, problem)
+        return Request(item.id, op, item.target, "", None, line, problem)
     args_json, page_url = payload.decode(), None
     if op == "tool.page":
         address_json, _, args_json = args_json.partition("\n")
         page_url = None if address_json == "null" else _typed(parse_at_once(address_json), str)
     args = parse(args_json)
     args = args if is_tool else _typed(args, list)
-    return Request(_count(item["id"]), op, target, args_json, args, line, skips_schema=skips_schema, page_url=page_url)
+    skips_schema = item.op == "tool.unchecked"
+    return Request(item.id, op, item.target, args_json, args, line, skips_schema=skips_schema, page_url=page_url)
 
 
 def _outcome(
@@ -140,6 +164,4 @@ def _text(value: object) -> str:
 
 
 def _count(value: object) -> int:
-    if isinstance(value, int) and 0 <= value <= _MAX_NUMBER:
-        return value
     return min(max(_typed(value, int), 0), _MAX_NUMBER)

@@ -5,8 +5,6 @@ microtasks are drained, and replies with a `Step`. Nothing happens in the guest 
 clock, the timers and the order of answers, which is what lets it replay a run exactly.
 
 Every `*_json` field is valid JSON text that can be encoded as UTF-8: a lone surrogate is written as an escape.
-
-What is made in every round is a named tuple, which costs a fraction of a frozen dataclass.
 """
 
 from enum import IntEnum

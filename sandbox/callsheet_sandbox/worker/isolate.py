@@ -23,6 +23,7 @@ _FLAGS = (
     "--disallow-code-generation-from-strings",
     "--min-semi-space-size=16",  # A program that builds many rows runs about a quarter faster.
     "--no-lazy",  # The library is compiled with its isolate, in advance, and not piece by piece during a run.
+    "--no-lazy-feedback-allocation",  # The library's functions learn from the rehearsed calls, from the first one on.
     "--no-enable-lazy-source-positions",  # Or the first call's stack trace would parse the whole library again.
 )
 _STRING, _FIRST_ERROR = 5, 200
