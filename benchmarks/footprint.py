@@ -8,6 +8,7 @@ Linux only, since it reads each process's peak memory from /proc.
 import argparse
 import re
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -34,6 +35,11 @@ def own_processes(client: PipeClient) -> list[psutil.Process]:
     return [gateway, *(child for child in gateway.children() if "downstream" not in " ".join(child.cmdline()))]
 
 
+def idle_mb(client: PipeClient) -> float:
+    time.sleep(2)  # The worker makes its next isolate, and the gateway stores what it has learned.
+    return sum(process.memory_info().rss for process in own_processes(client)) / 2**20
+
+
 def peak_mb(client: PipeClient) -> float:
     statuses = "".join(Path(f"/proc/{process.pid}/status").read_text() for process in own_processes(client))
     return sum(map(int, re.findall(r"VmHWM:\s+(\d+)", statuses))) / 1024
@@ -54,8 +60,9 @@ def main() -> None:
         )
         client = stage.serve(config)
         client.execute("await tools.local.read(); await tools.web.read()")
-        idle_mb = sum(process.memory_info().rss for process in own_processes(client)) / 2**20
-        print(f"Idle, with one warm worker and two connectors: {idle_mb:.0f} MB resident.")
+        print(f"Idle, with one warm worker and two connectors: {idle_mb(client):.0f} MB resident.")
+        assert client.execute("await tools.local.typed({title: 'a'})")["ok"]
+        print(f"After a call has been checked against a schema: {idle_mb(client):.0f} MB.")
 
         asking = {"help": (lambda: stage.finish([*CALLSHEET, "--help"]).returncode, 0)}
         print(f"--help: {medians_ms(asking, rounds, 0.1)['help']:.0f} ms.")

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
-import jsonschema_rs
-
 from callsheet.catalog.cost import depth_of, is_affordable
 from callsheet.catalog.openings import can_judge_openings, opening_of
 from callsheet.catalog.refs import resolve
@@ -18,7 +16,7 @@ _MAX_TEXT_LENGTH = 200
 _COMPILED_DEPTH = 8  # a schema that is too costly even for a value this shallow is repaired or dropped
 _MANY_VALUES = 200
 # A pattern with lookaround that needs more steps than this on a string does not refuse it.
-_PATTERNS = jsonschema_rs.FancyRegexOptions(backtrack_limit=5_000)
+_MAX_BACKTRACKS = 5_000
 _DEFINITIONS = ("$defs", "definitions")
 _ALTERNATIVES = "one of the forms in the signature"
 
@@ -49,12 +47,14 @@ class Checker:
 
     def _first_error(self, args: dict[str, Any]) -> list[Any]:
         """Asked for all errors, the library gathers every one before it gives the first."""
+        from jsonschema_rs import ValidationError
+
         validator: Any = self._compiled(_with_silent_alternatives(self._schema)) or self._validator
         try:
             if can_judge_openings(json.dumps(self._schema)):
                 validator.validate(opening_of(args))
             validator.validate(args)
-        except jsonschema_rs.ValidationError as error:
+        except ValidationError as error:
             return [error]
         return []
 
@@ -66,13 +66,16 @@ class Checker:
         return self._affordable_depths[depth]
 
     def _compiled(self, schema: dict[str, Any]) -> Any:
+        import jsonschema_rs  # A gateway that has checked no call yet is spared its memory.
+
         if self._has_refs and not is_affordable(schema, _COMPILED_DEPTH):
             return None
+        patterns = jsonschema_rs.FancyRegexOptions(backtrack_limit=_MAX_BACKTRACKS)
         try:
             # The schema comes from a downstream server. Left online, the library would fetch a remote `$ref`.
             # The mask keeps it from spelling out a large value in messages that are never read.
             return jsonschema_rs.validator_for(
-                schema, offline=True, validate_formats=False, pattern_options=_PATTERNS, mask="the value"
+                schema, offline=True, validate_formats=False, pattern_options=patterns, mask="the value"
             )
         except Exception:
             return None
