@@ -1,7 +1,9 @@
 """Makes the connector for an entry. A new kind of connector is chosen here."""
 
+import asyncio
+import importlib
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from callsheet_connectors.auth.store import TokenStore
@@ -12,6 +14,12 @@ from callsheet_connectors.spec import ConnectorSpec, RestApi
 
 # These log whole URLs, payloads and tracebacks. What matters of it reaches the caller, redacted, as a Failure.
 _SILENCED_LOGGERS = ("aiohttp.client", "aiohttp.internal", "client", "httpcore2", "httpx2", "mcp.client")
+
+
+async def prepare_for(specs: Iterable[ConnectorSpec]) -> None:
+    """Load what `make_connector` will need. On the event loop, that would hold up every run for a fifth of a second."""
+    if any(isinstance(spec.target, RestApi) for spec in specs):
+        await asyncio.to_thread(importlib.import_module, "callsheet_connectors.openapi.connector")
 
 
 def make_connector(

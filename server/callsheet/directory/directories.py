@@ -28,6 +28,7 @@ from callsheet.directory.pacing import Pace
 from callsheet.programs.shelf import Shelves
 from callsheet.store.base import Store
 from callsheet.store.tokens import StoredTokens
+from callsheet_connectors.fleet import prepare_for
 from callsheet_connectors.spec import Owner, is_exchange
 from callsheet_connectors.tasks import TaskOwner
 
@@ -120,6 +121,7 @@ class Directories:
 
     async def put_into_force(self, config: Config) -> None:
         """All that can wait or fail comes first, and then everything changes in one step."""
+        await prepare_for(config.connectors)
         before = self._shared.members
         shared = {
             spec.name: old if (old := before.get(spec.name)) and old.spec == spec else Member(spec, self._supplies)
