@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from callsheet_sandbox import mentions
 from callsheet_sandbox.explain import CodeLines, out_of_memory
+from callsheet_sandbox.full_collections import postpone_full_collections
 from callsheet_sandbox.process import Worker
 from callsheet_sandbox.reports import LARGE_REPORT_BYTES, read_large_step, read_step
 from callsheet_sandbox.seam import Answer, Clock, Failed, Names, PoolLimits, Program, SavedCode, Step, Thrown
@@ -135,6 +136,7 @@ class Sandbox:
         return await self._read_large(report) if isinstance(report, bytes) else report
 
     async def _read_large(self, body: bytes) -> Step:
+        postpone_full_collections()
         try:
             step = await read_large_step(body, self._limits, self._lines)
         except MALFORMED:

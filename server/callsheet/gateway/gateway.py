@@ -17,6 +17,7 @@ from callsheet.directory.search import Query, Search
 from callsheet.directory.search_text import search_text
 from callsheet.gateway.delivery import Delivery
 from callsheet.gateway.doctor import Checkup, check_up
+from callsheet.gateway.idle_collection import collect_garbage_when_idle
 from callsheet.gateway.inquiry import FirstRequest, LaterRequest
 from callsheet.gateway.job_request import JobRequest
 from callsheet.gateway.jobs import Jobs
@@ -241,6 +242,7 @@ async def open_gateway(
         )
         gateway = Gateway(services, _endpoint_name(config) if is_endpoint else None)
         stack.push_async_callback(gateway.close)
+        gateway.in_background(collect_garbage_when_idle(services.records))
         yield gateway
 
 

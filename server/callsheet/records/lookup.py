@@ -23,10 +23,12 @@ _MAX_CHAIN = 1_000
 class Records:
     def __init__(self, store: Store) -> None:
         self.running: Counter[str] = Counter()  # in this process, until each run or leg has stored its end
+        self.ended_runs = 0
         self._store = store
         self._unstored: dict[str, Step] = {}
 
     def note_ended(self, run: str) -> None:
+        self.ended_runs += 1
         self.running[run] -= 1
         if not self.running[run]:
             del self.running[run]

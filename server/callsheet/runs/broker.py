@@ -1,6 +1,7 @@
 """Answers a program's requests: from the record if they are on it, and otherwise live, within the run's budget."""
 
 import asyncio
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from callsheet.runs.answers import Answers
 from callsheet.runs.call import Call
 from callsheet.runs.checks import denial_of
 from callsheet.runs.context import RunContext
+from callsheet.runs.deadline import Deadline
 from callsheet.runs.host_functions import HostFunctions
 from callsheet.runs.instant_functions import INSTANT_OPS, MAX_REFUSED_EMITS, InstantFunctions
 from callsheet.runs.large_arguments import identity_of
@@ -45,7 +47,7 @@ class Broker:
     ) -> None:
         self.answers = Answers(context)
         self.rechecks = Rechecks(context, scheduler.wake)
-        self.tasks = TaskOwner(self._end_for_bug)
+        self.tasks = TaskOwner(partial(_end_for_bug, context.deadline))
         self.went_out_again: set[int] = set()  # entries whose new outcome must outlast this pass
         self._context, self._replay, self._search = context, replay, search
         self._scheduler, self._gate = scheduler, gate
@@ -306,5 +308,6 @@ class Broker:
             owner = self._context.services.directory.find_connector(call.request.target[0])
             self._context.services.observer.call_ended(owner.name if owner else UNNAMED, call.row)
 
-    def _end_for_bug(self, bug: BaseException) -> None:
-        self._context.deadline.stop(Problem("internal_error", describe_bug(bug)))
+
+def _end_for_bug(deadline: Deadline, bug: BaseException) -> None:
+    deadline.stop(Problem("internal_error", describe_bug(bug)))
