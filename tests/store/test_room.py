@@ -1,5 +1,7 @@
 """What both stores erase when room runs out."""
 
+from pathlib import Path
+
 import pytest
 from redis import Redis
 
@@ -46,6 +48,15 @@ async def test_the_oldest_marked_documents_go_first_and_the_log_stays(store):
     assert await store.commit([Change("kept", "a", LARGE, 60)])
     await store.sweep()
     assert len(await store.newest("log", "summary", 1000)) == 600
+
+
+async def test_the_write_ahead_log_shrinks_again_after_a_large_commit():
+    async with open_store(Settings()) as store:
+        log = Path(f"{store.where}-wal")
+        await store.commit([Change("record", str(n), LARGE, 60) for n in range(100)])
+        assert log.stat().st_size > 30_000_000
+        await store.commit([Change("record", "next", LARGE, 60)])
+        assert log.stat().st_size <= 16 * 2**20 and len(await records(store)) == 101
 
 
 async def test_a_mark_lasts_until_it_is_taken_off_or_its_document_ends(store):

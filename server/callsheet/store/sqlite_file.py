@@ -28,6 +28,8 @@ _MIGRATIONS = {
     ),
 }
 
+_RESTING_LOG_BYTES = 16 * 2**20
+
 Identity = tuple[int, int]  # a file's device and inode
 
 
@@ -135,6 +137,8 @@ def _configure(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA journal_mode = WAL")
     # A checkpoint syncs the disk, so the store chooses when one happens and keeps it off the event loop.
     db.execute("PRAGMA wal_autocheckpoint = 0")
+    # Otherwise the write-ahead log would stay as large as the largest burst of commits made it.
+    db.execute(f"PRAGMA journal_size_limit = {_RESTING_LOG_BYTES}")
     db.execute("PRAGMA synchronous = NORMAL")
     db.execute("PRAGMA foreign_keys = ON")
     db.execute("PRAGMA secure_delete = ON")
