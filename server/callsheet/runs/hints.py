@@ -151,7 +151,7 @@ def with_job_hint(problem: Problem, run: str | None, of_job: Allowance, *, comes
         gets = f"{of_job.call_timeout_ms.value / 1000:,g} s for each call"
     else:
         return problem
-    step = f'call execute_code with resume: "{run}" and' if run else "send the program again with"
+    step = f'call execute_code with resume: "{run}" and' if run else "send the same work again as a program, with"
     offer = f"{when}, {step} background: true. It then runs as a job, which gets {gets}."
     first, *rest = problem.hints or ("",)
     return replace(problem, hints=((f"{offer} {first}" if comes_first else f"{first} {offer}").strip(), *rest))
