@@ -19,9 +19,11 @@ _SCHEMAS = {
     "tag": {"anyOf": [_TEXTS, {"type": "null"}]},
     "name": {"type": "array", "items": {"type": "string", "pattern": "^((?!x)a+)+b"}},
 }
-_READS = "for (const i of [1, 2, 3]) await tools.s.read({i, ...inputs});"
+_READS = "for (const i of [1, 2, 3]) await tools.s.read({i, ...inputs})"
 _ROWS = "Array.from({length: inputs.n}, (_, i) => ({id: i, group: i % 7, note: 'n'.repeat(64)}))"
 _FAN_OUT = "await Promise.all(Array.from({length: inputs.n}, (_, i) => tools.s.read({i})))"
+_FILES = "Array.from({length: inputs.n}, (_, i) => ({id: i, mimeType: 'text/plain', name: 'n'.repeat(64)}))"
+_REFUSED = "await Promise.allSettled(Array.from({length: inputs.n}, (_, i) => tools.s.typed({i})))"
 _THEN_FAILS = "await tools.s.write({at: Date.now()}); throw 1"
 
 
@@ -34,14 +36,15 @@ def heavy_work(client: WebClient, scale: float) -> dict:
     items, rows, latest = round(500_000 * scale), round(160_000 * scale), {}
     oversized = json.dumps({"jsonrpc": "2.0", "id": 0, "method": "tools/call", "params": _call_with_inputs()})
 
-    def record(**inputs):
-        latest.update(client.execute(_READS + _THEN_FAILS, inputs=inputs))
+    def record(reads: str, **inputs):
+        latest.update(client.execute(f"{reads}; {_THEN_FAILS}", inputs=inputs))
         return code_of(latest)
 
     def succeeding(code: str, size: int):
         return lambda: code_of(client.execute(code, inputs={"n": size})), "ok"
 
-    calls, arrays = round(10_000 * scale), round(1_000_000 * scale)
+    resume = lambda: code_of(client.execute("", resume=latest["run"])), "runtime_error"
+    calls, many, arrays = round(10_000 * scale), round(19_000 * scale), round(1_000_000 * scale)
     return {
         f"{items:,} items of the wrong type": (
             lambda: code_of(client.execute(f"await tools.strict.tag({{x: Array({items}).fill(1)}})")),
@@ -51,17 +54,21 @@ def heavy_work(client: WebClient, scale: float) -> dict:
             lambda: code_of(client.execute("await tools.strict.name({x: Array(100).fill('a'.repeat(40))})")),
             "ok",
         ),
-        f"Recording three reads of {rows:,} rows": (lambda: record(rows=rows), "runtime_error"),
-        "Resuming that run": (lambda: code_of(client.execute("", resume=latest["run"])), "runtime_error"),
+        f"Recording three reads of {rows:,} rows": (lambda: record(_READS, rows=rows), "runtime_error"),
+        "Resuming that run": resume,
         "Recording half as many, as text and as structured content": (
-            lambda: record(rows=rows // 2, structured=True),
+            lambda: record(_READS, rows=rows // 2, structured=True),
             "runtime_error",
         ),
         "One such read with .raw": succeeding("await tools.s.read.raw({rows: inputs.n})", rows),
         "A write of as many rows": succeeding(f"await tools.s.write({{rows: 1, x: {_ROWS}}})", rows),
         "Returning as many rows": succeeding(f"return {_ROWS}", rows),
+        "Returning as many rows that each have a mimeType": succeeding(f"return {_FILES}", rows),
         f"Returning {arrays:,} empty arrays": succeeding("return Array(inputs.n).fill([])", arrays),
         f"{calls:,} calls at once": succeeding(_FAN_OUT, calls),
+        f"{calls:,} calls at once that are all refused": succeeding(_REFUSED, calls),
+        f"Recording {many:,} reads at the first write": (lambda: record(_FAN_OUT, n=many), "runtime_error"),
+        "Resuming that run, with its many entries": resume,
         "10 MB of inputs": (
             lambda: "code_too_large" if "code_too_large" in client.fetch("/mcp", oversized)[2] else "another",
             "code_too_large",

@@ -5,9 +5,17 @@ A thread would not do, because a call into a JSON library keeps the interpreter'
 
 import asyncio
 import time
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+T = TypeVar("T")
+R = TypeVar("R")
 
 # A result of less than this is read, checked and passed on within a few tens of milliseconds, so it takes no pauses.
 HEAVY_BYTES = 4 * 2**20
+
+# So many of a record's entries are read or written in about ten milliseconds.
+ITEMS_PER_STEP = 1_000
 
 _PAUSE_S = 0.002
 _LONG_STEP_S = 0.01
@@ -21,3 +29,13 @@ async def let_others_go() -> None:
 async def end_step(began_at: float) -> None:
     """For steps that are seldom long. A short one, by `time.monotonic`, costs only a turn of the loop."""
     await asyncio.sleep(_PAUSE_S if time.monotonic() - began_at >= _LONG_STEP_S else 0)
+
+
+async def map_in_steps(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """For items that each take microseconds. With few of them, it does not suspend."""
+    results: list[R] = []
+    for start in range(0, len(items), ITEMS_PER_STEP):
+        if start:
+            await let_others_go()
+        results += map(work, items[start : start + ITEMS_PER_STEP])
+    return results

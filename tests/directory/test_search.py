@@ -53,6 +53,12 @@ def test_keywords_survive_spelling_inflection_and_script(open_agent, servers):
     assert first_for(open_agent(servers), expected) == expected
 
 
+def test_only_the_opening_of_an_endless_query_counts(open_agent, servers):
+    padding = "zzz " * 2_500
+    found = first_for(open_agent(servers), [f"forecast {padding}", f"{padding} forecast"])
+    assert list(found.values()) == ["forecast", None]
+
+
 def test_hybrid_search_finds_by_meaning_and_keeps_its_vectors(stage, open_agent, servers):
     search_model()
     agent = open_agent(servers, search="hybrid")

@@ -9,12 +9,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from callsheet.records import journal
 from callsheet.records.entry import digest_in_slices, digest_of
+from callsheet.records.record import read_record
 from callsheet.runs import large_arguments, playthrough
 from callsheet.store import sqlite_documents
 from callsheet.store.base import Change
 from callsheet.store.sqlite import SqliteStore
-from callsheet_connectors import heavy_replies, heavy_results, replies
+from callsheet_connectors import heavy_replies, heavy_results, replies, turns
 from callsheet_connectors.jsontext import decode_result
 from callsheet_connectors.large_json import LARGE_BYTES, Unparsed
 from callsheet_connectors.mcp import values
@@ -159,10 +161,10 @@ def test_others_go_on_while_a_large_report_is_parsed(monkeypatch):
     monkeypatch.setattr(json_in_steps, "_PAUSE_S", 0)
 
     async def turns_during(text):
-        parsing, turns = asyncio.create_task(json_in_steps.SteppingParser().parse(text)), 0
+        parsing, count = asyncio.create_task(json_in_steps.SteppingParser().parse(text)), 0
         while not parsing.done():
-            turns += await asyncio.sleep(0, 1)
-        return turns
+            count += await asyncio.sleep(0, 1)
+        return count
 
     for value in ([[1]] * 300_000, {"text": "a\n" * 400_000}):
         assert asyncio.run(turns_during(json.dumps(value, separators=(",", ":")))) > 15
@@ -179,6 +181,41 @@ def test_a_large_fan_out_begins_in_slices_keeps_its_order_and_is_replayed(open_a
     assert len(pauses) == 6
     resumed = writer.run(code, inputs={"n": 30}, resume=failed["run"])
     assert resumed["writes"] == {"replayed": 10, "applied": 20} and server.written == [{"i": i} for i in range(30)]
+
+
+def test_a_long_record_is_stored_and_read_in_steps_and_replayed_whole(open_agent, server, monkeypatch):
+    for module in (turns, journal):
+        monkeypatch.setattr(module, "ITEMS_PER_STEP", 3)
+    pauses, writer = counted_pauses(monkeypatch, turns), open_agent({"s": server})
+    code = """const read = await Promise.all(Array.from({length: 10}, (_, i) => tools.s.read({i})));
+        await tools.s.write({sum: read.reduce((sum, each) => sum + each.i, 0)});"""
+    failed = writer.run(code + "throw 1")
+    pauses_while_storing = len(pauses)
+    resumed = writer.run(code + "return read.length", resume=failed["run"])
+    assert 0 < pauses_while_storing < len(pauses)
+    assert (resumed["value"], resumed["writes"]) == (10, {"replayed": 1})
+    assert server.written == [{"sum": 45}] and len(server.events("called")) == 11
+
+
+def test_a_commit_stores_its_entries_as_they_were_before_its_pauses(open_agent, server, monkeypatch):
+    agent = open_agent({"s": server})
+    delivery = agent.begin("await tools.s.read({i: 1}); await tools.s.read({i: 2}); await tools.s.write({})")
+    run, kept = agent.finish(delivery)["run"], delivery.run.journal
+
+    async def change_the_entries():
+        for entry in kept.entries.values():
+            entry.changes_in_a_row = 1
+
+    async def stored_after_a_flush():
+        monkeypatch.setattr(turns, "ITEMS_PER_STEP", 1)
+        monkeypatch.setattr(turns, "let_others_go", change_the_entries)
+        for entry in list(kept.entries.values()):
+            kept.note(entry)
+        await kept.flush()
+        assert all(entry.changes_in_a_row for entry in kept.entries.values())
+        return await read_record(agent.gateway.for_operator().store, run)
+
+    assert [entry.changes_in_a_row for entry in agent.portal.call(stored_after_a_flush).entries] == [0, 0, 0]
 
 
 def test_a_record_is_read_off_the_event_loop(tmp_path, monkeypatch):

@@ -56,6 +56,22 @@ def test_emitted_and_returned_blocks_follow_the_envelope(agent):
     assert value[1] == 7 and "block 2" in value[0]["data"]
 
 
+def test_a_returned_image_counts_towards_the_value_only_as_its_note(agent):
+    envelope = agent.run("return [{...inputs, data: 'aGk='.padStart(100000, 'A')}, 7]", inputs=IMAGE)
+    assert envelope["value"][1] == 7 and "handle" not in envelope and len(agent.result.blocks[0]["data"]) == 100_000
+
+
+def test_a_long_list_with_an_image_in_it_is_shortened_and_kept_whole(agent):
+    envelope = agent.run("return [inputs, ...Array(5000).fill({mimeType: 'text/plain'})]", inputs=IMAGE)
+    assert agent.result.blocks == [IMAGE] and "more items" in envelope["value"][-1]
+    assert agent.value("return (await results.get(inputs.h)).length", inputs={"h": envelope["handle"]}) == 5001
+
+
+def test_a_block_that_is_far_too_large_is_refused_and_spends_no_room(agent):
+    code = "const e = await emit({type: 'text', text: 'x'.repeat(5e6)}).catch((e) => e); await emit(inputs); return e"
+    assert agent.value(code, inputs=IMAGE)["code"] == "budget_exceeded" and agent.result.blocks == [IMAGE]
+
+
 def test_a_failed_run_sends_no_blocks(agent):
     agent.error("await emit(inputs); throw 1", inputs=IMAGE)
     assert not agent.result.blocks

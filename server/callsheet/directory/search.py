@@ -14,6 +14,7 @@ from callsheet.directory.directory import Directory
 from callsheet.programs.program import CONNECTOR
 from callsheet.programs.shelf import NO_PROGRAMS, Shelf
 
+_MAX_QUERY_LENGTH = 10_000
 _BRIEF_DESCRIPTION_LENGTH = 240
 _FULL_DESCRIPTION_LENGTH = 8_000
 
@@ -29,9 +30,8 @@ class Query(Struct, frozen=True):
 def query_from(arguments: Mapping[str, Any]) -> Query:
     """Raises CallRefused."""
     limit, offset = whole_number_in(arguments, "limit", 1), whole_number_in(arguments, "offset", 0) or 0
-    return Query(
-        text_in(arguments, "query") or "", text_in(arguments, "connector"), limit, offset, flag_in(arguments, "full")
-    )
+    text = (text_in(arguments, "query") or "")[:_MAX_QUERY_LENGTH]
+    return Query(text, text_in(arguments, "connector"), limit, offset, flag_in(arguments, "full"))
 
 
 class Found(Struct, frozen=True):

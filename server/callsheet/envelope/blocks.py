@@ -44,13 +44,15 @@ class Blocks:
         return [lifted(item) for item in value] if isinstance(value, list) else lifted(value)
 
     def _add(self, block: dict[str, str]) -> bool:
-        # A lone surrogate cannot be sent as text.
-        clean = {name: block[name].encode("utf-8", "replace").decode() for name in _fields_of(block)}
-        size = size_of(clean)
-        if len(self.all) < _MAX_BLOCKS and size <= self._room:
-            self.all.append(clean)
-            self._room -= size
-            return True
+        size = sum(len(block[name]) for name in _fields_of(block))
+        if size <= _MAX_BYTES:  # Measuring a far larger block exactly would hold up other runs.
+            # A lone surrogate cannot be sent as text.
+            clean = {name: block[name].encode("utf-8", "replace").decode() for name in _fields_of(block)}
+            size = size_of(clean)
+            if len(self.all) < _MAX_BLOCKS and size <= self._room:
+                self.all.append(clean)
+                self._room -= size
+                return True
         message = (
             f"A block of {size:,} bytes was not sent: {_MAX_BLOCKS - len(self.all)} of {_MAX_BLOCKS} blocks "
             f"and {self._room:,} of {_MAX_BYTES:,} bytes remain."

@@ -8,9 +8,14 @@ from callsheet.core.text import clip, size_of
 _MIN_FIELD_BYTES = 48  # With less, a field would be a marker and nothing else.
 
 
+def fits(value: Any, max_bytes: int) -> bool:
+    """As JSON. This takes no longer for a value that is far too large."""
+    return _size_within(value, max_bytes) <= max_bytes
+
+
 def shorten(value: Any, max_bytes: int) -> Any:
     """Within `max_bytes` as JSON, unless nothing of its type is that small."""
-    if _size_within(value, max_bytes) <= max_bytes:
+    if fits(value, max_bytes):
         return value
     if isinstance(value, str):
         return _shorten_string(value, max_bytes)

@@ -29,7 +29,7 @@ from callsheet.records.entry import Arrival, End, Entry, Head, Outcome, StoredOu
 from callsheet_connectors.heavy_results import decode_in_steps
 from callsheet_connectors.jsontext import decode_result, encode_result
 from callsheet_connectors.outcomes import HttpReply, Reply
-from callsheet_connectors.turns import let_others_go
+from callsheet_connectors.turns import let_others_go, map_in_steps
 
 
 def facts_json(facts: object) -> str:
@@ -99,9 +99,9 @@ def encode_facts(entry: Entry) -> str:
     return facts_json(facts | {name: value for name, value in left_out_if_false.items() if value})
 
 
-def decode_entries(document: Mapping[str, str]) -> list[Entry]:
+async def decode_entries(document: Mapping[str, str]) -> list[Entry]:
     numbers = sorted(int(name.removeprefix("entry:")) for name in document if name.startswith("entry:"))
-    entries = [_decode_entry(number, document) for number in numbers]
+    entries = await map_in_steps(lambda number: _decode_entry(number, document), numbers)
     if not any(entry.write_id for entry in entries):  # The first format gave writes no ids.
         for write_id, entry in enumerate((entry for entry in entries if entry.args_json), 1):
             entry.write_id = write_id

@@ -9,6 +9,7 @@ never has gaps.
 import asyncio
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from copy import copy
 
 from msgspec import Struct
 
@@ -21,7 +22,7 @@ from callsheet.store.base import Change, Store, StoreError
 from callsheet_connectors.large_json import LARGE_BYTES
 from callsheet_connectors.outcomes import Reply
 from callsheet_connectors.tasks import TaskOwner
-from callsheet_connectors.turns import HEAVY_BYTES, let_others_go
+from callsheet_connectors.turns import HEAVY_BYTES, ITEMS_PER_STEP, let_others_go, map_in_steps
 
 _MAX_READ_BYTES = 64 * 2**20  # Reads past this are not kept, and a resumed run makes them again.
 _MAX_WRITE_RESULT_BYTES = 64 * 2**20  # Past this only small results of writes are kept. The writes still are.
@@ -238,14 +239,14 @@ class Journal:
             return True
         if self._log.summary.state == "running" or self.is_open:
             await self._store.announce()
-        while self.is_open and self._large_entries:  # one at a time, so that other runs go on in between
-            if (entry := self._large_entries.pop()).outcome is not None:
-                entry.outcome = encode_outcome(entry.outcome)
-                await (let_others_go() if len(entry.outcome.text) >= HEAVY_BYTES else asyncio.sleep(0))
+        if self.is_open:
+            await self._encode_outcomes_in_steps()
         batch = self._take_batch() if self.is_open else None
-        changes = [*along, *self._log.take_changes(), *(self._changes_of(batch) if batch else ())]
+        changes = [*along, *self._log.take_changes()]
         is_stored = False
         try:
+            if batch is not None:
+                changes += await self._changes_of(batch)
             is_stored = await self._store.commit(changes)
         finally:
             if not is_stored:
@@ -253,6 +254,16 @@ class Journal:
         if is_stored and batch is not None:
             self._count_as_stored(batch)
         return is_stored
+
+    async def _encode_outcomes_in_steps(self) -> None:
+        """Taking a batch encodes whatever is left, but without a pause for other runs."""
+        if len(self._changed_entries) > ITEMS_PER_STEP:
+            changed = [self.entries[number] for number in self._changed_entries if number in self.entries]
+            large = {entry.number for entry in self._large_entries}
+            await map_in_steps(_stored_outcome_of, [entry for entry in changed if entry.number not in large])
+        while self._large_entries:
+            if (text := _stored_outcome_of(self._large_entries.pop())) is not None:
+                await (let_others_go() if len(text) >= HEAVY_BYTES else asyncio.sleep(0))
 
     def _take_batch(self) -> _Batch:
         if self._must_store_whole:
@@ -271,22 +282,20 @@ class Journal:
         for number in numbers:
             args_json = outcome_text = None
             if (entry := self.entries.get(number)) is not None:
-                args_json = entry.args_json or None
-                if entry.outcome is not None:
-                    entry.outcome = encode_outcome(entry.outcome)
-                    outcome_text = entry.outcome.text
+                args_json, outcome_text = entry.args_json or None, _stored_outcome_of(entry)
             for name, text in ((f"args:{number}", args_json), (f"outcome:{number}", outcome_text)):
                 if text != self._stored_payloads.get(name):
                     payloads[name] = text
         return payloads
 
-    def _changes_of(self, batch: _Batch) -> list[Change]:
+    async def _changes_of(self, batch: _Batch) -> list[Change]:
+        """The run goes on during its pauses, so it works on copies of the entries as they are now."""
         self._commits += 1
         fields = {name: self._fields[name] for name in batch.field_names} | batch.payloads
         fields["version"] = f"{self._leg}.{self._commits}"
-        for number in batch.numbers:
-            entry = self.entries.get(number)
-            fields[f"entry:{number}"] = None if entry is None else encode_facts(entry)
+        entries = [copy(self.entries[number]) for number in batch.numbers if number in self.entries]
+        fields |= {f"entry:{number}": None for number in batch.numbers if number not in self.entries}
+        fields.update(await map_in_steps(lambda entry: (f"entry:{entry.number}", encode_facts(entry)), entries))
         expected = {"version": self._stored_version, "successor": None}
         record = Change("record", self.run, fields, self.ttl_s, expect=expected, replace=self._must_store_whole)
         return [record, *index_changes(self.head.caller, self.run, batch.index_keys, self._index_value)]
@@ -317,6 +326,14 @@ class Journal:
         for entry in large:
             entry.outcome = None
         return self.is_open and bool(large)
+
+
+def _stored_outcome_of(entry: Entry) -> str | None:
+    """The entry keeps its outcome in this form from now on."""
+    if entry.outcome is None:
+        return None
+    entry.outcome = encode_outcome(entry.outcome)
+    return entry.outcome.text
 
 
 def _size_of(outcome: Outcome | StoredOutcome) -> int:

@@ -74,7 +74,7 @@ async def read_record(store: Store, run: str) -> Record | None:
         return None
     end = decode_end(fields["ended"]) if "ended" in fields else None
     servers = decode_servers(fields.get("servers"))
-    return Record(run, decode_head(fields["head"]), decode_entries(fields), servers, end, fields)
+    return Record(run, decode_head(fields["head"]), await decode_entries(fields), servers, end, fields)
 
 
 def request_key(code: str, inputs_json: str) -> Key:
