@@ -4,10 +4,10 @@ Everything here raises ValueError for text that it cannot take. The caller can t
 """
 
 from collections.abc import Iterator, Mapping
-from functools import cache
 from typing import Any, TypedDict
 
-from msgspec import Struct
+import msgspec
+from msgspec import Raw, Struct
 
 LARGE_BYTES = 262_144
 
@@ -23,23 +23,28 @@ class Unparsed(Struct, frozen=True):
     text: str
 
 
+class _Message(TypedDict, total=False):
+    jsonrpc: Raw
+    id: Raw
+    method: Raw
+    error: Raw
+    params: dict[str, Raw]
+    result: dict[str, Raw]
+
+
 def members_of(data: Any) -> dict[str, Any]:
     """The members of an object, each as a view of its JSON text."""
-    import msgspec  # Most gateways never meet a large value.
-
-    return dict(_decoded(data, dict[str, msgspec.Raw]))
+    return dict(_decoded(data, dict[str, Raw]))
 
 
 def objects_in(data: Any) -> list[dict[str, Any]]:
     """The items of an array of objects, each as `members_of` gives it."""
-    import msgspec
-
-    return list(_decoded(data, list[dict[str, msgspec.Raw]]))
+    return list(_decoded(data, list[dict[str, Raw]]))
 
 
 def message_from(data: Any) -> dict[str, Any]:
     """A JSON-RPC message, in one pass. Its `params` or `result` is as `members_of` gives it, and the rest are views."""
-    return dict(_decoded(data, _message_type()))
+    return dict(_decoded(data, _Message))
 
 
 def parsed(data: Any) -> Any:
@@ -48,10 +53,8 @@ def parsed(data: Any) -> Any:
 
 def encoded(value: Mapping[str, Any]) -> bytes:
     """The JSON of an object. `Unparsed` may stand for a member, and a view from `members_of` for any value."""
-    import msgspec
-
     return msgspec.json.encode(
-        {name: msgspec.Raw(part.text) if isinstance(part, Unparsed) else part for name, part in value.items()}
+        {name: Raw(part.text) if isinstance(part, Unparsed) else part for name, part in value.items()}
     )
 
 
@@ -65,9 +68,7 @@ def result_from(members: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def check(data: bytes) -> None:
-    import msgspec
-
-    _decoded(data, msgspec.Raw)
+    _decoded(data, Raw)
 
 
 def is_deeper_than(data: bytes, levels: int) -> bool:
@@ -84,8 +85,6 @@ def is_deeper_than(data: bytes, levels: int) -> bool:
 
 def sample_of(data: Any) -> Any:
     """The value, with only a few items of each large array, and no more of a large string than its opening."""
-    import msgspec
-
     if len(data) < LARGE_BYTES:
         return parsed(data)
     opening = bytes(memoryview(data)[:64]).lstrip()[:1]
@@ -93,7 +92,7 @@ def sample_of(data: Any) -> Any:
         members = list(members_of(data).items())
         return {name: sample_of(part) for name, part in _spread(members, _MAX_MEMBERS_SAMPLED)}
     if opening == b"[":
-        return [sample_of(item) for item in _spread(_decoded(data, list[msgspec.Raw]), _ITEMS_PER_SAMPLE)]
+        return [sample_of(item) for item in _spread(_decoded(data, list[Raw]), _ITEMS_PER_SAMPLE)]
     value = parsed(data)
     return value[:LARGE_BYTES] if isinstance(value, str) else value
 
@@ -104,24 +103,7 @@ def _spread(items: list[Any], count: int) -> Iterator[Any]:
     yield from items[-1:]
 
 
-@cache
-def _message_type() -> Any:
-    from msgspec import Raw
-
-    class Message(TypedDict, total=False):
-        jsonrpc: Raw
-        id: Raw
-        method: Raw
-        error: Raw
-        params: dict[str, Raw]
-        result: dict[str, Raw]
-
-    return Message
-
-
 def _decoded(data: Any, kind: Any) -> Any:
-    import msgspec
-
     try:
         return msgspec.json.decode(data, type=kind)
     except (msgspec.DecodeError, RecursionError) as error:
