@@ -47,9 +47,8 @@ class ResponseReader:
             summary = f"sent more than the {self.max_result_bytes:,} bytes of limits.maxResultBytes"
             raise Fault("oversized", summary, hint="Ask for less, with a filter or a smaller page.")
         if self._fails_when and self._fails_when.is_found_in(body.decode("utf-8", "replace")):
-            fault = dataclasses.replace(
-                refusal_of(response, bytes(body)), summary="sent a result that matches its `failsWhen`"
-            )
+            fault = refusal_of(response, bytes(body))
+            fault.summary = "sent a result that matches its `failsWhen`"
             failure = failure_of(fault, self._name, self._redactor, sent=True, read_only=True)
             return self._failed(response.status, headers, body, replace(failure, code="tool_error", effect="failed"))
         try:

@@ -14,6 +14,10 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+# At Python 3.11's own 700, the collector goes through a fan-out's waiting calls again and again. The two other
+# numbers are lower than its own, so that full passes come about as often as they would have.
+_COLLECTOR_THRESHOLDS = (5_000, 3, 3)
+
 config_option = click.option(
     "--config", "config_file", metavar="FILE", help="The config. Default: CALLSHEET_CONFIG, else your config folder."
 )
@@ -88,6 +92,7 @@ def drive(work: Coroutine[Any, Any, T], *, serves: bool = False, logs_json: bool
     start_logging(verbose=serves, as_json=logs_json)
     start_tracing()
     gc.freeze()
+    gc.set_threshold(*_COLLECTOR_THRESHOLDS)
     gc.enable()
     if sys.platform == "win32":
         new_loop = asyncio.new_event_loop
