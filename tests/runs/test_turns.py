@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from callsheet.records import journal
 from callsheet.records.entry import digest_in_slices, digest_of
 from callsheet.records.record import read_record
-from callsheet.runs import large_arguments, playthrough
+from callsheet.runs import fan_out, large_arguments, playthrough
 from callsheet.store import sqlite_documents
 from callsheet.store.base import Change
 from callsheet.store.sqlite import SqliteStore
@@ -171,16 +171,30 @@ def test_others_go_on_while_a_large_report_is_parsed(monkeypatch):
 
 
 def test_a_large_fan_out_begins_in_slices_keeps_its_order_and_is_replayed(open_agent, server, monkeypatch):
-    monkeypatch.setattr(playthrough, "_CALLS_PER_SLICE", 4)
-    pauses, writer = (
-        counted_pauses(monkeypatch, playthrough),
-        open_agent({"s": server}, limits={"maxConcurrentCalls": 1}),
-    )
+    monkeypatch.setattr(fan_out, "_CALLS_PER_PAUSE", 4)
+    while_taken_in, while_begun = counted_pauses(monkeypatch, playthrough), counted_pauses(monkeypatch, fan_out)
+    writer = open_agent({"s": server}, limits={"maxConcurrentCalls": 1})
     code = "await Promise.all(Array.from({length: inputs.n}, (_, i) => tools.s.write({i})));"
     failed = writer.run(code + "throw 1", inputs={"n": 10})
-    assert len(pauses) == 6
+    assert len(while_taken_in) == len(while_begun) == 3
     resumed = writer.run(code, inputs={"n": 30}, resume=failed["run"])
     assert resumed["writes"] == {"replayed": 10, "applied": 20} and server.written == [{"i": i} for i in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("last", "policy", "slices"),
+    [("read", {}, 3), ("write", {}, 0), ("typed", {"ask": ["s.typed"]}, 0), ("unknown", {}, 0)],
+)
+def test_only_a_fan_out_of_plain_reads_begins_in_small_slices(open_agent, server, monkeypatch, last, policy, slices):
+    events, event_of = set(), fan_out.FanOut.event_of
+    monkeypatch.setattr(fan_out.FanOut, "event_of", lambda *args: events.add(event_of(*args)) or event_of(*args))
+    code = """await tools.s.read();
+        const reads = Array.from({length: 24}, (_, i) => tools.s.read({i}));
+        tools.s[inputs.last]({title: "last"}).catch(() => {});
+        return (await Promise.all(reads)).map((each) => each.i)"""
+    envelope = open_agent({"s": server}, policy=policy).run(code, inputs={"last": last})
+    assert len(events - {None}) == slices
+    assert envelope["error"]["code"] == "approval_required" if policy else envelope["value"] == list(range(24))
 
 
 def test_a_long_record_is_stored_and_read_in_steps_and_replayed_whole(open_agent, server, monkeypatch):
