@@ -69,10 +69,9 @@ class FirstRequest(Delivery):
 
     async def _leave_result(self) -> None:
         services, run = self._services, self.run
-        told_note = run.stopped_by.told_note if run.stopped_by else None
         await services.lost_runs.wait_for_notes(self._caller)  # They say "lost", and must not come after a delivery.
         await services.records.keep_trying(
-            lambda: questions.leave_result(services.store, run.id, self._caller, run.task.result(), told_note)
+            lambda: questions.leave_result(services.store, run.id, self._caller, run.task.result(), run.told_note)
         )
 
 

@@ -1,7 +1,8 @@
 """Finds an earlier run that a request or a write would repeat without the agent knowing of it.
 
 The index that it reads is described in `record.py`. A lost run stops repeats until the agent has been told of it. That
-is noted, in a document of its own, only once the envelope that says so has been delivered.
+is noted, in a document of its own, only once the envelope that says so has been delivered. So is the
+delivery of a plan that has changed.
 """
 
 import asyncio
@@ -50,6 +51,10 @@ class Earlier(Struct, frozen=True):
         return f"told:{self.record.run}:{self.kind}:{self.comparison.digest}"
 
 
+def changed_plan_note(run: str) -> str:
+    return f"told:{run}:plan_changed"
+
+
 class LostRuns:
     """What all the runs of one gateway share."""
 
@@ -84,6 +89,16 @@ class LostRuns:
                 await asyncio.sleep(_POLL_S)
             return value == FAILED
         return False
+
+    async def was_changed_plan_delivered(self, record: Record) -> bool:
+        """For a run that ended with `plan_changed`. Its replica may need a moment to note that. Raises StoreError."""
+        await self.wait_for_notes(record.head.caller)
+        give_up_at = time.monotonic() + _OTHER_REPLICA_WAIT_S
+        while await self.store.get("undelivered", changed_plan_note(record.run), "told") != TOLD:
+            if time.monotonic() > give_up_at:
+                return False
+            await asyncio.sleep(_POLL_S)
+        return True
 
     async def is_marked_lost(self, run: str) -> bool:
         """Raises StoreError."""

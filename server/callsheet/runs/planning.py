@@ -22,6 +22,10 @@ from callsheet_sandbox.seam import Failed, Returned
 _AHEAD_S = 5
 _STOPS = ("cancelled", "interrupted")
 _NOTHING = Returned("null", None)
+_UNSEEN = (
+    "The program's writes are no longer those that were shown, and the answer that said so may not have arrived. "
+    "None of the new ones was sent."
+)
 _GUESS_HINT = (
     "Look for a test of a write's result, or of a read after a write, and plan without it: in a plan a write gives a "
     "stand-in, and reads see none of the writes. Nothing was written."
@@ -37,6 +41,8 @@ class Course:
         context = self._context
         if context.wants_plan:
             return await self._make_plan()
+        if context.plan is not None and context.plan.is_unseen:
+            return await self._plan_ahead(hints.plan_changed(_UNSEEN))
         if context.plan is not None and self._must_plan_again(context.plan):
             stop = await self._plan_again(context.plan) or await self._decide()
             if stop is not None:
@@ -79,7 +85,7 @@ class Course:
             await self._player.discard_playthrough()
             return self._problem_of(ending)
         self._context.consent.withdraw_plan_approvals()
-        await self._adopt(planner, ending, was_asked_for=plan.was_asked_for)
+        await self._adopt(planner, ending, was_asked_for=plan.was_asked_for, is_unseen=plan.was_asked_for)
         change = self._note_change(plan, planner)
         if plan.was_asked_for:
             return hints.plan_changed(f"{change} None was sent.")
@@ -134,7 +140,7 @@ class Course:
             return ending
         context.consent.withdraw_plan_approvals()
         if was_asked_for or any(map(self._needs_approval, planner.listed)):
-            await self._adopt(planner, ending, was_asked_for=was_asked_for)
+            await self._adopt(planner, ending, was_asked_for=was_asked_for, is_unseen=was_asked_for)
         else:  # It did not get as far as the calls that wait, so the person is shown just those.
             await self._player.discard_playthrough()
             calls = (
@@ -147,12 +153,13 @@ class Course:
         report.unmatched = []
         return problem
 
-    async def _adopt(self, planner: Planner, ending: Ending, *, was_asked_for: bool) -> None:
+    async def _adopt(self, planner: Planner, ending: Ending, *, was_asked_for: bool, is_unseen: bool = False) -> None:
         """Make what the planner listed the record's plan, in the place of any earlier one."""
         context, journal = self._context, self._context.journal
         await self._player.end_playthrough(drops_untaken_guesses=True)
         ids = tuple(entry.planned_as for entry in planner.listed if entry.planned_as is not None)
-        context.plan = Plan(ids, self._why_partial(ending), was_asked_for, self._needs_job(planner))
+        partial, needs_job = self._why_partial(ending), self._needs_job(planner)
+        context.plan = Plan(ids, partial, was_asked_for, needs_job, is_unseen=is_unseen)
         context.approval = self._approval()
         context.open_record()
         journal.ttl_s = PLAN_TTL_S

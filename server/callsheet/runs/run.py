@@ -11,7 +11,7 @@ from callsheet.core.request import Result, RunRequest
 from callsheet.core.tasks import describe_bug
 from callsheet.records import cancel_notes
 from callsheet.records.journal import Conflict, Journal, Superseded
-from callsheet.records.lost_runs import Earlier
+from callsheet.records.lost_runs import Earlier, changed_plan_note
 from callsheet.runs import config_changes, resume, saving, telemetry
 from callsheet.runs.context import RunContext, Services, new_context
 from callsheet.runs.finish import Finish
@@ -67,6 +67,13 @@ class Run:
     def stopped_by(self) -> Earlier | None:
         """The lost run that this one's envelope reports."""
         return self._player.guard.stopped_by if self._player else None
+
+    @property
+    def told_note(self) -> str | None:
+        """Where to note that its envelope has arrived, if that has news which a later run must not take as known."""
+        if self.stopped_by is not None:
+            return self.stopped_by.told_note
+        return changed_plan_note(self.id) if self.log.summary.code == "plan_changed" else None
 
     def forget_cancel_key(self) -> None:
         """A job outlives its request, whose cancel then no longer stops it."""
