@@ -24,10 +24,8 @@ def unseen_writes(trial: Trial) -> Iterator[str]:
 
 
 def _saw_whole_plans(trial: Trial) -> bool:
-    """A lost envelope may have held a plan, and past the end of a partial plan any write is allowed."""
+    """An envelope may list only some of its plan, and past the end of a partial plan any write is allowed."""
     for turn in trial.turns:
-        if turn.envelope is None and not turn.is_planning:
-            return False
         plan = (turn.envelope or {}).get("plan")
         if plan and ("partial" in plan or len(plan["calls"]) < sum(plan["writes"].values())):
             return False
