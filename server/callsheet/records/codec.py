@@ -29,7 +29,8 @@ from callsheet.records.entry import Arrival, End, Entry, Head, Outcome, StoredOu
 from callsheet_connectors.heavy_results import decode_in_steps
 from callsheet_connectors.jsontext import decode_result, encode_result
 from callsheet_connectors.outcomes import HttpReply, Reply
-from callsheet_connectors.turns import let_others_go, map_in_steps
+from callsheet_connectors.turns import ITEMS_PER_STEP, let_others_go, map_in_steps
+from callsheet_sandbox.full_collections import postpone_full_collections
 
 
 def facts_json(facts: object) -> str:
@@ -101,6 +102,8 @@ def encode_facts(entry: Entry) -> str:
 
 async def decode_entries(document: Mapping[str, str]) -> list[Entry]:
     numbers = sorted(int(name.removeprefix("entry:")) for name in document if name.startswith("entry:"))
+    if len(numbers) > ITEMS_PER_STEP:
+        postpone_full_collections()
     entries = await map_in_steps(lambda number: _decode_entry(number, document), numbers)
     if not any(entry.write_id for entry in entries):  # The first format gave writes no ids.
         for write_id, entry in enumerate((entry for entry in entries if entry.args_json), 1):

@@ -100,6 +100,8 @@ def _failures_that_led_to_writes(entries: Sequence[Entry]) -> frozenset[int]:
 
 def _retried_failures(entries: Sequence[Entry]) -> frozenset[int]:
     """The failures upon which the program at once began a pause, or made the same call."""
+    if not any(entry.is_failure for entry in entries):
+        return frozenset()
     pauses = {entry.asked_in_round for entry in entries if entry.is_timer}
     calls = {(entry.asked_in_round, entry.key) for entry in entries}
     return frozenset(

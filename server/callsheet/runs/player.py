@@ -6,6 +6,7 @@ from callsheet.runs.context import RunContext
 from callsheet.runs.lost_run_guard import LostRunGuard
 from callsheet.runs.planner import Planner
 from callsheet.runs.playthrough import Ending, Playthrough, StartOver
+from callsheet_connectors.turns import ITEMS_PER_STEP, let_others_go
 from callsheet_sandbox.sandbox import Sandbox
 
 
@@ -90,6 +91,8 @@ class Player:
             async with context.deadline.guard():
                 self._sandbox = self._sandbox or await context.acquire_sandbox()
                 self._playthrough = Playthrough(context, self._search, self.guard, start.changed_reads, planner)
+                if len(context.journal.entries) > ITEMS_PER_STEP:  # Taking in a long record was a long step.
+                    await let_others_go()
                 await self._playthrough.broker.answers.unpack_heavy_outcomes()
                 return await self._playthrough.play(self._sandbox)
         finally:
