@@ -24,6 +24,9 @@ _ROWS = "Array.from({length: inputs.n}, (_, i) => ({id: i, group: i % 7, note: '
 _FAN_OUT = "await Promise.all(Array.from({length: inputs.n}, (_, i) => tools.s.read({i})))"
 _FILES = "Array.from({length: inputs.n}, (_, i) => ({id: i, mimeType: 'text/plain', name: 'n'.repeat(64)}))"
 _REFUSED = "await Promise.allSettled(Array.from({length: inputs.n}, (_, i) => tools.s.typed({i})))"
+_WITH_STAND_IN = f"const {{a}} = await tools.s.write({{a: 1}}); await tools.s.write({{rows: 1, a, x: {_ROWS}}})"
+_ERROR = f"{{isError: true, content: [], structuredContent: {{x: {_ROWS}}}}}"
+_BLOCKS = "{content: Array(inputs.n).fill({type: 'text', text: '[1]'})}"
 _THEN_FAILS = "await tools.s.write({at: Date.now()}); throw 1"
 
 
@@ -33,7 +36,7 @@ def code_of(envelope: dict) -> str:
 
 def heavy_work(client: WebClient, scale: float) -> dict:
     """Each gives the code that its run ended with, beside the one that it should."""
-    items, rows, latest = round(500_000 * scale), round(160_000 * scale), {}
+    items, rows, blocks, latest = round(500_000 * scale), round(160_000 * scale), round(300_000 * scale), {}
     oversized = json.dumps({"jsonrpc": "2.0", "id": 0, "method": "tools/call", "params": _call_with_inputs()})
 
     def record(reads: str, **inputs):
@@ -42,6 +45,11 @@ def heavy_work(client: WebClient, scale: float) -> dict:
 
     def succeeding(code: str, size: int):
         return lambda: code_of(client.execute(code, inputs={"n": size})), "ok"
+
+    def plan(code: str):
+        answer = client.call("execute_read_code", code=code, inputs={"n": rows}, plan=True)
+        latest.update(json.loads(answer["content"][0]["text"]))
+        return code_of(latest)
 
     resume = lambda: code_of(client.execute("", resume=latest["run"])), "runtime_error"
     calls, many, arrays = round(10_000 * scale), round(19_000 * scale), round(1_000_000 * scale)
@@ -73,6 +81,10 @@ def heavy_work(client: WebClient, scale: float) -> dict:
             lambda: "code_too_large" if "code_too_large" in client.fetch("/mcp", oversized)[2] else "another",
             "code_too_large",
         ),
+        f"Planning a write of {rows:,} rows": (lambda: plan(_WITH_STAND_IN), "ok"),
+        "Applying it, with its stand-in": (resume[0], "ok"),
+        f"Redacting an error of {rows:,} rows": succeeding(f"await tools.s.read.raw({{result: {_ERROR}}})", rows),
+        f"A result of {blocks:,} blocks": succeeding(f"await tools.s.read({{result: {_BLOCKS}}})", blocks),
     }
 
 
