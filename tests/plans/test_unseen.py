@@ -83,6 +83,16 @@ def test_a_job_that_is_killed_while_it_plans_again_sends_none_of_what_it_had_lis
     assert end_of(client, client.execute("", resume=changed["run"]))["ok"] and numbers(server) == [1, 2]
 
 
+def test_a_job_that_was_reported_as_interrupted_shows_the_plan_that_it_had_changed(writer, server):
+    changed = writer.end_of(writer.execute(resume=plan_of(writer, CHANGES_HALFWAY)["run"], background=True))
+    eventually(lambda: writer.portal.call(writer.gateway.count_jobs, "ended") == 0)
+    reopen(writer, changed["run"])
+    assert writer.wait(changed["run"])["error"]["code"] == "interrupted"
+    shown = writer.end_of(writer.execute(resume=changed["run"]))
+    assert planned_numbers(shown) == [2] and numbers(server) == [1]
+    assert writer.end_of(writer.execute(resume=shown["run"]))["ok"] and numbers(server) == [1, 2]
+
+
 def test_a_changed_plan_whose_envelope_was_lost_is_shown_before_it_is_applied(writer, server):
     plan = plan_of(writer, CHANGES_HALFWAY)["run"]
     lose_envelope(writer, plan)

@@ -92,6 +92,9 @@ class LostRuns:
 
     async def was_changed_plan_delivered(self, record: Record) -> bool:
         """For a run that ended with `plan_changed`. Its replica may need a moment to note that. Raises StoreError."""
+        job = await jobs.read(self.store, record.run) if record.is_of_a_job else None
+        if job is not None and (job.result is None or job.result.code != "plan_changed"):
+            return False  # The agent knows of the job, but the job's own answer never had that plan.
         await self.wait_for_notes(record.head.caller)
         give_up_at = time.monotonic() + _OTHER_REPLICA_WAIT_S
         while await self.store.get("undelivered", changed_plan_note(record.run), "told") != TOLD:
