@@ -13,7 +13,7 @@ from callsheet_connectors.outcomes import Listing
 from callsheet_connectors.spec import ConnectorSpec, RestApi
 
 # These log whole URLs, payloads and tracebacks. What matters of it reaches the caller, redacted, as a Failure.
-_SILENCED_LOGGERS = ("aiohttp.client", "aiohttp.internal", "client", "httpcore2", "httpx2", "mcp.client")
+_SILENCED_LOGGERS = ("client", "httpcore2", "httpx2", "mcp.client")
 
 
 async def prepare_for(specs: Iterable[ConnectorSpec]) -> None:
@@ -35,7 +35,7 @@ def make_connector(
     _silence_libraries()
     kind: Callable[..., Connector] = McpConnector
     if isinstance(spec.target, RestApi):
-        from callsheet_connectors.openapi.connector import RestConnector  # which brings in aiohttp
+        from callsheet_connectors.openapi.connector import RestConnector  # Most configs need not load it.
 
         kind = RestConnector
     return kind(

@@ -7,7 +7,6 @@ import json
 import re
 from pathlib import Path
 
-import aiohttp
 import pytest
 from mcp import ClientSession
 from mcp.shared.dispatcher import Dispatcher
@@ -15,41 +14,9 @@ from py_mini_racer import _dll
 
 from callsheet_connectors.mcp.transports.base import DuplexTransport, Transport
 from callsheet_connectors.mcp.transports.jsonrpc import Inbound
-from callsheet_connectors.outcomes import Attempt
 from tests.kit.outside import ROOT
 
 pytestmark = pytest.mark.anyio
-
-
-async def test_a_request_is_unsent_while_aiohttp_connects_and_sent_from_then_on(stage, connect, monkeypatch):
-    server = stage.server(http=True)
-    connector = await connect(server.entry)
-    assert await connector.ready() is None
-    attempt, sent_while_connecting = Attempt(), []
-    real_connect = aiohttp.TCPConnector.connect
-
-    async def watched_connect(*args, **kwargs):
-        if asyncio.current_task().get_name() == "the write":
-            sent_while_connecting.append(attempt.sent)
-        return await real_connect(*args, **kwargs)
-
-    monkeypatch.setattr(aiohttp.TCPConnector, "connect", watched_connect)
-    write = connector.call("write", {"drop": 1}, read_only=False, attempt=attempt)
-    failure = await asyncio.create_task(write, name="the write")
-    assert (sent_while_connecting, attempt.sent, failure.effect, len(server.written)) == ([False], True, "unknown", 1)
-
-
-async def test_a_write_still_counts_as_sent_if_aiohttp_stops_calling_our_pool(stage, connect, monkeypatch):
-    monkeypatch.delattr("callsheet_connectors.http.pool.ConnectionPool.connect")
-    connector = await connect(stage.server(http=True).entry)
-    assert (await connector.call("write", {"drop": 1}, read_only=False, attempt=Attempt())).effect == "unknown"
-
-
-@pytest.mark.filterwarnings("error:Sending a large body")
-async def test_aiohttp_sends_a_large_body_whole(stage, connect):
-    server, args = stage.server(http=True), {"text": "x" * 3_000_000}
-    await (await connect(server.entry)).call("write", args, read_only=False, attempt=Attempt())
-    assert server.written == [args]
 
 
 @pytest.mark.parametrize("method", ["run", "send_raw_request", "notify"])

@@ -13,7 +13,6 @@ import socket
 import sys
 
 LIBRARIES = (
-    "aiohttp",
     "click",
     "httpx2",
     "jinja2",

@@ -1,36 +1,108 @@
-"""The pool of connections to one server, which is also how Callsheet knows that a request has not left.
+"""The connections of one client, which are kept for a few seconds between requests."""
 
-A request counts as sent from the moment that it is handed to aiohttp. The one exception is the time that it spends
-inside `connect`, the pool's public method, waiting for its first connection. A failure, a timeout or a cancel in there
-has sent nothing. If aiohttp ever stopped calling that method, an unsent write would be reported as unknown, and a sent
-write would still never be reported as unsent.
-"""
+import asyncio
+import time
+from collections import defaultdict, deque
+from functools import partial
 
-from contextvars import ContextVar
-from typing import Any
+from yarl import URL
 
-import aiohttp
-from aiohttp.connector import Connection
-
+from callsheet_connectors.faults import Fault
+from callsheet_connectors.http.connecting import ConnectionOpener
+from callsheet_connectors.http.connection import Connection
+from callsheet_connectors.http.response import Response
 from callsheet_connectors.outcomes import Attempt
 
-# The attempt of this task's request, for as long as that request has had no connection.
-_unconnected: ContextVar[Attempt | None] = ContextVar("unconnected", default=None)
+# Node and uvicorn close an idle connection after 5 s. A write sent just as they do would be in doubt, and is never
+# sent again, so this side lets go first.
+_KEEP_ALIVE_S = 4
+_MAX_CONNECTIONS = 512
 
 
-class ConnectionPool(aiohttp.TCPConnector):
-    @staticmethod
-    def expect_request(attempt: Attempt) -> None:
-        """Call this just before each request, in the task that makes the request."""
-        _unconnected.set(None if attempt.sent else attempt)
-        attempt.sent = True
+class ConnectionPool:
+    def __init__(self, opener: ConnectionOpener) -> None:
+        self._opener = opener
+        self._room = asyncio.Semaphore(_MAX_CONNECTIONS)
+        self._idle: defaultdict[tuple[str, str], deque[Connection]] = defaultdict(deque)  # by origin, oldest first
+        self._busy: set[Connection] = set()
+        self._sweep: asyncio.TimerHandle | None = None
+        self._is_closed = False
 
-    async def connect(self, *args: Any, **kwargs: Any) -> Connection:
-        attempt = _unconnected.get()
-        if attempt is None:  # aiohttp tries some methods on a second connection, after they have left on the first.
-            return await super().connect(*args, **kwargs)
-        _unconnected.set(None)
-        attempt.sent = False
-        connection = await super().connect(*args, **kwargs)
-        attempt.sent = True
+    async def send(
+        self, method: str, url: URL, head: bytes, body: bytes | None, attempt: Attempt, *, is_harmless: bool
+    ) -> Response:
+        """The response, once its head has arrived. Raises a Fault.
+
+        The attempt counts as sent from the moment that its first byte is written. Only a harmless request is written
+        a second time, if the server had just closed the kept connection that it went on.
+        """
+        origin, may_reuse = (url.scheme, url.raw_authority), True
+        while True:
+            connection = await self._connection_to(url, origin, may_reuse=may_reuse)
+            was_kept, attempt.sent = connection.has_been_used, True
+            response = connection.send(method, url, head, body, partial(self._take_back, origin))
+            try:
+                await response.wait_for_head()
+                return response
+            except Fault as fault:
+                if not (is_harmless and was_kept and fault.kind == "lost"):
+                    raise
+                may_reuse = False
+            except BaseException:
+                response.close()
+                raise
+
+    def close(self) -> None:
+        self._is_closed = True
+        if self._sweep is not None:
+            self._sweep.cancel()
+        for connection in [*self._busy, *(each for idle in self._idle.values() for each in idle)]:
+            connection.close()
+        self._idle.clear()
+
+    async def _connection_to(self, url: URL, origin: tuple[str, str], *, may_reuse: bool) -> Connection:
+        await self._room.acquire()
+        try:
+            self._check_open()
+            connection = (may_reuse and self._take_idle(origin)) or await self._opener.open(url)
+            if self._is_closed:
+                connection.close()
+                self._check_open()
+        except BaseException:
+            self._room.release()
+            raise
+        self._busy.add(connection)
         return connection
+
+    def _check_open(self) -> None:
+        if self._is_closed:
+            raise Fault("unreached", "was closed", stale=True)
+
+    def _take_idle(self, origin: tuple[str, str]) -> Connection | None:
+        idle, too_old = self._idle.get(origin), time.monotonic() - _KEEP_ALIVE_S
+        while idle:
+            if (connection := idle.pop()).is_open and connection.idle_since > too_old:
+                return connection
+            connection.close()
+        return None
+
+    def _take_back(self, origin: tuple[str, str], connection: Connection) -> None:
+        self._busy.discard(connection)
+        self._room.release()
+        if self._is_closed or not connection.is_reusable:
+            connection.close()
+            return
+        connection.idle_since = time.monotonic()
+        self._idle[origin].append(connection)
+        if self._sweep is None:
+            self._sweep = asyncio.get_running_loop().call_later(_KEEP_ALIVE_S, self._close_old_connections)
+
+    def _close_old_connections(self) -> None:
+        too_old = time.monotonic() - _KEEP_ALIVE_S
+        for origin, idle in list(self._idle.items()):
+            while idle and idle[0].idle_since <= too_old:
+                idle.popleft().close()
+            if not idle:
+                del self._idle[origin]
+        loop = asyncio.get_running_loop()
+        self._sweep = loop.call_later(_KEEP_ALIVE_S / 4, self._close_old_connections) if self._idle else None

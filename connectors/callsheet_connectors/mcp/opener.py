@@ -1,7 +1,6 @@
 """Opens a session with a server, finding out which transport and which era it speaks."""
 
 import asyncio
-import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
@@ -72,7 +71,6 @@ class SessionOpener:
         """An entry that names no transport gets the likely one, and then the other."""
         from callsheet_connectors.http.headers_helper import with_helper_headers
 
-        await _load_http_library()
         endpoint = await with_helper_headers(endpoint, self._redactor)
         may_try_both = endpoint.transport == "auto"
         kind = self._likely_kind if may_try_both else endpoint.transport
@@ -96,7 +94,7 @@ class SessionOpener:
         return StdioTransport(self._spec.name, command, self._max_message_bytes)
 
     def _http_transport(self, endpoint: Endpoint, kind: str) -> Transport:
-        # These bring in aiohttp, which a config with only stdio servers need not pay for.
+        # A config with only stdio servers need not load these.
         from callsheet_connectors.http.client import HttpClient
         from callsheet_connectors.mcp.transports.legacy_sse import SseTransport
         from callsheet_connectors.mcp.transports.streamable_http import StreamableHttpTransport
@@ -139,11 +137,6 @@ class SessionOpener:
             raise _with_hint(fault, target) from None
         except Fault as fault:
             raise _with_hint(fault, target) from None
-
-
-async def _load_http_library() -> None:
-    """It takes a tenth of a second, in which the client is greeted and local servers are already at work."""
-    await asyncio.to_thread(importlib.import_module, "aiohttp")
 
 
 def _with_hint(fault: Fault, target: object) -> Fault:

@@ -1,7 +1,6 @@
 """Sends requests for one REST API. This is the one place that adds credentials, and only for the base URL's origin.
 
-A request leaves once. It goes again only if its token was refused, with a new one, and the HTTP library may not repeat
-it on another connection. Only a read follows redirects.
+A request leaves once. It goes again only if its token was refused, with a new one. Only a read follows redirects.
 """
 
 import dataclasses
@@ -15,9 +14,10 @@ from yarl import URL
 from callsheet_connectors.auth.credentials import Credentials
 from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.http.client import HttpClient, Response, checked_headers, refusal_of
+from callsheet_connectors.http.client import HttpClient, checked_headers, refusal_of
 from callsheet_connectors.http.headers_helper import with_helper_headers
 from callsheet_connectors.http.proxy_tls import is_loopback
+from callsheet_connectors.http.response import Response
 from callsheet_connectors.openapi import addresses
 from callsheet_connectors.openapi.request import HttpRequest
 from callsheet_connectors.openapi.route import media_kind
@@ -72,18 +72,11 @@ class RestClient:
             request = onward
         raise Fault("refused", "redirected too many times", status=response.status)
 
-    async def read(self, response: Response, max_bytes: int) -> bytearray:
-        """The body, or more than `max_bytes` of it. Raises a Fault."""
-        client, body = self._client_for(self.base_url), bytearray()
-        while len(body) <= max_bytes and (piece := await client.read(response)):
-            body += piece
-        return body
-
     async def close(self) -> None:
         self.credentials.close()
         self._is_closed = True
         for client in self._clients.values():
-            await client.close()
+            client.close()
 
     async def _send_with_credentials(self, request: HttpRequest, attempt: Attempt) -> Response:
         if self._headers is None:

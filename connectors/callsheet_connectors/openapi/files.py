@@ -87,7 +87,7 @@ class RemoteFiles:
                 request = HttpRequest("GET", url, headers)
                 sent = client.send(request, Attempt(), redirects=redirects, with_credentials=self._with_credentials)
                 with closing(await sent) as response:
-                    data = await client.read(response, MAX_BYTES if response.status == 200 else _ERROR_BYTES)
+                    data = await response.read_up_to(MAX_BYTES if response.status == 200 else _ERROR_BYTES)
         except TimeoutError:
             raise Fault("unreached", f"could not fetch {name} from {origin_of(url)} in {_FETCH_TIMEOUT_S} s") from None
         if response.status != 200:

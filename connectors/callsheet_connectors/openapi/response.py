@@ -12,7 +12,8 @@ from callsheet_connectors.classify import failure_of, parse_retry_after_ms
 from callsheet_connectors.error_data import error_details, redacted
 from callsheet_connectors.failure_text import FailurePattern
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.http.client import Response, refusal_of
+from callsheet_connectors.http.client import refusal_of
+from callsheet_connectors.http.response import Response
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode, encode
 from callsheet_connectors.openapi import addresses
 from callsheet_connectors.openapi.bodies import value_json
@@ -42,7 +43,7 @@ class ResponseReader:
 
     async def success(self, client: RestClient, response: Response) -> HttpReply:
         """Raises a Fault."""
-        body, headers = await client.read(response, self.max_result_bytes), _headers_of(response, client.query)
+        body, headers = await response.read_up_to(self.max_result_bytes), _headers_of(response, client.query)
         if len(body) > self.max_result_bytes:
             summary = f"sent more than the {self.max_result_bytes:,} bytes of limits.maxResultBytes"
             raise Fault("oversized", summary, hint="Ask for less, with a filter or a smaller page.")
@@ -64,7 +65,7 @@ class ResponseReader:
         status, headers, body = response.status, _headers_of(response, client.query), bytearray()
         with suppress(Fault, TimeoutError):
             async with asyncio.timeout(_ERROR_BODY_TIMEOUT_S):  # The status stands even if its body never comes.
-                body = await client.read(response, min(_MAX_ERROR_BYTES, self.max_result_bytes))
+                body = await response.read_up_to(min(_MAX_ERROR_BYTES, self.max_result_bytes))
         fault = dataclasses.replace(refusal_of(response, bytes(body)), rpc_code=None, rpc_data=None)
         wait_ms = _wait_for_quota_ms(response) if fault.retry_after_ms is None else fault.retry_after_ms
         if status == 429 or (status == 403 and wait_ms is not None):

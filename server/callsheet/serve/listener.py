@@ -52,6 +52,7 @@ async def serving(app: ASGIApp, listening: socket.socket) -> AsyncIterator[Liste
     settings = uvicorn.Config(
         app,
         lifespan="off",
+        http="h11",  # Left to itself, uvicorn would take httptools, with which it sets no limit on headers.
         ws="none",
         log_config=None,
         access_log=False,

@@ -6,7 +6,8 @@ from contextlib import closing
 from yarl import URL
 
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.http.client import HttpClient, Response
+from callsheet_connectors.http.client import HttpClient
+from callsheet_connectors.http.response import Response, lost_connection
 from callsheet_connectors.mcp.transports.base import DuplexTransport, Headers
 from callsheet_connectors.mcp.transports.sse_parser import EventParser
 from callsheet_connectors.outcomes import Attempt
@@ -43,22 +44,22 @@ class SseTransport(DuplexTransport):
             fault.stale = fault.stale or fault.status == 404
             raise
         with closing(response):
-            if not response.content.is_eof():
-                await self._http.read(response)  # "Accepted", so that the connection can be used again
+            if not response.has_arrived:
+                await response.read()  # "Accepted", so that the connection can be used again
 
     async def _release(self) -> None:
-        await self._http.close()
+        self._http.close()
 
     async def _read(self, response: Response) -> None:
         try:
             with closing(response):
-                while piece := await self._http.read(response):
+                while piece := await response.read():
                     for name in self._parser.feed(piece):
                         if name == "message":
                             self._receive(self._parser.data.take_messages())
                         elif name == "endpoint" and not self._post_url.done():
                             self._adopt(response.url, self._parser.data.take().decode("utf-8", "replace"))
-            self._end(self._http.lost())
+            self._end(lost_connection(self._http.url))
         except Fault as fault:
             self._end(fault)
 

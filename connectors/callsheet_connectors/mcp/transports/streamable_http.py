@@ -10,7 +10,8 @@ from mcp_types import INVALID_PARAMS
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.http.client import HttpClient, Response
+from callsheet_connectors.http.client import HttpClient
+from callsheet_connectors.http.response import Response, lost_connection
 from callsheet_connectors.mcp.transports.base import Headers, Transport
 from callsheet_connectors.mcp.transports.jsonrpc import Answer, Gatherer, Inbound, read_messages
 from callsheet_connectors.mcp.transports.sse_parser import EventParser
@@ -84,7 +85,7 @@ class StreamableHttpTransport(Transport):
         if is_initialize and (session_id := response.headers.get(_SESSION_ID)):
             self._session[_SESSION_ID] = session_id
             self.session_token = secrets.token_hex(8)
-        if response.status == 202 and not response.content_length and self._may_listen:
+        if response.status == 202 and not response.declares_a_body and self._may_listen:
             outcome = await self._reply_on_the_stream(response, request_id)
         elif response.headers.get("content-type", "").lower().startswith(_EVENTS):
             outcome = await self._read_events(response, request_id)
@@ -119,7 +120,7 @@ class StreamableHttpTransport(Transport):
                     async with asyncio.timeout(_DELETE_TIMEOUT_S):
                         (await self._http.send("DELETE", self._http.url, self._session, None, Attempt())).close()
         finally:
-            await self._http.close()
+            self._http.close()
 
     async def _post(self, body: bytes, headers: Headers, attempt: Attempt) -> Response:
         headers = {"accept": f"application/json, {_EVENTS}", **self._session, **headers}
@@ -141,11 +142,10 @@ class StreamableHttpTransport(Transport):
     async def _read_body(self, response: Response, request_id: int) -> Reply | Fault:
         body = Gatherer(self._max_message_bytes)
         try:
-            while not (body.overflowed or response.content.at_eof()):
-                body.add(await self._http.read(response))
+            while not body.overflowed and (piece := await response.read()):
+                body.add(piece)
         finally:
-            if not response.content.at_eof():  # At its end, a response has given its connection back.
-                response.close()
+            response.close()
         if body.overflowed:
             return self._outcome_among(body.take_messages(), request_id) or _no_reply_in(response)
         data, outcome = body.take(), None
@@ -172,7 +172,7 @@ class StreamableHttpTransport(Transport):
             response = await self._resume(parser)
 
     async def _next_answer(self, response: Response, parser: EventParser, request_id: int) -> Reply | Fault | None:
-        while piece := await self._http.read(response):
+        while piece := await response.read():
             outcome = None
             for name in parser.feed(piece):
                 if name == "message":
@@ -197,7 +197,7 @@ class StreamableHttpTransport(Transport):
                 await asyncio.sleep(max(parser.retry_ms or _RESUME_AFTER_MS, _MIN_RESUME_AFTER_MS) / 1000)
                 with suppress(Fault):  # The status of this GET says nothing about the request.
                     return await self._get(parser.last_id)
-        raise self._http.lost()
+        raise lost_connection(self._http.url)
 
     def _outcome_among(self, messages: list[Answer | Inbound], request_id: int) -> Reply | Fault | None:
         outcome = None
@@ -216,10 +216,10 @@ class StreamableHttpTransport(Transport):
         async def drain() -> None:
             with closing(response), suppress(Fault, TimeoutError):
                 async with asyncio.timeout(_DRAIN_TIMEOUT_S):
-                    while await self._http.read(response):
+                    while await response.read():
                         pass
 
-        if response.content.is_eof() or self.ended.done():
+        if response.has_arrived or self.ended.done():
             response.close()
         else:
             self.spawn(drain())
