@@ -11,6 +11,7 @@ import click
 
 from callsheet import __version__
 from callsheet.cli import add, approve, cancel, demo, doctor, init, login, programs, run, runs, search, serve, types, ui
+from callsheet.cli.frame_stack import call_in_one_block
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -50,7 +51,7 @@ def main() -> None:
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
     gc.disable()  # Importing the SDK makes many objects and no garbage. `drive` turns the collector on again.
     try:
-        callsheet(prog_name="callsheet")
+        call_in_one_block(lambda: callsheet(prog_name="callsheet"))
     except SystemExit as end:
         # The search model's runtime aborts the process if Python shuts down while it loads or works.
         if any(thread.name == "embedder" for thread in threading.enumerate()):
