@@ -28,6 +28,8 @@ from checker.turns import DeadEnd, answer_to, follow_job
 
 _MAX_TURNS = 100
 _MAX_TURNS_WITHOUT_PROGRESS = 14  # Those that a disturbance touched are not counted.
+# Each edit rightly voids an approval. A job is a dead end only if it still gets no further once the edits have stopped.
+_TURNS_UNTIL_EDITS_STOP = 8
 _RESUMES_AFTER_REFUSAL = 1
 
 
@@ -85,7 +87,8 @@ class Agent:
                 fruitless_turns += 1
             if fruitless_turns == _MAX_TURNS_WITHOUT_PROGRESS:
                 raise DeadEnd(f"{fruitless_turns} turns got no further, and the last ended with {_code_of(envelope)}")
-            self._let_the_person_edit(envelope)
+            if fruitless_turns < _TURNS_UNTIL_EDITS_STOP:
+                self._let_the_person_edit(envelope)
             if _code_of(envelope) == "approval_required" and "run" in envelope:
                 await self._person.decide(envelope["run"])
             arguments = await self._next_request(arguments, envelope)
