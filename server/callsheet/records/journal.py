@@ -289,11 +289,12 @@ class Journal:
         return payloads
 
     async def _changes_of(self, batch: _Batch) -> list[Change]:
-        """The run goes on during its pauses, so it works on copies of the entries as they are now."""
         self._commits += 1
         fields = {name: self._fields[name] for name in batch.field_names} | batch.payloads
         fields["version"] = f"{self._leg}.{self._commits}"
-        entries = [copy(self.entries[number]) for number in batch.numbers if number in self.entries]
+        entries = [self.entries[number] for number in batch.numbers if number in self.entries]
+        if len(entries) > ITEMS_PER_STEP:  # The run goes on during the pauses, and must not change what is stored.
+            entries = list(map(copy, entries))
         fields |= {f"entry:{number}": None for number in batch.numbers if number not in self.entries}
         fields.update(await map_in_steps(lambda entry: (f"entry:{entry.number}", encode_facts(entry)), entries))
         expected = {"version": self._stored_version, "successor": None}

@@ -80,15 +80,10 @@ class LostRuns:
     async def was_failure_delivered(self, record: Record) -> bool:
         """For a run that wrote. Its replica may need a moment to note the delivery. Raises StoreError."""
         await self.wait_for_notes(record.head.caller)
-        give_up_at = time.monotonic() + _OTHER_REPLICA_WAIT_S
-        for key in sorted(record.index_keys)[:1]:
-            name = index_name(record.head.caller, key)
-            while (value := await self.store.get("undelivered", name, record.run)) == record.head.process:
-                if time.monotonic() > give_up_at:
-                    break
-                await asyncio.sleep(_POLL_S)
-            return value == FAILED
-        return False
+        if not record.index_keys:
+            return False
+        name = index_name(record.head.caller, min(record.index_keys))
+        return await _value_once_not(self.store, name, record.run, record.head.process) == FAILED
 
     async def was_changed_plan_delivered(self, record: Record) -> bool:
         """For a run that ended with `plan_changed`. Its replica may need a moment to note that. Raises StoreError."""
@@ -96,12 +91,7 @@ class LostRuns:
         if job is not None and (job.result is None or job.result.code != "plan_changed"):
             return False  # The agent knows of the job, but the job's own answer never had that plan.
         await self.wait_for_notes(record.head.caller)
-        give_up_at = time.monotonic() + _OTHER_REPLICA_WAIT_S
-        while await self.store.get("undelivered", changed_plan_note(record.run), "told") != TOLD:
-            if time.monotonic() > give_up_at:
-                return False
-            await asyncio.sleep(_POLL_S)
-        return True
+        return await _value_once_not(self.store, changed_plan_note(record.run), "told", None, TELLING) == TOLD
 
     async def is_marked_lost(self, run: str) -> bool:
         """Raises StoreError."""
@@ -172,11 +162,7 @@ class Lookout:
         """The client may just have hung up on that run, which its own replica needs a moment to notice and store."""
         if process is None or not await self._store.is_alive(process):
             return process
-        give_up_at = time.monotonic() + _OTHER_REPLICA_WAIT_S
-        value: str | None = process
-        while value == process and time.monotonic() < give_up_at:
-            await asyncio.sleep(_POLL_S)
-            value = await self._store.get("undelivered", index_name(self._caller, key), run)
+        value = await _value_once_not(self._store, index_name(self._caller, key), run, process)
         del self._records[run]  # It may have written more meanwhile.
         return value
 
@@ -205,12 +191,15 @@ class Lookout:
 
     async def _was_told(self, earlier: Earlier) -> bool:
         """Another run's envelope may be on its way to say so. If that is not soon known to have arrived, it has not."""
-        give_up_at = time.monotonic() + _OTHER_REPLICA_WAIT_S
-        while (told := await self._store.get("undelivered", earlier.told_note, "told")) == TELLING:
-            if time.monotonic() > give_up_at:
-                break
-            await asyncio.sleep(_POLL_S)
-        return told == TOLD
+        return await _value_once_not(self._store, earlier.told_note, "told", TELLING) == TOLD
 
     async def _unlist(self, run: str, key: Key) -> None:
         await self._store.commit(index_changes(self._caller, run, [key], None))
+
+
+async def _value_once_not(store: Store, name: str, field: str, *passing: str | None) -> str | None:
+    """A value of the index. While it is one of these, another replica gets a moment to change it. Raises StoreError."""
+    give_up_at = time.monotonic() + _OTHER_REPLICA_WAIT_S
+    while (value := await store.get("undelivered", name, field)) in passing and time.monotonic() < give_up_at:
+        await asyncio.sleep(_POLL_S)
+    return value
