@@ -7,34 +7,50 @@ import re
 from typing import Any
 
 from callsheet_connectors import large_json
-from callsheet_connectors.jsontext import decode_result
-from callsheet_connectors.turns import let_others_go
+from callsheet_connectors.jsontext import decode, decode_result
+from callsheet_connectors.turns import let_others_go, take_in_steps
 
 _PIECE_BYTES = 2**21
-_MAX_BLOCKS = 100
 # No escape, pair of surrogates or character of several bytes goes on past such a byte.
 _SAFE_END = re.compile(rb"[^\\u0-9a-fA-F\x80-\xff]")
+
+
+class UnreadResult(dict[str, Any]):
+    """A very large result as a transport finds it. Each member is still a view of its JSON text."""
 
 
 async def decode_in_steps(text: str) -> dict[str, Any]:
     """Gives what `decode_result` gives."""
     try:
         members = large_json.members_of(text)
-        await let_others_go()
-        content = await _content_from(members["content"])
-        await let_others_go()
-        result = large_json.result_from({name: part for name, part in members.items() if name != "content"})
-    except (ValueError, KeyError):
+    except ValueError:
         await let_others_go()
         return decode_result(text)
-    return {"content": content} | result
+    return await read_in_steps(UnreadResult(members))
+
+
+async def read_in_steps(members: UnreadResult) -> dict[str, Any]:
+    """Raises TooDeepError."""
+    result = {}
+    for name, data in members.items():
+        if len(data) >= large_json.LARGE_BYTES:
+            await let_others_go()
+        try:
+            result[name] = await _content_from(data) if name == "content" else large_json.result_member(name, data)
+        except ValueError:  # It holds half a character, say, or its blocks are not objects.
+            result[name] = decode(bytes(data))
+    return result
 
 
 async def _content_from(data: Any) -> Any:
     """A list of blocks, or a REST API's body. Raises ValueError."""
-    if _is_string(data) or len(blocks := large_json.objects_in(data)) > _MAX_BLOCKS:
+    if _is_string(data):
         return await _parsed(data)
-    return [{name: await _parsed(part) for name, part in block.items()} for block in blocks]
+    if len(blocks := large_json.items_in(data)) > large_json.FEW_BLOCKS:
+        return await take_in_steps(map(large_json.parsed, blocks))
+    await let_others_go()
+    members = await take_in_steps(map(large_json.members_of, blocks))
+    return [{name: await _parsed(part) for name, part in block.items()} for block in members]
 
 
 async def _parsed(data: Any) -> Any:

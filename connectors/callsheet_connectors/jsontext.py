@@ -69,29 +69,18 @@ def decode(data: bytes | bytearray) -> Any:
 
 def is_json(data: bytes, *, max_depth: int = MAX_DEPTH) -> bool:
     """Whether this is strictly JSON. Raises TooDeepError if it is, but nested too deeply."""
-    if len(data) >= large_json.LARGE_BYTES and _is_large_json(data):
-        if large_json.is_deeper_than(data, max_depth):
-            raise TooDeepError
-        return True
-    # The fast parser gives up past 201 levels. Padding moves that limit to `max_depth`.
-    padding = MAX_DEPTH + 1 - max_depth
-    try:
-        padded = pydantic_core.from_json(b"[" * padding + data + b"]" * padding, allow_inf_nan=False)
-    except ValueError:
-        return _is_json_slowly(data, max_depth)
-    for _ in range(padding):
-        if len(padded) != 1:
-            return False
-        padded = padded[0]
-    return True
-
-
-def _is_large_json(data: bytes) -> bool:
     try:
         large_json.check(data)
     except ValueError:
-        return False
+        return _is_json_slowly(data, max_depth)
+    if could_be_deeper_than(data, max_depth) and large_json.is_deeper_than(data, max_depth):
+        raise TooDeepError
     return True
+
+
+def could_be_deeper_than(data: bytes, levels: int) -> bool:
+    """A quick test, which small values mostly fail."""
+    return len(data) >= large_json.LARGE_BYTES or data.count(b"[") + data.count(b"{") > levels
 
 
 def _is_json_slowly(data: bytes, max_depth: int) -> bool:

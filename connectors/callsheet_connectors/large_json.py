@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 LARGE_BYTES = 262_144
+FEW_BLOCKS = 100  # A large result with no more blocks than this has its bulk in their texts.
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
@@ -37,9 +38,9 @@ def members_of(data: Any) -> dict[str, Any]:
     return dict(_decoded(data, dict[str, Raw]))
 
 
-def objects_in(data: Any) -> list[dict[str, Any]]:
-    """The items of an array of objects, each as `members_of` gives it."""
-    return list(_decoded(data, list[dict[str, Raw]]))
+def items_in(data: Any) -> list[Any]:
+    """The items of an array, each as a view of its JSON text."""
+    return list(_decoded(data, list[Raw]))
 
 
 def message_from(data: Any) -> dict[str, Any]:
@@ -59,12 +60,13 @@ def encoded(value: Mapping[str, Any]) -> bytes:
 
 
 def result_from(members: Mapping[str, Any]) -> dict[str, Any]:
-    """A tool's result. Its structured content stays text if that is large, since it is only to be passed on."""
-    result = {name: parsed(part) for name, part in members.items() if name != "structuredContent"}
-    if (structured := members.get("structuredContent")) is not None:
-        is_passed_on = len(structured) >= LARGE_BYTES and not result.get("isError")
-        result["structuredContent"] = Unparsed(str(structured, "utf-8")) if is_passed_on else parsed(structured)
-    return result
+    return {name: result_member(name, part) for name, part in members.items()}
+
+
+def result_member(name: str, data: Any) -> Any:
+    """A result's structured content stays text if it is large, since it is only to be passed on."""
+    is_passed_on = name == "structuredContent" and len(data) >= LARGE_BYTES
+    return Unparsed(str(data, "utf-8")) if is_passed_on else parsed(data)
 
 
 def check(data: bytes) -> None:
@@ -92,7 +94,7 @@ def sample_of(data: Any) -> Any:
         members = list(members_of(data).items())
         return {name: sample_of(part) for name, part in _spread(members, _MAX_MEMBERS_SAMPLED)}
     if opening == b"[":
-        return [sample_of(item) for item in _spread(_decoded(data, list[Raw]), _ITEMS_PER_SAMPLE)]
+        return [sample_of(item) for item in _spread(items_in(data), _ITEMS_PER_SAMPLE)]
     value = parsed(data)
     return value[:LARGE_BYTES] if isinstance(value, str) else value
 

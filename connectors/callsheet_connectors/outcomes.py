@@ -43,7 +43,8 @@ class Reply(Struct, frozen=True):
 
     result: Mapping[str, Any]  # the MCP result as it was on the wire
     size_bytes: int
-    known_value: str | Failure | None = None  # See `heavy_replies.with_value`.
+    known_value: str | Failure | None = None  # For this and the next, see `heavy_replies.with_value`.
+    known_raw: str | Failure | None = None
 
 
 class HttpReply(Reply, frozen=True):

@@ -19,7 +19,7 @@ def value_json(reply: Reply) -> str | Failure:
 def raw_json(reply: Reply, redact: Callable[[str], str] = str) -> str | Failure:
     """An HTTP error was redacted when it was read."""
     if not isinstance(reply, HttpReply):
-        return values.raw_json(reply, redact)
+        return reply.known_raw or values.raw_json(reply, redact)
     return f'{{"status":{reply.status},"headers":{encode(reply.headers).decode()},"body":{reply.body_json}}}'
 
 

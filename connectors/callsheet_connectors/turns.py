@@ -5,7 +5,7 @@ A thread would not do, because a call into a JSON library keeps the interpreter'
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -39,3 +39,14 @@ async def map_in_steps(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
             await let_others_go()
         results += map(work, items[start : start + ITEMS_PER_STEP])
     return results
+
+
+async def take_in_steps(items: Iterable[T]) -> list[T]:
+    """For an iterator that does a little of some work for each item. If all that is brief, it does not suspend."""
+    taken, pause_at = [], time.monotonic() + _LONG_STEP_S
+    for item in items:
+        taken.append(item)
+        if time.monotonic() >= pause_at:
+            await let_others_go()
+            pause_at = time.monotonic() + _LONG_STEP_S
+    return taken

@@ -16,7 +16,7 @@ from callsheet.runs import fan_out, large_arguments, playthrough
 from callsheet.store import sqlite_documents
 from callsheet.store.base import Change
 from callsheet.store.sqlite import SqliteStore
-from callsheet_connectors import heavy_replies, heavy_results, replies, turns
+from callsheet_connectors import error_data, heavy_replies, heavy_results, replies, turns
 from callsheet_connectors.jsontext import decode_result
 from callsheet_connectors.large_json import LARGE_BYTES, Unparsed
 from callsheet_connectors.mcp import values
@@ -57,6 +57,9 @@ RESULTS = {
     "as deep as may be": as_texts("[" * 200 + f'"{PAD}"' + "]" * 200),
     "too deep": as_texts("[" * 201 + f'"{PAD}"' + "]" * 201),
     "two blocks": as_texts(f'["{PAD}"]', "[1]"),
+    "many blocks": as_texts(f'["{PAD}"]', *["{}"] * 500),
+    "a document over several blocks": as_texts(f'["{PAD}",', "1]"),
+    "a block that is too deep for a list": as_texts(f'["{PAD}"]', "[" * 200 + "]" * 200),
     "an image too": {"content": [*as_texts(f'["{PAD}"]')["content"], {"type": "image", "data": "AA=="}]},
     "structured": as_texts("[1]") | {"structuredContent": Unparsed(f'{{"a":"{PAD}"}}')},
     "structured and too deep": {"structuredContent": Unparsed("[" * 201 + f'"{PAD}"' + "]" * 201)},
@@ -77,6 +80,47 @@ def test_a_large_raw_result_is_too_deep_only_by_its_structure():
     assert json.loads(replies.raw_json(Reply(brackets, len(PAD)))) == brackets
     brackets["content"][0]["_meta"] = deep
     assert replies.raw_json(Reply(brackets, len(PAD))).code == "result_too_large"
+
+
+def masking(text):
+    return text.replace('se"cré\nt', "[redacted]")
+
+
+@settings(max_examples=100)
+@given(VALUES, st.integers(0, 60), st.booleans())
+def test_json_is_redacted_as_text_just_as_it_is_as_a_value(value, offset, is_ascii):
+    text = "\\" * offset + 'se"cré\nt' + "😀" * 70 + 'se"cré\nt'
+    whole = [value, {text: [text, value]}]
+    with mock.patch.multiple(error_data, _PIECE_CHARACTERS=20, _LONGEST_SECRET=8):
+        pieces = list(error_data.redacted_json(json.dumps(whole, ensure_ascii=is_ascii), masking))
+    assert json.loads("".join(pieces)) == error_data.redacted(whole, masking)
+    assert not any("😀" * 50 in piece for piece in pieces)
+
+
+@pytest.mark.parametrize("http", [False, True])
+def test_a_heavy_error_is_redacted_live_and_replayed_and_many_blocks_are_a_list(stage, open_agent, http):
+    secret = {"headers" if http else "env": {"KEY": "T0PSECRET-key"}}
+    agent = open_agent({"s": stage.server(http=http, diary=False).entry | secret})
+    code = f"""const rows = Array({HEAVY_ROWS}).fill({{said: "T0PSECRET-key", pad: "x".repeat(80)}});
+        const error = await tools.s.read.raw({{result: {{isError: true, content: [], structuredContent: {{rows}}}}}});
+        const content = rows.map((row, i) => ({{type: "text", text: JSON.stringify({{i, pad: row.pad}})}}));
+        const list = await tools.s.read({{result: {{content}}}});
+        const seen = [...new Set(error.structuredContent.rows.map((row) => row.said)), list.length, list.at(-1).i];
+        await tools.s.write({{seen}});"""
+    failed = agent.run(code + "throw 1")
+    resumed = agent.run(code + "return seen", resume=failed["run"])
+    assert (resumed["value"], resumed["writes"]) == (["[redacted]", HEAVY_ROWS, HEAVY_ROWS - 1], {"replayed": 1})
+
+
+def test_a_large_planned_write_is_filled_in_steps(open_agent, server, monkeypatch):
+    agent, pauses = open_agent({"s": server}), counted_pauses(monkeypatch, turns)
+    code = """const made = await tools.s.write({n: 7});
+        const row = {parent: made.n, absent: made.absent, list: [made.absent], [`of ${made.n}`]: `#${made.n}`};
+        await tools.s.write({rows: 1, x: Array(5000).fill(row)})"""
+    planned = agent.run(code, read_only=True, plan=True)
+    monkeypatch.setattr(turns, "_LONG_STEP_S", 0)
+    assert agent.run("", resume=planned["run"])["writes"] == {"applied": 2}
+    assert server.written[1]["x"] == [{"parent": 7, "list": [None], "of 7": "#7"}] * 5000 and len(pauses) > 50
 
 
 @pytest.mark.parametrize("piece_bytes", range(1, 8))
@@ -112,8 +156,8 @@ def test_a_digest_in_slices_is_the_ordinary_one(value):
 
 
 def test_others_go_on_while_large_arguments_are_digested(monkeypatch):
-    args, pauses = {"x": [1] * 100_000}, counted_pauses(monkeypatch, large_arguments)
-    monkeypatch.setattr(large_arguments, "_STRETCH_S", 0)
+    args, pauses = {"x": [1] * 100_000}, counted_pauses(monkeypatch, turns)
+    monkeypatch.setattr(turns, "_LONG_STEP_S", 0)
     request = Request(7, "tool", ("s", "write"), json.dumps(args), args)
     assert asyncio.run(large_arguments.digests_of([request])) == {7: digest_of([args, None])}
     assert len(pauses) >= 50
@@ -218,18 +262,19 @@ def test_a_commit_stores_its_entries_as_they_were_before_its_pauses(open_agent, 
 
     async def change_the_entries():
         for entry in kept.entries.values():
-            entry.changes_in_a_row = 1
+            entry.changes_in_a_row += 1
 
     async def stored_after_a_flush():
-        monkeypatch.setattr(turns, "ITEMS_PER_STEP", 1)
+        for module in (turns, journal):
+            monkeypatch.setattr(module, "ITEMS_PER_STEP", 1)
         monkeypatch.setattr(turns, "let_others_go", change_the_entries)
         for entry in list(kept.entries.values()):
             kept.note(entry)
         await kept.flush()
-        assert all(entry.changes_in_a_row for entry in kept.entries.values())
         return await read_record(agent.gateway.for_operator().store, run)
 
-    assert [entry.changes_in_a_row for entry in agent.portal.call(stored_after_a_flush).entries] == [0, 0, 0]
+    first, *others = [entry.changes_in_a_row for entry in agent.portal.call(stored_after_a_flush).entries]
+    assert others == [first, first] and all(entry.changes_in_a_row > first for entry in kept.entries.values())
 
 
 def test_a_record_is_read_off_the_event_loop(tmp_path, monkeypatch):

@@ -4,10 +4,17 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from callsheet_connectors.error_data import error_details, redacted
+from callsheet_connectors.error_data import error_details, redacted_json
 from callsheet_connectors.failure_text import FailurePattern, opens_like_an_error
-from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode, encode, encode_result, is_json
-from callsheet_connectors.large_json import LARGE_BYTES, Unparsed
+from callsheet_connectors.jsontext import (
+    MAX_DEPTH,
+    TooDeepError,
+    could_be_deeper_than,
+    encode,
+    encode_result,
+    is_json,
+)
+from callsheet_connectors.large_json import FEW_BLOCKS, LARGE_BYTES, Unparsed
 from callsheet_connectors.outcomes import Failure, Reply
 from callsheet_connectors.redact import clip
 
@@ -17,7 +24,7 @@ MAX_OPENING_CHARACTERS = 200
 _REDACTED_CHARACTERS = 8_192  # A secret that begins in the opening has ended by here.
 _MEDIA_KINDS = ("image", "audio", "resource", "resource_link")
 _OPENS_CONTAINER = re.compile(r"[ \t\r\n]*[\[{]")
-_TOO_DEEP = Failure(
+TOO_DEEP = Failure(
     "result_too_large",
     f"The result is nested deeper than {MAX_DEPTH} levels, the most that limits.maxResultBytes admits at any size.",
     "applied",
@@ -29,11 +36,12 @@ def value_json(reply: Reply) -> str | Failure:
     try:
         if _has_structured_value(reply):
             return _dump(reply.result["structuredContent"])
-        blocks = _blocks(reply)
-        texts = _texts(blocks)
-        return _json_of_texts(texts) if texts and len(texts) == len(blocks) else _dump(blocks)
+        texts = _texts(blocks := _blocks(reply))
+        if not texts or len(texts) < len(blocks):
+            return _dump(blocks)
+        return _json_of_text(texts[0]) if len(texts) == 1 else joined_json(texts, [as_item(text) for text in texts])
     except TooDeepError:
-        return _TOO_DEEP
+        return TOO_DEEP
 
 
 def text_to_pass_on(reply: Reply) -> str | None:
@@ -41,8 +49,14 @@ def text_to_pass_on(reply: Reply) -> str | None:
     if _has_structured_value(reply):
         structured = reply.result["structuredContent"]
         return structured.text if isinstance(structured, Unparsed) else None
-    texts = _texts(blocks := _blocks(reply))
-    return texts[0] if len(texts) == len(blocks) == 1 and _OPENS_CONTAINER.match(texts[0]) else None
+    texts = _texts(blocks) if len(blocks := _blocks(reply)) == 1 else []
+    return texts[0] if texts and _OPENS_CONTAINER.match(texts[0]) else None
+
+
+def texts_to_join(reply: Reply) -> list[str]:
+    """The texts of a result that consists of several and nothing else, which `joined_json` makes its value."""
+    blocks = [] if _has_structured_value(reply) else _blocks(reply)
+    return texts if len(texts := _texts(blocks)) == len(blocks) > 1 else []
 
 
 def kinds_left_out(reply: Reply) -> list[str]:
@@ -63,12 +77,18 @@ def _holds(structured_json: str, block: dict[str, Any]) -> bool:
 
 def raw_json(reply: Reply, redact: Callable[[str], str] = str) -> str | Failure:
     """The whole result as JSON text. An error is redacted, since that is where servers echo their keys."""
+    text = unredacted_raw_json(reply)
+    return "".join(redacted_json(text, redact)) if isinstance(text, str) and reply.result.get("isError") else text
+
+
+def unredacted_raw_json(reply: Reply) -> str | Failure:
     try:
         data = encode_result(reply.result, reply.size_bytes)
-        _check_depth(data if len(data) < LARGE_BYTES else encode_result(_without_texts(reply), reply.size_bytes))
-        return _dump(redacted(decode(data), redact)) if reply.result.get("isError") else data.decode()
+        is_mostly_text = len(data) >= LARGE_BYTES and len(_blocks(reply)) <= FEW_BLOCKS
+        _check_depth(encode_result(_without_texts(reply), reply.size_bytes) if is_mostly_text else data)
     except TooDeepError:
-        return _TOO_DEEP
+        return TOO_DEEP
+    return data.decode()
 
 
 def _without_texts(reply: Reply) -> dict[str, Any]:
@@ -139,14 +159,20 @@ def _texts(blocks: list[Any]) -> list[str]:
     ]
 
 
-def _json_of_texts(texts: list[str]) -> str:
-    if len(texts) == 1:
-        return _as_container(texts[0], MAX_DEPTH) or encode(texts[0]).decode()
-    parts = [part for text in texts if (part := _as_container(text, MAX_DEPTH - 1))]
-    if texts and len(parts) == len(texts):
-        return f"[{','.join(parts)}]"
-    # Some servers split one document over several blocks.
-    return _json_of_texts(["\n".join(texts)])
+def _json_of_text(text: str) -> str:
+    return _as_container(text, MAX_DEPTH) or encode(text).decode()
+
+
+def as_item(text: str) -> str | None:
+    """The text itself, if it is a JSON object or array. Raises TooDeepError if it is too deep to be in a list."""
+    return _as_container(text, MAX_DEPTH - 1)
+
+
+def joined_json(texts: list[str], items: list[str | None]) -> str:
+    """The value of several texts, given what `as_item` makes of each. Raises TooDeepError."""
+    if all(items):
+        return f"[{','.join(filter(None, items))}]"
+    return _json_of_text("\n".join(texts))  # Some servers split one document over several blocks.
 
 
 def _as_container(text: str, max_depth: int) -> str | None:
@@ -166,5 +192,5 @@ def _dump(value: Any) -> str:
 
 def _check_depth(data: bytes) -> None:
     """Raises TooDeepError."""
-    if len(data) >= LARGE_BYTES or data.count(b"[") + data.count(b"{") > MAX_DEPTH:
+    if could_be_deeper_than(data, MAX_DEPTH):
         is_json(data)

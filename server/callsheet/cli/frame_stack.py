@@ -1,8 +1,8 @@
 """Gives Python's stack of frames one large block, which makes deep calls cheaper.
 
-CPython keeps frames in blocks of 16 KB, and gives a block back to the system as soon as it is empty. Calls that go to and
-fro across the end of a block therefore map and unmap memory every time. Building the SDK's models does that up to ten
-thousand times, which is a tenth of the launch.
+CPython keeps frames in blocks of 16 KB, and gives a block back to the system as soon as it is empty. Calls that go to
+and fro across the end of a block therefore map and unmap memory every time. Building the SDK's models does that up to
+ten thousand times, which can be a tenth of the launch.
 """
 
 from collections.abc import Callable

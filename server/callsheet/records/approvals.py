@@ -17,9 +17,10 @@ from callsheet.core.problems import quoted
 from callsheet.core.text import dumps
 from callsheet.records import decisions
 from callsheet.records.decisions import Decided, Verdict
-from callsheet.records.entry import Key, digest_of
+from callsheet.records.entry import Key, digest_in_slices, digest_of
 from callsheet.records.plan import PLAN_TTL_S
 from callsheet.store.base import Change, Store
+from callsheet_connectors.turns import end_step, take_in_steps
 
 UNDECIDED = "undecided"
 
@@ -65,10 +66,15 @@ class Approval(Struct, frozen=True):
     @property
     def shown(self) -> str:
         """Names exactly what a person sees, so that a decision cannot pass to anything else."""
-        calls = [[call.id, call.tool, call.args_json, call.needs_approval] for call in self.calls]
-        return digest_of([calls, self.partial, self.replayed_reads])
+        return digest_of(self._what_is_shown())
 
-    def stored(self) -> Change:
+    def _what_is_shown(self) -> list[object]:
+        calls = [[call.id, call.tool, call.args_json, call.needs_approval] for call in self.calls]
+        return [calls, self.partial, self.replayed_reads]
+
+    async def stored(self) -> Change:
+        """It pauses for other runs if the calls are large."""
+        *_, shown = await take_in_steps(digest_in_slices(self._what_is_shown()))
         calls = [
             {
                 "id": c.id,
@@ -82,8 +88,10 @@ class Approval(Struct, frozen=True):
         ]
         about = {"caller": self.caller, "asked_at": self.asked_at, "job": self.is_job, "asked_for": self.was_asked_for}
         request = about | {"calls": calls, "partial": self.partial, "replayed_reads": self.replayed_reads}
-        fields = {"request": dumps(request), "shown": self.shown, "open": "1" if self.is_open else None}
-        fields[UNDECIDED] = fields["shown"] if self.gated else None
+        began_at = time.monotonic()
+        fields = {"request": dumps(request), "shown": shown, "open": "1" if self.is_open else None}
+        fields[UNDECIDED] = shown if self.gated else None
+        await end_step(began_at)
         return Change("approval", self.run, fields, PLAN_TTL_S, replace=True)
 
     def withdrawn(self) -> Change:

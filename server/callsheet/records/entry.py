@@ -17,8 +17,9 @@ Outcome = Reply | Problem | str
 Key = tuple[str, str]  # a call's name, and the digest of its arguments
 
 TIMER = "timer"
-_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"))
+_CANONICAL = json.JSONEncoder(sort_keys=True, separators=(",", ":"), check_circular=False)
 _TOKENS_PER_SLICE = 2_000
+_CHARACTERS_PER_SLICE = 2**20
 
 
 class StoredOutcome(Struct, frozen=True):
@@ -133,5 +134,7 @@ def digest_in_slices(value: object) -> Iterator[str]:
     """The digests of ever more of the value, so that the caller can pause. The last is what `digest_of` gives."""
     digest, tokens = hashlib.blake2b(digest_size=16), _CANONICAL.iterencode(value)
     while text := "".join(islice(tokens, _TOKENS_PER_SLICE)):
-        digest.update(text.encode())
-        yield digest.hexdigest()
+        for start in range(0, len(text), _CHARACTERS_PER_SLICE):
+            yield digest.hexdigest()
+            digest.update(text[start : start + _CHARACTERS_PER_SLICE].encode())
+    yield digest.hexdigest()

@@ -4,16 +4,19 @@ A marker begins with a prefix that comes from the record's secret seed, so no da
 """
 
 import hashlib
+import itertools
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from functools import cache
 from typing import Any
 
 from callsheet.catalog.names import member
 from callsheet.core.text import dumps
 
 _UNDEFINED: Any = object()
+_VALUES_PER_SLICE = 500
 
 
 class StandIns:
@@ -31,35 +34,55 @@ class StandIns:
         return self._mark in text
 
     def writes_in(self, text: str) -> set[int]:
-        return {int(found[1]) for found in self._any.finditer(text)}
+        return {int(write_id) for write_id, _, _ in set(self._any.findall(text))}
 
     def shown(self, json_text: str) -> str:
         """The same JSON, with each marker written as `<write 1>.number`."""
-        return (
-            self._any.sub(lambda found: dumps(_label(found))[1:-1], json_text) if self.are_in(json_text) else json_text
-        )
+        if not self.are_in(json_text):
+            return json_text
+        label_json = cache(lambda write_id, hex_digits: dumps(_label(write_id, hex_digits))[1:-1])
+        return self._any.sub(lambda found: label_json(found[1], found[2]), json_text)
 
-    def filled(self, value: Any, results: Mapping[int, Any]) -> Any:
-        """What the program will send in place of these arguments, given the results of the writes that they name."""
-        if isinstance(value, list):
-            return [None if item is _UNDEFINED else item for item in (self.filled(each, results) for each in value)]
-        if isinstance(value, dict):
-            pairs = ((self._filled_text(name, results), self.filled(item, results)) for name, item in value.items())
-            return {name: item for name, item in pairs if item is not _UNDEFINED}
-        if not isinstance(value, str):
-            return value
-        if (whole := self._any.fullmatch(value)) and whole[3] == "w":
+    def fill_in_slices(self, holder: list[Any], results: Mapping[int, Any]) -> Iterator[None]:
+        """Change parsed arguments into what the program will send, given the results of the writes that they name.
+
+        It works in place, and yields now and then so that the caller can pause.
+        """
+        pending: list[Any] = [holder]
+        visits = itertools.count()
+        while pending:
+            container = pending.pop()
+            is_list = isinstance(container, list)
+            members = enumerate(container) if is_list else list(container.items())
+            if not is_list:
+                container.clear()  # A name can hold a stand-in too.
+            for place, item in members:
+                if isinstance(item, list | dict):
+                    pending.append(item)
+                value = self._filled_string(item, results) if isinstance(item, str) and self._mark in item else item
+                if is_list:
+                    container[place] = None if value is _UNDEFINED else value
+                elif value is not _UNDEFINED:
+                    container[self._filled_text(str(place), results)] = value
+                if next(visits) % _VALUES_PER_SLICE == 0:
+                    yield
+
+    def _filled_string(self, text: str, results: Mapping[int, Any]) -> Any:
+        if (whole := self._any.fullmatch(text)) and whole[3] == "w":
             return _as_sent(_looked_up(results, whole[1], whole[2]))
-        return self._filled_text(value, results)
+        return self._filled_text(text, results)
 
     def _filled_text(self, text: str, results: Mapping[int, Any]) -> str:
+        if not self.are_in(text):
+            return text
+
         def fill(found: re.Match[str]) -> str:
             if found[1] is None:
                 return _as_text(_looked_up(results, found[3], found[4]))
             value = _looked_up(results, found[1], found[2])
             return "null" if value is _UNDEFINED else dumps(_as_sent(value))
 
-        return self._in_text.sub(fill, text) if self.are_in(text) else text
+        return self._in_text.sub(fill, text)
 
 
 def _path_of(hex_digits: str) -> list[str]:
@@ -70,9 +93,9 @@ def _path_of(hex_digits: str) -> list[str]:
     return [str(step) for step in path] if isinstance(path, list) else []
 
 
-def _label(found: re.Match[str]) -> str:
-    steps = (f"[{step}]" if step.isdecimal() else member(step) for step in _path_of(found[2]))
-    return f"<write {int(found[1])}>{''.join(steps)}"
+def _label(write_id: str, hex_digits: str) -> str:
+    steps = (f"[{step}]" if step.isdecimal() else member(step) for step in _path_of(hex_digits))
+    return f"<write {int(write_id)}>{''.join(steps)}"
 
 
 def _looked_up(results: Mapping[int, Any], write_id: str, hex_digits: str) -> Any:

@@ -10,7 +10,6 @@ from callsheet.core.problems import CallRefused, Problem, RunEnded
 from callsheet.core.tasks import describe_bug
 from callsheet.records.entry import Entry, Outcome, digest_of
 from callsheet.records.log_rows import UNNAMED, Row
-from callsheet.records.plan import PlanCover
 from callsheet.records.replay import Replay, Taken, Treatment
 from callsheet.records.tactics import TacticsSearch
 from callsheet.runs import resending
@@ -22,6 +21,7 @@ from callsheet.runs.deadline import Deadline
 from callsheet.runs.host_functions import HostFunctions
 from callsheet.runs.instant_functions import INSTANT_OPS, MAX_REFUSED_EMITS, InstantFunctions
 from callsheet.runs.large_arguments import identity_of
+from callsheet.runs.plan_cover import PlanCover
 from callsheet.runs.planner import Planner
 from callsheet.runs.rechecks import Rechecks, has_same_answer
 from callsheet.runs.saved_calls import SavedCalls
@@ -55,7 +55,7 @@ class Broker:
         self._planner = planner
         self._call_budget = planner.call_budget if planner else context.call_budget
         is_applying = planner is None and context.plan is not None
-        self._cover = PlanCover(context.journal.entries.values(), context.stand_ins) if is_applying else None
+        self.cover = PlanCover(context.journal.entries.values(), context.stand_ins) if is_applying else None
         self._host_functions = HostFunctions(context)
         self._saved = SavedCalls(context, self.answers, self._call_budget)
         self._instant_functions = InstantFunctions(context, self.answers)
@@ -123,15 +123,13 @@ class Broker:
 
     def _take(self, request: Request, name: str, digest: str) -> Taken:
         """A planned call that holds stand-ins is on record under other arguments than those that it is made with."""
-        if self._cover is None:
+        if self.cover is None:
             return self._replay.take(request.id, name, digest)
-        planned_digest = (
-            None if self._replay.has_untaken((name, digest)) else self._cover.planned_digest((name, digest))
-        )
+        planned_digest = None if self._replay.has_untaken((name, digest)) else self.cover.planned_digest((name, digest))
         taken = self._replay.take(request.id, name, planned_digest or digest)
         if planned_digest is not None:
             taken.entry.digest = digest
-        self._cover.note_taken(taken.entry)
+        self.cover.note_taken(taken.entry)
         return taken
 
     def _admit(self, call: Call) -> CallRefused | RunEnded | None:
@@ -278,8 +276,8 @@ class Broker:
             self._scheduler.put_recorded(answer)
 
     def _note_for_plan(self, entry: Entry, answer: Answer) -> None:
-        if self._cover is not None:
-            self._cover.note_answer(entry, None if answer.failed else answer.value_json)
+        if self.cover is not None:
+            self.cover.note_answer(entry, None if answer.failed else answer.value_json)
         elif self._planner is not None and answer.failed and entry.is_guess and entry.admitted:
             problem = self._context.report.problems[answer.id]
             if not problem.fields()["retryable"]:

@@ -24,8 +24,9 @@ from mcp.shared.exceptions import MCPError
 from mcp_types import INVALID_PARAMS
 
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.jsontext import encode
-from callsheet_connectors.mcp.transports.jsonrpc import Answer, Inbound, finite_number
+from callsheet_connectors.heavy_results import UnreadResult, read_in_steps
+from callsheet_connectors.jsontext import TooDeepError, encode
+from callsheet_connectors.mcp.transports.jsonrpc import TOO_DEEP, Answer, Inbound, finite_number
 from callsheet_connectors.outcomes import Attempt, Reply
 from callsheet_connectors.tasks import TaskOwner
 from callsheet_connectors.timeout import CallTimeout
@@ -97,11 +98,17 @@ class Transport(ABC):
         if params:
             message["params"] = params
         try:
-            return await self._exchange(request_id, encode(message), headers, attempt)
+            reply = await self._exchange(request_id, encode(message), headers, attempt)
         except asyncio.CancelledError:
             if attempt.sent and method not in _UNCANCELLABLE:
                 self._cancel_request(request_id)
             raise
+        if not isinstance(reply.result, UnreadResult):
+            return reply
+        try:
+            return Reply(await read_in_steps(reply.result), reply.size_bytes)
+        except TooDeepError:
+            raise Fault("oversized", f"sent a result that {TOO_DEEP}") from None
 
     async def close(self) -> None:
         self._end(Fault("lost", "was closed"))

@@ -8,8 +8,12 @@ from msgspec import Struct
 
 from callsheet_connectors import large_json
 from callsheet_connectors.faults import Fault, reason_in
+from callsheet_connectors.heavy_results import UnreadResult
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode
 from callsheet_connectors.outcomes import Reply
+from callsheet_connectors.turns import HEAVY_BYTES
+
+TOO_DEEP = f"is nested deeper than {MAX_DEPTH} levels (limits.maxResultBytes)"
 
 _EDGE_BYTES = 256
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
@@ -70,7 +74,7 @@ def read_messages(data: bytes | bytearray) -> list[Answer | Inbound]:
     try:
         parsed = (len(data) >= large_json.LARGE_BYTES and _large_answer(data)) or decode(data)
     except TooDeepError:
-        return _salvage(data, f"is nested deeper than {MAX_DEPTH} levels (limits.maxResultBytes)")
+        return _salvage(data, TOO_DEEP)
     except ValueError:
         if noise := _LEADING_TERMINAL_CODES.match(data):
             return read_messages(data[noise.end() :])
@@ -98,7 +102,7 @@ def _large_answer(data: bytes | bytearray) -> dict[str, Any] | None:
         members = large_json.message_from(data)
         if "params" in members:  # A server's own request is read the ordinary way.
             return None
-        result = large_json.result_from(members.pop("result"))
+        result = (UnreadResult if len(data) >= HEAVY_BYTES else large_json.result_from)(members.pop("result"))
         return {name: large_json.parsed(part) for name, part in members.items()} | {"result": result}
     except (ValueError, KeyError):
         return None
