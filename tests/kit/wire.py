@@ -39,7 +39,8 @@ class WireServer:
 
     async def _serve(self, reader, writer):
         self.writers.append(writer)
-        with contextlib.suppress(asyncio.IncompleteReadError, OSError), contextlib.closing(writer):
+        # uvloop raises RuntimeError for a write after the client has gone.
+        with contextlib.suppress(asyncio.IncompleteReadError, OSError, RuntimeError), contextlib.closing(writer):
             while await self._serve_request(reader, writer):
                 pass
         self.hung_up.set()
