@@ -6,6 +6,7 @@ import gzip
 import random
 import sys
 import zlib
+from unittest import mock
 
 import pytest
 from yarl import URL
@@ -13,6 +14,7 @@ from yarl import URL
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.http import pool
 from callsheet_connectors.http.client import HttpClient
+from callsheet_connectors.mcp.transports.streamable_http import StreamableHttpTransport
 from callsheet_connectors.outcomes import Attempt
 from callsheet_connectors.spec import Endpoint, RestApi
 from tests.kit.wire import CLOSE, WireServer, answer, self_signed
@@ -122,6 +124,7 @@ async def test_a_broken_response_is_a_fault_and_spoils_no_other(server, client, 
         ("POST", answer(b"") + answer(b"a second answer")),
         ("POST", answer(b"") + b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n"),
         ("POST", answer(b"", b"Connection: close")),
+        ("POST", answer(b"", b"Keep-Alive: timeout=0, max=5")),
         ("POST", answer(b"stray", status=b"204 No Content")),
         ("HEAD", answer(TEXT)[: -len(TEXT)]),
     ],
@@ -219,7 +222,8 @@ async def test_large_bodies_go_whole_in_both_directions(server, client):
         await asyncio.sleep(0)
     assert not response.has_arrived
     assert (await response.read_up_to(2**30) == large, server.bodies == [large]) == (True, True)
-    assert (await body_of(client), len(server.writers)) == (b"ok", 1)
+    server.answers.append([answer(large)])
+    assert (await body_of(client) == large, await body_of(client), len(server.writers)) == (True, b"ok", 2)
 
 
 async def test_a_body_is_decompressed_no_further_than_it_is_read(server, client):
@@ -227,7 +231,10 @@ async def test_a_body_is_decompressed_no_further_than_it_is_read(server, client)
     assert len(await (await send(client)).read_up_to(2**20)) <= 2 * 2**20
 
 
-async def test_a_refusal_that_comes_before_the_body_has_left_ends_that_connection(server, client):
+@pytest.mark.parametrize("is_secure", [False, True])
+async def test_a_refusal_that_comes_before_the_body_has_left_ends_that_connection(closing, tls, is_secure):
+    server = closing(await WireServer().start(tls if is_secure else None))
+    client = closing(HttpClient(RestApi(server.url), None))
     server.reads_bodies = False
     server.answers.append([answer(status=b"413 Too Large"), done := asyncio.Event(), CLOSE])
     assert (await send(client, body=bytes(32 * 2**20))).status == 413
@@ -242,16 +249,16 @@ async def test_the_request_has_its_own_framing(server, client):
     await send(client, "GET")
     assert server.heads[0].split("\r\n") == [
         "POST /a%20b?c=d HTTP/1.1",
-        f"host: 127.0.0.1:{server.port}",
-        "accept: */*",
-        "accept-encoding: gzip, deflate",
+        f"Host: 127.0.0.1:{server.port}",
+        "Accept: */*",
+        "Accept-Encoding: gzip, deflate",
         "user-agent: callsheet",
         "x-name: Zoë\tB",
         "content-type: application/json",
-        "content-length: 3",
+        "Content-Length: 3",
         *["", ""],
     ]
-    assert "content-length: 0" in server.heads[1] and "content-" not in server.heads[2]
+    assert "Content-Length: 0" in server.heads[1] and "content-" not in server.heads[2].lower()
 
 
 @pytest.mark.parametrize("text", ["a\r\nb: c", "a\nb", "a\rb", "a\0", "\ud800"])
@@ -271,7 +278,33 @@ async def test_only_an_mcp_server_gets_its_cookies_back(closing, server, host, k
     server.answers.append([answer(b"", *(b"Set-Cookie: " + each for each in cookies))])
     await send(client)
     await send(client)
-    assert f"\ncookie: {expected}\r" in server.heads[1]
+    assert f"\nCookie: {expected}\r" in server.heads[1]
+
+
+@pytest.mark.parametrize(
+    ("attributes", "is_sent"),
+    [
+        *((text, True) for text in ('Version=1; Path="/"', "Domain=localhost", "Domain=", "Path=x", "Path=/v1/")),
+        *((text, True) for text in ("Max-Age", "Max-Age=x", "Max-Age=" + "9" * 400, "Expires=Tue, 01 Mai 2030")),
+        ("Expires=Thu, 01-Jan-1970 00:00:01 GMT; Max-Age=60", True),
+        *((text, False) for text in ("Expires=Thu, 01-Jan-1970 00:00:01 GMT", "Max-Age=-1", "Secure", "Path=/v")),
+    ],
+)
+async def test_a_cookie_is_kept_as_a_browser_keeps_it(closing, server, attributes, is_sent):
+    client = closing(HttpClient(Endpoint(server.url), None))
+    server.answers.append([answer(b"", b"Set-Cookie: nameless", b"Set-Cookie: pin=1; " + attributes.encode())])
+    await send(client, path="/v1/mcp")
+    await send(client, path="/v1/mcp")
+    assert ("\nCookie: pin=1\r" in server.heads[1]) is is_sent
+
+
+@pytest.mark.parametrize("missing_bytes", [0, 1])
+async def test_an_mcp_reply_counts_if_it_is_whole_when_its_connection_is_lost(closing, server, missing_bytes):
+    reply = b'{"jsonrpc": "2.0", "id": 1, "result": {"a": 1}}'
+    server.answers.append([answer(reply + b"\n")[: -1 - missing_bytes], CLOSE])
+    transport = StreamableHttpTransport(closing(HttpClient(Endpoint(server.url), mock.AsyncMock())), 1_000)
+    asking = transport.request("ping", None, {}, Attempt())
+    assert (await fault_of(asking)).kind == "lost" if missing_bytes else (await asking).result == {"a": 1}
 
 
 @pytest.fixture
@@ -302,9 +335,9 @@ async def test_https_goes_through_a_proxys_tunnel(closing, tls, monkeypatch, is_
     assert (await body_of(client) == TEXT * 10_000, await body_of(client)) == (True, b"ok")
     target = f"api.test:{server.port}"
     assert proxy.heads == [
-        f"CONNECT {target} HTTP/1.1\r\nhost: {target}\r\nproxy-authorization: Basic bWU6cEBzcw==\r\n\r\n"
+        f"CONNECT {target} HTTP/1.1\r\nHost: {target}\r\nProxy-Authorization: Basic bWU6cEBzcw==\r\n\r\n"
     ]
-    assert "secret" in server.heads[0] and "proxy" not in server.heads[0]
+    assert "secret" in server.heads[0] and "proxy" not in server.heads[0].lower()
 
     if not is_proxy_secure:  # On Python 3.11.7, asyncio turns a failed handshake inside TLS into a TypeError.
         wrong_host = closing(HttpClient(RestApi(f"https://other.test:{server.port}"), None))
@@ -322,5 +355,5 @@ async def test_a_proxy_that_gives_no_tunnel_was_sent_nothing(closing, server, tl
 async def test_plain_http_is_forwarded_by_the_proxy(closing, server, tls, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", server.url.replace("://", "://me:p%40ss@"))
     await send(closing(HttpClient(RestApi("http://api.test"), None)), "GET", path="/a?b")
-    assert server.heads[0].startswith("GET http://api.test/a?b HTTP/1.1\r\nhost: api.test\r\n")
-    assert "proxy-authorization: Basic bWU6cEBzcw==" in server.heads[0]
+    assert server.heads[0].startswith("GET http://api.test/a?b HTTP/1.1\r\nHost: api.test\r\n")
+    assert "Proxy-Authorization: Basic bWU6cEBzcw==" in server.heads[0]

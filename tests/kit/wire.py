@@ -47,7 +47,7 @@ class WireServer:
 
     async def _serve_request(self, reader, writer):
         self.heads.append(head := (await reader.readuntil(b"\r\n\r\n")).decode())
-        if self.reads_bodies and (length := re.search(r"\ncontent-length: (\d+)", head)):
+        if self.reads_bodies and (length := re.search(r"\nContent-Length: (\d+)", head)):
             self.bodies.append(await reader.readexactly(int(length[1])))
         self.has_request.set()
         if head.startswith("CONNECT") and not self.answers:

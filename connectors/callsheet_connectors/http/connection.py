@@ -5,6 +5,8 @@ Otherwise it closes, so that no request can get the rest of another's response.
 """
 
 import asyncio
+import math
+import re
 from collections.abc import Callable
 from typing import cast
 
@@ -16,8 +18,9 @@ from callsheet_connectors.http.response import Response, lost_connection
 from callsheet_connectors.redact import origin_of
 
 _MAX_BYTES_OUTSIDE_BODY = 2**19  # in a row; the parser itself sets no limit on headers
-_MAX_JOINED_BODY_BYTES = 65_536
+_MAX_SMALL_BODY_BYTES = 2**20
 _WITHOUT_RESPONSE_BODY = ("HEAD", "CONNECT")
+_IDLE_TIMEOUT = re.compile(r"\btimeout=([0-9]{1,9})", re.IGNORECASE)
 
 
 class Connection(asyncio.Protocol):
@@ -25,6 +28,7 @@ class Connection(asyncio.Protocol):
         self.is_reusable = True
         self.has_been_used = False
         self.idle_since = 0.0
+        self.server_keeps_it_s = math.inf  # while it is idle, if the server has said
         self.transport: asyncio.Transport | None = None
         self._parser: HttpResponseParser | None = HttpResponseParser(self)
         # Servers and their proxies do end lines with a bare line feed, and pad a chunk's size.
@@ -43,9 +47,12 @@ class Connection(asyncio.Protocol):
         assert self.transport is not None and self.is_reusable and self._response is None
         response = self._response = Response(method, url, self)
         self._on_done, self._bytes_outside_body = on_done, 0
-        if body is None or len(body) <= _MAX_JOINED_BODY_BYTES:
+        if body is None or len(body) <= _MAX_SMALL_BODY_BYTES:
             self.transport.write(head + (body or b""))
         else:
+            # A server can answer before it has read the body, and under TLS nothing shows how much is still to leave.
+            # The next request would wait behind it.
+            self.is_reusable = False
             self.transport.writelines((head, body))
         return response
 
@@ -103,6 +110,8 @@ class Connection(asyncio.Protocol):
             response.headers.clear()
             return
         response.note_head(status)
+        if "keep-alive" in response.headers and (found := _IDLE_TIMEOUT.search(response.headers["keep-alive"])):
+            self.server_keeps_it_s = int(found[1])
         if response.method in _WITHOUT_RESPONSE_BODY:  # The parser cannot be told that, and would wait for one.
             self.is_reusable = False
             self.on_message_complete()

@@ -16,6 +16,7 @@ from callsheet_connectors.outcomes import Attempt
 # Node and uvicorn close an idle connection after 5 s. A write sent just as they do would be in doubt, and is never
 # sent again, so this side lets go first.
 _KEEP_ALIVE_S = 4
+_SHARE_OF_SERVERS_TIME = 0.8  # for a server that announces less
 _MAX_CONNECTIONS = 512
 
 
@@ -79,9 +80,11 @@ class ConnectionPool:
             raise Fault("unreached", "was closed", stale=True)
 
     def _take_idle(self, origin: tuple[str, str]) -> Connection | None:
-        idle, too_old = self._idle.get(origin), time.monotonic() - _KEEP_ALIVE_S
+        idle = self._idle.get(origin)
         while idle:
-            if (connection := idle.pop()).is_open and connection.idle_since > too_old:
+            connection = idle.pop()
+            lasts_s = min(_KEEP_ALIVE_S, connection.server_keeps_it_s * _SHARE_OF_SERVERS_TIME)
+            if connection.is_open and time.monotonic() - connection.idle_since < lasts_s:
                 return connection
             connection.close()
         return None

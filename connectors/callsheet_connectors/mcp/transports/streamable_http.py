@@ -144,6 +144,10 @@ class StreamableHttpTransport(Transport):
         try:
             while not body.overflowed and (piece := await response.read()):
                 body.add(piece)
+        except Fault:  # A server can reset the connection after its reply, which counts if it is whole.
+            if isinstance(reply := self._outcome_among(body.take_messages(), request_id), Reply):
+                return reply
+            raise
         finally:
             response.close()
         if body.overflowed:
