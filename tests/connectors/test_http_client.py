@@ -134,6 +134,16 @@ async def test_a_connection_is_not_used_again_unless_its_response_ended_cleanly(
     assert (await body_of(client, method), await body_of(client), len(server.writers)) == (b"", b"ok", 2)
 
 
+@pytest.mark.parametrize(
+    ("kind", "body", "is_whole"),
+    [(b"json", b"[1]", True), (b"json", b"[1", False), (b"json", b"12", False), (b"x-ndjson", b"[1]\n", False)],
+)
+async def test_a_body_with_no_proper_end_counts_only_if_it_is_evidently_whole(server, client, kind, body, is_whole):
+    head = CHUNKED.replace(b"OK", b"OK\r\nContent-Type: application/" + kind)
+    server.answers.append([head + b"%x\r\n%b\r\n" % (len(body), body), CLOSE])
+    assert await body_of(client) == body if is_whole else (await fault_of(body_of(client))).kind == "lost"
+
+
 @pytest.mark.parametrize("ending", ["close", "408"])
 async def test_a_kept_connection_that_the_server_has_ended_is_not_written_to(server, client, ending):
     await body_of(client)

@@ -1,6 +1,7 @@
 """One HTTP response. Its connection adds the body as it arrives, and the caller reads it a piece at a time."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import replace
 from typing import Protocol
 
@@ -9,6 +10,7 @@ from yarl import URL
 
 from callsheet_connectors.faults import Fault, errno_name
 from callsheet_connectors.http.compression import COMPRESSIONS, Decompressor
+from callsheet_connectors.jsontext import TooDeepError, is_json
 from callsheet_connectors.redact import origin_of
 
 _MAX_UNREAD_BYTES = 2**21
@@ -66,8 +68,12 @@ class Response:
     async def read_up_to(self, max_bytes: int) -> bytearray:
         """The body, or more than `max_bytes` of it. Raises a Fault."""
         body = bytearray()
-        while len(body) <= max_bytes and (piece := await self.read()):
-            body += piece
+        try:
+            while len(body) <= max_bytes and (piece := await self.read()):
+                body += piece
+        except Fault:
+            if not self._is_evidently_whole(body):
+                raise
         return body
 
     def close(self) -> None:
@@ -92,6 +98,14 @@ class Response:
         """With a fault, the rest of it will never arrive."""
         self.has_arrived, self._fault, self._source = fault is None, fault, None
         self._wake()
+
+    def _is_evidently_whole(self, body: bytearray) -> bool:
+        """Some servers end a body by resetting the connection. A JSON object or array shows if it is all there."""
+        if "content-length" in self.headers or not self.content_type.endswith(("/json", "+json")):
+            return False
+        with suppress(TooDeepError):
+            return body.lstrip().startswith((b"{", b"[")) and is_json(bytes(body))
+        return False
 
     async def _read_as_sent(self) -> bytes:
         while not (self._unread or self.has_arrived):
