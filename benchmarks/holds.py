@@ -25,6 +25,10 @@ _FAN_OUT = "await Promise.all(Array.from({length: inputs.n}, (_, i) => tools.s.r
 _FILES = "Array.from({length: inputs.n}, (_, i) => ({id: i, mimeType: 'text/plain', name: 'n'.repeat(64)}))"
 _REFUSED = "await Promise.allSettled(Array.from({length: inputs.n}, (_, i) => tools.s.typed({i})))"
 _WITH_STAND_IN = f"const {{a}} = await tools.s.write({{a: 1}}); await tools.s.write({{rows: 1, a, x: {_ROWS}}})"
+_MANY_STAND_INS = (
+    "const {a} = await tools.s.write({a: 1}); await tools.s.write({rows: 1, x: Array(inputs.n).fill({parent: a})})"
+)
+_IMAGE = "{type: 'image', data: 'AA==', mimeType: 'image/png'}"
 _ERROR = f"{{isError: true, content: [], structuredContent: {{x: {_ROWS}}}}}"
 _BLOCKS = "{content: Array(inputs.n).fill({type: 'text', text: '[1]'})}"
 _THEN_FAILS = "await tools.s.write({at: Date.now()}); throw 1"
@@ -83,6 +87,9 @@ def heavy_work(client: WebClient, scale: float) -> dict:
         ),
         f"Planning a write of {rows:,} rows": (lambda: plan(_WITH_STAND_IN), "ok"),
         "Applying it, with its stand-in": (resume[0], "ok"),
+        "Planning one whose rows each have a stand-in": (lambda: plan(_MANY_STAND_INS), "ok"),
+        "Applying that plan": (resume[0], "ok"),
+        f"Returning {blocks:,} images": succeeding(f"return Array(inputs.n).fill({_IMAGE})", blocks),
         f"Redacting an error of {rows:,} rows": succeeding(f"await tools.s.read.raw({{result: {_ERROR}}})", rows),
         f"A result of {blocks:,} blocks": succeeding(f"await tools.s.read({{result: {_BLOCKS}}})", blocks),
     }

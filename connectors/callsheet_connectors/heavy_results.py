@@ -11,6 +11,7 @@ from callsheet_connectors.jsontext import decode, decode_result
 from callsheet_connectors.turns import let_others_go, take_in_steps
 
 _PIECE_BYTES = 2**21
+_MAX_BLOCKS = 100  # With more than this, a result's bulk is in their number, and each is parsed whole.
 # No escape, pair of surrogates or character of several bytes goes on past such a byte.
 _SAFE_END = re.compile(rb"[^\\u0-9a-fA-F\x80-\xff]")
 
@@ -46,7 +47,7 @@ async def _content_from(data: Any) -> Any:
     """A list of blocks, or a REST API's body. Raises ValueError."""
     if _is_string(data):
         return await _parsed(data)
-    if len(blocks := large_json.items_in(data)) > large_json.FEW_BLOCKS:
+    if len(blocks := large_json.items_in(data)) > _MAX_BLOCKS:
         return await take_in_steps(map(large_json.parsed, blocks))
     await let_others_go()
     members = await take_in_steps(map(large_json.members_of, blocks))

@@ -10,7 +10,6 @@ import msgspec
 from msgspec import Raw, Struct
 
 LARGE_BYTES = 262_144
-FEW_BLOCKS = 100  # A large result with no more blocks than this has its bulk in their texts.
 
 _NOT_STRUCTURE = bytes(set(range(256)) - set(b'"[]{}'))
 _AS_BRACKETS = bytes.maketrans(b"{}", b"[]")
@@ -67,6 +66,14 @@ def result_member(name: str, data: Any) -> Any:
     """A result's structured content stays text if it is large, since it is only to be passed on."""
     is_passed_on = name == "structuredContent" and len(data) >= LARGE_BYTES
     return Unparsed(str(data, "utf-8")) if is_passed_on else parsed(data)
+
+
+def compacted(text: str) -> str:
+    """The same JSON, with no spaces between its values."""
+    try:
+        return msgspec.json.format(text, indent=-1)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise ValueError(type(error).__name__) from None
 
 
 def check(data: bytes) -> None:

@@ -31,6 +31,14 @@ async def end_step(began_at: float) -> None:
     await asyncio.sleep(_PAUSE_S if time.monotonic() - began_at >= _LONG_STEP_S else 0)
 
 
+async def pause_if_long(began_at: float) -> float:
+    """For a loop of many short steps. Gives the time, by `time.monotonic`, since which it has gone on with no pause."""
+    if time.monotonic() - began_at < _LONG_STEP_S:
+        return began_at
+    await let_others_go()
+    return time.monotonic()
+
+
 async def map_in_steps(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
     """For items that each take microseconds. With few of them, it does not suspend."""
     results: list[R] = []

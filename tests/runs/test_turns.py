@@ -163,6 +163,18 @@ def test_others_go_on_while_large_arguments_are_digested(monkeypatch):
     assert len(pauses) >= 50
 
 
+@pytest.mark.parametrize("odd", ["é", "\ud800", 10**30, -1.5e-300])
+def test_json_with_spaces_is_parsed_in_steps_too(odd):
+    value = {"rows": [{"a": [1, odd], "b c": " , : "}] * 10_000}
+    assert asyncio.run(large_arguments.parsed_in_steps(json.dumps(value, indent=1))) == value
+
+
+def test_a_very_large_planned_write_is_shortened_in_the_envelope(open_agent, server):
+    code = f"await tools.s.write({{first: 1, x: Array({HEAVY_ROWS}).fill('x'.repeat(100))}})"
+    [call] = open_agent({"s": server}).run(code, read_only=True, plan=True)["plan"]["calls"]
+    assert call["args"]["first"] == 1 and len(json.dumps(call)) < 4_000
+
+
 def parsed_in_steps(text, window):
     with mock.patch.multiple(json_in_steps, _WINDOW=window, _PAUSE_S=0):
         return asyncio.run(json_in_steps.SteppingParser().parse(text))

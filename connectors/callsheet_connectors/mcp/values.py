@@ -14,7 +14,7 @@ from callsheet_connectors.jsontext import (
     encode_result,
     is_json,
 )
-from callsheet_connectors.large_json import FEW_BLOCKS, LARGE_BYTES, Unparsed
+from callsheet_connectors.large_json import LARGE_BYTES, Unparsed
 from callsheet_connectors.outcomes import Failure, Reply
 from callsheet_connectors.redact import clip
 
@@ -84,16 +84,19 @@ def raw_json(reply: Reply, redact: Callable[[str], str] = str) -> str | Failure:
 def unredacted_raw_json(reply: Reply) -> str | Failure:
     try:
         data = encode_result(reply.result, reply.size_bytes)
-        is_mostly_text = len(data) >= LARGE_BYTES and len(_blocks(reply)) <= FEW_BLOCKS
-        _check_depth(encode_result(_without_texts(reply), reply.size_bytes) if is_mostly_text else data)
+        _check_depth(data if len(data) < LARGE_BYTES else encode_result(_without_texts(reply), reply.size_bytes))
     except TooDeepError:
         return TOO_DEEP
     return data.decode()
 
 
 def _without_texts(reply: Reply) -> dict[str, Any]:
-    """It is as deep as the whole result, and usually far smaller."""
-    blocks = [block | {"text": ""} if _texts([block]) else block for block in _blocks(reply)]
+    """It is too deep just if the whole result is, and is usually far smaller."""
+    blocks = [
+        {**block, "text": ""} if isinstance(block, dict) and isinstance(block.get("text"), str) else block
+        for block in _blocks(reply)
+        if not (_is_text(block) and len(block) == 2)
+    ]
     return {**reply.result, "content": blocks}
 
 
@@ -119,10 +122,9 @@ def marked_if_failed(reply: Reply, fails_when: FailurePattern) -> Reply:
 
 def text_that_looks_failed(reply: Reply, redact: Callable[[str], str] = str) -> str | None:
     """The opening of a result's text, if it opens like an error. `redact` is applied before the text is cut."""
-    texts = _texts(_blocks(reply))
     structured = reply.result.get("structuredContent")
-    if texts:
-        text = texts[0]
+    if (first := next(filter(_is_text, _blocks(reply)), None)) is not None:
+        text = first["text"]
     elif isinstance(structured, dict) and structured.get("error"):
         text = _structured_text(reply)
     else:
@@ -152,11 +154,11 @@ def _blocks(reply: Reply) -> list[Any]:
 
 
 def _texts(blocks: list[Any]) -> list[str]:
-    return [
-        block["text"]
-        for block in blocks
-        if isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)
-    ]
+    return [block["text"] for block in blocks if _is_text(block)]
+
+
+def _is_text(block: Any) -> bool:
+    return isinstance(block, dict) and block.get("type") == "text" and isinstance(block.get("text"), str)
 
 
 def _json_of_text(text: str) -> str:

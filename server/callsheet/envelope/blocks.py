@@ -2,12 +2,14 @@
 
 import binascii
 import re
+from itertools import islice
 from typing import Any
 
 from callsheet.core.problems import CallRefused, Problem
 from callsheet.core.text import size_of
 
 _MAX_BLOCKS = 32
+_MAX_TRIED = 1_000  # of the blocks in a returned list, which could be long enough to hold up other runs
 _MAX_BYTES = 4_000_000
 _MIME_TYPE = re.compile(r"[\w.+-]{1,60}/[\w.+-]{1,100}(?:;[ -~]{1,100})?", re.ASCII)
 _FORMS = 'emit takes {type: "text", text} or {type: "image" | "audio", data, mimeType}, with `data` in base64'
@@ -30,18 +32,12 @@ class Blocks:
 
     def lift(self, value: Any) -> Any:
         """Deliver the images and audio that a program returned, and give the value with a note in the place of each."""
-
-        def lifted(item: Any) -> Any:
-            if (
-                type(item) is not dict
-                or item.get("type") not in ("image", "audio")
-                or _fault_of(item)
-                or not self._add(item)
-            ):
-                return item
-            return {**item, "data": f"[block {len(self.all)}, after this envelope]"}
-
-        return [lifted(item) for item in value] if isinstance(value, list) else lifted(value)
+        items = list(value) if isinstance(value, list) else [value]
+        places = (n for n, item in enumerate(items) if type(item) is dict and item.get("type") in ("image", "audio"))
+        for place in islice(places, _MAX_TRIED):
+            if not _fault_of(items[place]) and self._add(items[place]):
+                items[place] = {**items[place], "data": f"[block {len(self.all)}, after this envelope]"}
+        return items if isinstance(value, list) else items[0]
 
     def _add(self, block: dict[str, str]) -> bool:
         size = sum(len(block[name]) for name in _fields_of(block))

@@ -20,7 +20,7 @@ from callsheet.records.decisions import Decided, Verdict
 from callsheet.records.entry import Key, digest_in_slices, digest_of
 from callsheet.records.plan import PLAN_TTL_S
 from callsheet.store.base import Change, Store
-from callsheet_connectors.turns import end_step, take_in_steps
+from callsheet_connectors.turns import HEAVY_BYTES, end_step, let_others_go, take_in_steps
 
 UNDECIDED = "undecided"
 
@@ -74,6 +74,8 @@ class Approval(Struct, frozen=True):
 
     async def stored(self) -> Change:
         """It pauses for other runs if the calls are large."""
+        if sum(len(call.args_json) for call in self.calls) >= HEAVY_BYTES:
+            await let_others_go()
         *_, shown = await take_in_steps(digest_in_slices(self._what_is_shown()))
         calls = [
             {

@@ -9,7 +9,6 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
-from functools import cache
 from typing import Any
 
 from callsheet.catalog.names import member
@@ -33,15 +32,20 @@ class StandIns:
     def are_in(self, text: str) -> bool:
         return self._mark in text
 
-    def writes_in(self, text: str) -> set[int]:
-        return {int(write_id) for write_id, _, _ in set(self._any.findall(text))}
+    def writes_in(self, text: str) -> Iterator[int]:
+        """The write that each marker names."""
+        return (int(found[1]) for found in self._any.finditer(text))
 
     def shown(self, json_text: str) -> str:
         """The same JSON, with each marker written as `<write 1>.number`."""
-        if not self.are_in(json_text):
-            return json_text
-        label_json = cache(lambda write_id, hex_digits: dumps(_label(write_id, hex_digits))[1:-1])
-        return self._any.sub(lambda found: label_json(found[1], found[2]), json_text)
+        return "".join(self.shown_in_pieces(json_text))
+
+    def shown_in_pieces(self, json_text: str) -> Iterator[str]:
+        taken = 0
+        for found in self._any.finditer(json_text):
+            yield json_text[taken : found.start()] + dumps(_label(found))[1:-1]
+            taken = found.end()
+        yield json_text[taken:]
 
     def fill_in_slices(self, holder: list[Any], results: Mapping[int, Any]) -> Iterator[None]:
         """Change parsed arguments into what the program will send, given the results of the writes that they name.
@@ -93,9 +97,9 @@ def _path_of(hex_digits: str) -> list[str]:
     return [str(step) for step in path] if isinstance(path, list) else []
 
 
-def _label(write_id: str, hex_digits: str) -> str:
-    steps = (f"[{step}]" if step.isdecimal() else member(step) for step in _path_of(hex_digits))
-    return f"<write {int(write_id)}>{''.join(steps)}"
+def _label(found: re.Match[str]) -> str:
+    steps = (f"[{step}]" if step.isdecimal() else member(step) for step in _path_of(found[2]))
+    return f"<write {int(found[1])}>{''.join(steps)}"
 
 
 def _looked_up(results: Mapping[int, Any], write_id: str, hex_digits: str) -> Any:

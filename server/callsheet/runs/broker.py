@@ -262,7 +262,7 @@ class Broker:
                 context.log.end(row, denial.code)
             answer = self.answers.failure(request, denial)
         elif entry.status == "planned" and self._planner is not None:
-            self._planner.note_planned(entry)
+            self._planner.note_planned(request, entry)
             answer = self.answers.stand_in(request, entry, None)
         else:
             as_it_was = self._search.keeps_as_it_was(entry)

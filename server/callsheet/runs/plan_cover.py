@@ -4,18 +4,16 @@ A planned call's arguments may hold stand-ins. When the plan is applied, a real 
 arguments are exactly the planned ones, with each stand-in filled from the real result of the write that it names.
 """
 
-import json
+import time
 from collections import defaultdict, deque
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from callsheet.records.entry import Entry, Key, digest_in_slices, digest_of
 from callsheet.records.stand_ins import StandIns
+from callsheet.runs.large_arguments import parsed_in_steps
 from callsheet_connectors.large_json import LARGE_BYTES
-from callsheet_connectors.turns import take_in_steps
-from callsheet_sandbox.full_collections import postpone_full_collections
-from callsheet_sandbox.json_in_steps import SteppingParser
+from callsheet_connectors.turns import pause_if_long, take_in_steps
 
 
 class PlanCover:
@@ -29,11 +27,7 @@ class PlanCover:
         self._awaiting: defaultdict[int, list[tuple[Entry, set[int]]]] = defaultdict(list)
         self._filled: defaultdict[Key, deque[str]] = defaultdict(deque)  # the planned digests, by the real call
         self._failed: defaultdict[Key, list[int]] = defaultdict(list)  # planned calls whose first try had no effect
-        for entry in entries:
-            if entry.status == "planned":
-                needed = stand_ins.writes_in(entry.args_json)
-                for write_id in needed:
-                    self._awaiting[write_id].append((entry, needed))
+        self._unread = [entry for entry in entries if entry.status == "planned"]  # whose stand-ins are not known yet
 
     def planned_digest(self, key: Key) -> str | None:
         """The digest under which the record has this call, if it was planned with stand-ins. Each is given once."""
@@ -58,27 +52,33 @@ class PlanCover:
 
     async def fill_stand_ins(self) -> None:
         """Call it before the program's next calls are matched. It pauses for other runs if there is much to fill."""
-        parser = SteppingParser()
+        if self._unread:
+            await take_in_steps(self._find_stand_ins())
+        began_at = time.monotonic()
         while self._new_results:
             write_id, value_json = self._new_results.popleft()
-            self._results[write_id] = await _parsed(value_json or "null", parser)
+            self._results[write_id] = await parsed_in_steps(value_json or "null")
             for planned, needed in self._awaiting.pop(write_id, ()):
                 if needed <= self._results.keys():
-                    key = planned.name, await self._digest_when_filled(planned, parser)
-                    self._filled[key].append(planned.digest)
+                    self._filled[planned.name, await self._digest_when_filled(planned)].append(planned.digest)
+                    began_at = await pause_if_long(began_at)
 
-    async def _digest_when_filled(self, planned: Entry, parser: SteppingParser) -> str:
-        identity = [await _parsed(planned.args_json, parser), None]
+    def _find_stand_ins(self) -> Iterator[None]:
+        """It yields often, so that the caller can pause."""
+        unread, self._unread = self._unread, []
+        for entry in unread:
+            needed: set[int] = set()
+            for write_id in self._stand_ins.writes_in(entry.args_json):
+                if write_id not in needed:
+                    needed.add(write_id)
+                    self._awaiting[write_id].append((entry, needed))
+                yield
+            yield
+
+    async def _digest_when_filled(self, planned: Entry) -> str:
+        identity = [await parsed_in_steps(planned.args_json), None]
         await take_in_steps(self._stand_ins.fill_in_slices(identity, self._results))
         if len(planned.args_json) < LARGE_BYTES:
             return digest_of(identity)
         *_, digest = await take_in_steps(digest_in_slices(identity))
         return digest
-
-
-async def _parsed(text: str, parser: SteppingParser) -> Any:
-    if len(text) >= LARGE_BYTES:
-        postpone_full_collections()
-    with suppress(ValueError):  # A server's result can have spaces between its values, which that parser refuses.
-        return await parser.parse(text)
-    return json.loads(text)

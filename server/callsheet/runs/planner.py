@@ -1,6 +1,5 @@
 """Lists the writes of a pass that sends none, and knows where such a pass has to stop."""
 
-import json
 from collections import Counter
 from collections.abc import Callable
 
@@ -36,6 +35,7 @@ class Planner:
         }
         self._stops_at_earlier_end = earlier is not None and earlier.partial is not None
         self._matched = self._unexpected = 0
+        self._latest_args: object = None  # of the latest listed call
         self._reads: Counter[Key] = Counter()
 
     @property
@@ -59,10 +59,11 @@ class Planner:
         self.call_budget.start_over()
         self.write_budget.start_over()
 
-    def note_planned(self, entry: Entry) -> None:
+    def note_planned(self, request: Request, entry: Entry) -> None:
         if self.has_reached_earlier_end:
             return
         self.listed.append(entry)
+        self._latest_args = request.args
         self._reads.clear()
         self.has_just_read_back = False
         if entry.planned_as in self._expected:
@@ -73,7 +74,7 @@ class Planner:
     def check_read(self, request: Request, entry: Entry) -> None:
         """Raises RunEnded if the plan cannot go on without a write's real result."""
         self._reads[entry.key] += bool(self.listed)
-        self.has_just_read_back = bool(self.listed) and _is_of_the_same_thing(request, self.listed[-1])
+        self.has_just_read_back = bool(self.listed) and _is_of_the_same_thing(request, self._latest_args)
         if self._context.stand_ins.are_in(request.args_json):
             why = f"The program passes a write's result to {entry.name}, which only reads."
         elif self._reads[entry.key] > _MAX_SAME_READS:
@@ -84,8 +85,8 @@ class Planner:
         raise RunEnded(self.needs_a_result)
 
 
-def _is_of_the_same_thing(read: Request, write: Entry) -> bool:
+def _is_of_the_same_thing(read: Request, written: object) -> bool:
     """Whether the read's arguments, at least one, all recur in the write's."""
-    if not (read.args and isinstance(read.args, dict) and isinstance(written := json.loads(write.args_json), dict)):
+    if not (read.args and isinstance(read.args, dict) and isinstance(written, dict)):
         return False
     return all(name in written and written[name] == value for name, value in read.args.items())

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 
 from msgspec.structs import replace
 
@@ -17,6 +18,7 @@ from callsheet.runs.context import RunContext
 from callsheet.runs.planner import Planner
 from callsheet.runs.player import Player
 from callsheet.runs.playthrough import Ending
+from callsheet_connectors.turns import pause_if_long, take_in_steps
 from callsheet_sandbox.seam import Failed, Returned
 
 _AHEAD_S = 5
@@ -105,7 +107,7 @@ class Course:
         """One decision covers all the calls of the plan that policy asks about."""
         context = self._context
         await self._player.end_playthrough()
-        approval = self._approval()
+        approval = self._approval(await self._shown_arguments())
         if not approval.gated:
             return None
         try:
@@ -148,7 +150,7 @@ class Course:
                 for n, (key, question) in enumerate(waiting.values(), 1)
             )
             context.plan = None
-            context.approval = replace(self._approval(), calls=tuple(calls), partial=self._why_partial(ending))
+            context.approval = replace(self._approval({}), calls=tuple(calls), partial=self._why_partial(ending))
             context.journal.ttl_s = PLAN_TTL_S
         report.unmatched = []
         return problem
@@ -157,20 +159,27 @@ class Course:
         """Make what the planner listed the record's plan, in the place of any earlier one."""
         context, journal = self._context, self._context.journal
         await self._player.end_playthrough(drops_untaken_guesses=True)
+        shown = await self._shown_arguments()
         ids = tuple(entry.planned_as for entry in planner.listed if entry.planned_as is not None)
         partial, needs_job = self._why_partial(ending), self._needs_job(planner)
         context.plan = Plan(ids, partial, was_asked_for, needs_job, is_unseen=is_unseen)
-        context.approval = self._approval()
+        context.approval = self._approval(shown)
         context.open_record()
         journal.ttl_s = PLAN_TTL_S
 
-    def _approval(self) -> Approval:
+    async def _shown_arguments(self) -> dict[int, str]:
+        """Those of each planned entry, by its number. It pauses for other runs if they are large."""
+        shown, began_at = {}, time.monotonic()
+        for entry in [entry for entry in self._context.journal.entries.values() if entry.status == "planned"]:
+            shown[entry.number] = "".join(await take_in_steps(self._context.stand_ins.shown_in_pieces(entry.args_json)))
+            began_at = await pause_if_long(began_at)
+        return shown
+
+    def _approval(self, shown_arguments: Mapping[int, str]) -> Approval:
         context, entries = self._context, self._context.journal.entries.values()
         planned = {entry.planned_as: entry for entry in entries if entry.status == "planned"}
         calls = tuple(
-            PlannedCall(
-                each, entry.name, context.stand_ins.shown(entry.args_json), self._needs_approval(entry), entry.is_write
-            )
+            PlannedCall(each, entry.name, shown_arguments[entry.number], self._needs_approval(entry), entry.is_write)
             for each in (context.plan.ids if context.plan else ())
             if (entry := planned.get(each)) is not None and not context.consent.is_denied(entry)
         )
