@@ -1,6 +1,7 @@
 """Times several things in turns, checking every answer."""
 
 import compileall
+import random
 import statistics
 import time
 from collections.abc import Callable
@@ -19,11 +20,11 @@ def compile_callsheet() -> None:
 
 
 def medians_ms(tries: dict[str, tuple[Callable[[], object], object]], rounds: int, rest_s: float) -> dict[str, float]:
-    """The order rotates, so that none always follows the same other."""
+    """The order is shuffled for each round, so that none always follows the same other."""
     times: dict[str, list[float]] = {name: [] for name in tries}
-    names = list(tries)
-    for number in range(_WARM_UPS + rounds):
-        for name in names[number % len(names) :] + names[: number % len(names)]:
+    order = random.Random(0)
+    for _ in range(_WARM_UPS + rounds):
+        for name in order.sample(list(tries), len(tries)):
             attempt, expected = tries[name]
             time.sleep(rest_s)
             began = time.perf_counter()
