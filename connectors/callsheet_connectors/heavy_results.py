@@ -1,6 +1,7 @@
 """Decodes the JSON of a very large result in steps, so that other runs go on in between.
 
-Nearly all the work is in taking the escapes out of its text, which is therefore done a piece at a time.
+Nearly all the work is in taking the escapes out of a long text, or else in the number of blocks. Either is done a
+piece at a time.
 """
 
 import re

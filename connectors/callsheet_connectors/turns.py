@@ -51,10 +51,8 @@ async def map_in_steps(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 async def take_in_steps(items: Iterable[T]) -> list[T]:
     """For an iterator that does a little of some work for each item. If all that is brief, it does not suspend."""
-    taken, pause_at = [], time.monotonic() + _LONG_STEP_S
+    taken, began_at = [], time.monotonic()
     for item in items:
         taken.append(item)
-        if time.monotonic() >= pause_at:
-            await let_others_go()
-            pause_at = time.monotonic() + _LONG_STEP_S
+        began_at = await pause_if_long(began_at)
     return taken

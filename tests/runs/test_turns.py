@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from callsheet.envelope import blocks
 from callsheet.records import journal
 from callsheet.records.entry import digest_in_slices, digest_of
 from callsheet.records.record import read_record
@@ -173,6 +174,14 @@ def test_a_very_large_planned_write_is_shortened_in_the_envelope(open_agent, ser
     code = f"await tools.s.write({{first: 1, x: Array({HEAVY_ROWS}).fill('x'.repeat(100))}})"
     [call] = open_agent({"s": server}).run(code, read_only=True, plan=True)["plan"]["calls"]
     assert call["args"]["first"] == 1 and len(json.dumps(call)) < 4_000
+
+
+def test_only_the_first_of_very_many_returned_images_are_tried():
+    image = {"type": "image", "data": "AA==", "mimeType": "image/png"}
+    with mock.patch.object(blocks, "_fault_of", wraps=blocks._fault_of) as tried:
+        value = (lifter := blocks.Blocks()).lift([1] * 2_000 + [image] * 2_000)
+    assert (tried.call_count, len(lifter.all), lifter.refusal.code) == (1_000, 32, "budget_exceeded")
+    assert value[2_000]["data"] == "[block 1, after this envelope]" and value[2_032:] == [image] * 1_968
 
 
 def parsed_in_steps(text, window):
