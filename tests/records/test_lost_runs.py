@@ -1,9 +1,12 @@
 """A request that is sent again because its envelope never came, and whose record it is."""
 
+import asyncio
 import json
+import threading
 
 import pytest
 
+from callsheet.core.problems import Problem
 from callsheet.records import lost_runs
 from tests.kit.agent import warning_codes
 from tests.kit.clients import WebClient
@@ -37,6 +40,24 @@ def test_a_refusal_that_was_itself_lost_does_not_spend_the_guard(writer, server)
     writer.portal.call(refusal.abandon)
     assert writer.error(STAMPED)["code"] == "resume_failed" and numbers(server) == [1]
     assert writer.run(STAMPED)["ok"] and numbers(server) == [1, 1, 2]
+
+
+def test_a_run_that_ends_otherwise_while_it_is_being_stopped_does_not_spend_the_guard(writer, server, monkeypatch):
+    lost, is_being_stopped, set_told = lose(writer, server), threading.Event(), lost_runs.LostRuns.set_told
+    release(server)
+
+    async def set_told_slowly_once(self, note, value, *along):
+        await set_told(self, note, value, *along)
+        if not is_being_stopped.is_set():
+            is_being_stopped.set()
+            await asyncio.Event().wait()
+
+    monkeypatch.setattr(lost_runs.LostRuns, "set_told", set_told_slowly_once)
+    repeat = writer.begin(STAMPED)
+    assert is_being_stopped.wait(30)
+    writer.portal.call(repeat.run.stop, Problem("sandbox_crashed", "The sandbox was ended by SIGKILL."))
+    assert writer.finish(repeat)["error"]["code"] == "sandbox_crashed"
+    assert (writer.run(STAMPED).get("run"), numbers(server)) == (lost, [1])
 
 
 def test_a_run_that_has_its_own_writes_learns_those_of_the_lost_one(writer, server):

@@ -65,13 +65,19 @@ class Run:
 
     @property
     def stopped_by(self) -> Earlier | None:
-        """The lost run that this one's envelope reports."""
+        """The lost run that one of this run's writes would have repeated."""
         return self._player.guard.stopped_by if self._player else None
+
+    @property
+    def reports_lost_run(self) -> bool:
+        """Its envelope may have another error, such as a crash that came while the write was being stopped."""
+        earlier, error = self.stopped_by, self.report.error
+        return earlier is not None and error is not None and error.details.get("run") == earlier.record.run
 
     @property
     def told_note(self) -> str | None:
         """Where to note that its envelope has arrived, if that has news which a later run must not take as known."""
-        if self.stopped_by is not None:
+        if self.stopped_by is not None and self.reports_lost_run:
             return self.stopped_by.told_note
         return changed_plan_note(self.id) if self.log.summary.code == "plan_changed" else None
 
