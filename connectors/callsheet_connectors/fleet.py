@@ -17,7 +17,7 @@ _SILENCED_LOGGERS = ("client", "httpcore2", "httpx2", "mcp.client")
 
 
 async def prepare_for(specs: Iterable[ConnectorSpec]) -> None:
-    """Load what `make_connector` will need. On the event loop, that would hold up every run for a fifth of a second."""
+    """Load what `make_connector` will need. On the event loop, that would hold up every run."""
     if any(isinstance(spec.target, RestApi) for spec in specs):
         await asyncio.to_thread(importlib.import_module, "callsheet_connectors.openapi.connector")
 

@@ -34,15 +34,12 @@ class SteppingParser:
     """One of these serves a whole report, so that many small values add up to a pause too."""
 
     def __init__(self) -> None:
-        self._pause_at = time.monotonic() + _STRETCH_S
-
-    async def pause(self) -> None:
-        await asyncio.sleep(_PAUSE_S)
-        self._pause_at = time.monotonic() + _STRETCH_S
+        self._pause_at = 0.0
 
     async def pause_if_due(self) -> None:
         if time.monotonic() >= self._pause_at:
-            await self.pause()
+            await asyncio.sleep(_PAUSE_S)
+            self._pause_at = time.monotonic() + _STRETCH_S
 
     async def parse(self, text: str) -> Any:
         """Gives what `parse_at_once` gives."""

@@ -63,7 +63,7 @@ def read_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> Step:
 async def read_large_step(body: bytes, limits: PoolLimits, lines: CodeLines) -> Step:
     """Gives what `read_step` gives, with pauses for other runs."""
     parser = SteppingParser()
-    await parser.pause()
+    await parser.pause_if_due()
     payloads = iter(body.split(SEPARATOR))
     head = msgspec.convert(await parser.parse(_next(payloads).decode()), _Head)
     started: list[Request | Timer] = []
