@@ -1,6 +1,6 @@
 """What Callsheet costs by itself: idle memory, `--help`, a write's record, and ten times the work.
 
-    python -m benchmarks.footprint [--rounds N]
+    python -m benchmarks.footprint [--rounds N] [--results N]
 
 Linux only, since it reads each process's peak memory from /proc.
 """
@@ -20,6 +20,10 @@ from tests.kit.stage import CALLSHEET, Stage
 
 _LIMITS = {"maxHostCalls": 10_000, "maxWrites": 10_000}
 _CALLS = "for (let i = 0; i < inputs.n; i++) await tools.local[inputs.tool]({i}); return 1"
+_LARGE_RESULTS = (
+    "let whole = 0; for (let i = 0; i < inputs.n; i++) "
+    "whole += (await tools.local.read({rows: 10_000, i})).length === 10_000; return whole"
+)
 _GROWING = {
     "calls in turn": (200, "for (let i = 0; i < inputs.n; i++) await tools.local.read({i}); return 1"),
     "calls at once": (
@@ -40,9 +44,12 @@ def idle_mb(client: PipeClient) -> float:
     return sum(process.memory_info().rss for process in own_processes(client)) / 2**20
 
 
+def peak_of(process: psutil.Process) -> float:
+    return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[0]) / 1024
+
+
 def peak_mb(client: PipeClient) -> float:
-    statuses = "".join(Path(f"/proc/{process.pid}/status").read_text() for process in own_processes(client))
-    return sum(map(int, re.findall(r"VmHWM:\s+(\d+)", statuses))) / 1024
+    return sum(map(peak_of, own_processes(client)))
 
 
 def value_of(client: PipeClient, code: str, **inputs: object) -> object:
@@ -52,7 +59,8 @@ def value_of(client: PipeClient, code: str, **inputs: object) -> object:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=15)
-    rounds = parser.parse_args().rounds
+    parser.add_argument("--results", type=int, default=1000)
+    rounds = (options := parser.parse_args()).rounds
     compile_callsheet()
     with tempfile.TemporaryDirectory() as folder, Stage(folder) as stage:
         config = stage.config(
@@ -73,6 +81,11 @@ def main() -> None:
         print(
             f"A write's record adds {(ms['write'] - ms['read']) / 200:.2f} ms to a call of {ms['read'] / 200:.2f} ms."
         )
+
+        looping = stage.serve(config)
+        assert value_of(looping, _LARGE_RESULTS, n=options.results) == options.results
+        worker_mb = max(peak_of(process) for process in own_processes(looping)[1:])
+        print(f"{options.results:,} results of 1 MB that are not kept: the worker peaks at {worker_mb:.0f} MB.")
 
         for name, (size, code) in _GROWING.items():
             clients = {n: stage.serve(config) for n in (size, 10 * size)}

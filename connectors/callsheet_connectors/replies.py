@@ -36,6 +36,10 @@ def kinds_left_out(reply: Reply) -> list[str]:
     return [] if isinstance(reply, HttpReply) else values.kinds_left_out(reply)
 
 
+def text_beside(reply: Reply) -> str:
+    return "" if isinstance(reply, HttpReply) else values.text_beside(reply)
+
+
 def text_that_looks_failed(reply: Reply, redact: Callable[[str], str]) -> str | None:
     """The opening of a result's text, if it opens like an error."""
     if not isinstance(reply, HttpReply):

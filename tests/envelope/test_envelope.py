@@ -127,3 +127,12 @@ def test_each_connector_has_its_own_limit_on_calls_at_once(stage, open_agent):
 def test_each_limit_names_its_setting(stage, open_agent, limits, code, kind):
     error = open_agent({"s": stage.server()}, limits=limits).error(code, timeout_ms=10**9)
     assert error["code"] == kind and f"limits.{next(iter(limits))}" in error["message"]
+
+
+def test_media_at_any_depth_of_the_value_is_sent_as_a_block_once(agent):
+    shot = {"type": "image", "data": "AP8Q" * 9_000, "mimeType": "image/png"}
+    sound = {"type": "audio", "data": "AAAA", "mimeType": "audio/wav"}
+    code = "return {pages: [{total: 3, shot: [inputs.shot]}], sound: new Map([[1, inputs.sound]]), again: inputs.shot}"
+    value = agent.value(code, inputs={"shot": shot, "sound": sound})
+    assert list(agent.result.blocks) == [shot, sound] and value["pages"][0]["total"] == 3
+    assert value["again"]["data"] == value["pages"][0]["shot"][0]["data"] == "[block 1, after this envelope]"

@@ -29,7 +29,6 @@ ALL_PAGES = "const all = []; for await (const page of tools.a.list.pages({q: 1})
         (b'{"a": 1}\r\n\n{"a": 2}', {"content_type": "application/x-ndjson"}, [{"a": 1}, {"a": 2}]),
         (b'{"a": 1}', {"content_type": "application/jsonl"}, [{"a": 1}]),
         (b'\x1e{"a": 1}\n\x1e2\n', {"content_type": "application/json-seq"}, [{"a": 1}, 2]),
-        (b'{"a": 1}', {"content_type": "text/plain"}, '{"a": 1}'),
         (b"caf\xe9", {"content_type": "text/csv; charset=ISO-8859-1"}, "café"),
         (b"<a/>", {"content_type": "application/xml"}, "<a/>"),
         (b"caf\xe9", {"content_type": "text/plain"}, {"base64": "Y2Fm6Q==", "mimeType": "text/plain"}),

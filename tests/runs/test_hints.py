@@ -39,6 +39,25 @@ def test_an_error_shows_the_start_of_the_latest_text_however_many_results_follow
 
 
 @pytest.mark.parametrize(
+    ("result", "words"),
+    [
+        ({"structuredContent": {"result": "no such table: t"}}, 'text at .result, which begins: "no such table: t"'),
+        ({"structuredContent": {"rows": [{"a": "b c"}] * 9, "error": {"why": "locked"}}}, "text at .error.why,"),
+        ({"content": [{"type": "text", "text": "Not signed in"}, {"type": "image"}]}, "text at [0].text,"),
+        ({"structuredContent": {"n": 0}, "content": [{"type": "text", "text": "Error: locked"}]}, '"Error: locked"'),
+    ],
+)
+@pytest.mark.parametrize("misuse", ["got.items.at(0)", "await tools.web.write({total: got.total + 1})"])
+def test_an_error_shows_the_servers_text_wherever_it_stands(agent, result, words, misuse):
+    code = f"const got = await tools.web.read(inputs); {misuse}"
+    assert words in agent.error(code, inputs={"result": {"content": []} | result})["hint"]
+
+
+def test_ordinary_rows_are_not_quoted(agent):
+    assert "begins" not in agent.error("(await tools.web.read({rows: 9})).items.at(0)")["hint"]
+
+
+@pytest.mark.parametrize(
     "text", ['### Result\n```json\n[{"sku": "a", "n": null}]\n```', "[{'sku': \"it's\", 'n': None}]"]
 )
 def test_a_shape_notes_the_json_that_a_string_holds(writer, text):

@@ -177,11 +177,11 @@ def test_a_very_large_planned_write_is_shortened_in_the_envelope(open_agent, ser
 
 
 def test_only_the_first_of_very_many_returned_images_are_tried():
-    image = {"type": "image", "data": "AA==", "mimeType": "image/png"}
+    images = [{"type": "image", "data": f"{number:04}", "mimeType": "image/png"} for number in range(2_000)]
     with mock.patch.object(blocks, "_fault_of", wraps=blocks._fault_of) as tried:
-        value = (lifter := blocks.Blocks()).lift([1] * 2_000 + [image] * 2_000)
+        asyncio.run((lifter := blocks.Blocks()).lift([1] * 40_000 + images))
     assert (tried.call_count, len(lifter.all), lifter.refusal.code) == (1_000, 32, "budget_exceeded")
-    assert value[2_000]["data"] == "[block 1, after this envelope]" and value[2_032:] == [image] * 1_968
+    assert images[0]["data"] == "[block 1, after this envelope]" and images[32]["data"] == "0032"
 
 
 def parsed_in_steps(text, window):

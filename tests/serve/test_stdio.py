@@ -22,16 +22,26 @@ def client(tmp_path_factory):
         yield client
 
 
-@pytest.mark.parametrize(("count", "length", "most"), [(5, 12, 5_000), (50, 30, 6_000), (5000, 500, 6_000)])
+@pytest.mark.parametrize(("count", "length", "most"), [(5, 12, 5_500), (50, 30, 6_000), (5000, 500, 6_000)])
 def test_the_surface_stays_small_at_any_size(count, length, most):
     names = [f"{number}".rjust(length, "c") for number in range(count)]
     policy = Policy(PolicySettings())
-    tools, instructions = surface.tools(names, policy), surface.instructions(names, Limits(), policy)
+    tools, instructions = (
+        surface.tools(names, policy),
+        surface.instructions(names, Limits(), policy, "America/Argentina/Buenos_Aires"),
+    )
     assert len(json.dumps(tools, separators=(",", ":"))) + len(instructions) <= most
     assert all(
         names[0][:20] in text[:200] and len(text) <= 2_048
         for text in (instructions, *(t["description"] for t in tools[:3]))
     )
+
+
+def test_the_instructions_name_the_persons_time_zone_and_dates_stay_in_utc(stage):
+    stage.env["TZ"] = "Asia/Kolkata"
+    client = stage.serve(stage.config({}))
+    assert "Date is in UTC. The person's time zone is Asia/Kolkata." in client.greeting["instructions"]
+    assert client.execute("return new Date(0).getHours()")["value"] == 0
 
 
 def test_the_tools_are_listed_while_a_connector_hangs(client):

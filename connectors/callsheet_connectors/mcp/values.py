@@ -68,6 +68,12 @@ def kinds_left_out(reply: Reply) -> list[str]:
     return sorted({block["type"] for block in media if not _holds(structured_json, block)})
 
 
+def text_beside(reply: Reply) -> str:
+    """The opening of the text that the tool's value leaves out, since it has structured content."""
+    first = next(filter(_is_text, _blocks(reply)), None) if _has_structured_value(reply) else None
+    return str(first["text"][:_REDACTED_CHARACTERS]) if first else ""
+
+
 def _holds(structured_json: str, block: dict[str, Any]) -> bool:
     """Some servers repeat their blocks in the structured content, so that nothing is lost."""
     resource = block.get("resource")

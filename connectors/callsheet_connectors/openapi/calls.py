@@ -12,7 +12,7 @@ from callsheet_connectors.faults import Fault
 from callsheet_connectors.openapi import addresses
 from callsheet_connectors.openapi.client import RestClient
 from callsheet_connectors.openapi.request import HttpRequest, request_of
-from callsheet_connectors.openapi.response import ResponseReader, is_success
+from callsheet_connectors.openapi.response import RESULT_WAS_LOST, ResponseReader, is_success
 from callsheet_connectors.openapi.route import Route, decode_route
 from callsheet_connectors.outcomes import Attempt, Failure, HttpReply, Listing
 from callsheet_connectors.redact import Redactor, origin_of
@@ -56,7 +56,7 @@ class Calls:
                 response = await client.send(request, attempt, redirects="any" if read_only else "none")
                 if has_succeeded := is_success(response.status, read_only=read_only):
                     with closing(response):
-                        return await self._responses.success(client, response)
+                        return await self._responses.success(client, response, request.route, read_only=read_only)
             with closing(response):
                 return await self._responses.refusal(client, response, self._hint_for_404(), read_only=read_only)
         except TimeoutError:
@@ -68,9 +68,10 @@ class Calls:
         failure = failure_of(fault, client.spec.name, self._redactor, sent=attempt.sent, read_only=read_only)
         if has_succeeded and failure.code == "outcome_unknown" and client.spec.fails_when is None:
             message = f"The write was applied (HTTP {response.status}), but its result did not arrive."
-            hint = "Do not make it again. Get what you need of its result with a read."
             details = {"status": response.status}
-            return Failure("connector_call_failed", f"{message} {failure.message}", "applied", hint, details=details)
+            return Failure(
+                "connector_call_failed", f"{message} {failure.message}", "applied", RESULT_WAS_LOST, details=details
+            )
         return failure
 
     def _server_of(self, route: Route) -> str:

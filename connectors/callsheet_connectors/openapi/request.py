@@ -20,6 +20,7 @@ class HttpRequest(Struct, frozen=True):
     url: str
     headers: dict[str, str]  # with lowercase names
     body: bytes | None = None
+    route: Route | None = None  # of the operation that it calls
 
 
 def request_of(route: Route, server: str, args: dict[str, Any]) -> HttpRequest:
@@ -31,7 +32,7 @@ def request_of(route: Route, server: str, args: dict[str, Any]) -> HttpRequest:
         headers, body = {"accept": route.accept} | _headers(given), None
         if args.get(BODY) is not None or (BODY in args and route.payload and route.payload.kind == "json"):
             body, headers["content-type"] = encode_body(route, args[BODY])
-        return HttpRequest(route.method, _url(route, server, given), headers, body)
+        return HttpRequest(route.method, _url(route, server, given), headers, body, route)
     except UnicodeEncodeError:
         raise BadArgument("A string holds half of a character. Call its .toWellFormed() first.") from None
     except (TooDeepError, RecursionError):

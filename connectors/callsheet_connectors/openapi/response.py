@@ -16,17 +16,22 @@ from callsheet_connectors.http.client import refusal_of
 from callsheet_connectors.http.response import Response
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode, encode
 from callsheet_connectors.openapi import addresses
-from callsheet_connectors.openapi.bodies import value_json
+from callsheet_connectors.openapi.bodies import NotJson, value_json
 from callsheet_connectors.openapi.client import RestClient
+from callsheet_connectors.openapi.route import Route
 from callsheet_connectors.outcomes import Failure, HttpReply
 from callsheet_connectors.redact import Redactor, origin_of
 from callsheet_connectors.spec import ConnectorSpec
+
+RESULT_WAS_LOST = "Do not make it again. Get what you need of its result with a read."
 
 _MAX_ERROR_BYTES = 2**20
 _ERROR_BODY_TIMEOUT_S = 1
 _QUOTAS = ("x-ratelimit", "ratelimit", "x-rate-limit")
 _EPOCH_FROM_S = 10**9  # A later reset than this is a date, not a wait.
 _ADDRESS_HEADERS = frozenset({"link", "location", "content-location"})
+_SEARCHED_CHARACTERS = 65_536
+_TITLE = re.compile(r"<title[^<>]*>([^<]+)", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?<=<)[^<>]+|^[^<>]+$")
 
 
@@ -41,7 +46,9 @@ class ResponseReader:
         self._name, self._redactor = spec.name, redactor
         self._fails_when = FailurePattern(spec.fails_when) if spec.fails_when else None
 
-    async def success(self, client: RestClient, response: Response) -> HttpReply:
+    async def success(
+        self, client: RestClient, response: Response, route: Route | None, *, read_only: bool
+    ) -> HttpReply:
         """Raises a Fault."""
         body, headers = await response.read_up_to(self.max_result_bytes), _headers_of(response, client.query)
         if len(body) > self.max_result_bytes:
@@ -52,8 +59,14 @@ class ResponseReader:
             fault.summary = "sent a result that matches its `failsWhen`"
             failure = failure_of(fault, self._name, self._redactor, sent=True, read_only=True)
             return self._failed(response.status, headers, body, replace(failure, code="tool_error", effect="failed"))
+        content_type = headers.get("content-type", "")
         try:
-            body_json = value_json(body, headers.get("content-type", ""))
+            promise = route.promise_for(response.status, content_type) if route else "other"
+            body_json = value_json(bytes(body), content_type, promise)
+        except NotJson as broken:
+            return self._failed(
+                response.status, headers, body, self._not_json(broken, read_only=read_only), broken.text
+            )
         except TooDeepError:
             raise Fault("oversized", f"sent a result that is nested deeper than {MAX_DEPTH} levels") from None
         next_page = _next_page(response, headers, client.query)
@@ -85,11 +98,31 @@ class ResponseReader:
             failure = replace(failure, code="not_found" if status == 404 else "tool_error")
         return self._failed(status, headers, body, failure)
 
-    def _failed(self, status: int, headers: dict[str, str], body: bytearray, failure: Failure) -> HttpReply:
+    def _not_json(self, broken: NotJson, *, read_only: bool) -> Failure:
+        """A page may come from a proxy that never passed the call on. Half of the JSON comes from the API itself."""
+        text = self._redactor(broken.text[:_SEARCHED_CHARACTERS])
+        if broken.is_page:
+            title = found[1] if (found := _TITLE.search(text)) else text
+            hint = (
+                "It may be a sign-in or a proxy's page. Tell the person, who can check the credentials and `baseUrl`."
+            )
+            fault = Fault("garbled", "sent a web page in place of JSON", " ".join(title.split())[:200], hint=hint)
+            return failure_of(fault, self._name, self._redactor, sent=True, read_only=read_only)
+        message = f"{self._name} sent JSON that is cut short or malformed. It begins: {text[:100]}"
+        hint = "Send it again, or ask for less. Its .raw gives the text." if read_only else RESULT_WAS_LOST
+        return Failure(
+            "connector_call_failed", message if read_only else f"The write was applied. {message}", "applied", hint
+        )
+
+    def _failed(
+        self, status: int, headers: dict[str, str], body: bytearray, failure: Failure, text: str | None = None
+    ) -> HttpReply:
         """An error is redacted whole, since that is where servers echo their keys."""
         redact = self._redactor
         try:
-            data = decode(value_json(body, headers.get("content-type", "")).encode())
+            data = text or decode(value_json(bytes(body), headers.get("content-type", "")).encode())
+        except NotJson as broken:
+            data = broken.text
         except TooDeepError:
             data = None
         failure = replace(failure, details={**failure.details, "status": status} | error_details(data, redact))

@@ -1,13 +1,13 @@
 """How one operation's arguments become a request. Reading a description makes these, and the listing keeps them."""
 
-import json
 import re
-from typing import Any, Literal
+from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, json
 
 Place = Literal["path", "query", "querystring", "header", "cookie"]
 MediaKind = Literal["json", "lines", "form", "multipart", "text", "bytes"]
+Promise = Literal["json", "bytes", "other"]  # what a description says that a response's body is
 
 BODY = "body"  # the argument that holds the payload
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
@@ -17,7 +17,7 @@ _LINES = re.compile(r"[^/]+/(?:(?:x-)?(?:nd-?json|jsonl|json-?lines)|(?:[^/]*\+)
 _TEXT = re.compile(r"text/.*|application/(?:(?:[^/]*\+|x-)?(?:xml|yaml)|javascript|graphql|sql|toml|jwt|csv)")
 
 
-class Style(Struct, frozen=True):
+class Style(Struct, frozen=True, array_like=True):
     """How a value is spelled. `name` is one of OpenAPI's styles, `tabDelimited`, or `json`."""
 
     name: str = "form"
@@ -25,21 +25,21 @@ class Style(Struct, frozen=True):
     allows_reserved: bool = False  # In a path, this allows slashes.
 
 
-class Parameter(Struct, frozen=True):
+class Parameter(Struct, frozen=True, array_like=True):
     argument: str  # as a program names it
     name: str  # as the server does
     place: Place
     style: Style
 
 
-class Payload(Struct, frozen=True):
+class Payload(Struct, frozen=True, array_like=True):
     media_type: str
     kind: MediaKind
     styles: dict[str, Style] = field(default_factory=dict)  # of the fields of a form that name one
     part_types: dict[str, str] = field(default_factory=dict)  # the same, for their media types
 
 
-class Route(Struct, frozen=True):
+class Route(Struct, frozen=True, array_like=True):
     method: str
     path: str  # with placeholders, and perhaps a query
     parameters: tuple[Parameter, ...] = ()
@@ -47,10 +47,22 @@ class Route(Struct, frozen=True):
     file_payload: Payload | None = None  # takes its place when the body has a file, which that one cannot carry
     accept: str = "*/*"
     server: str | None = None  # the operation's own, as it was written
+    promises: dict[str, dict[str, Promise]] = field(default_factory=dict)  # by status, then by media type
+
+    def promise_for(self, status: int, content_type: str) -> Promise:
+        """A body whose label is not listed is still what was promised. Of several kinds, bytes lose nothing."""
+        listed = self.promises.get(str(status)) or next(iter(self.promises.values()), {})
+        if (own := listed.get(essence_of(content_type))) is not None:
+            return own
+        return "bytes" if "bytes" in listed.values() else "json" if "json" in listed.values() else "other"
+
+
+def essence_of(media_type: str) -> str:
+    return media_type.partition(";")[0].strip().lower()
 
 
 def media_kind(media_type: str) -> MediaKind:
-    essence = media_type.partition(";")[0].strip().lower()
+    essence = essence_of(media_type)
     if _LINES.fullmatch(essence):
         return "lines"
     if _JSON.fullmatch(essence):
@@ -63,23 +75,8 @@ def media_kind(media_type: str) -> MediaKind:
 
 
 def encode_route(route: Route) -> str:
-    def payload(of: Payload | None) -> Any:
-        return of and [of.media_type, of.kind, {name: style(each) for name, each in of.styles.items()}, of.part_types]
-
-    def style(of: Style) -> list[Any]:
-        return [of.name, of.explode, of.allows_reserved]
-
-    parameters = [[each.argument, each.name, each.place, style(each.style)] for each in route.parameters]
-    payloads = payload(route.payload), payload(route.file_payload)
-    return json.dumps(
-        [route.method, route.path, parameters, *payloads, route.accept, route.server], separators=(",", ":")
-    )
+    return json.encode(route).decode()
 
 
 def decode_route(text: str) -> Route:
-    def payload(of: Any) -> Payload | None:
-        return of and Payload(of[0], of[1], {name: Style(*each) for name, each in of[2].items()}, of[3])
-
-    method, path, listed, first, second, accept, server = json.loads(text)
-    parameters = tuple(Parameter(argument, name, place, Style(*style)) for argument, name, place, style in listed)
-    return Route(method, path, parameters, payload(first), payload(second), accept, server)
+    return json.decode(text, type=Route)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from callsheet_sandbox.compile import doubts
 from callsheet_sandbox.compile.erase import MalformedJavaScript, erase
 from callsheet_sandbox.compile.forms import complete, unwrapped
+from callsheet_sandbox.compile.numbers import check_integers
 from callsheet_sandbox.compile.source import Source
 from callsheet_sandbox.compile.tracing import trace
 from callsheet_sandbox.mentions import may_retry
@@ -36,6 +37,7 @@ def candidates(code: str, parses: Callable[[str], bool], *, is_saved: bool = Fal
         if parses(malformed):
             raise
         return [malformed, malformed]
+    check_integers(source)
     tail = complete(source, runtime)
     trace(source, runtime, follows_awaits=is_saved or may_retry(code))
     return [wrapped(source.edited(), tail), wrapped(source.data.decode())]

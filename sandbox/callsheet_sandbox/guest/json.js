@@ -1,9 +1,10 @@
 // Values as they cross to the host and back. What JSON cannot carry is refused by its path, never dropped unnoticed.
 define("json", () => {
   const { apply, exec, getPrototypeOf, install, isArray, isError, isPrototypeOf, keys, method } = use("builtins");
-  const { newList, parse, quote, slice, String } = use("builtins");
+  const { newList, parse, quote, slice, String, TypeError } = use("builtins");
   const promisePrototype = use("promises").prototype;
   const { isFinite, isSafeInteger } = Number;
+  const [datePrototype, timeOf] = [Date.prototype, method(Date.prototype.getTime)];
   const { rawJSON, isRawJSON } = JSON;
   const { isView } = ArrayBuffer;
   const [objectPrototype, arrayPrototype, toBigInt, Bytes] = [Object.prototype, Array.prototype, BigInt, Uint8Array];
@@ -20,10 +21,21 @@ define("json", () => {
   const LONG_DIGITS = /\d{16}/;
   const LONG_INTEGER = /(?:^|[:,[])\s*-?\d{16,}\s*(?:$|[,\]}])/;
   const INTEGER = /^-?\d+$/;
+  const CHECK_THE_NUMBER =
+    'Check what it was made from: Number("12,50") and a sum with undefined are NaN. To mean no value, pass null.';
 
   install(BigInt.prototype, "toJSON", function toJSON() {
     return rawJSON(`${this}`);
   });
+
+  const AWAIT_IT = "Put await before it, or await Promise.all(...) for an array of them.";
+
+  // Every conversion to a string or a number ends in one of these, and would give "[object Promise]", NaN or {}.
+  for (const name of ["toString", "toJSON"]) {
+    install(promisePrototype, name, () => {
+      throw new TypeError(`A promise was used as text or as a number. ${AWAIT_IT}`);
+    });
+  }
 
   const standIns = { __proto__: null }; // It gets its functions once a plan has made a stand-in.
 
@@ -42,12 +54,14 @@ define("json", () => {
     #root;
     #room;
     #maxLength;
+    #isStrict;
     #holders = newList();
     #path = newList();
     #depth = 0;
 
-    constructor(root, maxLength) {
+    constructor(root, maxLength, isStrict) {
       this.#root = root;
+      this.#isStrict = isStrict;
       this.#room = this.#maxLength = maxLength;
     }
 
@@ -58,7 +72,9 @@ define("json", () => {
           this.#spend(value.length + 2);
           return quote(value);
         case "number":
-          return isFinite(value) ? `${value}` : "null";
+          if (isFinite(value)) return `${value}`;
+          if (this.#isStrict) this.#refuse(`is ${value}, which JSON cannot carry. ${CHECK_THE_NUMBER}`);
+          return "null";
         case "boolean":
           return value ? "true" : "false";
         case "bigint": {
@@ -78,6 +94,7 @@ define("json", () => {
 
     #object(value, mayConvert) {
       const prototype = getPrototypeOf(value);
+      if (prototype !== objectPrototype && prototype !== arrayPrototype) this.#refuseIfUnready(value);
       const { toJSON } = value;
       if (
         mayConvert &&
@@ -92,9 +109,6 @@ define("json", () => {
       }
       if (isArray(value)) return this.#array(value, value);
       if (prototype === objectPrototype) return this.#record(value, value);
-      if (isPrototypeOf(promisePrototype, value)) {
-        this.#refuse("is a promise. Put await before it, or await Promise.all(...) for an array of them.");
-      }
       if (isRawJSON(value)) return this.write(decode(value.rawJSON));
       if (isError(value)) {
         return this.#record(value, { __proto__: null, name: value.name, message: value.message, code: value.code });
@@ -112,6 +126,13 @@ define("json", () => {
       if (asyncIterator in value) this.#refuse("is an async iterator. Collect it with await Array.fromAsync(...).");
       for (let i = 0; i < boxes.length; i++) if (prototype === boxes[i]) return this.write(value.valueOf());
       return this.#record(value, value);
+    }
+
+    #refuseIfUnready(value) {
+      if (isPrototypeOf(promisePrototype, value)) this.#refuse(`is a promise. ${AWAIT_IT}`);
+      if (this.#isStrict && isPrototypeOf(datePrototype, value) && !isFinite(timeOf(value))) {
+        this.#refuse(`is an invalid date. Make it from ISO text such as "2027-01-31", or pass null to mean no date.`);
+      }
     }
 
     #array(holder, items) {
@@ -196,10 +217,13 @@ define("json", () => {
     }
   }
 
-  /** `{text}`, or `{problem}` with the path from `root` and the fix. */
-  function encode(value, root, maxLength) {
+  /**
+   * `{text}`, or `{problem}` with the path from `root` and the fix. With `isStrict`, a number that is not finite and an
+   * invalid date are problems too, since the null that JSON makes of them would clear a field.
+   */
+  function encode(value, root, maxLength, isStrict = false) {
     try {
-      return { __proto__: null, text: new Encoder(root, maxLength).write(value) ?? "null" };
+      return { __proto__: null, text: new Encoder(root, maxLength, isStrict).write(value) ?? "null" };
     } catch (error) {
       const problem = Unfit.messageOf(error) ?? `${root} could not be read: ${use("reasons").messageOf(error)}`;
       return { __proto__: null, problem };
@@ -208,13 +232,27 @@ define("json", () => {
 
   function keepLongIntegers(_, value, context) {
     if (typeof value !== "number" || isSafeInteger(value)) return value;
-    return exec(INTEGER, context.source) ? toBigInt(context.source) : value;
+    return context.source !== undefined && exec(INTEGER, context.source) ? toBigInt(context.source) : value;
   }
 
   // A reviver makes parsing several times slower, so it is used only where it could matter.
-  function decode(text) {
-    return exec(LONG_DIGITS, text) && exec(LONG_INTEGER, text) ? parse(text, keepLongIntegers) : parse(text);
+  function decode(text, reviver) {
+    if (!(exec(LONG_DIGITS, text) && exec(LONG_INTEGER, text))) return parse(text, reviver);
+    if (typeof reviver !== "function") return parse(text, keepLongIntegers);
+    return parse(text, function (key, value, context) {
+      return apply(reviver, this, [key, keepLongIntegers(key, value, context), context]);
+    });
   }
+
+  // A stand-in's marker inside a JSON string comes through parsing unharmed. Anywhere else it is no JSON.
+  install(JSON, "parse", function parse(text, reviver) {
+    try {
+      return decode(`${text}`, reviver);
+    } catch (error) {
+      standIns.refuse?.(text, "JSON.parse");
+      throw error;
+    }
+  });
 
   return { encode, decode, standIns };
 });

@@ -2,19 +2,17 @@
 //
 // Each promise is numbered as it is made: by the constructor, its statics, `then`, or an async function (which the
 // compiler routes through `callAsync`). It counts as observed once `then` is called on it or its `constructor` is
-// read, which `await` does. The rest get handlers of ours, in batches, so that most promises never need any.
+// read, which `await` does. Each gets handlers of ours at once: a list of promises to look at later would keep their
+// values in memory.
 define("promises", () => {
   const { apply, construct, defineProperty, getPrototypeOf, install, method, newList, Proxy } = use("builtins");
   const strands = use("strands");
   const Native = Promise;
   const nativeThen = Native.prototype.then;
   const sort = method(Array.prototype.sort);
-  const BATCH = 256;
 
   let made = 0;
   let unfinished = 0; // async functions
-  let batchSize = BATCH;
-  let unwatched = newList();
   let ownWork = false; // what this file does to a promise is not an observation
   const rejected = newList();
 
@@ -27,18 +25,15 @@ define("promises", () => {
 
   class Tracked extends Carrier {
     #number;
-    #isAsyncCall;
     #observed = false;
 
-    constructor(promise, number, isAsyncCall) {
+    constructor(promise, number) {
       super(promise);
       this.#number = number;
-      this.#isAsyncCall = isAsyncCall;
     }
 
     static has = (value) => #number in value;
     static numberOf = (promise) => promise.#number;
-    static isAsyncCall = (promise) => promise.#isAsyncCall;
     static isObserved = (promise) => promise.#observed;
 
     static observe(value) {
@@ -48,9 +43,8 @@ define("promises", () => {
 
   function track(promise, number = ++made, isAsyncCall = false) {
     if (ownWork || typeof promise !== "object" || promise === null || Tracked.has(promise)) return promise;
-    new Tracked(promise, number, isAsyncCall);
-    unwatched[unwatched.length] = promise;
-    if (unwatched.length >= batchSize) watchAll();
+    new Tracked(promise, number);
+    watch(promise, isAsyncCall ? 1 : 0);
     return promise;
   }
 
@@ -94,9 +88,7 @@ define("promises", () => {
     }
   }
 
-  function watch(promise) {
-    const count = Tracked.isAsyncCall(promise) ? 1 : 0;
-    if (count === 0 && Tracked.isObserved(promise)) return;
+  function watch(promise, count) {
     const onReason = (reason) => {
       unfinished -= count;
       if (!Tracked.isObserved(promise)) rejected[rejected.length] = { promise, reason };
@@ -107,18 +99,6 @@ define("promises", () => {
     } catch {
       // A subclass whose constructor refuses, or an object that only poses as a promise.
     }
-  }
-
-  function watchAll() {
-    const batch = unwatched;
-    unwatched = newList();
-    for (let i = 0; i < batch.length; i++) watch(batch[i]);
-  }
-
-  /** From now on `unfinished` and `unobserved` are exact whenever the microtasks have drained. */
-  function watchClosely() {
-    batchSize = 1;
-    watchAll();
   }
 
   function unobserved() {
@@ -204,7 +184,6 @@ define("promises", () => {
     asPromise,
     callAsync,
     unobserved,
-    watchClosely,
     whenSettled,
     prototype: Native.prototype,
     nativeOf: (value) => (value === Visible ? Native : value),

@@ -143,7 +143,6 @@ define("rounds", () => {
       const { text, problem } = encode(value, "value", limits.maxValueLength);
       if (problem !== undefined) fail("invalid_output", { __proto__: null, message: `The returned ${problem}` });
       valueText = text;
-      promises.watchClosely();
     };
     guarded(() => promises.whenSettled(program(), onValue, failWith));
   }

@@ -4,7 +4,7 @@
 // a letter for how it was used. A marker has only letters and digits, so that it comes through encoding unchanged.
 // Whatever would need the real value ends the plan, and no `catch` can prevent that.
 define("stand_ins", () => {
-  const { Error, install, method, parse, Proxy, quote } = use("builtins");
+  const { Error, method, Proxy, quote } = use("builtins");
   const { utf8Of } = use("encoding");
   const { standIns } = use("json");
   const { fail } = use("rounds");
@@ -107,16 +107,6 @@ define("stand_ins", () => {
     if (typeof value === "object" && value !== null) for (const key in value) value[key] = standIns.revive(value[key]);
     return value;
   };
-
-  // A marker inside a JSON string comes through parsing unharmed. Anywhere else it is no JSON.
-  install(JSON, "parse", (text, reviver) => {
-    try {
-      return parse(text, reviver);
-    } catch (error) {
-      standIns.refuse(text, "JSON.parse");
-      throw error;
-    }
-  });
 
   return { standIn };
 });

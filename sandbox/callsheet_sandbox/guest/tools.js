@@ -39,7 +39,7 @@ define("tools", () => {
   const lookUpIn = (connector) => (name) => parse(ask("names", `[${quote(connector)},${quote(name ?? null)}]`));
 
   function toolFunction(connector, name, depth) {
-    const encoded = (args) => encode(args ?? {}, "args", limits.maxValueLength);
+    const encoded = (args) => encode(args ?? {}, "args", limits.maxValueLength, true);
     const target = [connector, name];
     const caller = (op) => {
       const call = (args) => request(op, target, encoded(args), undefined, depth, call);
@@ -71,7 +71,7 @@ define("tools", () => {
     return (...args) => {
       let text = "";
       for (let i = 0; i < parameters.length; i++) {
-        const encoded = encode(args[i], parameters[i], limits.maxValueLength);
+        const encoded = encode(args[i], parameters[i], limits.maxValueLength, op === "results.keep");
         if (encoded.problem !== undefined) return request(op, [], encoded);
         text += (i ? "," : "") + encoded.text;
       }

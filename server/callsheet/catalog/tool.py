@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from callsheet.catalog.definitions import Definitions
+from callsheet.catalog.unlisted import ListedNames
 from callsheet.catalog.validation import Checker
 
 ListedSchema = Mapping[str, Any] | str  # A REST API's are JSON text, which refers to the listing's definitions.
@@ -63,6 +64,10 @@ class Tool:
     @cached_property
     def checker(self) -> Checker:
         return Checker(self.input_schema)
+
+    @cached_property
+    def listed_names(self) -> ListedNames:
+        return ListedNames(self.input_schema)
 
     def bare_input_schema(self) -> Any:
         """Without the shared definitions. It is not kept, so indexing every tool leaves nothing behind."""

@@ -11,7 +11,9 @@ from callsheet.catalog.refs import resolve
 
 Issue = dict[str, str]
 
-_MAX_ISSUES = 3
+NO_SUCH_PROPERTY = "no such property"
+MAX_ISSUES = 3
+
 _MAX_TEXT_LENGTH = 200
 _COMPILED_DEPTH = 8  # a schema that is too costly even for a value this shallow is repaired or dropped
 _MANY_VALUES = 200
@@ -41,7 +43,7 @@ class Checker:
                 return []
             errors = self._first_error(args) if _has_many_values(args) else self._validator.iter_errors(args)
             found = (issue for error in errors for issue in self._described(error))
-            return list(islice(found, _MAX_ISSUES))
+            return list(islice(found, MAX_ISSUES))
         except (ValueError, OverflowError):  # The library takes neither lone surrogates nor very long integers.
             return []
 
@@ -104,7 +106,7 @@ class Checker:
             )
             yield _issue([*steps, kind.property], "required", wanted if isinstance(wanted, str) else "a value")
         elif keyword.endswith("Properties") and (unexpected := getattr(kind, "unexpected", None)):
-            yield from (_issue([*steps, name], keyword, "no such property") for name in map(str, unexpected))
+            yield from (_issue([*steps, name], keyword, NO_SUCH_PROPERTY) for name in map(str, unexpected))
         elif keyword in ("anyOf", "oneOf", "not"):
             yield _issue(steps, keyword, _ALTERNATIVES)
         elif types := getattr(kind, "types", None):
@@ -162,6 +164,10 @@ def _with_nulls(schema: Any) -> Any:
 
 def _pointer(steps: list[Any]) -> str:
     return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
+
+
+def unlisted_issue(name: str) -> Issue:
+    return _issue([name], "additionalProperties", NO_SUCH_PROPERTY)
 
 
 def _issue(steps: list[Any], code: str, expected: str) -> Issue:

@@ -2,14 +2,15 @@
 
 import binascii
 import re
-from itertools import islice
 from typing import Any
 
 from callsheet.core.problems import CallRefused, Problem
 from callsheet.core.text import size_of
+from callsheet_connectors.turns import let_others_go
 
 _MAX_BLOCKS = 32
-_MAX_TRIED = 1_000  # of the blocks in a returned list, which could be long enough to hold up other runs
+_MAX_TRIED = 1_000  # of the blocks in a returned value, which could be so many as to hold up other runs
+_VALUES_PER_STEP = 30_000
 _MAX_BYTES = 4_000_000
 _MIME_TYPE = re.compile(r"[\w.+-]{1,60}/[\w.+-]{1,100}(?:;[ -~]{1,100})?", re.ASCII)
 _FORMS = 'emit takes {type: "text", text} or {type: "image" | "audio", data, mimeType}, with `data` in base64'
@@ -30,14 +31,13 @@ class Blocks:
         if not self._add(block) and self.refusal:
             raise CallRefused(self.refusal)
 
-    def lift(self, value: Any) -> Any:
-        """Deliver the images and audio that a program returned, and give the value with a note in the place of each."""
-        items = list(value) if isinstance(value, list) else [value]
-        places = (n for n, item in enumerate(items) if type(item) is dict and item.get("type") in ("image", "audio"))
-        for place in islice(places, _MAX_TRIED):
-            if not _fault_of(items[place]) and self._add(items[place]):
-                items[place] = {**items[place], "data": f"[block {len(self.all)}, after this envelope]"}
-        return items if isinstance(value, list) else items[0]
+    async def lift(self, value: Any) -> None:
+        """Deliver the images and audio that a program returned, at any depth. Each gets a note in place of its data."""
+        notes: dict[str, str] = {}  # by data, since one picture is often in a result twice
+        for block in await _media_in(value):
+            if (data := block["data"]) not in notes and not _fault_of(block) and self._add(block):
+                notes[data] = f"[block {len(self.all)}, after this envelope]"
+            block["data"] = notes.get(data, data)
 
     def _add(self, block: dict[str, str]) -> bool:
         size = sum(len(block[name]) for name in _fields_of(block))
@@ -55,6 +55,25 @@ class Blocks:
         )
         self.refusal = Problem("budget_exceeded", message)
         return False
+
+
+async def _media_in(value: Any) -> list[dict[str, Any]]:
+    """In the order of the value. A large one is searched in steps."""
+    found: list[dict[str, Any]] = []
+    pending, seen = [iter([value])], 0
+    while pending and len(found) < _MAX_TRIED:
+        for item in pending[-1]:
+            if (seen := seen + 1) % _VALUES_PER_STEP == 0:
+                await let_others_go()
+            if type(item) is dict and item.get("type") in ("image", "audio") and type(item.get("data")) is str:
+                found.append(item)
+                break
+            if type(item) in (dict, list):
+                pending.append(iter(item.values() if type(item) is dict else item))
+                break
+        else:
+            pending.pop()
+    return found
 
 
 def _fields_of(block: dict[str, Any]) -> tuple[str, ...]:

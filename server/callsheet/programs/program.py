@@ -16,6 +16,9 @@ CONNECTOR = "saved"
 NAME_RULE = 'a name of up to 64 letters, digits, _ and -, such as "weekly_invoices"'
 
 _NAME = re.compile(r"\w[\w-]{0,63}", re.ASCII)
+_INPUTS_AS_A_WHOLE = re.compile(
+    r"\binputs\s*[\[),}]|\.\.\.\s*inputs\b|(?:[^}\s]\s*=|\bin|\breturn)\s+inputs\b(?!\??\.)"
+)
 _MAX_INFERRED_INPUTS = 50
 
 
@@ -56,6 +59,10 @@ class SavedProgram:
     @property
     def input_schema(self) -> Schema:
         return self.header.input_schema or self.inferred_schema or {"type": "object"}
+
+    def may_read(self, name: str) -> bool:
+        """Whether the code could use this input. Its schema comes from one example, or from a comment."""
+        return name in self.code or _INPUTS_AS_A_WHOLE.search(self.code) is not None
 
     def described_as(self, description: str) -> "SavedProgram":
         """With one more line of comment at its top. The description must be one line."""

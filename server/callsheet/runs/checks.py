@@ -1,12 +1,15 @@
 """Whether a call may go out at all. Every way of reaching a tool ends here."""
 
+from collections.abc import Callable
+from itertools import filterfalse, islice
 from typing import Any
 
 from callsheet.catalog.defaults import with_defaults
 from callsheet.catalog.signatures import signature
 from callsheet.catalog.tool import Tool
+from callsheet.catalog.validation import MAX_ISSUES, NO_SUCH_PROPERTY, unlisted_issue
 from callsheet.core.policy import Policy
-from callsheet.core.problems import CallRefused, Problem
+from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.core.text import dumps
 from callsheet.records.stand_ins import StandIns
 from callsheet_sandbox.seam import Request
@@ -45,34 +48,43 @@ def check_paging(tool: Tool, *, is_write: bool) -> None:
         raise CallRefused(Problem("invalid_args", f"{message} {hint}", tool.address))
 
 
-def check_arguments(tool: Tool, request: Request, stand_ins: StandIns | None = None) -> dict[str, Any]:
+def check_arguments(
+    tool: Tool, request: Request, stand_ins: StandIns | None = None, also_takes: Callable[[str], bool] | None = None
+) -> dict[str, Any]:
     """The arguments to send. In a plan, whatever holds a stand-in is checked only when the plan is applied.
 
-    Raises CallRefused.
+    `also_takes` tells the arguments that are used although the schema does not list them. Raises CallRefused.
     """
     if request.problem is not None:
         raise CallRefused(Problem("invalid_args", f"{tool.address} was not called: {request.problem}", tool.address))
     args: dict[str, Any] = request.args
-    issues = [{"path": "", "code": "type", "expected": "object"}]
-    hints = []
+    issues, strangers = [{"path": "", "code": "type", "expected": "object"}], list[str]()
     if isinstance(args, dict):
         issues = [] if request.skips_schema else tool.checker.issues(args)
         if issues:
             args = with_defaults(args, tool.input_schema)
             issues = issues if args == request.args else tool.checker.issues(args)
-            hints.append(_CORRECT_THE_ARGUMENTS)
+        if not request.skips_schema and (strangers := tool.listed_names.strangers_in(args)):
+            strangers = list(islice(filterfalse(also_takes, strangers) if also_takes else strangers, MAX_ISSUES))
+            unlisted = [unlisted_issue(name) for name in strangers]
+            issues = [*unlisted, *(issue for issue in issues if issue not in unlisted)][:MAX_ISSUES]
     if stand_ins is not None:
         issues = [issue for issue in issues if not _concerns_a_stand_in(issue, request.args, stand_ins)]
-    if issues:
-        faults = "; ".join(f"{issue['path'] or 'args'}: expected {issue['expected']}" for issue in issues)
-        message = f"The arguments do not fit {tool.address}, so it was not called. {faults}."
-        hints.append(signature(tool, None))
-        raise CallRefused(Problem("invalid_args", message, tool.address, hints=tuple(hints), issues=tuple(issues)))
-    return args
+    if not issues:
+        return args
+    faults = "; ".join(f"{issue['path'] or 'args'}: expected {issue['expected']}" for issue in issues)
+    message = f"The arguments do not fit {tool.address}, so it was not called. {faults}."
+    nearest = tuple(tool.listed_names.nearest(strangers[0])) if strangers else ()
+    if nearest:
+        message += f" The nearest that it takes: {quoted(', '.join(nearest))}."
+    hints = (*[_CORRECT_THE_ARGUMENTS] * isinstance(args, dict), signature(tool, None))
+    raise CallRefused(
+        Problem("invalid_args", message, tool.address, hints=hints, issues=tuple(issues), suggestions=nearest)
+    )
 
 
 def _concerns_a_stand_in(issue: dict[str, str], args: object, stand_ins: StandIns) -> bool:
-    if issue["expected"] == "no such property":
+    if issue["expected"] == NO_SUCH_PROPERTY:
         return stand_ins.are_in(issue["path"])
     value = args
     for step in (step.replace("~1", "/").replace("~0", "~") for step in issue["path"].split("/")[1:]):

@@ -5,6 +5,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -18,6 +19,7 @@ from callsheet.records.approvals import Approval
 from callsheet.records.entry import digest_of
 from callsheet.records.stand_ins import StandIns
 from callsheet.runs.report import Report
+from callsheet.runs.server_text import inner_text_hint, text_hint
 from callsheet_connectors.jsontext import sample_of
 from callsheet_sandbox.seam import Failed, FailureCode, Thrown
 
@@ -25,7 +27,6 @@ _UNDEFINED = re.compile(r"ReferenceError: (\S+) is not defined")
 _PARTIAL_BYTES = 400
 _SHAPE_LENGTH = 600
 _OWN_MESSAGE_BYTES = 512
-_SHOWN_TEXT_LENGTH = 200
 _FAULTS_OF_THE_CODE = (
     *("syntax_error", "runtime_error", "invalid_output", "stalled", "memory_exceeded"),
     *("invalid_args", "unknown_tool", "result_too_large"),
@@ -56,18 +57,16 @@ def explained(failed: Failed, report: Report, connectors: Spellings[str]) -> Pro
     hints = list(problem.hints)
     if (missing := _UNDEFINED.fullmatch(problem.message)) and connectors.get(missing[1]):
         hints.insert(0, f"Write tools.{missing[1]}.<tool>(args): connectors are under `tools`.")
-    if problem.code == "runtime_error" and report.latest_text is not None:
-        hints.append(_text_hint(*report.latest_text))
-    for address, value_json in reversed(report.recent_values.items()) if problem.code == "runtime_error" else ():
+    if problem.code not in ("runtime_error", "invalid_args"):
+        return replace(problem, hints=tuple(hints))
+    recent = list(reversed(report.recent_values.items()))
+    texts = [text_hint(*report.latest_text)] if report.latest_text is not None else []
+    inner = (inner_text_hint(address, *seen) for address, seen in recent)
+    hints += [*texts, *islice(filter(None, inner), 1)]
+    for address, (value_json, _) in recent if problem.code == "runtime_error" else ():
         with suppress(ValueError):
             hints.append(f"{address} returned (observed): {shape_text(shape_of(sample_of(value_json)), _SHAPE_LENGTH)}")
     return replace(problem, hints=tuple(hints))
-
-
-def _text_hint(address: str, text_json: str) -> str:
-    text = json.loads(text_json)
-    start = dumps(text[:_SHOWN_TEXT_LENGTH]) + "…" * (len(text) > _SHOWN_TEXT_LENGTH)
-    return f"{address} returned text, not an object. It begins: {start}"
 
 
 def fingerprint_of(problem: Problem) -> str:

@@ -112,6 +112,7 @@ class SavedCalls:
         if request.op != "tool":
             message = f"{tool.address} has no .raw or .pages, since it is a program. Call it as it is."
             raise CallRefused(Problem("invalid_args", message, tool.address))
-        inputs = check_arguments(tool, request, context.stand_ins)
+        program = self._shelf.programs[tool.name]
+        inputs = check_arguments(tool, request, context.stand_ins, program.may_read)
         described = tool.input_schema.get("properties", {}).items()
-        return self._shelf.programs[tool.name], {name: p["default"] for name, p in described if "default" in p} | inputs
+        return program, {name: p["default"] for name, p in described if "default" in p} | inputs

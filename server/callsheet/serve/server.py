@@ -41,7 +41,8 @@ _PROGRESS_EVERY_S = 0.5
 _GREETING_METHODS = ("initialize", "notifications/initialized")
 
 
-def build_server(gateway: Gateway, front: Front, changes: ToolChanges) -> Server[Any]:
+def build_server(gateway: Gateway, front: Front, changes: ToolChanges, time_zone: str | None = None) -> Server[Any]:
+    """`time_zone` is the person's, which is known only where Callsheet runs on their own machine."""
     tasks = Tasks(gateway, front)
     schemas = {tool["name"]: tool["inputSchema"] for tool in surface.tools([], gateway.local_caller.policy)}
     direct = DirectTools(gateway.for_operator(), schemas.keys())
@@ -91,8 +92,8 @@ def build_server(gateway: Gateway, front: Front, changes: ToolChanges) -> Server
             if (session := front.session_of(ctx)) is not None:
                 changes.note_session(session, ctx.session, front.caller_of(ctx).name)
         if ctx.method in ("initialize", "server/discover") and isinstance(result, dict):
-            policy = front.caller_of(ctx).policy
-            result["instructions"] = surface.instructions(gateway.connector_names, gateway.settings.limits, policy)
+            policy, limits = front.caller_of(ctx).policy, gateway.settings.limits
+            result["instructions"] = surface.instructions(gateway.connector_names, limits, policy, time_zone)
         return result
 
     server: Server[Any] = Server(

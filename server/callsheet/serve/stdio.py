@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import anyio
 import mcp_types as types
+import tzlocal
 from anyio.streams.memory import MemoryObjectReceiveStream, MemoryObjectSendStream
 from mcp.shared.message import SessionMessage
 from pydantic import ValidationError
@@ -37,7 +38,7 @@ async def serve_stdio(config: Config) -> None:
     roots = RootsAsker()  # before any connector starts, so that those who need the roots wait for them
     async with open_gateway(config) as gateway:
         front = _Front(gateway, pipes)
-        server = build_server(gateway, front, ToolChanges(gateway))
+        server = build_server(gateway, front, ToolChanges(gateway), _time_zone())
         report_connectors(gateway.for_operator(), "stdio")
         follow_config(gateway.for_operator())
         roots.add_to(server)
@@ -51,6 +52,13 @@ async def serve_stdio(config: Config) -> None:
             with suppress(asyncio.CancelledError):
                 await pumps
             await pipes.close()
+
+
+def _time_zone() -> str | None:
+    """None on a machine whose zone has no name, as with a rule in `TZ`."""
+    with suppress(LookupError, OSError, ValueError):
+        return tzlocal.get_localzone_name()
+    return None
 
 
 class _Front:

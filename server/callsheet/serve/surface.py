@@ -20,7 +20,8 @@ _SIGN_IN = {"type": "string", "description": "The code that a sign-in link showe
 _WRITES = {"allow": "", "ask": " Every write needs a person's approval.", "deny": " Policy denies all writes."}
 
 
-def instructions(connectors: Sequence[str], limits: Limits, policy: Policy) -> str:
+def instructions(connectors: Sequence[str], limits: Limits, policy: Policy, time_zone: str | None = None) -> str:
+    zone = f" The person's time zone is {clip(time_zone, 40)}." if time_zone else ""
     denied = policy.denied_patterns
     denials = f" Denied: {_listed(denied, 160)}." if denied else ""
     return f"""\
@@ -34,9 +35,8 @@ Before many or risky writes, list them with plan: true on execute_read_code.{_WR
 A run gets {limits.timeout_ms / 1000:g} s, {limits.max_host_calls} calls, {limits.max_writes} writes and \
 {limits.max_output_bytes} bytes of output. Promise.all runs calls side by side. \
 Variables do not outlast a run.{_jobs(limits)}
-Built in: CSV.parse (rows as objects), YAML.parse, both with stringify; XML.parse and HTML.select(html, css), \
-for {{name, attributes, text, children}}; JSON.extract, for JSON or Python literals in text; crypto.subtle.digest, \
-Uint8Array base64 and hex, Temporal, Intl.
+Built in: CSV and YAML parse and stringify; to change a file, CSV.edit or YAML.edit(text, doc => {{...}}); \
+XML.parse, HTML.select(html, css); JSON.extract, for JSON or Python in text; Temporal, Intl. Date is in UTC.{zone}
 For work that will recur, take its data from `inputs`, open with a // description, and pass save: "NAME". \
 Then call tools.saved.NAME(inputs).
 On failure read error.hint. If error.retryable, wait retryAfterMs, or wrap that call in retry(() => ...). \

@@ -9,7 +9,7 @@ from callsheet_connectors.openapi.description.options import Options
 from callsheet_connectors.openapi.description.parameters import style_of
 from callsheet_connectors.openapi.description.parsing import table, text_of
 from callsheet_connectors.openapi.description.schemas import FILE, Schema, Schemas, Use, is_binary
-from callsheet_connectors.openapi.route import MediaKind, Payload, media_kind
+from callsheet_connectors.openapi.route import MediaKind, Payload, Promise, essence_of, media_kind
 
 _PREFERENCE: tuple[MediaKind, ...] = ("json", "form", "multipart", "lines", "text", "bytes")
 _TEXT: Schema = {"type": "string"}
@@ -59,11 +59,10 @@ class Contents:
     def result_of(self, operation: dict[str, Any], needs: set[str]) -> tuple[Schema | None, str]:
         """The type of its value, if the description says enough, and the media types to ask for."""
         responses = table(operation.get("responses"))
-        successes = sorted(status for status in responses if status.startswith("2"))
+        successes = [status for status in _successes(responses) if status != "default"]
         forms, accepted = [], list(operation.get("produces", ()))
-        for status in successes or [status for status in responses if status == "default"]:
-            content = table(table(self._documents.follow(responses[status])).get("content"))
-            if content:
+        for status in _successes(responses):
+            if content := self._content_of(responses[status]):
                 accepted += content
                 forms.append(self._result_schema(self._ranked(content)[0], needs))
             elif status in ("204", "205"):
@@ -76,6 +75,17 @@ class Contents:
             "application/json" if "application/json" in as_json else ", ".join(dict.fromkeys(as_json[:1] or accepted))
         )
         return {"anyOf": forms} if len(forms) > 1 else next(iter(forms), None), _sendable(accept) or "*/*"
+
+    def promises_of(self, operation: dict[str, Any]) -> dict[str, dict[str, Promise]]:
+        responses = table(operation.get("responses"))
+        return {
+            status: {essence_of(media.type): _promise_of(media) for media in self._ranked(content)}
+            for status in _successes(responses)
+            if (content := self._content_of(responses[status]))
+        }
+
+    def _content_of(self, response: Any) -> dict[str, Any]:
+        return table(table(self._documents.follow(response)).get("content"))
 
     def _ranked(self, content: dict[str, Any]) -> list[_Media]:
         found = [self._media(media_type, table(self._documents.follow(each))) for media_type, each in content.items()]
@@ -115,9 +125,11 @@ class Contents:
         return {"type": "object"} | schema | ({"properties": fields} if unasked else {}) | {"required": required}
 
     def _result_schema(self, media: _Media, needs: set[str]) -> Schema:
+        if _promise_of(media) == "bytes":
+            return _BYTES
         if media.kind == "lines":
             return {"type": "array", "items": self._line_schema(media, "result", needs)}
-        if media.kind == "json":
+        if media.kind == "json" or _promise_of(media) == "json":
             return self._schemas.convert(media.declared.get("schema"), "result", needs)
         if "*" in media.type:
             return {}
@@ -127,6 +139,28 @@ class Contents:
         whole = media.schema
         line = whole.get("items") if whole.get("type") == "array" else None if whole.get("type") == "string" else whole
         return self._schemas.convert(media.declared.get("itemSchema", line), use, needs)
+
+
+def _successes(responses: dict[str, Any]) -> list[str]:
+    successes = sorted(status for status in responses if status.startswith("2"))
+    return successes or [status for status in responses if status == "default"]
+
+
+def _promise_of(media: _Media) -> Promise:
+    """Generators list one schema under every type that a framework has, and call a bare string JSON."""
+    schema = media.schema
+    if schema.get("type") == "file" or schema.get("format") == "binary":
+        return "bytes"
+    if media.kind == "bytes":
+        return (
+            "bytes"
+            if is_binary(schema) or (schema.get("type") in (None, "string") and "*" not in media.type)
+            else "other"
+        )
+    if schema.get("type") == "string" or is_binary(schema):
+        return "other"
+    is_mislabelled = bool(schema) and essence_of(media.type) in ("text/plain", "text/html")
+    return "json" if media.kind == "json" or is_mislabelled else "other"
 
 
 def _payload_of(media: _Media) -> Payload:

@@ -171,13 +171,14 @@ class _ToolMaker:
             required += [BODY] * body.is_required
         try:
             result, accept = self._contents.result_of(declared, set())
+            promises = self._contents.promises_of(declared)
         except Unreadable:  # A result is never checked, so the operation works without its type.
-            result, accept = None, "*/*"
+            result, accept, promises = None, "*/*", {}
 
         own_server = None if operation.server == self._main_server else operation.server
         payload, file_payload = (body.payload, body.file_payload) if body else (None, None)
         parameters = tuple(each.parameter for each in arguments)
-        route = Route(operation.method, template, parameters, payload, file_payload, accept, own_server)
+        route = Route(operation.method, template, parameters, payload, file_payload, accept, own_server, promises)
         schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
         tool = {"name": name, **_texts_of(operation), "inputSchema": dumps(schema)}
         if operation.method == "HEAD":
