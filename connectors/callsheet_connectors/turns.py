@@ -4,9 +4,10 @@ A thread would not do, because a call into a JSON library keeps the interpreter'
 """
 
 import asyncio
-import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import TypeVar
+
+from callsheet_connectors import clock
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -27,16 +28,16 @@ async def let_others_go() -> None:
 
 
 async def end_step(began_at: float) -> None:
-    """For steps that are seldom long. A short one, by `time.monotonic`, costs only a turn of the loop."""
-    await asyncio.sleep(_PAUSE_S if time.monotonic() - began_at >= _LONG_STEP_S else 0)
+    """For steps that are seldom long. A short one, by `clock.monotonic`, costs only a turn of the loop."""
+    await asyncio.sleep(_PAUSE_S if clock.monotonic() - began_at >= _LONG_STEP_S else 0)
 
 
 async def pause_if_long(began_at: float) -> float:
-    """For a loop of many short steps. Gives the time, by `time.monotonic`, since which it has gone on with no pause."""
-    if time.monotonic() - began_at < _LONG_STEP_S:
+    """For a loop of many short steps. Gives the time, by `clock.monotonic`, since which it has not paused."""
+    if clock.monotonic() - began_at < _LONG_STEP_S:
         return began_at
     await let_others_go()
-    return time.monotonic()
+    return clock.monotonic()
 
 
 async def map_in_steps(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
@@ -51,7 +52,7 @@ async def map_in_steps(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
 
 async def take_in_steps(items: Iterable[T]) -> list[T]:
     """For an iterator that does a little of some work for each item. If all that is brief, it does not suspend."""
-    taken, began_at = [], time.monotonic()
+    taken, began_at = [], clock.monotonic()
     for item in items:
         taken.append(item)
         began_at = await pause_if_long(began_at)

@@ -4,13 +4,26 @@ import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from typing import Protocol
 
 from callsheet_sandbox import mentions
 from callsheet_sandbox.explain import CodeLines, out_of_memory
 from callsheet_sandbox.full_collections import postpone_full_collections
 from callsheet_sandbox.process import Worker
 from callsheet_sandbox.reports import LARGE_REPORT_BYTES, read_large_step, read_step
-from callsheet_sandbox.seam import Answer, Clock, Failed, Names, PoolLimits, Program, SavedCode, Step, Thrown
+from callsheet_sandbox.seam import (
+    Answer,
+    Clock,
+    Failed,
+    Names,
+    PoolLimits,
+    PoolStats,
+    Program,
+    Protection,
+    SavedCode,
+    Step,
+    Thrown,
+)
 from callsheet_sandbox.wire import MALFORMED, SEPARATOR, Kind, allowance_mb
 
 _CHECK_EVERY_S = 0.05
@@ -216,3 +229,17 @@ def _resident_mb(pid: int) -> float:
     with suppress(psutil.Error):
         return psutil.Process(pid).memory_info().rss / 2**20
     return 0
+
+
+class SandboxPool(Protocol):
+    """Where a gateway gets its sandboxes. `pool.Pool` has the real one, and says what each method does."""
+
+    async def acquire(self, owner: str, *, takes_slot: bool = True) -> Sandbox: ...
+
+    async def release(self, sandbox: Sandbox) -> None: ...
+
+    async def protections(self) -> list[Protection]: ...
+
+    def set_limits(self, limits: PoolLimits) -> None: ...
+
+    def stats(self) -> PoolStats: ...

@@ -24,7 +24,7 @@ def test_a_wait_in_the_queue_costs_only_what_would_make_the_answer_late(
     monkeypatch, allowed_ms, waited_ms, remaining_ms
 ):
     now = [0]
-    monkeypatch.setattr(deadline, "time", SimpleNamespace(monotonic=lambda: now[0]))
+    monkeypatch.setattr(deadline, "clock", SimpleNamespace(monotonic=lambda: now[0]))
     clock = deadline.Deadline(allowed_ms, Limit(allowed_ms, "limits.timeoutMs"))
     now[0] += waited_ms / 1000
     clock.start()

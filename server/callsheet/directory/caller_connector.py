@@ -1,6 +1,5 @@
 """A connector that one caller has for itself. The real one is made on first use, and closed again when idle."""
 
-import time
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import Any, Protocol, TypeVar, cast
@@ -8,6 +7,7 @@ from typing import Any, Protocol, TypeVar, cast
 from msgspec.structs import replace
 
 from callsheet.config.per_caller import OwnEntry
+from callsheet_connectors import clock
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.identity import ServerIdentity, identity_of
 from callsheet_connectors.outcomes import Failure, HttpReply, Listing, Reply, Status
@@ -37,7 +37,7 @@ class CallerConnector:
 
     def __init__(self, entry: OwnEntry, host: Host) -> None:
         self.name, self.spec, self._identity = entry.spec.name, entry.spec, identity_of(entry.spec)
-        self.used_at = time.monotonic()
+        self.used_at = clock.monotonic()
         self._host = host
         self._inner: Connector | None = None
         self._uses = 0  # that are under way
@@ -148,7 +148,7 @@ class CallerConnector:
         return Redactor(self.spec)
 
     def _opened(self) -> Connector | Failure:
-        self.used_at = time.monotonic()
+        self.used_at = clock.monotonic()
         if self._inner is not None:
             return self._inner
         if self._refusal is not None and self._is_refused_for_good:
@@ -182,7 +182,7 @@ class CallerConnector:
             )
         finally:
             self._uses -= 1
-            self.used_at = time.monotonic()
+            self.used_at = clock.monotonic()
 
     def _with_own_hint(self, failure: Failure) -> Failure:
         is_about_auth = failure.code == "auth_required" and self._auth_hint is not None

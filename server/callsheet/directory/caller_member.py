@@ -1,6 +1,5 @@
 """A member that one caller has for itself, and the cap on such members' processes."""
 
-import time
 from collections.abc import Awaitable, Callable
 from functools import cached_property
 
@@ -8,6 +7,7 @@ from callsheet.config.per_caller import OwnEntry, has_caller_placeholder
 from callsheet.directory.caller_connector import CallerConnector
 from callsheet.directory.member import Member, Supplies
 from callsheet.directory.sign_in_links import LINK_LASTS_S, Invitation, new_link
+from callsheet_connectors import clock
 from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.outcomes import Failure
@@ -47,7 +47,7 @@ class CallerMember(Member):
 
     def start(self) -> None:
         """Nothing reconnects it in the background, so each new interest in its tools is a reason to try again."""
-        is_old = self.started_at is not None and time.monotonic() - self.started_at > _START_AGAIN_AFTER_S
+        is_old = self.started_at is not None and clock.monotonic() - self.started_at > _START_AGAIN_AFTER_S
         if is_old and not self.connector.is_in_use:
             self.started_at = None
         super().start()
@@ -102,11 +102,11 @@ class CallerMember(Member):
 
     async def _link(self, owner_id: str) -> str:
         """A loop of refused calls is given one link. Raises TokenStoreError."""
-        if time.monotonic() - self._link_made_at > LINK_LASTS_S / 4:
+        if clock.monotonic() - self._link_made_at > LINK_LASTS_S / 4:
             supplies = self._supplies
             base_url = supplies.live.settings.http.base_url or supplies.own_url or ""
             self._latest_link = await new_link(
                 supplies.tokens, base_url, Invitation(self._caller, owner_id, self.spec.name)
             )
-            self._link_made_at = time.monotonic()
+            self._link_made_at = clock.monotonic()
         return self._latest_link

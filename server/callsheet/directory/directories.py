@@ -6,7 +6,6 @@ member whose entry is unchanged. The others are retired, and closed once no run 
 
 import asyncio
 import contextlib
-import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from functools import partial
 
@@ -23,11 +22,12 @@ from callsheet.core.policy import is_admitted
 from callsheet.core.tasks import ErrorLog
 from callsheet.directory.caller_member import CallerMember, CallerProcesses
 from callsheet.directory.directory import Directory
-from callsheet.directory.member import Member, Supplies
+from callsheet.directory.member import MakeConnector, Member, Supplies
 from callsheet.directory.pacing import Pace
 from callsheet.programs.shelf import Shelves
 from callsheet.store.base import Store
 from callsheet.store.tokens import StoredTokens
+from callsheet_connectors import clock
 from callsheet_connectors.fleet import prepare_for
 from callsheet_connectors.spec import Owner, is_exchange
 from callsheet_connectors.tasks import TaskOwner
@@ -41,13 +41,20 @@ class _Own(Struct, eq=False):
 
     directory: Directory
     members: dict[str, CallerMember]
-    used_at: float = field(default_factory=time.monotonic)
+    used_at: float = field(default_factory=clock.monotonic)
     jwt: tuple[str, float] | None = None  # its latest, and when that expires; only ever in memory
 
 
 class Directories:
     def __init__(
-        self, live: LiveConfig, store: Store, background: TaskOwner, own_url: str | None, *, is_lazy: bool = False
+        self,
+        live: LiveConfig,
+        store: Store,
+        background: TaskOwner,
+        own_url: str | None,
+        *,
+        make_connector: MakeConnector,
+        is_lazy: bool = False,
     ) -> None:
         """With `is_lazy`, no connector starts before it is needed, whatever its entry says."""
         settings = live.settings
@@ -55,7 +62,9 @@ class Directories:
         self._meanings = Meanings(settings.search_model, state_folder() / "vectors") if is_hybrid else None
         self.tokens = StoredTokens(store, settings.store_key, must_encrypt=settings.store is not None)
         self._live, self._is_lazy = live, is_lazy
-        self._supplies = Supplies(live, store, self.tokens, background, TaskOwner(ErrorLog()), self._meanings, own_url)
+        self._supplies = Supplies(
+            live, store, self.tokens, background, TaskOwner(ErrorLog()), self._meanings, own_url, make_connector
+        )
         self.shelves = Shelves(live, store, self._meanings)
         self._processes = CallerProcesses()
         self._exchanges_tokens = False
@@ -95,7 +104,7 @@ class Directories:
         if (own := self._own.get(caller)) is None:
             own = self._own[caller] = self._own_of(caller, self._live.config, self._shared)
             self._sweep_soon()
-        own.used_at = time.monotonic()
+        own.used_at = clock.monotonic()
         return own.directory
 
     def note_jwt(self, caller: str, token: str, expires_at: float) -> None:
@@ -116,7 +125,7 @@ class Directories:
             if self._retired:
                 self._close_retired()
 
-        self._holds[release] = directory, time.monotonic()
+        self._holds[release] = directory, clock.monotonic()
         return release
 
     async def put_into_force(self, config: Config) -> None:
@@ -188,7 +197,7 @@ class Directories:
 
     def _jwt_of(self, caller: str) -> str | None:
         jwt = self._own[caller].jwt if caller in self._own else None
-        return jwt[0] if jwt and jwt[1] > time.time() else None
+        return jwt[0] if jwt and jwt[1] > clock.now() else None
 
     def _all_members(self) -> Iterator[Member]:
         yield from self._shared.members.values()
@@ -214,7 +223,7 @@ class Directories:
 
     def _put_away_idle(self) -> None:
         """A connector that a run has used stays open until that run ends, since the run may rely on its state."""
-        self._sweep, now = None, time.monotonic()
+        self._sweep, now = None, clock.monotonic()
         idle_before = now - self._live.settings.limits.caller_idle_ms / 1000
         held_since: dict[Member, float] = {}
         for directory, began_at in self._holds.values():  # The oldest comes first.

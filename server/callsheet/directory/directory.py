@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import Iterable, Mapping
 
 from callsheet.catalog.catalog import Catalog
@@ -13,6 +12,7 @@ from callsheet.catalog.tool import Tool
 from callsheet.core.problems import CallRefused, Problem, quoted
 from callsheet.directory.member import Member
 from callsheet.directory.pacing import Pace
+from callsheet_connectors import clock
 from callsheet_connectors.connector import Connector
 
 _LISTING_WAIT_S = 5
@@ -66,7 +66,7 @@ class Directory:
         return None if exact is None else self.connectors[exact]
 
     def note_write(self, connector: str, chain: str) -> None:
-        self.members[connector].last_write = chain, time.time() * 1000
+        self.members[connector].last_write = chain, clock.now() * 1000
 
     def was_written_since(self, connector: str, since_ms: int, *, but_by: str) -> bool:
         """Whether the latest write of this gateway to a connector was another chain's, and came after that time."""
@@ -125,7 +125,7 @@ class Directory:
         for member in lacking.values():
             member.start()
         while any(
-            self.is_starting(name) and time.monotonic() < (member.started_at or 0) + _LISTING_WAIT_S
+            self.is_starting(name) and clock.monotonic() < (member.started_at or 0) + _LISTING_WAIT_S
             for name, member in lacking.items()
         ):
             await asyncio.sleep(_POLL_S)

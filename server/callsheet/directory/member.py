@@ -3,7 +3,7 @@
 import asyncio
 import hashlib
 import json
-import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property
 from weakref import WeakSet, WeakValueDictionary
@@ -17,13 +17,15 @@ from callsheet.config.live import LiveConfig
 from callsheet.directory.learned_shapes import KNOWLEDGE_TTL_S, LearnedShapes
 from callsheet.directory.listing_codec import decode_listing, encode_listing
 from callsheet.store.base import Change, Store, StoreError
+from callsheet_connectors import clock
 from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.connector import Connector
-from callsheet_connectors.fleet import make_connector
 from callsheet_connectors.identity import identity_of
 from callsheet_connectors.outcomes import Listing
 from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured, RestApi
 from callsheet_connectors.tasks import TaskOwner
+
+MakeConnector = Callable[..., Connector]  # with the arguments of `fleet.make_connector`
 
 _STORE_WAIT_S = 1
 _INDEX_EARLY_FROM = 300  # tools; fewer are indexed in a moment by the first search
@@ -44,6 +46,7 @@ class Supplies(Struct, frozen=True):
     closing: TaskOwner  # of the connectors that are being closed
     meanings: Meanings | None
     own_url: str | None  # where this process listens, if it is an HTTP endpoint
+    make_connector: MakeConnector
     # By a digest of all that was listed. Callers who are told the very same thing share one copy of it.
     listed: WeakValueDictionary[str, Listed] = field(default_factory=WeakValueDictionary)
 
@@ -78,7 +81,7 @@ class Member:
     def start(self) -> None:
         """Begin connecting, unless that has been done."""
         if self.started_at is None:
-            self.started_at = time.monotonic()
+            self.started_at = clock.monotonic()
             self.connector.start()
 
     def recall(self) -> asyncio.Task[None]:
@@ -94,7 +97,7 @@ class Member:
     def _make_connector(self, tokens_apart: TokenStore | None = None) -> Connector:
         """One with other tokens may be shown another account's tools, so what it lists is not taken in."""
         limits = self._supplies.live.settings.limits
-        return make_connector(
+        return self._supplies.make_connector(
             self.spec,
             tokens=tokens_apart or self._supplies.tokens,
             known=self.listing,

@@ -1,7 +1,8 @@
 """Spaces out the calls to a connector whose entry has `maxCallsPerSecond`, whichever runs make them."""
 
 import asyncio
-import time
+
+from callsheet_connectors import clock
 
 
 class Pace:
@@ -12,6 +13,6 @@ class Pace:
 
     async def wait_for_turn(self) -> None:
         async with self._queue:
-            while (wait_s := self._next_at - time.monotonic()) > 0:
+            while (wait_s := self._next_at - clock.monotonic()) > 0:
                 await asyncio.sleep(max(wait_s, 0.001))
-            self._next_at = time.monotonic() + self.gap_s
+            self._next_at = clock.monotonic() + self.gap_s

@@ -1,10 +1,9 @@
 """The text of a search, as the agent reads it."""
 
-import time
-
 from callsheet.core.problems import quoted
 from callsheet.core.text import byte_length, clip, visible
 from callsheet.directory.search import Found, Query, Search, brief
+from callsheet_connectors import clock
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.turns import end_step
 
@@ -45,7 +44,7 @@ async def search_text(search: Search, query: Query, max_output_bytes: int) -> st
     room = max_bytes - sum(map(byte_length, notes)) - _FOOTER_BYTES
     shown: list[str] = []
     for tool in found.page:
-        began_at = time.monotonic()
+        began_at = clock.monotonic()
         text = _entry_text(search.entry(tool, full=query.full))
         if (room := room - byte_length(text) - 2) < 0 and shown:
             break

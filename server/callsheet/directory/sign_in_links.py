@@ -2,10 +2,10 @@
 
 import hashlib
 import json
-import secrets
 
 from msgspec import Struct, to_builtins
 
+from callsheet_connectors import clock
 from callsheet_connectors.auth.store import TokenStore
 
 PATH = "/connect"
@@ -20,7 +20,7 @@ class Invitation(Struct, frozen=True):
 
 async def new_link(tokens: TokenStore, base_url: str, invitation: Invitation) -> str:
     """Raises TokenStoreError."""
-    ticket = secrets.token_hex(16)
+    ticket = clock.new_id(16)
     await keep(tokens, key_of("link", ticket), invitation, LINK_LASTS_S)
     return f"{base_url}{PATH}/{ticket}"
 

@@ -21,7 +21,7 @@ from callsheet.gateway.idle_collection import collect_garbage_when_idle
 from callsheet.gateway.inquiry import FirstRequest, LaterRequest
 from callsheet.gateway.job_request import JobRequest
 from callsheet.gateway.jobs import Jobs
-from callsheet.gateway.opening import Resources, open_resources
+from callsheet.gateway.opening import Parts, Resources, open_resources
 from callsheet.gateway.question_board import QuestionBoard, open_questions, put_to_person
 from callsheet.records import approvals, cancel_notes, questions
 from callsheet.records.entry import digest_of
@@ -221,13 +221,14 @@ class Gateway:
 
 @contextlib.asynccontextmanager
 async def open_gateway(
-    config: Config, *, observer: Observer | None = None, own_url: str | None = None
+    config: Config, *, observer: Observer | None = None, own_url: str | None = None, parts: Parts | None = None
 ) -> AsyncIterator[Gateway]:
     """`own_url` makes it an HTTP endpoint's. It waits for no connector. Raises ConfigError."""
     is_endpoint = own_url is not None
     async with contextlib.AsyncExitStack() as stack:
-        pool = await stack.enter_async_context(Pool(_pool_limits(config.settings, is_endpoint=is_endpoint)))
-        resources = await stack.enter_async_context(open_resources(config, own_url))
+        limits = _pool_limits(config.settings, is_endpoint=is_endpoint)
+        pool = parts.pool if parts else await stack.enter_async_context(Pool(limits))
+        resources = await stack.enter_async_context(open_resources(config, own_url, parts=parts))
         store = resources.store
         services = Services(
             resources.live,

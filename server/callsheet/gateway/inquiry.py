@@ -8,7 +8,6 @@ From the moment that its request leaves, the lost-run guard counts the run as lo
 """
 
 import asyncio
-import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -26,6 +25,7 @@ from callsheet.records.record import FAILED, LOST
 from callsheet.runs.context import Services
 from callsheet.runs.run import Run
 from callsheet.store.base import StoreError
+from callsheet_connectors import clock
 
 _LONGEST_OUTAGE_S = 10
 _GATEWAY_GONE = Problem("interrupted", "The run's gateway stopped while a server's question was being answered.")
@@ -109,14 +109,14 @@ class LaterRequest:
             services.lost_runs.wait_first_for(self._caller, noting)
 
     async def _result_through_outages(self) -> Result:
-        give_up_at = time.monotonic() + _LONGEST_OUTAGE_S
+        give_up_at = clock.monotonic() + _LONGEST_OUTAGE_S
         while True:
             try:
                 if (result := await self._look()) is not None:
                     return result
-                give_up_at = time.monotonic() + _LONGEST_OUTAGE_S
+                give_up_at = clock.monotonic() + _LONGEST_OUTAGE_S
             except StoreError as error:
-                if time.monotonic() > give_up_at:
+                if clock.monotonic() > give_up_at:
                     problem = Problem.from_store(error, "What became of the run cannot be looked up just now.")
                     hint = f'Do not send the code afresh. Once the store is back, pass resume: "{self._run}".'
                     self._standing = None

@@ -1,7 +1,6 @@
 """Starts jobs, answers for them wherever they run, and takes up those that another replica has left."""
 
 import asyncio
-import time
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -18,6 +17,7 @@ from callsheet.records.jobs import NOBODY, About, StoredJob
 from callsheet.records.run_log import end_in_log
 from callsheet.runs.context import Services, new_run_id
 from callsheet.store.base import StoreError
+from callsheet_connectors import clock
 from callsheet_connectors.tasks import TaskOwner
 
 _POLL_S = 0.25
@@ -55,7 +55,7 @@ class Jobs:
             message = f"You have {limit} jobs already (limits.maxJobs). Nothing was run."
             hint = "Wait for one to end, or cancel one. wait_for_run with no `run` lists them."
             raise CallRefused(Problem("overloaded", message, hints=(hint,), retry_after_ms=_OVERLOADED_RETRY_MS))
-        about = About(caller, time.time(), asked.read_only, asked.timeout_ms, self._endpoint)
+        about = About(caller, clock.now(), asked.read_only, asked.timeout_ms, self._endpoint)
         stored = StoredJob(new_run_id(), about, "running", self._store.process_id)
         leg = JobLeg(stored.run)
         return self._keep(stored, replace(asked, job=leg, may_pause=False))
@@ -137,14 +137,14 @@ class Jobs:
     async def _wait_for(self, caller: Caller, run: str, asked: WaitRequest) -> tuple[StoredJob, dict[str, Elicitation]]:
         """The job, and any questions of its servers that must go back with the answer."""
         longest_ms = self._services.live.settings.limits.wait_ms
-        give_up_at = time.monotonic() + min(asked.wait_ms or longest_ms, longest_ms) / 1000
+        give_up_at = clock.monotonic() + min(asked.wait_ms or longest_ms, longest_ms) / 1000
         job = await self._required(caller, run)
         if asked.cancel and job.state != "ended":
             await self.cancel(run)
         # A job that waits for a person says so at once, unless that is settled or the agent means to wait for it.
         is_old_news = job.state == "waiting" and (asked.wait_ms or asked.cancel or await self._is_decided(run))
         known_pause = job.result if is_old_news else None
-        while (left_s := give_up_at - time.monotonic()) > 0 and not self._is_stopping:
+        while (left_s := give_up_at - clock.monotonic()) > 0 and not self._is_stopping:
             if job.state == "running":
                 known_pause = None
             elif job.state == "ended" or (job.result != known_pause and not asked.cancel):

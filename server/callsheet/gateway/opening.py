@@ -12,13 +12,24 @@ from callsheet.config.per_caller import LOCAL
 from callsheet.core.tasks import ErrorLog
 from callsheet.directory.directories import Directories
 from callsheet.directory.directory import Directory
+from callsheet.directory.member import MakeConnector
 from callsheet.programs.shelf import Shelf
 from callsheet.store.base import Store, StoreError
 from callsheet.store.opening import open_store
+from callsheet_connectors import fleet
 from callsheet_connectors.tasks import TaskOwner
+from callsheet_sandbox.sandbox import SandboxPool
 
 _SWEEP_EVERY_S = 60
 _CLOSE_WAIT_S = 1.5
+
+
+class Parts(Struct, frozen=True):
+    """What a simulator puts in the place of a gateway's own store, workers and connectors."""
+
+    store: Store
+    pool: SandboxPool
+    make_connector: MakeConnector
 
 
 class Resources(Struct, frozen=True):
@@ -42,15 +53,16 @@ class Resources(Struct, frozen=True):
 
 @contextlib.asynccontextmanager
 async def open_resources(
-    config: Config, own_url: str | None = None, *, is_lazy: bool = False
+    config: Config, own_url: str | None = None, *, is_lazy: bool = False, parts: Parts | None = None
 ) -> AsyncIterator[Resources]:
     """Waits for no connector. Raises ConfigError."""
     background = TaskOwner(ErrorLog())
-    async with open_store(config.settings) as store:
+    make_connector = parts.make_connector if parts else fleet.make_connector
+    async with contextlib.nullcontext(parts.store) if parts else open_store(config.settings) as store:
         try:
             background.spawn(_sweep_forever(store), is_optional=True)
             live = LiveConfig(config)
-            directories = Directories(live, store, background, own_url, is_lazy=is_lazy)
+            directories = Directories(live, store, background, own_url, make_connector=make_connector, is_lazy=is_lazy)
             async with directories.opened():
                 yield Resources(live, store, directories, background)
         finally:

@@ -3,7 +3,6 @@
 import asyncio
 import os
 import socket
-import time
 from contextlib import suppress
 from itertools import islice
 
@@ -15,6 +14,7 @@ from callsheet.gateway.opening import Resources
 from callsheet.records import sightings
 from callsheet.records.sightings import Report, Sighting
 from callsheet.store.base import StoreError
+from callsheet_connectors import clock
 
 _LOOK_EVERY_S = 1
 _STORE_AGAIN_AFTER_S = 60  # The store may have lost the report, or have taken this process for gone.
@@ -59,11 +59,11 @@ class _Reporter:
 
     async def _check(self, member: Member, check: str) -> None:
         finding = await check_connector(member.connector, self._resources.live.config)
-        self._seen[member] = finding_of(member.connector), sighting_of(finding, time.time(), check)
+        self._seen[member] = finding_of(member.connector), sighting_of(finding, clock.now(), check)
         await self._store_news()
 
     async def _store_news(self) -> None:
-        now, stored, config_file = time.time(), self._stored, sightings.config_file_of(self._resources.live.config)
+        now, stored, config_file = clock.now(), self._stored, sightings.config_file_of(self._resources.live.config)
         report = Report(self._store.process_id, self._name, config_file, now, self._look())
         if stored is None:
             await sightings.read_reports(self._store)  # which erases those of gateways that are long gone
@@ -81,7 +81,7 @@ class _Reporter:
         status = finding_of(member.connector)
         status_before, before = self._seen.get(member, (None, None))
         if before is None or status != status_before:
-            return status, sighting_of(status, time.time(), before.check if before else None)
+            return status, sighting_of(status, clock.now(), before.check if before else None)
         if member.answered_at > before.at + (0 if before.problem else _TIME_STEP_S):
             return status, sighting_of(status, member.answered_at, before.check)
         return status, before
@@ -92,5 +92,5 @@ class _Reporter:
         states = ((caller, directory.connectors[name].status.state) for caller, directory in in_use)
         callers = dict(islice((each for each in states if each[1] != "idle"), _MAX_CALLERS))
         before = self._stored.sightings.get(name) if self._stored else None
-        now = Sighting("per_caller", time.time(), callers=callers)
+        now = Sighting("per_caller", clock.now(), callers=callers)
         return before if before is not None and replace(before, at=now.at) == now else now

@@ -2,7 +2,6 @@
 
 import json
 import re
-import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from callsheet.catalog.shapes import Shape, shape_of
 from callsheet.core.text import dumps
 from callsheet.programs.header import Header, Schema, read_header, with_description
+from callsheet_connectors import clock
 from callsheet_sandbox.mentions import library_names
 
 CONNECTOR = "saved"
@@ -37,7 +37,7 @@ class SavedProgram:
 
     @classmethod
     def from_run(cls, name: str, code: str, inputs_json: str, *, is_read_only: bool) -> "SavedProgram":
-        return cls(name, code, _schema_of_inputs(json.loads(inputs_json), code), is_read_only, time.time())
+        return cls(name, code, _schema_of_inputs(json.loads(inputs_json), code), is_read_only, clock.now())
 
     @property
     def address(self) -> str:

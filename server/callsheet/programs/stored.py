@@ -4,11 +4,11 @@ Every function may raise StoreError.
 """
 
 import hashlib
-import secrets
 
 from callsheet.core.text import dumps
 from callsheet.programs.program import SavedProgram, decode_program, encode_program, is_name
 from callsheet.store.base import Change, Store
+from callsheet_connectors import clock
 
 MAX_PROGRAMS = 200
 MAX_LENGTH = 4 * 2**20  # of all of one caller's programs
@@ -56,7 +56,7 @@ async def remove(store: Store, caller: str, name: str) -> bool:
 
 
 def _change(caller: str, field: str, text: str | None, expect: dict[str, str | None]) -> Change:
-    fields = {"caller": caller, "version": secrets.token_hex(8), field: text}
+    fields = {"caller": caller, "version": clock.new_id(8), field: text}
     return Change("program", _key(caller), fields, None, expect=expect)
 
 

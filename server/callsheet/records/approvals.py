@@ -6,7 +6,6 @@ the calls that waited, without ids.
 """
 
 import json
-import time
 from collections import Counter
 from collections.abc import Collection
 
@@ -20,6 +19,7 @@ from callsheet.records.decisions import Decided, Verdict
 from callsheet.records.entry import Key, digest_in_slices, digest_of
 from callsheet.records.plan import PLAN_TTL_S
 from callsheet.store.base import Change, Store
+from callsheet_connectors import clock
 from callsheet_connectors.turns import HEAVY_BYTES, end_step, let_others_go, take_in_steps
 
 UNDECIDED = "undecided"
@@ -90,7 +90,7 @@ class Approval(Struct, frozen=True):
         ]
         about = {"caller": self.caller, "asked_at": self.asked_at, "job": self.is_job, "asked_for": self.was_asked_for}
         request = about | {"calls": calls, "partial": self.partial, "replayed_reads": self.replayed_reads}
-        began_at = time.monotonic()
+        began_at = clock.monotonic()
         fields = {"request": dumps(request), "shown": shown, "open": "1" if self.is_open else None}
         fields[UNDECIDED] = shown if self.gated else None
         await end_step(began_at)
@@ -194,7 +194,7 @@ async def decide(
         struck, rest = (), False
     decided_calls = approval.refused_by_a_denial if verdict == "denied" else approval.gated
     counts = Counter(call.tool for call in decided_calls if call.id not in struck)
-    decided = Decided(verdict, by, time.time(), dict(counts), tuple(sorted(struck)), rest)
+    decided = Decided(verdict, by, clock.now(), dict(counts), tuple(sorted(struck)), rest)
     changed = {"verdict": verdict, "open": None, "struck": dumps(sorted(struck)), "rest": "1" if rest else None}
     changed[UNDECIDED] = None
     unchanged = {"verdict": None, "shown": fields.get("shown"), **({"open": "1"} if approval.is_open else {})}

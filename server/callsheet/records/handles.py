@@ -2,16 +2,16 @@
 
 import hashlib
 import json
-import secrets
 
 from callsheet.store.base import Change, Store
+from callsheet_connectors import clock
 
 _TTL_S = 3_600
 
 
 async def keep(store: Store, caller: str, value_json: str) -> str:
     """Gives the handle. Raises StoreError."""
-    handle = f"h_{secrets.token_hex(8)}"
+    handle = f"h_{clock.new_id(8)}"
     await store.commit([Change("kept", _key(caller, handle), {"value": value_json}, _TTL_S)])
     return handle
 

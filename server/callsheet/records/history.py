@@ -1,7 +1,5 @@
 """The run log as a person reads it, on the command line or the operator page."""
 
-import time
-
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -10,6 +8,7 @@ from callsheet.records.decisions import Decided
 from callsheet.records.log_rows import Row, Summary
 from callsheet.records.run_log import read_run, read_summary
 from callsheet.store.base import Store
+from callsheet_connectors import clock
 
 STANDINGS = ("running", "waiting", "ok", "failed", "crashed", "planned", "approved", "denied", "lapsed")
 AFTER_WAITING = ("approved", "denied", "lapsed")
@@ -57,7 +56,7 @@ async def _logged_verdict(store: Store, summary: Summary) -> str | None:
 def as_of_now(summary: Summary, standing: str) -> Summary:
     """The log has a run as it was last stored, but its clock goes on, and its wait may be over."""
     if standing == "running":
-        return replace(summary, duration_ms=max(summary.duration_ms, round((time.time() - summary.began_at) * 1000)))
+        return replace(summary, duration_ms=max(summary.duration_ms, round((clock.now() - summary.began_at) * 1000)))
     return replace(summary, state="paused") if summary.state == "waiting" and standing != "waiting" else summary
 
 

@@ -7,7 +7,6 @@ Each caller also has a list of its jobs.
 """
 
 import json
-import time
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, cast
 
@@ -17,6 +16,7 @@ from callsheet.core.request import Result
 from callsheet.core.text import dumps
 from callsheet.records.entry import digest_of
 from callsheet.store.base import MOVABLE_FIELD, Change, Store
+from callsheet_connectors import clock
 
 JobState = Literal["running", "waiting", "ended"]
 
@@ -70,7 +70,7 @@ def updated(job: StoredJob, *, from_process: str, from_state: JobState | None = 
     fields = {
         "state": job.state,
         "process": job.process,
-        "stored_at": str(time.time()),
+        "stored_at": str(clock.now()),
         "progress": dumps(counts | {"logs": progress.logs, "text": progress.text}),
         "envelope": result.envelope_json if result else None,
         "blocks": dumps(result.blocks) if result and result.blocks else None,
@@ -79,7 +79,7 @@ def updated(job: StoredJob, *, from_process: str, from_state: JobState | None = 
     }
     expected = {"process": from_process} | ({"state": from_state} if from_state else {})
     change = Change("job", job.run, fields, JOB_TTL_S, expect=expected)
-    return [change, _listed(job.about.caller, job.run, str(time.time()))] if job.state == "ended" else [change]
+    return [change, _listed(job.about.caller, job.run, str(clock.now()))] if job.state == "ended" else [change]
 
 
 def still_held(run: str, process: str) -> Change:
@@ -129,7 +129,7 @@ async def of_caller(store: Store, caller: str, max_ended: int) -> list[StoredJob
     wanted = [run for run, value in listed.items() if value == _OPEN] + [run for _, run in ended[::-1][:max_ended]]
     found = {run: await read(store, run) for run in wanted}
     gone = [run for run, job in found.items() if job is None]
-    gone += [run for ended_at, run in ended if ended_at < time.time() - JOB_TTL_S]
+    gone += [run for ended_at, run in ended if ended_at < clock.now() - JOB_TTL_S]
     gone += [run for _, run in ended[:-_MAX_ENDED_IN_LIST]]
     if gone:
         await store.commit([Change("job", _list_name(caller), dict.fromkeys(gone), _LIST_TTL_S)])

@@ -7,7 +7,6 @@ never has gaps.
 """
 
 import asyncio
-import time
 from collections.abc import Iterable, Mapping, Sequence
 from copy import copy
 
@@ -19,6 +18,7 @@ from callsheet.records.record import RECORD_TTL_S, index_changes
 from callsheet.records.run_log import RunLog
 from callsheet.records.servers import Server, encode_servers
 from callsheet.store.base import Change, Store, StoreError
+from callsheet_connectors import clock
 from callsheet_connectors.large_json import LARGE_BYTES
 from callsheet_connectors.outcomes import Reply
 from callsheet_connectors.tasks import TaskOwner
@@ -99,7 +99,7 @@ class Journal:
         self._changed_entries.add(entry.number)
 
     def note_outcome(self, entry: Entry, outcome: Outcome) -> None:
-        entry.answered_at_ms = time.time_ns() // 1_000_000
+        entry.answered_at_ms = clock.now_ms()
         size = _size_of(outcome)
         if entry.is_write:
             self._write_result_bytes += size
@@ -179,7 +179,7 @@ class Journal:
 
     def touch(self) -> None:
         """Have the next flush store the record even if nothing has changed, which keeps it from expiring."""
-        self.set_fields({"stored_at": str(round(time.time()))})
+        self.set_fields({"stored_at": str(round(clock.now()))})
 
     async def list_as(self, value: str | None, along: Sequence[Change] = (), *, gives_way: bool = False) -> bool:
         """Say in the lost-run guard's index what became of the envelope. Gives False if a condition has failed.

@@ -1,7 +1,6 @@
 """Finds the record of an earlier run, once it is fit to be resumed."""
 
 import asyncio
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 
@@ -10,6 +9,7 @@ from msgspec.structs import replace
 from callsheet.core.problems import Problem, RunEnded, quoted
 from callsheet.records.record import Record, read_record
 from callsheet.store.base import Store, StoreError
+from callsheet_connectors import clock
 
 Step = Callable[[], Awaitable[object]]
 
@@ -54,7 +54,7 @@ class Records:
 
         The caller bounds the wait for those answers. Raises RunEnded if the run cannot be resumed, or StoreError.
         """
-        give_up_at = time.monotonic() + _END_WAIT_S
+        give_up_at = clock.monotonic() + _END_WAIT_S
         while True:
             if run in self._unstored:
                 await self._unstored[run]()
@@ -70,7 +70,7 @@ class Records:
                 if record.end is not None:
                     return record  # Only late answers were lost, and those writes stay unknown.
                 raise _lost_commits(run)
-            if record.end is None and time.monotonic() > give_up_at:
+            if record.end is None and clock.monotonic() > give_up_at:
                 raise _not_ended(record)
             if record.end is not None and _silent_for_s(record) > _SILENT_AFTER_S:
                 return record
@@ -98,7 +98,7 @@ class Records:
             if newest.end is not None and newest.end.never_began:
                 return latest
             is_only_claimed = newest.end is None and "stored_at" not in newest.fields
-            if not is_only_claimed or time.monotonic() > give_up_at - _END_WAIT_S / 2:
+            if not is_only_claimed or clock.monotonic() > give_up_at - _END_WAIT_S / 2:
                 break
             await asyncio.sleep(_POLL_S)
         refusal = _cannot_resume(
@@ -115,7 +115,7 @@ class Records:
 
 
 def _silent_for_s(record: Record) -> float:
-    return time.time() - float(record.fields.get("stored_at", time.time()))
+    return clock.now() - float(record.fields.get("stored_at", clock.now()))
 
 
 def _not_ended(record: Record) -> RunEnded:

@@ -6,7 +6,6 @@ delivery of a plan that has changed.
 """
 
 import asyncio
-import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
@@ -26,6 +25,7 @@ from callsheet.records.record import (
 )
 from callsheet.records.servers import Comparison, compare
 from callsheet.store.base import Change, Store
+from callsheet_connectors import clock
 from callsheet_connectors.connector import Connector
 
 Kind = Literal["lost", "running", "failed"]
@@ -155,7 +155,7 @@ class Lookout:
         if not is_request:
             return None
         began_at, later_leg = await self._store.get_many("record", run, ["began_at", "leg"])
-        is_old = began_at and time.time() - float(began_at) >= _RUNNING_COUNTS_AFTER_S
+        is_old = began_at and clock.now() - float(began_at) >= _RUNNING_COUNTS_AFTER_S
         return "running" if is_old or later_leg else None  # The id of a job that was taken up may never have arrived.
 
     async def _value_after_a_moment(self, run: str, key: Key, process: str | None) -> str | None:
@@ -199,7 +199,7 @@ class Lookout:
 
 async def _value_once_not(store: Store, name: str, field: str, *passing: str | None) -> str | None:
     """A value of the index. While it is one of these, another replica gets a moment to change it. Raises StoreError."""
-    give_up_at = time.monotonic() + _OTHER_REPLICA_WAIT_S
-    while (value := await store.get("undelivered", name, field)) in passing and time.monotonic() < give_up_at:
+    give_up_at = clock.monotonic() + _OTHER_REPLICA_WAIT_S
+    while (value := await store.get("undelivered", name, field)) in passing and clock.monotonic() < give_up_at:
         await asyncio.sleep(_POLL_S)
     return value

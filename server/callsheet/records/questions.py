@@ -5,7 +5,6 @@ request left with a question, it also comes to hold the run's result.
 """
 
 import json
-import secrets
 from collections.abc import Collection, Mapping
 
 from msgspec import Struct, to_builtins
@@ -14,6 +13,7 @@ from callsheet.core.request import Answer, Elicitation, Pause, Question, Result
 from callsheet.core.text import dumps
 from callsheet.records.record import RECORD_TTL_S
 from callsheet.store.base import Change, Store
+from callsheet_connectors import clock
 
 _ASKED, _ANSWERED = "asked:", "answered:"
 _MAX_ID_LENGTH = 64
@@ -31,7 +31,7 @@ class Standing(Struct, frozen=True):
 
 def new_id() -> str:
     """It cannot be guessed, so an answer can only be to a question that was shown."""
-    return secrets.token_hex(12)
+    return clock.new_id(12)
 
 
 async def post(store: Store, run: str, caller: str, question_id: str, elicitation: Elicitation) -> None:

@@ -1,7 +1,6 @@
 """The lasting log of runs: names, timings, sizes and codes. Never arguments, results or code."""
 
 import json
-import time
 from collections import Counter
 from collections.abc import Iterable
 
@@ -13,6 +12,7 @@ from callsheet.records.codec import facts_json
 from callsheet.records.log_codec import decode_row, decode_summary, encode_row, encode_summary
 from callsheet.records.log_rows import UNNAMED, Row, Summary
 from callsheet.store.base import Change, Store
+from callsheet_connectors import clock
 
 LOG_TTL_S = 30 * 86_400
 _MAX_READ_ROWS = 1_000
@@ -31,7 +31,7 @@ class RunLog:
         self.writes_spared_by_retry = 0
         self.latest_call_progress = ""  # as a server reported it; it is never stored in the log
         self._counts: Counter[str] = Counter()
-        self._began = time.perf_counter()
+        self._began = clock.monotonic()
         self._rows: list[Row] = []
         self._places: dict[int, int] = {}  # by the identity of a row
         self._answered: set[int] = set()  # by entry
@@ -48,7 +48,7 @@ class RunLog:
     def go_on_from(self, summary: Summary, rows: Iterable[Row], answered: Iterable[int]) -> None:
         """Take in what the earlier legs of a job logged, so that it has one log for life."""
         self.summary = replace(summary, process=self.summary.process, state="running", code=None)
-        self._began = time.perf_counter() - (time.time() - summary.began_at)
+        self._began = clock.monotonic() - (clock.now() - summary.began_at)
         self._rows, self._places = [], {}
         self._names_seen.update(summary.tools)
         self._answered = set(answered)
@@ -63,7 +63,7 @@ class RunLog:
         self.forget_stored()
 
     def now_ms(self) -> float:
-        return round((time.perf_counter() - self._began) * 100_000) / 100
+        return round((clock.monotonic() - self._began) * 100_000) / 100
 
     def begin(self, entry: int | None, name: str, args_bytes: int) -> Row:
         row = Row(name, self.now_ms(), args_bytes, entry=entry)

@@ -1,7 +1,6 @@
 """A person's word on an unknown write. It waits on the record for the next resume, and the log keeps who gave it."""
 
 import json
-import time
 from collections.abc import Mapping
 
 from callsheet.core.problems import quoted
@@ -14,6 +13,7 @@ from callsheet.records.log_rows import Settlement
 from callsheet.records.record import RECORD_TTL_S, Record, read_record
 from callsheet.records.run_log import note_in_log
 from callsheet.store.base import Change, Store
+from callsheet_connectors import clock
 
 _PREFIX = "settled:"
 
@@ -48,7 +48,7 @@ async def settle(store: Store, run: str, write_id: int, status: Settled, *, by: 
     """It replaces an earlier word on the same write. Raises NothingToSettle or StoreError."""
     record, entry = await unknown_write(store, run, write_id)
     name = f"{_PREFIX}{write_id}"
-    word = dumps(encode_settlement(Settlement(write_id, entry.name, status, by, time.time())))
+    word = dumps(encode_settlement(Settlement(write_id, entry.name, status, by, clock.now())))
     lasts_a_day = await jobs.read(store, run) or await store.get("approval", run, "shown")
     ttl_s = jobs.JOB_TTL_S if lasts_a_day else RECORD_TTL_S
     unchanged = {"head": record.fields["head"], "successor": None}

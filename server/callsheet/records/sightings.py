@@ -4,7 +4,6 @@ One document has a field for each gateway's process. Another has the latest requ
 """
 
 import json
-import time
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +12,7 @@ from msgspec import Struct, field
 from callsheet.config.model import Config
 from callsheet.core.text import dumps
 from callsheet.store.base import Change, Store
+from callsheet_connectors import clock
 
 _REPORTS, _CHECKS = "gateways", "checks"
 _REPORT_TTL_S = 7 * 86_400
@@ -61,7 +61,7 @@ async def read_reports(store: Store) -> list[Report]:
     reports.sort(key=lambda report: -report.stored_at)
     last_stopped: dict[str | None, Report] = {}
     for report in reports:
-        is_recent = report.stored_at > time.time() - _REPORT_TTL_S
+        is_recent = report.stored_at > clock.now() - _REPORT_TTL_S
         if not report.is_running and is_recent and len(last_stopped) < _MAX_STOPPED:
             last_stopped.setdefault(report.config_file, report)
     kept = [report for report in reports if report.is_running or last_stopped.get(report.config_file) is report]
@@ -72,7 +72,7 @@ async def read_reports(store: Store) -> list[Report]:
 
 async def ask_for_check(store: Store, connector: str) -> str:
     """Gives the request's id, which is its time. Raises StoreError."""
-    check = f"{time.time():.3f}"
+    check = f"{clock.now():.3f}"
     await store.commit([Change("sighting", _CHECKS, {dumps(connector): check}, _CHECK_TTL_S)])
     return check
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import time
 from collections import Counter
 from collections.abc import Iterable
 
@@ -13,6 +12,7 @@ from callsheet.records.decisions import Decided
 from callsheet.records.entry import Entry, Key
 from callsheet.records.plan_summary import summary_text
 from callsheet.runs.deadline import Deadline
+from callsheet_connectors import clock
 
 Grant = Key | int  # for one call with exactly these arguments, or for the planned call with this id
 
@@ -178,19 +178,19 @@ class Consent:
     def _log(self, decision: Decision, calls: dict[str, int]) -> None:
         self.decided_in_prompts.append(
             Decided(
-                "denied" if decision == "decline" else "approved", self._by, time.time(), calls, rest=decision == "tool"
+                "denied" if decision == "decline" else "approved", self._by, clock.now(), calls, rest=decision == "tool"
             )
         )
 
     async def _prompt(self, ask: Ask, question: Question) -> Decision:
-        began = time.monotonic()
+        began = clock.monotonic()
         with self._deadline.paused():
             try:
                 async with asyncio.timeout(PROMPT_LAPSES_S):
                     decision = await ask(question)
             except TimeoutError:
                 return "dismiss"
-        self.was_declined_at_once = decision == "decline" and time.monotonic() - began < AT_ONCE_S
+        self.was_declined_at_once = decision == "decline" and clock.monotonic() - began < AT_ONCE_S
         return decision
 
 

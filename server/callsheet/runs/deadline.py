@@ -2,11 +2,11 @@
 
 import asyncio
 import contextlib
-import time
 from collections.abc import AsyncIterator, Iterator
 
 from callsheet.core.allowance import Limit
 from callsheet.core.problems import Problem, RunEnded
+from callsheet_connectors import clock
 
 # Many clients give up on a request after 60 seconds, and closing a run's record can take two more than its deadline.
 _ANSWER_WITHIN_S = 57
@@ -25,14 +25,14 @@ class Deadline:
         self._allowed_s = allowed_ms / 1000
         self._spent_s = 0.0
         self._pauses = 0
-        self._waiting_since: float | None = time.monotonic()
+        self._waiting_since: float | None = clock.monotonic()
         self._running_since: float | None = None
         self._stop: Problem | None = None
         self._scope: asyncio.Timeout | None = None
 
     @property
     def spent_ms(self) -> int:
-        running_s = 0 if self._running_since is None else time.monotonic() - self._running_since
+        running_s = 0 if self._running_since is None else clock.monotonic() - self._running_since
         return int((self._spent_s + running_s) * 1000)
 
     @property
@@ -45,7 +45,7 @@ class Deadline:
 
     def start(self) -> None:
         """A wait for a worker costs only what would make the answer too late, for a deadline that is meant to fit."""
-        self._running_since = time.monotonic()
+        self._running_since = clock.monotonic()
         if self._waiting_since is not None and self._allowed_s <= _ANSWER_WITHIN_S:
             waited_s = self._running_since - self._waiting_since
             self._spent_s += max(waited_s + self._allowed_s - _ANSWER_WITHIN_S, 0)

@@ -1,6 +1,5 @@
 """The host calls that are not tools: search, describe, kept values and resources."""
 
-import time
 from typing import Any
 
 from callsheet.core.arguments import refuse_others
@@ -11,6 +10,7 @@ from callsheet.records import handles
 from callsheet.runs.context import RunContext
 from callsheet.runs.saved_calls import load_shelf
 from callsheet.store.base import StoreError
+from callsheet_connectors import clock
 from callsheet_connectors.jsontext import TooDeepError, encode, is_json
 from callsheet_connectors.outcomes import Failure
 from callsheet_connectors.turns import end_step
@@ -72,7 +72,7 @@ class HostFunctions:
         end = query.offset + len(found.page)
         entries = []
         for tool in found.page:
-            began_at = time.monotonic()
+            began_at = clock.monotonic()
             entries.append(search.entry(tool, full=query.full))
             await end_step(began_at)  # The signature of a large type takes milliseconds.
         return dumps({"tools": entries, "total": found.total} | ({"nextOffset": end} if end < found.total else {}))

@@ -1,10 +1,10 @@
 """Lets a job wait out a call that provably had no effect, such as one that met a rate limit."""
 
 import asyncio
-import time
 
 from callsheet.core.problems import Problem
 from callsheet.runs.deadline import Deadline
+from callsheet_connectors import clock
 
 _MAX_RESENDS = 5
 _FIRST_WAIT_S = 1
@@ -19,10 +19,10 @@ class Patience:
         self._not_before: dict[str, float] = {}
 
     def is_waiting_for(self, connector: str) -> bool:
-        return self._not_before.get(connector, 0) > time.monotonic()
+        return self._not_before.get(connector, 0) > clock.monotonic()
 
     async def wait_for(self, connector: str) -> None:
-        while (wait_s := self._not_before.get(connector, 0) - time.monotonic()) > 0:
+        while (wait_s := self._not_before.get(connector, 0) - clock.monotonic()) > 0:
             await asyncio.sleep(wait_s)
 
     def agrees_to_wait(self, connector: str, problem: Problem, resends: int) -> bool:
@@ -36,5 +36,5 @@ class Patience:
         wait_s = max(asked_s or 0, _LEAST_WAIT_S * 2**resends if is_from_server else backoff_s)
         if wait_s * 1000 >= self._deadline.remaining_ms:
             return False
-        self._not_before[connector] = max(self._not_before.get(connector, 0), time.monotonic() + wait_s)
+        self._not_before[connector] = max(self._not_before.get(connector, 0), clock.monotonic() + wait_s)
         return True

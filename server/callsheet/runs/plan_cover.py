@@ -4,7 +4,6 @@ A planned call's arguments may hold stand-ins. When the plan is applied, a real 
 arguments are exactly the planned ones, with each stand-in filled from the real result of the write that it names.
 """
 
-import time
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -12,6 +11,7 @@ from typing import Any
 from callsheet.records.entry import Entry, Key, digest_in_slices, digest_of
 from callsheet.records.stand_ins import StandIns
 from callsheet.runs.large_arguments import parsed_in_steps
+from callsheet_connectors import clock
 from callsheet_connectors.large_json import LARGE_BYTES
 from callsheet_connectors.turns import pause_if_long, take_in_steps
 
@@ -54,7 +54,7 @@ class PlanCover:
         """Call it before the program's next calls are matched. It pauses for other runs if there is much to fill."""
         if self._unread:
             await take_in_steps(self._find_stand_ins())
-        began_at = time.monotonic()
+        began_at = clock.monotonic()
         while self._new_results:
             write_id, value_json = self._new_results.popleft()
             self._results[write_id] = await parsed_in_steps(value_json or "null")

@@ -1,7 +1,6 @@
 """The course of a run that has to do with a plan: making one, applying one, and planning ahead of an approval."""
 
 import asyncio
-import time
 from collections.abc import Mapping
 
 from msgspec.structs import replace
@@ -18,6 +17,7 @@ from callsheet.runs.context import RunContext
 from callsheet.runs.planner import Planner
 from callsheet.runs.player import Player
 from callsheet.runs.playthrough import Ending
+from callsheet_connectors import clock
 from callsheet_connectors.turns import pause_if_long, take_in_steps
 from callsheet_sandbox.seam import Failed, Returned
 
@@ -169,7 +169,7 @@ class Course:
 
     async def _shown_arguments(self) -> dict[int, str]:
         """Those of each planned entry, by its number. It pauses for other runs if they are large."""
-        shown, began_at = {}, time.monotonic()
+        shown, began_at = {}, clock.monotonic()
         for entry in [entry for entry in self._context.journal.entries.values() if entry.status == "planned"]:
             shown[entry.number] = "".join(await take_in_steps(self._context.stand_ins.shown_in_pieces(entry.args_json)))
             began_at = await pause_if_long(began_at)
@@ -187,7 +187,7 @@ class Course:
         partial, is_job = context.plan.partial if context.plan else None, context.asked.job is not None
         was_asked_for = context.plan is not None and context.plan.was_asked_for
         return Approval(
-            context.journal.run, context.asked.caller.name, time.time(), calls, partial, volatile, is_job, was_asked_for
+            context.journal.run, context.asked.caller.name, clock.now(), calls, partial, volatile, is_job, was_asked_for
         )
 
     def _is_gated(self, entry: Entry) -> bool:

@@ -4,7 +4,6 @@ The record says `unknown` throughout, and only a success changes that. A refusal
 the first: the key may still be in use, or a check may come before the server looks the key up.
 """
 
-import time
 import uuid
 from collections.abc import Iterable
 
@@ -13,6 +12,7 @@ from msgspec.structs import replace
 from callsheet.core.problems import Problem
 from callsheet.records.entry import Entry
 from callsheet.records.replay import Terms
+from callsheet_connectors import clock
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.spec import RestApi
 
@@ -23,12 +23,12 @@ def key_for(entry: Entry, connector: Connector) -> str | None:
     """A write that is made anew, after it was known to have failed, is another entry and gets another key."""
     target = connector.spec.target
     if isinstance(target, RestApi) and target.idempotency_header:
-        return entry.idempotency_key or str(uuid.uuid4())
+        return entry.idempotency_key or str(uuid.UUID(clock.new_id(16), version=4))
     return None
 
 
 def mark_for_sending_again(entries: Iterable[Entry], terms: Terms) -> None:
-    now_ms = time.time() * 1000
+    now_ms = clock.now() * 1000
     for entry in entries:
         has_live_key = entry.idempotency_key is not None and now_ms - entry.answered_at_ms < _KEY_LIFE_MS
         entry.may_be_sent_again = has_live_key and entry.status == "unknown" and not terms.may_repeat(entry)
