@@ -1,1 +1,1 @@
-"""Runs generated jobs through real gateways under faults, and holds what happened against what was meant."""
+"""Runs generated jobs through gateways under faults, and holds what happened against what was meant."""

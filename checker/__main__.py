@@ -5,12 +5,12 @@ import asyncio
 import shutil
 import sys
 import time
-from collections import Counter
 
-from checker.generator import generate
-from checker.runner import Setup, Totals, run_jobs
-from checker.trial import Trial
-from checker.verdict import Finding
+from checker.actors.trial import Trial
+from checker.programs.generator import generate
+from checker.real.runner import Setup, run_jobs
+from checker.verdict.findings import Finding
+from checker.verdict.totals import Totals
 
 _PROGRESS_EVERY = 1_000
 
@@ -51,24 +51,16 @@ class Report:
     def end(self, totals: Totals) -> None:
         for complaint in totals.complaints:
             print(complaint)
-        print(f"Jobs: {_listed(totals.exercised)}.")
-        print(f"Disturbances: {_listed(totals.disturbances)}.")
-        print(f"{totals.jobs} jobs took {totals.turns} turns and made {totals.writes} writes in {self._elapsed()}.")
-        print(f"Failed jobs: {totals.failed_jobs}. Findings: {_listed(totals.findings)}.")
+        print(totals.summary(self._elapsed()))
 
     def _show(self, trial: Trial) -> None:
         job, options = trial.job, self._options
         flags = f"--store {options.store} --roughness {options.roughness:g}" + " --no-faults" * options.no_faults
         print(f"\nTo run it alone: python -m checker --only {job.seed} {flags}")
-        print(f"Over {'stdio' if job.over_stdio else 'HTTP'}. Faults: {'; '.join(map(str, job.faults)) or 'none'}")
-        print(trial.turns[0].arguments["code"], *trial.transcript, "", sep="\n", flush=True)
+        print(f"Over {'stdio' if job.over_stdio else 'HTTP'}.", trial.transcript(), flush=True)
 
     def _elapsed(self) -> str:
         return f"{time.monotonic() - self._began_at:.0f} s"
-
-
-def _listed(counts: Counter[str]) -> str:
-    return ", ".join(f"{count} {kind}" for kind, count in counts.most_common()) or "none"
 
 
 def main() -> int:

@@ -54,7 +54,7 @@ class Worker:
         self._stderr = b""
         self._resetting: asyncio.TimerHandle | None = None
         self._killed: asyncio.Future[None] = loop.create_future()
-        self.ended = asyncio.create_task(self._live())
+        self.ended: asyncio.Future[None] = asyncio.create_task(self._live())
 
     @property
     def pid(self) -> int:

@@ -7,11 +7,11 @@ from random import Random
 
 import pytest
 
-from checker import steps
-from checker.generator import Job
-from checker.program import Program
-from checker.trial import Arrival, Decision, Trial, Turn
-from checker.verdict import judge
+from checker.actors.trial import Arrival, Decision, Trial, Turn
+from checker.programs import steps
+from checker.programs.generator import Job
+from checker.programs.program import Program
+from checker.verdict.findings import judge
 from tests.kit.docs import commands
 from tests.kit.outside import ROOT, program
 

@@ -1,5 +1,6 @@
 """Reads the host's frames and acts on them, until its input closes."""
 
+import ctypes
 import json
 import os
 import re
@@ -30,13 +31,13 @@ Fault = tuple[str, int]  # a syntax error's message and line
 
 
 class Worker:
-    def __init__(self) -> None:
-        self._engine = load_engine()
-        self._guest, self._library = _guest_script(), _library_script()
+    def __init__(self, engine: ctypes.CDLL, guest: bytes, channel: Channel) -> None:
+        self._engine = engine
+        self._guest, self._library = guest, _library_script()
         self._limits: dict[str, int] = {}
         self._names: dict[str, Any] = {}
         self._protections: dict[str, str | None] = {}
-        self._channel = Channel()
+        self._channel = channel
         self._run_is_over = threading.Semaphore(0)
         self._resting_mb = 0.0
         self._new_exchange: Callable[[], Exchange] | None = None
@@ -132,11 +133,15 @@ class Worker:
         # The engine's thread takes this in while this one compiles.
         self._isolate.send("prepare", json.dumps(facts | self._limits).encode() + SEPARATOR + inputs)
         try:
-            texts = candidates(code.decode("utf-8", "surrogatepass"), self._parses)
+            texts = self._compile(code.decode("utf-8", "surrogatepass"))
         except Unsupported as error:
             on_fault((str(error), error.line))
         else:
             self._evaluate_first(texts, "program.js", on_program, on_fault)
+
+    def _compile(self, code: str) -> list[str]:
+        """Raises Unsupported."""
+        return candidates(code, self._parses)
 
     def _load_saved(self, address: str, code: str) -> None:
         """This is the engine's own thread, which cannot wait to hear whether a malformed text parses."""
@@ -217,11 +222,11 @@ def _library_script() -> bytes:
     return b'((define, use) => {"use strict";%s\n})' % b"\n".join(file.read_bytes() for file in files)
 
 
-def _guest_script() -> bytes:
+def guest_script(ending: bytes = b'return use("main")') -> bytes:
     files = sorted(_GUEST.glob("*.js"), key=lambda file: file.name != "loader.js")
     if sys.platform == "win32":
         files.insert(0, _GUEST / "windows" / "utc.js")
-    return b'(() => {"use strict";%s\nreturn use("main")})()' % b"\n".join(file.read_bytes() for file in files)
+    return b'(() => {"use strict";%s\n%s})()' % (b"\n".join(file.read_bytes() for file in files), ending)
 
 
 def _die_of(error: BaseException) -> NoReturn:
@@ -236,6 +241,6 @@ def main() -> None:
     if sys.platform != "win32":
         time.tzset()
     try:
-        Worker().serve()
+        Worker(load_engine(), guest_script(), Channel()).serve()
     except BaseException as error:
         _die_of(error)

@@ -2,13 +2,13 @@
 
 import asyncio
 import json
-import time
 from random import Random
 
-from checker.clients import Client, Request
-from checker.ledger import Json
-from checker.person import Person
-from checker.trial import Trial, Turn
+from callsheet_connectors import clock
+from checker.actors.client import Client, Request
+from checker.actors.person import Person
+from checker.actors.trial import Trial, Turn
+from checker.programs.ledger import Json
 
 _REPLY_WAIT_S = 90
 _JOB_WAIT_S = 60
@@ -35,7 +35,7 @@ async def answer_to(request: Request) -> Json | None:
 
 async def follow_job(trial: Trial, first_answer: Json, client: Client, person: Person, random: Random) -> Json:
     """Gives the envelope of the job, which the latest turn has started or been told of."""
-    turn, run, give_up_at = trial.turns[-1], first_answer["run"], time.monotonic() + _JOB_WAIT_S
+    turn, run, give_up_at = trial.turns[-1], first_answer["run"], clock.monotonic() + _JOB_WAIT_S
 
     async def cancel_job() -> None:
         await answer_to(await client.call("wait_for_run", {"run": run, "cancel": True, "wait_ms": 1}, random))
@@ -43,7 +43,7 @@ async def follow_job(trial: Trial, first_answer: Json, client: Client, person: P
     turn.cancel_job = cancel_job
     answer: Json | None = first_answer
     while answer is None or "ok" not in answer or _is_failed_lookup(answer):
-        if time.monotonic() > give_up_at:
+        if clock.monotonic() > give_up_at:
             raise DeadEnd(f"the job {run} did not end in {_JOB_WAIT_S} s")
         _note_if_new(trial, turn, answer)
         if answer is None or "ok" in answer:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from checker.ledger import Effect
+from checker.programs.ledger import Effect
 
 Call = tuple[str, str]  # a tool, and the label of the call
 

@@ -4,18 +4,27 @@ import asyncio
 import contextlib
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
-from checker.disturbances import Disturbances
-from checker.faults import Fault
-from checker.ledger import WRITES, Json, label_of
-from checker.server import Answer
-from checker.trial import Arrival, Trial
+from checker.actors.disturbances import Disturbances
+from checker.actors.trial import Arrival, Trial
+from checker.programs.config import CALL_TIMEOUT_MS
+from checker.programs.faults import Fault
+from checker.programs.ledger import WRITES, Json, label_of
 
 SHORT_DEADLINE_MS = 400
-CALL_TIMEOUT_MS = 4_000
 _SLOW_S = 0.04
 _LATE_S = 0.6
 _CALM_AFTERWARDS_S = 0.3
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """With neither an outcome nor a status, the connection is cut."""
+
+    outcome: Json | None = None  # the `result` or `error` member of a JSON-RPC reply
+    status: int | None = None
+    headers: dict[str, str] = field(default_factory=dict)
 
 
 class Injector:

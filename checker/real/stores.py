@@ -13,7 +13,7 @@ import psutil
 from callsheet.store import base
 from callsheet.store.redis import RedisStore
 from callsheet.store.sqlite import SqliteStore
-from checker.ledger import Json
+from checker.programs.ledger import Json
 
 _QUOTA_MB = 1_024
 _SHORT_S = 0.4

@@ -15,7 +15,12 @@ TOOLS = [
     {
         "name": name,
         "description": f"The ledger's {name}.",
-        "inputSchema": {"type": "object", "properties": {"job": {"type": "integer"}}, "required": ["job", argument]},
+        "inputSchema": {
+            "type": "object",
+            "properties": {"job": {"type": "integer"}},
+            "required": ["job", argument],
+            "additionalProperties": True,
+        },
         "annotations": {"readOnlyHint": name not in WRITES},
     }
     for name, argument in _NAMING_ARGUMENT.items()

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
-from checker import steps
-from checker.faults import Fault, choose_faults
-from checker.ledger import GATED
-from checker.program import Program
+from checker.programs import steps
+from checker.programs.faults import Fault, choose_faults
+from checker.programs.ledger import GATED
+from checker.programs.program import Program
 
 _CHANCE_OF_FAILING_STEP: dict[steps.StepMaker, float] = {
     steps.bug: 0.25,
@@ -31,6 +31,7 @@ class Job:
     plans_first: bool = False
     in_background: bool = False
     person_refuses: bool = False  # The person often strikes or denies calls.
+    idle_hours: float = 0  # how many may pass between its turns, in all; only virtual time can afford any
 
     @property
     def is_gated(self) -> bool:

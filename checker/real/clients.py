@@ -4,14 +4,14 @@ import asyncio
 import contextlib
 import itertools
 import json
-from collections.abc import Awaitable, Callable, Coroutine, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from random import Random
-from typing import Any, Protocol
+from typing import Any
 
 import aiohttp
 
-from checker.ledger import Json
+from checker.actors.client import Request, Spawn, settle
+from checker.programs.ledger import Json
 
 PROTOCOL_VERSION = "2025-11-25"
 _INITIALIZE = {
@@ -21,20 +21,6 @@ _INITIALIZE = {
 }
 _ids = itertools.count(1)
 
-Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
-
-
-@dataclass(frozen=True, slots=True)
-class Request:
-    reply: asyncio.Future[Json | None]  # None if the reply was lost, or the client gave up on it
-    cancel: Callable[[], Awaitable[None]]
-    hang_up: Callable[[], Awaitable[None]]
-
-
-class Client(Protocol):
-    async def call(self, tool: str, arguments: Json, random: Random) -> Request:
-        """Send the request, as soon as a gateway is there to take it."""
-
 
 def _request(method: str, params: Json) -> Json:
     return {"jsonrpc": "2.0", "id": next(_ids), "method": method, "params": params}
@@ -42,11 +28,6 @@ def _request(method: str, params: Json) -> Json:
 
 def _notice(method: str, **params: Any) -> Json:
     return {"jsonrpc": "2.0", "method": f"notifications/{method}", "params": params}
-
-
-def _settle(reply: asyncio.Future[Json | None], message: Json | None) -> None:
-    if not reply.done():
-        reply.set_result(message)
 
 
 class StdioClient:
@@ -65,10 +46,10 @@ class StdioClient:
         async for line in stdout:
             message = json.loads(line) if line.endswith(b"\n") else {}
             if "method" not in message and message.get("id") in self._replies:
-                _settle(self._replies.pop(message["id"]), message)
+                settle(self._replies.pop(message["id"]), message)
         self._is_ready.clear()
         while self._replies:
-            _settle(self._replies.popitem()[1], None)
+            settle(self._replies.popitem()[1], None)
 
     async def wait_until_ready(self) -> None:
         while not self._is_ready.is_set():
@@ -82,7 +63,7 @@ class StdioClient:
 
         async def cancel() -> None:
             self._write(_notice("cancelled", requestId=message["id"]))
-            _settle(reply, None)
+            settle(reply, None)
 
         # There is no hanging up on one request of a pipe.
         return Request(reply, cancel, hang_up=cancel)
@@ -127,7 +108,7 @@ class HttpClient:
             answer = await self._post(url, message)
             # A client ignores the reply to a request that it has cancelled.
             if not is_cancelled:
-                _settle(reply, answer)
+                settle(reply, answer)
 
         exchanging = self._spawn(exchange())
 
@@ -135,12 +116,12 @@ class HttpClient:
             nonlocal is_cancelled
             is_cancelled = True
             await self._post(self._pick(draw), _notice("cancelled", requestId=message["id"]))
-            _settle(reply, None)
+            settle(reply, None)
 
         async def hang_up() -> None:
             exchanging.cancel()
             await asyncio.wait([exchanging])
-            _settle(reply, None)
+            settle(reply, None)
 
         return Request(reply, cancel, hang_up)
 

@@ -12,25 +12,28 @@ After each turn it does what the envelope says:
 
 import asyncio
 import re
-import time
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from random import Random
 from typing import Protocol
 
-from checker.clients import Client
-from checker.injector import SHORT_DEADLINE_MS
-from checker.ledger import Json
-from checker.person import Person
-from checker.program import Revision
-from checker.steps import LOCK, UNLOCK
-from checker.trial import Trial, Turn
-from checker.turns import DeadEnd, answer_to, follow_job
+from callsheet_connectors import clock
+from checker.actors.client import Client
+from checker.actors.injector import SHORT_DEADLINE_MS
+from checker.actors.person import Person
+from checker.actors.trial import Trial, Turn
+from checker.actors.turns import DeadEnd, answer_to, follow_job
+from checker.programs.ledger import Json
+from checker.programs.program import Revision
+from checker.programs.steps import LOCK, UNLOCK
 
 _MAX_TURNS = 100
 _MAX_TURNS_WITHOUT_PROGRESS = 14  # Those that a disturbance touched are not counted.
 # Each edit rightly voids an approval. A job is a dead end only if it still gets no further once the edits have stopped.
 _TURNS_UNTIL_EDITS_STOP = 8
 _RESUMES_AFTER_REFUSAL = 1
+_IDLE_HOURS = (0.2, 1.5, 5, 30, 100)
+_MAX_IDLE_HOURS_WITH_A_PLAN = 20  # A plan, and a request for approval, last a day.
 
 
 class Surroundings(Protocol):
@@ -44,9 +47,16 @@ class Surroundings(Protocol):
 
 
 class Agent:
-    def __init__(self, trial: Trial, client: Client, person: Person, surroundings: Surroundings) -> None:
+    def __init__(
+        self,
+        trial: Trial,
+        client: Client,
+        person: Person,
+        surroundings: Surroundings,
+        skip_time: Callable[[float], Awaitable[None]] = asyncio.sleep,
+    ) -> None:
         self._trial, self._job, self._client, self._surroundings = trial, trial.job, client, surroundings
-        self._person = person
+        self._person, self._skip_time = person, skip_time
         self._random = Random(f"agent {trial.job.seed}")
         self._revision = Revision()
         self._recorded_revision: Revision | None = None  # the one that the run to resume is known to have
@@ -64,8 +74,10 @@ class Agent:
         if self._job.plans_first:
             arguments["plan"] = True
         while len(self._trial.turns) < _MAX_TURNS:
-            began_at = time.monotonic()
+            began_at = clock.monotonic()
             envelope = await self._take_turn(arguments, began_at)
+            if envelope is None or not envelope["ok"] or "plan" in arguments:
+                await self._maybe_stay_away()
             if envelope is None:
                 self._recorded_revision = None
                 continue
@@ -120,6 +132,15 @@ class Agent:
         turn.effects_by_then = len(trial.ledger.effects)
         trial.note("envelope:", turn.envelope or "none")
         return turn.envelope
+
+    async def _maybe_stay_away(self) -> None:
+        trial, job = self._trial, self._job
+        most = min(job.idle_hours, _MAX_IDLE_HOURS_WITH_A_PLAN) if job.is_gated or job.plans_first else job.idle_hours
+        if trial.hours_passed < most and self._random.random() < 0.5:
+            hours = min(self._random.choice(_IDLE_HOURS), most - trial.hours_passed)
+            trial.hours_passed += hours
+            trial.note(f"  {hours:g} hours pass")
+            await self._skip_time(hours * 3600)
 
     def _let_the_person_edit(self, envelope: Json) -> None:
         """An edit that races a run which is still going would be lost under any gateway, so none is made then."""

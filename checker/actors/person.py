@@ -1,17 +1,20 @@
 """A person who reads the list that `callsheet approve` shows, and approves it, strikes some of it, or denies it.
 
 A process for each decision would be too slow, so this calls the two functions that the command and the page call.
+The person also answers a client's prompts.
 """
 
 import asyncio
 import json
+import re
 from random import Random
 
+from callsheet.core import request
 from callsheet.records import approvals
 from callsheet.records.decisions import Verdict
 from callsheet.store.base import Store, StoreError
-from checker.ledger import Json
-from checker.trial import Decision, Trial
+from checker.actors.trial import Decision, Trial
+from checker.programs.ledger import Json
 
 _STORE_RETRY_S = 0.2
 
@@ -39,6 +42,22 @@ class Person:
                 await asyncio.sleep(_STORE_RETRY_S)
                 continue
             return
+
+    async def answer(self, question: request.Question) -> request.Decision:
+        trial = self._trial
+        trial.prompts += 1
+        # A prompt for one call has no id. A negative one cannot be taken for that of a planned call.
+        single = {"id": -trial.prompts, "tool": question.tool, "args": json.loads(question.args_json or "{}")}
+        calls = [single] if question.plan_summary is None else _calls_in(question.plan_summary)
+        await asyncio.sleep(self._random.choice([0.01, 0.05, 0.3, 2]))
+        if self._random.random() < 0.1:
+            trial.note("  the person dismisses a prompt:", calls)
+            return "dismiss"
+        declines = trial.job.person_refuses and self._random.random() < 0.25
+        refused = frozenset(call["id"] for call in calls if declines)
+        trial.decisions.append(Decision(calls, refused, "another answer every time" in (question.plan_summary or "")))
+        trial.note(f"  the person {'declines' if declines else 'approves'} a prompt:", calls)
+        return "decline" if declines else "call"
 
     async def _look_and_decide(self, run: str, may_edit_first: bool) -> None:
         trial, approval = self._trial, await approvals.undecided(self._store, run)
@@ -75,3 +94,16 @@ class Person:
                 await asyncio.sleep(_STORE_RETRY_S)
             else:
                 return True
+
+
+def _calls_in(summary: str) -> list[Json]:
+    """The calls that a plan's prompt shows. It groups them by tool, and gives the arguments that they share once."""
+    calls, tool, shared = [], "", Json()
+    for line in summary.splitlines():
+        if heading := re.match(r"(\S+): \d+ call", line):
+            tool, shared = heading[1], {}
+        elif common := re.fullmatch(r"  each with (.*)", line):
+            shared = json.loads(common[1])
+        elif row := re.fullmatch(r"  (\d+)\. (.*)", line):
+            calls.append({"id": int(row[1]), "tool": tool, "args": shared | json.loads(row[2])})
+    return calls

@@ -2,16 +2,19 @@
 
 import asyncio
 import json
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from checker.clients import Request
-from checker.faults import Fault
-from checker.generator import Job
-from checker.ledger import Json, Ledger
-from checker.program import Call
+from callsheet_connectors import clock
+from checker.actors.client import Request
+from checker.programs.faults import Fault
+from checker.programs.generator import Job
+from checker.programs.ledger import Json, Ledger
+from checker.programs.program import Call, Revision
+
+_STRAGGLER_WAIT_S = 0.7
+_LOST_JOB_WAIT_S = 8  # A background job that the agent never heard of may be taken up after a kill.
 
 
 @dataclass(slots=True)
@@ -57,20 +60,34 @@ class Trial:
     ended_by_refusal: bool = False  # The agent stopped because the person had refused a write.
     decisions: list[Decision] = field(default_factory=list)
     arrivals: list[Arrival] = field(default_factory=list)
-    transcript: list[str] = field(default_factory=list)
+    prompts: int = 0  # how many the client has shown
+    hours_passed: float = 0  # between turns
     # The writes that the server is holding and will still make, and whether the agent's check may overtake each.
     held_writes: dict[asyncio.Event, bool] = field(default_factory=dict)
+    _notes: list[tuple[float, str, object]] = field(default_factory=list)
     _struck: set[int] = field(default_factory=set)
     _arrivals: Counter[Call] = field(default_factory=Counter)
-    _began_at: float = field(default_factory=time.monotonic)
+    _began_at: float = field(default_factory=clock.monotonic)
 
     @property
     def refused_labels(self) -> set[str]:
         return {call["args"]["id"] for each in self.decisions for call in each.calls if call["id"] in each.refused}
 
+    @property
+    def straggler_wait_s(self) -> float:
+        """A job is judged this long after its last turn, so that a write which straggles in counts against it."""
+        may_have_lost_a_job = self.job.in_background and any(turn.envelope is None for turn in self.turns)
+        return _LOST_JOB_WAIT_S if may_have_lost_a_job else _STRAGGLER_WAIT_S
+
     def note(self, event: str, facts: object = None) -> None:
-        shown = "" if facts is None else " " + json.dumps(facts)
-        self.transcript.append(f"{time.monotonic() - self._began_at:7.3f} {event}{shown}")
+        """Few transcripts are ever shown, so the facts are written out only then, and must not change meanwhile."""
+        self._notes.append((clock.monotonic() - self._began_at, event, facts))
+
+    def transcript(self) -> str:
+        lines = [f"Faults: {'; '.join(map(str, self.job.faults)) or 'none'}", self.job.program.text(Revision())]
+        for at, event, facts in self._notes:
+            lines.append(f"{at:8.4f} {event}" + ("" if facts is None else " " + json.dumps(facts)))
+        return "\n".join(lines) + "\n"
 
     def take_fault(self, call: Call) -> Fault | None:
         """The fault that strikes this arrival of the call, if any. Each strikes once."""

@@ -10,9 +10,10 @@ from subprocess import DEVNULL, PIPE
 import aiohttp
 import psutil
 
-from checker.clients import Client, HttpClient, Spawn, StdioClient
-from checker.generator import Job
-from checker.stores import unused_port
+from checker.actors.client import Client, Spawn
+from checker.programs.generator import Job
+from checker.real.clients import HttpClient, StdioClient
+from checker.real.stores import unused_port
 
 _START_WAIT_S = 60
 

@@ -7,8 +7,8 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 
-from checker.ledger import Json
-from checker.trial import Arrival, Decision, Trial
+from checker.actors.trial import Arrival, Decision, Trial
+from checker.programs.ledger import Json
 
 _STAND_IN = re.compile(r"<write (\d+)>\.serial")
 

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Sequence
 from random import Random
 
-from checker.ledger import READY_KEY, Effect, value_of
-from checker.program import Revision, Step
+from checker.programs.ledger import READY_KEY, Effect, value_of
+from checker.programs.program import Revision, Step
 
 StepMaker = Callable[[Random, str], Step]
 

@@ -6,22 +6,14 @@ import json
 import secrets
 import sys
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from aiohttp import web
 
-from checker.clients import PROTOCOL_VERSION, Spawn
-from checker.ledger import TOOLS, Json
-
-
-@dataclass(frozen=True, slots=True)
-class Answer:
-    """With neither an outcome nor a status, the connection is cut."""
-
-    outcome: Json | None = None  # the `result` or `error` member of a JSON-RPC reply
-    status: int | None = None
-    headers: dict[str, str] = field(default_factory=dict)
+from checker.actors.client import Spawn
+from checker.actors.injector import Answer
+from checker.programs.ledger import TOOLS, Json
+from checker.real.clients import PROTOCOL_VERSION
 
 
 class Server:

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
-from checker.ledger import Json
-from checker.trial import Trial
-from checker.unseen import unseen_writes
+from checker.actors.trial import Trial
+from checker.programs.ledger import Json
+from checker.verdict.unseen import unseen_writes
 
 Kind = Literal[
     "repeated",
@@ -19,6 +19,7 @@ Kind = Literal[
     "edit erased",
     "dead end",
     "internal error",
+    "exception",
 ]
 
 

@@ -4,33 +4,28 @@ import asyncio
 import contextlib
 import json
 import tempfile
-from collections import Counter
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import aiohttp
 
-from checker.agent import Agent
-from checker.clients import Spawn
-from checker.disturbances import Disturbances
-from checker.gateways import Gateways
-from checker.generator import Job
-from checker.injector import CALL_TIMEOUT_MS, Injector
-from checker.ledger import GATED, WRITES, Json
-from checker.person import Person
-from checker.server import Answer, Server
-from checker.steps import MAX_HOST_CALLS, MAX_WRITES
-from checker.stores import Redis, Sqlite, Store
-from checker.trial import Trial
-from checker.verdict import Finding, judge
-
-# A job is judged this long after its last turn, so that a write which straggles in counts against it.
-_STRAGGLER_WAIT_S = 0.7
-_LOST_JOB_WAIT_S = 8  # A background job that the agent never heard of may be taken up after a kill.
-_JOB_ANSWERS_AFTER_MS = 250
-_MAX_OPEN_JOBS = 1_000  # A waiting job whose first answer was lost stays open, since nobody knows of it.
+from checker.actors.agent import Agent
+from checker.actors.client import Spawn
+from checker.actors.disturbances import Disturbances
+from checker.actors.injector import Answer, Injector
+from checker.actors.person import Person
+from checker.actors.trial import Trial
+from checker.programs.config import config_for
+from checker.programs.faults import Disturbance
+from checker.programs.generator import Job
+from checker.programs.ledger import Json
+from checker.real.gateways import Gateways
+from checker.real.server import Server
+from checker.real.stores import Redis, Sqlite, Store
+from checker.verdict.findings import Finding, judge
+from checker.verdict.totals import Totals
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,41 +33,6 @@ class Setup:
     redis_program: str | None = None  # None runs on SQLite
     jobs_at_once: int = 10
     small_budgets: bool = True
-
-
-@dataclass(slots=True)
-class Totals:
-    jobs: int = 0
-    failed_jobs: int = 0
-    turns: int = 0
-    writes: int = 0
-    findings: Counter[str] = field(default_factory=Counter)  # the number of jobs that had each kind
-    disturbances: Counter[str] = field(default_factory=Counter)
-    exercised: Counter[str] = field(default_factory=Counter)  # the number of jobs that met each situation
-    complaints: list[str] = field(default_factory=list)  # what went wrong outside any one job
-
-    def add(self, trial: Trial, findings: list[Finding]) -> None:
-        self.jobs += 1
-        self.failed_jobs += bool(findings)
-        self.turns += len(trial.turns)
-        self.writes += len(trial.ledger.effects)
-        self.exercised.update(_situations_of(trial))
-        self.findings.update({finding.kind for finding in findings})
-
-
-def _situations_of(trial: Trial) -> list[str]:
-    envelopes = [turn.envelope for turn in trial.turns if turn.envelope is not None]
-    codes = {envelope.get("error", {}).get("code") for envelope in envelopes}
-    states = {answer.get("state") for turn in trial.turns for answer in turn.interim_answers}
-    met = {
-        "gated": trial.job.is_gated,
-        "planned first": trial.job.plans_first,
-        "in the background": trial.job.in_background,
-        "with a refusal": bool(trial.refused_labels),
-        "with a partial plan": any("partial" in envelope.get("plan", {}) for envelope in envelopes),
-    }
-    answers = (codes | states) & {"plan_changed", "interrupted", "cancelled", "running", "waiting"}
-    return [*(name for name, was_met in met.items() if was_met), *(f"answered `{each}`" for each in answers)]
 
 
 async def run_jobs(jobs: Iterable[Job], setup: Setup, on_judged: Callable[[Trial, list[Finding]], None]) -> Totals:
@@ -88,9 +48,21 @@ async def run_jobs(jobs: Iterable[Job], setup: Setup, on_judged: Callable[[Trial
             return Answer()
         return await injector.call_tool(tool, args)
 
+    async def disturb(kind: Disturbance, job: Job) -> None:
+        match kind:
+            case "kill workers":
+                gateways.serving(job).kill_workers()
+            case "kill gateway":
+                await gateways.serving(job).kill_and_restart()
+            case "kill server":
+                server.crash()
+            case "short store outage":
+                await store.short_outage()
+            case "long store outage":
+                await store.long_outage()
+
     async def judge_shortly(trial: Trial) -> None:
-        may_have_lost_a_job = trial.job.in_background and any(turn.envelope is None for turn in trial.turns)
-        await asyncio.sleep(_LOST_JOB_WAIT_S if may_have_lost_a_job else _STRAGGLER_WAIT_S)
+        await asyncio.sleep(trial.straggler_wait_s)
         del trials[trial.job.seed]
         findings = judge(trial)
         totals.add(trial, findings)
@@ -111,9 +83,9 @@ async def run_jobs(jobs: Iterable[Job], setup: Setup, on_judged: Callable[[Trial
         closing = await stack.enter_async_context(contextlib.AsyncExitStack())
         spawn = await stack.enter_async_context(_background_tasks())
         server, gateways = Server(call_tool, spawn), Gateways(folder, store.replicas, web, spawn)
-        disturbances = Disturbances(gateways, store, server.crash, tell_everyone, spawn)
+        disturbances = Disturbances(disturb, tell_everyone, spawn)
         injector = Injector(trials, disturbances)
-        config = _config(await server.start(), setup)
+        config = config_for(await server.start(), small_budgets=setup.small_budgets)
         stack.callback(server.close)
         closing.push_async_callback(gateways.close)
         config["callsheet"] |= await store.start()
@@ -127,17 +99,6 @@ async def run_jobs(jobs: Iterable[Job], setup: Setup, on_judged: Callable[[Trial
         totals.disturbances = disturbances.counts
         totals.complaints += _bugs_in(folder / "stderr.txt")
     return totals
-
-
-def _config(servers: Json, setup: Setup) -> Json:
-    gated = {GATED + name: entry for name, entry in servers.items()}
-    limits: Json = {"callTimeoutMs": CALL_TIMEOUT_MS, "waitMs": _JOB_ANSWERS_AFTER_MS, "maxJobs": _MAX_OPEN_JOBS}
-    if setup.small_budgets:
-        # A plan has a job's budgets, and must hold a whole program. One that is past a run's is applied as a job.
-        of_job = {"maxWrites": 5 * MAX_WRITES, "maxHostCalls": 5 * MAX_HOST_CALLS}
-        limits |= {"maxWrites": MAX_WRITES, "maxHostCalls": MAX_HOST_CALLS, "job": of_job}
-    policy = {"ask": [f"{connector}.{tool}" for connector in gated for tool in WRITES]}
-    return {"mcpServers": servers | gated, "callsheet": {"limits": limits, "policy": policy}}
 
 
 def _bugs_in(log: Path) -> list[str]:

@@ -5,11 +5,19 @@ from dataclasses import dataclass
 from random import Random
 from typing import Literal
 
-from checker.ledger import WRITES
-from checker.program import Call
+from checker.programs.ledger import WRITES
+from checker.programs.program import Call
 
 # These hit every job that is running at the time, and take seconds to recover from.
-Disturbance = Literal["kill workers", "kill server", "kill gateway", "short store outage", "long store outage"]
+Disturbance = Literal[
+    "kill workers",
+    "kill server",
+    "kill gateway",
+    "short store outage",
+    "long store outage",
+    "stop gateway",  # Only the simulator has this and the next.
+    "lost store replies",
+]
 Kind = Literal[
     "status",
     "status with Retry-After",

@@ -1,0 +1,1 @@
+"""Runs jobs through real `callsheet serve` processes, on a real store and in real time."""

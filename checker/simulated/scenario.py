@@ -1,0 +1,67 @@
+"""What a seed decides beyond the job itself: how the gateways are deployed, what the client can do, and the strike."""
+
+from dataclasses import dataclass, replace
+from random import Random
+from typing import Literal
+
+from checker.programs.faults import Disturbance
+from checker.programs.generator import Job, generate
+
+Deployment = Literal["stdio", "one endpoint", "two replicas"]
+Prompts = Literal["ask", "pause"]  # while the run waits, or between two requests
+
+_STRIKES: dict[Disturbance, float] = {
+    "kill gateway": 10,
+    "short store outage": 3,
+    "long store outage": 2,
+    "lost store replies": 3,
+}
+_CHANCE_OF_STRIKE = 0.1
+_CHANCE_OF_STOP = 0.04
+_COMMITS_FOR_A_CALL, _COMMITS_BESIDES = 2, 8  # A strike that is drawn within these seldom comes after the job's end.
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    roughness: float = 1
+    always_strikes: bool = False  # Every job has a kill or an outage.
+    idle_hours: float = 0  # the most that pass between a job's turns, in all
+    shows_commits: bool = False  # in the transcript
+
+
+@dataclass(frozen=True, slots=True)
+class Strike:
+    """A disturbance that comes just after a commit has landed, before its caller hears of that."""
+
+    kind: Disturbance
+    commit: int  # counted from 1; the strike is put off to a later one while the client is leaving
+
+
+@dataclass(frozen=True, slots=True)
+class Scenario:
+    job: Job
+    deployment: Deployment
+    prompts: Prompts | None
+    strikes: tuple[Strike, ...]
+
+    def __str__(self) -> str:
+        strikes = "; ".join(f"{strike.kind} after commit {strike.commit}" for strike in self.strikes)
+        return f"Over {self.deployment}. Prompts: {self.prompts or 'none'}. Strikes: {strikes or 'none'}."
+
+
+def scenario_of(seed: int, options: Options) -> Scenario:
+    job, random = generate(seed, roughness=options.roughness), Random(f"scenario {seed}")
+    deployment: Deployment = "two replicas" if random.random() < 0.7 else "one endpoint"
+    if job.over_stdio:
+        deployment = "stdio"
+    # Replicas keep no sessions, so they cannot send a request of their own to the client.
+    ways: list[Prompts | None] = [None, None, "pause", "pause" if deployment == "two replicas" else "ask"]
+    prompts = random.choice(ways)
+    if random.random() < 0.3:
+        job = replace(job, idle_hours=options.idle_hours)
+    commits = _COMMITS_BESIDES + _COMMITS_FOR_A_CALL * sum(len(step.writes) for step in job.program.steps)
+    kind = random.choices(list(_STRIKES), list(_STRIKES.values()))[0]
+    strike, stop = Strike(kind, random.randint(1, commits)), Strike("stop gateway", random.randint(1, commits))
+    has_strike = random.random() < _CHANCE_OF_STRIKE * options.roughness or options.always_strikes
+    has_stop = random.random() < _CHANCE_OF_STOP * options.roughness * (4 if job.in_background else 1)
+    return Scenario(job, deployment, prompts, (strike,) * has_strike + (stop,) * has_stop)

@@ -1,0 +1,1 @@
+"""Judges a job once it is over, and reports on many."""
