@@ -40,6 +40,15 @@ READ = [
     ('a,b\n5" nail,"Big" Joe', {}, [{"a": '5" nail', "b": '"Big" Joe'}]),
     ("a;b\n1,5;2,5\n3,5;4,5", {}, [{"a": "1,5", "b": "2,5"}, {"a": "3,5", "b": "4,5"}]),
     ("Title\n1;2\n\n3;", {"header": False}, [["Title"], ["1", "2"], ["3", ""]]),
+    ('k,v\n1,"|a|b|\n|c|d|\n|e|f|\n"\n2,x', {}, [{"k": "1", "v": "|a|b|\n|c|d|\n|e|f|\n"}, {"k": "2", "v": "x"}]),
+    ('1;"a,b\nc,d\ne,f"', {"header": False}, [["1", "a,b\nc,d\ne,f"]]),
+    ("May 3, 2025;1;2;x;y\n" * 2, {"header": False}, [["May 3, 2025", "1", "2", "x", "y"]] * 2),
+    ("May 3, 2025;17\n" * 2, {"header": False}, [["May 3, 2025", "17"]] * 2),
+    ("a,b;1;2;x;y\n" * 2, {"header": False}, [["a,b", "1", "2", "x", "y"]] * 2),
+    ("a, b;c;d;e\n" * 2 + "f, g;h", {"header": False}, [["a, b", "c", "d", "e"]] * 2 + [["f, g", "h"]]),
+    ("a, b;c;d;e;f\ng, h;i;j;k", {"header": False}, [["a, b", "c", "d", "e", "f"], ["g, h", "i", "j", "k"]]),
+    ("1,a|b|c|d\n2,e|f|g\n3,h", {"header": False}, [["1", "a|b|c|d"], ["2", "e|f|g"], ["3", "h"]]),
+    ("id,tags\n1,a;b;c;d\n2,e;f;g;h", {}, [{"id": "1", "tags": "a;b;c;d"}, {"id": "2", "tags": "e;f;g;h"}]),
     ("x,y\na:b\n 1:2", {"skip": 1, "delimiter": ":", "trim": False}, [{"a": " 1", "b": "2"}]),
 ]
 REFUSED = [

@@ -78,6 +78,8 @@ REFUSED = [
     ("YAML.parse(t)", "a: 1\nb: [\n", "Line 3"),
     ("YAML.parse(t)", "a: 1\nb: x\0\nc: 2", "Line 2 has a NUL"),
     ("YAML.parse(t)", "a: 1\n---\nb: 2", "YAML.parseAll"),
+    ("YAML.parse(t)", "```yaml\na: 1\n```", "Markdown fence"),
+    ("YAML.parse(t)", "a: 1\nb:\xa02\nc: 3\n", "Line 2 has a no-break space"),
     ("YAML.parse({content: t})", "", "may be in .content"),
     ("XML.parse(t)", f'<!DOCTYPE a [<!ENTITY e0 "lol">{LAUGHS}]><a>&e10;</a>', "entities repeat each other"),
     ("XML.parse(t)", f'<!DOCTYPE a [<!ENTITY e0 "lol">{LAUGHS}]><a k="&e10;"/>', "entities repeat each other"),
@@ -89,13 +91,58 @@ REFUSED = [
     ("HTML.select(HTML.select(t, 'a')[0], 'b')", "<a>", "not an element"),
     ("JSON.extract(t)", 'Here: {"rows": [{"id": 1}], "more": [', "cut short"),
     ("JSON.extract(t)", "{rows: [10, 20, 30, 40, 50, 60]}", "neither JSON"),
-    ("JSON.extract(t)", "[{'at': datetime.date(2024, 1, 1)}, {'id': 1}]", "neither JSON"),
+    ("JSON.extract(t)", "[{'at': Point(2024, 1, 1)}, {'id': 1}]", "neither JSON"),
+    ("JSON.extract(t)", "[{'at': datetime.date(2024, 13, 1)}, {'id': 1}]", "neither JSON"),
+    ("JSON.extract(t)", "[datetime.date(len('a'), 1, 1), [10, 20]]", "neither JSON"),
     ("JSON.extract(t)", 'Was {"a": 1}, is {"a": 2}', "{all: true}"),
     ("JSON.extract(t)", "No rows today.", "no JSON or Python literal"),
     ("JSON.extract(t)", "[" * 100_000, "deeper than 200"),
     ("crypto.subtle.digest('MD5', new Uint8Array())", "", "knows SHA-1, SHA-256"),
     ("crypto.subtle.digest('SHA-256', t)", "", "new TextEncoder().encode(text)"),
 ]
+
+PRINTED = {
+    "decimal.Decimal('1.10')": "1.10",
+    "UUID('12345678-1234-5678-1234-567812345678')": "12345678-1234-5678-1234-567812345678",
+    "datetime.date(2027, 1, 2)": "2027-01-02",
+    "datetime.time(3, 4, 5, 6)": "03:04:05.000006",
+    "datetime.timedelta(days=1, seconds=3723, microseconds=500000)": "P1DT1H2M3.5S",
+    "datetime.timedelta(days=-1, seconds=86340)": "-PT1M",
+    "datetime.timedelta(0)": "PT0S",
+    "datetime.datetime(2027, 1, 2, 3, 4)": "2027-01-02T03:04:00",
+    **{
+        f"datetime.datetime(2027, 10, 31, 2, 30, {zone})": f"2027-10-31T02:30:00{offset}"
+        for zone, offset in {
+            "tzinfo=datetime.timezone.utc": "+00:00",
+            "tzinfo=datetime.timezone(datetime.timedelta(days=-1, seconds=68400), 'EST')": "-05:00",
+            "tzinfo=zoneinfo.ZoneInfo(key='Europe/Paris')": "+02:00",
+            "fold=1, tzinfo=zoneinfo.ZoneInfo(key='Europe/Paris')": "+01:00",
+            "tzinfo=zoneinfo.ZoneInfo(key='No/Where')": "[No/Where]",
+            "tzinfo=psycopg2.tz.FixedOffsetTimezone(offset=60, name=None)": "+01:00",
+            "tzinfo=tzoffset(None, 19800)": "+05:30",
+            "tzinfo=<UTC>": "+00:00",
+            "tzinfo=<DstTzInfo 'Asia/Tokyo' JST+9:00:00 STD>": "+09:00",
+        }.items()
+    },
+}
+ERROR_OPENINGS = [
+    "Error:",
+    "Database error:",
+    "ERROR:  operator",
+    "ERROR 1064 (42000):",
+    "Error executing tool query:",
+    "MCP error -32602:",
+    "Traceback (most recent call last):\n",
+    "sqlite3.OperationalError:",
+    "psycopg2.errors.UndefinedTable:",
+    "(sqlite3.OperationalError)",
+    "Query failed:",
+    "Failed to run",
+    "❌ **Error**:",
+    "### Error\n",
+    "[ERROR]",
+]
+OTHER_OPENINGS = ["Errors:", "No error:", "Error rate by day:", "3 failed:", "Fixed error:", "Rows with an error:"]
 
 VALUES = st.recursive(
     st.none()
@@ -117,6 +164,33 @@ def test_a_text_is_read(agent, call, text, value):
 def test_a_text_that_cannot_be_read_gives_an_error_that_can_be_caught(agent, call, text, cause):
     code = f"const {{t}} = inputs; try {{ await {call} }} catch (error) {{ return error.message }}"
     assert cause in agent.value(code, inputs={"t": text})
+
+
+@pytest.mark.parametrize(("printed", "text"), PRINTED.items(), ids=range(len(PRINTED)))
+def test_what_python_prints_for_a_column_becomes_a_string_wherever_it_stands(agent, printed, text):
+    forms = ["@", "Rows: [@]", "Rows: [(@, [1])]", "Sums: {@: {'a': @}}", "Row: (1, @, [2])"]
+    values = agent.value(
+        "return inputs.t.map((t) => JSON.extract(t))", inputs={"t": [form.replace("@", printed) for form in forms]}
+    )
+    assert values == [text, [text], [[text, [1]]], {text: {"a": text}}, [1, text, [2]]]
+
+
+@pytest.mark.parametrize("opening", ERROR_OPENINGS)
+def test_nothing_is_extracted_from_an_error_message(agent, opening):
+    message = agent.error("JSON.extract(inputs.t)", inputs={"t": f"{opening} near any(array[10,20])"})["message"]
+    assert "is an error message" in message and "near any(array[10,20])" in message
+
+
+@pytest.mark.parametrize("opening", OTHER_OPENINGS)
+def test_data_about_errors_is_extracted(agent, opening):
+    assert agent.value("return JSON.extract(inputs.t)", inputs={"t": f'{opening} [{{"error": 1}}]'}) == [{"error": 1}]
+
+
+@pytest.mark.parametrize("parser", ["CSV.parse", "CSV.edit", "YAML.parse", "YAML.edit", "XML.parse", "JSON.extract"])
+@pytest.mark.parametrize(("data", "encoding"), [("Y2Fm6Q==", "windows-1252"), ("Y2Fmw6k=", "utf-8")])
+def test_a_parser_that_is_given_undecoded_bytes_names_the_encoding(agent, parser, data, encoding):
+    message = agent.error(f"{parser}(inputs)", inputs={"base64": data, "mimeType": "text/csv"})["message"]
+    assert "encoding" in message and f'new TextDecoder("{encoding}")' in message
 
 
 @settings(max_examples=5)
@@ -172,6 +246,13 @@ def test_a_program_can_have_its_own_things_under_the_names_of_the_library(agent)
         "CSV.parse(made.text)",
         "CSV.parse(`id\\n${made.id}`)",
         "CSV.stringify([{id: made.id}])",
+        "CSV.edit(made.text, () => {})",
+        "CSV.edit('id\\n1', (rows) => { rows[0].id = made.id })",
+        "CSV.edit('id\\n1', (rows) => { rows[0].id = `#${made.id}` })",
+        "CSV.edit('id\\n1', (rows) => { rows.push(made) })",
+        "YAML.edit(made.text, () => {})",
+        "YAML.edit('id: 1', (doc) => { doc.id = made.id })",
+        "YAML.edit('id: [1]', (doc) => { doc.id.push({of: made.id}) })",
         "YAML.parse(made)",
         "YAML.stringify({id: made.id})",
         "XML.parse(`<a>${made.id}</a>`)",

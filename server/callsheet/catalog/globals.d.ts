@@ -68,15 +68,35 @@ declare function retry<T>(work: () => T | Promise<T>, options?: { attempts?: num
 
 declare function sleep(ms: number): Promise<void>;
 
+type CallsheetEdited<R> = 0 extends 1 & R ? string : R extends Promise<unknown> ? Promise<string> : string;
+
 declare const CSV: {
   /** Rows of strings. It finds the delimiter and the header; `skip` is the number of lines above that. */
   parse(text: string, options: { header: false; delimiter?: string; skip?: number; trim?: boolean }): string[][];
   parse(text: string, options?: { header?: true; delimiter?: string; skip?: number; trim?: boolean }): Record<string, string>[];
+  /** Change the rows in place, and get the text with only that altered. With an async function, await it. */
+  edit<R>(
+    text: string,
+    change: (rows: any[][]) => R,
+    options: { header: false; delimiter?: string; skip?: number; trim?: boolean },
+  ): CallsheetEdited<R>;
+  edit<R>(
+    text: string,
+    change: (rows: Record<string, any>[]) => R,
+    options?: { header?: true; delimiter?: string; skip?: number; trim?: boolean },
+  ): CallsheetEdited<R>;
   /** Text that a spreadsheet opens without running a formula. */
   stringify(rows: object[], options?: { header?: boolean; delimiter?: string; columns?: string[] }): string;
 };
 
-declare const YAML: { parse(text: string): any; parseAll(text: string): any[]; stringify(value: unknown): string };
+declare const YAML: {
+  parse(text: string): any;
+  parseAll(text: string): any[];
+  /** Change the value in place, and get the text with only that altered. With `all`, it is an array of documents. */
+  edit<R>(text: string, change: (doc: any) => R, options?: { all?: boolean }): CallsheetEdited<R>;
+  /** For new YAML. Without `plain`, it throws on a parsed document that would lose comments, tags or spellings. */
+  stringify(value: unknown, options?: { plain?: boolean }): string;
+};
 
 interface CallsheetElement {
   name: string;
@@ -91,6 +111,6 @@ declare const XML: { parse(text: string): CallsheetElement };
 declare const HTML: { select(html: string, selector: string): CallsheetElement[] };
 
 interface JSON {
-  /** The JSON inside prose or a fence, or a Python literal. With `all`, an array of every one. */
+  /** The JSON inside prose or a fence, or a Python literal. With `all`, an array of every one. An error message throws. */
   extract(text: unknown, options?: { all?: boolean }): any;
 }

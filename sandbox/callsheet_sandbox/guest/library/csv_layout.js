@@ -3,6 +3,8 @@ define("csv_layout", () => {
   const { Reader, unreadable } = use("csv_rows");
   const DELIMITERS = [",", ";", "\t", "|"];
   const SAMPLE_ROWS = 200;
+  const MAX_SAMPLE_LINES = 2000;
+  const QUOTED_CELL_OR_LINE_END = /(?<=^|[,;\t|\r\n]) *"[^"]*(?:""[^"]*)*"(?= *(?:[,;\t|\r\n]|$))|[\r\n]+/g;
   const MAX_TITLE_ROWS = 30;
   const NUMBER_OR_DATE = /^[-+$€£]?\d[\d\s.,:/TZ+-]*%?$/;
 
@@ -31,24 +33,71 @@ define("csv_layout", () => {
     return counts.sort((a, b) => b.count - a.count || b.width - a.width)[0] ?? { width: 1, count: 0 };
   }
 
-  function delimiterOf(text, at) {
-    const samples = DELIMITERS.map((delimiter) => sampleOf(text, at, delimiter));
-    const splitting = samples
-      .map((sample) => ({ ...sample, ...agreement(sample) }))
-      .filter(({ rows, count }) => count > 0 && (rows[0].cells.length > 1 || 2 * count >= rows.length));
-    const faults = (sample) => sample.reader.strayQuotes + (sample.isBroken ? SAMPLE_ROWS : 0);
-    // A delimiter that leaves numbers in the first row has split a value there, or has found no header.
-    const rank = (sample) => [sample.count, -faults(sample), sample.delimiter === "\t", !hasNumber(sample.rows[0])];
-    const order = (a, b) =>
-      rank(b)
-        .map((value, i) => value - rank(a)[i])
-        .find(Boolean) ?? 0;
-    const [best, second] = splitting.sort((a, b) => order(a, b) || b.width - a.width);
-    if (second === undefined || order(best, second) !== 0 || best.width > second.width + 1)
-      return best?.delimiter ?? ",";
-    const [one, other] = [best, second].map(({ delimiter }) => JSON.stringify(delimiter));
+  /** The first lines, with no delimiter or line end left inside a cell that any of the delimiters would quote. */
+  function outsideQuotes(text) {
+    let [sample, at, lines] = ["", 0, 0];
+    for (const { 0: found, index } of text.matchAll(QUOTED_CELL_OR_LINE_END)) {
+      const isLineEnd = found[0] === "\r" || found[0] === "\n";
+      sample += text.slice(at, index) + (isLineEnd ? found : found.replace(/[,;\t|\r\n]/g, "."));
+      at = index + found.length;
+      if (isLineEnd && ++lines === MAX_SAMPLE_LINES) return sample;
+    }
+    return sample + text.slice(at);
+  }
+
+  function candidate(text, delimiter) {
+    const sample = sampleOf(text, 0, delimiter);
+    const faults = sample.reader.strayQuotes + (sample.isBroken ? SAMPLE_ROWS : 0);
+    // In a sentence or a date, a space follows every comma or semicolon.
+    const isPunctuation = ",;".includes(delimiter) && !new RegExp(`${delimiter}(?! )`).test(text);
+    return { ...sample, ...agreement(sample), faults, isPunctuation };
+  }
+
+  const isInDoubt = ({ isPunctuation, rows }) => isPunctuation || rows[0].cells.length === 1;
+
+  /** Whether `wide` makes a table with far more columns out of the rows that `narrow` splits. */
+  function isFarWider(wide, narrow) {
+    const first = wide.rows.findIndex((row) => row.cells.length > 1);
+    const isBelowTitle = first === 0 || wide.rows[first].followsEmptyRow;
+    const rows = wide.rows.slice(first);
+    // Uneven rows may be lists inside a cell, unless the narrow delimiter is itself in doubt.
+    const widerCount = isInDoubt(narrow) ? rows.filter((row) => row.cells.length > narrow.width).length : wide.count;
+    const isTable = 2 * widerCount > rows.length && wide.faults <= narrow.faults;
+    return isBelowTitle && isTable && Math.min(wide.width, rows[0].cells.length) > narrow.width + 1;
+  }
+
+  /** Of two delimiters, the one that the text uses, or undefined. `best` splits at least as many rows alike. */
+  function likelier(best, other, hasHeader) {
+    if (best.count > other.count) {
+      if (best.delimiter !== "," || !isFarWider(other, best)) return best;
+      return isInDoubt(best) ? other : undefined;
+    }
+    const pair = [best, other];
+    const only = (test) => (test(best) === test(other) ? undefined : pair.find(test));
+    const clear =
+      only((each) => each.faults === Math.min(best.faults, other.faults)) ?? only((each) => each.delimiter === "\t");
+    if (clear !== undefined) return clear;
+    const wider = only((each) => each.width > Math.min(best.width, other.width) + 1);
+    const unspaced = only((each) => !each.isPunctuation);
+    if (wider !== undefined) return unspaced === undefined || unspaced === wider ? wider : undefined;
+    // A delimiter that leaves numbers in the header has split a value there.
+    const isNamesOnly = (each) => !hasNumber(each.rows[0]);
+    const named = hasHeader && best.width === other.width ? only(isNamesOnly) : undefined;
+    return unspaced ?? named;
+  }
+
+  function delimiterOf(text, at, hasHeader) {
+    const sample = outsideQuotes(text.slice(at));
+    const splitting = DELIMITERS.map((delimiter) => candidate(sample, delimiter))
+      .filter(({ rows, count }) => count > 0 && (rows[0].cells.length > 1 || 2 * count >= rows.length))
+      .sort((a, b) => b.count - a.count || b.width - a.width);
+    const winnerOf = (a, b) => (a.count >= b.count ? likelier(a, b, hasHeader) : likelier(b, a, hasHeader));
+    const rivalOf = (each) => splitting.find((other) => other !== each && winnerOf(each, other) !== each);
+    const winner = splitting.find((each) => rivalOf(each) === undefined);
+    if (winner !== undefined || splitting.length === 0) return winner?.delimiter ?? ",";
+    const [one, other] = [splitting[0], rivalOf(splitting[0])].map(({ delimiter }) => JSON.stringify(delimiter));
     throw unreadable(
-      `Both ${one} and ${other} split every row alike. Pass {delimiter: ${one}} or {delimiter: ${other}}.`,
+      `Both ${one} and ${other} split the rows evenly. Pass {delimiter: ${one}} or {delimiter: ${other}}.`,
     );
   }
 

@@ -2,13 +2,14 @@
 define("csv_rows", () => {
   const [TAB, LF, CR, SPACE, QUOTE] = [9, 10, 13, 32, 34];
 
-  const unreadable = (message) => new SyntaxError(`CSV.parse: ${message}`);
+  const unreadable = (message) => new SyntaxError(message); // csv_table.js adds the function's name.
 
   class Reader {
     at;
     rowStart;
     followsEmptyRow = false;
     strayQuotes = 0; // They are kept as text. Many of them mean that the delimiter is wrong.
+    #rowEnd;
     #text;
     #delimiter;
     #trims;
@@ -38,12 +39,30 @@ define("csv_rows", () => {
           const cell = this.#cell();
           isEmpty &&= cell === "" || cell.trim() === "";
           cells.push(cell);
+          this.#rowEnd = this.at;
           stop = this.at < text.length ? text.charCodeAt(this.at++) : LF;
         } while (stop === this.#delimiter);
         if (stop === CR && text[this.at] === "\n") this.at++;
         if (!isEmpty) return cells;
       }
       return undefined;
+    }
+
+    /** Where the last row stands, without its line end. */
+    span() {
+      return { start: this.rowStart, end: this.#rowEnd };
+    }
+
+    /** The cells of the row that starts there as they are written, with their quotes and spaces. */
+    sourcesAt(rowStart) {
+      const sources = [];
+      this.at = rowStart;
+      do {
+        const start = this.at;
+        this.#cell();
+        sources.push(this.#text.slice(start, this.at));
+      } while (this.#text.charCodeAt(this.at++) === this.#delimiter);
+      return sources;
     }
 
     #cell() {

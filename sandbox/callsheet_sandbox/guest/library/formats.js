@@ -1,35 +1,11 @@
-// YAML, XML, HTML, JSON.extract and crypto.subtle.digest. The worker's parsers do the work: see worker/parsers.
+// XML, HTML, JSON.extract and crypto.subtle.digest. The worker's parsers do the work: see worker/parsers.
 define("formats", () => {
-  const { ask } = use("bridge");
-  const { decode, encode, standIns } = use("json");
-  const { described, optionsFor, textFor } = use("arguments");
+  const { standIns } = use("json");
+  const { described, isUndecoded, optionsFor, textFor } = use("arguments");
   const { newPromise } = use("promises");
-  const PIECE_LENGTH = 2 ** 20;
+  const { answerOf, parsed, valueIn } = use("parsers");
+  const IN_NAMED_ZONE = /(\d{4}-[\d-]{5}T[\d:.]{8,15})\uffff\[([^\]"]*)\]([01])/g;
   const HASHES = ["SHA-1", "SHA-256", "SHA-384", "SHA-512"];
-
-  function parsed(name, parser, given, ...options) {
-    const text = textFor(name, given).toWellFormed();
-    for (let at = 0, end; at < text.length; at = end) {
-      end = at + PIECE_LENGTH + (text.codePointAt(at + PIECE_LENGTH - 1) > 0xffff ? 1 : 0);
-      ask("parse", `+${text.slice(at, end)}`);
-    }
-    let answerText = ask("parse", `?${JSON.stringify([parser, ...options])}`);
-    for (let piece; (piece = ask("parse", ">")) !== "";) answerText += piece;
-    const answer = answerText === "" ? { problem: "The parser failed on this text." } : decode(answerText);
-    if (answer.isOutOfMemory) {
-      use("rounds").fail("memory_exceeded", { message: "", line: use("reasons").currentLine() });
-      throw new RangeError(`${name} ran out of memory.`);
-    }
-    if (answer.problem !== undefined) throw new SyntaxError(`${name}: ${answer.problem}`);
-    return answer.notFinite === undefined ? answer.value : withNotFinite(answer.value, answer.notFinite);
-  }
-
-  function withNotFinite(value, mark) {
-    if (typeof value === "string") return value.startsWith(mark) ? Number(value.slice(mark.length)) : value;
-    if (typeof value !== "object" || value === null) return value;
-    if (Array.isArray(value)) return value.map((item) => withNotFinite(item, mark));
-    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, withNotFinite(item, mark)]));
-  }
 
   /** The outermost elements of a parser's flat list, or with `isHtml` those that it marked as matches. */
   function elementsOf(events, isHtml) {
@@ -51,22 +27,6 @@ define("formats", () => {
     return isHtml ? matches : open[0].children;
   }
 
-  const YAML = {
-    parse(text) {
-      const documents = parsed("YAML.parse", "yaml", text).filter((document) => document !== null);
-      if (documents.length <= 1) return documents[0] ?? null;
-      throw new SyntaxError(`YAML.parse: The text has ${documents.length} documents. YAML.parseAll gives them all.`);
-    },
-
-    parseAll: (text) => parsed("YAML.parseAll", "yaml", text).filter((document) => document !== null),
-
-    stringify(value) {
-      const { text, problem } = encode(value, "value", Infinity);
-      if (problem !== undefined) throw new TypeError(`YAML.stringify: ${problem}`);
-      return parsed("YAML.stringify", "to_yaml", text);
-    },
-  };
-
   const XML = { parse: (text) => elementsOf(parsed("XML.parse", "xml", text), false)[0] };
 
   const HTML = {
@@ -83,8 +43,22 @@ define("formats", () => {
     const all = Boolean(optionsFor("JSON.extract", options, ["all"]).all);
     // A tool's value is already parsed when all of its text was JSON, and a program cannot know that in advance.
     const isParsed = Array.isArray(text) || (text != null && Object.getPrototypeOf(text) === Object.prototype);
-    if (isParsed) return all ? [text] : text;
-    return parsed("JSON.extract", "json", text, all);
+    if (isParsed && !isUndecoded(text)) return all ? [text] : text;
+    return valueIn("JSON.extract", answerOf("JSON.extract", "json", text, all).replace(IN_NAMED_ZONE, withOffset));
+  }
+
+  /** The worker has no rules of time zones, so it marks a Python datetime that names one. */
+  function withOffset(_, local, zone, fold) {
+    try {
+      // As in Python, the first of two readings has the offset from before the clocks changed, and the second the other.
+      const time = Temporal.PlainDateTime.from(local);
+      const [earlier, later] = ["earlier", "later"].map((disambiguation) =>
+        time.toZonedDateTime(zone, { disambiguation }),
+      );
+      return local + (fold === "0" ? earlier : later).offset;
+    } catch {
+      return `${local}[${zone}]`;
+    }
   }
 
   function digestOf(algorithm, data) {
@@ -105,5 +79,5 @@ define("formats", () => {
 
   const subtle = { digest: (algorithm, data) => newPromise((resolve) => resolve(digestOf(algorithm, data))) };
 
-  return { extract, HTML, subtle, XML, YAML };
+  return { extract, HTML, subtle, XML };
 });

@@ -8,7 +8,8 @@ define("library", () => {
   }
 
   offer(globalThis, "CSV", "csv");
-  for (const name of ["YAML", "XML", "HTML"]) offer(globalThis, name, "formats");
+  offer(globalThis, "YAML", "yaml");
+  for (const name of ["XML", "HTML"]) offer(globalThis, name, "formats");
   offer(JSON, "extract", "formats");
   offer(crypto, "subtle", "formats");
 

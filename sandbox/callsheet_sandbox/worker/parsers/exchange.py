@@ -8,7 +8,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from callsheet_sandbox.worker.parsers import html_text, json_text, xml_text, yaml_text
+from callsheet_sandbox.worker.parsers import html_text, json_text, xml_text, yaml_editor, yaml_losses, yaml_text
 from callsheet_sandbox.worker.parsers.plain import NOT_FINITE, Unreadable
 
 _PIECE_LENGTH = 2**20
@@ -28,6 +28,8 @@ _PARSERS: dict[str, Callable[..., Any]] = {
     "json": json_text.extract,
     "xml": xml_text.parse,
     "yaml": yaml_text.parse,
+    "edit_yaml": yaml_editor.edit,
+    "yaml_losses": yaml_losses.first_in_each_document,
     "to_yaml": yaml_text.stringify,
 }
 

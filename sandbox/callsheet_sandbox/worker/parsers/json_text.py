@@ -1,31 +1,29 @@
 """Finds the JSON, or the Python literal, inside other text. A part of a broken value never passes for the whole."""
 
-import ast
-import base64
 import json
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
-from callsheet_sandbox.worker.parsers.plain import MAX_DEPTH, Unreadable, key_text, line_at, too_deep
+from callsheet_sandbox.worker.parsers import python_literals
+from callsheet_sandbox.worker.parsers.error_text import opens_like_an_error
+from callsheet_sandbox.worker.parsers.plain import Unreadable, line_at, too_deep
+from callsheet_sandbox.worker.parsers.python_literals import CALL
 
 _FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*(\w*+)[^\n`]*+\n(.*?)(?:^[ \t]*\1|\1[ \t\r]*$|\Z)", re.DOTALL | re.M)
 _DATA_FENCES = ("", "json", "jsonc", "json5", "jsonl", "ndjson", "text", "txt")
 _SCALAR = r"(?:-?\d[\d.eE+-]{0,400}+|true|false|null|True|False|None)"
 # What follows the bracket tells data from prose such as `[ok]` or `[2024-01-01 12:00]`.
 _OPENING = re.compile(
-    rf"(?:\[\s*+(?:[\[(]\s*+){{0,30}}+(?:[\[\]\"']|{_SCALAR}\s*+[,\])]|(?=\{{))|\{{\s*+(?:[}}\"']|[\w$-]{{1,80}}+\s*+:))"
+    rf"(?:\[\s*+(?:[\[(]\s*+){{0,30}}+(?:[\[\]\"']|{_SCALAR}\s*+[,\])]|{CALL}|(?=\{{))"
+    rf"|\{{\s*+(?:[}}\"']|[\w$-]{{1,80}}+\s*+:|\(?{CALL})|\((?:(?:{_SCALAR}|'[^'\n]{{0,200}}+'), ){{0,30}}+{CALL})"
 )
-_TOKEN = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|[\[\]{}]""", re.DOTALL)
+_TOKEN = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|[\[\]{}()]""", re.DOTALL)
 _ASIDE = re.compile(r"\[[\d,\s]{0,12}\]|\{\s*\}")  # a footnote, or a box to tick
 _SCALAR_LINE = re.compile(rf'^(?:".*"|{_SCALAR})(?=\r?$)', re.MULTILINE)
-_NAMES = {"true": True, "false": False, "null": None, "nan": float("nan"), "inf": float("inf")}
 _decode = json.JSONDecoder(strict=False).raw_decode
-
-warnings.filterwarnings("ignore", module="<unknown>")  # To show a doubtful escape, Python would import a module.
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,6 +37,11 @@ def extract(text: str, wants_all: bool) -> Any:
     """Raises Unreadable."""
     text = text.removeprefix("\ufeff")
     whole = _read(text.strip())
+    if whole.fault is not None and opens_like_an_error(text):
+        raise Unreadable(
+            f"The text is an error message, and not data: {json.dumps(text.strip()[:300], ensure_ascii=False)}. "
+            'Mend the call that gave it. To read JSON inside it all the same, pass text.slice(text.indexOf("{")).'
+        )
     found = [whole] if whole.fault is None else _in_fences(text) or _in_prose(text)
     found = [each for each in found if not _ASIDE.fullmatch(each.text)] or found
     values = [each for each in found if each.fault is None]
@@ -83,8 +86,9 @@ def _bracketed(text: str) -> Iterator[_Found]:
             yield _Found(text[opening.start() : at], value)
             continue
         depth = 0
+        openers, closers = (("(",), (")",)) if opening[0][0] == "(" else (("[", "{"), ("]", "}"))
         for token in _TOKEN.finditer(text, opening.start()):
-            depth += (token[0] in ("[", "{")) - (token[0] in ("]", "}"))
+            depth += (token[0] in openers) - (token[0] in closers)
             if depth == 0:
                 at = token.end()
                 yield _read(text[opening.start() : at])
@@ -101,33 +105,10 @@ def _read(text: str) -> _Found:
         raise too_deep() from None
     except ValueError as error:
         try:
-            value = _literal(ast.parse(text, mode="eval").body, 0)
+            value = python_literals.read(text)
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             cause = getattr(error, "msg", "a number is too long")
             return _Found(text, fault=f"is neither JSON ({cause}) nor a Python literal")
     if isinstance(value, str) and _OPENING.match(value) and (inner := _read(value)).fault is None:
         value = inner.value
     return _Found(text, value)
-
-
-def _literal(node: ast.expr | None, depth: int) -> Any:
-    """Nothing is evaluated. Raises ValueError."""
-    match node:
-        case _ if depth > MAX_DEPTH:
-            raise too_deep()
-        case ast.Constant(value=str() | int() | float() | None as value):
-            return value
-        case ast.Constant(value=bytes(data)):
-            return base64.b64encode(data).decode()
-        case ast.Name(id=name) if name in _NAMES:
-            return _NAMES[name]
-        case ast.UnaryOp(op=ast.USub()) if type(number := _literal(node.operand, depth + 1)) in (int, float):
-            return -number
-        case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
-            return [_literal(item, depth + 1) for item in items]
-        case ast.Dict(keys=keys, values=items):
-            pairs = zip(keys, items, strict=True)
-            return {key_text(_literal(key, depth + 1)): _literal(item, depth + 1) for key, item in pairs}
-        case ast.Call(func=ast.Name(id="Decimal" | "UUID"), args=[ast.Constant(value=str(digits))]):
-            return digits
-    raise ValueError

@@ -1,6 +1,7 @@
 """YAML 1.2 with merge keys, to and from plain JSON values."""
 
 import json
+import os
 import re
 from contextlib import suppress
 from typing import Any
@@ -11,10 +12,13 @@ from callsheet_sandbox.worker.parsers.plain import MAX_DEPTH, Unreadable, key_te
 
 _MAX_ALIAS_GROWTH = 16 * 2**20  # characters, with each node counted as the parser's cost of one
 _NODE_COST = 32
+_SCALARS = frozenset({str, int, float, bool, type(None)})
 _PLACE = re.compile(r"(?:YAML parse error: )?(.*) at byte \d+ line (\d+) column \d+", re.DOTALL)
 # The parser recurses once for each level of a block, and cannot survive a stack overflow.
-_DEEP_BLOCK = re.compile(rf"(?:^|[\n\r])(?: |[-?:][ \t]+){{{2 * MAX_DEPTH + 1}}}")
+_DEEP_BLOCK = re.compile(rf"\n(?: |[-?:][ \t]+){{{2 * MAX_DEPTH + 1}}}")
 _MARK = "callsheet-mark-"
+_LITERAL_MARK = f"{_MARK}{os.urandom(8).hex()}-"  # No program sees it, so no value can hold it.
+_MARKED_LITERAL = re.compile(rf"{_LITERAL_MARK}(\d+)")
 _NAME = r"[^\s,\[\]{}]{1,200}"
 _ANCHOR = re.compile(rf"(?<![^\s,\[{{])(?:!\S{{0,200}}[ \t]+)?&({_NAME})(?:[ \t]+!\S*)?")
 _ALIAS = re.compile(rf"(?<![^\s,\[{{:])\*({_NAME})")
@@ -31,7 +35,7 @@ def parse(text: str) -> list[Any]:
     text = text.removeprefix("\ufeff")
     if "\0" in text:  # The parser would stop there, and say nothing.
         raise Unreadable(f"Line {line_at(text, text.index(chr(0)))} has a NUL character, which YAML does not allow.")
-    if _DEEP_BLOCK.search(text):
+    if _DEEP_BLOCK.search("\n" + text.replace("\r", "\n")):
         raise too_deep()
     if "&" in text and "*" in text:
         _refuse_alias_bomb(text)
@@ -39,7 +43,23 @@ def parse(text: str) -> list[Any]:
         return [_plain(document, 0) for document in yaml12.parse_yaml(text, multi=True)]
     except ValueError as error:
         found = _PLACE.fullmatch(str(error))
-        raise Unreadable(f"Line {found[2]}: {found[1]}." if found else f"{error}.") from None
+        problem = f"Line {found[2]}: {found[1]}." if found else f"{error}."
+        raise Unreadable(problem + _likely_cause(text)) from None
+
+
+def _likely_cause(text: str) -> str:
+    if text.lstrip().startswith("```"):
+        return " The text is in a Markdown fence. Pass what is inside it."
+    if (at := text.find(":\xa0")) >= 0:
+        return f' Line {line_at(text, at)} has a no-break space after a colon. Use text.replaceAll(":\\xa0", ": ").'
+    return ""
+
+
+def name_of_key(spelling: str) -> str:
+    try:
+        return key_text(_plain(yaml12.parse_yaml(f"- {spelling}"), 0)[0])
+    except ValueError:  # It is an alias, which means nothing outside its document.
+        return spelling
 
 
 def _plain(value: Any, depth: int) -> Any:
@@ -47,12 +67,19 @@ def _plain(value: Any, depth: int) -> Any:
         raise too_deep()
     if isinstance(value, yaml12.Yaml):
         return _plain(value.value, depth)
+    # Most keys and items are plain already, and a call for each would take longer than the parser does.
+    plain_kinds = _SCALARS if depth < MAX_DEPTH else ()
     if isinstance(value, list):
-        return [_plain(item, depth + 1) for item in value]
+        return [item if type(item) in plain_kinds else _plain(item, depth + 1) for item in value]
     if not isinstance(value, dict):
         return value
-    own = {key_text(_plain(key, depth + 1)): _plain(item, depth + 1) for key, item in value.items()}
-    sources: list[Any] = merged if isinstance(merged := own.get("<<"), list) else [merged]
+    own = {}
+    for key, item in value.items():
+        name = key if type(key) is str else key_text(_plain(key, depth + 1))
+        own[name] = item if type(item) in plain_kinds else _plain(item, depth + 1)
+    if "<<" not in own:
+        return own
+    sources: list[Any] = merged if isinstance(merged := own["<<"], list) else [merged]
     if not all(isinstance(source, dict) for source in sources):
         return own
     own.pop("<<")
@@ -91,23 +118,25 @@ def _refuse_alias_bomb(text: str) -> None:
 
 
 def stringify(value_json: str) -> str:
+    return written(json.loads(value_json))
+
+
+def written(whole: Any, *, spells_out_null: bool = False) -> str:
     """The writer leaves some strings bare that should be quoted, and has no long integers. Those go in afterwards."""
-    mark, literals = _MARK, []
-    while mark in value_json:
-        mark += "x"
+    literals = []
 
     def prepared(value: Any, *, is_key: bool = False) -> Any:
         if isinstance(value, dict):
             return {prepared(key, is_key=True): prepared(item) for key, item in value.items()}
         if isinstance(value, list):
             return [prepared(item) for item in value]
-        if _needs_a_literal(value, is_key=is_key):
-            literals.append(json.dumps(value, ensure_ascii=not str(value).isprintable()))
-            return f"{mark}{len(literals) - 1}"
+        if _needs_a_literal(value, is_key=is_key) or (value is None and spells_out_null):
+            literals.append(double_quoted(value) if isinstance(value, str) else json.dumps(value))
+            return f"{_LITERAL_MARK}{len(literals) - 1}"
         return value
 
-    text = yaml12.format_yaml(prepared(json.loads(value_json)), width=None)
-    return re.sub(rf"{mark}(\d+)", lambda found: _as_yaml(literals[int(found[1])]), text).removesuffix("\n") + "\n"
+    text = yaml12.format_yaml(prepared(whole), width=None)
+    return _MARKED_LITERAL.sub(lambda found: literals[int(found[1])], text).removesuffix("\n") + "\n"
 
 
 def _needs_a_literal(value: Any, *, is_key: bool) -> bool:
@@ -115,13 +144,17 @@ def _needs_a_literal(value: Any, *, is_key: bool) -> bool:
         return isinstance(value, int) and abs(value) >= 2**63
     if "\n" in value and (is_key or not _FIT_FOR_A_BLOCK.fullmatch(value)):
         return True
-    return not value.replace("\n", "").isprintable() or _SPECIAL_IN_1_1.fullmatch(value) is not None
+    return not value.replace("\n", "").isprintable() or is_special_in_1_1(value)
 
 
-def _as_yaml(literal: str) -> str:
+def is_special_in_1_1(value: str) -> bool:
+    return _SPECIAL_IN_1_1.fullmatch(value) is not None
+
+
+def double_quoted(value: str) -> str:
     """JSON escapes a character past U+FFFF as two surrogates, and YAML as one number."""
 
     def joined(found: re.Match[str]) -> str:
         return found[0] if found[0] == "\\\\" else "\\U" + format(ord(json.loads(f'"{found[0]}"')), "08x")
 
-    return re.sub(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w", joined, literal)
+    return re.sub(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w", joined, json.dumps(value, ensure_ascii=not value.isprintable()))

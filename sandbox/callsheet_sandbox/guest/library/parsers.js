@@ -1,0 +1,40 @@
+// Has a text read by one of the worker's parsers: see worker/parsers.
+define("parsers", () => {
+  const { ask } = use("bridge");
+  const { decode } = use("json");
+  const { textFor } = use("arguments");
+  const PIECE_LENGTH = 2 ** 20;
+
+  /** The parser's answer, as JSON. */
+  function answerOf(name, parser, given, ...options) {
+    const text = textFor(name, given).toWellFormed();
+    for (let at = 0, end; at < text.length; at = end) {
+      end = at + PIECE_LENGTH + (text.codePointAt(at + PIECE_LENGTH - 1) > 0xffff ? 1 : 0);
+      ask("parse", `+${text.slice(at, end)}`);
+    }
+    let answerText = ask("parse", `?${JSON.stringify([parser, ...options])}`);
+    for (let piece; (piece = ask("parse", ">")) !== "";) answerText += piece;
+    return answerText;
+  }
+
+  function valueIn(name, answerText) {
+    const answer = answerText === "" ? { problem: "The parser failed on this text." } : decode(answerText);
+    if (answer.isOutOfMemory) {
+      use("rounds").fail("memory_exceeded", { message: "", line: use("reasons").currentLine() });
+      throw new RangeError(`${name} ran out of memory.`);
+    }
+    if (answer.problem !== undefined) throw new SyntaxError(`${name}: ${answer.problem}`);
+    return answer.notFinite === undefined ? answer.value : withNotFinite(answer.value, answer.notFinite);
+  }
+
+  function withNotFinite(value, mark) {
+    if (typeof value === "string") return value.startsWith(mark) ? Number(value.slice(mark.length)) : value;
+    if (typeof value !== "object" || value === null) return value;
+    if (Array.isArray(value)) return value.map((item) => withNotFinite(item, mark));
+    return Object.fromEntries(Object.entries(value).map(([key, item]) => [key, withNotFinite(item, mark)]));
+  }
+
+  const parsed = (name, ...request) => valueIn(name, answerOf(name, ...request));
+
+  return { answerOf, parsed, valueIn };
+});

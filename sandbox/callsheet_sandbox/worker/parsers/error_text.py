@@ -1,0 +1,32 @@
+"""Recognises a server's error message, in which brackets are part of a query or a trace and are not data."""
+
+import re
+
+_OPENING = re.compile(
+    r"""
+    (?: \#+ [ ] result \s+ )?  # Playwright puts this heading over errors too.
+    (?: \[ (?:error|fatal) \]
+      | [^\w"'{\[]{0,8}  # There may be a bullet, an emoji, a heading's marks or a fence first.
+        (?: (?: (?! (?:no|zero|without|last|\d+|\w+ed) [ ] ) [\w-]+ [ ] | (?:unexpected|unhandled) [ ] ){0,2}
+            (?: [\w.]* (?:error|exception) | \w+ \.errors?\. \w+ )  # "Database error", "sqlite3.OperationalError"
+            (?: [ ]? [(\[]? (?:code:? [ ])? -? [a-z]{0,2} \d\w* [)\]]? ){0,2} (?: [ ] at [ ] line [ ] \d+ )?
+            \** (?: [ ]? : | \) | [ ] - [ ] )
+          | error \** [ \t]* [\r\n!]
+          | (?:error|exception) [ ] (?:\w+ing|occurred|while|during|when|in|on|at|from) \b
+          | (?: (?! \d+ [ ] ) \w+ [ ] (?:\w+ing [ ] | \w+ion [ ])? )? (?<!tests[ ]) (?:failed|failure) \** :
+          | \w+ [ ] failed [ ] with [ ]
+          | (?:fatal|panic|ora-\d+) \** :
+          | sqlstate \b
+          | (?:failed [ ] to | unable [ ] to | could [ ] not) [ ]
+          | (?:permission|access) [ ] denied \b
+          | http [ ] [45]\d\d \b
+          | an [ ] (?:\w+ [ ])? (?:error|exception) [ ] (?:has [ ])? occurred
+          | traceback [ ] \(most
+        )
+    )""",
+    re.IGNORECASE | re.VERBOSE,
+)
+
+
+def opens_like_an_error(text: str) -> bool:
+    return _OPENING.match(text.lstrip()[:300]) is not None

@@ -1,0 +1,132 @@
+"""A Python literal, or what Python prints for a database's rows, as a plain value. Nothing is evaluated."""
+
+import ast
+import base64
+import datetime
+import re
+import warnings
+from typing import Any
+
+from callsheet_sandbox.worker.parsers.plain import MAX_DEPTH, key_text, too_deep
+
+CALL = r"(?:\w++\.)?(?:Decimal|UUID|datetime|date|time|timedelta)\("
+# A confined worker cannot read the rules of a zone. The guest has them, and puts the offset in place of this.
+_NAMED_ZONE = "\uffff[{zone}]{fold}"
+_NAMES = {"true": True, "false": False, "null": None, "nan": float("nan"), "inf": float("inf")}
+_STRING = r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'"""
+# The zones of pytz and pydantic are not printed as Python.
+_ODD_ZONE = re.compile(rf"{_STRING}|tzinfo=(?:<(?:\w+ '([\w/+-]+)'[^<>]*|(UTC))>|TzInfo\(([-+]\d\d:\d\d)\))", re.DOTALL)
+
+warnings.filterwarnings("ignore", module="<unknown>")  # To show a doubtful escape, Python would import a module.
+
+
+def read(text: str) -> Any:
+    """Raises SyntaxError or ValueError."""
+    if "tzinfo=<" in text or "TzInfo(" in text:
+        text = _ODD_ZONE.sub(_as_zone_info, text)
+    return _literal(ast.parse(text, mode="eval").body, 0)
+
+
+def _as_zone_info(found: re.Match[str]) -> str:
+    return f"tzinfo=ZoneInfo({found[found.lastindex]!r})" if found.lastindex else found[0]
+
+
+def _literal(node: ast.expr | None, depth: int) -> Any:
+    match node:
+        case _ if depth > MAX_DEPTH:
+            raise too_deep()
+        case ast.Constant(value=str() | int() | float() | None as value):
+            return value
+        case ast.Constant(value=bytes(data)):
+            return base64.b64encode(data).decode()
+        case ast.Name(id=name) if name in _NAMES:
+            return _NAMES[name]
+        case ast.UnaryOp(op=ast.USub()) if type(number := _literal(node.operand, depth + 1)) in (int, float):
+            return -number
+        case ast.List(elts=items) | ast.Tuple(elts=items) | ast.Set(elts=items):
+            return [_literal(item, depth + 1) for item in items]
+        case ast.Dict(keys=keys, values=items):
+            pairs = zip(keys, items, strict=True)
+            return {key_text(_literal(key, depth + 1)): _literal(item, depth + 1) for key, item in pairs}
+        case ast.Call():
+            try:
+                return _text_of(node)
+            except (TypeError, OverflowError):
+                raise ValueError from None
+    raise ValueError
+
+
+def _text_of(call: ast.Call) -> str:
+    match _name_of(call.func), call.args:
+        case "Decimal" | "UUID", [ast.Constant(value=str(digits))]:
+            return digits
+        case "date", _:
+            return datetime.date(*map(_number, call.args)).isoformat()
+        case "datetime" | "time" as kind, _:
+            return _moment(datetime.datetime if kind == "datetime" else datetime.time, call)
+        case "timedelta", _:
+            return _duration(_timedelta(call))
+    raise ValueError
+
+
+def _name_of(node: ast.expr) -> str | None:
+    """Without its module."""
+    match node:
+        case ast.Name(id=name) | ast.Attribute(value=ast.Name() | ast.Attribute(), attr=name):
+            return name
+    return None
+
+
+def _number(node: ast.expr) -> Any:
+    if type(number := _literal(node, 0)) not in (int, float):
+        raise ValueError
+    return number
+
+
+def _timedelta(call: ast.Call) -> datetime.timedelta:
+    named = {str(keyword.arg): _number(keyword.value) for keyword in call.keywords}
+    return datetime.timedelta(*map(_number, call.args), **named)
+
+
+def _moment(kind: Any, call: ast.Call) -> str:
+    named = {str(keyword.arg): keyword.value for keyword in call.keywords}
+    zone = _zone(named.pop("tzinfo")) if "tzinfo" in named else None
+    moment = kind(*map(_number, call.args), **{name: _number(value) for name, value in named.items()})
+    if not isinstance(zone, str):
+        return str(moment.replace(tzinfo=zone).isoformat())
+    if kind is datetime.time:  # Without a day, a zone has no offset.
+        return f"{moment.isoformat()}[{zone}]"
+    return str(moment.isoformat()) + _NAMED_ZONE.format(zone=zone, fold=moment.fold)
+
+
+def _zone(node: ast.expr) -> datetime.timezone | str | None:
+    """A fixed offset, or the name of a zone."""
+    if isinstance(node, ast.Constant) and node.value is None:
+        return None
+    if not isinstance(node, ast.Call):
+        if _name_of(node) in ("utc", "UTC"):
+            return datetime.UTC
+        raise ValueError
+    match _name_of(node.func), [*node.args, *(keyword.value for keyword in node.keywords)]:
+        case ("tzutc", []) | ("TzInfo", [ast.Name(id="UTC")]):
+            return datetime.UTC
+        case "ZoneInfo" | "Timezone", [ast.Constant(value=str(name))]:
+            return name
+        case "timezone" | "FixedOffsetTimezone", [ast.Call() as offset, *_] if _name_of(offset.func) == "timedelta":
+            return datetime.timezone(_timedelta(offset))
+        case "FixedOffsetTimezone" | "FixedOffset", [minutes, *_]:
+            return datetime.timezone(datetime.timedelta(minutes=_number(minutes)))
+        case ("tzoffset", [_, seconds]) | ("TzInfo", [seconds]):
+            return datetime.timezone(datetime.timedelta(seconds=_number(seconds)))
+    raise ValueError
+
+
+def _duration(span: datetime.timedelta) -> str:
+    """In ISO 8601, which Temporal.Duration reads."""
+    sign, span = "-" if span.days < 0 else "", abs(span)
+    seconds = f"{span.seconds % 60}.{span.microseconds:06}".rstrip("0").rstrip(".")
+    parts = (str(span.seconds // 3600), "H"), (str(span.seconds // 60 % 60), "M"), (seconds, "S")
+    time = "".join(amount + unit for amount, unit in parts if amount != "0")
+    if not span.days:
+        return f"{sign}PT{time or '0S'}"
+    return f"{sign}P{span.days}D{time and 'T'}{time}"
