@@ -1,8 +1,8 @@
-"""How long the library takes over 1 MB and over 10 MB of text, and what loading it costs.
+"""How long the library takes to read 1 MB and 10 MB of text and to edit 1 MB, and what loading it costs.
 
     python -m benchmarks.library [--rounds N] [--scale FRACTION]
 
-A time is the worker's processor time for a whole run that builds the text, parses it and counts the items.
+A time is the worker's processor time for a whole run that builds the text, parses or edits it, and counts the items.
 """
 
 import argparse
@@ -46,6 +46,17 @@ _FORMATS = {
         '{"id": 10482, "name": "Lindqvist, Anna", "note": "paid in full on delivery"},',
         "null] and no more.",
         "JSON.extract(text).length - 1",
+    ),
+}
+_COUNT_CHANGES = ".split('paid!').length - 1"
+# Each has the format of its text, and the code that edits it. A note that ends in "paid!" is one that was changed.
+_EDITS = {
+    "`CSV.edit`, one cell": ("CSV.parse", "CSV.edit(text, (rows) => { rows.at(-1).note = 'paid!' })"),
+    "`CSV.edit`, every row": ("CSV.parse", "CSV.edit(text, (rows) => { for (const row of rows) row.note = 'paid!' })"),
+    "`YAML.edit`, one key": ("YAML.parse", "YAML.edit(text, (doc) => { doc.at(-1).note = 'paid!' })"),
+    "`YAML.edit`, every item": (
+        "YAML.parse",
+        "YAML.edit(text, (doc) => { for (const row of doc) row.note = 'paid!' })",
     ),
 }
 
@@ -92,6 +103,16 @@ def main() -> None:
                 for n in (count, 10 * count)
             )
             print(f"| `{name}` | {small_ms:.0f} | {large_ms:.0f} | {large_ms / small_ms:.1f} |", flush=True)
+
+        print("\n| Edit | 1 MB, in ms |\n|---|---|")
+        for name, (format_name, editing) in _EDITS.items():
+            head, item, tail, _ = _FORMATS[format_name]
+            count = int(options.scale * 1_000_000 / len(item.encode()))
+            code, changes = _BUILD + editing + _COUNT_CHANGES, count if "every" in name else 1
+            times_ms = [
+                cpu_ms(client, code, changes, n=count, head=head, item=item, tail=tail) for _ in range(options.rounds)
+            ]
+            print(f"| {name} | {statistics.median(times_ms):.0f} |", flush=True)
 
 
 if __name__ == "__main__":
