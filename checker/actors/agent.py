@@ -70,7 +70,7 @@ class Agent:
             self._trial.gave_up = str(reason)
 
     async def _take_turns(self) -> None:
-        arguments, fruitless_turns, refusals = self._whole_program(), 0, 0
+        arguments, fruitless_turns, disturbed_turns, refusals = self._whole_program(), 0, 0, 0
         if self._job.plans_first:
             arguments["plan"] = True
         while len(self._trial.turns) < _MAX_TURNS:
@@ -104,7 +104,8 @@ class Agent:
             if _code_of(envelope) == "approval_required" and "run" in envelope:
                 await self._person.decide(envelope["run"])
             arguments = await self._next_request(arguments, envelope)
-            await asyncio.sleep(0.3 if is_disturbed else min(0.005 * (2**fruitless_turns - 1), 1))
+            disturbed_turns = disturbed_turns + 1 if is_disturbed else 0
+            await asyncio.sleep(min(0.3 * disturbed_turns, 2) or min(0.005 * (2**fruitless_turns - 1), 1))
         raise DeadEnd(f"{_MAX_TURNS} turns did not finish the job")
 
     async def _take_turn(self, arguments: Json, began_at: float) -> Json | None:
@@ -125,6 +126,7 @@ class Agent:
             answer = await follow_job(trial, answer, self._client, self._person, self._random)
         turn.envelope = answer
         if answer is not None and (lost_job := _job_to_wait_for(answer)):
+            turn.waited_for_lost_job = True
             going = {"state": "running", "run": lost_job}
             trial.note(
                 "  the lost job's envelope:", await follow_job(trial, going, self._client, self._person, self._random)

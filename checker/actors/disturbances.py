@@ -23,8 +23,8 @@ class Disturbances:
         self._last_ended_at = 0.0
 
     @property
-    def are_over(self) -> bool:
-        return not self._unfinished
+    def calm_left_s(self) -> float:
+        return max(self._calm_until - clock.monotonic(), 0)
 
     def keep_calm(self, duration_s: float) -> bool:
         """Put off the next disturbance for this long. False if one has already been asked for."""
@@ -42,7 +42,7 @@ class Disturbances:
 
         async def in_turn() -> None:
             async with self._one_at_a_time:
-                await asyncio.sleep(self._calm_until - clock.monotonic())
+                await asyncio.sleep(self.calm_left_s)
                 has_begun.set()
                 await self._recover(kind, self._strike(kind, job))
 
@@ -52,7 +52,7 @@ class Disturbances:
 
     def begin_at_once(self, kind: Disturbance, job: Job) -> bool:
         """Strike before anything else can happen. False if another has been asked for, or calm was promised."""
-        if self._unfinished or clock.monotonic() < self._calm_until:
+        if self._unfinished or self.calm_left_s:
             return False
 
         async def recover(recovery: Awaitable[None]) -> None:

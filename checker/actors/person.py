@@ -5,6 +5,7 @@ The person also answers a client's prompts.
 """
 
 import asyncio
+import itertools
 import json
 import re
 from random import Random
@@ -23,6 +24,7 @@ class Person:
     def __init__(self, trial: Trial, store: Store) -> None:
         self._trial, self._store = trial, store
         self._random = Random(f"person {trial.job.seed}")
+        self._prompt_numbers = itertools.count(1)
 
     def maybe_edit_files(self) -> None:
         """The caller knows that no run is going."""
@@ -45,9 +47,13 @@ class Person:
 
     async def answer(self, question: request.Question) -> request.Decision:
         trial = self._trial
-        trial.prompts += 1
+        trial.turns[-1].prompts += 1
         # A prompt for one call has no id. A negative one cannot be taken for that of a planned call.
-        single = {"id": -trial.prompts, "tool": question.tool, "args": json.loads(question.args_json or "{}")}
+        single = {
+            "id": -next(self._prompt_numbers),
+            "tool": question.tool,
+            "args": json.loads(question.args_json or "{}"),
+        }
         calls = [single] if question.plan_summary is None else _calls_in(question.plan_summary)
         await asyncio.sleep(self._random.choice([0.01, 0.05, 0.3, 2]))
         if self._random.random() < 0.1:

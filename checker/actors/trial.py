@@ -27,6 +27,8 @@ class Turn:
     effects_by_then: int = 0  # how many writes had happened when the turn ended
     interim_answers: list[Json] = field(default_factory=list)  # those that a job gave before its envelope
     cancel_job: Callable[[], Awaitable[None]] | None = None  # It is set once the agent knows the job's id.
+    prompts: int = 0  # how many the client showed
+    waited_for_lost_job: bool = False
 
     @property
     def is_planning(self) -> bool:
@@ -60,7 +62,6 @@ class Trial:
     ended_by_refusal: bool = False  # The agent stopped because the person had refused a write.
     decisions: list[Decision] = field(default_factory=list)
     arrivals: list[Arrival] = field(default_factory=list)
-    prompts: int = 0  # how many the client has shown
     hours_passed: float = 0  # between turns
     # The writes that the server is holding and will still make, and whether the agent's check may overtake each.
     held_writes: dict[asyncio.Event, bool] = field(default_factory=dict)

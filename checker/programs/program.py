@@ -55,6 +55,10 @@ class Program:
     connector: str
     steps: Sequence[Step]
 
+    @property
+    def write_count(self) -> int:
+        return sum(len(step.writes) for step in self.steps)
+
     def text(self, revision: Revision) -> str:
         body = "\n".join(step.text(revision) + revision.pause for step in self.steps)
         head = ["const {job} = inputs;"]

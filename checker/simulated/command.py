@@ -51,13 +51,12 @@ class _Batch:
 
 def _run_batch(flags: argparse.Namespace, seeds: range) -> _Batch:
     batch, began_at = _Batch(), time.process_time()
-    options = Options(flags.roughness, flags.always_strike, flags.idle_hours, flags.commits)
+    options = Options(flags.roughness, flags.always_strike, flags.idle_hours, flags.commits, flags.transcripts)
     with open_simulator(options, reuses_isolates=not flags.new_isolates) as simulator:
         for outcome in _outcomes(simulator, flags, seeds):
-            batch.totals.add(outcome.trial, outcome.findings)
-            batch.totals.disturbances += outcome.disturbances
-            if outcome.findings or flags.transcripts:
-                batch.shown.append((_verdict(outcome, flags), outcome.transcript()))
+            batch.totals.merge(outcome.totals)
+            if outcome.transcript is not None:
+                batch.shown.append((_verdict(outcome, flags), outcome.transcript))
     batch.cpu_s = time.process_time() - began_at
     return batch
 

@@ -17,6 +17,7 @@ use("builtins");
 Reflect.defineProperty = defineProperty;
 
 let main = use("main");
+isNewIsolate = false;
 
 function startOver() {
   while (changes.length > 0) {
@@ -29,11 +30,11 @@ function startOver() {
 }
 
 const guest = {};
-let isUsed = false;
+let hasRun = false;
 for (const name in main) {
   guest[name] = function () {
-    if (isUsed && name === "prepare") startOver();
-    isUsed ||= name === "prepare";
+    if (hasRun && name === "prepare") startOver();
+    hasRun ||= name === "prepare";
     return main[name].call(this);
   };
 }

@@ -18,7 +18,6 @@ _STRIKES: dict[Disturbance, float] = {
 }
 _CHANCE_OF_STRIKE = 0.1
 _CHANCE_OF_STOP = 0.04
-_COMMITS_FOR_A_CALL, _COMMITS_BESIDES = 2, 8  # A strike that is drawn within these seldom comes after the job's end.
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,6 +26,7 @@ class Options:
     always_strikes: bool = False  # Every job has a kill or an outage.
     idle_hours: float = 0  # the most that pass between a job's turns, in all
     shows_commits: bool = False  # in the transcript
+    keeps_transcripts: bool = False  # of the jobs that pass too
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +35,7 @@ class Strike:
 
     kind: Disturbance
     commit: int  # counted from 1; the strike is put off to a later one while the client is leaving
+    must_happen: bool = False  # If it has not come by the program's last write, it comes with the next commit.
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,9 +60,16 @@ def scenario_of(seed: int, options: Options) -> Scenario:
     prompts = random.choice(ways)
     if random.random() < 0.3:
         job = replace(job, idle_hours=options.idle_hours)
-    commits = _COMMITS_BESIDES + _COMMITS_FOR_A_CALL * sum(len(step.writes) for step in job.program.steps)
+    commits = _likely_commits(job)
     kind = random.choices(list(_STRIKES), list(_STRIKES.values()))[0]
-    strike, stop = Strike(kind, random.randint(1, commits)), Strike("stop gateway", random.randint(1, commits))
+    strike = Strike(kind, random.randint(1, commits), must_happen=options.always_strikes)
+    stop = Strike("stop gateway", random.randint(1, commits))
     has_strike = random.random() < _CHANCE_OF_STRIKE * options.roughness or options.always_strikes
     has_stop = random.random() < _CHANCE_OF_STOP * options.roughness * (4 if job.in_background else 1)
     return Scenario(job, deployment, prompts, (strike,) * has_strike + (stop,) * has_stop)
+
+
+def _likely_commits(job: Job) -> int:
+    return (
+        5 + 2 * job.program.write_count + 3 * (len(job.faults) + job.plans_first + job.in_background) + 8 * job.is_gated
+    )

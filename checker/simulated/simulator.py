@@ -6,32 +6,30 @@ import logging
 import sys
 import traceback
 import warnings
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
 from callsheet_connectors import clock
-from checker.actors.trial import Trial
 from checker.simulated.guests import Guests
 from checker.simulated.loop import Endless, VirtualLoop, VirtualSource
 from checker.simulated.scenario import Options, Scenario, Strike, scenario_of
 from checker.simulated.world import World
 from checker.verdict.findings import Finding, judge
+from checker.verdict.totals import Totals
 
 _KILLS_AND_OUTAGES = {"kill gateway", "short store outage", "long store outage", "lost store replies"}
 
 
 @dataclass(frozen=True, slots=True)
 class Outcome:
-    scenario: Scenario
-    trial: Trial
-    findings: list[Finding]
-    commits: int
-    disturbances: Counter[str]
+    """It holds nothing of the job's world, so that all of that can be freed before the next job."""
 
-    def transcript(self) -> str:
-        return f"{self.scenario} {self.trial.transcript()}"
+    scenario: Scenario
+    findings: list[Finding]
+    totals: Totals
+    commits: int
+    transcript: str | None
 
 
 class _LoggedFaults(logging.Handler):
@@ -54,7 +52,9 @@ class Simulator:
         """If the job must have a kill or an outage, and ends before its strike, it runs again with an earlier one."""
         scenario = scenario_of(seed, self._options)
         outcome = self._play(scenario)
-        while self._options.always_strikes and not (outcome.findings or _KILLS_AND_OUTAGES & set(outcome.disturbances)):
+        while self._options.always_strikes and not (
+            outcome.findings or _KILLS_AND_OUTAGES & set(outcome.totals.disturbances)
+        ):
             strike, *others = outcome.scenario.strikes
             commit = Random(seed).randint(1, max(min(outcome.commits, strike.commit - 1), 1))
             strikes = (Strike(strike.kind, commit), *(others if commit > 1 else ()))
@@ -77,6 +77,11 @@ class Simulator:
             commit += 1
 
     def _play(self, scenario: Scenario) -> Outcome:
+        outcome = self._play_and_judge(scenario)
+        gc.collect()
+        return outcome
+
+    def _play_and_judge(self, scenario: Scenario) -> Outcome:
         loop = VirtualLoop()
         clock.source = VirtualSource(loop, Random(f"ids {scenario.job.seed}"))
         self._logged.lines.clear()
@@ -89,11 +94,11 @@ class Simulator:
             world.close()
         errors = [*self._logged.lines, *map(_described, loop.unhandled_errors())]
         findings = [*judge(world.trial), *(Finding("exception", error) for error in errors)]
-        outcome = Outcome(scenario, world.trial, findings, world.commits, world.disturbances.counts)
+        totals = Totals(disturbances=world.disturbances.counts)
+        totals.add(world.trial, findings)
+        transcript = f"{scenario} {world.trial.transcript()}" if findings or self._options.keeps_transcripts else None
         loop.close()
-        del world, loop
-        gc.collect()
-        return outcome
+        return Outcome(scenario, findings, totals, world.commits, transcript)
 
 
 def _described(error: BaseException | str) -> str:

@@ -1,23 +1,24 @@
 """One simulated job from its first request to its last straggler: its store, server, gateways and actors."""
 
 import asyncio
-from collections.abc import Awaitable, Sequence
+from collections.abc import Awaitable, Mapping, Sequence
 from random import Random
 
 from callsheet.store.base import Change
 from checker.actors.agent import Agent
 from checker.actors.disturbances import Disturbances
-from checker.actors.injector import Injector
+from checker.actors.injector import Answer, Injector
 from checker.actors.person import Person
 from checker.actors.trial import Trial
 from checker.programs.faults import Disturbance
 from checker.programs.generator import Job
+from checker.programs.ledger import Json
 from checker.simulated.client import SimulatedClient
 from checker.simulated.gateways import GatewayProcess, Gateways
 from checker.simulated.guests import Guests
 from checker.simulated.latency import Latency
 from checker.simulated.loop import Process, VirtualLoop
-from checker.simulated.scenario import Scenario
+from checker.simulated.scenario import Scenario, Strike
 from checker.simulated.server import Server
 from checker.simulated.store import MemoryStore, Outage, StoreServer
 
@@ -38,7 +39,7 @@ class World:
         self._injector = Injector({job.seed: self.trial}, self.disturbances)
         self._store = StoreServer(random, is_remote=scenario.deployment == "two replicas")
         self._store.on_commit = self._on_commit
-        self._server = Server(self._injector.call_tool, Latency(random))
+        self._server = Server(self._call_tool, Latency(random))
         self._gateways = Gateways(scenario, self._server, self._store, guests, random)
 
     async def run(self) -> None:
@@ -70,20 +71,32 @@ class World:
         self._loop.skip(duration_s)
         await asyncio.sleep(_LOOK_EVERY_S)  # The gateways catch up on what fell due meanwhile.
 
+    async def _call_tool(self, tool: str, args: Json) -> Answer:
+        """A job can end within the calm that follows a cancel, so a slow answer keeps it going for its strike."""
+        answer = await self._injector.call_tool(tool, args)
+        if self.disturbances.calm_left_s and any(each.must_happen and self._is_due(each) for each in self._strikes):
+            await asyncio.sleep(self.disturbances.calm_left_s)
+        return answer
+
     def _on_commit(self, store: MemoryStore, changes: Sequence[Change], is_made: bool) -> None:
         started = self._gateways.started
         committer = next((each for each in started if each.store is store), None)
         self.commits += committer is not None
         if self._shows_commits:
             who = "the person" if committer is None else f"{self.commits}, of gateway {started.index(committer) + 1}"
-            shown = [[f"{each.space}:{each.key}", dict(each.fields), dict(each.expect)] for each in changes]
+            in_order = sorted(changes, key=lambda each: (each.space, each.key))
+            shown = [[f"{each.space}:{each.key}", _sorted(each.fields), _sorted(each.expect)] for each in in_order]
             self.trial.note(f"    commit {who}{'' if is_made else ', refused'}:", shown)
-        due = next((strike for strike in self._strikes if strike.commit <= self.commits), None)
+        due = next((strike for strike in self._strikes if self._is_due(strike)), None)
         if committer is not None and due is not None:
             self._committer = committer
             if self.disturbances.begin_at_once(due.kind, self.trial.job):
                 self._strikes.remove(due)
             self._committer = None
+
+    def _is_due(self, strike: Strike) -> bool:
+        has_written_all = len(self.trial.ledger.effects) >= self.trial.job.program.write_count
+        return strike.commit <= self.commits or (strike.must_happen and has_written_all)
 
     def _disturb(self, kind: Disturbance, job: Job) -> Awaitable[None]:
         is_remote = self._store.is_remote
@@ -112,3 +125,8 @@ class World:
 
     def _note_disturbance(self, event: str) -> None:
         self.trial.note(f"  disturbance: {event}")
+
+
+def _sorted(fields: Mapping[str, str | None]) -> dict[str, str | None]:
+    """The gateway gathers some changes and fields in sets, whose order depends on the hash seed."""
+    return dict(sorted(fields.items()))

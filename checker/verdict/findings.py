@@ -95,7 +95,12 @@ def _counts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
     may_tell_of_another_run = envelope.get("error", {}).get("code") == "resume_failed"
     if counts["applied"] > (in_all if may_tell_of_another_run else in_turn):
         yield f"it counts {counts['applied']} applied writes, and the server made {in_turn}"
-    if _ran_alone(trial, number) and in_turn > counts["applied"] + counts["unknown"]:
+    # A request that goes on after a prompt cannot know of its earlier writes while the store is down.
+    error = envelope.get("error", {})
+    if trial.turns[number].prompts and error.get("code") == "unavailable" and not counts:
+        if in_turn and _ran_alone(trial, number) and "Nothing was run" in error["message"]:
+            yield f"it says that nothing was run, and the server made {in_turn} writes before a prompt"
+    elif _ran_alone(trial, number) and in_turn > counts["applied"] + counts["unknown"]:
         yield f"the server made {in_turn} writes, and it counts only {dict(counts)}"
     if in_turn and _ran_alone(trial, number) and "run" not in envelope:
         yield "the run wrote, and the envelope has no `run`"
@@ -137,6 +142,8 @@ def _receipt_ids(trial: Trial) -> Iterator[Finding]:
 
 def _ran_alone(trial: Trial, number: int) -> bool:
     """Whether every write that arrived during this turn is surely its own, and no straggler of an earlier run."""
+    if trial.turns[number].waited_for_lost_job:
+        return False
     for turn in reversed(trial.turns[:number]):
         if turn.envelope is None:
             return False

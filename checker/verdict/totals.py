@@ -53,7 +53,7 @@ def _situations_of(trial: Trial) -> list[str]:
         "gated": trial.job.is_gated,
         "planned first": trial.job.plans_first,
         "in the background": trial.job.in_background,
-        "with a prompt": trial.prompts > 0,
+        "with a prompt": any(turn.prompts for turn in trial.turns),
         "with hours between turns": trial.hours_passed > 0,
         "with a refusal": bool(trial.refused_labels),
         "with a partial plan": any("partial" in envelope.get("plan", {}) for envelope in envelopes),

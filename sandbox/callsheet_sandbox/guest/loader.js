@@ -3,6 +3,7 @@
 
 const factories = { __proto__: null };
 const loaded = { __proto__: null };
+let isNewIsolate = true; // Only the checker's simulator runs the files more than once in one isolate.
 
 function define(name, factory) {
   factories[name] = factory;

@@ -8,6 +8,7 @@ define("main", () => {
   const console = use("console");
   const random = use("random");
   use("timers");
+  use("tools");
 
   /** What compiled code calls, under a name that the program's own text cannot contain. */
   const runtime = {
@@ -33,7 +34,7 @@ define("main", () => {
     rounds.numberFromOne();
     use("promises").whenSettled(runtime.async(async () => {}, []));
   }
-  rehearse();
+  if (isNewIsolate) rehearse();
 
   const UNOPENED_BLOCK = "SyntaxError: a } closes a block that was never opened.";
   let wrapperLength;

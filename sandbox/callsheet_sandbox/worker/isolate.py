@@ -41,8 +41,8 @@ class Refusal(NamedTuple):
     text: str
 
 
-def load_engine(*more_flags: str) -> ctypes.CDLL:
-    return init_mini_racer(flags=(*_FLAGS, *stack_flags(), *more_flags))
+def load_engine() -> ctypes.CDLL:
+    return init_mini_racer(flags=(*_FLAGS, *stack_flags()))
 
 
 class Isolate:
