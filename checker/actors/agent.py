@@ -3,6 +3,7 @@
 After each turn it does what the envelope says:
 - With no envelope, or a failure that names no run, it sends the same request again.
 - After a failure that names a run, it resumes that run, with corrected code if it has any.
+- If the record has lapsed while hours passed, as that of a run with no writes may, it starts over.
 - It checks each unknown write with a read, and settles it.
 - When a failure is repeated from the record, it has the program make that call again after the recorded writes.
 - It waits for a job to end, including a lost one that it is told of.
@@ -70,9 +71,7 @@ class Agent:
             self._trial.gave_up = str(reason)
 
     async def _take_turns(self) -> None:
-        arguments, fruitless_turns, disturbed_turns, refusals = self._whole_program(), 0, 0, 0
-        if self._job.plans_first:
-            arguments["plan"] = True
+        arguments, fruitless_turns, disturbed_turns, refusals = self._first_request(), 0, 0, 0
         while len(self._trial.turns) < _MAX_TURNS:
             began_at = clock.monotonic()
             envelope = await self._take_turn(arguments, began_at)
@@ -126,11 +125,9 @@ class Agent:
             answer = await follow_job(trial, answer, self._client, self._person, self._random)
         turn.envelope = answer
         if answer is not None and (lost_job := _job_to_wait_for(answer)):
-            turn.waited_for_lost_job = True
             going = {"state": "running", "run": lost_job}
-            trial.note(
-                "  the lost job's envelope:", await follow_job(trial, going, self._client, self._person, self._random)
-            )
+            turn.lost_jobs_envelope = await follow_job(trial, going, self._client, self._person, self._random)
+            trial.note("  the lost job's envelope:", turn.lost_jobs_envelope)
         turn.effects_by_then = len(trial.ledger.effects)
         trial.note("envelope:", turn.envelope or "none")
         return turn.envelope
@@ -164,6 +161,9 @@ class Agent:
         error = envelope["error"]
         details = error.get("details", {})
         run = None if "plan" in last else details.get("successor") or envelope.get("run")
+        if run is None and _code_of(envelope) == "resume_failed" and "run" not in details and self._trial.hours_passed:
+            self._recorded_revision = None
+            return self._first_request()
         if "code" in last and _code_of(envelope) != "resume_failed" and run not in (None, last.get("resume")):
             self._recorded_revision = self._revision
         sent_revision = self._revision
@@ -177,6 +177,9 @@ class Agent:
         if findings := await self._check_unknown_writes(envelope):
             arguments["settle"] = findings
         return arguments
+
+    def _first_request(self) -> Json:
+        return self._whole_program() | ({"plan": True} if self._job.plans_first else {})
 
     def _whole_program(self) -> Json:
         return {"code": self._job.program.text(self._revision), "inputs": {"job": self._job.seed}}

@@ -28,11 +28,16 @@ class Turn:
     interim_answers: list[Json] = field(default_factory=list)  # those that a job gave before its envelope
     cancel_job: Callable[[], Awaitable[None]] | None = None  # It is set once the agent knows the job's id.
     prompts: int = 0  # how many the client showed
-    waited_for_lost_job: bool = False
+    lost_jobs_envelope: Json | None = None  # if the turn's own envelope pointed to a job that was still going
 
     @property
     def is_planning(self) -> bool:
         return "plan" in self.arguments
+
+    @property
+    def plan(self) -> Json | None:
+        """The one that the agent was shown."""
+        return (self.lost_jobs_envelope or self.envelope or {}).get("plan")
 
 
 @dataclass(frozen=True, slots=True)

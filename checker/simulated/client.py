@@ -107,7 +107,8 @@ class _Exchange:
 
     def hang_up(self) -> None:
         self._is_hung_up = True
-        self._loop.call_later(self._client.latency(), self._stop_serving, context=self._process.context)
+        self._process.unnoticed_hang_ups.append(self._stop_serving)
+        self._loop.call_later(self._client.latency(), self._process.notice_hang_ups, context=self._process.context)
 
     async def _take_cancel(self, receiver: GatewayProcess) -> None:
         if self._cancel_key is None:
@@ -128,6 +129,8 @@ class _Exchange:
 
     async def _serve(self) -> None:
         await asyncio.sleep(self._client.latency())
+        # No gateway could tell a repeat from a second run that is meant, if that overtook the hang-up of the first.
+        self._process.notice_hang_ups()
         gateway = await self._process.opened()
         try:
             if self._tool == "wait_for_run":

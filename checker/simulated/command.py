@@ -71,7 +71,8 @@ def _outcomes(simulator: Simulator, flags: argparse.Namespace, seeds: range) -> 
 
 def _verdict(outcome: Outcome, flags: argparse.Namespace) -> str:
     seed = outcome.scenario.job.seed
-    command = f"python -m checker.simulated --only {seed} --roughness {flags.roughness} --idle-hours {flags.idle_hours}"
+    command = f"python -m checker.simulated --only {seed}"
+    command += f" --roughness {flags.roughness:.15g} --idle-hours {flags.idle_hours:.15g}"
     if flags.every_kill or flags.kill_after is not None:
         command += f" --kill-after {outcome.scenario.strikes[0].commit}"
     elif flags.always_strike:

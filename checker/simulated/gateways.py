@@ -45,12 +45,17 @@ class GatewayProcess(Process):
         self.is_stopping = False
         # Each request that is being served, with the function that tells its client that no reply will come.
         self.requests: dict[asyncio.Task[None], Callable[[], None]] = {}
+        self.unnoticed_hang_ups: list[Callable[[], None]] = []  # each with what the gateway will do about it
         self._scenario, self._server = scenario, server
         self._closing = contextlib.AsyncExitStack()
         self._opening = self.spawn(self._open())
 
     async def opened(self) -> Gateway:
         return await asyncio.shield(self._opening)
+
+    def notice_hang_ups(self) -> None:
+        while self.unnoticed_hang_ups:
+            self.unnoticed_hang_ups.pop(0)()
 
     def kill(self) -> None:
         self.is_dead = self.is_stopping = True

@@ -91,12 +91,12 @@ def _counts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
     counts = Counter[str](envelope.get("writes", {}))
     in_all = trial.turns[number].effects_by_then
     in_turn = sum(effect.turn == number for effect in trial.ledger.effects)
-    # An envelope that points to a lost run may tell of that run's writes.
-    may_tell_of_another_run = envelope.get("error", {}).get("code") == "resume_failed"
+    error, resumed = envelope.get("error", {}), trial.turns[number].arguments.get("resume")
+    # An envelope that points to a lost run may tell of that run's writes. To resume a job may be only to wait for it.
+    may_tell_of_another_run = error.get("code") == "resume_failed" or (resumed and envelope.get("run") == resumed)
     if counts["applied"] > (in_all if may_tell_of_another_run else in_turn):
         yield f"it counts {counts['applied']} applied writes, and the server made {in_turn}"
     # A request that goes on after a prompt cannot know of its earlier writes while the store is down.
-    error = envelope.get("error", {})
     if trial.turns[number].prompts and error.get("code") == "unavailable" and not counts:
         if in_turn and _ran_alone(trial, number) and "Nothing was run" in error["message"]:
             yield f"it says that nothing was run, and the server made {in_turn} writes before a prompt"
@@ -142,7 +142,7 @@ def _receipt_ids(trial: Trial) -> Iterator[Finding]:
 
 def _ran_alone(trial: Trial, number: int) -> bool:
     """Whether every write that arrived during this turn is surely its own, and no straggler of an earlier run."""
-    if trial.turns[number].waited_for_lost_job:
+    if trial.turns[number].lost_jobs_envelope is not None:
         return False
     for turn in reversed(trial.turns[:number]):
         if turn.envelope is None:

@@ -18,7 +18,7 @@ def unseen_writes(trial: Trial) -> Iterator[str]:
         yield from _uncovered(trial, trial.decisions, [arrival.decisions_by_then for arrival in trial.arrivals])
     elif trial.job.plans_first and _saw_whole_plans(trial):
         # With no gate, the agent agrees to the plan in an envelope by resuming it.
-        plans = [(turn.envelope or {}).get("plan", {}).get("calls", []) for turn in trial.turns]
+        plans = [(turn.plan or {}).get("calls", []) for turn in trial.turns]
         decisions = [Decision(calls, frozenset()) for calls in plans]
         yield from _uncovered(trial, decisions, [arrival.turn for arrival in trial.arrivals])
 
@@ -26,7 +26,7 @@ def unseen_writes(trial: Trial) -> Iterator[str]:
 def _saw_whole_plans(trial: Trial) -> bool:
     """An envelope may list only some of its plan, and past the end of a partial plan any write is allowed."""
     for turn in trial.turns:
-        plan = (turn.envelope or {}).get("plan")
+        plan = turn.plan
         if plan and ("partial" in plan or len(plan["calls"]) < sum(plan["writes"].values())):
             return False
     return True

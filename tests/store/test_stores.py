@@ -1,4 +1,4 @@
-"""One suite for both stores."""
+"""One suite for both stores. The simulator's store takes the tests of the interface too."""
 
 import asyncio
 import contextlib
@@ -65,8 +65,8 @@ async def test_several_fields_are_read_at_once(stores):
 
 
 @pytest.mark.anyio
-async def test_a_process_is_alive_until_it_lets_go(stores, chosen):
-    async with open_store(Settings(**chosen)) as brief:
+async def test_a_process_is_alive_until_it_lets_go(stores, open_user):
+    async with open_user() as brief:
         await brief.announce()
         assert await stores[0].is_alive(brief.process_id)
     while await stores[0].is_alive(brief.process_id):
@@ -84,17 +84,18 @@ async def test_a_token_opens_only_with_its_key(stores):
 
 
 @pytest.mark.anyio
-async def test_a_newer_format_is_left_untouched(stores, chosen):
-    await stores[0].commit([Change("kept", "a", {"x": "1"}, 60)])
-    if chosen:
-        with Redis.from_url(chosen["store"]) as redis:
-            redis.set("callsheet:format", FORMAT_VERSION + 1)
-    else:
-        with contextlib.closing(sqlite3.connect(stores[0].where)) as db:
-            db.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
-    for store in stores:
-        with pytest.raises(StoreError, match="newer"):
-            await store.commit([Change("kept", "a", {"x": "2"}, 60)])
+async def test_a_newer_format_is_left_untouched(chosen):
+    async with open_store(Settings(**chosen)) as one, open_store(Settings(**chosen)) as other:
+        await one.commit([Change("kept", "a", {"x": "1"}, 60)])
+        if chosen:
+            with Redis.from_url(chosen["store"]) as redis:
+                redis.set("callsheet:format", FORMAT_VERSION + 1)
+        else:
+            with contextlib.closing(sqlite3.connect(one.where)) as db:
+                db.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+        for store in (one, other):
+            with pytest.raises(StoreError, match="newer"):
+                await store.commit([Change("kept", "a", {"x": "2"}, 60)])
 
 
 def test_a_second_gateway_has_the_first_one_s_records_values_and_shapes(stage, open_agent, chosen):

@@ -1,0 +1,141 @@
+"""The simulator's own promises: a seed fixes all that happens, a kill is a kill, and a failure can be replayed."""
+
+import asyncio
+import re
+import sys
+from random import Random
+
+import pytest
+
+from callsheet.store.base import Change, StoreError
+from callsheet_connectors import clock
+from checker.simulated.loop import Endless, Process, VirtualLoop, VirtualSource
+from checker.simulated.store import MemoryStore, StoreServer
+from tests.kit.outside import ROOT
+
+ROUGH = ("--roughness", 10, "--always-strike", "--idle-hours", 0.5, "--transcripts", "--commits")
+
+
+@pytest.fixture
+def simulate(stage):
+    """Runs the command in a process of its own, after `plant`, which is Python that changes the product."""
+
+    def run(*arguments, plant="", hash_seed=0):
+        stage.env["PYTHONHASHSEED"] = str(hash_seed)
+        script = f"import sys\nfrom checker.simulated.command import main\n{plant}\nsys.exit(main())"
+        done = stage.finish([sys.executable, "-c", script, *arguments], cwd=ROOT)
+        assert "Failed jobs: " in done.out and not done.err, done.out[-2000:] + done.err
+        return done
+
+    return run
+
+
+@pytest.fixture
+def loop(monkeypatch):
+    loop = VirtualLoop()
+    monkeypatch.setattr(clock, "source", VirtualSource(loop, Random(0)))
+    yield loop
+    loop.close()
+
+
+def shown_jobs(done):
+    return done.out.rpartition("\nJobs: ")[0]
+
+
+def test_a_seed_gives_one_transcript_alone_or_in_a_batch_under_any_hash_seed(simulate):
+    batch = shown_jobs(simulate("--jobs", 60, *ROUGH, hash_seed=1))
+    assert shown_jobs(simulate("--jobs", 60, "--processes", 2, *ROUGH, hash_seed=2)) == batch
+    assert batch.endswith(shown_jobs(simulate("--only", 60, *ROUGH, hash_seed=3)))
+    assert all(each in batch for each in ("kill gateway is over", "stop gateway is over", "a prompt", "hours pass"))
+
+
+def test_a_reused_isolate_does_what_a_new_one_does(simulate):
+    assert shown_jobs(simulate("--jobs", 30, *ROUGH)) == shown_jobs(simulate("--jobs", 30, *ROUGH, "--new-isolates"))
+
+
+def test_every_job_can_have_a_kill_or_an_outage(simulate):
+    jobs = simulate("--jobs", 60, "--always-strike", "--transcripts").out.split("To replay it")[1:]
+    assert len(jobs) == 60 and all(re.search(r"disturbance: (kill gateway|\w+ store)", job) for job in jobs)
+
+
+def test_a_job_can_be_killed_after_each_of_its_commits(simulate):
+    out = simulate("--only", 2, "--every-kill").out
+    runs, kills = int(re.search(r"(\d+) jobs took", out)[1]), int(re.search(r"(\d+) kill gateway", out)[1])
+    assert runs > 10 and kills == runs - 1
+
+
+def test_a_failure_comes_with_a_command_that_replays_it(simulate):
+    plant = (
+        "from checker.simulated.store import MemoryStore\n"
+        "async def read_nothing(*_): return {}\n"
+        "MemoryStore.read = read_nothing"
+    )
+    batch = simulate("--jobs", 10, "--show", 10, plant=plant)
+    alone = simulate(*re.findall(r"To replay it: python -m checker.simulated (.*)", batch.out)[-1].split(), plant=plant)
+    assert batch.returncode == alone.returncode == 1 and shown_jobs(batch).endswith(shown_jobs(alone))
+
+
+@pytest.mark.parametrize("method", ["commit", "announce"])
+def test_an_unexpected_exception_in_a_gateway_is_a_finding(simulate, method):
+    plant = f"from checker.simulated.store import MemoryStore\nMemoryStore.{method} = lambda *_: 1 / 0"
+    done = simulate("--jobs", 3, plant=plant)
+    assert done.returncode == 1 and re.search(r"Job \d: exception: .*ZeroDivisionError", done.out)
+
+
+def test_time_jumps_and_a_killed_process_runs_no_finally(loop):
+    cleaned_up = []
+
+    async def work(name):
+        try:
+            await asyncio.sleep(86_400)
+        finally:
+            cleaned_up.append(name)
+
+    async def kill_one():
+        killed, spared = Process(), Process()
+        killed.spawn(work("killed"))
+        task = spared.spawn(work("spared"))
+        await asyncio.sleep(1)
+        killed.is_dead = True
+        await task
+
+    loop.run(kill_one())
+    assert cleaned_up == ["spared"] and loop.time() > 86_400
+
+
+def test_the_loop_reports_an_error_that_nobody_saw_and_a_wait_that_cannot_end(loop):
+    async def fail():
+        raise KeyError
+
+    async def wait_for_ever():
+        Process().spawn(fail())
+        await asyncio.Event().wait()
+
+    with pytest.raises(Endless):
+        loop.run(wait_for_ever())
+    assert [type(error) for error in loop.unhandled_errors()] == [KeyError]
+
+
+def test_commits_that_are_under_way_together_land_in_any_order(loop):
+    async def last_to_land(seed):
+        store = MemoryStore(StoreServer(Random(seed), is_remote=True))
+        await asyncio.gather(*(store.commit([Change("kept", "a", {"x": value}, 60)]) for value in "12"))
+        return await store.get("kept", "a", "x")
+
+    assert {loop.run(last_to_land(seed)) for seed in range(20)} == {"1", "2"}
+
+
+@pytest.mark.parametrize(
+    ("outage", "left"), [("restarting", None), ("locked", None), ("frozen", "1"), ("losing replies", "1")]
+)
+def test_a_commit_that_fails_in_an_outage_may_have_landed(loop, outage, left):
+    async def commit_in_outage():
+        store = MemoryStore(server := StoreServer(Random(0), is_remote=True))
+        server.begin_outage(outage, 7)
+        with pytest.raises(StoreError):
+            for _ in range(10):
+                await store.commit([Change("kept", "a", {"x": "1"}, 60)])
+        await asyncio.sleep(10)
+        return await store.get("kept", "a", "x")
+
+    assert loop.run(commit_in_outage()) == left
