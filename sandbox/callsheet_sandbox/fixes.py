@@ -12,8 +12,8 @@ _DIGEST = (
 )
 _ELEMENT = "An element is {name, attributes, text, children}"
 _MARKUP = f"Use HTML.select(html, selector), which gives an array, or XML.parse(text). {_ELEMENT}."
-_CSV = "Use CSV.parse(text, {header, delimiter}) or CSV.stringify(rows)."
-_YAML = "Use YAML.parse(text), YAML.parseAll(text) or YAML.stringify(value)."
+_CSV = "Use CSV.parse(text, {header, delimiter}), CSV.stringify(rows), or CSV.edit(text, fn) to change a file."
+_YAML = "Use YAML.parse(text), YAML.parseAll(text), YAML.stringify(value), or YAML.edit(text, fn) to change a file."
 _TOOLS = "Call tools.<connector>.<tool>(args), and return the answer. A program has no network, files, modules or page."
 
 _MISSING_GLOBALS = {
