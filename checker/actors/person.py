@@ -9,10 +9,10 @@ import itertools
 import json
 import re
 from random import Random
+from typing import Literal
 
 from callsheet.core import request
 from callsheet.records import approvals
-from callsheet.records.decisions import Verdict
 from callsheet.store.base import Store, StoreError
 from checker.actors.trial import Decision, Trial
 from checker.programs.ledger import Json
@@ -79,7 +79,7 @@ class Person:
         # A job can go on before the store's reply arrives, and that reply can be lost, so the decision is noted first.
         trial.decisions.append(decision)
         try:
-            verdict: Verdict = "denied" if denies else "approved"
+            verdict: Literal["approved", "denied"] = "denied" if denies else "approved"
             await approvals.decide(self._store, run, verdict, shown=approval.shown, struck=struck)
         except approvals.NothingToDecide:
             trial.decisions[-1] = Decision([], frozenset())
