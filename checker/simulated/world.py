@@ -74,6 +74,8 @@ class World:
     async def _call_tool(self, tool: str, args: Json) -> Answer:
         """A job can end within the calm that follows a cancel, so a slow answer keeps it going for its strike."""
         answer = await self._injector.call_tool(tool, args)
+        if self.trial.job.short_turns:  # The calm may be for a late answer, which must reach the record within it.
+            return answer
         if self.disturbances.calm_left_s and any(each.must_happen and self._is_due(each) for each in self._strikes):
             await asyncio.sleep(self.disturbances.calm_left_s)
         return answer
