@@ -60,6 +60,8 @@ class Agent:
         self._person, self._skip_time = person, skip_time
         self._random = Random(f"agent {trial.job.seed}")
         self._revision = Revision()
+        # That of its latest request with no `resume`. If it starts over, only this code lets a gateway find a lost run.
+        self._starting_revision = self._revision
         self._recorded_revision: Revision | None = None  # the one that the run to resume is known to have
         self._known_applied: dict[str, str] = {}  # the label of each such receipt, by its id
         self._settled: set[str] = set()
@@ -162,13 +164,15 @@ class Agent:
         details = error.get("details", {})
         run = None if "plan" in last else details.get("successor") or envelope.get("run")
         if run is None and _code_of(envelope) == "resume_failed" and "run" not in details and self._trial.hours_passed:
-            self._recorded_revision = None
+            self._revision, self._recorded_revision = self._starting_revision, None
             return self._first_request()
         if "code" in last and _code_of(envelope) != "resume_failed" and run not in (None, last.get("resume")):
             self._recorded_revision = self._revision
         sent_revision = self._revision
         self._correct_program(envelope, is_resuming=run is not None)
         if run is None:
+            if "resume" not in last:
+                self._starting_revision = self._revision
             return last if self._revision == sent_revision else last | self._whole_program()
         arguments: Json = {"resume": run}
         if self._revision != self._recorded_revision or self._random.random() < 0.3:
