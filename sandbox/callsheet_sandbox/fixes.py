@@ -40,6 +40,9 @@ _MISSING_GLOBALS = {
 _FIXES = {
     **{rf"ReferenceError: (?:{names}) is not defined": fix for names, fix in _MISSING_GLOBALS.items()},
     r"TypeError: tools\.[^\s.]+ is not a function": "Name both parts of the call: tools.<connector>.<tool>(args).",
+    r"TypeError: tools\.\S+\(\.\.\.\)\S* is not (?:a function|iterable)": (
+        "Await the call before you use its value: (await tools.<connector>.<tool>(args)).map(...)."
+    ),
     r"TypeError: (?:\S+\.)?crypto\.\S+ is not a function": _DIGEST,
     r"TypeError: CSV\.\w+ is not a function": _CSV,
     r"TypeError: YAML\.\w+ is not a function": _YAML,
@@ -47,7 +50,9 @@ _FIXES = {
     r"TypeError: \S+\.(?:querySelector(?:All)?|getAttribute|getElements?By\w+) is not a function": (
         f"Use .attributes, .text and .children, or a longer selector in HTML.select. {_ELEMENT}, and has no methods."
     ),
-    r'SyntaxError: "\[object Object\]" is not valid JSON': "Leave out JSON.parse: that value is already parsed.",
+    r'SyntaxError: "\[object Object\]" is not valid JSON': (
+        "Leave out JSON.parse: that value is already parsed. If it is {base64, mimeType}, it did not decode as text."
+    ),
     r"SyntaxError: .*(?:is not valid JSON|JSON at position)": (
         "Use JSON.extract(text) if the JSON is inside other text, or is a Python literal. If the value is already an "
         "object or an array, use it as it is."

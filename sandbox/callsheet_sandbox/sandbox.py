@@ -80,7 +80,7 @@ class Sandbox:
         """Raises NoWorker."""
         self._lines = CodeLines(program.code)
         clock = {"now": program.clock.now_ms, "remaining": program.clock.remaining_ms}
-        retry = {"mentionsRetry": mentions.may_retry(program.code), "retryRepeats": program.clock.retry_repeats}
+        retry = {"mentionsRetry": mentions.may_retry(program.code)}
         library = mentions.library_names(program.code, program.inputs_json) | program.saved_library
         if mentions.need_parsers(library) and not self.worker.has_parsers:
             self._exchange_worker(await self._another(True))
@@ -107,7 +107,7 @@ class Sandbox:
             listed.append(f"[{answer.id},{_kind_of(answer)},{int(answer.effect)}]")
             values.append(answer.value_json.encode())
         time = f'"now":{clock.now_ms},"remaining":{clock.remaining_ms}'
-        replay = f'"draws":[{clock.draws[0]},{clock.draws[1]}]' + ',"retryRepeats":true' * clock.retry_repeats
+        replay = f'"draws":[{clock.draws[0]},{clock.draws[1]}]'
         head = f'{{{time},{replay},"answers":[{",".join(listed)}]}}'
         body = SEPARATOR.join([head.encode(), *values, b""])
         return await self._play(Kind.DELIVER, body, names)

@@ -45,7 +45,6 @@ class Clock(Struct, frozen=True):
     now_ms: int  # since the epoch
     remaining_ms: int  # until the deadline, so that `retry` can give up early
     draws: tuple[int, int] = (0, 0)  # The guest skips random numbers and ids until it has drawn this many of each.
-    retry_repeats: bool = False  # `retry` sends its writes afresh, as it did when a first-format record was made
 
 
 class Program(Struct, frozen=True):

@@ -95,6 +95,8 @@ def test_a_kept_value_is_as_strict_as_an_argument(agent):
         "total.toLocaleString()",
         "JSON.stringify({total})",
         "total * 2",
+        "JSON.stringify({...total, title: 'new'})",
+        "Object.entries(total).length",
         "total > 5",
         "({[total]: 1})",
         "`${new URLSearchParams({total})}`",
@@ -200,3 +202,7 @@ def test_patching_built_ins_does_not_break_the_report(agent, sabotage):
 def test_only_the_host_gives_an_error_its_code(agent, thrown, code):
     error = agent.error(f"try {{ await tools.local.read({{error: 'no'}}) }} catch (e) {{ throw {thrown} }}")
     assert (error["code"], error["retryable"]) == (code, False)
+
+
+def test_a_method_of_a_call_that_was_not_awaited_names_await(agent):
+    assert "Await the call" in agent.error("tools.local.read().map(String)")["hint"]

@@ -9,7 +9,6 @@ define("clock", () => {
   let base = 0;
   let reads = 0;
   let remaining = 0;
-  let retryRepeats = false;
 
   // A program that keeps asking may be in a busy wait, which has to end. The drift is quick at first, for a slow
   // loop, and then slight, so that stamping many rows does not put them far in the future.
@@ -23,13 +22,12 @@ define("clock", () => {
     return peek();
   }
 
-  function set(nowMs, remainingMs, followsFirstFormat) {
+  function set(nowMs, remainingMs) {
     const reached = peek();
     base = nowMs > reached ? nowMs : reached;
     origin ||= base;
     reads = 0;
     remaining = remainingMs;
-    retryRepeats = followsFirstFormat === true;
   }
 
   const Visible = function Date(...args) {
@@ -71,5 +69,5 @@ define("clock", () => {
     },
   });
 
-  return { now, set, remaining: () => remaining, retryRepeats: () => retryRepeats };
+  return { now, set, remaining: () => remaining };
 });

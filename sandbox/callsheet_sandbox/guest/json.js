@@ -1,7 +1,7 @@
 // Values as they cross to the host and back. What JSON cannot carry is refused by its path, never dropped unnoticed.
 define("json", () => {
   const { apply, exec, getPrototypeOf, install, isArray, isError, isPrototypeOf, keys, method } = use("builtins");
-  const { newList, parse, quote, slice, String, TypeError } = use("builtins");
+  const { defineProperty, newList, parse, quote, slice, String, TypeError } = use("builtins");
   const promisePrototype = use("promises").prototype;
   const { isFinite, isSafeInteger } = Number;
   const [datePrototype, timeOf] = [Date.prototype, method(Date.prototype.getTime)];
@@ -35,6 +35,20 @@ define("json", () => {
     install(promisePrototype, name, () => {
       throw new TypeError(`A promise was used as text or as a number. ${AWAIT_IT}`);
     });
+  }
+
+  const THROWS_WHEN_COPIED = {
+    __proto__: null,
+    enumerable: true,
+    get() {
+      throw new TypeError(`A promise was spread, or its fields were listed. ${AWAIT_IT}`);
+    },
+  };
+
+  /** Otherwise `{...old, title}` would lose all of `old`, if the call that gives it was not awaited. */
+  function refuseSpread(promise) {
+    defineProperty(promise, "(not awaited)", THROWS_WHEN_COPIED);
+    return promise;
   }
 
   const standIns = { __proto__: null }; // It gets its functions once a plan has made a stand-in.
@@ -254,5 +268,5 @@ define("json", () => {
     }
   });
 
-  return { encode, decode, standIns };
+  return { encode, decode, refuseSpread, standIns };
 });

@@ -60,7 +60,7 @@ define("main", () => {
       rounds.limits.requestsLeft = head.maxRequests;
       console.limits.room = head.maxLogBytes;
       random.seed(head.seed);
-      use("clock").set(head.now, head.remaining, head.retryRepeats);
+      use("clock").set(head.now, head.remaining);
       use("strands").state.isOn = head.mentionsRetry;
       install(globalThis, "inputs", decode(this.slice(end + 1)));
     },

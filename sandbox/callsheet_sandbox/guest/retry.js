@@ -28,11 +28,6 @@ define("retry", () => {
       const delay = retried.retryAfterMs ?? min(FIRST_BACKOFF_MS * 2 ** (count - 1), MAX_BACKOFF_MS);
       if (delay >= clock.remaining()) throw retried;
       await sleep(delay);
-      // A record of the first format was made when each attempt sent its writes afresh, and is replayed that way.
-      if (clock.retryRepeats()) {
-        attempt = new Attempt(outer);
-        continue;
-      }
       await newPromise((resolve) => attempt.close(retried, resolve));
       attempt = new Attempt(outer, retried, stillStanding(attempt, retried));
     }

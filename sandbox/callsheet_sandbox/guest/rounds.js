@@ -2,7 +2,7 @@
 // A message is a JSON head and then the payloads, each after a separator that JSON text cannot contain.
 define("rounds", () => {
   const { defineProperty, Error, indexOf, install, keys, newList, parse, quote, slice } = use("builtins");
-  const { decode, encode } = use("json");
+  const { decode, encode, refuseSpread } = use("json");
   const promises = use("promises");
   const reasons = use("reasons");
   const clock = use("clock");
@@ -37,7 +37,7 @@ define("rounds", () => {
     const strand = strands.state.current;
     const { attempt, failure: afterFailure } = strand;
     const call = { __proto__: null, op, target, args, line: reasons.lineThatCalled(callee), afterFailure };
-    return promises.newPromise((resolve, reject) => {
+    const promise = promises.newPromise((resolve, reject) => {
       const onAnswer = (answer) => {
         if (answer.isThrown) return reject(answer.error);
         const value = answer.text === "" ? undefined : decode(answer.text);
@@ -52,6 +52,7 @@ define("rounds", () => {
       if (attempt === undefined || target.length === 0) send(call, onAnswer, attempt?.wait());
       else attempt.route(call, onAnswer);
     });
+    return refuseSpread(promise);
   }
 
   function send({ op, target, args, line }, onAnswer, onDone) {
@@ -112,7 +113,7 @@ define("rounds", () => {
   function deliver(message) {
     let end = indexOf(message, SEPARATOR);
     const head = parse(slice(message, 0, end));
-    clock.set(head.now, head.remaining, head.retryRepeats);
+    clock.set(head.now, head.remaining);
     random.catchUp(head.draws[0], head.draws[1]);
     for (let i = 0; i < head.answers.length; i++) {
       const start = end + 1;
