@@ -23,7 +23,7 @@ from typing import Any
 import psutil
 
 from benchmarks.timing import compile_callsheet, medians_ms
-from callsheet.records.jobs import NOBODY
+from callsheet.records.job_documents import NOBODY
 from callsheet.store.sqlite import SqliteStore
 from tests.kit.clients import RawClient, WebClient
 from tests.kit.stage import Server, Stage, eventually

@@ -14,9 +14,10 @@ from urllib.parse import urlsplit
 
 from benchmarks.timing import medians_ms
 from callsheet.config.model import Settings
-from callsheet.records.approvals import Approval, PlannedCall
-from callsheet.records.log_rows import Summary
+from callsheet.records import approvals
+from callsheet.records.log_shapes import Summary
 from callsheet.records.run_log import RunLog
+from callsheet.rules.plan import Approval, PlannedCall
 from callsheet.store.opening import open_store
 from tests.kit.stage import CALLSHEET, Stage
 
@@ -33,9 +34,9 @@ async def fill(runs: int, writes: int) -> None:
             log = RunLog(summary)
             for entry, name in enumerate(("tracker.list_issues", "crm.get_customer", "tracker.add_comment")):
                 log.end(log.begin(entry, name, 20), None, 200)
-            await store.commit(log.take_changes())
+            await store.commit(log.take_changes({}))
         calls = (PlannedCall(n, "files.move", f'{{"from": "a/{n}.pdf", "to": "b/{n}.pdf"}}') for n in range(writes))
-        await store.commit([Approval("r_plan", "agent", time.time(), tuple(calls)).stored()])
+        await store.commit([approvals.stored(Approval("r_plan", "agent", time.time(), tuple(calls)))])
 
 
 def page_over(stage: Stage, runs: int, writes: int) -> Callable[[str, str], int]:

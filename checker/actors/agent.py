@@ -6,9 +6,12 @@ After each turn it does what the envelope says:
 - If the record has lapsed while hours passed, as that of a run with no writes may, it starts over.
 - It checks each unknown write with a read, and settles it.
 - When a failure is repeated from the record, it has the program make that call again after the recorded writes.
-- It waits for a job to end, including a lost one that it is told of.
+- It waits for a job to end, including a lost one that a hint tells it of.
+- When it is stopped as a repeat, it resumes the run that the stop names. It overrides only the other stops.
 - If it is to plan first, it asks until it has a plan, and then applies that. It applies a changed plan too.
 - It asks the person whenever approval is needed. After a refusal it resumes once more, which must change nothing.
+
+Some agents often send a failed request again as it was, in place of resuming. Some never read a hint.
 """
 
 import asyncio
@@ -22,7 +25,7 @@ from callsheet_connectors import clock
 from checker.actors.client import Client
 from checker.actors.injector import SHORT_DEADLINE_MS
 from checker.actors.person import Person
-from checker.actors.trial import Trial, Turn
+from checker.actors.trial import Trial, Turn, details_of, stop_in
 from checker.actors.turns import DeadEnd, answer_to, follow_job
 from checker.programs.ledger import Json
 from checker.programs.program import Revision
@@ -33,6 +36,7 @@ _MAX_TURNS_WITHOUT_PROGRESS = 14  # Those that a disturbance touched are not cou
 # Each edit rightly voids an approval. A job is a dead end only if it still gets no further once the edits have stopped.
 _TURNS_UNTIL_EDITS_STOP = 8
 _RESUMES_AFTER_REFUSAL = 1
+_MAX_RESENDS = 4
 _IDLE_HOURS = (0.2, 1.5, 5, 30, 100)
 _MAX_IDLE_HOURS_WITH_A_PLAN = 20  # A plan, and a request for approval, last a day.
 
@@ -65,6 +69,7 @@ class Agent:
         self._recorded_revision: Revision | None = None  # the one that the run to resume is known to have
         self._known_applied: dict[str, str] = {}  # the label of each such receipt, by its id
         self._settled: set[str] = set()
+        self._resends_left = _MAX_RESENDS if trial.job.resends else 0
 
     async def work(self) -> None:
         try:
@@ -74,6 +79,7 @@ class Agent:
 
     async def _take_turns(self) -> None:
         arguments, fruitless_turns, disturbed_turns, refusals = self._first_request(), 0, 0, 0
+        is_resent = False
         while len(self._trial.turns) < _MAX_TURNS:
             began_at = clock.monotonic()
             envelope = await self._take_turn(arguments, began_at)
@@ -100,11 +106,16 @@ class Agent:
                 fruitless_turns += 1
             if fruitless_turns == _MAX_TURNS_WITHOUT_PROGRESS:
                 raise DeadEnd(f"{fruitless_turns} turns got no further, and the last ended with {_code_of(envelope)}")
-            if fruitless_turns < _TURNS_UNTIL_EDITS_STOP:
-                self._let_the_person_edit(envelope)
+            self._person.still_edits = fruitless_turns < _TURNS_UNTIL_EDITS_STOP
+            self._let_the_person_edit(envelope)
             if _code_of(envelope) == "approval_required" and "run" in envelope:
                 await self._person.decide(envelope["run"])
-            arguments = await self._next_request(arguments, envelope)
+            is_resent = not is_resent and self._wants_to_resend(envelope)
+            if is_resent:
+                self._resends_left -= 1
+                self._recorded_revision, fruitless_turns = None, 0  # The agent itself is why it gets no further.
+            else:
+                arguments = await self._next_request(arguments, envelope)
             disturbed_turns = disturbed_turns + 1 if is_disturbed else 0
             await asyncio.sleep(min(0.3 * disturbed_turns, 2) or min(0.005 * (2**fruitless_turns - 1), 1))
         raise DeadEnd(f"{_MAX_TURNS} turns did not finish the job")
@@ -126,13 +137,18 @@ class Agent:
         if answer is not None and "ok" not in answer:
             answer = await follow_job(trial, answer, self._client, self._person, self._random)
         turn.envelope = answer
-        if answer is not None and (lost_job := _job_to_wait_for(answer)):
+        if answer is not None and not self._job.ignores_hints and (lost_job := _job_to_wait_for(answer)):
             going = {"state": "running", "run": lost_job}
             turn.lost_jobs_envelope = await follow_job(trial, going, self._client, self._person, self._random)
             trial.note("  the lost job's envelope:", turn.lost_jobs_envelope)
         turn.effects_by_then = len(trial.ledger.effects)
         trial.note("envelope:", turn.envelope or "none")
         return turn.envelope
+
+    def _wants_to_resend(self, envelope: Json) -> bool:
+        """Once it has the envelope of a lost job, which may have succeeded, the same request would be a new one."""
+        has_only_failed = "run" in envelope and self._trial.turns[-1].lost_jobs_envelope is None
+        return self._resends_left > 0 and has_only_failed and self._random.random() < 0.6
 
     async def _maybe_stay_away(self) -> None:
         trial, job = self._trial, self._job
@@ -160,8 +176,12 @@ class Agent:
         return {"resume": planned["run"]}
 
     async def _next_request(self, last: Json, envelope: Json) -> Json:
-        error = envelope["error"]
-        details = error.get("details", {})
+        details, stop = details_of(envelope), stop_in(envelope)
+        # A job that is still going takes no code and no findings, and to resume it without them is to wait for it.
+        may_be_going = stop == "repeat" or (_code_of(envelope) == "resume_failed" and "run" not in envelope)
+        if self._job.ignores_hints and may_be_going and (other := envelope.get("run") or details.get("run")):
+            self._recorded_revision = None
+            return {"resume": other}
         run = None if "plan" in last else details.get("successor") or envelope.get("run")
         if run is None and _code_of(envelope) == "resume_failed" and "run" not in details and self._trial.hours_passed:
             self._revision, self._recorded_revision = self._starting_revision, None
@@ -180,6 +200,8 @@ class Agent:
             self._recorded_revision = None
         if findings := await self._check_unknown_writes(envelope):
             arguments["settle"] = findings
+        if stop not in (None, "repeat"):
+            arguments["override"] = details["override"]
         return arguments
 
     def _first_request(self) -> Json:

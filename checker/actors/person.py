@@ -25,11 +25,13 @@ class Person:
         self._trial, self._store = trial, store
         self._random = Random(f"person {trial.job.seed}")
         self._prompt_numbers = itertools.count(1)
+        self.still_edits = True
 
     def maybe_edit_files(self) -> None:
         """The caller knows that no run is going."""
         trial = self._trial
-        if trial.job.person_edits and not trial.held_writes and trial.ledger.files and self._random.random() < 0.7:
+        can_edit = trial.job.person_edits and self.still_edits and not trial.held_writes and trial.ledger.files
+        if can_edit and self._random.random() < 0.7:
             trial.ledger.edit_files()
             trial.note("  a person edits the files")
 
@@ -61,7 +63,7 @@ class Person:
             return "dismiss"
         declines = trial.job.person_refuses and self._random.random() < 0.25
         refused = frozenset(call["id"] for call in calls if declines)
-        trial.decisions.append(Decision(calls, refused, "another answer every time" in (question.plan_summary or "")))
+        trial.decisions.append(Decision(calls, refused))
         trial.note(f"  the person {'declines' if declines else 'approves'} a prompt:", calls)
         return "decline" if declines else "call"
 
@@ -74,7 +76,7 @@ class Person:
         refuses = trial.job.person_refuses and self._random.random() < 0.6
         denies = refuses and self._random.random() < 0.25
         struck = self._random.sample(ids, self._random.randint(1, min(2, len(ids)))) if refuses and not denies else []
-        decision = Decision(calls, frozenset(ids if denies else struck), bool(approval.replayed_reads))
+        decision = Decision(calls, frozenset(ids if denies else struck))
         trial.note(f"  the person refuses {sorted(decision.refused) or 'none'} of {run}:", calls)
         # A job can go on before the store's reply arrives, and that reply can be lost, so the decision is noted first.
         trial.decisions.append(decision)

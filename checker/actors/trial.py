@@ -13,8 +13,20 @@ from checker.programs.generator import Job
 from checker.programs.ledger import Json, Ledger
 from checker.programs.program import Call, Revision
 
+STOPS = ("repeat", "stale", "server_changed")
+
 _STRAGGLER_WAIT_S = 0.7
 _LOST_JOB_WAIT_S = 8  # A background job that the agent never heard of may be taken up after a kill.
+
+
+def details_of(envelope: Json) -> Json:
+    return dict(envelope.get("error", {}).get("details", {}))
+
+
+def stop_in(envelope: Json) -> str | None:
+    """The reason, if the envelope is a stop, which only its token gets past."""
+    reason = details_of(envelope).get("reason")
+    return str(reason) if reason in STOPS else None
 
 
 @dataclass(slots=True)
@@ -44,7 +56,6 @@ class Turn:
 class Decision:
     calls: list[Json]  # as they were shown, each with `id`, `tool` and `args`
     refused: frozenset[int]  # the ids of those that were struck or denied
-    was_told_of_old_reads: bool = False
 
 
 @dataclass(slots=True)

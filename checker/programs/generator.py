@@ -31,6 +31,8 @@ class Job:
     plans_first: bool = False
     in_background: bool = False
     person_refuses: bool = False  # The person often strikes or denies calls.
+    resends: bool = False  # The agent often sends a failed request again as it was, in place of resuming.
+    ignores_hints: bool = False
     idle_hours: float = 0  # how many may pass between its turns, in all; only virtual time can afford any
 
     @property
@@ -59,4 +61,5 @@ def generate(seed: int, *, with_faults: bool = True, roughness: float = 1) -> Jo
     short_turns = random.randint(1, 3) if any(fault.kind == "late" for fault in faults) else 0
     crossed_turn = random.randint(1, 3) if with_faults and random.random() < 0.15 else None
     ways = {"plans_first": plans_first, "in_background": in_background, "person_refuses": refuses}
+    ways |= {"resends": random.random() < 0.25, "ignores_hints": random.random() < 0.25}
     return Job(seed, program, faults, over_stdio, short_turns, adds_pauses, person_edits, crossed_turn, **ways)

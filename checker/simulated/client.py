@@ -12,9 +12,9 @@ from msgspec.structs import replace
 from callsheet.core.problems import CallRefused
 from callsheet.core.request import Continuation, Decision, Question, Result
 from callsheet.envelope.envelope import refusal_json
-from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway
 from callsheet.gateway.requests import request_from, wait_from
+from callsheet.runs.delivery import Pending
 from callsheet_connectors import clock
 from checker.actors.client import Request, settle
 from checker.actors.person import Person

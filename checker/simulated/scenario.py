@@ -24,7 +24,7 @@ _CHANCE_OF_STOP = 0.04
 class Options:
     roughness: float = 1
     always_strikes: bool = False  # Every job has a kill or an outage.
-    idle_hours: float = 0  # the most that pass between a job's turns, in all
+    idle_hours: float = 144  # the most that pass between a job's turns, in all; a record lasts a day longer
     shows_commits: bool = False  # in the transcript
     keeps_transcripts: bool = False  # of the jobs that pass too
 

@@ -2,10 +2,10 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from checker.actors.trial import Trial
+from checker.actors.trial import Trial, Turn, details_of, stop_in
 from checker.programs.ledger import Json
 from checker.verdict.unseen import unseen_writes
 
@@ -67,22 +67,18 @@ def _sent_in_plans(trial: Trial) -> Iterator[Finding]:
 
 
 def _erased_edits(trial: Trial) -> Iterator[Finding]:
-    if any(decision.was_told_of_old_reads for decision in trial.decisions):
-        return
     for effect in trial.ledger.effects:
-        envelopes = [turn.envelope for turn in trial.turns[: effect.turn + 1] if turn.envelope is not None]
-        if effect.erased and not any(map(_warns_of_overwriting, envelopes)):
+        if effect.erased and not _overrode_a_stale_stop(trial.turns[: effect.turn + 1]):
             yield Finding("edit erased", f"turn {effect.turn + 1}: {effect.label} erased {', '.join(effect.erased)}")
 
 
-def _warns_of_overwriting(envelope: Json) -> bool:
-    error = envelope.get("error", {})
-    names_the_read = error.get("code") == "resume_failed" and ".load" in json.dumps(error)
-    return names_the_read or any(warning["code"] == "stale_reads" for warning in envelope.get("warnings", []))
+def _overrode_a_stale_stop(turns: Sequence[Turn]) -> bool:
+    envelopes = [each for turn in turns for each in (turn.envelope, turn.lost_jobs_envelope) if each is not None]
+    tokens = [details_of(envelope)["override"] for envelope in envelopes if stop_in(envelope) == "stale"]
+    return any(turn.arguments.get("override") in tokens for turn in turns)
 
 
 def _false_warnings(trial: Trial, envelope: Json) -> Iterator[str]:
-    """Such a warning excuses an erased edit, so it must be true."""
     if trial.ledger.edits < 2 and ".load gives another answer every time" in json.dumps(envelope.get("warnings")):
         yield f"it says that a file differs on every read, and the job's files were edited {trial.ledger.edits} times"
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field, fields
 
-from checker.actors.trial import Trial
+from checker.actors.trial import STOPS, Trial, stop_in
 from checker.verdict.findings import Finding
 
 _COUNTED_ANSWERS = ("plan_changed", "interrupted", "cancelled", "running", "waiting")
@@ -53,10 +53,14 @@ def _situations_of(trial: Trial) -> list[str]:
         "gated": trial.job.is_gated,
         "planned first": trial.job.plans_first,
         "in the background": trial.job.in_background,
+        "with an agent that resends": trial.job.resends,
+        "with an agent that ignores hints": trial.job.ignores_hints,
+        "with an override": any("override" in turn.arguments for turn in trial.turns),
         "with a prompt": any(turn.prompts for turn in trial.turns),
         "with hours between turns": trial.hours_passed > 0,
         "with a refusal": bool(trial.refused_labels),
         "with a partial plan": any("partial" in envelope.get("plan", {}) for envelope in envelopes),
     }
     answers = [each for each in _COUNTED_ANSWERS if each in codes | states]
+    met |= {f"stopped as `{stop}`": any(stop_in(envelope) == stop for envelope in envelopes) for stop in STOPS}
     return [*(name for name, was_met in met.items() if was_met), *(f"answered `{each}`" for each in answers)]

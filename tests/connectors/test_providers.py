@@ -1,6 +1,5 @@
 """Providers that depart from the specification, imitated in this process. Nothing is sent to the hosts named here."""
 
-import hashlib
 from pathlib import Path
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -159,12 +158,8 @@ async def test_a_sign_in_that_cannot_be_renewed_names_the_parameters(provider):
     assert await client.replace("access-2", "", REFUSAL) == "access-3"
 
 
-@pytest.mark.parametrize("is_from_first_release", [False, True])
-async def test_signing_out_of_one_connector_leaves_another_on_its_url_signed_in(provider, is_from_first_release):
+async def test_signing_out_of_one_connector_leaves_another_on_its_url_signed_in(provider):
     work, home = await provider.sign_in("work"), await provider.sign_in("home")
-    if is_from_first_release:
-        notes = [provider.store.pop(key) for key in list(provider.store) if key.startswith("sign_in/")]
-        provider.store[f"sign_in/{hashlib.sha256(URL.encode()).hexdigest()}"] = notes[0]
     await work.logout()
     assert await SignInNote(provider.store, URL, "work").read() == {}
     assert (await SignInNote(provider.store, URL, "home").read())["begun"] and (await home.current())[0] == "access-2"

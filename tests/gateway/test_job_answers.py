@@ -106,7 +106,7 @@ def test_a_job_is_its_callers_alone(stage, server):
 
 
 def test_the_same_request_is_pointed_to_the_job_that_is_doing_it(open_agent, server, monkeypatch):
-    monkeypatch.setattr("callsheet.records.lost_runs._RUNNING_COUNTS_AFTER_S", 0)
+    monkeypatch.setattr("callsheet.rules.repeats.RUNNING_COUNTS_AFTER_S", 0)
     agent = open_agent({"s": server}, limits=SOON)
     first = agent.execute(HELD_READ, background=True)
     eventually(lambda: calls_to(server, "read"))

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from callsheet.records import approvals
-from callsheet.runs import resume
+from callsheet.runs import run as runs
 from tests.kit.faults import calls_to, numbers
 from tests.kit.jobs import statuses
 from tests.kit.person import approve
@@ -97,17 +97,17 @@ def test_a_job_has_one_budget_and_one_log_for_life(open_gated, stage, server):
 
 
 def test_a_job_that_is_cancelled_just_as_it_goes_on_can_be_resumed(open_gated, server, monkeypatch):
-    agent, go_on = open_gated(), resume.go_on_in_place
+    agent, go_on = open_gated(), runs.claim_record
 
-    async def cancelled_meanwhile(context):
-        successor = await go_on(context)
+    async def cancelled_meanwhile(context, earlier):
+        successor = await go_on(context, earlier)
         await agent.gateway.cancel_job(context.journal.run, agent.gateway.local_caller)
         await asyncio.sleep(0)
         return successor
 
     waiting = agent.execute(GATED, background=True)
     with monkeypatch.context() as patch:
-        patch.setattr(resume, "go_on_in_place", cancelled_meanwhile)
+        patch.setattr(runs, "claim_record", cancelled_meanwhile)
         approve(agent, waiting["run"])
         stopped = agent.end_of(waiting)
     assert stopped["error"]["code"] == "cancelled" and statuses(stopped) == {1: "applied"}

@@ -3,7 +3,7 @@
 import pytest
 
 from callsheet.config.model import Limits
-from callsheet.core.allowance import Limit, job_allowance
+from callsheet.core.allowance import job_allowance
 from callsheet.core.problems import CallRefused
 from tests.kit.faults import calls_to, numbers, release
 from tests.kit.jobs import SOON
@@ -31,7 +31,15 @@ WRITES = "for (let n = 0; n < 60; n++) await tools.s.write({n})"
     ],
 )
 def test_which_limit_binds_a_job(limits, field, value, setting):
-    assert getattr(job_allowance(Limits.model_validate(limits)), field) == Limit(value, f"limits.{setting}")
+    limit = getattr(job_allowance(Limits.model_validate(limits)), field)
+    assert (limit.value, limit.setting) == (value, f"limits.{setting}")
+
+
+def test_a_runs_limit_that_binds_a_job_is_named_with_the_way_to_lift_it(open_agent, stage, server):
+    agent = open_agent({"s": server}, limits={"maxWrites": 50})
+    hint = agent.end_of(agent.execute(WRITES, background=True))["error"]["hint"]
+    for said in (hint, stage.command("doctor", "--config", agent.config).out):
+        assert "limits.maxWrites" in said and "limits.job.maxWrites" in said
 
 
 @pytest.mark.parametrize(

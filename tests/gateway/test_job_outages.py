@@ -4,7 +4,7 @@ import pytest
 from redis import Redis
 
 from callsheet.core.problems import CallRefused
-from callsheet.runs import patience
+from callsheet.runs import backoff
 from tests.kit.agent import warning_codes
 from tests.kit.faults import calls_to, numbers, release
 from tests.kit.jobs import HELD_READ, SOON, statuses
@@ -44,7 +44,7 @@ def test_a_job_rides_out_an_outage_that_loses_everything(open_agent, server, red
 
 
 def test_a_job_that_an_outage_outlasts_can_be_resumed(open_agent, server, redis, monkeypatch):
-    monkeypatch.setattr(patience, "_FIRST_WAIT_S", 0.01)
+    monkeypatch.setattr(backoff, "_FIRST_WAIT_S", 0.01)
     agent = open_agent({"s": server}, store=redis.url, limits=SOON)
     failed = agent.end_of(begin_then_lose_the_store(agent, server, redis, HELD_READ))
     assert failed["error"]["code"] == "unavailable" and statuses(failed) == {1: "applied"}

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from callsheet.runs import patience
+from callsheet.runs import backoff
 from tests.kit.faults import LIMITED, arm, calls_to, numbers
 from tests.kit.jobs import SOON, statuses
 from tests.kit.stage import eventually
@@ -14,8 +14,8 @@ PLANNED_OUTAGE = {"status": 503, "headers": {"retry-after": "0"}}
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr(patience, "_FIRST_WAIT_S", 0.01)
-    monkeypatch.setattr(patience, "_LEAST_WAIT_S", 0.001)
+    monkeypatch.setattr(backoff, "_FIRST_WAIT_S", 0.01)
+    monkeypatch.setattr(backoff, "_LEAST_WAIT_S", 0.001)
 
 
 @pytest.mark.parametrize("refusal", [LIMITED, {"status": 429}, PLANNED_OUTAGE])
@@ -50,7 +50,7 @@ def test_a_wait_that_would_pass_the_deadline_is_not_begun(writer, server):
 
 @pytest.mark.parametrize("was_connected", [True, False])
 def test_a_job_waits_for_a_server_that_is_down(open_agent, server, monkeypatch, was_connected):
-    monkeypatch.setattr(patience, "_FIRST_WAIT_S", 0.5)
+    monkeypatch.setattr(backoff, "_FIRST_WAIT_S", 0.5)
     agent = open_agent({"s": server.entry | {"lazy": True}}, limits={"waitMs": 400})
     if was_connected:
         agent.value("return tools.s.read()")

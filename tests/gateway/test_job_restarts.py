@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from callsheet.records import jobs
-from callsheet.records.lost_runs import LostRuns
+from callsheet.records import deliveries
+from callsheet.records import job_documents as jobs
 from callsheet.records.record import read_record
 from tests.kit.clients import WebClient
 from tests.kit.faults import arm, calls_to, numbers, release
@@ -154,7 +154,9 @@ def test_a_job_whose_answer_was_cancelled_stays_lost_after_it_is_taken_up(stage,
     started = WebClient(endpoint.port).handshake().execute(code, background=True)
     eventually(lambda: server.written)
     agent = open_agent({"s": server})
-    agent.portal.call(LostRuns(agent.gateway.for_operator().store).mark_lost, started["run"])
+    agent.portal.call(
+        lambda: deliveries.note_for(agent.gateway.for_operator().store, started["run"], is_delivered=False)
+    )
     endpoint.kill()
     endpoint.wait()
     client = WebClient(stage.serve_http(config).port).handshake()

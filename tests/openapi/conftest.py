@@ -28,7 +28,8 @@ def _shared(request, tmp_path_factory):
 
 
 @pytest.fixture
-def api(_shared):
+def api(_shared, request):
     """One gateway for a whole file, over the file's `APIS`, which are all served by `api.rest`."""
     _shared.rest.reset()
+    _shared.gateway.local_caller.name = request.node.nodeid  # So no test's failed writes stop those of the next.
     return _shared

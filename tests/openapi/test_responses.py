@@ -113,12 +113,13 @@ def test_a_write_whose_kept_connection_drops_is_not_sent_again(api, call):
 
 
 @pytest.mark.parametrize("call", ["put({id: 2, body: {}})", "auth_revoke()"])
-def test_a_write_follows_no_redirect(api, call):
-    for status, write in {301: "unknown", 302: "unknown", 303: "applied", 307: "failed", 308: "failed"}.items():
-        api.rest.reset()
-        api.rest.answer(status, location="/elsewhere")
-        envelope = api.run(f"await tools.a.{call} // {status}")
-        assert (envelope["writes"], envelope["ok"], len(api.rest.seen)) == ({write: 1}, status == 303, 1)
+@pytest.mark.parametrize(
+    ("status", "write"), [(301, "unknown"), (302, "unknown"), (303, "applied"), (307, "failed"), (308, "failed")]
+)
+def test_a_write_follows_no_redirect(api, call, status, write):
+    api.rest.answer(status, location="/elsewhere")
+    envelope = api.run(f"await tools.a.{call}")
+    assert (envelope["writes"], envelope["ok"], len(api.rest.seen)) == ({write: 1}, status == 303, 1)
 
 
 def test_a_read_follows_a_redirect_and_leaves_its_credentials_at_their_origin(api, other):

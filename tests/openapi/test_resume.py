@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from tests.kit.agent import warning_codes
 from tests.kit.person import approve
 from tests.kit.rest import DROP, ITEMS, described
 from tests.kit.stage import eventually
@@ -100,12 +99,12 @@ def test_a_key_outlives_its_gateway_unless_the_server_has_changed(stage, open_ag
     entry = rest.entry(stage, ITEMS, **KEYED)
     rest.answer(DROP)
     failed = open_agent({"a": entry}).run("await tools.a.create({body: {}})")
-    resumed = open_agent({"a": entry | change}).run(resume=failed["run"])
-    assert (resumed["ok"], "server_changed" in warning_codes(resumed), keys(rest)) == (
-        not change,
-        bool(change),
-        [0] * sent,
-    )
+    agent = open_agent({"a": entry | change})
+    resumed = agent.run(resume=failed["run"])
+    if change:
+        assert resumed["error"]["details"]["reason"] == "server_changed"
+        resumed = agent.run(resume=failed["run"], override=resumed["error"]["details"]["override"])
+    assert (resumed["ok"], keys(rest)) == (not change, [0] * sent)
 
 
 def test_a_write_that_was_under_way_when_its_gateway_was_killed_goes_again_with_its_key(stage, open_agent, rest):

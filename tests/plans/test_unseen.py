@@ -5,7 +5,7 @@ import json
 import pytest
 from msgspec.structs import replace
 
-from callsheet.records import jobs
+from callsheet.records import job_documents as jobs
 from callsheet.records.record import read_record
 from tests.kit.clients import WebClient
 from tests.kit.faults import answer_with, arm, calls_to, numbers, release

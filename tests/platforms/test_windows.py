@@ -39,17 +39,43 @@ def touch(path):
 @pytest.mark.parametrize(
     ("stores", "chosen"),
     [
-        ([], ".callsheet"),
         (["Local/callsheet"], "Local/callsheet"),
         ([f"{PACKAGE}/Local/callsheet"], f"{PACKAGE}/Local/callsheet"),
         (["Local/callsheet", f"{PACKAGE}/Local/callsheet"], "Local/callsheet"),
         (["Local/callsheet", ".callsheet"], ".callsheet"),
     ],
 )
-def test_a_new_store_is_outside_appdata_and_an_old_one_still_opens(tmp_path, stores, chosen):
+def test_a_store_in_appdata_is_moved_out_of_it_unless_there_is_one_already(tmp_path, stores, chosen):
+    (tmp_path / ".callsheet").mkdir()
     for folder in stores:
-        touch(tmp_path / folder / "store.sqlite3")
-    assert windows_state_folder(tmp_path, tmp_path / "Local") == tmp_path / chosen
+        for name in ("store.sqlite3", "store.sqlite3-wal"):
+            touch(tmp_path / folder / name).write_text(folder)
+    assert windows_state_folder(tmp_path, tmp_path / "Local") == tmp_path / ".callsheet"
+    assert [file.read_text() for file in (tmp_path / ".callsheet").iterdir()] == [chosen, chosen]
+    assert all((tmp_path / folder).exists() for folder in stores if folder != chosen)
+
+
+def test_a_new_store_is_outside_appdata(tmp_path):
+    assert windows_state_folder(tmp_path, tmp_path / "Local") == tmp_path / ".callsheet"
+
+
+def test_a_store_that_another_process_has_open_stays_in_use_until_the_next_start(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    old = touch(tmp_path / "Local/callsheet/store.sqlite3").parent
+    with (old / "store.sqlite3").open(), monkeypatch.context() as patch:
+        if sys.platform != "win32":  # Other systems rename a folder that is in use.
+            patch.setattr(Path, "rename", refuse)
+        assert windows_state_folder(tmp_path, tmp_path / "Local") == old
+    assert windows_state_folder(tmp_path, tmp_path / "Local") == old
+    windows_state_folder.cache_clear()
+    assert windows_state_folder(tmp_path, tmp_path / "Local") == tmp_path / ".callsheet"
+
+
+def test_a_folder_that_holds_other_files_is_not_replaced_by_a_store(tmp_path):
+    own, old = touch(tmp_path / ".callsheet/config.json"), touch(tmp_path / "Local/callsheet/store.sqlite3").parent
+    assert windows_state_folder(tmp_path, tmp_path / "Local") == old and own.exists()
 
 
 def test_init_finds_the_config_of_a_packaged_claude_desktop(tmp_path, monkeypatch):

@@ -50,6 +50,20 @@ def test_each_verdict_can_fail():
     assert verdict_on(["a1"], {"applied": 1}, gave_up="It got no further.") == {"dead end"}
 
 
+@pytest.mark.parametrize(
+    ("reason", "override", "found"),
+    [("stale", {"override": "t"}, False), ("stale", {}, True), ("server_changed", {"override": "t"}, True)],
+)
+def test_only_an_overridden_stale_stop_excuses_an_erased_edit(reason, override, found):
+    trial = Trial(Job(0, Program("web", []), [], False, 0, False, False))
+    stop = {"ok": False, "error": {"code": "resume_failed", "details": {"reason": reason, "override": "t"}}}
+    trial.turns += [Turn({"code": ""}, None, stop), Turn({"resume": "r_1", **override}, None)]
+    trial.ledger.perform("load", {"path": "notes"}, 0)
+    trial.ledger.edit_files()
+    trial.ledger.perform("store", {"id": "a", "path": "notes", "text": "start"}, 1)
+    assert ("edit erased" in {finding.kind for finding in judge(trial)}) == found
+
+
 def verdict_on_gate(*events, is_planning=False):
     """The kinds of finding about the gate. An event is a decision, or the arguments of a write that has its effect."""
     trial = Trial(Job(0, Program("gated_web", []), [], False, 0, False, False))

@@ -75,6 +75,25 @@ def test_a_failure_comes_with_a_command_that_replays_it(simulate):
     assert batch.returncode == alone.returncode == 1 and shown_jobs(batch).endswith(shown_jobs(alone))
 
 
+@pytest.mark.parametrize(
+    ("module", "table", "reason", "finding"),
+    [
+        ("replay", "READS", "what came after it may depend on it", "dead end"),
+        ("next_step", "WRITE", "another chain may have made it", "repeated"),
+        ("next_step", "WRITE", "policy wants a person's word", "unseen"),
+        ("next_step", "WRITE", "it may rest on old data", "edit erased"),
+        ("repeats", "_STANDINGS", "it failed, or was cancelled", "repeated"),
+    ],
+)
+def test_a_rule_that_is_taken_out_is_missed(simulate, module, table, reason, finding):
+    plant = (
+        f"from callsheet.rules import {module} as rules\n"
+        f"rules.{table} = tuple(rule for rule in rules.{table} if {reason!r} not in rule.because)"
+    )
+    done = simulate("--jobs", 60, "--show", 0, plant=plant)
+    assert done.returncode == 1 and finding in done.out.rpartition("Findings: ")[2]
+
+
 @pytest.mark.parametrize("method", ["commit", "announce"])
 def test_an_unexpected_exception_in_a_gateway_is_a_finding(simulate, method):
     plant = f"from checker.simulated.store import MemoryStore\nMemoryStore.{method} = lambda *_: 1 / 0"

@@ -6,8 +6,9 @@ import subprocess
 import pytest
 
 from callsheet.config.load import load_config
-from callsheet.records import accounts, chains, settlements
-from callsheet.records.masking import Mask
+from callsheet.history import chains, run_details
+from callsheet.history.masking import Mask
+from callsheet.records import settlements
 from callsheet.store.base import Change
 from tests.kit.stage import CALLSHEET, eventually
 from tests.kit.systems import home_at
@@ -33,8 +34,8 @@ def kept(agent, run):
 
 def account_of(agent, run):
     mask = Mask.of_config(load_config(str(agent.config)))
-    account = agent.portal.call(accounts.account_of, store_of(agent), run, mask)
-    return account, agent.portal.call(accounts.arguments_of, store_of(agent), account, account.rows, mask)
+    account = agent.portal.call(run_details.account_of, store_of(agent), run, mask)
+    return account, agent.portal.call(run_details.arguments_of, store_of(agent), account, account.rows, mask)
 
 
 def listed(agent, limit=20, before=None):

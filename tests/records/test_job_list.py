@@ -2,7 +2,7 @@
 
 import pytest
 
-from callsheet.records import jobs
+from callsheet.records import job_documents as jobs
 from callsheet.store.sqlite import SqliteStore
 
 

@@ -5,6 +5,7 @@ import time
 import pytest
 
 from callsheet.runs import rechecks
+from callsheet_connectors import clock
 from tests.kit.agent import warning_codes
 from tests.kit.faults import LIMITED, answer_with, arm, calls_to, numbers
 
@@ -52,7 +53,7 @@ def test_starting_over_repeats_no_write_of_the_same_run(writer, server):
     assert server.written[-1]["text"] == "edited"
 
 
-def test_a_change_that_a_recorded_write_depends_on_stops_the_run_once(writer, server):
+def test_a_change_that_a_recorded_write_depends_on_stops_the_run_until_it_is_overridden(writer, server):
     code = EDIT.replace("FIRST", "await tools.s.write({copy: text})")
     answer_with(server, {"text": "old"})
     failed = writer.run(code.replace("STOP", "oops()"))
@@ -61,8 +62,26 @@ def test_a_change_that_a_recorded_write_depends_on_stops_the_run_once(writer, se
     error = stopped["error"]
     assert (error["code"], error["tool"], len(server.written)) == ("resume_failed", "s.read", 1)
     assert '"path":"a"' in error["message"] and "may overwrite" in error["hint"]
-    insisted = writer.run(resume=stopped["run"])
+    answer_with(server, {"text": "edited"})
+    again = writer.run(resume=stopped["run"])
+    assert again["error"]["details"]["reason"] == "stale" and len(server.written) == 1
+    insisted = writer.run(resume=again["run"], override=again["error"]["details"]["override"])
     assert warning_codes(insisted) == ["stale_reads"] and server.written[-1] == {"path": "a", "text": "old"}
+
+
+@pytest.mark.parametrize(("minutes", "is_stopped"), [(50, False), (70, True)])
+def test_a_new_write_after_a_read_that_is_over_an_hour_old_is_stopped(writer, server, monkeypatch, minutes, is_stopped):
+    code = "await tools.s.read(); await tools.s.write({n: 1}); STOP; await tools.s.write({n: 2})"
+    failed = writer.run(code.replace("STOP", "oops()"))
+    later = clock.now() + minutes * 60
+    monkeypatch.setattr(clock, "now", lambda: later)
+    monkeypatch.setattr(clock, "now_ms", lambda: int(later * 1000))
+    envelope = writer.run(code.replace("STOP", ""), resume=failed["run"])
+    if is_stopped:
+        details = envelope["error"]["details"]
+        assert details["reason"] == "stale" and numbers(server) == [1]
+        envelope = writer.run(resume=envelope["run"], override=details["override"])
+    assert warning_codes(envelope) == ["stale_reads"] and numbers(server) == [1, 2]
 
 
 def test_a_warning_of_a_changed_read_that_was_lost_is_given_again(writer, server):
@@ -102,7 +121,7 @@ def test_a_read_that_always_differs_does_not_make_approval_endless(stage, open_a
 
 
 def test_a_write_after_an_old_replayed_read_is_warned_of(writer, monkeypatch):
-    monkeypatch.setattr(rechecks, "_STALE_AFTER_MS", -1)
+    monkeypatch.setattr(rechecks, "_OLD_AFTER_MS", -1)
     code = "await tools.s.count(); await tools.s.write({n: 1});"
     envelope = writer.run(code + "await tools.s.write({n: 2})", resume=writer.run(code + "oops()")["run"])
     assert warning_codes(envelope) == ["stale_reads"]

@@ -143,25 +143,26 @@ def test_a_job_too_big_for_its_budget_gets_further_with_each_resume(open_agent, 
     assert envelope["ok"] and sorted(args["n"] for args in server.written) == list(range(12))
 
 
-def test_the_writes_of_a_lost_run_are_refused_once(writer, server):
+def test_the_writes_of_a_lost_run_are_refused_until_it_is_overridden(writer, server):
     code = "await Promise.all([tools.s.write({n: 1}), tools.s.write({n: 2})]);"
     lost = writer.begin(code + "await tools.s.read({hold: 1})")
     eventually(lambda: len(server.events("called")) == 3)
     writer.portal.call(lost.abandon)
     error = writer.error(code)
     assert error["code"] == "resume_failed" and lost.run.id in error["hint"] and len(server.written) == 2
-    assert writer.run(code)["writes"] == writer.run(code)["writes"] == {"applied": 2}
+    assert writer.error(code)["details"]["reason"] == "repeat"
+    assert writer.run(code, override=lost.run.id)["writes"] == {"applied": 2}
 
 
 def generated_job(chance):
     """A program whose writes each have a number and random arguments, and how many writes it has."""
-    count = 0
+    count, job = 0, chance.getrandbits(32)
 
     def write():
         nonlocal count
         count += 1
         extra = chance.choice(["", ", id: crypto.randomUUID()", ", at: Date.now()", ", luck: Math.random()", ", seen"])
-        call = f"tools.s.write({{n: {count}{extra}}})"
+        call = f"tools.s.write({{job: {job}, n: {count}{extra}}})"
         return f"sure(() => {chance.choice([call, f'retry(() => {call})'])})"
 
     def step():

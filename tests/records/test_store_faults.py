@@ -5,7 +5,7 @@ import sqlite3
 
 from redis import Redis
 
-from callsheet.runs import finish, telemetry
+from callsheet.runs import result, telemetry
 from callsheet.store.base import StoreError
 from tests.kit.agent import Agent, warning_codes
 from tests.kit.faults import calls_to, numbers, release
@@ -107,7 +107,7 @@ def test_the_records_of_delivered_successes_give_way_to_that_of_a_failure(open_a
 
 def test_a_fault_while_closing_loses_no_receipt(writer, server, monkeypatch):
     with monkeypatch.context() as patched:
-        patched.setattr(finish, "shorten", None)
+        patched.setattr(result, "shorten", None)
         broken = writer.run("await tools.s.write({n: 1}); return 'x'.repeat(1e5)")
     assert (broken["error"]["code"], broken["receipts"][0]["args"]) == ("internal_error", {"n": 1})
     assert writer.run(resume=broken["run"])["writes"] == {"replayed": 1}

@@ -2,7 +2,7 @@
 
 import pytest
 
-WROTE = "await tools.web.write({});"
+WROTE = "await tools.web.write({id: crypto.randomUUID()});"
 LIMITED = "await tools.web.read({status: 429, headers: {'retry-after': '7'}})"
 
 

@@ -10,7 +10,7 @@ from mcp import Client, StdioServerParameters
 from callsheet.catalog.tool import Tool
 from callsheet.config.model import CallerPolicy, PolicySettings
 from callsheet.core.policy import Policy
-from callsheet.runs import consent
+from callsheet.runs import asking
 from tests.kit.stage import CALLSHEET
 
 READ, BOTH = {"readOnlyHint": True}, {"readOnlyHint": True, "destructiveHint": True}
@@ -60,7 +60,7 @@ def test_the_clock_stands_still_while_a_person_decides(stage, open_agent):
 
 
 def test_a_prompt_that_lapses_leaves_the_run_waiting(stage, open_agent, monkeypatch):
-    monkeypatch.setattr(consent, "PROMPT_LAPSES_S", 0.05)
+    monkeypatch.setattr(asking, "PROMPT_LAPSES_S", 0.05)
     agent = open_agent({"s": stage.server()}, policy={"writes": "ask"})
     assert agent.error("await tools.s.write()", ask=lambda _: asyncio.Event().wait())["code"] == "approval_required"
 

@@ -10,10 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from callsheet.envelope import blocks
-from callsheet.records import journal
-from callsheet.records.entry import digest_in_slices, digest_of
-from callsheet.records.record import read_record
-from callsheet.runs import fan_out, large_arguments, playthrough
+from callsheet.records import record
+from callsheet.runs import fan_out, program_pass
 from callsheet.store import sqlite_documents
 from callsheet.store.base import Change
 from callsheet.store.sqlite import SqliteStore
@@ -23,7 +21,6 @@ from callsheet_connectors.large_json import LARGE_BYTES, Unparsed
 from callsheet_connectors.mcp import values
 from callsheet_connectors.outcomes import Reply
 from callsheet_sandbox import json_in_steps
-from callsheet_sandbox.seam import Request
 from tests.kit.faults import calls_to
 
 PAD = "x" * LARGE_BYTES
@@ -113,15 +110,14 @@ def test_a_heavy_error_is_redacted_live_and_replayed_and_many_blocks_are_a_list(
     assert (resumed["value"], resumed["writes"]) == (["[redacted]", HEAVY_ROWS, HEAVY_ROWS - 1], {"replayed": 1})
 
 
-def test_a_large_planned_write_is_filled_in_steps(open_agent, server, monkeypatch):
-    agent, pauses = open_agent({"s": server}), counted_pauses(monkeypatch, turns)
+def test_a_large_planned_write_has_its_stand_ins_filled(open_agent, server):
+    agent = open_agent({"s": server})
     code = """const made = await tools.s.write({n: 7});
         const row = {parent: made.n, absent: made.absent, list: [made.absent], [`of ${made.n}`]: `#${made.n}`};
         await tools.s.write({rows: 1, x: Array(5000).fill(row)})"""
     planned = agent.run(code, read_only=True, plan=True)
-    monkeypatch.setattr(turns, "_LONG_STEP_S", 0)
     assert agent.run("", resume=planned["run"])["writes"] == {"applied": 2}
-    assert server.written[1]["x"] == [{"parent": 7, "list": [None], "of 7": "#7"}] * 5000 and len(pauses) > 50
+    assert server.written[1]["x"] == [{"parent": 7, "list": [None], "of 7": "#7"}] * 5000
 
 
 @pytest.mark.parametrize("piece_bytes", range(1, 8))
@@ -148,26 +144,6 @@ def test_a_text_may_be_decoded_in_pieces_of_any_size(piece_bytes, is_ascii, monk
 def test_an_odd_result_is_decoded_in_steps_as_it_is_at_once(result):
     text = json.dumps(result)
     assert asyncio.run(heavy_results.decode_in_steps(text)) == decode_result(text)
-
-
-@settings(max_examples=50)
-@given(VALUES)
-def test_a_digest_in_slices_is_the_ordinary_one(value):
-    assert list(digest_in_slices([value] * 300))[-1] == digest_of([value] * 300)
-
-
-def test_others_go_on_while_large_arguments_are_digested(monkeypatch):
-    args, pauses = {"x": [1] * 100_000}, counted_pauses(monkeypatch, turns)
-    monkeypatch.setattr(turns, "_LONG_STEP_S", 0)
-    request = Request(7, "tool", ("s", "write"), json.dumps(args), args)
-    assert asyncio.run(large_arguments.digests_of([request])) == {7: digest_of([args, None])}
-    assert len(pauses) >= 50
-
-
-@pytest.mark.parametrize("odd", ["é", "\ud800", 10**30, -1.5e-300])
-def test_json_with_spaces_is_parsed_in_steps_too(odd):
-    value = {"rows": [{"a": [1, odd], "b c": " , : "}] * 10_000}
-    assert asyncio.run(large_arguments.parsed_in_steps(json.dumps(value, indent=1))) == value
 
 
 def test_a_very_large_planned_write_is_shortened_in_the_envelope(open_agent, server):
@@ -237,7 +213,7 @@ def test_others_go_on_while_a_large_report_is_parsed(monkeypatch):
 
 def test_a_large_fan_out_begins_in_slices_keeps_its_order_and_is_replayed(open_agent, server, monkeypatch):
     monkeypatch.setattr(fan_out, "_CALLS_PER_PAUSE", 4)
-    while_taken_in, while_begun = counted_pauses(monkeypatch, playthrough), counted_pauses(monkeypatch, fan_out)
+    while_taken_in, while_begun = counted_pauses(monkeypatch, program_pass), counted_pauses(monkeypatch, fan_out)
     writer = open_agent({"s": server}, limits={"maxConcurrentCalls": 1})
     code = "await Promise.all(Array.from({length: inputs.n}, (_, i) => tools.s.write({i})));"
     failed = writer.run(code + "throw 1", inputs={"n": 10})
@@ -263,7 +239,8 @@ def test_only_a_fan_out_of_plain_reads_begins_in_small_slices(open_agent, server
 
 
 def test_a_long_record_is_stored_and_read_in_steps_and_replayed_whole(open_agent, server, monkeypatch):
-    for module in (turns, journal):
+    monkeypatch.setattr(turns, "_LONG_STEP_S", 0)
+    for module in (turns, record):
         monkeypatch.setattr(module, "ITEMS_PER_STEP", 3)
     pauses, writer = counted_pauses(monkeypatch, turns), open_agent({"s": server})
     code = """const read = await Promise.all(Array.from({length: 10}, (_, i) => tools.s.read({i})));
@@ -274,28 +251,6 @@ def test_a_long_record_is_stored_and_read_in_steps_and_replayed_whole(open_agent
     assert 0 < pauses_while_storing < len(pauses)
     assert (resumed["value"], resumed["writes"]) == (10, {"replayed": 1})
     assert server.written == [{"sum": 45}] and len(server.events("called")) == 11
-
-
-def test_a_commit_stores_its_entries_as_they_were_before_its_pauses(open_agent, server, monkeypatch):
-    agent = open_agent({"s": server})
-    delivery = agent.begin("await tools.s.read({i: 1}); await tools.s.read({i: 2}); await tools.s.write({})")
-    run, kept = agent.finish(delivery)["run"], delivery.run.journal
-
-    async def change_the_entries():
-        for entry in kept.entries.values():
-            entry.changes_in_a_row += 1
-
-    async def stored_after_a_flush():
-        for module in (turns, journal):
-            monkeypatch.setattr(module, "ITEMS_PER_STEP", 1)
-        monkeypatch.setattr(turns, "let_others_go", change_the_entries)
-        for entry in list(kept.entries.values()):
-            kept.note(entry)
-        await kept.flush()
-        return await read_record(agent.gateway.for_operator().store, run)
-
-    first, *others = [entry.changes_in_a_row for entry in agent.portal.call(stored_after_a_flush).entries]
-    assert others == [first, first] and all(entry.changes_in_a_row > first for entry in kept.entries.values())
 
 
 def test_a_record_is_read_off_the_event_loop(tmp_path, monkeypatch):

@@ -8,7 +8,7 @@ class TokenStoreError(Exception):
 
 
 class TokenStore(Protocol):
-    """Keys are lowercase ASCII, under 128 characters. Values hold secrets, and are at most 64 KB."""
+    """Keys are lowercase ASCII, under 160 characters. Values hold secrets, and are at most 64 KB."""
 
     async def get(self, key: str) -> str | None:
         """The latest value, or None if it is absent or has expired."""

@@ -28,6 +28,7 @@ class Tool:
     says_what_it_does: bool = False  # whether it has either of the hints that tell a read from a write
     is_deprecated: bool = False
     definitions: Definitions = _NO_DEFINITIONS
+    is_idempotent: bool = False
 
     @classmethod
     def from_listing(
@@ -47,6 +48,7 @@ class Tool:
             "readOnlyHint" in hints or hints.get("destructiveHint") is True,
             listed.get("deprecated") is True,
             definitions,
+            hints.get("idempotentHint") is True,
         )
 
     @property

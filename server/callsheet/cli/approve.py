@@ -6,8 +6,8 @@ import click
 from callsheet.cli.common import config_option, configured, drive
 
 if TYPE_CHECKING:
-    from callsheet.records.approvals import Approval
-    from callsheet.records.decisions import Verdict
+    from callsheet.records.log_shapes import Verdict
+    from callsheet.rules.plan import Approval
 
 
 def _ids(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> frozenset[int]:
@@ -53,8 +53,8 @@ def _decide(
 ) -> "Approval":
     """Gives the request as it was shown."""
     from callsheet.cli.terminal import say
+    from callsheet.history.plan_text import summary_text
     from callsheet.records import approvals
-    from callsheet.records.plan_summary import summary_text
     from callsheet.store.opening import open_store
 
     settings = configured(config_file, missing_ok=True).settings

@@ -14,7 +14,7 @@ def cancel(run: str, config_file: str | None) -> None:
     settings = configured(config_file, missing_ok=True).settings
     import asyncio
 
-    from callsheet.records import history, stopping
+    from callsheet.history import run_text, stopping
     from callsheet.store.opening import open_store
 
     async def stop() -> str:
@@ -24,8 +24,8 @@ def cancel(run: str, config_file: str | None) -> None:
             except stopping.NothingToStop as error:
                 raise click.ClickException(str(error)) from None
             for _ in range(round(_WAIT_S / _POLL_S)):
-                if (found := await history.one(store, run)) and found[0].state not in ("running", "waiting"):
-                    return f"Stopped. Writes: {history.writes_text(found[0].writes) or 'none'}."
+                if (found := await run_text.one(store, run)) and found[0].state not in ("running", "waiting"):
+                    return f"Stopped. Writes: {run_text.writes_text(found[0].writes) or 'none'}."
                 await asyncio.sleep(_POLL_S)
         return "Its gateway has not answered yet. It will stop as soon as it hears of this."
 

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 
 from callsheet.core.request import Result, WaitRequest
 from callsheet.core.text import dumps, visible
-from callsheet.gateway.delivery import Delivery
 from callsheet.gateway.gateway import Gateway
-from callsheet.gateway.job_request import JobRequest
+from callsheet.jobs.request import JobRequest
+from callsheet.runs.delivery import Delivery
 
 _REFRESH_S = 0.1
 _JOB_WAIT_MS = 1_000

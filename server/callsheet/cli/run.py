@@ -24,6 +24,13 @@ if TYPE_CHECKING:
 @click.option(
     "--settle", metavar="ID=STATUS", multiple=True, help="With --resume: an unknown write is applied or failed."
 )
+@click.option(
+    "--override",
+    "overrides",
+    metavar="TOKEN",
+    multiple=True,
+    help="Get past the stop that gave this token. `repeat` says that the program is always safe to run again.",
+)
 @click.option("--save", metavar="NAME", help="If it succeeds, keep it as a saved program.")
 @config_option
 def run(
@@ -35,6 +42,7 @@ def run(
     job: bool,
     resume: str | None,
     settle: tuple[str, ...],
+    overrides: tuple[str, ...],
     save: str | None,
     config_file: str | None,
 ) -> None:
@@ -49,6 +57,7 @@ def run(
     name = _saved_name(file)
     arguments = {"code": code if file is None or name else _read(file), "inputs": _parsed(inputs), "resume": resume}
     arguments |= {"settle": dict(map(_settled, settle)), "background": job, "plan": plan, "save": save}
+    arguments["override"] = overrides
     if not drive(_run(configured_for_programs(config_file), arguments, name, read_only or plan)):
         sys.exit(1)
 
@@ -107,16 +116,17 @@ async def _run(config: "Config", arguments: dict[str, Any], name: str | None, re
     import asyncio
 
     from callsheet.cli.following import follow
-    from callsheet.gateway.delivery import Delivery
     from callsheet.gateway.gateway import open_gateway
     from callsheet.gateway.reloading import follow_config
     from callsheet.gateway.requests import request_from
+    from callsheet.runs.delivery import Delivery
 
     async with open_gateway(config) as gateway:
         if name is not None:
             arguments["code"] = await _call_of(name, gateway)
         follow_config(gateway.for_operator())  # A job can last an hour, and a tighter policy must bind it.
-        started = await gateway.execute(request_from(arguments, gateway.local_caller, read_only=read_only))
+        asked = request_from(arguments, gateway.local_caller, read_only=read_only, is_from_a_person=True)
+        started = await gateway.execute(asked)
         result = await follow(gateway, started)
         if sys.stdout.isatty():
             from callsheet.cli.terminal import show_result

@@ -6,7 +6,7 @@ import click
 from callsheet.cli.common import config_option, configured, drive
 
 if TYPE_CHECKING:
-    from callsheet.records.masking import Mask
+    from callsheet.history.masking import Mask
     from callsheet.store.base import Store
 
 # The same as `history.STANDINGS`, which is too slow to import for `--help`.
@@ -42,8 +42,8 @@ def runs(
         raise click.UsageError("--before takes the id of a run.")
     config = configured(config_file, missing_ok=True)
     from callsheet.cli import runs_json, runs_text
-    from callsheet.records import chains
-    from callsheet.records.masking import Mask
+    from callsheet.history import chains
+    from callsheet.history.masking import Mask
     from callsheet.store.opening import open_store
 
     async def show() -> None:
@@ -64,12 +64,12 @@ def runs(
 async def _show_one(store: "Store", run: str, mask: "Mask", *, as_json: bool) -> None:
     from callsheet.cli import runs_json, runs_text
     from callsheet.core.problems import quoted
-    from callsheet.records import accounts
+    from callsheet.history import run_details
 
-    if (account := await accounts.account_of(store, run, mask)) is None:
+    if (account := await run_details.account_of(store, run, mask)) is None:
         raise click.ClickException(f"There is no run {quoted(run)} in {store.where}. `callsheet runs` lists them.")
-    arguments = await accounts.arguments_of(store, account, account.rows, mask)
-    plan = await accounts.plan_of(store, run, mask)
+    arguments = await run_details.arguments_of(store, account, account.rows, mask)
+    plan = await run_details.plan_of(store, run, mask)
     if as_json:
         click.echo(json.dumps(runs_json.of_account(account, arguments, plan), indent=2))
     else:
@@ -81,13 +81,13 @@ async def _follow(store: "Store", run: str, mask: "Mask") -> None:
     import asyncio
 
     from callsheet.core.text import visible
-    from callsheet.records import history
+    from callsheet.history import run_text
     from callsheet.records.run_log import call_progress_of, read_summary
 
     shown = ""
     while run.isascii() and (summary := await read_summary(store, run)) and summary.state == "running":
-        text = history.progress_text(summary, mask(await call_progress_of(store, run)))
+        text = run_text.progress_text(summary, mask(await call_progress_of(store, run)))
         if text != shown:
-            took = history.duration_text(history.as_of_now(summary, "running").duration_ms)
+            took = run_text.duration_text(run_text.as_of_now(summary, "running").duration_ms)
             click.echo(visible(f"{took}: {(shown := text)}"), err=True)
         await asyncio.sleep(_FOLLOW_EVERY_S)

@@ -7,30 +7,29 @@ from typing import Any
 from msgspec import to_builtins
 from pydantic.alias_generators import to_camel
 
-from callsheet.records import history
-from callsheet.records.accounts import Account
-from callsheet.records.approvals import Approval
-from callsheet.records.chains import Work
-from callsheet.records.history_codec import Excerpt
-from callsheet.records.log_codec import encode_row, encode_settlement, encode_summary
-from callsheet.records.log_rows import Row
+from callsheet.history import run_text
+from callsheet.history.chains import Work
+from callsheet.history.payloads import Excerpt
+from callsheet.history.run_details import Account
+from callsheet.records.log_shapes import Row
+from callsheet.rules.plan import Approval
 
 _INTERNAL = ("process", "follows_prompt")
 
 
 def of_work(work: Work) -> dict[str, Any]:
     chain = {"chain": [summary.run for summary in work.runs], "chainWrites": work.writes}
-    return _camel(encode_summary(work.last)) | {"standing": work.standing} | chain
+    return _camel(to_builtins(work.last)) | {"standing": work.standing} | chain
 
 
 def of_account(account: Account, arguments: Mapping[int, Excerpt], plan: Approval | None) -> dict[str, Any]:
     def of_row(row: Row) -> dict[str, Any]:
-        shown = _camel(encode_row(row)) | {"result": history.result_of(row, account.summary)}
+        shown = _camel(to_builtins(row)) | {"result": run_text.result_of(row, account.summary)}
         excerpt = arguments.get(row.write_id or 0) if row.write else None
         return shown | (_arguments(excerpt) if excerpt else {})
 
     program = account.program
-    return _camel(encode_summary(account.summary)) | {
+    return _camel(to_builtins(account.summary)) | {
         "standing": account.standing,
         "chain": [summary.run for summary, _ in account.chain],
         "successor": account.successor,
@@ -38,7 +37,7 @@ def of_account(account: Account, arguments: Mapping[int, Excerpt], plan: Approva
         "program": program and program.text,
         "programIsWhole": program and program.is_whole,
         "error": account.error and to_builtins(account.error),
-        "settledForNextResume": [encode_settlement(word) for word in account.words],
+        "settledForNextResume": [to_builtins(word) for word in account.words],
         "decisions": [to_builtins(decided) for decided in account.decisions],
         "plan": plan and _of_plan(plan),
         "rows": [of_row(row) for row in account.rows],

@@ -4,14 +4,14 @@ import time
 from collections.abc import Mapping, Sequence
 
 from callsheet.cli.terminal import say, table
-from callsheet.records import history
-from callsheet.records.accounts import Account
-from callsheet.records.approvals import Approval
-from callsheet.records.chains import Listing, Work
-from callsheet.records.history import duration_text, size_text, writes_text
-from callsheet.records.history_codec import Excerpt
-from callsheet.records.log_rows import Row, Summary
-from callsheet.records.plan_summary import summary_text
+from callsheet.history import run_text
+from callsheet.history.chains import Listing, Work
+from callsheet.history.payloads import Excerpt
+from callsheet.history.plan_text import summary_text
+from callsheet.history.run_details import Account
+from callsheet.history.run_text import duration_text, size_text, writes_text
+from callsheet.records.log_shapes import Row, Summary
+from callsheet.rules.plan import Approval
 
 _TOOLS_NAMED = 2
 
@@ -30,7 +30,7 @@ def show_account(account: Account, arguments: Mapping[int, Excerpt], plan: Appro
     _show_work([Work([summary], account.standing)])
     say(f"Tools returned {size_text(summary.tool_bytes)}, and {size_text(summary.agent_bytes)} reached the agent.")
     if account.standing == "running":
-        say(history.progress_text(summary, account.progress))
+        say(run_text.progress_text(summary, account.progress))
     if account.can_be_stopped:
         say(f"To stop it: callsheet cancel {summary.run}", "dim")
     if summary.resumed:
@@ -42,7 +42,7 @@ def show_account(account: Account, arguments: Mapping[int, Excerpt], plan: Appro
         later = ", for the next resume" if each in account.words else ""
         say(f"{each.by} settled write {each.write_id} ({each.tool}) as {each.status}{later}.")
     for decided in account.decisions:
-        say(f"{_instant(decided.at)}: {history.decision_text(decided)}")
+        say(f"{_instant(decided.at)}: {run_text.decision_text(decided)}")
     _show_program(account)
     say()
     if account.rows:
@@ -89,7 +89,7 @@ def _show_program(account: Account) -> None:
         say("\nIts program is not kept. `history.days` in the config keeps programs, errors and writes.", "dim")
         return
     say()
-    for number, line in enumerate(history.lines_of(program.text), 1):
+    for number, line in enumerate(run_text.lines_of(program.text), 1):
         has_failed = error is not None and error.line == number
         say(f"{'>' if has_failed else ' '}{number:4}  {line}", "red" if has_failed else "")
     if not program.is_whole:
@@ -97,7 +97,7 @@ def _show_program(account: Account) -> None:
 
 
 def _cells_of(row: Row, summary: Summary) -> list[object]:
-    result, took_ms = history.result_of(row, summary), history.times_of(row, summary).took_ms
+    result, took_ms = run_text.result_of(row, summary), run_text.times_of(row, summary).took_ms
     write = f"{row.write_id or ''} {'' if result == 'in flight' else row.write}".strip() if row.write else None
     sizes = size_text(row.args_bytes), size_text(row.result_bytes)
     took = None if took_ms is None else duration_text(took_ms)

@@ -9,7 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from callsheet.core.text import dumps, readable, visible
-from callsheet.records.history import size_text, writes_text
+from callsheet.history.run_text import size_text, writes_text
 
 if TYPE_CHECKING:
     from callsheet.core.request import Result

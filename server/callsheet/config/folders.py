@@ -2,6 +2,8 @@
 
 import os
 import sys
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -18,15 +20,26 @@ def state_folder() -> Path:
     return windows_state_folder(Path.home(), usual.parent) if sys.platform == "win32" else usual
 
 
+@cache  # A process that could not move the folder must not move it later, from under a store that it has yet to open.
 def windows_state_folder(home: Path, local_app_data: Path) -> Path:
     """Outside AppData, where a packaged client's children see other files than a terminal does.
 
-    A store that the first release made stays where it is.
+    A store that is still in AppData is moved there. Windows refuses to rename a folder while any process has a file in
+    it open, so a store is never moved from under its user. It then stays in use where it is, until a later start.
     """
     preferred = home / ".callsheet"
-    redirected = (cache / "Local" / "callsheet" for cache in claude_package_caches(local_app_data))
-    candidates = (preferred, local_app_data / "callsheet", *redirected)
-    return next((folder for folder in candidates if (folder / STORE_FILE).exists()), preferred)
+    if (preferred / STORE_FILE).exists() or (old := _folder_in_app_data(local_app_data)) is None:
+        return preferred
+    with suppress(OSError):
+        preferred.rmdir()  # Only an empty folder goes.
+    with suppress(OSError):
+        old.rename(preferred)
+    return old if (old / STORE_FILE).exists() and not (preferred / STORE_FILE).exists() else preferred
+
+
+def _folder_in_app_data(local_app_data: Path) -> Path | None:
+    places = (local_app_data, *(package / "Local" for package in claude_package_caches(local_app_data)))
+    return next((place / "callsheet" for place in places if (place / "callsheet" / STORE_FILE).exists()), None)
 
 
 def claude_package_caches(local_app_data: Path) -> list[Path]:

@@ -9,6 +9,7 @@ from callsheet_connectors.spec import ConnectorSpec
 class Limit(Struct, frozen=True):
     value: int
     setting: str  # the one that an error names
+    how_to_lift: str = ""  # for a job that is held to a run's limit
 
 
 class Allowance(Struct, frozen=True):
@@ -40,7 +41,13 @@ def job_allowance(limits: Limits) -> Allowance:
     of_run, job = run_allowance(limits), limits.job
 
     def count(field: str, own: Limit, run: Limit) -> Limit:
-        return run if field in limits.model_fields_set and field not in job.model_fields_set else own
+        if field not in limits.model_fields_set or field in job.model_fields_set:
+            return own
+        how_to_lift = (
+            f"Since the config sets {run.setting}, jobs and plans are held to that {run.value:,} too, in place of "
+            f"{own.value:,}. To lift that, the person can set {own.setting}."
+        )
+        return Limit(run.value, run.setting, how_to_lift if run.value < own.value else "")
 
     def timeout(field: str, own: Limit, run: Limit) -> Limit:
         is_lowered = run.value < Limits.model_fields[field].default

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from msgspec import Struct, field
-from msgspec.structs import replace
+from msgspec import field
 
 from callsheet.core.text import clip, size_of
+from callsheet.core.values import Value
 from callsheet.store.base import StoreError
 from callsheet_connectors import outcomes
 from callsheet_sandbox.seam import FailureCode
@@ -34,7 +34,7 @@ MAX_MESSAGE_BYTES = 2_000
 MAX_QUOTED_BYTES = 200  # a name or a handle that the caller wrote, repeated in a message
 
 
-class Problem(Struct, frozen=True):
+class Problem(Value, frozen=True):
     code: Code
     message: str
     tool: str | None = None
@@ -47,7 +47,7 @@ class Problem(Struct, frozen=True):
     replayed: bool = False  # from a record, so that trying again gives the same
 
     def hinting_first(self, hint: str) -> "Problem":
-        return replace(self, hints=(hint, *self.hints))
+        return self.replaced(hints=(hint, *self.hints))
 
     def fields(self) -> dict[str, Any]:
         """The error as programs and agents see it. An optional part that does not fit is dropped whole."""

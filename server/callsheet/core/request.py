@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from callsheet.core.policy import Caller
+from callsheet.core.values import Value
 
 Decision = Literal["call", "tool", "decline", "dismiss"]  # "tool" approves that tool for the rest of the run
 Settled = Literal["applied", "failed"]
@@ -66,7 +67,7 @@ class WaitRequest(Struct, frozen=True):
     relay: Relay | None = None
 
 
-class RunRequest(Struct, frozen=True):
+class RunRequest(Value, frozen=True):
     caller: Caller
     code: str  # empty for the code on record
     inputs_json: str = "{}"
@@ -81,6 +82,7 @@ class RunRequest(Struct, frozen=True):
     )  # Of "form" and "url", the servers' questions that the client can show.
     relay: Relay | None = None  # With modes and no relay, it can show them only between requests.
     settle: Mapping[int, Settled] = field(default_factory=dict)  # by the id of an unknown write
+    overrides: tuple[str, ...] = ()  # the tokens of the stops that it may pass
     cancel_key: str | None = None  # under which any replica notes that the request was cancelled
     client: str | None = None  # the name that the MCP client gives itself
     background: bool = False
@@ -89,12 +91,19 @@ class RunRequest(Struct, frozen=True):
     job: JobLeg | None = None
 
     @property
+    def earlier_run(self) -> str | None:
+        """The run whose record it goes on from."""
+        if self.job is not None and self.job.goes_on:
+            return self.job.run
+        return self.continuation.run if self.continuation else self.resume
+
+    @property
     def is_later_leg(self) -> bool:
         """Whether it goes on from a record without the agent having resumed it."""
         return self.continuation is not None or (self.job is not None and self.job.goes_on)
 
 
-class Result(Struct, frozen=True):
+class Result(Value, frozen=True):
     ok: bool
     envelope_json: str
     blocks: Sequence[Mapping[str, Any]] = field(default=())

@@ -17,7 +17,7 @@ from mcp import Client, StdioServerParameters
 from mcp_types import TextContent
 
 from callsheet.demo import billing, crm
-from callsheet.records.history import size_text
+from callsheet.history.run_text import size_text
 from callsheet.records.run_log import recent_runs
 from callsheet.serve.listener import bind, serving, url_of
 from callsheet.store.sqlite import SqliteStore

@@ -1,6 +1,6 @@
 """The stored form of a listing. A REST API's can be megabytes, so it is written and read a line at a time.
 
-The text is one JSON object, as it always was. Its first line holds all but the lists, whose items have a line each.
+The text is one JSON object. Its first line holds all but the lists, whose items have a line each.
 """
 
 import asyncio
@@ -27,9 +27,6 @@ async def encode_listing(listing: Listing) -> str:
 
 async def decode_listing(text: str) -> Listing:
     first, *lines = text.split("\n")
-    if not lines:  # as earlier versions wrote it
-        kept = json.loads(first)
-        return Listing(tuple(kept["tools"]), kept["instructions"], kept["remembered"])
     head, between = json.loads(first + "]}"), lines.index(_DEFINITIONS)
     tools, definitions = await _decoded(lines[:between]), await _decoded(lines[between + 1 : -1])
     return Listing(tuple(tools), head["instructions"], head["remembered"], dict(definitions), head["left_out"])

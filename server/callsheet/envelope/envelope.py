@@ -36,7 +36,6 @@ class Planned(Struct, frozen=True):
     args_json: str
     is_write: bool
     is_new: bool = False  # since an earlier plan
-    large_args: Any = None  # parsed beforehand, if parsing them here would hold up other runs
 
 
 class Contents(Struct):
@@ -191,7 +190,7 @@ def _plan(planned: Sequence[Planned], partial: str | None) -> dict[str, Any]:
     shown: dict[int, dict[str, Any]] = {}
     for call in firsts:
         fields = {"id": call.id, "tool": clip(call.tool, 300)}
-        args = call.large_args or json.loads(call.args_json)
+        args = json.loads(call.args_json)
         shown[call.id] = fields | {"args": shorten(args, max(share - size_of(fields) - 8, 2))}
     room = _MAX_PLAN_CALLS_BYTES - size_of(list(shown.values()))
     for call in (call for call in by_interest if call.id not in shown):

@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from callsheet.catalog.tool import Tool
 from callsheet.config.model import Config
 from callsheet.config.per_caller import own_entry
+from callsheet.core.allowance import job_allowance
 from callsheet.core.policy import Policy, matches, unmatched_patterns
 from callsheet.gateway.rest_warnings import rest_warnings
 from callsheet.programs.program import CONNECTOR
@@ -62,6 +63,8 @@ async def check_up(services: RunServices) -> Checkup:
     warnings = [*config.notices, *filter(None, [config.http_problem]), *_missing_values(config)]
     if not connectors:
         warnings.append("The config lists no servers. Add some under `mcpServers`, or run `callsheet init`.")
+    of_job = job_allowance(config.settings.limits)
+    warnings += filter(None, (of_job.host_calls.how_to_lift, of_job.writes.how_to_lift))
     warnings += services.shelves.in_folder().notices
     addresses = [tool.address for tool in directory.catalog.tools()]
     unknown = " (some connectors' tools are not known)" if any(each.state != "ready" for each in connectors) else ""

@@ -5,31 +5,31 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from typing import Any
 
-from msgspec.structs import replace
-
 from callsheet.config.model import Config, Settings
 from callsheet.config.per_caller import LOCAL
+from callsheet.core.digests import digest_of
 from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, Problem
 from callsheet.core.request import Answer, Elicitation, Relay, Result, RunRequest, WaitRequest
 from callsheet.core.tasks import ErrorLog
 from callsheet.directory.search import Query, Search
 from callsheet.directory.search_text import search_text
-from callsheet.gateway.delivery import Delivery
 from callsheet.gateway.doctor import Checkup, check_up
 from callsheet.gateway.idle_collection import collect_garbage_when_idle
 from callsheet.gateway.inquiry import FirstRequest, LaterRequest
-from callsheet.gateway.job_request import JobRequest
-from callsheet.gateway.jobs import Jobs
 from callsheet.gateway.opening import Parts, Resources, open_resources
-from callsheet.gateway.question_board import QuestionBoard, open_questions, put_to_person
-from callsheet.records import approvals, cancel_notes, questions
-from callsheet.records.entry import digest_of
-from callsheet.records.jobs import StoredJob
-from callsheet.records.lookup import Records
-from callsheet.records.lost_runs import LostRuns
-from callsheet.records.plan import Plan, decode_plan
+from callsheet.jobs.registry import Jobs
+from callsheet.jobs.request import JobRequest
+from callsheet.records import approvals, cancels, deliveries, questions
+from callsheet.records.job_documents import StoredJob
+from callsheet.records.live_runs import LiveRuns
+from callsheet.records.record import fields_of
+from callsheet.records.stored import decode
+from callsheet.rules.plan import Plan
+from callsheet.rules.stops import cannot_resume
 from callsheet.runs.context import Services
+from callsheet.runs.delivery import Delivery
+from callsheet.runs.question_board import QuestionBoard, open_questions, put_to_person
 from callsheet.runs.run import LISTEN_AFTER_CANCEL_S, Run
 from callsheet.runs.telemetry import GuardedObserver, Observer
 from callsheet.store.base import StoreError
@@ -88,11 +88,11 @@ class Gateway:
             if earlier.about.read_only:  # A plan's success must not be taken for that of its writes.
                 message = f"Job {earlier.run} has not ended, so there is nothing to apply or resume. Nothing was run."
                 hint = f'Call wait_for_run with run: "{earlier.run}" until it has ended, and then send this again.'
-                raise CallRefused(Problem("resume_failed", message, hints=(hint,), details={"run": earlier.run}))
+                raise CallRefused(cannot_resume("not_ended", message, hint, run=earlier.run))
             if asked.code or asked.settle:
                 message = f"Job {earlier.run} has not ended, so it cannot be changed. Nothing was run."
                 hint = f'Call wait_for_run with run: "{earlier.run}", and with cancel: true to stop it first.'
-                raise CallRefused(Problem("resume_failed", message, hints=(hint,), details={"run": earlier.run}))
+                raise CallRefused(cannot_resume("not_ended", message, hint, run=earlier.run))
             return JobRequest(self._jobs, asked, earlier.run, None)
         plan = await self._plan_to_apply(asked)
         if plan is not None and plan.needs_decision and asked.may_pause and asked.continuation is None:
@@ -124,13 +124,12 @@ class Gateway:
             raise CallRefused(Problem.from_store(error, "The answer could not be passed on.")) from None
 
     async def _plan_to_apply(self, asked: RunRequest) -> Plan | None:
-        run = asked.continuation.run if asked.continuation else asked.resume
-        if run is None or not run.isascii():
+        if (run := asked.earlier_run) is None:
             return None
         with contextlib.suppress(StoreError):  # The run meets the same error, and explains it.
-            if (plan := decode_plan(await self._services.store.get("record", run, "plan"))) is not None:
-                _, verdict = await approvals.standing_of(self._services.store, run)
-                return replace(plan, needs_decision=plan.needs_decision and verdict is None)
+            if (text := (await fields_of(self._services.store, run, "plan"))[0]) is not None:
+                plan, (_, verdict) = decode(text, Plan), await approvals.standing_of(self._services.store, run)
+                return plan.replaced(needs_decision=plan.needs_decision and verdict is None)
         return None
 
     async def wait_for_run(self, asked: WaitRequest, caller: Caller) -> Result:
@@ -188,13 +187,9 @@ class Gateway:
 
     async def announce_cancel(self, key: str) -> None:
         """Make a cancel count on every replica, whether its run is still going or has just answered."""
-        lost_runs = self._services.lost_runs
         with contextlib.suppress(StoreError):
-            concerned = await cancel_notes.note_cancel(self._services.store, key)
-            if concerned.wrote is not None:
-                await lost_runs.mark_lost(concerned.wrote)
-            if concerned.told is not None:
-                await lost_runs.set_told(concerned.told, None)
+            if (run := await cancels.note_cancel(self._services.store, key)) is not None:
+                await deliveries.note_for(self._services.store, run, is_delivered=False)
 
     async def drain(self, timeout_s: float) -> None:
         await asyncio.gather(self._run_tasks.wait(timeout_s), self._jobs.tasks.wait(timeout_s))
@@ -234,8 +229,7 @@ async def open_gateway(
             resources.live,
             store,
             resources.background,
-            Records(store),
-            LostRuns(store),
+            LiveRuns(resources.background),
             resources.directories,
             pool,
             GuardedObserver(observer) if observer else Observer(),
@@ -243,7 +237,7 @@ async def open_gateway(
         )
         gateway = Gateway(services, _endpoint_name(config) if is_endpoint else None)
         stack.push_async_callback(gateway.close)
-        gateway.in_background(collect_garbage_when_idle(services.records))
+        gateway.in_background(collect_garbage_when_idle(services.live_runs))
         yield gateway
 
 

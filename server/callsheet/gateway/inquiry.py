@@ -4,7 +4,7 @@ A server that asks is in the middle of a call, so the run cannot end and be resu
 stays alive instead, and only its request leaves, with the question. The client's next request brings the answer to any
 replica, and takes from the store the next question or the run's result.
 
-From the moment that its request leaves, the lost-run guard counts the run as lost, until its result has been delivered.
+Once its request has left, the run is unattended, and so counts as lost until its result has been delivered.
 """
 
 import asyncio
@@ -12,17 +12,15 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
-from msgspec.structs import replace
-
 from callsheet.core.problems import Problem, quoted
 from callsheet.core.request import Answer, Inquiry, Result, RunRequest
-from callsheet.gateway.delivery import Delivery
-from callsheet.gateway.job_answers import refusal, result_from_record
-from callsheet.gateway.question_board import POLL_S, QuestionBoard
-from callsheet.records import cancel_notes, questions
-from callsheet.records.lost_runs import TOLD
-from callsheet.records.record import FAILED, LOST
+from callsheet.jobs.answers import refusal, result_from_record
+from callsheet.records import cancels, deliveries, questions
+from callsheet.records.journal import Conflict, Superseded
+from callsheet.rules.stops import cannot_resume
 from callsheet.runs.context import Services
+from callsheet.runs.delivery import Delivery
+from callsheet.runs.question_board import POLL_S, QuestionBoard
 from callsheet.runs.run import Run
 from callsheet.store.base import StoreError
 from callsheet_connectors import clock
@@ -36,7 +34,7 @@ class FirstRequest(Delivery):
         self._caller, self._has_left = asked.caller.name, False
         self._has_question: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         board = QuestionBoard(services, self._caller, self._note_question)
-        super().__init__(start(replace(asked, relay=board.relay)), services)
+        super().__init__(start(asked.replaced(relay=board.relay)), services)
 
     async def result(self) -> Result:
         try:
@@ -56,22 +54,27 @@ class FirstRequest(Delivery):
     def set_delivered(self, is_delivered: bool) -> None:
         if self._has_left and not is_delivered:  # The question never arrived, so no answer will.
             self.run.cancel()
-        super().set_delivered(is_delivered)
+        if not (self._has_left and is_delivered):
+            super().set_delivered(is_delivered)
 
     async def _note_question(self, question_id: str) -> None:
         if not self._has_question.done():
             self._has_question.set_result(None)
 
     def _leave(self) -> None:
-        self.set_delivered(False)
         self._has_left = True
+        self.run.journal.set_fields(unattended="1")
+        self._services.live_runs.note_soon(self._caller, self._store_record)
         self.run.task.add_done_callback(lambda _: self._services.background.spawn(self._leave_result()))
+
+    async def _store_record(self) -> None:
+        with suppress(Superseded, Conflict):
+            await self.run.journal.flush()
 
     async def _leave_result(self) -> None:
         services, run = self._services, self.run
-        await services.lost_runs.wait_for_notes(self._caller)  # They say "lost", and must not come after a delivery.
-        await services.records.keep_trying(
-            lambda: questions.leave_result(services.store, run.id, self._caller, run.task.result(), run.told_note)
+        await services.live_runs.keep_trying(
+            lambda: questions.leave_result(services.store, run.id, self._caller, run.task.result())
         )
 
 
@@ -104,9 +107,8 @@ class LaterRequest:
     def set_delivered(self, is_delivered: bool) -> None:
         """Once lost, it stays lost."""
         if self._is_delivered is not False and self._is_delivered is not is_delivered:
-            self._is_delivered, services = is_delivered, self._services
-            noting = services.background.spawn(services.records.keep_trying(self._note_delivery))
-            services.lost_runs.wait_first_for(self._caller, noting)
+            self._is_delivered = is_delivered
+            self._services.live_runs.note_soon(self._caller, self._note_delivery)
 
     async def _result_through_outages(self) -> Result:
         give_up_at = clock.monotonic() + _LONGEST_OUTAGE_S
@@ -133,26 +135,21 @@ class LaterRequest:
         standing = self._standing = await questions.standing_of(store, self._run, self._caller)
         if standing is None:
             message = f"These answers are for run {quoted(self._run)}, which is not yours or was over an hour ago."
-            return refusal(Problem("resume_failed", message))
+            return refusal(cannot_resume("wrong_answers", message))
         if standing.result is not None:
-            if standing.result.pause is None:  # A repeat now waits a moment to hear whether this arrives.
-                await self._services.lost_runs.mark(self._run, store.process_id)
             return standing.result
         if is_gone:
             return await result_from_record(store, self._run, _GATEWAY_GONE)
         return _inquiring(self._run, standing) if standing.open and await store.is_alive(standing.process) else None
 
     async def _note_delivery(self) -> None:
-        store, lost_runs = self._services.store, self._services.lost_runs
-        standing = self._standing
+        store, standing = self._services.store, self._standing
         if not self._is_delivered:
             if standing is not None or await questions.standing_of(store, self._run, self._caller):
-                await cancel_notes.note_cancel(store, self._run)
-                await lost_runs.mark(self._run, LOST)
-        elif standing is not None and standing.result is not None and standing.result.pause is None:
-            await lost_runs.mark(self._run, None if standing.result.ok else FAILED)
-        if standing is not None and standing.told_note is not None:
-            await lost_runs.set_told(standing.told_note, TOLD if self._is_delivered else None)
+                await cancels.note_cancel(store, self._run)
+                await deliveries.note_for(store, self._run, is_delivered=False)
+        elif standing is not None and (result := standing.result) is not None and result.pause is None:
+            await deliveries.note_for(store, self._run, is_delivered=True, has_succeeded=result.ok)
 
 
 def _inquiring(run: str, standing: questions.Standing) -> Result:

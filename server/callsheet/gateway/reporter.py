@@ -11,8 +11,8 @@ from msgspec.structs import replace
 from callsheet.directory.member import Member
 from callsheet.gateway.doctor import ConnectorFinding, check_connector, finding_of
 from callsheet.gateway.opening import Resources
-from callsheet.records import sightings
-from callsheet.records.sightings import Report, Sighting
+from callsheet.history import connector_status
+from callsheet.history.connector_status import Report, Sighting
 from callsheet.store.base import StoreError
 from callsheet_connectors import clock
 
@@ -43,7 +43,7 @@ class _Reporter:
     async def follow(self) -> None:
         self._look()
         with suppress(StoreError):
-            self._checks = await sightings.checks_asked_for(self._store)  # Those were meant for other gateways.
+            self._checks = await connector_status.checks_asked_for(self._store)  # Those were meant for other gateways.
         while True:
             await asyncio.sleep(_LOOK_EVERY_S)
             with suppress(StoreError):
@@ -51,7 +51,7 @@ class _Reporter:
                 await self._store_news()
 
     async def _begin_checks(self) -> None:
-        for name, check in (await sightings.checks_asked_for(self._store)).items():
+        for name, check in (await connector_status.checks_asked_for(self._store)).items():
             member = self._resources.directories.shared.members.get(name)
             if member is not None and self._checks.get(name) != check:
                 self._checks[name] = check
@@ -63,12 +63,16 @@ class _Reporter:
         await self._store_news()
 
     async def _store_news(self) -> None:
-        now, stored, config_file = clock.now(), self._stored, sightings.config_file_of(self._resources.live.config)
+        now, stored, config_file = (
+            clock.now(),
+            self._stored,
+            connector_status.config_file_of(self._resources.live.config),
+        )
         report = Report(self._store.process_id, self._name, config_file, now, self._look())
         if stored is None:
-            await sightings.read_reports(self._store)  # which erases those of gateways that are long gone
+            await connector_status.read_reports(self._store)  # which erases those of gateways that are long gone
         if stored is None or report.sightings != stored.sightings or now - stored.stored_at > _STORE_AGAIN_AFTER_S:
-            await sightings.store_report(self._store, report)
+            await connector_status.store_report(self._store, report)
             self._stored = report
 
     def _look(self) -> dict[str, Sighting]:

@@ -13,17 +13,22 @@ from callsheet.core.policy import Caller
 from callsheet.core.request import RunRequest, Settled, WaitRequest
 from callsheet.core.text import dumps
 from callsheet.programs.program import CONNECTOR, NAME_RULE, is_name
+from callsheet.rules.stops import ANY_REPEAT
 from callsheet_connectors.jsontext import MAX_DEPTH
 
+_OF_A_RUN = ("code", "inputs", "timeout_ms", "background", "resume", "settle", "override", "plan", "save")
+_MAX_TOKENS, _MAX_TOKEN_LENGTH = 100, 4_000
 _WRITE_ID = re.compile(r"[0-9]{1,9}")
 
 
-def request_from(arguments: Mapping[str, Any], caller: Caller, *, read_only: bool) -> RunRequest:
+def request_from(
+    arguments: Mapping[str, Any], caller: Caller, *, read_only: bool, is_from_a_person: bool = False
+) -> RunRequest:
     """Raises CallRefused."""
     if read_only and arguments.get("resume"):
         raise invalid("resume", "left out here: only execute_code can resume a run")
     if not read_only or "code" not in arguments:  # Beside a program that can write, a guessed `dry_run` must stop it.
-        refuse_others(arguments, ("code", "inputs", "timeout_ms", "background", "resume", "settle", "plan", "save"))
+        refuse_others(arguments, _OF_A_RUN)
     if (plan := flag_in(arguments, "plan")) and not read_only:
         raise invalid("plan", "given to execute_read_code, which lists the writes and sends none")
     code, resume = text_in(arguments, "code") or "", (text_in(arguments, "resume") or "").strip() or None
@@ -40,6 +45,7 @@ def request_from(arguments: Mapping[str, Any], caller: Caller, *, read_only: boo
         read_only,
         resume,
         settle=settle,
+        overrides=_tokens(arguments.get("override"), is_from_a_person=is_from_a_person),
         background=flag_in(arguments, "background"),
         plan=plan,
         save=_name_to_save_as(arguments),
@@ -66,6 +72,17 @@ def wait_from(arguments: Mapping[str, Any]) -> WaitRequest:
     if cancel and run is None:
         raise invalid("run", "given with `cancel`, to say which job to stop")
     return WaitRequest(run, whole_number_in(arguments, "wait_ms", 0), cancel)
+
+
+def _tokens(given: Any, *, is_from_a_person: bool) -> tuple[str, ...]:
+    """Only a person can make the standing choice that a program is safe to run again."""
+    given = _parsed_if_text(given) if isinstance(given, str) and given.startswith("[") else given
+    tokens = [given] if isinstance(given, str) else given or []
+    is_list = isinstance(tokens, list | tuple) and len(tokens) <= _MAX_TOKENS
+    if not is_list or not all(isinstance(each, str) and len(each) <= _MAX_TOKEN_LENGTH for each in tokens):
+        raise invalid("override", "the token from a stop's `details.override`, or a list of them")
+    parts = (part for token in tokens for part in token.strip().split("+"))
+    return tuple(part for part in parts if part and (is_from_a_person or part != ANY_REPEAT))
 
 
 def _settled(given: Any) -> dict[int, Settled]:

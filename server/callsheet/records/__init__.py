@@ -1,1 +1,1 @@
-"""What is stored of a run, and the rules by which it is replayed."""
+"""What is stored of a run, and how it is kept in step with the run."""

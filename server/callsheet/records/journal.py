@@ -1,145 +1,149 @@
-"""Keeps one run's record and log in the store, in step with what the run does.
+"""Keeps one epoch's record and log in the store, in step with what the run does.
 
 The journal holds the whole record in memory, and each commit sends only what has changed. Every commit expects the
-version that the one before it left. If the store has another, either a successor or a later leg has taken the record
-over, and this run must stop, or the store has lost something, and the whole record is stored again. So a stored record
-never has gaps.
+version that the one before it left. If the store has another, either a later epoch has claimed the record, and this one
+must stop, or the store has lost something, and the whole record is stored again. So a stored record never has gaps.
 """
 
 import asyncio
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from copy import copy
 
-from msgspec import Struct
-
-from callsheet.records.codec import encode_facts, encode_head, encode_outcome
-from callsheet.records.entry import Entry, Head, Key, Outcome, StoredOutcome
-from callsheet.records.record import RECORD_TTL_S, index_changes
+from callsheet.core.outcomes import KeptOutcome, Outcome, size_of_outcome
+from callsheet.records.record import DAY_S, WRITES_LAST_S, Listed, Record, request_keys, write_keys
 from callsheet.records.run_log import RunLog
-from callsheet.records.servers import Server, encode_servers
-from callsheet.store.base import Change, Store, StoreError
+from callsheet.records.stored import encode
+from callsheet.rules import receipts
+from callsheet.rules.entry import Entry, Key
+from callsheet.rules.epoch import Epoch, Head, chain_of
+from callsheet.rules.servers import Server
+from callsheet.store.base import Change, GivesWay, Store, StoreError
 from callsheet_connectors import clock
-from callsheet_connectors.large_json import LARGE_BYTES
-from callsheet_connectors.outcomes import Reply
 from callsheet_connectors.tasks import TaskOwner
-from callsheet_connectors.turns import HEAVY_BYTES, ITEMS_PER_STEP, let_others_go, map_in_steps
+from callsheet_connectors.turns import take_in_steps
+
+Fields = dict[str, str | None]
 
 _MAX_READ_BYTES = 64 * 2**20  # Reads past this are not kept, and a resumed run makes them again.
 _MAX_WRITE_RESULT_BYTES = 64 * 2**20  # Past this only small results of writes are kept. The writes still are.
 _MAX_TIMERS = 100_000
 _SMALL_OUTCOME_BYTES = 16_384
 _STEP_WAIT_S = 0.005
+# Each epoch sets the first four anew, and others than the holder set the rest.
+_NOT_CARRIED = {"head", "epoch", "run", "version", "delivered", "lost", "settled", "closed"}
 
 
 class Superseded(Exception):
-    """Another run has taken this record over, having found this process dead."""
+    """A later epoch has claimed this record."""
 
 
 class Conflict(Exception):
-    """One of the changes that were to go along with a commit found its document changed. Nothing was stored."""
-
-
-class _Batch(Struct, frozen=True):
-    """What one commit carries, so that it can be counted as stored, or put back."""
-
-    numbers: set[int]
-    field_names: set[str]
-    payloads: dict[str, str | None]
-    index_keys: set[Key]
+    """A claim, or a change that was to go along with a commit, found its document changed. Nothing was stored."""
 
 
 class Journal:
-    """Entries gather in memory. The record exists from the first write on, so a run that only reads stores none."""
+    """Entries gather in memory until the record is opened, so a run that only reads stores none."""
 
-    def __init__(self, store: Store, background: TaskOwner, log: RunLog, head: Head, *, keeps: bool) -> None:
-        self.head = head
-        self.keeps = keeps  # False if the run can neither write nor wait for approval
-        self.is_open = False
-        self.is_superseded = False
-        self.ttl_s = RECORD_TTL_S
+    def __init__(self, store: Store, background: TaskOwner, log: RunLog, head: Head, epoch: Epoch) -> None:
+        self.run, self.head, self.epoch = log.summary.run, head, epoch
+        self.chain = chain_of(self.run) or self.run
         self.entries: dict[int, Entry] = {}
         self.servers: dict[str, Server] = {}
-        self.request_key: Key | None = None
-        self.is_of_a_job = False
-        self.run = log.summary.run
+        self.fields: Fields = {}
+        self.is_open = self.is_superseded = False
+        self.is_announced = False  # Other runs can find it by its request, although it may not have written.
+        self.sent: Counter[str] = Counter()  # the sent writes by their receipts' status, and those `sending`
         self._store, self._background, self._log = store, background, log
-        self._fields: dict[str, str | None] = {"head": encode_head(head)}
-        self._changed_fields = {"head"}
+        self._changed_fields: set[str] = set()
         self._changed_entries: set[int] = set()
-        self._stored_payloads: dict[str, str] = {}
-        self._index_value: str | None = head.process
-        self._indexed: set[Key] = set()
-        self._stored_version: str | None = None
-        self._must_store_whole = False
-        self._leg = 0
-        self._commits = self._read_bytes = self._write_result_bytes = self._timers = self._last_write_id = 0
-        self._large_entries: list[Entry] = []  # whose outcomes have yet to be encoded
+        self._stored_entries: dict[int, Entry | None] = {}
+        self._in_doubt: set[int] = set()  # entries of which the store may have any earlier state
+        self._listed: set[Key] = set()
+        self._mark = f"{epoch.number}.{clock.new_id(4)}."
+        self._version: str | None = None  # that the store is thought to have
+        self._cleared_by_claim: Fields = {}
+        self._expected_by_claim: Fields = {}
+        self._commits = self._timers = self._last_id = 0
+        self._kept_bytes = {True: 0, False: 0}  # by whether they are writes' results
         self._one_commit_at_a_time = asyncio.Lock()
         self._awaiting_step: asyncio.TimerHandle | None = None
         self._is_flush_due = False  # A flush has been asked for, and has not yet taken what it will store.
 
+    def claim(self, record: Record, cleared: Iterable[str], expected: Fields) -> None:
+        """Go on from this record. The next commit takes it over, if it is unchanged and has the expected fields."""
+        self.is_open, self.servers, self._version = True, dict(record.servers), record.fields["version"]
+        self.fields = {name: text for name, text in record.fields.items() if _is_carried(name)}
+        self._cleared_by_claim, self._expected_by_claim = dict.fromkeys(cleared), {"run": record.run, **expected}
+        self.fields |= {name: None for name in self._cleared_by_claim if name in self.fields}
+        self._last_id = int(record.fields.get("last_id", 0))
+        for entry in record.entries:
+            self.put(entry)
+        self._stored_entries, self._changed_entries = {**self.entries}, set()
+
     @property
     def has_been_stored(self) -> bool:
-        return self._stored_version is not None
+        return self._version is not None and self._version.startswith(self._mark)
 
     @property
     def is_flushing(self) -> bool:
         return self._one_commit_at_a_time.locked()
 
-    def note(self, entry: Entry) -> None:
+    @property
+    def listed(self) -> Listed:
+        return Listed(self.run, self.chain, self.head.caller, self._listed, self._lasts_s)
+
+    @property
+    def _lasts_s(self) -> int:
+        return WRITES_LAST_S if any(self.sent.values()) else DAY_S
+
+    def write_counts(self) -> dict[str, int]:
+        """As the log shows them. A write that is on its way counts as unknown, which a crash would leave it as."""
+        return receipts.in_order(self.sent)
+
+    def put(self, entry: Entry) -> None:
         """Take in a new or changed entry."""
-        if not self.keeps:
-            return
-        if entry.is_timer and entry.number not in self.entries:
+        if (old := self.entries.get(entry.number)) is None and entry.is_timer:
             if self._timers >= _MAX_TIMERS:
                 return
             self._timers += 1
-        self._last_write_id = max(self._last_write_id, entry.write_id or 0)
+        self._count(old, -1)
+        self._count(entry, 1)
         self.entries[entry.number] = entry
         self._changed_entries.add(entry.number)
 
-    def note_outcome(self, entry: Entry, outcome: Outcome) -> None:
-        entry.answered_at_ms = clock.now_ms()
-        size = _size_of(outcome)
-        if entry.is_write:
-            self._write_result_bytes += size
-            has_room = size <= _SMALL_OUTCOME_BYTES or self._write_result_bytes <= _MAX_WRITE_RESULT_BYTES
+    def forget(self, number: int) -> None:
+        self._count(self.entries.pop(number, None), -1)
+        self._changed_entries.add(number)
+
+    def kept(self, outcome: Outcome, *, is_write: bool) -> KeptOutcome | None:
+        """None if the record has no room for it."""
+        size = size_of_outcome(outcome)
+        self._kept_bytes[is_write] += size
+        if is_write:
+            has_room = size <= _SMALL_OUTCOME_BYTES or self._kept_bytes[True] <= _MAX_WRITE_RESULT_BYTES
         else:
-            self._read_bytes += size
-            has_room = self._read_bytes <= _MAX_READ_BYTES
-        if self.keeps and has_room:
-            entry.outcome = outcome
-            if size >= LARGE_BYTES:
-                self._large_entries.append(entry)
-        self.note(entry)
+            has_room = self._kept_bytes[False] <= _MAX_READ_BYTES
+        return KeptOutcome(outcome) if has_room else None
 
     def note_server(self, name: str, server: Server) -> None:
-        if self.keeps and self.servers.get(name) != server:
+        if self.servers.get(name) != server:
             self.servers[name] = server
-            self.set_fields({"servers": encode_servers(self.servers)})
+            self.set_fields(servers=encode(self.servers))
 
     def new_write_id(self) -> int:
-        self._last_write_id += 1
-        return self._last_write_id
+        self._last_id += 1
+        self.set_fields(last_id=str(self._last_id))
+        return self._last_id
 
-    def forget(self, entries: Iterable[Entry]) -> None:
-        for entry in entries:
-            self.entries.pop(entry.number, None)
-            self._changed_entries.add(entry.number)
+    def set_fields(self, fields: Mapping[str, str | None] | None = None, /, **more: str | None) -> None:
+        for name, text in (more if fields is None else {**fields, **more}).items():
+            if self.fields.get(name) != text:
+                self.fields[name] = text
+                self._changed_fields.add(name)
 
-    def set_fields(self, fields: Mapping[str, str | None]) -> None:
-        self._fields |= fields
-        self._changed_fields.update(fields)
-
-    def go_on_in_place(self, stored_fields: Mapping[str, str]) -> None:
-        """Make the next commit replace a job's record, if it is unchanged. Its earlier leg can then store no more."""
-        self._leg = int(stored_fields.get("leg", 0)) + 1
-        self._stored_version, self._must_store_whole = stored_fields["version"], True
-        self.set_fields({"leg": str(self._leg)})
-
-    def open(self) -> None:
-        """From now on, flushes store the record as well as the log."""
-        self.is_open = True
+    def touch(self) -> None:
+        """Have the next flush store the record even if nothing has changed, which keeps it from expiring."""
+        self.set_fields(stored_at=f"{clock.now():.3f}")
 
     async def flush(self, along: Sequence[Change] = ()) -> None:
         """Store all that has been noted, with these changes or not at all. Raises StoreError, Superseded or Conflict.
@@ -147,14 +151,18 @@ class Journal:
         Writes that wait here together share one commit. A cancel does not abandon it, so commits stay in order.
         """
         self._is_flush_due = True
-        failure = await asyncio.shield(self._background.spawn(self._flush_or_fail(along)))
-        if failure is not None:
+        if (failure := await asyncio.shield(self._background.spawn(self._flush_or_fail(along)))) is not None:
             raise failure
 
     async def wait_for_commit(self) -> None:
         """Until the commit that is under way, if any, has been answered."""
         async with self._one_commit_at_a_time:
             return
+
+    async def has_claim_landed(self) -> bool:
+        """For a claim whose reply never came. Raises StoreError."""
+        await self.wait_for_commit()
+        return (await self._store.get("record", self.chain, "version") or "").startswith(self._mark)
 
     def flush_soon(self, delay_s: float = 0) -> None:
         """If the store fails, its error is logged, and the next flush carries what this one could not."""
@@ -177,22 +185,10 @@ class Journal:
             self._awaiting_step = None
             asyncio.get_running_loop().call_soon(self._flush_unless_due)  # after the step's calls have begun
 
-    def touch(self) -> None:
-        """Have the next flush store the record even if nothing has changed, which keeps it from expiring."""
-        self.set_fields({"stored_at": str(round(clock.now()))})
-
-    async def list_as(self, value: str | None, along: Sequence[Change] = (), *, gives_way: bool = False) -> bool:
-        """Say in the lost-run guard's index what became of the envelope. Gives False if a condition has failed.
-
-        Raises StoreError.
-        """
-        async with self._one_commit_at_a_time:
-            self._index_value = value
-            if self._indexed:
-                changes = index_changes(self.head.caller, self.run, self._indexed, value)
-                mark = Change("record", self.run, {}, self.ttl_s, expect={"successor": None}, gives_way=gives_way)
-                return await self._store.commit([*changes, mark, *along])
-        return True
+    def _count(self, entry: Entry | None, step: int) -> None:
+        if entry is not None and entry.write_status is not None:
+            self.sent[receipts.status_of(entry, self.epoch) or "earlier"] += step
+            self.sent["sending"] += step * (entry.status == "sending")
 
     def _flush_unless_due(self) -> None:
         if not self._is_flush_due:
@@ -202,144 +198,111 @@ class Journal:
         async with self._one_commit_at_a_time:
             self._is_flush_due = False
             try:
-                await self._commit_making_room(along)
+                try:
+                    await self._commit_mending_gaps(along)
+                except StoreError as error:
+                    if not (error.is_full and self._drop_large_outcomes()):
+                        raise
+                    await self._commit_mending_gaps(along)
             except (StoreError, Superseded, Conflict) as failure:
                 return failure
         return None
 
-    async def _commit_making_room(self, along: Sequence[Change]) -> None:
-        try:
-            await self._commit_mending_gaps(along)
-        except StoreError as error:
-            if not (error.is_full and self._drop_large_outcomes()):
-                raise
-            await self._commit_mending_gaps(along)
-
     async def _commit_mending_gaps(self, along: Sequence[Change]) -> None:
         if await self._commit(along):
             return
-        version, successor, leg = await self._store.get_many("record", self.run, ["version", "successor", "leg"])
-        is_of_a_later_leg = int(leg or 0) > self._leg
-        is_claim_outrun = self._commits == 1 and self._stored_version is not None and version != self._stored_version
-        if successor is not None or is_of_a_later_leg:
+        version = await self._store.get("record", self.chain, "version")
+        is_own = version is not None and version.startswith(self._mark)
+        if version is not None and not is_own and int(version.partition(".")[0]) >= self.epoch.number:
             self.is_superseded = True
             raise Superseded
-        if is_claim_outrun:
-            raise Conflict
-        if version == self._stored_version:
+        if version == self._version or (self._expected_by_claim and not is_own):
             raise Conflict
         # The store has lost commits, or the reply to a commit was lost and it has one more than we knew of.
-        self._stored_version, self._must_store_whole = version, True
+        self._version, self._listed, self._expected_by_claim = version, set(), {}
+        self._changed_entries |= self._stored_entries.keys()
+        self._changed_fields |= self.fields.keys()
+        self._in_doubt = set(self._changed_entries)
         if not await self._commit(along):
             raise Conflict
 
     async def _commit(self, along: Sequence[Change]) -> bool:
-        has_news = self._changed_entries or self._changed_fields or self._must_store_whole or self._log.has_news
-        if self.is_open and not (has_news or along):
+        has_record = self.is_open or self.is_announced
+        numbers, names = set[int](), set[str]()
+        if self.is_open and not (self._changed_entries or self._changed_fields or self._log.has_news or along):
             return True
-        if self._log.summary.state == "running" or self.is_open:
+        if self._log.summary.state == "running" or has_record:
             await self._store.announce()
+        if has_record:
+            names, self._changed_fields = self._changed_fields, names
         if self.is_open:
-            await self._encode_outcomes_in_steps()
-        batch = self._take_batch() if self.is_open else None
-        changes = [*along, *self._log.take_changes()]
-        is_stored = False
+            numbers, self._changed_entries = self._changed_entries, numbers
+        entries = {number: self.entries.get(number) for number in sorted(numbers)}
+        fields = {name: self.fields[name] for name in sorted(names)}
+        changes = [*along, *self._log.take_changes(self.write_counts(), self.sent["sending"])]
+        keys, is_stored = self._keys_to_list(entries.values()) if has_record else set(), False
         try:
-            if batch is not None:
-                changes += await self._changes_of(batch)
+            if has_record:
+                changes += await self._changes_of(fields, entries)
+                changes += self.listed.in_index(keys, is_listed=True)
             is_stored = await self._store.commit(changes)
         finally:
             if not is_stored:
-                self._put_back(batch)
-        if is_stored and batch is not None:
-            self._count_as_stored(batch)
+                self._log.forget_stored()
+                self._changed_entries |= numbers
+                self._changed_fields |= names
+        if is_stored and has_record:
+            self._version, self._expected_by_claim = f"{self._mark}{self._commits}", {}
+            self._listed |= keys
+            self._stored_entries |= entries
+            self._in_doubt.clear()
         return is_stored
 
-    async def _encode_outcomes_in_steps(self) -> None:
-        """Taking a batch encodes whatever is left, but without a pause for other runs."""
-        if len(self._changed_entries) > ITEMS_PER_STEP:
-            changed = [self.entries[number] for number in self._changed_entries if number in self.entries]
-            large = {entry.number for entry in self._large_entries}
-            await map_in_steps(_stored_outcome_of, [entry for entry in changed if entry.number not in large])
-        while self._large_entries:
-            if (text := _stored_outcome_of(self._large_entries.pop())) is not None:
-                await (let_others_go() if len(text) >= HEAVY_BYTES else asyncio.sleep(0))
+    def _keys_to_list(self, changed: Iterable[Entry | None]) -> set[Key]:
+        """A claim lists the record anew, which also renews its place in the index."""
+        if self._listed:
+            return write_keys(filter(None, changed)) - self._listed
+        keys = write_keys(self.entries.values())
+        return keys | request_keys(self.fields) if self.is_announced or self._lasts_s > DAY_S else keys
 
-    def _take_batch(self) -> _Batch:
-        if self._must_store_whole:
-            self._changed_entries, self._changed_fields = set(self.entries), set(self._fields)
-            self._stored_payloads, self._indexed = {}, set()
-        numbers, field_names = self._changed_entries, self._changed_fields
-        self._changed_entries, self._changed_fields = set(), set()
-        entries = [self.entries[number] for number in numbers if number in self.entries]
-        keys = {entry.key for entry in entries if entry.may_have_happened}
-        if (keys or (self.is_of_a_job and self.keeps)) and self.request_key is not None:
-            keys.add(self.request_key)
-        return _Batch(numbers, field_names, self._changed_payloads(numbers), keys - self._indexed)
-
-    def _changed_payloads(self, numbers: Iterable[int]) -> dict[str, str | None]:
-        payloads: dict[str, str | None] = {}
-        for number in numbers:
-            args_json = outcome_text = None
-            if (entry := self.entries.get(number)) is not None:
-                args_json, outcome_text = entry.args_json or None, _stored_outcome_of(entry)
-            for name, text in ((f"args:{number}", args_json), (f"outcome:{number}", outcome_text)):
-                if text != self._stored_payloads.get(name):
-                    payloads[name] = text
-        return payloads
-
-    async def _changes_of(self, batch: _Batch) -> list[Change]:
+    async def _changes_of(self, fields: Fields, entries: Mapping[int, Entry | None]) -> list[Change]:
         self._commits += 1
-        fields = {name: self._fields[name] for name in batch.field_names} | batch.payloads
-        fields["version"] = f"{self._leg}.{self._commits}"
-        entries = [self.entries[number] for number in batch.numbers if number in self.entries]
-        if len(entries) > ITEMS_PER_STEP:  # The run goes on during the pauses, and must not change what is stored.
-            entries = list(map(copy, entries))
-        fields |= {f"entry:{number}": None for number in batch.numbers if number not in self.entries}
-        fields.update(await map_in_steps(lambda entry: (f"entry:{entry.number}", encode_facts(entry)), entries))
-        expected = {"version": self._stored_version, "successor": None}
-        record = Change("record", self.run, fields, self.ttl_s, expect=expected, replace=self._must_store_whole)
-        return [record, *index_changes(self.head.caller, self.run, batch.index_keys, self._index_value)]
+        reads: Fields = {}
+        if not self.has_been_stored:
+            own = {"head": encode(self.head), "epoch": encode(self.epoch), "run": self.run}
+            fields = self._cleared_by_claim | own | fields
+        await take_in_steps(self._encode(number, entry, fields, reads) for number, entry in entries.items())
+        if "stored_at" in fields and (self._kept_bytes[False] or self.epoch.number > 1):
+            reads["renewed"] = "1"
+        fields["version"] = f"{self._mark}{self._commits}"
+        expected = {"version": self._version, **self._expected_by_claim}
+        changes = [Change("record", self.chain, fields, self._lasts_s, expected, gives_way=GivesWay.NEVER)]
+        if reads:
+            changes.append(Change("reads", self.chain, reads, self._lasts_s, gives_way=GivesWay.UNFINISHED_READS))
+        return changes
 
-    def _count_as_stored(self, batch: _Batch) -> None:
-        self._stored_version, self._must_store_whole = f"{self._leg}.{self._commits}", False
-        self._indexed |= batch.index_keys
-        for name, text in batch.payloads.items():
-            if text is None:
-                del self._stored_payloads[name]
-            else:
-                self._stored_payloads[name] = text
-
-    def _put_back(self, batch: _Batch | None) -> None:
-        self._log.forget_stored()
-        if batch is not None:
-            self._changed_entries |= batch.numbers
-            self._changed_fields |= batch.field_names
+    def _encode(self, number: int, entry: Entry | None, fields: Fields, reads: Fields) -> int:
+        """Arguments and outcomes are sent only if the store may not have them."""
+        old, name = self._stored_entries.get(number), f"outcome:{number}"
+        args_json, outcome = (entry.args_json, entry.outcome) if entry else ("", None)
+        fields[f"entry:{number}"] = encode(entry.changed(args_json="", outcome=None)) if entry else None
+        if number in self._in_doubt or args_json != (old.args_json if old else ""):
+            fields[f"args:{number}"] = args_json or None
+        if number in self._in_doubt or (old and old.outcome and old.outcome is not outcome):
+            fields[name] = reads[name] = None
+        if entry and outcome and (number in self._in_doubt or not old or old.outcome is not outcome):
+            (fields if entry.is_write else reads)[name] = outcome.text()
+        return number
 
     def _drop_large_outcomes(self) -> bool:
         """That a write happened matters more than any result. Without its result, a read is only made again."""
-        unstored = [
-            self.entries[number]
-            for number in self._changed_entries
-            if number in self.entries and f"outcome:{number}" not in self._stored_payloads
-        ]
-        large = [entry for entry in unstored if entry.outcome and _size_of(entry.outcome) > _SMALL_OUTCOME_BYTES]
-        for entry in large:
-            entry.outcome = None
-        return self.is_open and bool(large)
+        changed = (self.entries.get(number) for number in self._changed_entries)
+        large = [entry for entry in changed if entry and entry.outcome and entry.outcome.size > _SMALL_OUTCOME_BYTES]
+        unstored = [e for e in large if not (old := self._stored_entries.get(e.number)) or old.outcome is not e.outcome]
+        for entry in unstored:
+            self.put(entry.changed(outcome=None))
+        return self.is_open and bool(unstored)
 
 
-def _stored_outcome_of(entry: Entry) -> str | None:
-    """The entry keeps its outcome in this form from now on."""
-    if entry.outcome is None:
-        return None
-    entry.outcome = encode_outcome(entry.outcome)
-    return entry.outcome.text
-
-
-def _size_of(outcome: Outcome | StoredOutcome) -> int:
-    if isinstance(outcome, Reply):
-        return outcome.size_bytes
-    if isinstance(outcome, StoredOutcome):
-        return len(outcome.text)
-    return len(outcome) if isinstance(outcome, str) else len(outcome.message)
+def _is_carried(name: str) -> bool:
+    return name not in _NOT_CARRIED and not name.startswith("lifted:")

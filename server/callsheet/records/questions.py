@@ -11,11 +11,11 @@ from msgspec import Struct, to_builtins
 
 from callsheet.core.request import Answer, Elicitation, Pause, Question, Result
 from callsheet.core.text import dumps
-from callsheet.records.record import RECORD_TTL_S
 from callsheet.store.base import Change, Store
 from callsheet_connectors import clock
 
 _ASKED, _ANSWERED = "asked:", "answered:"
+_LASTS_S = 3_600
 _MAX_ID_LENGTH = 64
 
 
@@ -23,7 +23,6 @@ class Standing(Struct, frozen=True):
     process: str  # that has the run
     open: dict[str, Elicitation]  # by id
     result: Result | None
-    told_note: str | None  # of the lost run that the result reports
 
     def open_in(self, modes: Collection[str]) -> dict[str, Elicitation]:
         return {name: each for name, each in self.open.items() if each["mode"] in modes}
@@ -38,13 +37,13 @@ async def post(store: Store, run: str, caller: str, question_id: str, elicitatio
     """Raises StoreError."""
     await store.announce()
     fields = {"caller": caller, "process": store.process_id, _ASKED + question_id: json.dumps(elicitation)}
-    await store.commit([Change("question", run, fields, RECORD_TTL_S)])
+    await store.commit([Change("question", run, fields, _LASTS_S)])
 
 
 async def withdraw(store: Store, run: str, question_id: str) -> None:
     """Raises StoreError."""
     gone = dict.fromkeys((_ASKED + question_id, _ANSWERED + question_id))
-    await store.commit([Change("question", run, gone, RECORD_TTL_S)])
+    await store.commit([Change("question", run, gone, _LASTS_S)])
 
 
 async def give_answers(store: Store, run: str, caller: str, answers: Mapping[str, Answer | None]) -> None:
@@ -53,7 +52,7 @@ async def give_answers(store: Store, run: str, caller: str, answers: Mapping[str
     for question_id, answer in answers.items():
         if (asked := fields.get(_ASKED + question_id)) is not None:
             moved = {_ASKED + question_id: None, _ANSWERED + question_id: json.dumps(answer)}
-            await store.commit([Change("question", run, moved, RECORD_TTL_S, expect={_ASKED + question_id: asked})])
+            await store.commit([Change("question", run, moved, _LASTS_S, expect={_ASKED + question_id: asked})])
 
 
 async def answer_json(store: Store, run: str, question_id: str) -> str | None:
@@ -61,12 +60,12 @@ async def answer_json(store: Store, run: str, question_id: str) -> str | None:
     return await store.get("question", run, _ANSWERED + question_id)
 
 
-async def leave_result(store: Store, run: str, caller: str, result: Result, told_note: str | None) -> None:
+async def leave_result(store: Store, run: str, caller: str, result: Result) -> None:
     """Raises StoreError."""
     parts = {"envelope": result.envelope_json, "blocks": result.blocks, "code": result.code}
     text = dumps(parts | {"pause": result.pause and to_builtins(result.pause)})
-    fields = {"caller": caller, "process": store.process_id, "result": text, "told_note": told_note}
-    await store.commit([Change("question", run, fields, RECORD_TTL_S, replace=True)])
+    fields = {"caller": caller, "process": store.process_id, "result": text}
+    await store.commit([Change("question", run, fields, _LASTS_S, replace=True)])
 
 
 async def standing_of(store: Store, run: str, caller: str) -> Standing | None:
@@ -75,7 +74,7 @@ async def standing_of(store: Store, run: str, caller: str) -> Standing | None:
         return None
     asked = {name.removeprefix(_ASKED): json.loads(text) for name, text in fields.items() if name.startswith(_ASKED)}
     result = _decode_result(fields["result"]) if "result" in fields else None
-    return Standing(fields["process"], asked, result, fields.get("told_note"))
+    return Standing(fields["process"], asked, result)
 
 
 async def _fields_of(store: Store, run: str, caller: str) -> dict[str, str]:

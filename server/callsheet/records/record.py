@@ -1,92 +1,171 @@
-"""A run's record as it is read from the store, and the index by which the lost-run guard finds it.
+"""A chain's record as it lies in the store, and the index by which other runs find it.
 
-The index has a document for each write, named by the caller and the call, and one for each request that wrote, named
-by its code and inputs. Each field of such a document is a run, and its value says what is known of that run's envelope:
-`LOST`, `FAILED`, or else the process that is still to deliver it. A run whose success was delivered is not listed.
-A job is listed by its request from the start, since it can go on to write after its caller has lost it.
+A record is two documents under the chain's id. That in `reads` has `outcome:N` for the calls that are not writes, so
+that those can be erased first when room runs out. That in `record` has the rest:
+
+    head, epoch, run        who owns it, who holds it now, and the id of its latest run
+    version                 the holder's mark and a count of its commits, which every commit expects
+    run:ID, error:ID        for each of its runs, the digest of its request, and how it failed
+    code:DIGEST, inputs     the code of each request, and the inputs of the latest
+    servers, saved:NAME     the servers and the saved programs that it called
+    entry:N                 a call or a timer, with `args:N`, and `outcome:N` for a write
+    last_id                 the highest id that a write has been given
+    plan, wants_plan        which entries are its plan; present while a run that was asked for a plan has none yet
+    grants, pause           what people have allowed, and the questions that a client holds
+    overrides, save_as      the tokens that it has been given, and the name to save its program under
+    stored_at, spent_ms     when it was last stored, and how much of its time a job has used
+    ended, listening        how the epoch ended; present while its gateway still waits for the answer to a write
+    unattended              present once the run goes on without the request that began it
+
+Others than its holder set these:
+
+    delivered, lost         what became of the latest run's envelope: see `deliveries.py`
+    settled                 a person's word on its unknown writes, for the next resume
+    closed, lifted:DIGEST   the run that has made it all again, or has made one of its writes again, by override
+
+The index, in `unfinished`, has a document for each write and each request of a caller. Its fields are the chains that
+have made that write or have had that request, and may be unfinished. Only their records say whether they are.
 """
 
-import hashlib
-import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache
 
-from msgspec import Struct
-
-from callsheet.records.codec import decode_end, decode_entries, decode_head
-from callsheet.records.entry import End, Entry, Head, Key, digest_of
-from callsheet.records.servers import Server, decode_servers
+from callsheet.core.digests import digest_of
+from callsheet.core.outcomes import KeptOutcome
+from callsheet.core.values import Value
+from callsheet.records.stored import decode
+from callsheet.rules.entry import Entry, Key
+from callsheet.rules.epoch import End, Epoch, Head, chain_of
+from callsheet.rules.plan import Plan
+from callsheet.rules.servers import Server
+from callsheet.rules.settling import Settlement
 from callsheet.store.base import Change, Store
+from callsheet_connectors.turns import ITEMS_PER_STEP, map_in_steps
+from callsheet_sandbox.full_collections import postpone_full_collections
 
-RECORD_TTL_S = 3_600
+DAY_S = 86_400
+WRITES_LAST_S = 7 * DAY_S
 
-LOST = "lost"  # The envelope never reached the caller.
-FAILED = "failed"  # The envelope of a failure reached the caller, who has not resumed it.
-
+_INDEX_LASTS_S = WRITES_LAST_S + 2 * DAY_S  # A job can run and wait for a day after its first write.
 _REQUEST = "(request)"
-_MAX_ID_LENGTH = 64
-_MAX_LEFT = 65_536  # of the program that stays behind, for a person to read, when a record is taken over
+_ENTRY_FIELDS = ("entry:", "args:", "outcome:")
 
 
-class Record(Struct, frozen=True):
+class Listed(Value, frozen=True):
+    """All that it takes to change a record, and its place in the index, without holding it."""
+
+    run: str
+    chain: str
+    caller: str
+    keys: Collection[Key]
+    lasts_s: int
+
+    def change(self, fields: Mapping[str, str | None], *, gives_way: int | None = None, **expect: str | None) -> Change:
+        """It fails its whole commit once another run has taken the record over."""
+        return Change("record", self.chain, fields, self.lasts_s, {"run": self.run, **expect}, gives_way=gives_way)
+
+    def in_index(self, keys: Iterable[Key] | None = None, *, is_listed: bool) -> list[Change]:
+        keys = sorted(self.keys if keys is None else keys)
+        return [in_index(self.caller, key, self.chain, is_listed=is_listed) for key in keys]
+
+
+class Record(Value, frozen=True):
+    chain: str
     run: str
     head: Head
-    entries: list[Entry]
-    servers: dict[str, Server]
+    epoch: Epoch
     end: End | None
-    fields: dict[str, str]
+    servers: dict[str, Server]
+    entries: list[Entry]
+    fields: dict[str, str]  # all but those of the entries
 
     @property
-    def is_of_a_job(self) -> bool:
-        return "spent_ms" in self.fields
+    def plan(self) -> Plan | None:
+        return decode(self.fields["plan"], Plan) if "plan" in self.fields else None
 
     @property
-    def request_key(self) -> Key:
-        """Only a record of the second format has one."""
-        return _REQUEST, self.fields["request"]
+    def settlements(self) -> list[Settlement]:
+        return decode(self.fields.get("settled", "[]"), list[Settlement])
 
     @property
-    def has_written(self) -> bool:
-        return any(entry.may_have_happened for entry in self.entries)
+    def listed(self) -> Listed:
+        keys = {*request_keys(self.fields), *write_keys(self.entries)}
+        has_written = any(entry.write_status for entry in self.entries)
+        return Listed(self.run, self.chain, self.head.caller, keys, WRITES_LAST_S if has_written else DAY_S)
 
-    @property
-    def index_keys(self) -> set[Key]:
-        keys = {entry.key for entry in self.entries if entry.may_have_happened}
-        may_write = self.is_of_a_job and self.end is None and "wants_plan" not in self.fields
-        has_written_or_may = keys or may_write
-        return keys | {self.request_key} if has_written_or_may and "request" in self.fields else keys
-
-    def handed_to(self, successor: str, ttl_s: int) -> list[Change]:
-        """Changes that only one run can commit. The payloads move to the successor's record."""
-        stub = {"head": self.fields["head"], "successor": successor}
-        stub |= {name: text for name in ("code", "error") if 0 < len(text := self.fields.get(name, "")) <= _MAX_LEFT}
-        unchanged = {"version": self.fields["version"], "successor": None}
-        return [
-            Change("record", self.run, stub, ttl_s, expect=unchanged, replace=True),
-            *index_changes(self.head.caller, self.run, self.index_keys, None),
-        ]
+    def has_had(self, run: str) -> bool:
+        return f"run:{run}" in self.fields
 
 
-async def read_record(store: Store, run: str) -> Record | None:
-    """Raises StoreError."""
-    fields = await store.read("record", run) if run.isascii() and len(run) <= _MAX_ID_LENGTH else {}
-    if "head" not in fields:
+async def read_record(store: Store, run: str, *, with_reads: bool = False) -> Record | None:
+    """That of this run's chain, whether or not the run ever held it. Raises StoreError."""
+    if (chain := chain_of(run)) is None or "head" not in (document := await store.read("record", chain)):
         return None
-    end = decode_end(fields["ended"]) if "ended" in fields else None
-    servers = decode_servers(fields.get("servers"))
-    return Record(run, decode_head(fields["head"]), await decode_entries(fields), servers, end, fields)
+    if with_reads:
+        document |= await store.read("reads", chain)
+    fields = {name: text for name, text in document.items() if not name.startswith(_ENTRY_FIELDS)}
+    texts = [text for name, text in document.items() if name.startswith("entry:")]
+    if len(texts) > ITEMS_PER_STEP:
+        postpone_full_collections()
+    entries = await map_in_steps(lambda text: _with_payloads(decode(text, Entry), document), texts)
+    return Record(
+        chain,
+        fields["run"],
+        decode(fields["head"], Head),
+        decode(fields["epoch"], Epoch),
+        decode(fields["ended"], End) if "ended" in fields else None,
+        decode(fields.get("servers", "{}"), dict[str, Server]),
+        sorted(entries, key=lambda entry: entry.number),
+        fields,
+    )
 
 
-def request_key(code: str, inputs_json: str) -> Key:
-    """Stands for a whole request in the index. Neither the order of the inputs nor space around the code matters."""
-    return _REQUEST, digest_of([code.strip(), json.loads(inputs_json)])
+def _with_payloads(entry: Entry, document: Mapping[str, str]) -> Entry:
+    text = document.get(f"outcome:{entry.number}")
+    outcome = None if text is None else KeptOutcome(text=text)
+    return entry.changed(args_json=document.get(f"args:{entry.number}", ""), outcome=outcome)
+
+
+async def fields_of(store: Store, run: str, *names: str) -> list[str | None]:
+    """These fields of a record, provided that this run is its latest. Raises StoreError."""
+    if (chain := chain_of(run)) is not None:
+        latest, *values = await store.get_many("record", chain, ["run", *names])
+        if latest == run:
+            return values
+    return [None] * len(names)
+
+
+async def successor_of(store: Store, run: str) -> str | None:
+    """The latest run of the chain, if that has taken this run's record over. Raises StoreError."""
+    if (chain := chain_of(run)) is None:
+        return None
+    latest, request = await store.get_many("record", chain, ["run", f"run:{run}"])
+    return latest if request is not None and latest != run else None
+
+
+async def code_of(store: Store, run: str) -> str | None:
+    """Raises StoreError."""
+    if (chain := chain_of(run)) is None or not (request := await store.get("record", chain, f"run:{run}")):
+        return None
+    return (text := await store.get("record", chain, f"code:{request}")) and decode(text, str)
+
+
+def request_key(request_digest: str) -> Key:
+    return _REQUEST, request_digest
+
+
+def request_keys(fields: Mapping[str, str | None]) -> set[Key]:
+    return {request_key(digest) for name, digest in fields.items() if name.startswith("run:") and digest}
+
+
+def write_keys(entries: Iterable[Entry]) -> set[Key]:
+    return {entry.key for entry in entries if entry.may_have_happened and not entry.is_idempotent}
+
+
+def in_index(caller: str, key: Key, chain: str, *, is_listed: bool) -> Change:
+    return Change("unfinished", index_name(caller, key), {chain: "1" if is_listed else None}, _INDEX_LASTS_S)
 
 
 @lru_cache(maxsize=64)  # A write's name is needed to look for it, and a moment later to list it.
 def index_name(caller: str, key: Key) -> str:
-    return hashlib.blake2b(json.dumps([caller, *key]).encode(), digest_size=16).hexdigest()
-
-
-def index_changes(caller: str, run: str, keys: Iterable[Key], value: str | None) -> list[Change]:
-    """List a run under these keys, or with None take it off."""
-    return [Change("undelivered", index_name(caller, key), {run: value}, RECORD_TTL_S) for key in keys]
+    return digest_of([caller, *key])

@@ -12,7 +12,7 @@ class Budget:
         self.problem = Problem(
             "budget_exceeded",
             f"The run has used all {limit.value} of its {things} ({limit.setting}).",
-            hints=(advice,),
+            hints=(*filter(None, [limit.how_to_lift]), advice),
         )
 
     def like(self, things: str, advice: str) -> "Budget":
@@ -28,6 +28,9 @@ class Budget:
         if self.refusals > max(self.limit, 1):
             raise RunEnded(self.problem)
         raise CallRefused(self.problem)
+
+    def refund(self) -> None:
+        self._spent -= 1
 
     def start_over(self) -> None:
         self._spent = self.refusals = 0

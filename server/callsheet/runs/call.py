@@ -1,16 +1,16 @@
-"""One host call while it is under way."""
+"""One host call while it is under way, and the gate at which calls wait for the program to catch up."""
 
 import asyncio
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
 from callsheet.catalog.tool import Tool
-from callsheet.core.policy import Policy
-from callsheet.records.call_states import Status
-from callsheet.records.entry import Entry
-from callsheet.records.log_rows import Row
+from callsheet.records.log_shapes import Row
 from callsheet.records.run_log import RunLog
-from callsheet.runs.consent import Grant
+from callsheet.rules.entry import Entry, Status
+from callsheet.rules.grants import Grant
+from callsheet.rules.next_step import Facts
 from callsheet_connectors.outcomes import Attempt
 from callsheet_sandbox.seam import Request
 
@@ -18,25 +18,23 @@ from callsheet_sandbox.seam import Request
 @dataclass(slots=True, eq=False)
 class Call:
     request: Request
-    entry: Entry
+    entry: Entry  # as it is now, which the record may not have yet
     log: RunLog
     earlier: Entry | None = None  # the recorded entry of the same call, if it is being made again
-    args: dict[str, Any] = field(default_factory=dict)  # as they are sent, once they have been checked
-    is_known: bool = False  # whether the catalog had its tool when it was made
-    row: Row | None = None  # None while it is held back
+    may_begin: asyncio.Event | None = None  # for a call of a large fan-out, which begins a slice at a time
+    facts: Facts = field(default_factory=Facts)
     attempt: Attempt = field(default_factory=Attempt)
     task: asyncio.Task[None] = field(init=False)
+    row: Row | None = None  # None while it is held back
     tool: Tool | None = None  # once it is resolved
-    checked_against: Policy | None = None
-    has_consent: bool = False
     used_grant: Grant | None = None
+    has_spent_a_write: bool = False
     is_over_budget: bool = False
-    may_begin: asyncio.Event | None = None  # for a call of a large fan-out, which begins a slice at a time
 
-    def move_to(self, status: Status) -> None:
-        self.entry.move_to(status)
+    def move_to(self, status: Status, **facts: Any) -> None:
+        self.entry = self.entry.changed(status=status, **facts)
         if self.row is not None:
-            self.log.follow(self.row, status)
+            self.log.follow(self.row, self.entry)
 
     @property
     def keeps_its_round(self) -> bool:
@@ -50,3 +48,45 @@ class Call:
     @property
     def may_be_write(self) -> bool:
         return bool(self.request.target) and (self.tool is None or self.entry.is_write)
+
+
+class Gate:
+    """It opens when the program has caught up with the record, and stays open."""
+
+    def __init__(self, on_held: Callable[[], None]) -> None:
+        self.is_open = False
+        self.held: dict[Call, asyncio.Future[None]] = {}
+        self._on_held = on_held
+        self._let_through_early: set[Call] = set()
+
+    def is_open_to(self, call: Call) -> bool:
+        return self.is_open or call in self._let_through_early
+
+    async def wait(self, call: Call) -> None:
+        if not self.is_open_to(call):
+            self.held[call] = asyncio.get_running_loop().create_future()
+            self._on_held()
+            await self.held[call]
+
+    def open(self) -> None:
+        self.is_open = True
+        for call in list(self.held):
+            self._let_through(call)
+
+    def let_a_recorded_call_through(self, unmatched: Iterable[Entry]) -> bool:
+        """Let the program get on with a write that the record has as failed or unsent, and that nothing came after.
+
+        Corrected code often makes in turn the writes that were made at once. Such a write is the same call as its own
+        entry, so it is no other recorded write in disguise, unless one of those is identical to it.
+        """
+        unmatched_keys = {entry.key for entry in unmatched}
+        for call in self.held:
+            if call.earlier is not None and call.row is not None and call.entry.key not in unmatched_keys:
+                self._let_through_early.add(call)
+                self._let_through(call)
+                return True
+        return False
+
+    def _let_through(self, call: Call) -> None:
+        if not (turn := self.held.pop(call)).done():
+            turn.set_result(None)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from callsheet.core.problems import CallRefused, Problem, RunEnded, quoted
-from callsheet.records.servers import Server, compare
+from callsheet.rules.servers import Server, compare
+from callsheet.rules.stops import cannot_resume
 from callsheet.runs.context import RunContext
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.spec import ConnectorSpec, RestApi, is_admitted
@@ -67,4 +68,4 @@ def _is_admitted_by(spec: ConnectorSpec, tool: str) -> bool:
 
 def _server_changed(names: str, hint: str) -> Problem:
     message = f"In the saved config, {quoted(names)} has another URL or command, or is gone. The job was stopped."
-    return Problem("resume_failed", message, hints=(hint,))
+    return cannot_resume("other_server", message, hint)

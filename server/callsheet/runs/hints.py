@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 
-from msgspec.structs import replace
-
 from callsheet.catalog.names import Spellings
 from callsheet.catalog.shapes import shape_of
 from callsheet.catalog.signatures import shape_text
 from callsheet.core.allowance import Allowance
+from callsheet.core.digests import digest_of
 from callsheet.core.problems import Problem
 from callsheet.core.text import clip, dumps
-from callsheet.records.approvals import Approval
-from callsheet.records.entry import digest_of
-from callsheet.records.stand_ins import StandIns
+from callsheet.rules.plan import Approval
+from callsheet.rules.stand_ins import StandIns
 from callsheet.runs.report import Report
 from callsheet.runs.server_text import inner_text_hint, text_hint
 from callsheet_connectors.jsontext import sample_of
@@ -47,8 +45,8 @@ def problem_of(code: FailureCode, thrown: Thrown, report: Report) -> Problem:
         return Problem(code, thrown.message, line=thrown.line, hints=(thrown.hint,) if thrown.hint else ())
     if thrown.wrapped:
         context = clip(thrown.message.replace(own.message, "").strip(" :."), _OWN_MESSAGE_BYTES)
-        own = replace(own, message=f"{context}: {own.message}" if context else own.message)
-    return replace(own, line=thrown.line)
+        own = own.replaced(message=f"{context}: {own.message}" if context else own.message)
+    return own.replaced(line=thrown.line)
 
 
 def explained(failed: Failed, report: Report, connectors: Spellings[str]) -> Problem:
@@ -58,7 +56,7 @@ def explained(failed: Failed, report: Report, connectors: Spellings[str]) -> Pro
     if (missing := _UNDEFINED.fullmatch(problem.message)) and connectors.get(missing[1]):
         hints.insert(0, f"Write tools.{missing[1]}.<tool>(args): connectors are under `tools`.")
     if problem.code not in ("runtime_error", "invalid_args"):
-        return replace(problem, hints=tuple(hints))
+        return problem.replaced(hints=tuple(hints))
     recent = list(reversed(report.recent_values.items()))
     texts = [text_hint(*report.latest_text)] if report.latest_text is not None else []
     inner = (inner_text_hint(address, *seen) for address, seen in recent)
@@ -66,7 +64,7 @@ def explained(failed: Failed, report: Report, connectors: Spellings[str]) -> Pro
     for address, (value_json, _) in recent if problem.code == "runtime_error" else ():
         with suppress(ValueError):
             hints.append(f"{address} returned (observed): {shape_text(shape_of(sample_of(value_json)), _SHAPE_LENGTH)}")
-    return replace(problem, hints=tuple(hints))
+    return problem.replaced(hints=tuple(hints))
 
 
 def fingerprint_of(problem: Problem) -> str:
@@ -76,17 +74,17 @@ def fingerprint_of(problem: Problem) -> str:
 
 def with_resume_hint(problem: Problem, run: str, unknown_ids: Sequence[int], *, is_listening: bool) -> Problem:
     if problem.replayed:
-        return replace(problem, hints=(f'{problem.hints[0]} Pass resume: "{run}".', *problem.hints[1:]))
+        return problem.replaced(hints=(f'{problem.hints[0]} Pass resume: "{run}".', *problem.hints[1:]))
     hint = (
-        f"{_resume_step(problem, run)} Writes already made are answered from the record; sending the program afresh "
-        "would make them again."
+        f"{_resume_step(problem, run)} Writes already made are answered from the record. The program is not run "
+        f'afresh unless override: "{run}" asks to make them again.'
     )
     if is_listening:
         hint += " A write was still under way. Resuming waits for its answer."
     elif unknown_ids:
         return problem.hinting_first(f"{_settle_advice(unknown_ids)} {hint}")
     if problem.code == "auth_required" and problem.hints:
-        return replace(problem, hints=(f"{problem.hints[0]} {hint}", *problem.hints[1:]))
+        return problem.replaced(hints=(f"{problem.hints[0]} {hint}", *problem.hints[1:]))
     return problem.hinting_first(hint)
 
 
@@ -139,6 +137,12 @@ def _settle_advice(unknown_ids: Sequence[int]) -> str:
     )
 
 
+def with_key_hint(error: Problem, *, is_only_doubt: bool) -> Problem:
+    """With no other write in doubt, the advice to check with a read would only be a detour."""
+    hint = "An unknown write that had an idempotency key needs no check: resuming sends it again with that key."
+    return error.replaced(hints=(hint, *(() if is_only_doubt and error.code == "outcome_unknown" else error.hints)))
+
+
 def with_job_hint(problem: Problem, run: str | None, of_job: Allowance, *, comes_first: bool) -> Problem:
     """A failure that says the work is too large or too slow for one request offers to make it a job."""
     if problem.code == "budget_exceeded" and "(limits." in problem.message:
@@ -152,12 +156,10 @@ def with_job_hint(problem: Problem, run: str | None, of_job: Allowance, *, comes
         return problem
     step = f'call execute_code with resume: "{run}" and' if run else "send the same work again as a program, with"
     offer = f"{when}, {step} background: true. It then runs as a job, which gets {gets}."
+    if problem.code == "budget_exceeded" and (bound := of_job.writes.how_to_lift or of_job.host_calls.how_to_lift):
+        offer += f" {bound}"
     first, *rest = problem.hints or ("",)
-    return replace(problem, hints=((f"{offer} {first}" if comes_first else f"{first} {offer}").strip(), *rest))
-
-
-def plan_changed(message: str) -> Problem:
-    return Problem("plan_changed", message)
+    return problem.replaced(hints=((f"{offer} {first}" if comes_first else f"{first} {offer}").strip(), *rest))
 
 
 def how_to_apply(plan: Approval) -> str:
@@ -201,4 +203,4 @@ def with_approval_hint(problem: Problem, run: str, waiting: int, page_url: str |
     then = f'When they have, call execute_code with resume: "{run}". No earlier write is repeated.'
     hint = f"{ask_the_person(run, page_url)} {then}"
     others = f" {waiting} calls wait in all." if waiting > 1 else ""
-    return replace(problem, message=problem.message + others).hinting_first(hint)
+    return problem.replaced(message=problem.message + others).hinting_first(hint)

@@ -3,10 +3,11 @@
 import asyncio
 
 from callsheet.core.problems import MAX_MESSAGE_BYTES, Problem
-from callsheet.records.history_codec import Excerpt, RunError, encode_error, encode_excerpt, write_field
-from callsheet.records.masking import Mask
+from callsheet.history.masking import Mask
+from callsheet.history.payloads import Excerpt, RunError, write_field
+from callsheet.records.stored import encode
 from callsheet.runs.context import RunContext
-from callsheet.store.base import Change
+from callsheet.store.base import Change, GivesWay
 
 # These are in characters. Once a run's writes have used their allowance, each later one keeps only its start.
 _MAX_PROGRAM = 65_536
@@ -22,7 +23,7 @@ def note_end(context: RunContext, error: Problem | None) -> None:
     """A record says why its run failed, whether or not there is a history."""
     context.report.error = error
     if error is not None and context.journal.is_open:
-        context.journal.set_fields({"error": _error_text(error, _mask_of(context))})
+        context.journal.set_fields({f"error:{context.journal.run}": _error_text(error, _mask_of(context))})
 
 
 class HistoryKeeper:
@@ -35,7 +36,7 @@ class HistoryKeeper:
         self._one_at_a_time = asyncio.Lock()
 
     def store_soon(self, context: RunContext) -> None:
-        if context.services.settings.history.days and context.code:
+        if context.services.settings.history.days and context.asked.code:
             context.services.background.spawn(self._store(context))
 
     async def _store(self, context: RunContext) -> None:
@@ -45,7 +46,7 @@ class HistoryKeeper:
             mask, error = _mask_of(context), context.report.error
             fields: dict[str, str | None] = {}
             if not self._has_program:
-                fields["program"] = encode_excerpt(Excerpt(*mask.start_of(context.code, _MAX_PROGRAM)))
+                fields["program"] = encode(Excerpt(*mask.start_of(context.asked.code, _MAX_PROGRAM)))
             if error is not None or not self._has_program:  # An earlier leg of a job may have left its own.
                 fields["error"] = _error_text(error, mask) if error else None
             writes = self._new_writes(context)
@@ -53,7 +54,7 @@ class HistoryKeeper:
                 batch, writes = writes[:_WRITES_PER_COMMIT], writes[_WRITES_PER_COMMIT:]
                 fields |= {write_field(write_id): self._arguments_text(args, mask) for write_id, args in batch}
                 ttl_s = context.services.settings.history.days * 86_400
-                change = Change("history", context.journal.run, fields, ttl_s, gives_way=True)
+                change = Change("history", context.journal.run, fields, ttl_s, gives_way=GivesWay.FIRST)
                 await context.services.store.commit([change])
                 self._has_program, fields = True, {}
                 self._kept_writes.update(write_id for write_id, _ in batch)
@@ -61,18 +62,18 @@ class HistoryKeeper:
 
     def _new_writes(self, context: RunContext) -> list[tuple[int, str]]:
         """A replayed write is in the history of the run that sent it."""
-        entries = (context.journal.entries.get(number) for number in context.log.write_statuses)
+        own = (entry for entry in context.journal.entries.values() if not context.journal.epoch.inherits(entry))
         return [
             (entry.write_id, entry.args_json)
-            for entry in entries
-            if entry and entry.write_id and not entry.inherited and entry.write_id not in self._kept_writes
+            for entry in own
+            if entry.write_status and entry.write_id and entry.write_id not in self._kept_writes
         ]
 
     def _arguments_text(self, args_json: str, mask: Mask) -> str:
         max_length = _MAX_ARGUMENTS if self._spent < _ALLOWANCE else _MAX_ARGUMENTS_PAST_ALLOWANCE
         excerpt = Excerpt(*mask.start_of(args_json, max_length))
         self._spent += len(excerpt.text)
-        return encode_excerpt(excerpt)
+        return encode(excerpt)
 
 
 def _mask_of(context: RunContext) -> Mask:
@@ -84,4 +85,4 @@ def _error_text(error: Problem, mask: Mask) -> str:
     """Hints are left out, since they can quote results."""
     message, is_whole = mask.start_of(error.message, MAX_MESSAGE_BYTES)
     tool = error.tool and mask.start_of(error.tool, MAX_MESSAGE_BYTES)[0]
-    return encode_error(RunError(error.code, message if is_whole else f"{message}…", error.line, tool))
+    return encode(RunError(error.code, message if is_whole else f"{message}…", error.line, tool))

@@ -1,20 +1,24 @@
-"""The host calls that are not tools: search, describe, kept values and resources."""
+"""The host calls that are not tools: search, describe, kept values, resources, `emit`, and what `retry` asks."""
 
 from typing import Any
 
 from callsheet.core.arguments import refuse_others
-from callsheet.core.problems import CallRefused, Problem, quoted
+from callsheet.core.problems import CallRefused, Problem, RunEnded, quoted
 from callsheet.core.text import dumps
 from callsheet.directory.search import Search, query_from
-from callsheet.records import handles
+from callsheet.records import kept_values
+from callsheet.runs.answers import Answers
 from callsheet.runs.context import RunContext
-from callsheet.runs.saved_calls import load_shelf
+from callsheet.runs.saved_programs import load_shelf
 from callsheet.store.base import StoreError
 from callsheet_connectors import clock
 from callsheet_connectors.jsontext import TooDeepError, encode, is_json
 from callsheet_connectors.outcomes import Failure
 from callsheet_connectors.turns import end_step
-from callsheet_sandbox.seam import Request
+from callsheet_sandbox.seam import Answer, Request
+
+INSTANT_OPS = frozenset({"emit", "retry.guards", "retry.spared"})
+MAX_REFUSED_EMITS = 200
 
 _DEFAULT_LIMIT = 10
 _LISTING_LIMIT = 50
@@ -29,9 +33,41 @@ _USAGE = {
 
 
 class HostFunctions:
-    def __init__(self, context: RunContext) -> None:
+    def __init__(self, context: RunContext, answers: Answers) -> None:
         self._context, self._store, self._directory = context, context.services.store, context.services.directory
         self._caller, self._report = context.asked.caller, context.report
+        self._answers, self._refused_emits = answers, 0
+
+    def answer_at_once(self, request: Request) -> Answer:
+        """For what depends on nothing outside the run. It spends no budget, and is not recorded. Raises RunEnded."""
+        if request.op == "emit":
+            return self._emit(request)
+        if request.op == "retry.spared":
+            self._context.report.writes_spared_by_retry += 1
+            return Answer(request.id)
+        return Answer(request.id, "true" if self._must_not_repeat(request) else "false")
+
+    def _emit(self, request: Request) -> Answer:
+        try:
+            if request.problem is not None:
+                raise CallRefused(Problem("invalid_args", f"Nothing was emitted: {request.problem}"))
+            self._context.report.blocks.emit(next(iter(request.args), None))
+        except CallRefused as error:
+            self._refused_emits += 1
+            if self._refused_emits > MAX_REFUSED_EMITS:
+                raise RunEnded(error.problem.replaced(line=request.line)) from None
+            return self._answers.failure(request, error.problem)
+        return Answer(request.id)
+
+    def _must_not_repeat(self, request: Request) -> bool:
+        """Whether `retry` has to guard calls to this tool. One that is not known yet may be a write."""
+        match request.args:
+            case [str(connector), _] if self._context.is_saved(connector):
+                return False  # Its own calls are guarded one by one.
+            case [str(connector), str(name)] if tool := self._context.services.directory.peek(connector, name):
+                policy = self._context.asked.caller.policy
+                return not policy.is_read(tool) and not policy.may_repeat(tool.address)
+        return True
 
     async def call(self, request: Request) -> str:
         """The value as JSON text. Raises CallRefused."""
@@ -46,7 +82,7 @@ class HostFunctions:
                 case "describe", [str(address)]:
                     return dumps(await (await self._tool_search()).describe(address))
                 case "results.keep", [_]:
-                    return dumps(await handles.keep(self._store, self._caller.name, request.args_json[1:-1]))
+                    return dumps(await kept_values.keep(self._store, self._caller.name, request.args_json[1:-1]))
                 case "results.get", [str(handle)]:
                     return await self._get(handle)
                 case "resources.list", [str(connector)]:
@@ -78,7 +114,7 @@ class HostFunctions:
         return dumps({"tools": entries, "total": found.total} | ({"nextOffset": end} if end < found.total else {}))
 
     async def _get(self, handle: str) -> str:
-        if (value_json := await handles.fetch(self._store, self._caller.name, handle)) is None:
+        if (value_json := await kept_values.fetch(self._store, self._caller.name, handle)) is None:
             hint = "Make the calls again. Handles last an hour, and belong to their caller."
             raise CallRefused(Problem("not_found", f"No value is kept under {quoted(handle)!r}.", hints=(hint,)))
         return value_json

@@ -1,24 +1,20 @@
-"""The course of a run that has to do with a plan: making one, applying one, and planning ahead of an approval."""
+"""Which passes a run needs: to make a plan, to apply one, to plan ahead of an approval, or just to run."""
 
 import asyncio
-from collections.abc import Mapping
-
-from msgspec.structs import replace
 
 from callsheet.core.allowance import run_allowance
 from callsheet.core.problems import Problem, RunEnded
-from callsheet.records.approvals import Approval, PlannedCall
-from callsheet.records.entry import Entry
-from callsheet.records.plan import PLAN_TTL_S, Plan
-from callsheet.records.replay import VOLATILE_AFTER
+from callsheet.rules.entry import Entry
+from callsheet.rules.plan import Approval, Plan, PlannedCall
+from callsheet.rules.replay import VOLATILE_AFTER
 from callsheet.runs import hints
-from callsheet.runs.consent import approval_required
+from callsheet.runs.asking import approval_required
 from callsheet.runs.context import RunContext
-from callsheet.runs.planner import Planner
-from callsheet.runs.player import Player
-from callsheet.runs.playthrough import Ending
+from callsheet.runs.passes import Passes
+from callsheet.runs.plan_listing import PlanListing
+from callsheet.runs.program_pass import Ending
 from callsheet_connectors import clock
-from callsheet_connectors.turns import pause_if_long, take_in_steps
+from callsheet_connectors.turns import take_in_steps
 from callsheet_sandbox.seam import Failed, Returned
 
 _AHEAD_S = 5
@@ -34,34 +30,34 @@ _GUESS_HINT = (
 )
 
 
-class Course:
-    def __init__(self, context: RunContext, player: Player) -> None:
-        self._context, self._player = context, player
+class Planning:
+    def __init__(self, context: RunContext, passes: Passes) -> None:
+        self._context, self._passes = context, passes
 
-    async def follow(self) -> Ending:
+    async def play(self) -> Ending:
         """Raises Overloaded or NoWorker."""
         context = self._context
-        if context.wants_plan:
+        if context.asked.plan:
             return await self._make_plan()
         if context.plan is not None and context.plan.is_unseen:
-            return await self._plan_ahead(hints.plan_changed(_UNSEEN))
+            return await self._plan_ahead(Problem("plan_changed", _UNSEEN))
         if context.plan is not None and self._must_plan_again(context.plan):
             stop = await self._plan_again(context.plan) or await self._decide()
             if stop is not None:
                 return stop
-        ending = await self._player.play(None)
+        ending = await self._passes.play(None)
         if isinstance(ending, Problem) and self._calls_for_a_plan(ending):
             return await self._plan_ahead(ending)
         return ending
 
     async def _make_plan(self) -> Ending:
-        planner = Planner(self._context)
-        ending = await self._player.play(planner)
-        if not self._has_listed_all_it_can(ending, planner):
+        listing = PlanListing(self._context)
+        ending = await self._passes.play(listing)
+        if not self._has_listed_all_it_can(ending, listing):
             problem = self._problem_of(ending)
-            is_guess = bool(planner.listed) and problem.code == "runtime_error"
+            is_guess = bool(listing.listed) and problem.code == "runtime_error"
             return problem.hinting_first(_GUESS_HINT) if is_guess else problem
-        await self._adopt(planner, ending, was_asked_for=True)
+        await self._adopt(listing, ending, was_asked_for=True)
         return ending if isinstance(ending, Returned) else _NOTHING
 
     def _must_plan_again(self, plan: Plan) -> bool:
@@ -72,30 +68,31 @@ class Course:
 
     async def _plan_again(self, plan: Plan) -> Problem | None:
         """Gives why the plan cannot be applied, if it cannot."""
-        planner = Planner(self._context, plan, (lambda _: True) if plan.was_asked_for else self._is_gated)
-        ending = await self._player.play(planner)
+        listing = PlanListing(self._context, plan, (lambda _: True) if plan.was_asked_for else self._is_gated)
+        ending = await self._passes.play(listing)
         if isinstance(ending, Problem) and ending.code in (*_STOPS, "deadline_exceeded"):
-            await self._player.discard_playthrough()
+            await self._passes.end_pass()
             return ending
-        if planner.is_as_planned and not self._player.has_unmatched_writes:
-            if not planner.has_reached_earlier_end:
-                await self._adopt(planner, ending, was_asked_for=plan.was_asked_for)
+        if listing.is_as_planned and not self._passes.has_unmatched_writes:
+            if not listing.has_reached_earlier_end:
+                await self._adopt(listing, ending, was_asked_for=plan.was_asked_for)
+            await self._passes.end_pass(keeps_plan=True)
             self._context.approval = None
             return None
-        may_be_partial = not plan.was_asked_for and planner.has_listed_new_calls
-        if not (may_be_partial or self._has_listed_all_it_can(ending, planner)):
-            await self._player.discard_playthrough()
+        may_be_partial = not plan.was_asked_for and listing.has_listed_new_calls
+        if not (may_be_partial or self._has_listed_all_it_can(ending, listing)):
+            await self._passes.end_pass()
             return self._problem_of(ending)
-        self._context.consent.withdraw_plan_approvals()
-        await self._adopt(planner, ending, was_asked_for=plan.was_asked_for, is_unseen=plan.was_asked_for)
-        change = self._note_change(plan, planner)
+        self._context.asking.grants.withdraw_plan_approvals()
+        await self._adopt(listing, ending, was_asked_for=plan.was_asked_for, is_unseen=plan.was_asked_for)
+        change = self._note_change(plan, listing)
         if plan.was_asked_for:
-            return hints.plan_changed(f"{change} None was sent.")
+            return Problem("plan_changed", f"{change} None was sent.")
         self._context.approval = None
         return None
 
-    def _note_change(self, earlier: Plan, planner: Planner) -> str:
-        report, ids = self._context.report, {entry.planned_as or 0 for entry in planner.listed}
+    def _note_change(self, earlier: Plan, listing: PlanListing) -> str:
+        report, ids = self._context.report, {entry.planned_as or 0 for entry in listing.listed}
         report.new_in_plan = ids - set(earlier.ids)
         report.plan_change = (
             f"The program's writes are no longer those that were shown: {len(report.new_in_plan):,} new or changed, "
@@ -106,115 +103,107 @@ class Course:
     async def _decide(self) -> Problem | None:
         """One decision covers all the calls of the plan that policy asks about."""
         context = self._context
-        await self._player.end_playthrough()
-        approval = self._approval(await self._shown_arguments())
+        approval = await self._approval()
         if not approval.gated:
             return None
         try:
             async with context.deadline.guard():
-                if await context.consent.obtain_for_plan(approval):
+                if await context.asking.about_plan(approval):
                     return None
         except RunEnded as ended:
             return ended.problem
         context.approval = approval
         problem = approval_required(approval.gated[0].tool)
-        return replace(problem, message=f"{context.report.plan_change} {problem.message}".strip())
+        return problem.replaced(message=f"{context.report.plan_change} {problem.message}".strip())
 
     def _calls_for_a_plan(self, problem: Problem) -> bool:
         context = self._context
-        prompts_between_requests = context.asked.may_pause and not context.consent.was_dismissed
+        prompts_between_requests = context.asked.may_pause and not context.asking.was_dismissed
         return problem.code == "plan_changed" or (problem.code == "approval_required" and not prompts_between_requests)
 
     async def _plan_ahead(self, problem: Problem) -> Problem:
         """Plan the rest of the program, so that the agent or the person sees all that is to come."""
         context, report = self._context, self._context.report
-        waiting, logs = dict(context.consent.waiting), (report.logs, report.logs_dropped)
+        waiting, logs = dict(context.asking.waiting), (report.logs, report.logs_dropped)
         was_asked_for = context.plan is not None and context.plan.was_asked_for and problem.code == "plan_changed"
-        planner = Planner(context)
+        listing = PlanListing(context)
         ending: Ending = Problem("deadline_exceeded", f"Planning ahead stops after {_AHEAD_S} s.")
         try:
             async with asyncio.timeout(_AHEAD_S):
-                ending = await self._player.play(planner, after=problem)
+                ending = await self._passes.play(listing, after=problem)
         except TimeoutError:
             pass
         report.logs, report.logs_dropped = logs
         if isinstance(ending, Problem) and ending.code in _STOPS:
             return ending
-        context.consent.withdraw_plan_approvals()
-        if was_asked_for or any(map(self._needs_approval, planner.listed)):
-            await self._adopt(planner, ending, was_asked_for=was_asked_for, is_unseen=was_asked_for)
+        context.asking.grants.withdraw_plan_approvals()
+        if was_asked_for or any(map(self._needs_approval, listing.listed)):
+            await self._adopt(listing, ending, was_asked_for=was_asked_for, is_unseen=was_asked_for)
         else:  # It did not get as far as the calls that wait, so the person is shown just those.
-            await self._player.discard_playthrough()
+            await self._passes.end_pass()
             calls = (
                 PlannedCall(n, key[0], question.args_json, digest=key[1])
                 for n, (key, question) in enumerate(waiting.values(), 1)
             )
             context.plan = None
-            context.approval = replace(self._approval({}), calls=tuple(calls), partial=self._why_partial(ending))
-            context.journal.ttl_s = PLAN_TTL_S
+            context.approval = (await self._approval()).replaced(calls=tuple(calls), partial=self._why_partial(ending))
+            context.open_record()
         report.unmatched = []
         return problem
 
-    async def _adopt(self, planner: Planner, ending: Ending, *, was_asked_for: bool, is_unseen: bool = False) -> None:
-        """Make what the planner listed the record's plan, in the place of any earlier one."""
-        context, journal = self._context, self._context.journal
-        await self._player.end_playthrough(drops_untaken_guesses=True)
-        shown = await self._shown_arguments()
-        ids = tuple(entry.planned_as for entry in planner.listed if entry.planned_as is not None)
-        partial, needs_job = self._why_partial(ending), self._needs_job(planner)
+    async def _adopt(
+        self, listing: PlanListing, ending: Ending, *, was_asked_for: bool, is_unseen: bool = False
+    ) -> None:
+        """Make what the listing listed the record's plan, in the place of any earlier one."""
+        context = self._context
+        await self._passes.end_pass(keeps_plan=True, replaces_plan=True)
+        ids = tuple(entry.planned_as for entry in listing.listed if entry.planned_as is not None)
+        partial, needs_job = self._why_partial(ending), self._needs_job(listing)
         context.plan = Plan(ids, partial, was_asked_for, needs_job, is_unseen=is_unseen)
-        context.approval = self._approval(shown)
+        context.approval = await self._approval()
         context.open_record()
-        journal.ttl_s = PLAN_TTL_S
 
-    async def _shown_arguments(self) -> dict[int, str]:
-        """Those of each planned entry, by its number. It pauses for other runs if they are large."""
-        shown, began_at = {}, clock.monotonic()
-        for entry in [entry for entry in self._context.journal.entries.values() if entry.status == "planned"]:
-            shown[entry.number] = "".join(await take_in_steps(self._context.stand_ins.shown_in_pieces(entry.args_json)))
-            began_at = await pause_if_long(began_at)
-        return shown
-
-    def _approval(self, shown_arguments: Mapping[int, str]) -> Approval:
+    async def _approval(self) -> Approval:
         context, entries = self._context, self._context.journal.entries.values()
         planned = {entry.planned_as: entry for entry in entries if entry.status == "planned"}
-        calls = tuple(
-            PlannedCall(each, entry.name, shown_arguments[entry.number], self._needs_approval(entry), entry.is_write)
+        calls = await take_in_steps(
+            PlannedCall(
+                each, entry.name, context.stand_ins.shown(entry.args_json), self._needs_approval(entry), entry.is_write
+            )
             for each in (context.plan.ids if context.plan else ())
-            if (entry := planned.get(each)) is not None and not context.consent.is_denied(entry)
+            if (entry := planned.get(each)) is not None and not context.asking.grants.is_denied(entry)
         )
         volatile = tuple(dict.fromkeys(entry.name for entry in entries if entry.changes_in_a_row >= VOLATILE_AFTER))
         partial, is_job = context.plan.partial if context.plan else None, context.asked.job is not None
         was_asked_for = context.plan is not None and context.plan.was_asked_for
-        return Approval(
-            context.journal.run, context.asked.caller.name, clock.now(), calls, partial, volatile, is_job, was_asked_for
-        )
+        run, caller = context.journal.run, context.asked.caller.name
+        return Approval(run, caller, clock.now(), tuple(calls), partial, volatile, is_job, was_asked_for)
 
     def _is_gated(self, entry: Entry) -> bool:
         return self._context.asked.caller.policy.asks_about(entry.name, is_write=entry.is_write)
 
     def _needs_approval(self, entry: Entry) -> bool:
-        return self._is_gated(entry) and not self._context.consent.is_decided(entry)
+        return self._is_gated(entry) and not self._context.asking.grants.is_decided(entry)
 
-    def _needs_job(self, planner: Planner) -> bool:
+    def _needs_job(self, listing: PlanListing) -> bool:
         services = self._context.services
         of_run = run_allowance(services.settings.limits)
         paced_s = sum(
             pace.gap_s
-            for e in planner.listed
+            for e in listing.listed
             for name, pace in services.directory.paces.items()
             if e.name.startswith(f"{name}.")
         )
-        is_slow = planner.skipped_s + paced_s > of_run.timeout_ms.value / 1000 / 2
-        return is_slow or len(planner.listed) > min(of_run.writes.value, of_run.host_calls.value)
+        is_slow = listing.skipped_s + paced_s > of_run.timeout_ms.value / 1000 / 2
+        return is_slow or len(listing.listed) > min(of_run.writes.value, of_run.host_calls.value)
 
-    def _has_listed_all_it_can(self, ending: Ending, planner: Planner) -> bool:
+    def _has_listed_all_it_can(self, ending: Ending, listing: PlanListing) -> bool:
         if isinstance(ending, Failed):
             is_failed_check = (
-                ending.code == "runtime_error" and ending.thrown.request_id is None and planner.has_just_read_back
+                ending.code == "runtime_error" and ending.thrown.request_id is None and listing.has_just_read_back
             )
-            return is_failed_check or ending.thrown.needs_result or ending.thrown.request_id in planner.guessed_failures
-        return isinstance(ending, Returned) or planner.needs_a_result is not None
+            return is_failed_check or ending.thrown.needs_result or ending.thrown.request_id in listing.guessed_failures
+        return isinstance(ending, Returned) or listing.needs_a_result is not None
 
     def _why_partial(self, ending: Ending) -> str | None:
         if isinstance(ending, Returned):

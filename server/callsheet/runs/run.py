@@ -2,24 +2,24 @@
 
 import asyncio
 import logging
-from contextlib import suppress
-
-from msgspec.structs import replace
+from contextlib import nullcontext, suppress
 
 from callsheet.core.problems import Problem, RunEnded, code_too_large
 from callsheet.core.request import Result, RunRequest
 from callsheet.core.tasks import describe_bug
-from callsheet.records import cancel_notes
+from callsheet.records import cancels
 from callsheet.records.journal import Conflict, Journal, Superseded
-from callsheet.records.lost_runs import Earlier, changed_plan_note
-from callsheet.runs import config_changes, resume, saving, telemetry
-from callsheet.runs.context import RunContext, Services, new_context
-from callsheet.runs.finish import Finish
+from callsheet.rules.repeats import RUNNING_COUNTS_AFTER_S
+from callsheet.runs import config_changes, saved_programs, telemetry
+from callsheet.runs.context import Services, new_context
 from callsheet.runs.history_keeper import HistoryKeeper
-from callsheet.runs.planning import Course
-from callsheet.runs.player import Player
-from callsheet.runs.playthrough import Ending
+from callsheet.runs.passes import Passes
+from callsheet.runs.planning import Planning
+from callsheet.runs.program_pass import Ending
+from callsheet.runs.refusals import CANCELLED, SUPERSEDED
 from callsheet.runs.report import Report
+from callsheet.runs.result import Finish
+from callsheet.runs.resuming import claim_record
 from callsheet.store.base import StoreError
 from callsheet_connectors.tasks import TaskOwner
 from callsheet_sandbox.pool import NoWorker
@@ -32,7 +32,6 @@ LISTEN_AFTER_CANCEL_S = 2
 
 _STORE_EVERY_S = 1
 _REPLY_FIRST_S = 0.003
-_CANCELLED = Problem("cancelled", "The run was cancelled.")
 
 
 class Run:
@@ -44,10 +43,10 @@ class Run:
         self.log = self._context.log
         self.id = self.log.summary.run
         self._history = HistoryKeeper()
-        self._player: Player | None = None
+        self._passes: Passes | None = None
         self._cancel_listening: asyncio.TimerHandle | None = None
         self._storing = asyncio.get_running_loop().call_later(_STORE_EVERY_S, self._store_progress)
-        services.records.running[self.id] += 1
+        services.live_runs.running[self.id] += 1
         self.over: asyncio.Future[None] = asyncio.get_running_loop().create_future()  # late answers included
         self.task = owner.spawn(self._live())
 
@@ -59,31 +58,12 @@ class Run:
     def report(self) -> Report:
         return self._context.report
 
-    @property
-    def cancel_key(self) -> str | None:
-        return self._context.cancel_key
+    def progress(self) -> str:
+        return self.log.progress(self.journal.sent["applied"])
 
-    @property
-    def stopped_by(self) -> Earlier | None:
-        """The lost run that one of this run's writes would have repeated."""
-        return self._player.guard.stopped_by if self._player else None
-
-    @property
-    def reports_lost_run(self) -> bool:
-        """Its envelope may have another error, such as a crash that came while the write was being stopped."""
-        earlier, error = self.stopped_by, self.report.error
-        return earlier is not None and error is not None and error.details.get("run") == earlier.record.run
-
-    @property
-    def told_note(self) -> str | None:
-        """Where to note that its envelope has arrived, if that has news which a later run must not take as known."""
-        if self.stopped_by is not None and self.reports_lost_run:
-            return self.stopped_by.told_note
-        return changed_plan_note(self.id) if self.log.summary.code == "plan_changed" else None
-
-    def forget_cancel_key(self) -> None:
-        """A job outlives its request, whose cancel then no longer stops it."""
-        self._context.cancel_key = None
+    def outlive_request(self) -> None:
+        """The request has been answered, so its cancel no longer stops this run."""
+        self.asked = self._context.asked = self._context.asked.replaced(cancel_key=None)
 
     def stop(self, problem: Problem) -> None:
         """Stop the program, and wait for its sent writes as after any failure."""
@@ -94,24 +74,24 @@ class Run:
         if (problem := config_changes.reason_to_stop(self._context)) is not None:
             self.stop(problem)
 
-    def cancel(self, problem: Problem = _CANCELLED) -> None:
+    def cancel(self, problem: Problem = CANCELLED) -> None:
         """Stop the program. Its sent writes get a moment to be answered, and then the cancel is passed on."""
         self._context.deadline.stop(problem)
         if self._cancel_listening is None and not self.over.done():
             self._cancel_listening = asyncio.get_running_loop().call_later(LISTEN_AFTER_CANCEL_S, self._stop_listening)
 
     def _stop_listening(self) -> None:
-        if self._player is not None:
-            self._player.stop_listening()
+        if self._passes is not None:
+            self._passes.stop_listening()
 
     async def _live(self) -> Result:
         with telemetry.run_span(self.log.summary):
             ending = await self._ending()
-            is_listening = self._player is not None and await self._player.wind_down()
-            finish = Finish(self._context, is_listening=is_listening)
+            unanswered = () if self._passes is None else await self._passes.wind_down()
+            finish = Finish(self._context, unanswered)
             result = await finish.result(ending)
-        if is_listening and self._player is not None:
-            self._owner.spawn(self._take_late_answers(self._player))
+        if unanswered and self._passes is not None:
+            self._owner.spawn(self._take_late_answers(self._passes))
         else:
             self._close(is_stored=finish.is_stored)
         self._services.observer.run_ended(self.log.summary)
@@ -125,7 +105,7 @@ class Run:
             report.run_to_resume = report.run_to_resume or ended.run
             return ended.problem
         except Overloaded as error:
-            if self._player is None:
+            if self._passes is None:
                 self._context.report.run_to_resume = self.asked.resume
             return Problem("overloaded", str(error), retry_after_ms=error.retry_after_ms)
         except NoWorker as error:
@@ -140,40 +120,33 @@ class Run:
             return code_too_large(size, limit)
         async with self._context.deadline.guard():  # Its clock has not started, so only a cancel ends this wait.
             await self._services.directory.recall()
-            await saving.check_name(self._context)
+            await saved_programs.check_name(self._context)
             sandbox = await self._context.acquire_sandbox()
         try:
             self._context.deadline.start()
-            await self._inherit()
+            if (earlier := self.asked.earlier_run) is not None:
+                await self._claim(earlier)
             self._record_job()
         finally:
-            self._player = Player(self._context, sandbox)
-        return await Course(self._context, self._player).follow()
+            self._passes = Passes(self._context, sandbox)
+        return await Planning(self._context, self._passes).play()
 
-    async def _inherit(self) -> None:
-        asked, fresh, directory = self.asked, self._context, self._services.directory
-        earlier = asked.continuation.run if asked.continuation else asked.resume
-        goes_on_in_place = asked.job is not None and asked.job.goes_on
-        if not earlier and not goes_on_in_place:
-            return
-        # A cancel does not cut a later leg's claim short, since only this run can then end the job's record.
-        self._context = await (self._take_over(earlier) if earlier else resume.go_on_in_place(fresh))
-        self._context.cancel_key = fresh.cancel_key
-        resume.count_earlier_legs(self._context)
-        fresh.deadline.add_spent(self._context.spent_before_pause_ms)
-        async with fresh.deadline.guard():
-            await directory.settle(directory.connectors)  # The record has exact names, and the code may not.
-
-    async def _take_over(self, earlier: str) -> RunContext:
+    async def _claim(self, earlier: str) -> None:
+        context, directory = self._context, self._services.directory
         try:
-            async with self._context.deadline.guard():
-                return await resume.take_over(earlier, self._context)
+            # A cancel does not cut a later leg's claim short, since only this run can then end the job's record.
+            async with nullcontext() if earlier == self.id else context.deadline.guard():
+                claimed = await claim_record(context, earlier)
         except RunEnded as ended:
             if ended.problem.code != "deadline_exceeded":
                 raise
             message = "The deadline passed while this run waited for the store, or for the answer to an earlier write."
             hint = f'Nothing was run. Call execute_code with resume: "{earlier}" again.'
-            raise RunEnded(replace(ended.problem, message=message, hints=(hint,)), run=earlier) from None
+            raise RunEnded(ended.problem.replaced(message=message, hints=(hint,)), run=earlier) from None
+        claimed.asked, self._context = claimed.asked.replaced(cancel_key=self.asked.cancel_key), claimed
+        claimed.touch_record()
+        async with context.deadline.guard():
+            await directory.settle(directory.connectors)  # The record has exact names, and the code may not.
 
     def _record_job(self) -> None:
         """A job has a record from its start, so that it can go on elsewhere even if it only reads."""
@@ -181,44 +154,45 @@ class Run:
             self._context.open_record()
             self.journal.flush_soon()
 
-    async def _take_late_answers(self, player: Player) -> None:
-        await player.take_late_answers()
-        self.journal.set_fields({"listening": None})
+    async def _take_late_answers(self, passes: Passes) -> None:
+        await passes.take_late_answers()
+        self.journal.set_fields(listening=None)
         self._close(is_stored=False)
 
     def _close(self, *, is_stored: bool) -> None:
-        records, journal = self._services.records, self.journal
+        live_runs, journal = self._services.live_runs, self.journal
         for timer in filter(None, (self._storing, self._cancel_listening)):
             timer.cancel()
         self.over.set_result(None)
         self._release_directory()
         self._history.store_soon(self._context)
         if is_stored:
-            records.note_ended(self.id)
+            live_runs.note_ended(self.id)
             is_logged_by_earlier_leg = self.asked.job is not None and self.asked.job.goes_on
-            if not journal.is_open and not is_logged_by_earlier_leg:
+            if not (journal.is_open or journal.is_announced or is_logged_by_earlier_leg):
                 journal.flush_soon(_REPLY_FIRST_S)
             return
 
         async def store_end() -> None:
             with suppress(Superseded, Conflict):
                 await journal.flush()
-            records.note_ended(self.id)
+            live_runs.note_ended(self.id)
 
-        self._services.background.spawn(records.keep_trying(store_end, self.id))
+        self._services.background.spawn(live_runs.keep_trying(store_end, self.id))
 
     async def _stop_if_asked_to(self) -> None:
         with suppress(StoreError):
-            if await cancel_notes.is_cancelled(self._services.store, self.id):
+            if await cancels.is_cancelled(self._services.store, self.id):
                 self.cancel(Problem("cancelled", "The run was stopped, by a person or by wait_for_run."))
 
     def _store_progress(self) -> None:
         """So that a long run shows in the run log while it lasts, and its record does not expire under it."""
         if self.journal.is_superseded:
-            self.stop(
-                Problem("resume_failed", "Another run has taken over this run's record, so this one has stopped.")
-            )
+            self.stop(SUPERSEDED)
         elif not self.journal.is_flushing:
+            is_old = self.log.now_ms() / 1000 > RUNNING_COUNTS_AFTER_S - 2 * _STORE_EVERY_S
+            if is_old and self.asked.earlier_run is None and not self.task.done():
+                self._context.announce()
             self._context.touch_record()
             if self.journal.is_open or not self.asked.is_later_leg:  # Until then, the log is the earlier leg's.
                 self.journal.flush_soon()

@@ -8,7 +8,7 @@ from opentelemetry.trace import SpanKind, StatusCode
 
 from callsheet.catalog.tool import Tool
 from callsheet.core.tasks import ErrorLog
-from callsheet.records.log_rows import Row, Summary
+from callsheet.records.log_shapes import Row, Summary
 
 _tracer = trace.get_tracer("callsheet")
 

@@ -18,9 +18,9 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from callsheet.core.policy import Caller
-from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway
-from callsheet.records.cancel_notes import key_of
+from callsheet.records.cancels import key_of
+from callsheet.runs.delivery import Pending
 from callsheet.serve import questions, sessionless_questions
 from callsheet.serve.callers import Doorkeeper
 from callsheet.serve.front import NO_WAY, WayToPerson

@@ -7,8 +7,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from callsheet.core.policy import Caller
 from callsheet.core.request import Relay
-from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway
+from callsheet.runs.delivery import Pending
 from callsheet.serve import questions
 from callsheet.serve.prompts import Context
 

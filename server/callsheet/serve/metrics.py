@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from functools import partial
 
+from msgspec import to_builtins
 from prometheus_client import (
     CONTENT_TYPE_LATEST,
     CollectorRegistry,
@@ -16,8 +17,7 @@ from prometheus_client import (
 from starlette.requests import Request
 from starlette.responses import Response
 
-from callsheet.records.log_codec import encode_summary
-from callsheet.records.log_rows import Row, Summary
+from callsheet.records.log_shapes import Row, Summary
 from callsheet.runs.telemetry import Observer
 from callsheet_sandbox.seam import PoolStats
 
@@ -54,7 +54,7 @@ class Metrics(Observer):
     def run_ended(self, summary: Summary) -> None:
         self._runs.labels(summary.code or "ok").inc()
         self._run_s.observe(summary.duration_ms / 1000)
-        logger.info("run ended", extra={"fields": encode_summary(summary)})
+        logger.info("run ended", extra={"fields": to_builtins(summary)})
 
     def call_ended(self, connector: str, row: Row) -> None:
         self._calls.labels(connector, row.code or "ok").inc()

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from callsheet.gateway.delivery import Pending
+from callsheet.runs.delivery import Pending
 
 _CROSSING_S = 10
 _MAX_ENDED = 64

@@ -22,11 +22,11 @@ from callsheet.core.problems import CallRefused, quoted
 from callsheet.core.request import Result, RunRequest
 from callsheet.directory.search import Query, query_from
 from callsheet.envelope.envelope import refusal_json
-from callsheet.gateway.delivery import Pending
 from callsheet.gateway.direct_tools import DirectTools
 from callsheet.gateway.gateway import Gateway
-from callsheet.gateway.job_request import JobRequest
 from callsheet.gateway.requests import request_from, wait_from
+from callsheet.jobs.request import JobRequest
+from callsheet.runs.delivery import Pending
 from callsheet.runs.telemetry import is_exporting
 from callsheet.serve import prompts, questions, surface
 from callsheet.serve.direct_changes import DirectChanges

@@ -14,10 +14,10 @@ from pydantic import ValidationError
 
 from callsheet.config.model import Config
 from callsheet.core.policy import Caller
-from callsheet.gateway.delivery import Pending
 from callsheet.gateway.gateway import Gateway, open_gateway
 from callsheet.gateway.reloading import follow_config
 from callsheet.gateway.reporter import report_connectors
+from callsheet.runs.delivery import Pending
 from callsheet.serve.front import NO_WAY, WayToPerson
 from callsheet.serve.oversized import without_oversized_arguments
 from callsheet.serve.pipes import Pipes

@@ -15,6 +15,10 @@ _BACKGROUND = {"type": "boolean", "description": "Run it as a job: for bulk or s
 _PLAN = {"type": "boolean", "description": "List its writes, and send none. Resume the result to make them."}
 _RESUME = {"type": "string", "description": "The `run` of an earlier result, to go on from it. Needs no code."}
 _SETTLE = {"type": "object", "description": 'With resume: {receipt id: "applied" or "failed"} for unknown writes.'}
+_OVERRIDE = {
+    "anyOf": [{"type": "string"}, {"type": "array", "items": {"type": "string"}}],
+    "description": "A stop's details.override, to go ahead all the same. Only if that is meant.",
+}
 _SAVE = {"type": "string", "description": "Keep it under this name if it succeeds."}
 _SIGN_IN = {"type": "string", "description": "The code that a sign-in link showed the person."}
 _WRITES = {"allow": "", "ask": " Every write needs a person's approval.", "deny": " Policy denies all writes."}
@@ -79,7 +83,7 @@ def tools(connectors: Sequence[str], policy: Policy, *, takes_sign_ins: bool = F
         _tool(
             "execute_code",
             write,
-            running | {"resume": _RESUME, "settle": _SETTLE},
+            running | {"resume": _RESUME, "settle": _SETTLE, "override": _OVERRIDE},
             {"readOnlyHint": False, "destructiveHint": True},
         ),
         _tool("wait_for_run", wait, waiting, {"readOnlyHint": True}),

@@ -22,8 +22,8 @@ from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from callsheet.core.problems import CallRefused, quoted
 from callsheet.core.request import WaitRequest
 from callsheet.gateway.gateway import Gateway
-from callsheet.gateway.job_request import JobRequest
-from callsheet.records.jobs import JOB_TTL_S, StoredJob
+from callsheet.jobs.request import JobRequest
+from callsheet.records.job_documents import JOB_TTL_S, StoredJob
 from callsheet.serve import questions
 from callsheet.serve.front import Front, way_to_person
 from callsheet.serve.prompts import Context

@@ -1,12 +1,13 @@
 """The store's interface: expiring documents of text fields, changed in atomic batches."""
 
 from collections.abc import Collection, Mapping, Sequence
+from enum import IntEnum
 from typing import Literal, Protocol
 
 from msgspec import Struct, field
 
-# Covers the layout of each backend and the JSON in every space. Raising it takes a migration for both backends.
-FORMAT_VERSION = 2
+# Covers the layout of each backend and the JSON in every space. Raising it takes steps in `migrations/`.
+FORMAT_VERSION = 3
 
 Space = Literal[
     "approval",
@@ -18,15 +19,27 @@ Space = Literal[
     "log",
     "program",
     "question",
+    "reads",
     "record",
     "shapes",
     "sighting",
     "token",
-    "undelivered",
+    "unfinished",
 ]
 
 MAX_LOGGED_RUNS = 10_000
+KEPT_UNTIL_FIELD = "kept_until"  # Until this time, in seconds since 1970, newer logs do not push a run's log out.
 MOVABLE_FIELD = "movable"  # A job's document has this while another replica could take the job up.
+
+
+class GivesWay(IntEnum):
+    """When room runs out, documents are erased in this order, and within each kind the oldest first."""
+
+    NEVER = 0
+    FIRST = 1  # the history, and the reads of runs that succeeded
+    OLD_VALUES = 2  # what the writes of such runs replaced
+    UNFINISHED_READS = 3
+    LAST = 4  # the records and logs of runs that succeeded
 
 
 class Change(Struct, frozen=True):
@@ -38,9 +51,7 @@ class Change(Struct, frozen=True):
     ttl_s: int | None  # for the whole document, from now; None keeps it for good
     expect: Mapping[str, str | None] = field(default_factory=dict)  # None expects the field to be absent
     replace: bool = False  # remove every other field
-    # True marks the document as one that is erased first when room runs out, and False takes the mark off.
-    # None leaves the mark as it is, unless the document is replaced.
-    gives_way: bool | None = None
+    gives_way: int | None = None  # a GivesWay; None leaves the mark as it is, unless the document is replaced
 
     @property
     def only_marks(self) -> bool:
@@ -100,7 +111,7 @@ class Store(Protocol):
     async def commit(self, changes: Sequence[Change]) -> bool:
         """Make all of the changes, or none if one's `expect` does not hold.
 
-        If there is no room, documents that give way are erased, oldest first, except those that the changes name.
+        If there is no room, documents that give way are erased in their order, except those that the changes name.
         """
 
     async def newest(self, space: Space, name: str, limit: int, before: str | None = None) -> list[tuple[str, str]]:
@@ -115,6 +126,6 @@ class Store(Protocol):
     async def is_alive(self, process_id: str) -> bool: ...
 
     async def sweep(self) -> None:
-        """Erase what has expired, and the oldest of the run log and the history."""
+        """Erase what has expired, and the oldest of the history and of the run log, except logs that are kept."""
 
     async def close(self) -> None: ...

@@ -1,26 +1,34 @@
 -- Applies a batch of changes atomically.
--- KEYS: the format key, the index of documents that give way, then each change's document and its space's index.
--- ARGV: our format version, then for each change: its key, ttl (-1 for none), kind ("edit", "replace" or "mark"), mark
--- ("on", "off" or "same"), and the counts of expected, set and removed fields, followed by those fields.
+-- KEYS: the format key, the key that exists during a migration, the index of documents that give way, then each
+-- change's document and its space's index.
+-- ARGV: our format version, 1 if the batch is a step of a migration or else 0, then for each change: its key, ttl (-1
+-- for none), kind ("edit", "replace" or "mark"), mark (its rank among those that give way, 0 for none, or -1 to leave
+-- it) and the counts of expected, set and removed fields, followed by those fields.
 -- An expected value has "=" before it; "" means absent.
--- Returns 1 if applied, 0 if an expectation failed, or the stored format version negated if that is newer.
+-- Returns 1 if applied, 0 if an expectation failed or the step's migration is complete, 2 if the store must first be
+-- migrated, or the stored format version negated if that is newer.
 
-local format_key, gives_way = KEYS[1], KEYS[2]
-local format = tonumber(redis.call("GET", format_key) or "0")
-if format > tonumber(ARGV[1]) then
+local format_key, gives_way = KEYS[1], KEYS[3]
+local format, ours = tonumber(redis.call("GET", format_key) or ARGV[1]), tonumber(ARGV[1])
+local is_migrating, is_step = redis.call("EXISTS", KEYS[2]) == 1, ARGV[2] == "1"
+if format > ours then
   return -format
+elseif is_step and not is_migrating then
+  return 0
+elseif not is_step and (is_migrating or format < ours) then
+  return 2
 end
 
 local changes, sets_a_field = {}, false
-local at = 2
-for k = 3, #KEYS, 2 do
+local at = 3
+for k = 4, #KEYS, 2 do
   local change = {
     document = KEYS[k],
     index = KEYS[k + 1],
     key = ARGV[at],
     ttl = tonumber(ARGV[at + 1]),
     kind = ARGV[at + 2],
-    mark = ARGV[at + 3],
+    mark = tonumber(ARGV[at + 3]),
   }
   -- These are positions in ARGV.
   local expectations = at + 7
@@ -39,8 +47,9 @@ for k = 3, #KEYS, 2 do
 end
 
 -- A server that is out of memory judges a whole script by its first write: it refuses SET, and allows PERSIST.
--- A batch that only removes or marks is let through, because that is how room comes back.
-if not sets_a_field then
+-- A batch that only removes or marks is let through, because that is how room comes back. So is a step of a
+-- migration, because a store that is full must still open.
+if is_step or not sets_a_field then
   redis.call("PERSIST", format_key)
 end
 redis.call("SET", format_key, ARGV[1])
@@ -79,11 +88,13 @@ for position, change in ipairs(changes) do
   if change.kind ~= "mark" then
     edit(change, now)
   end
-  if change.mark == "off" then
+  if change.mark == 0 then
     redis.call("ZREM", gives_way, change.document)
-  elseif change.mark == "on" and redis.call("EXISTS", change.document) == 1 then
+  elseif change.mark > 0 and redis.call("EXISTS", change.document) == 1 then
     local created_at = redis.call("ZSCORE", change.index, change.key) or now
-    redis.call("ZADD", gives_way, created_at, change.document)
+    -- A rank counts for more than any age in microseconds.
+    local score = (change.mark - 1) * 1e15 + created_at
+    redis.call("ZADD", gives_way, string.format("%.0f", score), change.document)
   end
 end
 return 1

@@ -1,4 +1,4 @@
--- Erases the oldest documents that give way. A server that is out of memory allows every command that is used here.
+-- Erases documents that give way, in their order. A server that is out of memory allows every command used here.
 -- KEYS: the format key, and the index of documents that give way.
 -- ARGV: our format version, the prefix of all keys, how many to erase, then the documents that must stay.
 -- Returns how many it erased.

@@ -13,18 +13,27 @@ from redis.asyncio import BlockingConnectionPool, Redis
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from callsheet.store.base import FORMAT_VERSION, MAX_LOGGED_RUNS, Change, Space, StoreError, newer_format
+from callsheet.store.base import (
+    FORMAT_VERSION,
+    KEPT_UNTIL_FIELD,
+    MAX_LOGGED_RUNS,
+    Change,
+    GivesWay,
+    Space,
+    StoreError,
+    newer_format,
+)
 from callsheet.store.redis_jobs import RedisJobQueue
+from callsheet.store.redis_keys import FORMAT_KEY, GIVES_WAY_KEY, MIGRATING_KEY, PREFIX, document_key, index_key
+from callsheet.store.redis_migration import RedisMigration
 from callsheet.store.redis_presence import RedisPresence
 
-_PREFIX = "callsheet:"
-# Format 2 only adds the index of documents that give way, so the first commit migrates a store by setting this key.
-_FORMAT_KEY = _PREFIX + "format"
-_GIVES_WAY_KEY = _PREFIX + "gives_way"
 _TIMEOUT_S = 3
 _REST_AFTER_TIMEOUT_S = 1  # so that a server that hangs does not cost every caller the whole timeout
 _SWEEP_BATCH = 500
 _MAX_ERASED_AT_ONCE = 256
+_SCORE_PER_RANK = 1e15  # as commit.lua adds it to a time in microseconds
+_MUST_MIGRATE = 2  # as commit.lua answers
 
 
 class RedisStore:
@@ -46,38 +55,34 @@ class RedisStore:
         self._commit_script = self._script("commit.lua")
         self._newest_script = self._script("newest.lua")
         self._give_way_script = self._script("give_way.lua")
+        self._migration = RedisMigration(self._redis, self._script("begin_migration.lua"), self._commit_step)
         self._presence = RedisPresence(self._redis, self.process_id, self._making_room)
         self._resting_until = 0.0
         self.jobs = RedisJobQueue(self._redis, self.process_id, self._translating)
 
     async def read(self, space: Space, key: str) -> dict[str, str]:
-        return dict(await self._checked("HGETALL", _document(space, key)))
+        return dict(await self._checked("HGETALL", document_key(space, key)))
 
     async def get(self, space: Space, key: str, name: str) -> str | None:
-        value: str | None = await self._checked("HGET", _document(space, key), name)
+        value: str | None = await self._checked("HGET", document_key(space, key), name)
         return value
 
     async def get_many(self, space: Space, key: str, names: Sequence[str]) -> list[str | None]:
-        return list(await self._checked("HMGET", _document(space, key), *names)) if names else []
+        return list(await self._checked("HMGET", document_key(space, key), *names)) if names else []
 
     async def commit(self, changes: Sequence[Change]) -> bool:
-        keys: list[str] = [_FORMAT_KEY, _GIVES_WAY_KEY]
-        args: list[str | int] = [FORMAT_VERSION]
-        for change in changes:
-            keys += [_document(change.space, change.key), _index(change.space)]
-            args += _arguments(change)
+        keys, args = _script_input(changes, is_step=False)
         async with self._translating():
-            verdict = int(await self._making_room(lambda: self._commit_script(keys, args), spared=keys))
+            while (verdict := await self._making_room(lambda: self._commit_script(keys, args), keys)) == _MUST_MIGRATE:
+                await self._migration.complete()
         if verdict < 0:
             raise newer_format(self.where, -verdict)
-        return verdict == 1
+        return bool(verdict)
 
     async def newest(self, space: Space, name: str, limit: int, before: str | None = None) -> list[tuple[str, str]]:
-        args = [_document(space, ""), name, limit, *([] if before is None else [before])]
-        async with self._translating():
-            version, found = await self._newest_script([_FORMAT_KEY, _index(space)], args)
-        self._check_format(version)
-        return [(key, value) for key, value in found]
+        keys = [FORMAT_KEY, MIGRATING_KEY, index_key(space)]
+        args = [document_key(space, ""), name, limit, *([] if before is None else [before])]
+        return [(key, value) for key, value in await self._in_our_format(lambda: self._newest_script(keys, args))]
 
     async def announce(self) -> None:
         async with self._translating():
@@ -92,22 +97,34 @@ class RedisStore:
     async def sweep(self) -> None:
         """Documents expire by themselves, which leaves their keys in the indexes."""
         await self.jobs.sweep()
-        capped: tuple[Space, ...] = ("log", "history")
-        surplus = [
-            _document(space, key)
-            for space in capped
-            for key in await self._checked("ZRANGE", _index(space), 0, -MAX_LOGGED_RUNS - 1)
-        ]
+        await self._cap("log")
+        await self._cap("history")
         async with self._translating():
-            await self._each("UNLINK", surplus)
             for space in get_args(Space):
-                await self._prune(_index(space), _document(space, ""))
-            await self._prune(_GIVES_WAY_KEY, "")
+                await self._prune(index_key(space), document_key(space, ""))
+            for rank in filter(None, GivesWay):  # Each rank has its own oldest members.
+                await self._prune(GIVES_WAY_KEY, "", from_score=(rank - 1.5) * _SCORE_PER_RANK + time.time() * 1e6)
 
     async def close(self) -> None:
+        await self._migration.close()
         await self._presence.close()
         with contextlib.suppress(exceptions.RedisError, OSError):
             await self._redis.aclose()
+
+    async def _commit_step(self, changes: Sequence[Change]) -> None:
+        await self._commit_script(*_script_input(changes, is_step=True))
+
+    async def _cap(self, space: Space) -> None:
+        """Erase all but the newest documents, and those that are to be kept for longer."""
+        older = await self._checked("ZRANGE", index_key(space), 0, -MAX_LOGGED_RUNS - 1)
+        async with self._translating():
+            for start in range(0, len(older), _SWEEP_BATCH):
+                keys = older[start : start + _SWEEP_BATCH]
+                times = await self._each("HGET", [document_key(space, key) for key in keys], KEPT_UNTIL_FIELD)
+                if surplus := [key for key, until in zip(keys, times, strict=True) if float(until or 0) <= time.time()]:
+                    documents = [document_key(space, key) for key in surplus]
+                    erasing = self._redis.pipeline().unlink(*documents).zrem(GIVES_WAY_KEY, *documents)
+                    await erasing.zrem(index_key(space), *surplus).execute()
 
     def _script(self, name: str) -> Any:
         return self._redis.register_script(files(__package__).joinpath(name).read_text("utf-8"))
@@ -119,14 +136,14 @@ class RedisStore:
             try:
                 return await write()
             except exceptions.OutOfMemoryError:
-                args = [FORMAT_VERSION, _PREFIX, count, *spared]
-                if not await self._give_way_script([_FORMAT_KEY, _GIVES_WAY_KEY], args):
+                args = [FORMAT_VERSION, PREFIX, count, *spared]
+                if not await self._give_way_script([FORMAT_KEY, GIVES_WAY_KEY], args):
                     raise
             count = min(2 * count, _MAX_ERASED_AT_ONCE)
 
-    async def _prune(self, index: str, prefix: str) -> None:
+    async def _prune(self, index: str, prefix: str, from_score: float = 0) -> None:
         """Drop the oldest members whose documents are gone. A member's document is named by `prefix` and the member."""
-        while members := await self._redis.zrange(index, 0, _SWEEP_BATCH - 1):
+        while members := await self._redis.zrangebyscore(index, from_score, "+inf", 0, _SWEEP_BATCH):
             found = await self._each("EXISTS", [prefix + member for member in members])
             gone = [member for member, exists in zip(members, found, strict=True) if not exists]
             if gone:
@@ -134,21 +151,27 @@ class RedisStore:
             if len(gone) < _SWEEP_BATCH // 2:
                 return
 
-    async def _each(self, command: str, documents: Sequence[str]) -> list[Any]:
+    async def _each(self, command: str, documents: Sequence[str], *more: str) -> list[Any]:
         pipeline = self._redis.pipeline(False)
         for document in documents:
-            pipeline.execute_command(command, document)
+            pipeline.execute_command(command, document, *more)
         return list(await pipeline.execute())
 
     async def _checked(self, *command: str | int) -> Any:
-        async with self._translating():
-            version, reply = await self._redis.pipeline(False).get(_FORMAT_KEY).execute_command(*command).execute()
-        self._check_format(version)
-        return reply
+        return await self._in_our_format(
+            lambda: self._redis.pipeline(False).mget(FORMAT_KEY, MIGRATING_KEY).execute_command(*command).execute()
+        )
 
-    def _check_format(self, version: str | None) -> None:
-        if int(version or 0) > FORMAT_VERSION:
-            raise newer_format(self.where, version)
+    async def _in_our_format(self, read: Callable[[], Awaitable[Any]]) -> Any:
+        """`read` gives the values of the format's two keys beside its reply, since a store can be replaced any time."""
+        async with self._translating():
+            while True:
+                (version, migrating), reply = await read()
+                if int(version or FORMAT_VERSION) > FORMAT_VERSION:
+                    raise newer_format(self.where, version)
+                if int(version or FORMAT_VERSION) == FORMAT_VERSION and migrating is None:
+                    return reply
+                await self._migration.complete()
 
     @contextlib.asynccontextmanager
     async def _translating(self) -> AsyncIterator[None]:
@@ -160,7 +183,7 @@ class RedisStore:
             fix = "Check the user and password in the `store` setting."
             raise StoreError(f"The Redis store at {self.where} refused access.", fix, passing=False) from None
         except exceptions.OutOfMemoryError:
-            fix = "Raise its maxmemory. Records and kept values expire after an hour."
+            fix = "Raise its maxmemory. The records of unfinished runs that wrote stay for seven days."
             raise StoreError(f"The Redis store at {self.where} is full.", fix, passing=True, is_full=True) from None
         except exceptions.TimeoutError:
             self._resting_until = time.monotonic() + _REST_AFTER_TIMEOUT_S
@@ -176,12 +199,14 @@ class RedisStore:
         return StoreError(f"The Redis store at {self.where} {what}.", fix, passing=True)
 
 
-def _document(space: Space, key: str) -> str:
-    return f"{_PREFIX}{space}:{key}"
-
-
-def _index(space: Space) -> str:
-    return f"{_PREFIX}index:{space}"
+def _script_input(changes: Sequence[Change], *, is_step: bool) -> tuple[list[str], list[str | int]]:
+    """The keys and the arguments of commit.lua."""
+    keys = [FORMAT_KEY, MIGRATING_KEY, GIVES_WAY_KEY]
+    args: list[str | int] = [FORMAT_VERSION, int(is_step)]
+    for change in changes:
+        keys += [document_key(change.space, change.key), index_key(change.space)]
+        args += _arguments(change)
+    return keys, args
 
 
 def _arguments(change: Change) -> list[str | int]:
@@ -191,6 +216,6 @@ def _arguments(change: Change) -> list[str | int]:
     removals = [name for name, value in change.fields.items() if value is None]
     ttl_s = -1 if change.ttl_s is None else change.ttl_s
     kind = "mark" if change.only_marks else "replace" if change.replace else "edit"
-    mark = {True: "on", False: "off", None: "same"}[change.gives_way]
+    mark = -1 if change.gives_way is None else int(change.gives_way)
     head = (change.key, ttl_s, kind, mark, len(expected) // 2, len(sets) // 2, len(removals))
     return [*head, *expected, *sets, *removals]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from callsheet.config.folders import STORE_FILE
 from callsheet.store import sqlite_documents as documents
-from callsheet.store.base import MAX_LOGGED_RUNS, Change, Space
+from callsheet.store.base import MAX_LOGGED_RUNS, Change, GivesWay, Space
 from callsheet.store.presence import Presence
 from callsheet.store.sqlite_file import SqliteFile, is_full, used_bytes
 from callsheet.store.sqlite_jobs import SqliteJobQueue
@@ -18,8 +18,8 @@ from callsheet.store.sqlite_queue import SqliteQueue, T, Work
 
 _QUICK_COMMIT_BYTES = 65_536
 _COMMITS_PER_CHECKPOINT = 200
-# Past this share of the quota the store is crowded: documents that give way are erased, and if that is not enough,
-# the run log is cut and kept values are refused. The rest of the quota is for the records of writes.
+# Past this share of the quota the store is crowded: documents that give way are erased, and the logs of runs that only
+# read are cut. If that is not enough, kept values are refused. The rest of the quota is for the records of writes.
 _CROWDED_SHARE = 0.75
 _LOGGED_RUNS_WHEN_CROWDED = MAX_LOGGED_RUNS // 20
 # A commit that finds the store full frees this much more than it needs, so that the next ones find room.
@@ -40,7 +40,7 @@ class SqliteStore:
         self.jobs = SqliteJobQueue(self)
 
     async def read(self, space: Space, key: str) -> dict[str, str]:
-        if space == "record":  # One can hold a hundred megabytes of results.
+        if space in ("record", "reads"):  # One can hold a hundred megabytes of results.
             return await self._side_queue.run_on_thread(lambda db: documents.read(db, space, key))
         return await self._query(lambda db: documents.read(db, space, key))
 
@@ -131,16 +131,22 @@ class SqliteStore:
     def _shrink(self, db: sqlite3.Connection, target_bytes: int, pending: Sequence[Change]) -> bool:
         """Erase what has expired, then what can be spared until the target is met. Returns whether anything went."""
         spared = {(change.space, change.key) for change in pending}
+
+        def give_way(up_to: GivesWay) -> None:
+            while used_bytes(db) > target_bytes and documents.erase_next_that_gives_way(db, spared, up_to):
+                pass
+
         changes_before = db.total_changes
         with self._file.transaction(db):
             documents.erase_expired(db)
-            while used_bytes(db) > target_bytes:
-                if not documents.erase_oldest_that_gives_way(db, spared):
-                    break
+            give_way(GivesWay.UNFINISHED_READS)
             is_still_crowded = used_bytes(db) > max(target_bytes, self._crowded_bytes)
             logged_runs = _LOGGED_RUNS_WHEN_CROWDED if is_still_crowded else MAX_LOGGED_RUNS
             documents.erase_all_but_newest(db, "log", logged_runs)
             documents.erase_all_but_newest(db, "history", logged_runs)
+            give_way(
+                GivesWay.LAST
+            )  # The log is cut first, so that no number of reads pushes out the record of a write.
         erased_something = db.total_changes > changes_before
         if erased_something:
             # The write-ahead log still holds copies of what was erased, until it is truncated.

@@ -7,7 +7,7 @@ import sqlite3
 import time
 from collections.abc import Container, Sequence
 
-from callsheet.store.base import Change, Space
+from callsheet.store.base import KEPT_UNTIL_FIELD, Change, GivesWay, Space
 
 _NEVER = float("inf")
 _LONG_TTL_S = 600
@@ -52,7 +52,7 @@ def expectations_hold(db: sqlite3.Connection, changes: Sequence[Change]) -> bool
 def apply(db: sqlite3.Connection, change: Change) -> None:
     if change.only_marks:
         mark = "UPDATE documents SET gives_way = ? WHERE space = ? AND key = ?"
-        db.execute(mark, (change.gives_way, change.space, change.key))
+        db.execute(mark, (int(change.gives_way or 0), change.space, change.key))
         return
     document_id = _create_or_renew(db, change)
     to_set = [(document_id, name, value) for name, value in change.fields.items() if value is not None]
@@ -73,7 +73,7 @@ def _create_or_renew(db: sqlite3.Connection, change: Change) -> int:
     row = db.execute(query, (change.space, change.key)).fetchone()
     if row is None:
         insert = "INSERT INTO documents (space, key, expires_at, gives_way) VALUES (?, ?, ?, ?)"
-        created = db.execute(insert, (change.space, change.key, expires_at, bool(change.gives_way)))
+        created = db.execute(insert, (change.space, change.key, expires_at, int(change.gives_way or 0)))
         assert created.lastrowid is not None
         return created.lastrowid
     document_id, old_expires_at, gave_way = row
@@ -81,9 +81,9 @@ def _create_or_renew(db: sqlite3.Connection, change: Change) -> int:
     has_expired = old_expires_at <= now
     if change.replace or has_expired:
         db.execute("DELETE FROM fields WHERE document = ?", (document_id,))
-        gives_way = False
+        gives_way = 0
     if change.gives_way is not None:
-        gives_way = change.gives_way
+        gives_way = int(change.gives_way)
     if (expires_at, gives_way) != (old_expires_at, gave_way):
         update = "UPDATE documents SET expires_at = ?, gives_way = ? WHERE id = ?"
         db.execute(update, (expires_at, gives_way, document_id))
@@ -107,13 +107,17 @@ def erase_expired(db: sqlite3.Connection) -> None:
 
 
 def erase_all_but_newest(db: sqlite3.Connection, space: Space, count: int) -> None:
+    """Those that are to be kept for longer stay too."""
     older = "SELECT id FROM documents WHERE space = ? ORDER BY id DESC LIMIT -1 OFFSET ?"
-    db.execute(f"DELETE FROM documents WHERE id IN ({older})", (space, count))
+    kept = "SELECT 1 FROM fields WHERE document = id AND name = ? AND CAST(value AS REAL) > ?"
+    erase = f"DELETE FROM documents WHERE id IN ({older}) AND NOT EXISTS ({kept})"
+    db.execute(erase, (space, count, KEPT_UNTIL_FIELD, time.time()))
 
 
-def erase_oldest_that_gives_way(db: sqlite3.Connection, spared: Container[tuple[str, str]]) -> bool:
-    """Returns whether there was one. `spared` holds the space and key of documents that must stay."""
-    with contextlib.closing(db.execute("SELECT id, space, key FROM documents WHERE gives_way ORDER BY id")) as rows:
+def erase_next_that_gives_way(db: sqlite3.Connection, spared: Container[tuple[str, str]], up_to: GivesWay) -> bool:
+    """Returns whether there was one, up to that rank. `spared` holds the space and key of documents that must stay."""
+    query = "SELECT id, space, key FROM documents WHERE gives_way AND gives_way <= ? ORDER BY gives_way, id"
+    with contextlib.closing(db.execute(query, (int(up_to),))) as rows:
         oldest = next((document_id for document_id, space, key in rows if (space, key) not in spared), None)
     if oldest is not None:
         db.execute("DELETE FROM documents WHERE id = ?", (oldest,))

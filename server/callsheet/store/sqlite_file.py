@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from callsheet.store.base import FORMAT_VERSION, StoreError, newer_format
+from callsheet.store.sqlite_migration import migrate_documents
 
 # The statements that lead to each format from the one before it. A new file goes through all of them.
 _MIGRATIONS = {
@@ -25,6 +26,10 @@ _MIGRATIONS = {
     2: (
         "ALTER TABLE documents ADD COLUMN gives_way INTEGER NOT NULL DEFAULT 0",
         "CREATE INDEX documents_that_give_way ON documents (id) WHERE gives_way",
+    ),
+    3: (
+        "DROP INDEX documents_that_give_way",
+        "CREATE INDEX documents_that_give_way ON documents (gives_way, id) WHERE gives_way",
     ),
 }
 
@@ -86,7 +91,8 @@ class SqliteFile:
     def full(self) -> StoreError:
         return StoreError(
             f"The store at {self.path} is full: the disk has no room, or it has reached limits.maxStoreMb.",
-            "Free some disk space or raise limits.maxStoreMb. Records and kept values expire after an hour.",
+            "Free some disk space or raise limits.maxStoreMb. The records of unfinished runs that wrote stay for seven "
+            "days.",
             passing=True,
             is_full=True,
         )
@@ -131,6 +137,8 @@ class SqliteFile:
                 for statement in _MIGRATIONS[version]:
                     db.execute(statement)
                 db.execute(f"PRAGMA user_version = {version}")
+            if 0 < found < FORMAT_VERSION:
+                migrate_documents(db)
 
 
 def _configure(db: sqlite3.Connection) -> None:

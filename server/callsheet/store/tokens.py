@@ -5,6 +5,7 @@ import hashlib
 import secrets
 
 from callsheet.store.base import Change, Store, StoreError
+from callsheet.store.migrations import sign_in_notes
 from callsheet_connectors.auth.store import TokenStoreError
 
 _PLAIN, _SEALED = "plain:", "aesgcm:"
@@ -33,9 +34,24 @@ class StoredTokens:
 
     async def _stored(self, key: str) -> str | None:
         try:
-            return await self._store.get("token", key, "value")
+            return await self._store.get("token", key, "value") or await self._carried_over(key)
         except StoreError as error:
             raise TokenStoreError(f"{error} {error.fix}") from None
+
+    async def _carried_over(self, key: str) -> str | None:
+        """The last stage of a note's migration, which needs the secret and the key that the note now has."""
+        if not (keys := sign_in_notes.earlier_keys(key)):
+            return None
+        note = sign_in_notes.earlier_note(keys, await self._store.get_many("token", sign_in_notes.SET_ASIDE_KEY, keys))
+        if note is not None and (value := self._open(note.key, note.stored)) is not None:
+            moved = Change("token", key, {"value": (stored := self._seal(key, value))}, None, expect={"value": None})
+            try:
+                await self._store.commit([moved, note.taken])
+            except StoreError as error:
+                if error.is_full:  # The sign-in works all the same, and the next look moves the note.
+                    return stored
+                raise
+        return await self._store.get("token", key, "value")  # Another process may have moved it meanwhile.
 
     def _seal(self, key: str, value: str) -> str:
         if self._secret is None:

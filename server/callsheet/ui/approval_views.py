@@ -5,10 +5,11 @@ import time
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
-from callsheet.records import approvals, decisions
-from callsheet.records.approvals import Approval, NothingToDecide
-from callsheet.records.decisions import Decided, Verdict
-from callsheet.records.run_log import read_summary
+from callsheet.records import approvals
+from callsheet.records.approvals import NothingToDecide
+from callsheet.records.log_shapes import Decided, Verdict
+from callsheet.records.run_log import decisions_of, read_summary
+from callsheet.rules.plan import Approval
 from callsheet.ui.addresses import redirect_to
 from callsheet.ui.frame import OPERATOR, Frame, number_in
 
@@ -62,7 +63,7 @@ class ApprovalViews:
         except NothingToDecide as error:
             approval, refusal = await approvals.read(self._store, run), str(error)
             approval = approval if approval and approval.shown == shown and approval.verdict else None
-        logged = await decisions.of_run(self._store, run) if run.isascii() else []
+        logged = await decisions_of(self._store, run) if run.isascii() else []
         decided = logged[-1] if logged else None
         if refusal is not None and not _is_repeat(decided, approval, (verdict, OPERATOR, tuple(struck), rest)):
             return await self._frame.problem(request, 409, "Nothing was decided", refusal, run)

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from callsheet.config.model import Config
-from callsheet.records.sightings import Report, Sighting, config_file_of
+from callsheet.history.connector_status import Report, Sighting, config_file_of
 
 _FRESH_S = 60
 _TROUBLED = ("auth_required", "misconfigured", "down")

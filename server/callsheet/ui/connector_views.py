@@ -9,8 +9,8 @@ from starlette.responses import Response
 
 from callsheet.gateway.doctor import check_connector
 from callsheet.gateway.reporter import sighting_of
-from callsheet.records import sightings
-from callsheet.records.sightings import Report
+from callsheet.history import connector_status
+from callsheet.history.connector_status import Report
 from callsheet.ui.addresses import connector_key, redirect_to
 from callsheet.ui.connector_cards import Card, Seen
 from callsheet.ui.frame import Frame
@@ -51,7 +51,7 @@ class ConnectorViews:
 
     async def _ask_gateways(self, request: Request, card: Card) -> tuple[list[Seen], list[Seen]]:
         """Those that have answered, and those that have not."""
-        check = await sightings.ask_for_check(self._frame.store, card.name)
+        check = await connector_status.ask_for_check(self._frame.store, card.name)
         give_up_at = time.monotonic() + _CHECK_WAIT_S
         while True:
             await asyncio.sleep(_POLL_S)

@@ -12,8 +12,9 @@ from callsheet.config.per_caller import LOCAL
 from callsheet.core.policy import is_admitted
 from callsheet.directory.directory import Directory
 from callsheet.gateway.opening import Resources
-from callsheet.records import approvals, sightings
-from callsheet.records.masking import Mask
+from callsheet.history import connector_status
+from callsheet.history.masking import Mask
+from callsheet.records import approvals
 from callsheet.records.run_log import recent_runs
 from callsheet.store.base import StoreError
 from callsheet.ui.connector_cards import Card, cards_of
@@ -41,7 +42,7 @@ class Frame:
 
     async def cards(self) -> list[Card]:
         """Raises StoreError."""
-        return cards_of(self.config, await sightings.read_reports(self.store))
+        return cards_of(self.config, await connector_status.read_reports(self.store))
 
     async def callers(self, also: Iterable[str] = ()) -> list[str]:
         """Those that the config names, and the JWT callers that it admits and that have been here lately."""

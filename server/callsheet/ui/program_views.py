@@ -3,13 +3,14 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
+from callsheet.history import run_text
+from callsheet.history.payloads import Excerpt
 from callsheet.programs import stored
 from callsheet.programs.overview import all_programs
 from callsheet.programs.program import NAME_RULE, SavedProgram, is_name
 from callsheet.programs.stored import NotSaved
-from callsheet.records import history
-from callsheet.records.codec import decode_code
-from callsheet.records.history_codec import decode_excerpt
+from callsheet.records.record import code_of, fields_of
+from callsheet.records.stored import decode
 from callsheet.ui.addresses import redirect_to
 from callsheet.ui.frame import Frame
 from callsheet_connectors.redact import MASK
@@ -66,13 +67,13 @@ class ProgramViews:
 
     async def _program_of(self, run: str) -> tuple[str, str, str, bool]:
         """Its caller, code and inputs, and whether it was read-only. Raises NotSaved."""
-        if (found := await history.one(self._store, run)) is None or found[0].state != "ok":
+        if (found := await run_text.one(self._store, run)) is None or found[0].state != "ok":
             raise NotSaved("Only the program of a run that succeeded can be saved.")
         caller, is_read_only = found[0].caller, found[0].read_only
-        code, inputs_json = await self._store.get_many("record", run, ["code", "inputs"])
+        code, (inputs_json,) = await code_of(self._store, run), await fields_of(self._store, run, "inputs")
         if code is not None:
-            return caller, decode_code(code), inputs_json or "{}", is_read_only
+            return caller, code, inputs_json or "{}", is_read_only
         kept = await self._store.get("history", run, "program")
-        if kept is None or not (excerpt := decode_excerpt(kept)).is_whole or MASK in excerpt.text:
+        if kept is None or not (excerpt := decode(kept, Excerpt)).is_whole or MASK in excerpt.text:
             raise NotSaved("The program is not kept as it ran. Have the agent run it again, with `save`.")
         return caller, excerpt.text, "{}", is_read_only

@@ -13,7 +13,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from callsheet.core.text import visible
-from callsheet.records import history, plan_summary
+from callsheet.history import plan_text, run_text
 from callsheet.ui import values as shown_values
 from callsheet.ui.addresses import at, connector_key
 
@@ -58,14 +58,14 @@ def _environment() -> jinja2.Environment:
     environment.globals["inline_styles"] = Markup(asset("page.css"))
     environment.globals |= {"at": at, "connector_key": connector_key}
     environment.filters |= {
-        "size": history.size_text,
-        "duration": history.duration_text,
-        "lines": history.lines_of,
-        "write_counts": history.write_counts,
-        "progress": history.progress_text,
-        "decision": history.decision_text,
-        "groups": plan_summary.groups_of,
-        "notes": plan_summary.notes_of,
+        "size": run_text.size_text,
+        "duration": run_text.duration_text,
+        "lines": run_text.lines_of,
+        "write_counts": run_text.write_counts,
+        "progress": run_text.progress_text,
+        "decision": run_text.decision_text,
+        "groups": plan_text.groups_of,
+        "notes": plan_text.notes_of,
         "shown": shown_values.shown,
         "arguments": shown_values.arguments_in,
         "counted": lambda count, noun: f"{count:,.0f} {noun}{'s' * (count != 1)}",

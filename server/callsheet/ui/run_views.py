@@ -6,9 +6,10 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import Response
 
-from callsheet.records import accounts, chains, history, settlements, stopping
-from callsheet.records.history_codec import Excerpt
-from callsheet.records.log_rows import Row
+from callsheet.history import chains, run_details, run_text, stopping
+from callsheet.history.payloads import Excerpt
+from callsheet.records import settlements
+from callsheet.records.log_shapes import Row
 from callsheet.ui import timeline
 from callsheet.ui.addresses import redirect_to
 from callsheet.ui.frame import OPERATOR, Frame, is_refresh, number_in
@@ -42,14 +43,14 @@ class RunViews:
             wanted=wanted,
             before=before,
             is_filtered=wanted != chains.Filter(),
-            standings=history.STANDINGS,
+            standings=run_text.STANDINGS,
             connectors=list(dict.fromkeys(filter(None, (*self._frame.directory.connectors, wanted.connector)))),
             callers=sorted(known_callers | {work.last.caller for work in listing.work}),
         )
 
     async def run(self, request: Request) -> Response:
         mask, asked = self._frame.mask, request.query_params
-        if (account := await accounts.account_of(self._store, request.path_params["run"], mask)) is None:
+        if (account := await run_details.account_of(self._store, request.path_params["run"], mask)) is None:
             text = "The log keeps the latest 10,000 runs, for 30 days."
             return await self._frame.problem(request, 404, "No such run", text)
         kind = asked["calls"] if asked.get("calls") in _KINDS_OF_CALL else "all"
@@ -62,10 +63,10 @@ class RunViews:
             request,
             "run.html",
             account=account,
-            plan=None if is_refresh(request) else await accounts.plan_of(self._store, account.summary.run, mask),
+            plan=None if is_refresh(request) else await run_details.plan_of(self._store, account.summary.run, mask),
             bars=timeline.bars(account.summary, shown, span_ms),
             span_ms=span_ms,
-            arguments=await accounts.arguments_of(self._store, account, shown, mask),
+            arguments=await run_details.arguments_of(self._store, account, shown, mask),
             paging={"kind": kind, "offset": offset, "step": _CALLS_PER_PAGE, "total": len(rows)},
         )
 
@@ -75,7 +76,7 @@ class RunViews:
         try:
             await stopping.ask_to_stop(self._store, run)
         except stopping.NothingToStop as error:
-            if (found := await history.one(self._store, run)) is None or found[0].state == "waiting":
+            if (found := await run_text.one(self._store, run)) is None or found[0].state == "waiting":
                 return await self._frame.problem(request, 409, "Nothing to stop", str(error))
         return redirect_to(f"/runs/{run}")
 

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from callsheet.config.per_caller import LOCAL
-from callsheet.records import sightings
+from callsheet.history import connector_status
 from callsheet.ui.addresses import at, connector_key, redirect_to
 from callsheet.ui.connector_cards import Card
 from callsheet.ui.frame import Frame, number_in
@@ -103,7 +103,7 @@ class SignInViews:
         return await self._frame.page(request, "callers.html", card=card, key=key, rows=rows, more=more)
 
     async def _tell_gateways(self, connector: Connector) -> Response:
-        await sightings.ask_for_check(self._frame.store, connector.name)
+        await connector_status.ask_for_check(self._frame.store, connector.name)
         return redirect_to("/connectors")
 
     async def _account_of(self, connector: Connector) -> Account | None:

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from callsheet.records.history import Times, result_of, times_of
-from callsheet.records.log_rows import Row, Summary
+from callsheet.history.run_text import Times, result_of, times_of
+from callsheet.records.log_shapes import Row, Summary
 
 _MIN_WIDTH = 0.6
 _PERSON_FROM_MS = 100  # A call that was approved in advance passes a person's gate in less.

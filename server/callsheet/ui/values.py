@@ -6,8 +6,8 @@ from typing import Any
 from msgspec import Struct
 
 from callsheet.core.text import byte_length
-from callsheet.records.history import size_text
-from callsheet.records.history_codec import Excerpt
+from callsheet.history.payloads import Excerpt
+from callsheet.history.run_text import size_text
 
 _FOLD_PAST_LENGTH = 240
 _FOLD_PAST_LINES = 5

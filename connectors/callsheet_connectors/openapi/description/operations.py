@@ -223,6 +223,8 @@ def _hints_of(operation: _Operation) -> dict[str, Any]:
     is_safe_method = operation.method in ("GET", "HEAD")
     is_read = is_safe_method and not effects.acts(operation.id, operation.path)
     hints: dict[str, Any] = {"annotations": {"readOnlyHint": is_read}}
+    if operation.method in ("PUT", "DELETE"):
+        hints["annotations"]["idempotentHint"] = True
     if not is_read and (is_safe_method or effects.looks_like_a_read(operation.method, operation.id, operation.path)):
         hints["mayOnlyRead"] = "by method" if is_safe_method else "by name"
     return hints | ({"deprecated": True} if operation.declared.get("deprecated") is True else {})

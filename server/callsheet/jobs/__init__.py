@@ -1,0 +1,1 @@
+"""Runs that outlast their requests."""

@@ -1,0 +1,57 @@
+"""A job's document in the store, kept by the one process that has the job."""
+
+import asyncio
+
+from callsheet.records import job_documents
+from callsheet.records.job_documents import StoredJob
+from callsheet.runs.context import Services
+from callsheet.store.base import StoreError
+
+
+class TakenAway(Exception):
+    """Another replica has taken the job up, having found this one silent."""
+
+
+class JobDocument:
+    def __init__(self, stored: StoredJob, services: Services) -> None:
+        self.latest = stored  # The store may not have it yet.
+        self.changed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._store, self._live_runs = services.store, services.live_runs
+
+    def announce_change(self) -> None:
+        self.changed.set_result(None)
+        self.changed = asyncio.get_running_loop().create_future()
+
+    async def create(self) -> None:
+        """Raises StoreError."""
+        job = self.latest
+        await self._store.announce()
+        await self._store.commit(job_documents.created(job.run, job.about, job.process))
+        if job.about.endpoint is not None:
+            await self._store.jobs.hold([job.run])
+
+    async def move_to(self, job: StoredJob) -> None:
+        """Store a new state, however long that takes. Waiters here are told after the first try. Raises TakenAway."""
+        self.latest = job
+        try:
+            await self.commit(job)
+        except StoreError:
+            self.announce_change()
+            await self._live_runs.keep_trying(lambda: self.commit(job))
+        self.announce_change()
+
+    async def commit(self, job: StoredJob) -> None:
+        """Raises TakenAway or StoreError."""
+        store = self._store
+        if await store.commit(job_documents.updated(job, from_process=store.process_id)):
+            return
+        await self.check_still_held()
+        # The store has lost the document, or never took it.
+        await store.announce()
+        await store.commit(job_documents.created(job.run, job.about, store.process_id))
+        await store.commit(job_documents.updated(job, from_process=store.process_id))
+
+    async def check_still_held(self) -> None:
+        """Raises TakenAway or StoreError."""
+        if await self._store.get("job", self.latest.run, "process") not in (None, self._store.process_id):
+            raise TakenAway

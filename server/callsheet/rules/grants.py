@@ -1,0 +1,86 @@
+"""What people have allowed and refused in one chain."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec import Struct, field
+
+from callsheet.rules.entry import Entry, Key
+from callsheet.rules.plan import Approval
+
+Grant = Key | int  # for one call with exactly these arguments, or for the planned call with this id
+
+
+class StoredGrants(Struct):
+    grants: list[Grant] = field(default_factory=list)
+    denials: list[Grant] = field(default_factory=list)
+    open_tools: list[str] = field(default_factory=list)
+    asked_tools: list[str] = field(default_factory=list)
+    lasting_tools: list[str] = field(default_factory=list)
+    open_epoch: int | None = None  # It was stored as this epoch began, so that epoch's writes may have used some.
+
+
+class Grants:
+    def __init__(self, stored: StoredGrants | None = None, *, is_same_run: bool = True) -> None:
+        stored = stored or StoredGrants()
+        self.open_tools = set(stored.open_tools if is_same_run else ())  # approved for the rest of this run
+        self.asked_tools = set(stored.asked_tools if is_same_run else ())
+        self.lasting_tools = set(stored.lasting_tools)  # approved until the code or the inputs are replaced
+        self._grants = Counter(stored.grants)  # Each is good for one call.
+        self._denials = dict.fromkeys(stored.denials)  # These hold for good, so that a loop cannot wear a person down.
+
+    def stored(self, open_epoch: int | None = None) -> StoredGrants:
+        tools = sorted(self.open_tools), sorted(self.asked_tools), sorted(self.lasting_tools)
+        return StoredGrants(list(self._grants.elements()), list(self._denials), *tools, open_epoch)
+
+    def is_denied(self, entry: Entry) -> bool:
+        return entry.planned_as in self._denials or (entry.key in self._denials and self._grant_for(entry) is None)
+
+    def is_decided(self, entry: Entry) -> bool:
+        is_open = entry.name in self.open_tools or entry.name in self.lasting_tools
+        return is_open or self._grant_for(entry) is not None or self.is_denied(entry)
+
+    def allow(self, grant: Grant) -> None:
+        self._grants[grant] += 1
+
+    def deny(self, grant: Grant) -> None:
+        self._denials[grant] = None
+
+    def use(self, entry: Entry) -> Grant | None:
+        """Gives the grant that this call has used up, if it needed one of its own."""
+        if (grant := self._grant_for(entry)) is not None:
+            self._grants[grant] -= 1
+        return grant
+
+    def count_uses(self, entries: Iterable[Entry], epoch: int | None) -> None:
+        """For an epoch that never stored its end, as after a crash."""
+        for entry in entries:
+            if entry.epoch == epoch and entry.is_approved and entry.write_status and not entry.resends:
+                self.use(entry)
+
+    def take_decision(self, approval: Approval) -> None:
+        is_approved = approval.verdict == "approved"
+        denied = approval.struck if is_approved else {call.id for call in approval.refused_by_a_denial}
+        for call in approval.calls:
+            grant = call.key if call.digest else call.id
+            if call.id in denied:
+                self.deny(grant)
+            elif call.needs_approval:
+                self.allow(grant)
+        if approval.rest:
+            self.lasting_tools.update(call.tool for call in approval.gated)
+
+    def withdraw_approvals(self) -> None:
+        """They were given for a server or a program that may not be this one. A denial stands."""
+        self._grants.clear()
+        self.open_tools.clear()
+        self.lasting_tools.clear()
+
+    def withdraw_plan_approvals(self) -> None:
+        """The plan has changed, so the person sees and decides the new one as a whole."""
+        self._grants = Counter({grant: count for grant, count in self._grants.items() if not isinstance(grant, int)})
+        if any(isinstance(denial, int) for denial in self._denials):
+            self.lasting_tools.clear()  # A struck call may now have other arguments, and would pass as a later one.
+
+    def _grant_for(self, entry: Entry) -> Grant | None:
+        return next((each for each in (entry.planned_as, entry.key) if each and self._grants[each] > 0), None)

@@ -1,0 +1,125 @@
+"""A record's plan, which is those of its entries that are `planned`, and which real calls it covers.
+
+A planned call's arguments may hold stand-ins. When the plan is applied, a real call is that planned call only if its
+arguments are exactly the planned ones, with each stand-in filled from the real result of the write that it names.
+"""
+
+import json
+from collections import defaultdict, deque
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import field
+
+from callsheet.core.digests import digest_of, digest_of_call
+from callsheet.core.values import Value
+from callsheet.rules.entry import Entry, Key
+from callsheet.rules.stand_ins import StandIns
+
+
+class Plan(Value, frozen=True):
+    ids: tuple[int, ...]  # of its calls, in the order in which the program makes them
+    partial: str | None  # where and why it ends before the program does
+    was_asked_for: bool = field(name="asked_for")  # False if it was made so that a person could decide a whole loop
+    needs_job: bool = False
+    needs_decision: bool = False
+    # It took the place of the plan that the agent applied, and is not known to have reached the agent.
+    is_unseen: bool = field(default=False, name="unseen")
+
+    @property
+    def binds_every_write(self) -> bool:
+        return self.was_asked_for and self.partial is None
+
+
+class PlannedCall(Value, frozen=True):
+    id: int
+    tool: str
+    args_json: str = field(name="args")  # with each stand-in written as text, such as "<write 1>.number"
+    needs_approval: bool = field(default=True, name="gated")
+    is_write: bool = field(default=True, name="write")
+    digest: str = ""  # of its exact arguments, if the record has no planned entry for it
+
+    @property
+    def key(self) -> Key:
+        return self.tool, self.digest
+
+
+class Approval(Value, frozen=True):
+    """A plan as a person is shown it, with their decision once there is one."""
+
+    run: str
+    caller: str
+    asked_at: float  # seconds since 1970
+    calls: tuple[PlannedCall, ...]
+    partial: str | None = None
+    replayed_reads: tuple[str, ...] = ()  # tools that answer differently every time, whose old answers will be used
+    is_job: bool = field(default=False, name="job")
+    was_asked_for: bool = field(default=False, name="asked_for")
+    is_open: bool = False  # A run waits on it. A plan that nobody has applied yet can be decided too.
+    verdict: str | None = None
+    struck: frozenset[int] = frozenset()
+    rest: bool = False
+
+    @property
+    def gated(self) -> list[PlannedCall]:
+        return [call for call in self.calls if call.needs_approval]
+
+    @property
+    def refused_by_a_denial(self) -> list[PlannedCall]:
+        """To deny a plan is to deny all of it. Otherwise a program may catch the denial, and go on as policy allows."""
+        return list(self.calls) if self.was_asked_for else self.gated
+
+    @property
+    def shown(self) -> str:
+        """Names exactly what a person sees, so that a decision cannot pass to anything else."""
+        calls = [[call.id, call.tool, call.args_json, call.needs_approval] for call in self.calls]
+        return digest_of([calls, self.partial, self.replayed_reads])
+
+
+class Coverage:
+    """Matches the calls of one real pass against the planned ones."""
+
+    def __init__(self, entries: Iterable[Entry], stand_ins: StandIns) -> None:
+        self._stand_ins = stand_ins
+        self._results: dict[int, Any] = {}
+        self._new_results: deque[tuple[int, str]] = deque()  # as JSON, until they have been filled in
+        # By a write: the planned calls that need its result, each with all the writes whose results it needs.
+        self._awaiting: defaultdict[int, list[tuple[Entry, set[int]]]] = defaultdict(list)
+        self._filled: defaultdict[Key, deque[str]] = defaultdict(deque)  # the planned digests, by the real call
+        self._failed: defaultdict[Key, list[int]] = defaultdict(list)  # planned calls whose first try had no effect
+        for entry in (entry for entry in entries if entry.status == "planned"):
+            for write_id in (needed := set(stand_ins.writes_in(entry.args_json))):
+                self._awaiting[write_id].append((entry, needed))
+
+    def planned_digest(self, key: Key) -> str | None:
+        """The digest under which the record has this call, if it was planned with stand-ins. Each is given once."""
+        return self._filled[key].popleft() if self._filled.get(key) else None
+
+    def taken(self, entry: Entry) -> Entry:
+        """A new try of a planned call that failed is still that planned call. So there is one effect at most."""
+        failed = self._failed.get(entry.key)
+        if failed and entry.planned_as is None and entry.status == "open":
+            return entry.changed(planned_as=failed.pop(0))
+        if failed and entry.planned_as in failed:
+            failed.remove(entry.planned_as)
+        return entry
+
+    def note_answer(self, entry: Entry, value_json: str | None) -> None:
+        """The value is None if the program was given an error."""
+        if (write_id := entry.planned_as) is None:
+            return
+        if entry.status in ("failed", "refused") and not entry.seen_as_unknown:
+            self._failed[entry.key].append(write_id)
+        if value_json is not None and write_id in self._awaiting:
+            self._new_results.append((write_id, value_json))
+
+    def fill_stand_ins(self) -> Iterator[None]:
+        """Exhaust it before the program's next calls are matched. It yields after each call that it has filled."""
+        while self._new_results:
+            write_id, value_json = self._new_results.popleft()
+            self._results[write_id] = json.loads(value_json or "null")
+            for planned, needed in self._awaiting.pop(write_id, ()):
+                if all(each in self._results for each in needed):
+                    args = self._stand_ins.filled(json.loads(planned.args_json), self._results)
+                    self._filled[planned.name, digest_of_call(args)].append(planned.digest)
+                    yield

@@ -1,0 +1,110 @@
+"""Finds a way to give a record's answers in which the program makes all of the recorded writes again.
+
+A record does not say which failures its writes depended on, so the program is tried. The first try gives it only the
+failures that plainly led to a write. Each time that it cannot catch up, it starts over with a way of replaying that is
+closer to what the recorded run saw. No new write is sent until it has caught up, so a try costs only time.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from callsheet.core.values import Value
+from callsheet.rules.entry import Entry
+from callsheet.rules.epoch import Terms
+
+_MAX_SINGLE_GUESSES = 4
+_MAX_TRIES = 12
+
+
+class Way(Value, frozen=True):
+    """How one try gives the record's answers."""
+
+    replayed_failures: frozenset[int] = frozenset()  # by entry; every other failure is held back
+    keeps_errors_as_they_were: bool = False  # otherwise a replayed failure says that it is not retryable
+    waits_for_added_work: bool = False  # otherwise recorded answers go ahead of the calls and pauses that code adds
+
+
+class Impasse(Value, frozen=True):
+    """Where a try stopped."""
+
+    unmatched: Sequence[Entry]
+    held_back: Sequence[Entry]
+    is_only_waiting: bool  # it neither ended nor asked for a new write
+    altered_an_error: bool
+    hurried_added_work: bool
+
+
+class ReplayRetries:
+    def __init__(self, entries: Sequence[Entry], terms: Terms) -> None:
+        failures = [entry for entry in entries if terms.is_failure(entry)]
+        self._all_failures = frozenset(entry.number for entry in failures)
+        self.way = Way(self._all_failures and self._all_failures & _causes_of_writes(entries))
+        self._retried = _retried(failures, entries) if failures else frozenset()
+        self._tries = 0
+        self._blocked_write: int | None = None
+        self._guesses: list[frozenset[int]] = []
+
+    def keeps_as_it_was(self, failure: Entry) -> bool:
+        """A program that retried after a failure must see it as retryable again, or it would take another path."""
+        return self.way.keeps_errors_as_they_were or failure.number in self._retried
+
+    def try_another(self, impasse: Impasse) -> bool:
+        """Move on to the next way, if there is one that could get further."""
+        self._tries += 1
+        way = self._next(impasse)
+        has_changed, self.way = way != self.way, way
+        return has_changed
+
+    def _next(self, impasse: Impasse) -> Way:
+        way = self.way
+        if self._tries > _MAX_TRIES:
+            return Way(self._all_failures, keeps_errors_as_they_were=True, waits_for_added_work=True)
+        suspects = [entry for entry in impasse.held_back if entry.number not in way.replayed_failures]
+        if not (suspects and impasse.is_only_waiting):
+            if impasse.altered_an_error and not way.keeps_errors_as_they_were:
+                return way.replaced(keeps_errors_as_they_were=True)
+            if impasse.hurried_added_work and not way.waits_for_added_work:
+                return way.replaced(waits_for_added_work=True)
+        if not suspects and not self._guesses:
+            return way
+        blocked = min(impasse.unmatched, key=lambda entry: entry.asked_in_round)
+        return way.replaced(replayed_failures=self._guess_failures(blocked, suspects))
+
+    def _guess_failures(self, blocked: Entry, suspects: Sequence[Entry]) -> frozenset[int]:
+        """If only a few failures came before the blocked write, try each alone, the latest first. Then try them all."""
+        replayed = self.way.replayed_failures
+        before = [e.number for e in suspects if e.arrival and e.arrival.round <= blocked.asked_in_round]
+        if blocked.number != self._blocked_write:
+            self._blocked_write = blocked.number
+            self._guesses = [replayed | {number} for number in before] if len(before) <= _MAX_SINGLE_GUESSES else []
+        if self._guesses:
+            return self._guesses.pop()
+        return replayed | set(before or (entry.number for entry in suspects))
+
+
+def _causes_of_writes(entries: Sequence[Entry]) -> frozenset[int]:
+    """Follow each write back through the rounds that had one answer, which must be what made the program go on."""
+    answers_by_round = defaultdict(list)
+    for entry in entries:
+        if entry.arrival is not None:
+            answers_by_round[entry.arrival.round].append(entry)
+    causes, visited = set(), set()
+    for write in (entry for entry in entries if entry.may_have_happened):
+        asked_in = write.asked_in_round
+        while asked_in not in visited and len(answers_by_round[asked_in]) == 1:
+            visited.add(asked_in)
+            (cause,) = answers_by_round[asked_in]
+            causes.add(cause.number)
+            asked_in = cause.asked_in_round
+    return frozenset(causes)
+
+
+def _retried(failures: Sequence[Entry], entries: Sequence[Entry]) -> frozenset[int]:
+    """The failures upon which the program at once began a pause, or made the same call."""
+    pauses = {entry.asked_in_round for entry in entries if entry.is_timer}
+    calls = {(entry.asked_in_round, entry.key) for entry in entries}
+    return frozenset(
+        entry.number
+        for entry in failures
+        if entry.arrival is not None and (entry.arrival.round in pauses or (entry.arrival.round, entry.key) in calls)
+    )

@@ -1,0 +1,300 @@
+"""Answers a program's requests: from the record if they are on it, and otherwise live, within the run's budget."""
+
+import asyncio
+from functools import partial
+from typing import Any
+
+from callsheet.core.digests import digest_of_call
+from callsheet.core.outcomes import KeptOutcome, Outcome, is_same_answer
+from callsheet.core.problems import CallRefused, Problem, RunEnded
+from callsheet.core.tasks import describe_bug
+from callsheet.records.draft import Draft
+from callsheet.records.log_shapes import UNNAMED, Row
+from callsheet.rules.entry import Entry
+from callsheet.rules.plan import Coverage
+from callsheet.rules.replay import HOLD_BACK, REFRESH, REPLAY, REPLAY_LATE, Replay, Taken
+from callsheet.rules.replay_retries import ReplayRetries
+from callsheet.runs.answers import Answers
+from callsheet.runs.call import Call, Gate
+from callsheet.runs.context import RunContext
+from callsheet.runs.deadline import Deadline
+from callsheet.runs.host_functions import INSTANT_OPS, MAX_REFUSED_EMITS, HostFunctions
+from callsheet.runs.plan_listing import PlanListing
+from callsheet.runs.rechecks import Rechecks
+from callsheet.runs.refusals import denial_of
+from callsheet.runs.repeat_guard import RepeatGuard
+from callsheet.runs.rounds import Rounds
+from callsheet.runs.saved_programs import SavedCalls
+from callsheet.runs.sending import Sender
+from callsheet_connectors import clock
+from callsheet_connectors.outcomes import HttpReply
+from callsheet_connectors.tasks import TaskOwner
+from callsheet_sandbox.seam import Answer, Request
+
+
+def digest_of_request(request: Request) -> str:
+    return digest_of_call(request.args, request.problem, request.page_url)
+
+
+class Calls:
+    """It serves one pass through the program."""
+
+    def __init__(
+        self,
+        context: RunContext,
+        draft: Draft,
+        replay: Replay,
+        retries: ReplayRetries,
+        rounds: Rounds,
+        guard: RepeatGuard,
+        listing: PlanListing | None,
+    ) -> None:
+        self.answers = Answers(context)
+        self.gate = Gate(rounds.wake)
+        self.rechecks = Rechecks(context, draft, rounds.wake)
+        self.tasks = TaskOwner(partial(_end_for_bug, context.deadline))
+        is_applying = listing is None and context.plan is not None
+        self.coverage = Coverage(context.journal.entries.values(), context.stand_ins) if is_applying else None
+        self._context, self._draft, self._replay, self._retries = context, draft, replay, retries
+        self._rounds, self._listing = rounds, listing
+        self._sender = Sender(context, draft, replay, self.gate, self.rechecks, guard, listing)
+        self._call_budget = listing.call_budget if listing else context.call_budget
+        self._host_functions = HostFunctions(context, self.answers)
+        self._saved = SavedCalls(context, self.answers, self._call_budget)
+        self._open: dict[int, Call] = {}
+        self._admitted: dict[bool, asyncio.Future[Any]] = {}  # the writes that each spent budget let through
+        self._is_doomed = False
+
+    @property
+    def max_requests(self) -> int:
+        """More than any program can make without being ended, however many the record answers."""
+        calls = self._call_budget.limit * (1 if self._context.shelf is None else 2)
+        return 2 * (calls + MAX_REFUSED_EMITS) + len(self._context.journal.entries)
+
+    @property
+    def unanswered_writes(self) -> tuple[int, ...]:
+        return tuple(call.entry.number for call in self._open.values() if call.is_sent_write)
+
+    def are_under_way(self) -> bool:
+        return len(self._open) > len(self.gate.held)
+
+    def issue(self, request: Request, digest: str | None, may_begin: asyncio.Event | None) -> None:
+        """A large request comes with its digest. With `may_begin`, the call waits for that event. Raises RunEnded."""
+        if self._is_doomed:
+            return
+        if request.op in INSTANT_OPS:
+            self._rounds.put_instant(self._host_functions.answer_at_once(request))
+            return
+        if self._saved.is_one(request) and not self._saved.needs_approval(request):
+            self._rounds.put_instant(self._saved.answer(request))
+            return
+        tool = self._context.services.directory.peek(*request.target) if request.target else None
+        name = tool.address if tool else ".".join(request.target) or f"{request.op}()"
+        digest = (digest or digest_of_request(request)) if self._context.keeps_entries else ""
+        taken = self._take(request, name, digest)
+        if taken.treatment in (REPLAY, REPLAY_LATE):
+            self._answer_from_record(request, taken.entry)
+            return
+        call = self._open[request.id] = Call(request, taken.entry, self._context.log, taken.earlier, may_begin)
+        if taken.treatment is HOLD_BACK:
+            call.task = self.tasks.spawn(self._perform_once_caught_up(call, is_known=bool(tool)))
+            return
+        if taken.treatment is REFRESH:
+            self._rounds.expect_refresh(request.id)
+        call.task = self.tasks.spawn(self._perform(call, self._admit(call, is_known=bool(tool))))
+
+    def halt(self) -> None:
+        """Cancel reads and unsent calls."""
+        for call in self._open.values():
+            if not call.is_sent_write:
+                call.task.cancel()
+
+    async def wait_for_unsent_calls(self) -> None:
+        """After `halt`, they end at once."""
+        if cancelled := [call.task for call in self._open.values() if call.task.cancelling()]:
+            await asyncio.wait(cancelled)
+
+    def close_ended_calls(self) -> None:
+        """Put on record the calls whose tasks were cancelled. Only sent writes that are still awaited stay open."""
+        for call in [call for call in self._open.values() if call.task.done()]:
+            self._abandon(call)
+
+    def _take(self, request: Request, name: str, digest: str) -> Taken:
+        """A planned call that holds stand-ins is on record under other arguments than those that it is made with."""
+        if self.coverage is None:
+            return self._replay.take(request.id, name, digest)
+        planned = None if self._replay.has_untaken((name, digest)) else self.coverage.planned_digest((name, digest))
+        taken = self._replay.take(request.id, name, planned or digest)
+        entry = taken.entry if planned is None else taken.entry.changed(digest=digest)
+        return Taken(taken.treatment, self.coverage.taken(entry), taken.earlier)
+
+    def _admit(self, call: Call, *, is_known: bool) -> CallRefused | RunEnded | None:
+        """Begin the call's row and entry, and spend a host call. Gives the refusal if there is none left."""
+        earlier, entry, terms = call.earlier, call.entry, self._context.terms
+        call.row = self._begin_row(call.request, earlier or entry, is_known=is_known)
+        if earlier is not None and terms.has_live_key(earlier):
+            # It stays unknown until it succeeds, and has passed the gate and spent its budget before.
+            anew = {"epoch": entry.epoch, "asked_in_round": entry.asked_in_round, "arrival": None, "outcome": None}
+            call.entry, call.facts.is_resend = earlier.changed(resends=earlier.resends + 1, **anew), True
+            self._context.log.follow(call.row, call.entry)
+            return None
+        call.facts.is_charged = earlier is not None and self._listing is None and terms.must_repeat(earlier)
+        refusal, is_paid = None, True
+        try:
+            if not (entry.is_paid and (not entry.is_write or call.facts.is_charged)):
+                self._call_budget.spend()
+        except (CallRefused, RunEnded) as error:
+            refusal, is_paid, self._is_doomed = error, entry.is_paid, isinstance(error, RunEnded)
+        call.entry = entry.changed(is_paid=is_paid, is_guess=self._listing is not None and bool(self._listing.listed))
+        if not call.keeps_its_round:
+            self._draft.put(call.entry)
+        return refusal
+
+    def _begin_row(self, request: Request, entry: Entry, *, is_known: bool) -> Row:
+        is_named = is_known or entry.is_admitted or not request.target
+        return self._context.log.begin(entry.number, entry.name if is_named else UNNAMED, len(request.args_json))
+
+    async def _perform_once_caught_up(self, call: Call, *, is_known: bool) -> None:
+        if call.may_begin is not None:
+            await call.may_begin.wait()
+        await self.gate.wait(call)
+        earlier = call.earlier
+        if earlier is not None and earlier.status == "applied":  # It was settled, and no write depended on the doubt.
+            del self._open[call.request.id]
+            settled = earlier.changed(outcome=KeptOutcome("null"), seen_as_unknown=False, arrival=None)
+            self._answer_from_record(call.request, settled.changed(asked_in_round=call.entry.asked_in_round))
+        else:
+            await self._perform(call, self._admit(call, is_known=is_known))
+
+    async def _perform(self, call: Call, refusal: CallRefused | RunEnded | None) -> None:
+        context, earlier = self._context, call.earlier
+        if call.may_begin is not None:
+            await call.may_begin.wait()
+        try:
+            outcome = await self._outcome_of(call, refusal)
+        except RunEnded as ended:
+            context.report.run_to_resume = context.report.run_to_resume or ended.run
+            context.deadline.stop(ended.problem.replaced(line=call.request.line))
+            return
+        entry = call.entry
+        if call.keeps_its_round and earlier is not None and not entry.is_write and entry.planned_as is None:
+            # A read that fails once and then recovers has not changed twice.
+            has_changed = earlier.status == entry.status and not is_same_answer(earlier.outcome, outcome)
+            entry = entry.changed(changes_in_a_row=entry.changes_in_a_row + 1 if has_changed else 0)
+        if entry.status != "planned" and context.keeps_entries:
+            kept = context.journal.kept(outcome, is_write=entry.is_write)
+            entry = entry.changed(outcome=kept, answered_at_ms=clock.now_ms())
+        self._draft.put(entry, lasts=call.is_sent_write or call.keeps_its_round)
+        answer = self.answers.live(call.request, entry, call.row, outcome)
+        self._note_for_plan(entry, answer)
+        if call.tool is not None and call.request.op != "tool.raw" and not answer.failed and not answer.is_stand_in:
+            value_json = outcome.body_json if isinstance(outcome, HttpReply) else answer.value_json
+            context.services.directory.shapes.note(call.tool, value_json)
+        self._close(call)
+        self._rounds.put(self._saved.after_approval(call.request, answer), entry)
+
+    async def _outcome_of(self, call: Call, refusal: CallRefused | RunEnded | None) -> Outcome:
+        """Raises RunEnded."""
+        request = call.request
+        try:
+            if refusal is not None:
+                raise refusal
+            if request.page_url and not self.answers.has_led_to(call.entry.name, request.page_url):
+                raise CallRefused(Problem("invalid_args", "No earlier page linked to this one."))
+            if request.target:
+                is_saved = self._saved.is_one(request)
+                return await self._sender.perform(call, self._saved.tool_of(request) if is_saved else None)
+            if self._listing is not None and (end := self._listing.end_at(request, call.entry)) is not None:
+                raise self._listing.ended(end)
+            value_json = await self._host_functions.call(request)
+        except (CallRefused, RunEnded) as error:
+            problem = error.problem
+            if problem.code == "budget_exceeded":
+                await self._let_admitted_writes_finish(call, is_over_writes=refusal is None)
+            if isinstance(error, RunEnded):
+                raise
+            call.move_to("refused")
+            if problem.code == "denied" and call.row is not None:
+                call.row.denied_by = "person" if call.facts.is_denied else "policy"
+            return problem.replaced(tool=call.tool.address) if call.tool and problem.tool is None else problem
+        call.move_to("answered")
+        return value_json
+
+    async def _let_admitted_writes_finish(self, refused: Call, *, is_over_writes: bool) -> None:
+        """A refusal that failed a fan-out at once would cancel its admitted writes, and no resume would get further."""
+
+        def is_admitted(call: Call) -> bool:
+            if call.is_over_budget:
+                return False
+            if is_over_writes:
+                return call.tool is not None and call.entry.is_write
+            return call.request.id < refused.request.id and call.may_be_write
+
+        refused.is_over_budget = True
+        if is_over_writes not in self._admitted:  # A budget admits nothing after its first refusal.
+            tasks = [call.task for call in self._open.values() if is_admitted(call)]
+            self._admitted[is_over_writes] = asyncio.gather(*tasks, return_exceptions=True)
+        if not self._admitted[is_over_writes].done() and not self._replay.has_unmatched:
+            await asyncio.wait([self._admitted[is_over_writes]])
+
+    def _answer_from_record(self, request: Request, entry: Entry) -> None:
+        context = self._context
+        if entry.is_guess and self._listing is None:  # Real writes will now depend on it, as on any read.
+            entry = entry.changed(is_guess=False)
+        if entry is not self._draft.get(entry.number):
+            self._draft.put(entry)
+        tool = context.services.directory.peek(*request.target) if request.target else None
+        row = None
+        if not context.log.has_answer_of(entry.number) and entry.status != "planned":
+            row = self._begin_row(request, entry, is_known=tool is not None)
+            row.replayed = context.journal.epoch.inherits(entry)
+            context.log.follow(row, entry)
+        if tool is not None and entry.is_admitted and context.asked.caller.policy.verdict(tool) == "deny":
+            if row is not None:
+                context.log.end(row, "denied")
+            answer = self.answers.failure(request, denial_of(tool))
+        elif entry.status == "planned" and self._listing is not None:
+            self._listing.note_planned(request, entry)
+            answer = self.answers.stand_in(request, entry, None)
+        else:
+            as_it_was = self._retries.keeps_as_it_was(entry)
+            answer = self.answers.recorded(request, entry, row, keeps_error_as_it_was=as_it_was)
+            self.rechecks.note_replayed(request, entry, tool)
+            self._note_for_plan(entry, answer)
+        self._rounds.put(self._saved.after_approval(request, answer), entry)
+
+    def _note_for_plan(self, entry: Entry, answer: Answer) -> None:
+        if self.coverage is not None:
+            self.coverage.note_answer(entry, None if answer.failed else answer.value_json)
+        elif self._listing is not None and answer.failed and entry.is_guess and entry.is_admitted:
+            problem = self._context.report.problems[answer.id]
+            if not problem.fields()["retryable"]:
+                self._listing.guessed_failures.add(answer.id)
+
+    def _abandon(self, call: Call) -> None:
+        """The pass ended before this call did. A write that never left gives back what it had spent."""
+        context, was_on_record = self._context, call.entry.status in ("sending", "waiting")
+        if call.entry.status == "sending":
+            call.move_to("unknown" if call.is_sent_write else "open")
+        if was_on_record or (call.row is not None and not call.keeps_its_round and not call.facts.is_resend):
+            self._draft.put(call.entry, lasts=call.keeps_its_round)
+        if not call.is_sent_write:
+            if call.used_grant is not None:
+                context.asking.grants.allow(call.used_grant)
+            if call.has_spent_a_write and self._listing is None:
+                context.write_budget.refund()
+                context.call_budget.refund()
+        if call.row is not None:
+            codes = {"unknown": "outcome_unknown", "waiting": "approval_required"}
+            context.log.end(call.row, codes.get(call.entry.status, "cancelled"), is_answered=False)
+        self._close(call)
+
+    def _close(self, call: Call) -> None:
+        del self._open[call.request.id]
+        if call.request.target and call.row is not None and call.entry.status != "planned":
+            owner = self._context.services.directory.find_connector(call.request.target[0])
+            self._context.services.observer.call_ended(owner.name if owner else UNNAMED, call.row)
+
+
+def _end_for_bug(deadline: Deadline, bug: BaseException) -> None:
+    deadline.stop(Problem("internal_error", describe_bug(bug)))

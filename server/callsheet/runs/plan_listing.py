@@ -1,0 +1,95 @@
+"""Lists the writes of a pass that sends none, and knows where such a pass has to stop."""
+
+from collections import Counter
+from collections.abc import Callable
+
+from callsheet.core.allowance import job_allowance
+from callsheet.core.problems import Problem, RunEnded
+from callsheet.rules.entry import Entry, Key
+from callsheet.rules.plan import Plan
+from callsheet.runs.budget import Budget
+from callsheet.runs.context import RunContext
+from callsheet_sandbox.seam import Request
+
+_MAX_SAME_READS = 3  # with no write planned in between
+
+
+class PlanListing:
+    def __init__(
+        self, context: RunContext, earlier: Plan | None = None, counts: Callable[[Entry], bool] = bool
+    ) -> None:
+        """To plan again, give the earlier plan, and say which calls count when the two are compared."""
+        limits = context.services.settings.limits
+        allowance = job_allowance(limits) if limits.max_jobs else context.allowance
+        self.listed: list[Entry] = []
+        self.needs_a_result: Problem | None = None  # why it stopped, if only making the writes would get it further
+        self.skipped_s = 0.0  # of pauses
+        self.call_budget = Budget(allowance.host_calls, "host calls", "Plan a part of the work at a time.")
+        self.write_budget = Budget(allowance.writes, "writes", "Plan a part of the work at a time.")
+        self.guessed_failures: set[int] = set()  # by request: reads that may fail only because no write was made
+        self.has_just_read_back = False  # whether its latest call reads what a planned write would have changed
+        self._context, self._counts = context, counts
+        planned = {e.planned_as: e for e in context.journal.entries.values() if e.status == "planned"}
+        self._expected = {
+            each for each in (earlier.ids if earlier else ()) if each in planned and counts(planned[each])
+        }
+        self._stops_at_earlier_end = earlier is not None and earlier.partial is not None
+        self._matched = self._unexpected = 0
+        self._latest_args: object = None  # of the latest listed call
+        self._reads: Counter[Key] = Counter()
+
+    @property
+    def is_as_planned(self) -> bool:
+        return self._matched == len(self._expected) and not self._unexpected
+
+    @property
+    def has_listed_new_calls(self) -> bool:
+        return self._unexpected > 0
+
+    @property
+    def has_reached_earlier_end(self) -> bool:
+        """What comes after the end of a partial plan was never part of it, and need not be planned now."""
+        return self._stops_at_earlier_end and self.is_as_planned
+
+    def start_over(self) -> None:
+        self.listed, self._matched, self._unexpected, self.skipped_s = [], 0, 0, 0
+        self._reads.clear()
+        self.has_just_read_back = False
+        self.guessed_failures.clear()
+        self.call_budget.start_over()
+        self.write_budget.start_over()
+
+    def note_planned(self, request: Request, entry: Entry) -> None:
+        if self.has_reached_earlier_end:
+            return
+        self.listed.append(entry)
+        self._latest_args = request.args
+        self._reads.clear()
+        self.has_just_read_back = False
+        if entry.planned_as in self._expected:
+            self._matched += 1
+        elif self._counts(entry):
+            self._unexpected += 1
+
+    def end_at(self, request: Request, entry: Entry) -> Problem | None:
+        """Why the plan cannot go past this read without a write's real result, if it cannot."""
+        self._reads[entry.key] += bool(self.listed)
+        self.has_just_read_back = bool(self.listed) and _is_of_the_same_thing(request, self._latest_args)
+        if self._context.stand_ins.are_in(request.args_json):
+            why = f"The program passes a write's result to {entry.name}, which only reads."
+        elif self._reads[entry.key] > _MAX_SAME_READS:
+            why = f"The program keeps asking {entry.name} the same, as if it waited for a write to take effect."
+        else:
+            return None
+        return Problem("runtime_error", why, line=request.line)
+
+    def ended(self, problem: Problem) -> RunEnded:
+        self.needs_a_result = problem
+        return RunEnded(problem)
+
+
+def _is_of_the_same_thing(read: Request, written: object) -> bool:
+    """Whether the read's arguments, at least one, all recur in the write's."""
+    if not (read.args and isinstance(read.args, dict) and isinstance(written, dict)):
+        return False
+    return all(name in written and written[name] == value for name, value in read.args.items())

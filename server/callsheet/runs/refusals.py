@@ -1,0 +1,115 @@
+"""The errors of calls that are not sent, and the check of a call's arguments."""
+
+from collections.abc import Callable
+from itertools import filterfalse, islice
+from typing import Any
+
+from callsheet.catalog.defaults import with_defaults
+from callsheet.catalog.signatures import signature
+from callsheet.catalog.tool import Tool
+from callsheet.catalog.validation import MAX_ISSUES, NO_SUCH_PROPERTY, unlisted_issue
+from callsheet.core.problems import CallRefused, Problem, RunEnded, quoted
+from callsheet.core.text import dumps
+from callsheet.rules.entry import Entry
+from callsheet.rules.next_step import Step
+from callsheet.rules.stand_ins import StandIns
+from callsheet.rules.stops import cannot_resume
+from callsheet_sandbox.seam import Request
+
+_CORRECT_THE_ARGUMENTS = (
+    "Correct the arguments as `issues` says. Only if the schema itself is wrong, call the tool's .unchecked(args), "
+    "which skips this check."
+)
+CANCELLED = Problem("cancelled", "The run was cancelled.")
+SUPERSEDED = cannot_resume("already_resumed", "Another run has taken over this run's record, so this one has stopped.")
+
+
+def denial_of(tool: Tool) -> Problem:
+    hint = "Do not try it another way. Tell the person, who can change `policy` in Callsheet's config."
+    return Problem("denied", f"Policy denies {tool.address}.", tool.address, hints=(hint,))
+
+
+def error_for(step: Step, tool: Tool) -> CallRefused | RunEnded:
+    name = tool.address
+    match step:
+        case Step.CHANGE_PLAN:
+            return RunEnded(Problem("plan_changed", f"This call to {name} is not in the plan, so it was not sent."))
+        case Step.REFUSE_WRITE:
+            message = f"{name} is not known to be read-only, and this run may not write."
+            hint = "Use execute_code. If the tool only reads, the person can list it under `policy.read`."
+            return CallRefused(Problem("write_refused", message, name, hints=(hint,)))
+        case Step.REFUSE_UNRECORDED:
+            message = f"Policy has changed during this run, and {name} now needs a person's approval."
+            return CallRefused(Problem("denied", message, name, hints=("Send the same code again.",)))
+        case Step.REFUSE_RESEND:
+            return CallRefused(Problem("denied", "Policy now asks a person about it, so it was not sent again."))
+    return CallRefused(denial_of(tool))
+
+
+def still_unknown(entry: Entry, cause: Problem) -> Problem:
+    message = f"{entry.name} may or may not have happened, and its idempotency key did not settle that: {cause.message}"
+    hint = (
+        f'Resume again once that is mended. Or check with a read, and say what you found in settle: {{"{entry.write_id}'
+        '": "applied"}; "failed" sends it anew.'
+    )
+    return Problem("outcome_unknown", message, entry.name, hints=(hint,), details=cause.details)
+
+
+def check_paging(tool: Tool, *, is_write: bool) -> None:
+    """Raises CallRefused."""
+    if not tool.is_rest:
+        message = f"{tool.address} has no .pages, which is for REST APIs. Call it in a loop, with its own cursor."
+        raise CallRefused(Problem("invalid_args", message, tool.address, hints=(signature(tool, None),)))
+    if is_write:
+        message = f"{tool.address} counts as a write, which .pages would make once for each page. It was not called."
+        hint = "If it only reads, the person can list it under `policy.read`."
+        raise CallRefused(Problem("invalid_args", f"{message} {hint}", tool.address))
+
+
+def check_arguments(
+    tool: Tool, request: Request, stand_ins: StandIns | None = None, also_takes: Callable[[str], bool] | None = None
+) -> dict[str, Any]:
+    """The arguments to send. In a plan, whatever holds a stand-in is checked only when the plan is applied.
+
+    `also_takes` tells the arguments that are used although the schema does not list them. Raises CallRefused.
+    """
+    if request.problem is not None:
+        raise CallRefused(Problem("invalid_args", f"{tool.address} was not called: {request.problem}", tool.address))
+    args: dict[str, Any] = request.args
+    issues, strangers = [{"path": "", "code": "type", "expected": "object"}], list[str]()
+    if isinstance(args, dict):
+        issues = [] if request.skips_schema else tool.checker.issues(args)
+        if issues:
+            args = with_defaults(args, tool.input_schema)
+            issues = issues if args == request.args else tool.checker.issues(args)
+        if not request.skips_schema and (strangers := tool.listed_names.strangers_in(args)):
+            strangers = list(islice(filterfalse(also_takes, strangers) if also_takes else strangers, MAX_ISSUES))
+            unlisted = [unlisted_issue(name) for name in strangers]
+            issues = [*unlisted, *(issue for issue in issues if issue not in unlisted)][:MAX_ISSUES]
+    if stand_ins is not None:
+        issues = [issue for issue in issues if not _concerns_a_stand_in(issue, request.args, stand_ins)]
+    if not issues:
+        return args
+    faults = "; ".join(f"{issue['path'] or 'args'}: expected {issue['expected']}" for issue in issues)
+    message = f"The arguments do not fit {tool.address}, so it was not called. {faults}."
+    nearest = tuple(tool.listed_names.nearest(strangers[0])) if strangers else ()
+    if nearest:
+        message += f" The nearest that it takes: {quoted(', '.join(nearest))}."
+    hints = (*[_CORRECT_THE_ARGUMENTS] * isinstance(args, dict), signature(tool, None))
+    raise CallRefused(
+        Problem("invalid_args", message, tool.address, hints=hints, issues=tuple(issues), suggestions=nearest)
+    )
+
+
+def _concerns_a_stand_in(issue: dict[str, str], args: object, stand_ins: StandIns) -> bool:
+    if issue["expected"] == NO_SUCH_PROPERTY:
+        return stand_ins.are_in(issue["path"])
+    value = args
+    for step in (step.replace("~1", "/").replace("~0", "~") for step in issue["path"].split("/")[1:]):
+        if isinstance(value, dict) and step in value:
+            value = value[step]
+        elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):
+            value = value[int(step)]
+        else:
+            return False
+    return stand_ins.are_in(dumps(value))

@@ -1,0 +1,337 @@
+"""Takes one live tool call through the steps of `rules/next_step.py`, and sends it. Nothing else calls a tool."""
+
+import asyncio
+import uuid
+from collections import defaultdict
+from typing import Any
+
+from callsheet.catalog.tool import Tool
+from callsheet.core.outcomes import Outcome
+from callsheet.core.problems import RETRYABLE, CallRefused, Problem, RunEnded
+from callsheet.records import cancels
+from callsheet.records.draft import Draft
+from callsheet.records.journal import Conflict, Superseded
+from callsheet.records.log_shapes import Row
+from callsheet.rules.next_step import Step, next_step
+from callsheet.rules.replay import Replay
+from callsheet.rules.servers import Server
+from callsheet.runs import config_changes, refusals, telemetry
+from callsheet.runs.backoff import Backoff
+from callsheet.runs.call import Call, Gate
+from callsheet.runs.context import RunContext
+from callsheet.runs.plan_listing import PlanListing
+from callsheet.runs.rechecks import Rechecks, ReplayedRead
+from callsheet.runs.repeat_guard import RepeatGuard
+from callsheet.runs.server_questions import RunAsker
+from callsheet.store.base import StoreError
+from callsheet_connectors import clock
+from callsheet_connectors.connector import Connector
+from callsheet_connectors.heavy_replies import with_value
+from callsheet_connectors.outcomes import Attempt, Failure, Reply
+from callsheet_connectors.replies import error_of, text_that_looks_failed
+from callsheet_connectors.spec import RestApi
+from callsheet_connectors.turns import HEAVY_BYTES
+
+# A commit that took this long may mean that the process was frozen, and that another has taken over since.
+_TRUSTED_COMMIT_S = 5
+
+
+class Sender:
+    """It serves one pass through the program."""
+
+    def __init__(
+        self,
+        context: RunContext,
+        draft: Draft,
+        replay: Replay,
+        gate: Gate,
+        rechecks: Rechecks,
+        guard: RepeatGuard,
+        listing: PlanListing | None,
+    ) -> None:
+        at_once = context.services.settings.limits.max_concurrent_calls
+        self._context, self._draft, self._replay, self._gate = context, draft, replay, gate
+        self._rechecks, self._guard, self._listing = rechecks, guard, listing
+        self._slots: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(at_once))
+        self._asker = RunAsker(context)
+        self._backoff = Backoff(context.deadline, is_on=context.asked.job is not None)
+        self._has_forgotten_answers = False
+
+    async def perform(self, call: Call, saved_program: Tool | None) -> Outcome:
+        """Moves the call to its last state if it got as far as being sent. Raises CallRefused or RunEnded if not.
+
+        A saved program comes here only for a person's approval, which is then recorded as a read's answer is.
+        """
+        try:
+            connector, tool = (None, saved_program) if saved_program else await self._connect(*call.request.target)
+            return await self._take_steps(call, connector, tool)
+        except CallRefused as refusal:
+            if call.facts.is_resend:
+                return refusals.still_unknown(call.entry, refusal.problem)
+            raise
+
+    async def _take_steps(self, call: Call, connector: Connector | None, tool: Tool) -> Outcome:
+        context, facts, listing = self._context, call.facts, self._listing
+        self._note_tool(call, connector, tool)
+        args, refusal = self._checked_arguments(call, tool, is_saved=connector is None)
+        end_of_plan = listing.end_at(call.request, call.entry) if listing and not facts.is_listed else None
+        facts.has_bad_arguments, facts.needs_a_real_result = refusal is not None, end_of_plan is not None
+        slot, tries = None, 0
+        try:
+            while True:
+                match step := next_step(facts).then:
+                    case Step.WAIT_FOR_TURN:
+                        self._admit(call, is_counted=connector is not None)
+                        if connector is not None and slot is None:
+                            await self._slots[connector.name].acquire()
+                            slot = self._slots[connector.name]
+                        await self._wait_for_turn(tool.connector)
+                        facts.has_turn, facts.has_checked_repeats = True, False
+                    case Step.SEND | Step.CHECK_REPEATS:
+                        if (outcome := await self._try(step, call, connector, tool, args, tries)) is not None:
+                            return outcome
+                        tries += not facts.has_turn
+                    case Step.CHARGE:
+                        self._charge(call)
+                    case Step.HOLD:
+                        await self._gate.wait(call)
+                    case Step.CHECK_READS:
+                        if self._gate.is_open:
+                            await self._rechecks.before_write(tool, call.request.args, self._read_again)
+                        facts.has_checked_reads = True
+                    case Step.ASK:
+                        await self._ask(call)
+                    case Step.LIST if listing:
+                        return self._list(call, listing)
+                    case Step.END_PLAN if listing and end_of_plan:
+                        raise listing.ended(end_of_plan)
+                    case Step.REFUSE_ARGUMENTS if refusal:
+                        raise refusal
+                    case Step.REFUSE_BY_PERSON:
+                        raise CallRefused(context.asking.denial_of(call.entry))
+                    case _:
+                        raise refusals.error_for(step, tool)
+                self._gather_facts(call, connector, tool)
+        finally:
+            if slot is not None:
+                slot.release()
+
+    def _note_tool(self, call: Call, connector: Connector | None, tool: Tool) -> None:
+        context, facts = self._context, call.facts
+        call.tool, call.attempt.page_url = tool if connector else None, call.request.page_url
+        facts.is_write = facts.is_resend or not context.asked.caller.policy.is_read(tool)
+        facts.run_may_write = not context.asked.read_only or context.asked.plan
+        facts.run_has_record, facts.is_planning = context.keeps_entries, self._listing is not None
+        if (call.entry.name, call.entry.is_write) != (tool.address, facts.is_write):
+            call.entry = call.entry.changed(name=tool.address, is_write=facts.is_write)
+        if call.row is not None:
+            call.row.name = tool.address
+        # An approval is for one effect, so it lasts only where making the call again has none.
+        facts.is_approved = call.entry.is_approved and (not facts.is_write or facts.is_charged or facts.is_resend)
+        if facts.is_write:
+            facts.may_repeat = context.terms.may_repeat(call.entry)
+            binds = context.plan is not None and context.plan.binds_every_write
+            facts.is_outside_plan = binds and not facts.is_charged and call.entry.planned_as is None
+        self._gather_facts(call, connector, tool)
+        if connector is not None and context.keeps_entries and connector.name not in context.journal.servers:
+            context.journal.note_server(connector.name, Server(connector.identity))
+
+    def _gather_facts(self, call: Call, connector: Connector | None, tool: Tool) -> None:
+        """These can change while a call waits. Raises CallRefused or RunEnded if the config has dropped its tool."""
+        context, facts = self._context, call.facts
+        if connector is not None and context.services.live.settings is not context.services.settings:
+            config_changes.check_still_configured(context, connector, tool.name)
+        facts.verdict = context.asked.caller.policy.verdict(tool)
+        facts.is_denied = not facts.is_approved and context.asking.grants.is_denied(call.entry)
+        facts.has_caught_up = self._gate.is_open_to(call)
+
+    def _checked_arguments(self, call: Call, tool: Tool, *, is_saved: bool) -> tuple[Any, CallRefused | None]:
+        stand_ins = self._context.stand_ins if call.facts.is_listed else None
+        try:
+            if call.request.op == "tool.page":
+                refusals.check_paging(tool, is_write=call.facts.is_write)
+            return refusals.check_arguments(tool, call.request, stand_ins, bool if is_saved else None), None
+        except CallRefused as refusal:
+            return None, refusal
+
+    def _charge(self, call: Call) -> None:
+        (self._listing or self._context).write_budget.spend()
+        call.facts.is_charged = call.has_spent_a_write = True
+        if call.entry.write_id is None and self._listing is None:
+            call.entry = call.entry.changed(write_id=self._context.journal.new_write_id())
+        if call.row is not None:
+            call.row.write_id = call.entry.write_id
+
+    def _admit(self, call: Call, *, is_counted: bool) -> None:
+        call.entry = call.entry.changed(is_admitted=True)
+        if is_counted:
+            self._context.report.admit(call.entry.number, call.entry.name)
+
+    async def _ask(self, call: Call) -> None:
+        asking = self._context.asking
+        call.move_to("waiting")
+        await asking.about_call(call.request.id, call.entry, call.request.args_json)
+        if is_approved := not asking.grants.is_denied(call.entry):
+            call.used_grant = asking.grants.use(call.entry)
+        call.move_to("open", is_approved=is_approved)
+        call.facts.is_approved, call.facts.has_checked_repeats = is_approved, False
+
+    def _list(self, call: Call, listing: PlanListing) -> str:
+        """Gives the prefix of the call's stand-in."""
+        write_id = call.entry.write_id or self._context.journal.new_write_id()
+        planned = {"write_id": write_id, "planned_as": write_id, "args_json": call.request.args_json}
+        call.move_to("planned", is_admitted=True, is_guess=False, **planned)
+        listing.note_planned(call.request, call.entry)
+        return self._context.stand_ins.prefix_json(write_id)
+
+    async def _try(
+        self, step: Step, call: Call, connector: Connector | None, tool: Tool, args: Any, tries: int
+    ) -> Outcome | None:
+        """None if there is a further step. In a job, a call that provably had no effect waits for another turn."""
+        facts = call.facts
+        if connector is None:
+            call.move_to("answered")
+            return "null"
+        try:
+            if step is Step.CHECK_REPEATS:
+                await self._guard.check(call.entry, is_idempotent=tool.is_idempotent)
+                facts.has_checked_repeats = True
+                return None
+            if facts.is_write and not facts.is_resend:
+                await self._record_intent(call, connector, tool)
+        except StoreError as error:
+            problem = Problem.from_store(error, f"{tool.address} was not sent, since it could not be recorded.")
+            if not self._backoff.agrees_to_wait(connector.name, problem, tries):
+                raise CallRefused(problem) from None
+        else:
+            call.attempt.idempotency_key = call.entry.idempotency_key
+            outcome, failure = await self._send(connector, tool, args, call.row, call.attempt, is_write=facts.is_write)
+            if failure is None or failure.effect == "applied":
+                return self._conclude(call, connector, outcome, failure)
+            problem = Problem.from_failure(failure, tool.address)
+            is_harmless = facts.is_resend or failure.effect != "unknown"
+            if not (is_harmless and self._backoff.agrees_to_wait(connector.name, problem, tries)):
+                if facts.is_resend:  # Its refusal says nothing of the first request, whose key may still be in use.
+                    raise CallRefused(problem)
+                return self._conclude(call, connector, outcome, failure)
+        facts.has_turn = call.attempt.sent = False
+        if call.entry.status == "sending":  # A crash during the wait must not leave it in doubt.
+            call.move_to("open")
+            self._draft.put(call.entry)
+            self._context.journal.flush_soon()
+        return None
+
+    async def _record_intent(self, call: Call, connector: Connector, tool: Tool) -> None:
+        """From here a crash leaves the write on record as unknown. Raises RunEnded or StoreError."""
+        context, journal, target = self._context, self._context.journal, connector.spec.target
+        key = call.entry.idempotency_key
+        if key is None and isinstance(target, RestApi) and target.idempotency_header:
+            key = str(uuid.UUID(clock.new_id(16), version=4))
+        sent = {"args_json": call.request.args_json, "answered_at_ms": clock.now_ms(), "idempotency_key": key}
+        call.move_to("sending", is_idempotent=tool.is_idempotent, **sent)
+        context.open_record()
+        if self._gate.is_open and not self._has_forgotten_answers:
+            self._has_forgotten_answers = True
+            self._draft.forget(self._replay.forget_answers())
+        journal.note_server(connector.name, Server(connector.identity, connector.session_token))
+        self._draft.put(call.entry, lasts=True)
+        while True:
+            # On replicas the commit also holds that no replica has heard of a cancel, so that one counts at once.
+            began, cancel_key = clock.monotonic(), context.asked.cancel_key
+            try:
+                await journal.flush([cancels.unless_cancelled(cancel_key, journal.run)] if cancel_key else ())
+            except (Conflict, Superseded) as error:
+                is_cancelled = cancel_key and isinstance(error, Conflict)
+                raise RunEnded(refusals.CANCELLED if is_cancelled else refusals.SUPERSEDED) from None
+            if clock.monotonic() - began <= _TRUSTED_COMMIT_S:
+                break
+            journal.touch()
+        context.services.directory.note_write(connector.name, journal.head.seed)
+
+    def _conclude(self, call: Call, connector: Connector, outcome: Reply | Failure, failure: Failure | None) -> Outcome:
+        effect = "applied" if failure is None else failure.effect
+        is_worth_another_try = failure is not None and failure.code in RETRYABLE and effect in ("unsent", "failed")
+        if is_worth_another_try and isinstance(call.used_grant, int):
+            self._context.asking.grants.allow(call.used_grant)  # A plan's approval is for the effect.
+        if not call.entry.is_write or effect == "unsent":
+            call.move_to("answered" if failure is None else "refused")
+        else:
+            call.move_to(effect)
+        if isinstance(outcome, Failure):
+            return Problem.from_failure(outcome, call.entry.name)
+        is_unjudged = call.entry.is_write and failure is None and connector.spec.fails_when is None
+        if is_unjudged and (text := text_that_looks_failed(outcome, connector.redact)):
+            message = f"{call.entry.name} counts as applied, but its result reads like an error, so check it: {text}"
+            self._context.report.warn_once("write_looks_failed", message)
+        return outcome
+
+    async def _connect(self, connector: str, name: str) -> tuple[Connector, Tool]:
+        tries = 0
+        while True:
+            try:
+                return await self._context.services.directory.resolve(connector, name)
+            except CallRefused as refusal:
+                if not self._backoff.agrees_to_wait(connector, refusal.problem, tries):
+                    raise
+            await self._backoff.wait_for(connector)
+            tries += 1
+
+    async def _wait_for_turn(self, connector: str) -> None:
+        await self._backoff.wait_for(connector)
+        if (pace := self._context.services.directory.paces.get(connector)) is not None:
+            await pace.wait_for_turn()
+            if self._backoff.is_waiting_for(connector):
+                await self._wait_for_turn(connector)  # Another call was refused while this one stood in line.
+
+    async def _read_again(self, read: ReplayedRead) -> Reply | Failure:
+        log, tool = self._context.log, read.tool
+        connector = self._context.services.directory.connectors[tool.connector]
+        row = log.begin(None, tool.address, len(read.request.args_json))
+        code: str | None = "cancelled"
+        try:
+            args, attempt = refusals.check_arguments(tool, read.request), Attempt(page_url=read.request.page_url)
+            async with self._slots[tool.connector]:
+                await self._wait_for_turn(tool.connector)
+                outcome, failure = await self._send(connector, tool, args, row, attempt)
+            code = failure.code if failure else None
+        finally:
+            log.end(row, code)
+        return outcome
+
+    async def _send(
+        self, connector: Connector, tool: Tool, args: Any, row: Row | None, attempt: Attempt, *, is_write: bool = False
+    ) -> tuple[Reply | Failure, Failure | None]:
+        """What came back, and the failure that it is or holds."""
+        log, timeout = self._context.log, self._context.allowance.call_timeout_of(connector.spec)
+        attempt.asker = self._asker
+        if row is not None:
+            row.sent_ms = log.now_ms()
+
+        def on_progress(done: float, total: float | None, message: str | None) -> None:
+            amount = f"{done:g}" if total is None else f"{done:g} of {total:g}"
+            log.latest_call_progress = f"{tool.address}: {amount}{f', {message}' if message else ''}"
+
+        span, carried = telemetry.start_call_span(tool) or (None, None)
+        code: str | None = "cancelled"
+        try:
+            outcome = await connector.call(
+                tool.name,
+                args,
+                read_only=not is_write,
+                attempt=attempt,
+                meta=carried,
+                timeout_s=timeout.value / 1000,
+                timeout_setting=timeout.setting,
+                on_progress=on_progress,
+            )
+            failure = outcome if isinstance(outcome, Failure) else error_of(outcome, connector.redact)
+            code = failure.code if failure else None
+            if isinstance(outcome, Reply):
+                self._context.services.directory.members[connector.name].answered_at = clock.now()
+                if outcome.size_bytes >= HEAVY_BYTES:
+                    outcome = await with_value(outcome, connector.redact)
+        finally:
+            if span is not None:
+                telemetry.mark(span, code)
+                span.end()
+        return outcome, failure
