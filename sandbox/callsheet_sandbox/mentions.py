@@ -9,6 +9,9 @@ def _as_word(word: str, after: str = "") -> re.Pattern[str]:
 
 
 _LIBRARY = {name: _as_word(name) for name in ("CSV", "YAML", "XML", "HTML", "extract", "subtle")}
+# Every worker has these encodings. Any other label, or one that is not written out, may need the library's.
+_USUAL_LABEL = r"""["'`](?i:utf-?8|utf-16(?:[lb]e)?|windows-1252|cp1252|latin1|iso-8859-1|(?:us-)?ascii)["'`]"""
+_LIBRARY["TextDecoder"] = _as_word("TextDecoder", rf"(?!\(\s*(?:\)|{_USUAL_LABEL}\s*[,)]))")
 _WAYS_TO_A_SAVED_PROGRAM = _as_word("saved"), _as_word("tools", r"(?!\.)")
 
 

@@ -30,6 +30,12 @@ SAME = {
 READ = [
     ("", {}, []),
     ("a,b\n", {}, []),
+    ("id,not found,denied\n", {}, []),
+    ("Error,Count\nx,1", {}, [{"Error": "x", "Count": "1"}]),
+    ("[a],[b]\n1,2", {}, [{"[a]": "1", "[b]": "2"}]),
+    ("Error: kind,n\nx,1", {"skip": 0}, [{"Error: kind": "x", "n": "1"}]),
+    ("Staff\nname;mail\nA;a@x\n", {}, [{"name": "A", "mail": "a@x"}]),
+    ("Emails\na@x;b@x\n", {"delimiter": "\t"}, [{"Emails": "a@x;b@x"}]),
     ("# one, two\n# three\nx,y\n1,2", {}, [{"x": "1", "y": "2"}]),
     ("# x,y\n1,2", {}, [{"# x": "1", "y": "2"}]),
     ("mail\na@b.c\nd;e\nf\ng", {}, [{"mail": each} for each in ("a@b.c", "d;e", "f", "g")]),
@@ -59,6 +65,14 @@ REFUSED = [
     ("Who,,Sums,\nname,city,net,gross\nA,B,1,2", {}, "{skip: 0} or {skip: 1}"),
     ("Keys,Sums\nid,net\n1,2\n3,4", {}, "whether line 1 or line 2"),
     ("name\nSmith, John\nDoe, Jane", {}, "may be a title, or the name of one column"),
+    ("Emails\na@x;b@x\nc@x;d@x\n", {}, "may be a title, or the name of one column"),
+    ("Tags\nred\nred|blue\ngreen|pink\n", {}, "may be a title, or the name of one column"),
+    ('{"error":"unauthorized","code":401}', {}, "is JSON"),
+    ('[\n  {"id": 1}\n]', {"header": False}, "is JSON"),
+    ("Error: rate limit exceeded, try later", {}, "is an error message"),
+    ("Traceback (most recent call last):\n  File x\nKeyError: 1", {}, "is an error message"),
+    ("404 Not Found", {}, "is an error message"),
+    ("Rate limit exceeded, try later.\n", {}, "is an error message"),
     ("amount\n1,5\n2,5", {}, "whether line 1 or line 2"),
     ("a,b\n1,2".encode("utf-16le").decode(), {}, "UTF-16"),
     ("<!DOCTYPE html><p>Sign in, please", {}, "HTML"),
@@ -105,3 +119,10 @@ def test_written_text_runs_no_formula_and_keeps_numbers(agent):
         ["", "", "1970-01-01T00:00:00.000Z"],
     ]
     assert '"a;=b"' in text
+
+
+def test_an_amount_is_written_as_it_is_and_a_formula_is_guarded(agent):
+    amounts = ["-1,200.00", "-1.234,50", "-5%", "-$5.00", "-", "+5 €", "-1 200,50", "-CHF 1'200.50", "-3 kg", "-1e-3"]
+    formulas = ["-1+cmd|' /C calc'!A0", "=1", "@x", "+A1", "-A$1", "-$A$1", "-5%+A1", "-SUM(1)", "-1-1", "-\n=1"]
+    text = agent.value("return CSV.stringify(inputs.cells.map((cell) => [cell]))", inputs={"cells": amounts + formulas})
+    assert [cell for (cell,) in csv.reader(io.StringIO(text))] == amounts + [f"'{each}" for each in formulas]

@@ -28,6 +28,13 @@ ports: [80, 0x1BB]
 FIRST_STEP = STACK[STACK.index("  # first") : STACK.index("  # second")]
 SECOND_STEP = STACK[STACK.index("  # second") : STACK.index("ports")]
 SHARED = "base: &base\n  tries: 3\n  env: {A: 1}\nprod:\n  <<: *base\n  host: p\ncopy: *base\n"
+DEPLOYMENT = "apiVersion: apps/v1\nkind: Deployment\nmetadata:\n  name: web\nspec:\n  replicas: 2  # why\n"
+IDS = "Ids:\n  - !Ref A\n  - !Ref B # about b\n"
+TAGS = "Tags:\n  - Key: a\n    Value: !Ref A # about a\n"
+ROLE = "a:\n  Role: !GetAtt R.Arn\nb: {}\n"
+NESTED = "B:\n  Name: !Join ['-', [!Ref A, b]] # why\n  Ids: [!Ref C]\n  Mode: 0644\n"
+NESTED_COPY = 'C:\n  Name: !Join ["-", [!Ref A, b]]\n  Ids:\n    - !Ref C\n  Mode: 0644\n'
+MERGED = "x: &c\n  Role: !Ref A\nw:\n  <<: *c\n"
 
 # Each has a text, a function's body, and the part of the text that changes, before and after.
 YAML_EDITS = [
@@ -36,7 +43,6 @@ YAML_EDITS = [
     (STACK, "d.name = 'no'", "web  #", '"no"  #'),
     (STACK, "d.name = {a: [1, null]}", " web  # the service\n", "  # the service\n  a:\n    - 1\n    - null\n"),
     (STACK, "d.name = 'a\\nb\\n'", "web  # the service\n", "|  # the service\n  a\n  b\n"),
-    (STACK, "d.bucket = 'Other'", "Logs", "Other"),
     (STACK, "d.mode = 2n ** 62n", "0644", str(2**62)),
     (STACK, "d.mode = new Date(0)", "0644", '"1970-01-01T00:00:00.000Z"'),
     (STACK, "delete d.mode", "mode: 0644\n", ""),
@@ -89,8 +95,8 @@ YAML_REFUSALS = [
     (STACK, "d => { delete d.ports[0] }", "doc.ports[0] is undefined"),
     (STACK, "d => { d.name = sleep(1) }", "doc.name is a promise"),
     (STACK, "d => { d.steps.push({d}) }", "is a cycle"),
-    (STACK, "d => { d.bucket = {a: 1} }", "Line 4 has a tag"),
-    (STACK, "d => { d.last = d.steps.pop() }", "in another place, without the spelling 0755"),
+    (STACK, "d => { d.bucket = {a: 1} }, {tags: 'keep'}", "Line 4 has a tag"),
+    (STACK, "d => { d.last = d.steps.shift() }", "in another place, without the comment on line 9"),
     (STACK, "d => ({...d, name: 'x'})", "returned a new value"),
     (STACK, "async d => { d.mode = 1; return {...d, name: 'x'} }", "returned a new value"),
     (STACK, "d => { d = {name: 'x'} }", "assigned to its parameter"),
@@ -98,7 +104,10 @@ YAML_REFUSALS = [
     (STACK, "d => { d.steps.forEach(async (s) => { s.n = await 1 }) }", "for...of"),
     (STACK, "{name: 'x'}", "a function"),
     (SHARED, "d => { d.base.tries = 5 }", "doc.prod.tries would not have"),
-    (SHARED, "d => { delete d.prod.tries }", "doc.prod.tries would not have"),
+    (SHARED, "d => { delete d.prod.tries }", "doc.prod.tries is inherited through a merge key"),
+    (SHARED, "d => { d.base.more = 1 }", "doc.prod.more would not have"),
+    ("py: [3.1, 3.10]\n", "d => { d.py.shift() }", "doc.py[0] and doc.py[1] differ only in a tag or a spelling"),
+    (STACK, "d => {}, {tags: true}", '"keep" or "drop"'),
     (SHARED, "d => { d.copy.tries = 5 }", "doc.copy = structuredClone(doc.copy)"),
     (SHARED, "d => { delete d.base }", "aliases"),
     ("a: [1, # one\n  2]\n", "d => { d.a.shift() }", "Line 1"),
@@ -107,6 +116,52 @@ YAML_REFUSALS = [
     ("# nothing\n", "d => { d.a = 1 }", "no mapping or list"),
     ("plain", "d => 'other'", "no mapping or list"),
 ]  # fmt: skip
+# Each has a text, a function's body, the options, and the edited text.
+MARKED_EDITS = [
+    (IDS, "d.Ids.pop(); d.Ids.push('sg-123')", "", "Ids:\n  - !Ref A\n  - sg-123\n"),
+    (IDS, "d.Ids.shift(); d.Ids.unshift('sg-123')", "", "Ids:\n  - sg-123\n  - !Ref B # about b\n"),
+    (IDS, "d.Ids = ['sg-123']", "tags: 'drop'", "Ids:\n  - sg-123\n"),
+    (IDS, "d.Ids[1] = 'C'", "tags: 'keep'", IDS.replace("B", "C")),
+    ("- a # about a\n- b\n", "d.splice(0, 1, 'c')", "", "- c\n- b\n"),
+    ("- a # about a\n- b\n", "d.forEach((x, i) => d[i] = x + 1)", "", "- a1 # about a\n- b1\n"),
+    (TAGS, "d.Tags = [{Key: 'team', Value: 'core'}]", "", "Tags:\n  - Key: team\n    Value: core\n"),
+    (TAGS, "d.Tags[0] = {Key: 'team', Value: 'core'}", "", "Tags:\n  - Key: team\n    Value: core\n"),
+    (TAGS, "d.Tags = d.Tags.map((t) => ({...t, Key: 'b'}))", "", TAGS.replace("Key: a", "Key: b")),
+    (TAGS, "d.Tags.push({...d.Tags[0], Key: 'b'})", "", TAGS + "  - Key: b\n    Value: !Ref A\n"),
+    (TAGS, "d.Tags.push({Key: 'b', Value: 'A'})", "", TAGS + "  - Key: b\n    Value: A\n"),
+    ("a: !Ref A # why\n", "delete d.a; d.b = 'A'", "", "b: A\n"),
+    (ROLE, "d.a.Role = 'arn:aws:x'", "tags: 'drop'", "a:\n  Role: arn:aws:x\nb: {}\n"),
+    (ROLE, "d.a.Role = {Ref: 'R'}", "tags: 'drop'", "a:\n  Role:\n    Ref: R\nb: {}\n"),
+    (ROLE, "d.b.Role = d.a.Role; delete d.a.Role", "", "a: {}\nb: {Role: !GetAtt R.Arn}\n"),
+    (ROLE, "d.c = d.a.Role", "copies: 'keep'", ROLE + "c: !GetAtt R.Arn\n"),
+    (ROLE, "d.c = d.a.Role", "copies: 'drop'", ROLE + "c: R.Arn\n"),
+    ("a: !Ref A\nb: lit\n", "[d.a, d.b] = [d.b, d.a]", "tags: 'drop', copies: 'keep'", "a: lit\nb: !Ref A\n"),
+    ("a: [!Ref A, &x !Ref B]\n", "d.a[0] = 1; d.a[1] = 2", "tags: 'drop'", "a: [1, &x 2]\n"),
+    ("a: !If\n  - c\n  - d\nb: 1\n", "d.a = ['e']", "tags: 'drop'", "a:\n  - e\nb: 1\n"),
+    ("a: !If [c, d]\n", "d.a[1] = 'e'", "", "a: !If [c, e]\n"),
+    ("a: !Sub '${A}-1'\n", "d.a = d.a.replace('1', '2')", "", "a: !Sub '${A}-2'\n"),
+    ("py: [3.9, 3.10]\n", "d.all = [...d.py, 3.11]", "", "py: [3.9, 3.10]\nall:\n  - 3.9\n  - 3.10\n  - 3.11\n"),
+    ("version: 1.0\nn: 2\n", "d.n = 1", "", "version: 1.0\nn: 1\n"),
+    ("a: {x: !Ref A}\nb: {x: A}\n", "d.b = d.a", "", "a: {x: !Ref A}\nb:\n  x: !Ref A\n"),
+    (NESTED, "d.C = d.B", "", NESTED + NESTED_COPY),
+    (NESTED, "d.C = structuredClone(d.B)", "", NESTED + NESTED_COPY),
+    (MERGED, "d.z = {...d.w}", "", MERGED + "z:\n  Role: !Ref A\n"),
+    (MERGED, "d.w.Role = 'B'", "tags: 'keep'", MERGED + "  Role: !Ref B\n"),
+    (MERGED, "d.w.Role = 'B'", "tags: 'drop'", MERGED + "  Role: B\n"),
+    ("12345678901234567890: 1\n", "d['12345678901234567890'] = 2n ** 70n", "", f"12345678901234567890: {2**70}\n"),
+]
+MARKED_REFUSALS = [
+    (ROLE, "d.a.Role = 'arn:aws:x'", "doc.a.Role has the tag !GetAtt", "tags"),
+    (IDS, "d.Ids = d.Ids.filter((x) => x != 'A').map((x) => x.toLowerCase())", "doc.Ids[0] has the tag !Ref", "tags"),
+    ("a: !Ref A\nb: lit\n", "[d.a, d.b] = [d.b, d.a]", "doc.a has the tag !Ref", "tags"),
+    ("a: !Split [',', x]\n", "d.a = ['p', 'q']", "doc.a has the tag !Split", "tags"),
+    (ROLE, "d.c = {in: d.a}; delete d.a; d.c.in.Role = 'x'", "doc.c.in.Role has the tag !GetAtt", "tags"),
+    (ROLE, "d.c = d.a.Role", "doc.c may come from doc.a.Role, which has the tag !GetAtt", "copies"),
+    ("a: !Sub '${A}-1'\n", "d.b = d.a.replace('1', '2')", "doc.b may come from doc.a, which has the tag", "copies"),
+    (ROLE, "d.c = d.a.Role + '/*'", "doc.c may come from doc.a.Role", "copies"),
+    ("py: [3.9, 3.10]\n", "d.last = d.py.at(-1)", "doc.py[1], which has the spelling 3.10", "copies"),
+    (ROLE, "d.b = YAML.parse(inputs.text).a", "doc.b.Role may come from the parsed doc.a.Role", "copies"),
+]
 
 SHEET = '\ufeffStock;;\r\n\r\nn;phone;note\r\n1;+44 20;"first"\r\n;;\r\n2;;  indented \r\n3'
 CSV_EDITS = [
@@ -115,6 +170,7 @@ CSV_EDITS = [
     (SHEET, "r[1].n = '=1+1'", "\n2", "\n'=1+1"),
     (SHEET, "r[0].note = 'x'; r[0].n = 2n ** 64n", '1;+44 20;"first"', f'{2**64};+44 20;"x"'),
     (SHEET, "r[1].note = 'x'; r[1].phone = '1,5'", ";;  indented ", ";1,5;  x "),
+    (SHEET, "r[0].phone = '-5%'", "+44 20", "-5%"),
     (SHEET, "r[0].phone = null", "+44 20", ""),
     (SHEET, "r[2].phone = 'a;b'", "\n3", '\n3;"a;b"'),
     (SHEET, "r.push({note: 'x', n: 4})", "\n3", "\n3\r\n4;;x"),
@@ -170,6 +226,43 @@ def test_a_yaml_edit_that_cannot_be_kept_is_refused(agent, text, change, cause):
     assert cause in agent.error(f"await YAML.edit(inputs.text, {change})", inputs={"text": text})["message"]
 
 
+@pytest.mark.parametrize(("text", "body", "options", "edited"), MARKED_EDITS, ids=range(len(MARKED_EDITS)))
+def test_a_tag_or_a_spelling_goes_with_its_value_and_with_no_other(agent, text, body, options, edited):
+    code = f"return YAML.edit(inputs.text, (d) => {{ {body} }}, {{{options}}})"
+    assert agent.value(code, inputs={"text": text}) == edited
+
+
+@pytest.mark.parametrize(("text", "body", "cause", "option"), MARKED_REFUSALS, ids=range(len(MARKED_REFUSALS)))
+def test_a_tag_or_a_spelling_in_doubt_is_refused_with_the_option_that_settles_it(agent, text, body, cause, option):
+    message = agent.error(f"YAML.edit(inputs.text, (d) => {{ {body} }})", inputs={"text": text})["message"]
+    assert cause in message and f'{{{option}: "keep"}}' in message and f'{{{option}: "drop"}}' in message
+
+
+@pytest.mark.parametrize("edit", [r"CSV.edit('a\n1\n', ", r"YAML.edit('- a: 1\n', "])
+@pytest.mark.parametrize(
+    "change",
+    [
+        "(r) => { r.forEach(fill) }",
+        "(r) => { for (const x of r) fill(x) }",
+        "(r) => { tools.local.read().then((v) => r[0].a = 2).catch(() => {}) }",
+        "(r) => { tools.local.read().then(() => r.push({a: 2})) }",
+        "async (r) => { tools.local.read().then(() => delete r[0].a) }",
+    ],
+)
+def test_a_change_that_comes_after_the_edit_fails_the_run(agent, edit, change):
+    code = f"async function fill(x) {{ x.a = await sleep(1) }} return await {edit}{change})"
+    assert "await in a for...of loop" in agent.error(code)["message"]
+
+
+def test_what_an_editor_gave_can_still_be_read_afterwards(agent):
+    code = r"""let rows, doc;
+        CSV.edit('a\n1\n2\n', (r) => { rows = r.splice(0, 1) });
+        YAML.edit('a: [1]\n', (d) => { doc = d; d.same = d.a === d.a && [d.a].includes(d.a) });
+        return [rows, doc, structuredClone(doc), JSON.stringify(doc)]"""
+    doc = {"a": [1], "same": True}
+    assert agent.value(code) == [[{"a": "1"}], doc, doc, '{"a":[1],"same":true}']
+
+
 def test_several_documents_are_edited_together(agent):
     text = "# one\na: 1\n---\n# empty\n---\nb: 010\nc: 2\n"
     code = "return YAML.edit(inputs.text, (docs) => { docs[1].c = 3 }, {all: true})"
@@ -223,7 +316,7 @@ def test_what_a_function_returns_in_passing_does_no_harm(agent, change, rows):
         ("b: 1  # why", "the comment on line 2"),
         ("b: [!Ref Logs]", "the tag !Ref on line 2"),
         ("a: 2", "the repeated key a on line 2"),
-        *((f"b: {each}", f"the spelling {each} ") for each in ("0644", "3.10", "1.0", "1e3", "0x1F", "yes", ".inf")),
+        *((f"b: {each}", f"the spelling {each} ") for each in ("0644", "3.10", "1.0", "1e3", "0x1F", "yes")),
         ("b: 2024-01-31", "the spelling 2024-01-31 "),
     ],
 )
@@ -240,7 +333,9 @@ def test_yaml_that_would_be_damaged_is_not_written_back(agent, line, loss):
         ("on: push\nurl: 'a #b !c'\nrun: |\n  # x\nv: [1.2.3, 0.5, -7, 500m, '010', ~, null, --x]\nnone:\n", "docs[0]"),
         ("a: &x [1]\nb: *x\n", "docs[0]"),
         (STACK, "{name: docs[0].name, total: 2}"),
-        (STACK, "docs[0].steps[1]"),
+        (STACK, "{mode: 644, python: 3.1, steps: docs[0].steps.map((step) => step.name)}"),
+        (DEPLOYMENT, "{apiVersion: 'v1', kind: 'ConfigMap', metadata: {name: 'z'}, data: {a: 'b'}}"),
+        (DEPLOYMENT, "{apiVersion: 'v1', kind: 'Service', metadata: docs[0].metadata, spec: {type: 'NodePort'}}"),
         ("a: 1\n---\nb: 1 # why\n", "docs[0]"),
         ("- {a: 1, b: 2, c: 3} # why\n", "docs[0].map(({a}) => ({a}))"),
     ],
@@ -249,6 +344,25 @@ def test_other_yaml_is_written_without_a_stop(agent, text, value):
     assert agent.value(
         f"const docs = YAML.parseAll(inputs.text); return YAML.stringify({value})", inputs={"text": text}
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "value", "loss"),
+    [
+        (DEPLOYMENT, "{...doc, replicas: 3}", "the comment"),
+        (DEPLOYMENT, "{...doc, kind: 'StatefulSet'}", "the comment"),
+        (DEPLOYMENT, "{...doc, spec: {}}", "the comment"),
+        (DEPLOYMENT, "Object.assign(structuredClone(doc), {metadata: {name: 'b'}})", "the comment"),
+        ("replicas: 2 # why\n", "{...doc, replicas: 3}", "the comment"),
+        (ROLE, "doc.a", "the tag !GetAtt of the parsed doc.a.Role"),
+        (ROLE, "{copy: structuredClone(doc.a)}", "the tag !GetAtt"),
+        (IDS, "doc.Ids", "the tag !Ref of the parsed doc.Ids[0]"),
+        (STACK, "doc.steps[1]", "the spelling 0755"),
+    ],
+)
+def test_a_changed_copy_or_a_part_that_would_be_damaged_is_not_written(agent, text, value, loss):
+    code = f"const doc = YAML.parse(inputs.text); YAML.stringify({value})"
+    assert loss in agent.error(code, inputs={"text": text})["message"]
 
 
 def test_a_list_and_a_text_that_is_no_longer_held_are_guarded_too(agent):

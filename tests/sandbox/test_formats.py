@@ -14,6 +14,7 @@ ALIAS_BOMB = "a0: &a0 [x, x, x, x, x, x, x, x, x]\n" + "".join(
 LAUGHS = "".join(f'<!ENTITY e{n} "{f"&e{n - 1};" * 10}">' for n in range(1, 11))
 ENTITY_CHAIN = "".join(f'<!ENTITY e{n} "&e{n - 1};">' for n in range(1, 20_000))
 PLAYWRIGHT = "### Result\n{}\n### Ran Playwright code\n```js\nawait page.evaluate(() => [1, 2].map(f));\n```"
+LONG = "12345678901234567890"
 
 READ = [
     ("YAML.parse(t)", "\ufeffon: no\r\nday: 2024-01-01\r\n7: 0o17\r\n", {"on": "no", "day": "2024-01-01", "7": 15}),
@@ -25,6 +26,26 @@ READ = [
         ["Infinity", "-Infinity", "NaN", "9007199254740993"],
     ),
     ("YAML.parse(t)", "# nothing", None),
+    (
+        "YAML.parse(t).map((each) => typeof each + JSON.stringify(each))",
+        "- @\n- '@'\n- !!str @\n- a @ b\n- @ b\n- {@: [-@]}\n- |-\n  @\n".replace("@", LONG),
+        [
+            each.replace("@", LONG)
+            for each in ("bigint@", *['string"@"'] * 2, 'string"a @ b"', 'string"@ b"', 'object{"@":[-@]}', 'string"@"')
+        ],
+    ),
+    (
+        "JSON.extract(t)",
+        "[Row(id=1, tags=['a']), Row(id=2, tags=[])]",
+        [{"id": 1, "tags": ["a"]}, {"id": 2, "tags": []}],
+    ),
+    ("JSON.extract(t)", "Got Row(id=1, tags=['a']).", {"id": 1, "tags": ["a"]}),
+    ("JSON.extract(t)", "[<Record id=1 tags=['a', 'b c=>']>]", [{"id": 1, "tags": ["a", "b c=>"]}]),
+    ("JSON.extract(t)", "Got <Record id=1 tags=['a']>", {"id": 1, "tags": ["a"]}),
+    ("JSON.extract(t)", "Rows: [RealDictRow([('id', 1), ('n', 'x')])]", [{"id": 1, "n": "x"}]),
+    ("JSON.extract(t)", "Row: (1, ['a'])", [1, ["a"]]),
+    ("JSON.extract(t)", "Got [np.int64(3), np.True_, np.float64(0.5)]", [3, True, 0.5]),
+    ("JSON.extract(t)", 'Row(s) of User(id=1): [{"a": 1}]', [{"a": 1}]),
     ("YAML.parseAll(t)", "a: 1\n---\nb: 2\n", [{"a": 1}, {"b": 2}]),
     (
         "YAML.stringify({on: 'no', at: '12:30', big: 2n ** 70n, text: t})",
@@ -66,6 +87,7 @@ READ = [
         "Rows: [(1, -2.5, b'hi', Decimal('1.10')), {3: '\\d é'}]",
         [[1, -2.5, "aGk=", "1.10"], {"3": "\\d é"}],
     ),
+    ("JSON.extract(t)", 'See [find(query)](/docs): {"a": 1}', {"a": 1}),
     ("JSON.extract(t)", "Found: []", []),
     ("JSON.extract(t, {all: true})", '{"a": 1}\n{"a": 2}\n', [{"a": 1}, {"a": 2}]),
     ("JSON.extract({t})", "parsed", {"t": "parsed"}),
@@ -75,6 +97,7 @@ REFUSED = [
     ("YAML.parse(t)", ALIAS_BOMB, "aliases repeat each other"),
     ("YAML.parse(t)", "- " * 100_000 + "a", "deeper than 200"),
     ("YAML.parse(t)", "[" * 100_000, "Line 1"),
+    ("YAML.parse(t)", f"a: # !x\n  {LONG}", "cannot be read exactly"),
     ("YAML.parse(t)", "a: 1\nb: [\n", "Line 3"),
     ("YAML.parse(t)", "a: 1\nb: x\0\nc: 2", "Line 2 has a NUL"),
     ("YAML.parse(t)", "a: 1\n---\nb: 2", "YAML.parseAll"),
@@ -94,6 +117,17 @@ REFUSED = [
     ("JSON.extract(t)", "[{'at': Point(2024, 1, 1)}, {'id': 1}]", "neither JSON"),
     ("JSON.extract(t)", "[{'at': datetime.date(2024, 13, 1)}, {'id': 1}]", "neither JSON"),
     ("JSON.extract(t)", "[datetime.date(len('a'), 1, 1), [10, 20]]", "neither JSON"),
+    ("JSON.extract(t)", "[datetime.datetime(2027, 1, 2, tzinfo=tzlocal())]", 'text.replaceAll("tzlocal()"'),
+    ("JSON.extract(t)", "[<User id=1 tags=['a']>]", "<User id=1 tags=['a']>"),
+    ("JSON.extract(t)", "Got Pair(1, ['a'])", "Pair(1, ['a'])"),
+    ("JSON.extract(t)", "[Row(id=1, id=2)]", "no certain value"),
+    ("JSON.extract(t)", "KeyError('x', {'a': 1})", "is an error message"),
+    ("JSON.extract(t)", "ApiError(body={'a': 1})", "is an error message"),
+    ("YAML.stringify({q: NaN})", "", "value.q is NaN"),
+    ("CSV.stringify([{q: 1}, {q: NaN}])", "", "rows[1].q is NaN"),
+    ("CSV.stringify([[new Date('x')]])", "", "rows[0][0] is an invalid date"),
+    ("new TextDecoder('klingon')", "", "not supported"),
+    ("new TextDecoder('sjis', {fatal: true}).decode(new Uint8Array([0x93]))", "", "not valid for encoding shift_jis"),
     ("JSON.extract(t)", 'Was {"a": 1}, is {"a": 2}', "{all: true}"),
     ("JSON.extract(t)", "No rows today.", "no JSON or Python literal"),
     ("JSON.extract(t)", "[" * 100_000, "deeper than 200"),
@@ -104,6 +138,8 @@ REFUSED = [
 PRINTED = {
     "decimal.Decimal('1.10')": "1.10",
     "UUID('12345678-1234-5678-1234-567812345678')": "12345678-1234-5678-1234-567812345678",
+    "ObjectId('abc')": "abc",
+    "Timestamp('2027-01-02 03:04:00+0100', tz='Europe/Paris')": "2027-01-02T03:04:00+01:00",
     "datetime.date(2027, 1, 2)": "2027-01-02",
     "datetime.time(3, 4, 5, 6)": "03:04:05.000006",
     "datetime.timedelta(days=1, seconds=3723, microseconds=500000)": "P1DT1H2M3.5S",
@@ -141,8 +177,22 @@ ERROR_OPENINGS = [
     "❌ **Error**:",
     "### Error\n",
     "[ERROR]",
+    "404 Not Found:",
+    "HTTP/1.1 500",
+    "401 Client Error:",
+    "Unauthorized:",
+    "1 validation error for X\n  Input should be int",
 ]
-OTHER_OPENINGS = ["Errors:", "No error:", "Error rate by day:", "3 failed:", "Fixed error:", "Rows with an error:"]
+OTHER_OPENINGS = [
+    "Errors:",
+    "No error:",
+    "Error rate by day:",
+    "3 failed:",
+    "Fixed error:",
+    "Rows with an error:",
+    "404 rows:",
+    "Error(s):",
+]
 
 VALUES = st.recursive(
     st.none()
@@ -187,10 +237,38 @@ def test_data_about_errors_is_extracted(agent, opening):
 
 
 @pytest.mark.parametrize("parser", ["CSV.parse", "CSV.edit", "YAML.parse", "YAML.edit", "XML.parse", "JSON.extract"])
-@pytest.mark.parametrize(("data", "encoding"), [("Y2Fm6Q==", "windows-1252"), ("Y2Fmw6k=", "utf-8")])
+@pytest.mark.parametrize(
+    ("data", "encoding"), [("Y2Fm6Q==", "encoding"), ("Y2Fmw6k=", '"utf-8"'), ("//5hAA==", '"utf-16le"')]
+)
 def test_a_parser_that_is_given_undecoded_bytes_names_the_encoding(agent, parser, data, encoding):
     message = agent.error(f"{parser}(inputs)", inputs={"base64": data, "mimeType": "text/csv"})["message"]
-    assert "encoding" in message and f'new TextDecoder("{encoding}")' in message
+    assert "encoding" in message and f"new TextDecoder({encoding})" in message
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text"),
+    [
+        ("windows-1251", "cp1251", "Привет"),
+        ("KOI8-R", "koi8_r", "Привет"),
+        ("iso-8859-15", "iso8859_15", "5 €"),
+        ("latin2", "iso8859_2", "Łódź"),
+        ("shift_jis", "cp932", "日本語①"),
+        ("euc-jp", "euc_jis_2004", "日本語①"),
+        ("iso-2022-jp", "iso2022_jp", "a日本語b"),
+        ("gb2312", "gbk", "中文"),
+        ("big5", "cp950", "中文€"),
+        ("euc-kr", "cp949", "한국어"),
+    ],
+)
+def test_a_legacy_encoding_is_decoded_whole_and_byte_by_byte(agent, label, codec, text):
+    code = """const decoder = new TextDecoder(inputs.label), bytes = Uint8Array.fromHex(inputs.hex);
+        const pieces = Array.from(bytes, (byte) => decoder.decode(new Uint8Array([byte]), {stream: true}));
+        return [pieces.join('') + decoder.decode(), decoder.decode(bytes)]"""
+    assert agent.value(code, inputs={"label": label, "hex": text.encode(codec).hex()}) == [text, text]
+
+
+def test_a_legacy_encoding_is_there_for_the_first_program_of_a_gateway(open_agent):
+    assert open_agent().value("return new TextDecoder('shift_jis').decode(Uint8Array.fromHex('93fa'))") == "日"
 
 
 @settings(max_examples=5)

@@ -74,14 +74,26 @@ define("encoding", () => {
     "windows-1252": ["windows-1252", "cp1252", "latin1", "iso-8859-1", "ascii", "us-ascii"],
   };
 
+  /** The other encodings come with the library, which mentions.py asks for when a program may name one of them. */
+  function legacyNameOf(label) {
+    try {
+      return use("parsers").parsed("TextDecoder", "encoding_name", label);
+    } catch {
+      return undefined; // The program hid the name TextDecoder, so the library is not there.
+    }
+  }
+
   class TextDecoder {
     #unfinished = ""; // the bytes of a character that the next piece completes
     #atStart = true;
 
     constructor(label = "utf-8", { fatal = false, ignoreBOM = false } = {}) {
-      this.encoding = Object.keys(LABELS).find((name) => LABELS[name].includes(`${label}`.trim().toLowerCase()));
-      if (!this.encoding)
-        throw new RangeError(`The "${label}" encoding is not supported. Use one of ${Object.keys(LABELS)}.`);
+      const wanted = `${label}`.trim().toLowerCase();
+      this.encoding = Object.keys(LABELS).find((name) => LABELS[name].includes(wanted)) ?? legacyNameOf(wanted);
+      if (!this.encoding) {
+        const examples = "utf-8, utf-16le, windows-1251, iso-8859-15, shift_jis, gbk, big5 or euc-kr";
+        throw new RangeError(`The "${label}" encoding is not supported. Use a label of the web, such as ${examples}.`);
+      }
       this.fatal = Boolean(fatal);
       this.ignoreBOM = Boolean(ignoreBOM);
     }
@@ -101,9 +113,10 @@ define("encoding", () => {
     }
 
     #decodePiece(bytes, isLast) {
-      const answer = JSON.parse(
-        ask("decode", JSON.stringify([this.encoding, this.fatal, isLast, this.#unfinished, bytes.toBase64()])),
-      );
+      const [piece, settings] = [bytes.toBase64(), [this.encoding, this.fatal, isLast, this.#unfinished]];
+      const answer = Object.hasOwn(LABELS, this.encoding)
+        ? JSON.parse(ask("decode", JSON.stringify([...settings, piece])))
+        : use("parsers").parsed("TextDecoder", "decode", piece, ...settings);
       this.#unfinished = answer?.[1] ?? "";
       if (answer === null) throw new TypeError(`The encoded data was not valid for encoding ${this.encoding}`);
       return answer[0];

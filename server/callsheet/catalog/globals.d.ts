@@ -92,8 +92,15 @@ declare const CSV: {
 declare const YAML: {
   parse(text: string): any;
   parseAll(text: string): any[];
-  /** Change the value in place, and get the text with only that altered. With `all`, it is an array of documents. */
-  edit<R>(text: string, change: (doc: any) => R, options?: { all?: boolean }): CallsheetEdited<R>;
+  /**
+   * Change the value in place, and get the text with only that altered. With `all`, it is an array of documents.
+   * `tags` says whether a changed value keeps its tag, and `copies` whether a copy has its original's tag or spelling.
+   */
+  edit<R>(
+    text: string,
+    change: (doc: any) => R,
+    options?: { all?: boolean; tags?: "keep" | "drop"; copies?: "keep" | "drop" },
+  ): CallsheetEdited<R>;
   /** For new YAML. Without `plain`, it throws on a parsed document that would lose comments, tags or spellings. */
   stringify(value: unknown, options?: { plain?: boolean }): string;
 };

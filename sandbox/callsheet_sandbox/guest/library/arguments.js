@@ -1,6 +1,20 @@
 // Checks what the library's functions are given. A mistake must not turn into the text "[object Object]".
 define("arguments", () => {
   const { standIns } = use("json");
+  const IDENTIFIER = /^[A-Za-z_$][\w$]*$/;
+  // These are the marks as base64 spells them.
+  const BYTE_ORDER_MARKS = [
+    [/^77u\//, "utf-8"],
+    [/^\/\/[4-7]/, "utf-16le"],
+    [/^\/v[89+/]/, "utf-16be"],
+  ];
+
+  const pathOf = (root, steps) =>
+    root +
+    steps
+      .map((step) => (typeof step === "string" && IDENTIFIER.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`))
+      .join("")
+      .slice(0, 300);
 
   function described(value) {
     if (value instanceof Promise) return "a promise. Put await before it";
@@ -11,18 +25,29 @@ define("arguments", () => {
     return fields.length ? `an object. Its text may be in .${fields.slice(0, 5).join(" or .")}` : "an object";
   }
 
-  /** A response whose body did not decode as text. */
+  /** A response whose body did not decode as text, or that its description calls bytes. */
   const isUndecoded = (value) =>
     typeof value?.base64 === "string" && typeof value.mimeType === "string" && Object.keys(value).length <= 4;
 
-  function likelyEncoding(base64) {
-    if (/^\/\/[4-7]/.test(base64)) return "utf-16le";
-    if (/^\/v[89+/]/.test(base64)) return "utf-16be";
+  /** Bytes in a legacy encoding do not say which one, and a wrong guess would garble them without an error. */
+  function adviceOnEncoding(base64) {
+    const decoding = (label) => `new TextDecoder(${label}).decode(Uint8Array.fromBase64(value.base64))`;
+    const marked = BYTE_ORDER_MARKS.find(([pattern]) => pattern.test(base64))?.[1];
+    if (marked) return `Their byte order mark gives the encoding: ${decoding(`"${marked}"`)}.`;
+    if (isUtf8Text(base64)) return `They are valid in the UTF-8 encoding: ${decoding('"utf-8"')}.`;
+    return (
+      `They are not UTF-8 text, and their encoding must be known from their source: ${decoding("encoding")}. ` +
+      'It may be "windows-1252" for Western Europe, "windows-1250" for Central Europe, "windows-1251" for Cyrillic, ' +
+      '"shift_jis", "gbk", "big5", "euc-kr" or "utf-16le". A wrong one garbles the text without an error.'
+    );
+  }
+
+  function isUtf8Text(base64) {
     try {
-      new TextDecoder("utf-8", { fatal: true }).decode(Uint8Array.fromBase64(base64));
-      return "utf-8";
+      // UTF-16 without a mark can be valid UTF-8 too, but is full of NULs.
+      return !new TextDecoder("utf-8", { fatal: true }).decode(Uint8Array.fromBase64(base64)).includes("\0");
     } catch {
-      return "windows-1252";
+      return false;
     }
   }
 
@@ -31,10 +56,7 @@ define("arguments", () => {
     if (base64.startsWith("UEsDB")) {
       return new TypeError(`${given}. They are a zip archive, such as an .xlsx file, and not text in any encoding.`);
     }
-    return new TypeError(
-      `${given}, which were not decoded because their encoding is unknown or is not the one declared. Name it, as in ` +
-        `new TextDecoder("${likelyEncoding(base64)}").decode(Uint8Array.fromBase64(value.base64)).`,
-    );
+    return new TypeError(`${given}. ${adviceOnEncoding(base64)}`);
   }
 
   function textFor(name, value) {
@@ -55,5 +77,5 @@ define("arguments", () => {
     return options;
   }
 
-  return { described, isUndecoded, optionsFor, textFor };
+  return { described, isUndecoded, optionsFor, pathOf, textFor };
 });

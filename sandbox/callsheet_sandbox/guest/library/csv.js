@@ -1,6 +1,6 @@
 // CSV.
 define("csv", () => {
-  const { described, optionsFor } = use("arguments");
+  const { described, optionsFor, pathOf } = use("arguments");
   const { cellText, written } = use("csv_cells");
   const { checkedDelimiter, readTable } = use("csv_table");
   const { standIns } = use("json");
@@ -23,11 +23,16 @@ define("csv", () => {
       }
       if (columns === undefined && !areArrays) for (const name of Object.keys(row)) names.add(name);
     });
-    const cellOf = (value) => written(cellText(value, "CSV.stringify"), delimiter);
-    const line = (cells) => `${Array.from(cells, cellOf).join(delimiter)}\n`;
-    const cellsOf = (row) =>
-      areArrays ? row : Array.from(names, (name) => (Object.hasOwn(row, name) ? row[name] : ""));
-    return (header && names.size > 0 ? line(names) : "") + rows.map((row) => line(cellsOf(row))).join("");
+    const line = (texts) => `${texts.map((text) => written(text, delimiter)).join(delimiter)}\n`;
+    const textAt = (at, step) => {
+      const value = Object.hasOwn(rows[at], step) ? rows[at][step] : "";
+      // Only a value that may be refused needs its path, and making one for every cell would be slow.
+      const isFit = typeof value === "string" || Number.isFinite(value);
+      return cellText(value, "CSV.stringify", isFit ? "" : pathOf("rows", [at, step]));
+    };
+    const lineOf = (row, at) => line(Array.from(areArrays ? row.keys() : names, (step) => textAt(at, step)));
+    const headings = header ? Array.from(names, (name) => cellText(name, "CSV.stringify")) : [];
+    return (headings.length > 0 ? line(headings) : "") + rows.map(lineOf).join("");
   }
 
   return { CSV: { parse, edit, stringify } };

@@ -1,10 +1,10 @@
 // CSV.edit. A row or a cell that the program did not change keeps its text, wherever it has moved to.
 define("csv_edit", () => {
-  const { described } = use("arguments");
+  const { described, pathOf } = use("arguments");
   const { cellText, needsQuotes, written } = use("csv_cells");
   const { Reader } = use("csv_rows");
   const { readTable } = use("csv_table");
-  const { checkFunction, edited, pathOf } = use("editing");
+  const { checkFunction, edited } = use("editing");
   const { standIns } = use("json");
   const { isObject, matchItems, matchKeys } = use("matching");
   const NAME = "CSV.edit";
@@ -153,12 +153,7 @@ define("csv_edit", () => {
       if (typeof value === "number" && !Number.isFinite(value)) {
         throw refusal([at, step], `is ${value}. Cells are strings: check how the number was read from them.`);
       }
-      return cellText(
-        value,
-        NAME,
-        isObject(value) || typeof value === "function" ? pathOf("rows", [at, step]) : "",
-        true,
-      );
+      return cellText(value, NAME, isObject(value) || typeof value === "function" ? pathOf("rows", [at, step]) : "");
     }
 
     #refuseEmpty(at, texts) {

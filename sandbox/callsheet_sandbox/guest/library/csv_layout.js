@@ -7,6 +7,7 @@ define("csv_layout", () => {
   const QUOTED_CELL_OR_LINE_END = /(?<=^|[,;\t|\r\n]) *"[^"]*(?:""[^"]*)*"(?= *(?:[,;\t|\r\n]|$))|[\r\n]+/g;
   const MAX_TITLE_ROWS = 30;
   const NUMBER_OR_DATE = /^[-+$€£]?\d[\d\s.,:/TZ+-]*%?$/;
+  const ADDRESS = /^[^\s@]+@\S+$|^\w+:\/\//;
 
   const filled = (row) => row.cells.filter((cell) => cell !== "").length;
   const hasNumber = (row) => row.cells.some((cell) => NUMBER_OR_DATE.test(cell));
@@ -101,6 +102,18 @@ define("csv_layout", () => {
     );
   }
 
+  /** Whether a lone cell, right above what would be the header, may as well be the name of a column of lists. */
+  function mayBeOneColumn(text, [title, header, ...body], delimiter) {
+    if (delimiter === "\t" || title.cells.length > 1 || header.followsEmptyRow || isComment(title)) return false;
+    const headerText = text.slice(header.start, body[0]?.start);
+    if (header.cells.length === 2 && headerText.includes(`${delimiter} `)) return true;
+    if (header.cells.some((cell) => ADDRESS.test(cell))) return true;
+    const isValue = (cell = "") => NUMBER_OR_DATE.test(cell) || ADDRESS.test(cell);
+    const holdsValues = (column) => 2 * body.filter((row) => isValue(row.cells[column])).length > body.length;
+    const hasQuotedCell = text.slice(header.start, body.at(-1)?.start).includes(`${delimiter}"`);
+    return !hasQuotedCell && !header.cells.some((name, column) => !isValue(name) && holdsValues(column));
+  }
+
   /** Where the header begins. Titles, comments and an export's details may stand above it. */
   function headerStart(text, at, delimiter) {
     const { rows, reader } = sampleOf(text, at, delimiter);
@@ -138,11 +151,11 @@ define("csv_layout", () => {
     }
     const isData = (row) => NUMBER_OR_DATE.test(row.cells[0]) || (hasNumber(row) && !row.followsEmptyRow);
     if (first > 0 && isData(rows[first])) throw doubt(rows[first - 1], rows[first]);
-    const isRightBelowOneName = first === 1 && rows[0].cells.length === 1 && !rows[1].followsEmptyRow;
-    if (isRightBelowOneName && fullest === 2 && text.slice(rows[1].start, rows[2]?.start).includes(`${delimiter} `)) {
+    if (first > 0 && mayBeOneColumn(text, rows.slice(first - 1), delimiter)) {
+      const [name, below] = [rows[first - 1], rows[first]].map((row) => reader.lineAt(row.start));
       throw unreadable(
-        `Line ${reader.lineAt(rows[0].start)} may be a title, or the name of one column whose cells hold "${delimiter} ". ` +
-          'Pass {skip: 1} for a title, or {delimiter: "\\t"} for one column.',
+        `Line ${name} may be a title, or the name of one column whose cells hold "${delimiter}". ` +
+          `Pass {skip: ${below - 1}} for a title, or {delimiter: "\\t"} for one column.`,
       );
     }
     const [second, ...rest] = rows.slice(first + 1);

@@ -2,6 +2,7 @@
 define("csv_table", () => {
   const { Reader, unreadable } = use("csv_rows");
   const { delimiterOf, headerStart } = use("csv_layout");
+  const { refuseImpostor } = use("csv_impostors");
   const { optionsFor, textFor } = use("arguments");
   const OTHER_FORMATS = [
     [/^PK\x03\x04/, "is a zip archive, such as an .xlsx file. Have it exported as CSV"],
@@ -44,6 +45,7 @@ define("csv_table", () => {
     const { text, ending, start: top } = unwrapped(given);
     const { header = true, skip, trim = true } = optionsFor(name, options, ["header", "delimiter", "skip", "trim"]);
     if (typeof header !== "boolean") throw new TypeError(`${name} takes true or false as its header.`);
+    if (skip === undefined) refuseImpostor(text.slice(top), header);
     const declared = /^"?sep=(.)"?(?:\r\n?|\n)/i.exec(text.slice(top, top + 10)); // as Excel reads it
     const start = Math.max(top + (declared?.[0].length ?? 0), afterLines(name, text, skip ?? 0));
     const delimiter = checkedDelimiter(name, options?.delimiter) ?? declared?.[1] ?? delimiterOf(text, start, header);

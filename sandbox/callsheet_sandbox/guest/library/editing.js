@@ -2,19 +2,13 @@
 define("editing", () => {
   const { described } = use("arguments");
   const { isObject, signatureOf } = use("matching");
+  const { lend, unawaited, unlent } = use("loan");
   const { standIns } = use("json");
   const NOTHING_TO_CHANGE = "The text has no mapping or list to change in place. Use YAML.stringify(value).";
-  const IDENTIFIER = /^[A-Za-z_$][\w$]*$/;
+  // A loan sees no assignment to a parameter, and sees a late change only once the text may have been sent.
   // The compiler puts an async function inside a call, so each of these looks past one.
   const ASYNC_FOR_EACH = /\.forEach\((?:\([^)]*\) => [\w$]+\.async\()?\s*async\b/;
   const FIRST_PARAMETER = /^(?:\([^)]*\) => [\w$]+\.async\()?(?:async\b\s*)?(?:function\b[^(]*)?\(?\s*(\w+)/;
-
-  const pathOf = (root, steps) =>
-    root +
-    steps
-      .map((step) => (typeof step === "string" && IDENTIFIER.test(step) ? `.${step}` : `[${JSON.stringify(step)}]`))
-      .join("")
-      .slice(0, 300);
 
   function checkFunction(name, change) {
     standIns.refuse?.(change, name);
@@ -25,11 +19,11 @@ define("editing", () => {
   }
 
   const holds = (whole, part, seen = new Set()) =>
-    whole === part ||
+    unlent(whole) === part ||
     (isObject(whole) &&
       !seen.has(whole) &&
       seen.add(whole) &&
-      Object.values(whole).some((each) => holds(each, part, seen)));
+      Object.values(unlent(whole)).some((each) => holds(each, part, seen)));
 
   /**
    * An arrow function returns whatever its last step gave: the value assigned, or the items that splice removed.
@@ -47,9 +41,10 @@ define("editing", () => {
     if (!Array.isArray(value)) {
       return 2 * Object.keys(value).filter((key) => Object.hasOwn(result, key)).length > Object.keys(value).length;
     }
-    if (result.length === firstItems.length && result.every((item, at) => item === firstItems[at])) return false;
+    if (result.length === firstItems.length && result.every((item, at) => unlent(item) === firstItems[at]))
+      return false;
     const present = new Set(value);
-    return result.some((item) => isObject(item) && (present.has(item) || !wasGiven(item)));
+    return result.some((item) => isObject(item) && (present.has(unlent(item)) || !wasGiven(unlent(item))));
   }
 
   function assignsItsParameter(source) {
@@ -60,20 +55,22 @@ define("editing", () => {
 
   /**
    * The edited text, or a promise of it if `change` is async. `write` gives the text for the value as it then is.
-   * `wasGiven` knows the objects that the value held at first.
+   * `wasGiven` knows the objects that the value held at first. `observer` is the one that loan.js takes.
    */
-  function edited({ name, text, value, change, write, wasGiven, example }) {
+  function edited({ name, text, value, change, write, wasGiven, observer, example }) {
     const source = Function.prototype.toString.call(change);
     const firstItems = Array.isArray(value) ? [...value] : [];
     const refuse = (problem) => {
       throw new TypeError(`${name}: ${problem}`);
     };
 
-    function finish(result) {
+    const loan = lend(name, value, wasGiven, observer);
+
+    function finish(returned) {
+      loan.end();
+      const result = unlent(returned);
       const isPending = Array.isArray(result) && result.some((item) => item instanceof Promise);
-      if (isPending || ASYNC_FOR_EACH.test(source)) {
-        refuse("The function ends before its async callbacks do. Make it async, and await in a for...of loop.");
-      }
+      if (isPending || ASYNC_FOR_EACH.test(source)) throw unawaited(name);
       const written = write();
       const isChanged = written !== text;
       const inPlace = `Change the argument in place and return nothing, as in ${example}.`;
@@ -89,7 +86,7 @@ define("editing", () => {
 
     let result;
     try {
-      result = change(value);
+      result = change(loan.value);
     } catch (error) {
       if (!isObject(value) && error instanceof TypeError) refuse(NOTHING_TO_CHANGE);
       throw error;
@@ -97,5 +94,5 @@ define("editing", () => {
     return result instanceof Promise ? result.then(finish) : finish(result);
   }
 
-  return { checkFunction, edited, pathOf };
+  return { checkFunction, edited };
 });

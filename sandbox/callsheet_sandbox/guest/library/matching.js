@@ -16,8 +16,9 @@ define("matching", () => {
   /**
    * For each item of `after`, its index in `before`, or -1 if it is new.
    * `indexOf` gives the old index of an object that was there before, whatever has been done to it since.
+   * `mayPair` is asked, with an old index and an item, before a match that is only a guess.
    */
-  function matchItems(before, after, indexOf) {
+  function matchItems(before, after, indexOf, mayPair = () => true) {
     const matches = new Array(after.length).fill(-1);
     const isTaken = new Array(before.length).fill(false);
     let count = 0;
@@ -66,14 +67,16 @@ define("matching", () => {
         for (const [old, votes] of Map.groupBy(candidates, (old) => old)) claims.push({ at, old, votes: votes.length });
       });
       claims.sort((a, b) => b.votes - a.votes || Math.abs(a.at - a.old) - Math.abs(b.at - b.old));
-      for (const { at, old } of claims) pair(at, old);
+      for (const { at, old } of claims) if (matches[at] < 0 && mayPair(old, after[at])) pair(at, old);
     }
 
     // What is left has replaced whatever stood after the same neighbour.
     function byGap() {
-      for (let at = 0; at < after.length; at++) {
-        const old = at === 0 ? 0 : matches[at - 1] < 0 ? before.length : matches[at - 1] + 1;
-        if (old < before.length) pair(at, old);
+      for (let at = 0, old = 0; at < after.length; at++) {
+        const isFree = old < before.length && !isTaken[old];
+        if (isFree && matches[at] < 0 && mayPair(old, after[at])) pair(at, old);
+        if (matches[at] >= 0) old = matches[at] + 1;
+        else if (isFree && before.length === after.length) old++;
       }
     }
 

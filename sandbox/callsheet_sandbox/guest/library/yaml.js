@@ -2,6 +2,7 @@
 define("yaml", () => {
   const { encode, standIns } = use("json");
   const { parsed } = use("parsers");
+  const { lossInParts } = use("yaml_parts");
   const { lossFrom, remember } = use("yaml_sources");
 
   function documentsOf(name, text) {
@@ -22,14 +23,14 @@ define("yaml", () => {
     edit: (text, change, options) => use("yaml_edit").edit(text, change, options),
 
     stringify(value, options) {
-      const { text, problem } = encode(value, "value", Infinity);
+      const { text, problem } = encode(value, "value", Infinity, true);
       if (problem !== undefined) throw new TypeError(`YAML.stringify: ${problem}`);
       standIns.refuse?.(text, "YAML.stringify");
       standIns.refuse?.(options?.plain, "YAML.stringify");
-      const loss = options?.plain ? undefined : lossFrom(value);
+      const loss = options?.plain ? undefined : (lossFrom(value) ?? lossInParts(text));
       if (loss !== undefined) {
         throw new TypeError(
-          `YAML.stringify: The value looks like a document that this run parsed, which would lose ${loss}. ` +
+          `YAML.stringify: The value seems to come from YAML that this run parsed, and would lose ${loss}. ` +
             "Use YAML.edit(text, (doc) => { doc.key = value }), which alters only what you change, " +
             "or YAML.stringify(value, {plain: true}) to write it anew.",
         );

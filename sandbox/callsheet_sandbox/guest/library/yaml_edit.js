@@ -1,16 +1,21 @@
 // YAML.edit. The edited text is parsed again, and is given only if it holds the value that the program made.
 define("yaml_edit", () => {
-  const { optionsFor, textFor } = use("arguments");
-  const { checkFunction, edited, pathOf } = use("editing");
+  const { optionsFor, pathOf, textFor } = use("arguments");
+  const { checkFunction, edited } = use("editing");
   const { parsed } = use("parsers");
   const { Changes, firstDifference } = use("yaml_changes");
+  const { Origins } = use("yaml_origins");
   const NAME = "YAML.edit";
   const withoutEmpty = (documents) => documents.filter((document) => document !== null);
 
   function edit(text, change, options) {
     textFor(NAME, text);
     checkFunction(NAME, change);
-    const { all } = optionsFor(NAME, options, ["all"]);
+    const { all, tags, copies } = optionsFor(NAME, options, ["all", "tags", "copies"]);
+    for (const [option, choice] of Object.entries({ tags, copies })) {
+      if (![undefined, "keep", "drop"].includes(choice))
+        throw new TypeError(`${NAME} takes "keep" or "drop" as its ${option}.`);
+    }
     if (!text.isWellFormed()) throw new SyntaxError(`${NAME}: The text has half a character. It may be cut short.`);
     const documents = withoutEmpty(parsed(NAME, "yaml", text));
     if (!all && documents.length > 1) {
@@ -18,7 +23,8 @@ define("yaml_edit", () => {
       throw new SyntaxError(`${NAME}: The text has ${documents.length} documents. ${advice}`);
     }
     const pathTo = (steps) => (all ? pathOf("docs", steps) : pathOf("doc", steps.slice(1)));
-    const changes = new Changes(documents, pathTo);
+    const origins = new Origins(documents);
+    const changes = new Changes(text, origins, { tags, copies }, pathTo);
     const value = all ? [...documents] : (documents[0] ?? null);
 
     function write() {
@@ -28,20 +34,31 @@ define("yaml_edit", () => {
             "For that, cut the text with text.split(/^(?=---)/m), and join the parts that you want.",
         );
       }
-      const request = { documents: changes.of(documents), moved: changes.moved };
+      const { prefix, literals } = changes.marking;
+      const request = { documents: changes.of(documents), moved: changes.moved, prefix, literals };
       if (request.documents.length === 0) return text;
       const attempt = () => parsed(NAME, "edit_yaml", `${JSON.stringify(request)}\n${text}`);
       let result = attempt();
       const firstReading = withoutEmpty(result.documents);
       if (result.leftToAliases.filter((id) => changes.insist(id, firstReading)).length > 0) result = attempt();
       const steps = firstDifference(withoutEmpty(result.documents), documents);
-      if (steps !== undefined) throw unwanted(pathTo(steps), text);
-      return result.text;
+      if (steps === undefined) return result.text;
+      const isDeleted = has(origins.before, steps) && !has(documents, steps);
+      throw isDeleted && text.includes("<<") ? inherited(pathTo(steps)) : unwanted(pathTo(steps), text);
     }
 
     const example = "(doc) => { doc.items = doc.items.filter(...) }";
-    return edited({ name: NAME, text, value, change, write, wasGiven: changes.wasGiven, example });
+    return edited({ name: NAME, text, value, change, write, wasGiven: origins.wasGiven, observer: origins, example });
   }
+
+  const has = (value, steps) => steps.reduce((holder, step) => holder?.[step], value) !== undefined;
+
+  const inherited = (path) =>
+    new TypeError(
+      `${NAME}: ${path} is inherited through a merge key (<<), and YAML cannot take an inherited key away. Assign null ` +
+        "or another value to override it here, or use text.replace(old, new) to put the keys that you want in place of " +
+        "this mapping's << line.",
+    );
 
   function unwanted(path, text) {
     const advice = /(?:^|[\s,[])&\S/.test(text)

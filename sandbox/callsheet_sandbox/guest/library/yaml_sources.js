@@ -1,6 +1,7 @@
 // Remembers the YAML that this run has parsed, to notice when a program is about to write a damaged copy of it.
 define("yaml_sources", () => {
-  const { isObject } = use("matching");
+  const { encode } = use("json");
+  const { isObject, signatureOf } = use("matching");
   const { parsed } = use("parsers");
   // What a text would lose is worked out only when it matters, so the newest texts are held until then.
   const MAX_HELD_CHARACTERS = 2 ** 22;
@@ -48,11 +49,44 @@ define("yaml_sources", () => {
         if (2 * document.keys.filter((key) => keys.has(key)).length <= document.keys.length) continue;
         if (source.text !== undefined) source.losses ??= parsed("YAML.stringify", "yaml_losses", source.text);
         const loss = source.losses?.[index];
-        if (loss !== null) return loss ?? UNKNOWN_LOSS;
+        if (loss !== null && !isAnother(value, source, index)) return loss ?? UNKNOWN_LOSS;
       }
     }
     return undefined;
   }
 
-  return { lossFrom, remember };
+  const documentsIn = (text) => parsed("YAML.stringify", "yaml", text).filter((document) => document !== null);
+
+  function* leavesOf(value, path = "") {
+    if (!isObject(value)) yield `${path}=${signatureOf(value)}`;
+    else for (const key of Object.keys(value)) yield* leavesOf(value[key], `${path}/${key}`);
+  }
+
+  /** Documents of one family, such as manifests, share their top-level keys. A changed copy shares its values too. */
+  function isAnother(value, source, index) {
+    if (source.text === undefined || Array.isArray(value) || value instanceof Map) return false;
+    const { keys } = source.documents[index];
+    const hasOtherKeys =
+      keys.some((key) => !Object.hasOwn(value, key)) && Object.keys(value).some((key) => !keys.includes(key));
+    if (!hasOtherKeys && typeof value.kind !== "string") return false;
+    source.outlines ??= documentsIn(source.text).map((document) => ({
+      identity: identityOf(document),
+      leaves: sampleOf(new Set(leavesOf(document))),
+    }));
+    const { identity, leaves } = source.outlines[index];
+    if (!hasOtherKeys && identity === identityOf(value)) return false;
+    const present = new Set(leavesOf(JSON.parse(encode(value, "value", Infinity).text)));
+    return 2 * leaves.filter((leaf) => present.has(leaf)).length <= leaves.length;
+  }
+
+  const identityOf = ({ kind, metadata }) => signatureOf([kind, metadata?.name]);
+
+  /** The texts that are still held, and that no earlier call has given. */
+  function takeNewTexts() {
+    const fresh = sources.slice(Math.max(sources.findLastIndex((source) => source.isTaken) + 1, firstHeld));
+    for (const source of fresh) source.isTaken = true;
+    return fresh.map(({ text }) => text);
+  }
+
+  return { documentsIn, lossFrom, remember, takeNewTexts };
 });

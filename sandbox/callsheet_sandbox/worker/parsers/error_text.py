@@ -19,7 +19,20 @@ _OPENING = re.compile(
           | sqlstate \b
           | (?:failed [ ] to | unable [ ] to | could [ ] not) [ ]
           | (?:permission|access) [ ] denied \b
-          | http [ ] [45]\d\d \b
+          | http (?: /[\d.]+ )? [ ] [45]\d\d \b
+          | (?: status (?: [ _] code )? | response ) [ :=\[]{1,3} [45]\d\d \b (?! [ ] (?:rows|items|records|results) )
+          | [45]\d\d (?: [ ]? [:-] [ ] [{\[] | :? [ ] (?:client|server) [ ] error )
+          | (?: [45]\d\d [ :-]{1,3} )?
+            (?: bad [ ] (?:request|gateway) | unauthori[sz]ed | forbidden | too [ ] many [ ] requests
+              | internal [ ] server [ ] error | service [ ] unavailable | gateway [ ] time-?out
+              | rate [ ] limit [ ] (?:exceeded|reached) | unprocessable [ ] (?:entity|content)
+            ) [ \t]* (?: [-:.,({\[\r\n] | for [ ] )
+          | [45]\d\d [ :-]{1,3}
+            (?: not [ ] (?:found|acceptable|implemented) | method [ ] not [ ] allowed | conflict | gone
+              | (?:payment|precondition) [ ] \w+ | request [ ] timeout | \w+ [ ] too [ ] large | unsupported [ ] media
+            ) \b
+          | [\w.]* (?-i: Error | Exception ) (?: \( (?! s\) ) | [ ] [45]\d\d \b )  # as Python prints an exception
+          | \d+ [ ] validation [ ] errors? [ ] for [ ]
           | an [ ] (?:\w+ [ ])? (?:error|exception) [ ] (?:has [ ])? occurred
           | traceback [ ] \(most
         )

@@ -8,7 +8,16 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from callsheet_sandbox.worker.parsers import html_text, json_text, xml_text, yaml_editor, yaml_losses, yaml_text
+from callsheet_sandbox.worker.parsers import (
+    html_text,
+    json_text,
+    legacy_encodings,
+    xml_text,
+    yaml_editor,
+    yaml_losses,
+    yaml_marks,
+    yaml_text,
+)
 from callsheet_sandbox.worker.parsers.plain import NOT_FINITE, Unreadable
 
 _PIECE_LENGTH = 2**20
@@ -24,12 +33,15 @@ def _digest(data_base64: str, algorithm: str) -> str:
 
 _PARSERS: dict[str, Callable[..., Any]] = {
     "digest": _digest,
+    "encoding_name": legacy_encodings.name_of,
+    "decode": legacy_encodings.decode,
     "html": html_text.select,
     "json": json_text.extract,
     "xml": xml_text.parse,
     "yaml": yaml_text.parse,
     "edit_yaml": yaml_editor.edit,
     "yaml_losses": yaml_losses.first_in_each_document,
+    "yaml_marks": yaml_marks.in_each_document,
     "to_yaml": yaml_text.stringify,
 }
 

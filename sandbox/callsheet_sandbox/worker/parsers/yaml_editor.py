@@ -18,6 +18,7 @@ from callsheet_sandbox.worker.parsers.yaml_lines import Splice, end_of_member, l
 from callsheet_sandbox.worker.parsers.yaml_nodes import Entry, Source, collection_of
 
 _PROPERTIES = re.compile(rb"(?:(?:\s++|#[^\n]*+)*+(?:!<[^>]*+>|[&!][^\s,\[\]{}]*+))*+")  # anchors and tags
+_TAG = re.compile(rb"(?:\s++|#[^\n]*+|&\S++)*+(!<[^>]*+>|![^\s,\[\]{}]*+)")
 _FILLER = re.compile(rb"(?:\s++|#[^\n]*+)*+")
 _FLOW_FILLER = re.compile(rb"(?:[\s,]++|#[^\n]*+)*+")
 _COMMA = re.compile(rb"[ \t]*+,")
@@ -46,9 +47,9 @@ def edit(request: str) -> dict[str, Any]:
     changes = json.loads(changes_json)
     text = given.removeprefix("\ufeff")
     ends_lines_in_cr = "\r" in text and "\n" not in text
-    editor = _Editor(text.replace("\r", "\n") if ends_lines_in_cr else text)
+    editor = _Editor(text.replace("\r", "\n") if ends_lines_in_cr else text, changes["prefix"])
     editor.refuse_lossy_moves(changes["moved"])
-    edited = editor.edited(changes["documents"])
+    edited = yaml_writing.with_literals(editor.edited(changes["documents"]), changes["prefix"], changes["literals"])
     edited = given[: len(given) - len(text)] + (edited.replace("\n", "\r") if ends_lines_in_cr else edited)
     try:
         documents = yaml_text.parse(edited)
@@ -59,7 +60,8 @@ def edit(request: str) -> dict[str, Any]:
 
 
 class _Editor:
-    def __init__(self, text: str) -> None:
+    def __init__(self, text: str, placeholder_prefix: str) -> None:
+        self._placeholder_prefix = placeholder_prefix
         self.left_to_aliases: list[int] = []
         self._line_end = "\r\n" if text.partition("\n")[0].endswith("\r") else "\n"
         self._added_end = "" if text.endswith("\n") else self._line_end
@@ -71,7 +73,7 @@ class _Editor:
         for move in moves:
             if (node := self._source.node_at(tuple(move["steps"]))) is None:
                 continue
-            if loss := yaml_losses.first_in(self._source, node, comments_within=node.byte_range()):
+            if loss := yaml_losses.first_in_moved(self._source, node):
                 raise Unreadable(
                     f"{move['path']} would be written anew in another place, without {loss}. Put a "
                     f"structuredClone() of it there to accept that, or use text.replace(old, new)."
@@ -111,6 +113,10 @@ class _Editor:
         if node is not None and node.is_alias() and self._is_left_to_alias(change):
             return []
         if "value" in change:
+            if "dropsTag" in change and node is not None and node.is_tagged():
+                return [self._tag_removal(node, place), *self._replace(node, place, change["value"])]
+            if node is not None and node.is_tagged():
+                self._refuse_other_kind(node, change["value"])
             return self._replace(node, place, change["value"])
         collection = None if node is None else collection_of(node)
         if isinstance(collection, Mapping) and not change["isList"]:
@@ -309,7 +315,6 @@ class _Editor:
         start, end = (place.lead, place.lead) if node is None else node.byte_range()
         collection = None if node is None or node.is_scalar() else collection_of(node)
         if node is not None and node.is_tagged():
-            self._refuse_other_kind(start, collection, value)
             start = self._past(_FILLER, self._past(_PROPERTIES, start, end), end)
             start = start if collection is None else collection.byte_range()[0]
         is_empty, header = start >= end, _BLOCK_HEADER.match(data, start, end)
@@ -353,10 +358,21 @@ class _Editor:
             return header.end(), next_line, bottom
         return start + len(data[start : bottom if is_block else end].rstrip()), bottom, bottom
 
-    def _refuse_other_kind(self, start: int, collection: Mapping | Sequence | None, value: Any) -> None:
+    def _tag_removal(self, node: Node, place: _Place) -> Splice:
+        """A placeholder holds the tag's place, since the spaces around it may belong to the value's own splice."""
+        start, end = min(place.lead, node.byte_range()[0]), node.byte_range()[1]
+        if (found := _TAG.match(self._data, start, end)) is None:
+            raise self._refusal(start, "has a tag that cannot be removed")
+        return *found.span(1), f"!{self._placeholder_prefix}".encode()
+
+    def _refuse_other_kind(self, node: Node, value: Any) -> None:
+        start, collection = node.byte_range()[0], collection_of(node)
         was = dict if isinstance(collection, Mapping) else None if collection is None else list
         if was is not (type(value) if isinstance(value, dict | list) else None):
-            raise self._refusal(start, "has a tag, which may not suit a value of another kind")
+            problem = "has a tag, which may not suit a value of another kind"
+            raise Unreadable(
+                f'Line {self._source.line_at(start)} {problem}. Pass {{tags: "drop"}}, or use text.replace.'
+            )
 
     def _quote_at(self, offset: int) -> str:
         return chr(self._data[offset]) if self._data[offset] in b"\"'" else ""

@@ -33,7 +33,16 @@ def first_in_each_document(text: str) -> list[str | None]:
 
 
 def first_in(source: Source, node: Node, *, comments_within: tuple[int, int]) -> str | None:
-    loss = _first_comment(source, *comments_within) or next(_in_values(source, node), None)
+    return _phrase(source, _first_comment(source, *comments_within) or next(_in_values(source, node), None))
+
+
+def first_in_moved(source: Source, node: Node) -> str | None:
+    """An edit writes the tags and the spellings of values again, so those do not count."""
+    in_keys = (loss for loss in _in_values(source, node) if " key " in loss[1])
+    return _phrase(source, _first_comment(source, *node.byte_range()) or next(in_keys, None))
+
+
+def _phrase(source: Source, loss: Loss | None) -> str | None:
     return None if loss is None else f"{loss[1]} on line {source.line_at(loss[0])}"
 
 
@@ -55,7 +64,7 @@ def _in_values(source: Source, node: Node | None) -> Iterator[Loss]:
     if node is None:
         return
     if node.is_scalar():
-        if _is_respelled(spelling := source.text_of(node).strip()):
+        if is_respelled(spelling := source.text_of(node).strip()):
             yield node.byte_range()[0], f"the spelling {spelling[:40].decode(errors='ignore')}"
     elif (tagged := node.as_tagged()) is not None:
         yield node.byte_range()[0], f"the tag {(tagged.tag() or '!')[:40]}"
@@ -74,11 +83,11 @@ def _in_mapping(source: Source, mapping: Mapping) -> Iterator[Loss]:
         names.add(entry.name)
         spelling = source.data[entry.key_start : entry.key_end]
         if spelling != entry.name.encode() and spelling[:1] not in b"\"'|>*":
-            yield entry.start, f"the spelling {spelling[:40].decode(errors='ignore')}"
+            yield entry.start, f"the spelling of the key {spelling[:40].decode(errors='ignore')}"
         yield from _in_values(source, entry.value)
 
 
-def _is_respelled(spelling: bytes) -> bool:
+def is_respelled(spelling: bytes) -> bool:
     if not _MAY_BE_TYPED.fullmatch(spelling) or _KEPT.fullmatch(spelling) or _DOTTED.fullmatch(spelling):
         return False
     text = spelling.decode()

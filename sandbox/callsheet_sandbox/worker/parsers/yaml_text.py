@@ -3,8 +3,9 @@
 import json
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml12
 
@@ -19,6 +20,9 @@ _DEEP_BLOCK = re.compile(rf"\n(?: |[-?:][ \t]+){{{2 * MAX_DEPTH + 1}}}")
 _MARK = "callsheet-mark-"
 _LITERAL_MARK = f"{_MARK}{os.urandom(8).hex()}-"  # No program sees it, so no value can hold it.
 _MARKED_LITERAL = re.compile(rf"{_LITERAL_MARK}(\d+)")
+_LONG_DIGITS = re.compile(r"[0-9]{19}")
+_LONG_INTEGER = r"[-+]?[0-9]{19,}+(?![^\s,\]}:])"
+SPELLING_TAG = f"!{_LITERAL_MARK}spelling"
 _NAME = r"[^\s,\[\]{}]{1,200}"
 _ANCHOR = re.compile(rf"(?<![^\s,\[{{])(?:!\S{{0,200}}[ \t]+)?&({_NAME})(?:[ \t]+!\S*)?")
 _ALIAS = re.compile(rf"(?<![^\s,\[{{:])\*({_NAME})")
@@ -30,8 +34,13 @@ _SPECIAL_IN_1_1 = re.compile(
 _FIT_FOR_A_BLOCK = re.compile(r"\S(?:[^\n]*\S)?(?:\n+[^\n]*\S)*\n?")
 
 
-def parse(text: str) -> list[Any]:
-    """Every document. Raises Unreadable."""
+class Tagged(NamedTuple):
+    tag: str
+    value: Any
+
+
+def parse(text: str, *, keeps_tags: bool = False) -> list[Any]:
+    """Every document. With `keeps_tags`, a tagged value is a Tagged. Raises Unreadable."""
     text = text.removeprefix("\ufeff")
     if "\0" in text:  # The parser would stop there, and say nothing.
         raise Unreadable(f"Line {line_at(text, text.index(chr(0)))} has a NUL character, which YAML does not allow.")
@@ -39,12 +48,45 @@ def parse(text: str) -> list[Any]:
         raise too_deep()
     if "&" in text and "*" in text:
         _refuse_alias_bomb(text)
+    # The parser rounds an integer past 2^63, but gives the text of one that has a tag.
+    has_long_digits = not keeps_tags and _LONG_DIGITS.search(text) is not None
     try:
-        return [_plain(document, 0) for document in yaml12.parse_yaml(text, multi=True)]
+        documents = yaml12.parse_yaml(with_spelling_tags(text, _LONG_INTEGER) if has_long_digits else text, multi=True)
+        if has_long_digits:
+            rounded = {abs(float(each)) for each in re.findall(_LONG_INTEGER, text)}
+            documents = _with_long_integers(documents, rounded)
+        return [_plain(document, 0, keeps_tags) for document in documents]
     except ValueError as error:
         found = _PLACE.fullmatch(str(error))
         problem = f"Line {found[2]}: {found[1]}." if found else f"{error}."
         raise Unreadable(problem + _likely_cause(text)) from None
+
+
+def with_spelling_tags(text: str, token: str, is_wanted: Callable[[str], bool] = bool) -> str:
+    """A token that has a tag already gets no second one. One inside a string gets the tag as more of that string."""
+    own_tag = r"!(?:<[^>\s]*+>|[^\s,\]}]++|(?=[ \t]))(?:[ \t]++&\S++)?\s++"
+    pattern = rf"(?<![^\s,\[{{])(?:{own_tag}(?:{token})|({token}))|(?<=\":)({token})"
+
+    def tagged(found: re.Match[str]) -> str:
+        return f"{SPELLING_TAG} {found[0]}" if found.lastindex and is_wanted(found[0]) else found[0]
+
+    return re.sub(pattern, tagged, text)
+
+
+def _with_long_integers(value: Any, rounded: set[float]) -> Any:
+    """It also takes the tags out of the strings that they landed in. `rounded` tells an integer that got no tag."""
+    if isinstance(value, yaml12.Yaml):
+        inner = _with_long_integers(value.value, rounded)
+        is_integer = value.tag == SPELLING_TAG and isinstance(inner, str) and re.fullmatch(_LONG_INTEGER, inner)
+        return int(inner) if is_integer else inner
+    if isinstance(value, dict):
+        pairs = (_with_long_integers([key, item], rounded) for key, item in value.items())
+        return {key_text(key): item for key, item in pairs}
+    if isinstance(value, list):
+        return [_with_long_integers(item, rounded) for item in value]
+    if isinstance(value, float) and abs(value) in rounded and abs(value) >= 2**63:
+        raise Unreadable(f"The integer near {value} cannot be read exactly where it stands. Put quotes around it.")
+    return value.replace(f"{SPELLING_TAG} ", "") if isinstance(value, str) else value
 
 
 def _likely_cause(text: str) -> str:
@@ -57,29 +99,33 @@ def _likely_cause(text: str) -> str:
 
 def name_of_key(spelling: str) -> str:
     try:
+        if re.fullmatch(_LONG_INTEGER, spelling):
+            return str(int(spelling))
         return key_text(_plain(yaml12.parse_yaml(f"- {spelling}"), 0)[0])
     except ValueError:  # It is an alias, which means nothing outside its document.
         return spelling
 
 
-def _plain(value: Any, depth: int) -> Any:
+def _plain(value: Any, depth: int, keeps_tags: bool = False) -> Any:
     if depth > MAX_DEPTH:
         raise too_deep()
     if isinstance(value, yaml12.Yaml):
-        return _plain(value.value, depth)
+        inner = _plain(value.value, depth, keeps_tags)
+        return Tagged(value.tag, inner) if keeps_tags and value.tag else inner
     # Most keys and items are plain already, and a call for each would take longer than the parser does.
     plain_kinds = _SCALARS if depth < MAX_DEPTH else ()
     if isinstance(value, list):
-        return [item if type(item) in plain_kinds else _plain(item, depth + 1) for item in value]
+        return [item if type(item) in plain_kinds else _plain(item, depth + 1, keeps_tags) for item in value]
     if not isinstance(value, dict):
         return value
     own = {}
     for key, item in value.items():
         name = key if type(key) is str else key_text(_plain(key, depth + 1))
-        own[name] = item if type(item) in plain_kinds else _plain(item, depth + 1)
+        own[name] = item if type(item) in plain_kinds else _plain(item, depth + 1, keeps_tags)
     if "<<" not in own:
         return own
     sources: list[Any] = merged if isinstance(merged := own["<<"], list) else [merged]
+    sources = [source.value if isinstance(source, Tagged) else source for source in sources]
     if not all(isinstance(source, dict) for source in sources):
         return own
     own.pop("<<")

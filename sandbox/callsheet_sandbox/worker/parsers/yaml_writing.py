@@ -31,6 +31,23 @@ def pair(key: str, value: Any, quote: str) -> str:
     return f"{_string(key, True, quote)}: {inline(value, in_flow=True, quote=quote)}"
 
 
+def with_literals(text: str, prefix: str, literals: list[dict[str, Any]]) -> str:
+    """Puts each tagged or specially spelled value where its placeholder is. A tag that is the prefix is removed."""
+    if prefix not in text:
+        return text
+    placeholder = re.compile(rf"""(["']?){prefix}(\d+)\1| +!{prefix}|!{prefix} *""")
+
+    def text_of(found: re.Match[str]) -> str:
+        if found[2] is None:
+            return ""
+        literal = literals[int(found[2])]
+        if "spelling" in literal:
+            return str(literal["spelling"])
+        return f"{literal['tag']} {placeholder.sub(text_of, inline(literal['value'], in_flow=True))}"
+
+    return placeholder.sub(text_of, text)
+
+
 def needs_lines(value: Any) -> bool:
     return "\n" in value if isinstance(value, str) else isinstance(value, dict | list) and bool(value)
 
