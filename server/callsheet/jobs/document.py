@@ -15,6 +15,7 @@ class TakenAway(Exception):
 class JobDocument:
     def __init__(self, stored: StoredJob, services: Services) -> None:
         self.latest = stored  # The store may not have it yet.
+        self._stored_state: str = stored.state
         self.changed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._store, self._live_runs = services.store, services.live_runs
 
@@ -41,15 +42,20 @@ class JobDocument:
         self.announce_change()
 
     async def commit(self, job: StoredJob) -> None:
-        """Raises TakenAway or StoreError."""
-        store = self._store
-        if await store.commit(job_documents.updated(job, from_process=store.process_id)):
-            return
-        await self.check_still_held()
-        # The store has lost the document, or never took it.
-        await store.announce()
-        await store.commit(job_documents.created(job.run, job.about, store.process_id))
-        await store.commit(job_documents.updated(job, from_process=store.process_id))
+        """Raises TakenAway or StoreError.
+
+        It expects a state, since a commit that has timed out can still land, and must not undo a later one.
+        """
+        store, own = self._store, self._store.process_id
+        while not await store.commit(job_documents.updated(job, from_process=own, from_state=self._stored_state)):
+            process, state = await store.get_many("job", job.run, ["process", "state"])
+            if process not in (None, own):
+                raise TakenAway
+            if process is None:  # The store has lost the document, or never took it.
+                await store.announce()
+                await store.commit(job_documents.created(job.run, job.about, own))
+            self._stored_state = state or "running"
+        self._stored_state = job.state
 
     async def check_still_held(self) -> None:
         """Raises TakenAway or StoreError."""

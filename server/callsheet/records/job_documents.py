@@ -63,7 +63,7 @@ def created(run: str, about: About, process: str) -> list[Change]:
     return [Change("job", run, fields, JOB_TTL_S), _listed(about.caller, run, _OPEN)]
 
 
-def updated(job: StoredJob, *, from_process: str, from_state: JobState | None = None) -> list[Change]:
+def updated(job: StoredJob, *, from_process: str, from_state: str | None = None) -> list[Change]:
     """Changes that hold only while that process has the job, and only in that state if one is given."""
     result = job.result
     fields = {
