@@ -34,9 +34,22 @@ _OBJECT_OPENING = re.compile(
 
 
 def opens_like_an_error(opening: str) -> bool:
-    """This is a guess, and good only for a warning. Give it a text's first few hundred characters."""
+    """This is a guess. Give it a text's first few hundred characters."""
     opening = opening.lstrip()
     return bool(_PROSE_OPENING.match(opening) or _OBJECT_OPENING.match(opening))
+
+
+def has_id(value: object) -> bool:
+    """A result with an id is a thing, and any `error` in it is that thing's own."""
+    return isinstance(value, dict) and any(value.get(name) is not None for name in ("id", "_id", "Id", "ID", "uuid"))
+
+
+def says_it_failed(value: object) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if value.keys() == {"result"}:  # Python's MCP servers wrap a value in this.
+        return not has_id(value["result"]) and says_it_failed(value["result"])
+    return value.get("ok") is False or value.get("success") is False or bool(value.get("error") or value.get("errors"))
 
 
 class FailurePattern:

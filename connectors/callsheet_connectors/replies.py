@@ -1,13 +1,17 @@
 """What a program sees of a reply, whichever kind of connector gave it."""
 
+import re
 from collections.abc import Callable
 
-from callsheet_connectors.failure_text import opens_like_an_error
+from callsheet_connectors.error_data import error_details
+from callsheet_connectors.failure_text import has_id, opens_like_an_error, says_it_failed
 from callsheet_connectors.jsontext import decode, encode
 from callsheet_connectors.mcp import values
 from callsheet_connectors.outcomes import Failure, HttpReply, Reply
 
 _REDACTED_CHARACTERS = 8_192
+_MAX_PARSED_CHARACTERS = 2**18
+_NAMES_A_VERDICT = re.compile(r'"(?:ok|success)"\s*:\s*false|"errors?"\s*:')
 
 
 def value_json(reply: Reply) -> str | Failure:
@@ -40,8 +44,21 @@ def text_beside(reply: Reply) -> str:
     return "" if isinstance(reply, HttpReply) else values.text_beside(reply)
 
 
-def text_that_looks_failed(reply: Reply, redact: Callable[[str], str]) -> str | None:
-    """The opening of a result's text, if it opens like an error."""
+def failure_it_looks_like(reply: Reply, redact: Callable[[str], str]) -> Failure | None:
+    """For a write's result that is not marked as an error."""
+    text = value_json(reply)
+    if isinstance(text, Failure):
+        return None
+    opening = _opening_like_an_error(reply, redact)
+    may_say_so = opening is not None or _NAMES_A_VERDICT.search(text, 0, _MAX_PARSED_CHARACTERS)
+    value = decode(text.encode()) if may_say_so and len(text) <= _MAX_PARSED_CHARACTERS else None
+    if has_id(value) or (opening is None and not says_it_failed(value)):
+        return None
+    message = opening or redact(text[:_REDACTED_CHARACTERS])[: values.MAX_OPENING_CHARACTERS]
+    return Failure("tool_error", message, "unknown", details=error_details(value, redact))
+
+
+def _opening_like_an_error(reply: Reply, redact: Callable[[str], str]) -> str | None:
     if not isinstance(reply, HttpReply):
         return values.text_that_looks_failed(reply, redact)
     is_short_text = reply.body_json.startswith('"') and len(reply.body_json) <= _REDACTED_CHARACTERS

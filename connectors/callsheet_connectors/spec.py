@@ -97,7 +97,8 @@ class ConnectorSpec:
     include_tools: frozenset[str] | None = None  # Here and in the next, a star stands for any text.
     exclude_tools: frozenset[str] = frozenset()
     secrets: tuple[str, ...] = field(default=(), repr=False)  # values that placeholders expanded to
-    fails_when: str | None = None  # a regular expression; a result that it is found in is an error
+    fails_when: str | None = None  # A result in which this pattern is found is an error. Empty turns off the guess.
+    max_concurrent_writes: int | None = None  # The connector's owner applies it to each run.
     max_calls_per_second: float | None = None  # The connector's owner does the pacing.
     call_timeout_ms: int | None = None  # The owner applies this and the next, too.
     least_call_timeout_ms: int = 0

@@ -32,6 +32,7 @@ class _Started(Struct):
     op: Op | Literal["tool.unchecked"] | None = None
     target: tuple[_Name, ...] = ()
     line: int | None = None
+    column: int = 0
     problem: str | None = None
 
 
@@ -104,8 +105,8 @@ def _started(
         page_url = None if address_json == "null" else _typed(parse_at_once(address_json), str)
     args = parse(args_json)
     args = args if is_tool else _typed(args, list)
-    skips_schema = item.op == "tool.unchecked"
-    return Request(item.id, op, item.target, args_json, args, line, skips_schema=skips_schema, page_url=page_url)
+    skips_schema, site = item.op == "tool.unchecked", f"{item.line}:{item.column}" if item.line else ""
+    return Request(item.id, op, item.target, args_json, args, line, None, skips_schema, page_url, site)
 
 
 def _outcome(

@@ -74,6 +74,7 @@ class Request(Struct, frozen=True):
     problem: str | None = None  # why the arguments are not JSON or are too large, with the path and the fix
     skips_schema: bool = False  # The program called the tool's `unchecked`.
     page_url: str | None = None  # for each page but the first
+    site: str = ""  # It is the same for all the requests of one call in the code.
 
 
 class Timer(Struct, frozen=True):

@@ -54,7 +54,7 @@ class Calls:
         try:
             async with timeout.start():
                 response = await client.send(request, attempt, redirects="any" if read_only else "none")
-                if has_succeeded := is_success(response.status, read_only=read_only):
+                if has_succeeded := is_success(response, read_only=read_only):
                     with closing(response):
                         return await self._responses.success(client, response, request.route, read_only=read_only)
             with closing(response):
@@ -66,7 +66,7 @@ class Calls:
         except Exception as error:  # Whatever a library raises, the caller gets a Failure.
             fault = Fault("garbled", f"failed with an unexpected {type(error).__name__}")
         failure = failure_of(fault, client.spec.name, self._redactor, sent=attempt.sent, read_only=read_only)
-        if has_succeeded and failure.code == "outcome_unknown" and client.spec.fails_when is None:
+        if has_succeeded and failure.code == "outcome_unknown" and not client.spec.fails_when:
             message = f"The write was applied (HTTP {response.status}), but its result did not arrive."
             details = {"status": response.status}
             return Failure(

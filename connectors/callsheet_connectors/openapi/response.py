@@ -31,13 +31,28 @@ _QUOTAS = ("x-ratelimit", "ratelimit", "x-rate-limit")
 _EPOCH_FROM_S = 10**9  # A later reset than this is a date, not a wait.
 _ADDRESS_HEADERS = frozenset({"link", "location", "content-location"})
 _SEARCHED_CHARACTERS = 65_536
+_SIGN_IN = re.compile(
+    r"(?:^|(?<=/))(?:log[-_]?[io]n|sign[-_]?[io]n|sso|saml2?|oauth2?|auth|authorize|authenticate|sessions?/new)\b(?!-)"
+    r"|(?<=//)(?:accounts|idp)(?=\.)|(?<=[?&])(?:redirect_uri|samlrequest)(?==)"
+)
 _TITLE = re.compile(r"<title[^<>]*>([^<]+)", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?<=<)[^<>]+|^[^<>]+$")
 
 
-def is_success(status: int, *, read_only: bool) -> bool:
+def is_success(response: Response, *, read_only: bool) -> bool:
     """A 303 is how a server says that a write is done, and a 304 answers a read that asked for one."""
-    return 200 <= status < 300 or status == (304 if read_only else 303)
+    status = response.status
+    return 200 <= status < 300 or (status == (304 if read_only else 303) and not _leads_to_sign_in(response))
+
+
+def _leads_to_sign_in(response: Response) -> bool:
+    """A word that the call's own address has too is no sign, since an API can lie under `/auth`."""
+    if not 300 <= response.status < 400:
+        return False
+    own, there = (
+        set(_SIGN_IN.findall(url.lower())) for url in (str(response.url), response.headers.get("location", ""))
+    )
+    return bool(there - own)
 
 
 class ResponseReader:
@@ -89,6 +104,10 @@ class ResponseReader:
             )
         elif status == 404:
             fault.hint = hint_for_404
+        elif not read_only and _leads_to_sign_in(response):
+            message = f"{self._name} redirected the write to a sign-in (HTTP {status}), so it may not have been made."
+            hint = "Tell the person, who can check the credentials. Then check with a read whether it happened."
+            return self._failed(status, headers, body, Failure("outcome_unknown", message, "unknown", hint))
         elif status < 400 and "location" in headers:
             why = "Another origin is followed only over HTTPS" if read_only else "A write is never sent on"
             fault.summary, fault.reason = f"redirected with HTTP {status}", headers["location"]

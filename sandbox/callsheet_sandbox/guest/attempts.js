@@ -16,11 +16,12 @@ define("attempts", () => {
     askHost("retry.guards", quote(call.target), (answer) => onAnswer(answer.text === "true"));
 
   class Attempt {
-    standing = []; // the writes of this attempt and of earlier ones, each as {key, answer}
+    standing = []; // the writes of this attempt and of earlier ones, each as {key, answer, afterFailure}
     isGivenUp = false;
     #outer;
     #retried; // the error of the attempt before
     #owed = new Map(); // by key, the answers to give
+    #optional = new Map(); // the same for writes that only followed a failure, which this attempt may not meet
     #held = [];
     #unanswered = new Set();
     #failuresWrittenAfter = new Set();
@@ -33,16 +34,19 @@ define("attempts", () => {
       this.#retried = retried;
       for (const write of standing) {
         this.standing.push(write);
-        if (!this.#owed.has(write.key)) this.#owed.set(write.key, []);
-        this.#owed.get(write.key).push(write.answer);
+        const answers = write.isOptional ? this.#optional : this.#owed;
+        if (!answers.has(write.key)) answers.set(write.key, []);
+        answers.get(write.key).push(write.answer);
       }
     }
 
     route(call, onAnswer) {
       const done = this.wait();
       const answered = (answer) => (onAnswer(answer), done());
-      if (this.#owed.size === 0 && this.#refusal === undefined) return this.#forward(call, answered);
-      const owed = this.#takeOwed(keyOf(call));
+      const made = this.#optional.size === 0 ? undefined : this.#optional.get(keyOf(call))?.shift();
+      if (made === undefined && this.#owed.size === 0 && this.#refusal === undefined)
+        return this.#forward(call, answered);
+      const owed = made ?? this.#takeOwed(keyOf(call));
       if (owed !== undefined) return askHost("retry.spared", "[]", () => answered(owed));
       askIfGuarded(call, (isGuarded) => {
         if (isGuarded && this.#refusal !== undefined) return answered(this.#refusal);
@@ -82,12 +86,16 @@ define("attempts", () => {
       }
     }
 
-    /** Whether it made a write after it was given this error, as an unlock or a rollback is made. */
-    hasCleanedUpAfter(error) {
-      for (let link = error, i = 0; link && i < MAX_CAUSES; link = link.cause, i++) {
-        if (this.#failuresWrittenAfter.has(link)) return true;
-      }
-      return false;
+    /** Whether it made a write after it was given this error. That may be a rollback, or only a line in a log. */
+    hasWrittenAfter(error) {
+      return causesOf(error).some((cause) => this.#failuresWrittenAfter.has(cause));
+    }
+
+    /** Nobody can then tell whether its earlier writes must be made again, or must not be. */
+    mayHaveUndoneWrites(error) {
+      const causes = causesOf(error);
+      const cameBefore = (write) => !write.answer.failed && !write.isOptional && !causes.includes(write.afterFailure);
+      return this.hasWrittenAfter(error) && this.standing.some(cameBefore);
     }
 
     #takeOwed(key) {
@@ -104,8 +112,9 @@ define("attempts", () => {
       const sent = { call };
       const answered = (answer) => {
         this.#unanswered.delete(sent);
-        if (answer.effect === Effect.STANDS) this.standing.push({ key: keyOf(call), answer });
-        if (answer.effect !== Effect.NONE) this.#failuresWrittenAfter.add(call.afterFailure);
+        const { afterFailure } = call;
+        if (answer.effect === Effect.STANDS) this.standing.push({ key: keyOf(call), answer, afterFailure });
+        if (answer.effect !== Effect.NONE) this.#failuresWrittenAfter.add(afterFailure);
         onAnswer(answer);
         sent.onAnswered?.();
       };
@@ -128,6 +137,12 @@ define("attempts", () => {
       this.#refusal = { effect: Effect.NONE, isThrown: true, error };
       for (const { onAnswer } of this.#held.splice(0)) onAnswer(this.#refusal);
     }
+  }
+
+  function causesOf(error) {
+    const causes = [];
+    for (let link = error; link && causes.length < MAX_CAUSES; link = link.cause) causes.push(link);
+    return causes;
   }
 
   const keyOf = (call) => `${call.op} ${quote(call.target)} ${call.args.text}`;

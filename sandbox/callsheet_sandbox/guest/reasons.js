@@ -5,7 +5,7 @@ define("reasons", () => {
   const [getOrigin, setOrigin] = [method(WeakMap.prototype.get), method(WeakMap.prototype.set)];
   const origins = new WeakMap();
   const savedPlaces = new WeakMap();
-  const PROGRAM_FRAME = /^ +at .*\bprogram\.js:(\d+):\d+\)?$/m;
+  const PROGRAM_FRAME = /^ +at .*\bprogram\.js:(\d+):(\d+)\)?$/m;
   const SAVED_FRAME = /^ +at .*\b(saved\.[\w-]+):(\d+):\d+\)?$/m;
   const FAILED_ALLOCATION = /^RangeError: Array buffer allocation failed\n +at .*\(<anonymous>\)/;
   const MAX_MESSAGE_LENGTH = 4000;
@@ -34,10 +34,11 @@ define("reasons", () => {
   }
 
   /** The frames from this function inward are ours, and writing them out would be a good part of a call's cost. */
-  function lineThatCalled(callee) {
+  function placeThatCalled(callee) {
     const holder = { __proto__: null };
     captureStackTrace(holder, callee);
-    return lineOf(holder);
+    const found = findInStack(PROGRAM_FRAME, holder);
+    return { __proto__: null, line: found ? +found[1] : undefined, column: found ? +found[2] : undefined };
   }
 
   function textOf(reason) {
@@ -87,7 +88,7 @@ define("reasons", () => {
     describe,
     noteLeftSavedProgram,
     messageOf,
-    lineThatCalled,
+    placeThatCalled,
     currentLine: () => lineOf(new Error()),
     setOrigin: (error, requestId) => setOrigin(origins, error, requestId),
     isFailedAllocation: (reason) => findInStack(FAILED_ALLOCATION, reason) !== null,

@@ -14,6 +14,7 @@ define("retry", () => {
     requireFunction(work, "retry(() => tools.connector.tool(args)). A promise has already started, and runs once.");
     const attempts = (typeof options === "number" ? options : options?.attempts) ?? 3;
     if (!(attempts >= 1)) throw new TypeError("`attempts` must be 1 or more: retry(fn, {attempts: 3}).");
+    const startsOver = options?.startOver === true;
     const outer = strands.state.current.attempt;
     const start = strands.fork();
     let attempt = new Attempt(outer);
@@ -27,15 +28,20 @@ define("retry", () => {
       if (attempt.isGivenUp || count >= attempts || retried?.retryable !== true) throw retried;
       const delay = retried.retryAfterMs ?? min(FIRST_BACKOFF_MS * 2 ** (count - 1), MAX_BACKOFF_MS);
       if (delay >= clock.remaining()) throw retried;
+      if (!startsOver && attempt.mayHaveUndoneWrites(retried)) throw retried;
       await sleep(delay);
       await newPromise((resolve) => attempt.close(retried, resolve));
-      attempt = new Attempt(outer, retried, stillStanding(attempt, retried));
+      if (!startsOver && attempt.mayHaveUndoneWrites(retried)) throw retried;
+      attempt = new Attempt(outer, retried, stillStanding(attempt, retried, startsOver));
     }
   }
 
-  /** An attempt that cleaned up has undone its applied writes. Nobody knows enough to undo an unknown one. */
-  const stillStanding = (attempt, error) =>
-    attempt.hasCleanedUpAfter(error) ? attempt.standing.filter((write) => write.answer.failed) : attempt.standing;
+  /** With `startOver`, an attempt that wrote after its failure has undone its applied writes, but no unknown one. */
+  function stillStanding(attempt, error, startsOver) {
+    if (!attempt.hasWrittenAfter(error)) return attempt.standing;
+    if (startsOver) return attempt.standing.filter((write) => write.answer.failed);
+    return attempt.standing.map((write) => ({ ...write, isOptional: !write.answer.failed }));
+  }
 
   return { keepTrying };
 });

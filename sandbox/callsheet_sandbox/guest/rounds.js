@@ -36,7 +36,8 @@ define("rounds", () => {
     if (limits.requestsLeft-- <= 0) throw new Error("The run is far past its budget of calls.");
     const strand = strands.state.current;
     const { attempt, failure: afterFailure } = strand;
-    const call = { __proto__: null, op, target, args, line: reasons.lineThatCalled(callee), afterFailure };
+    const { line, column } = reasons.placeThatCalled(callee);
+    const call = { __proto__: null, op, target, args, line, column, afterFailure };
     const promise = promises.newPromise((resolve, reject) => {
       const onAnswer = (answer) => {
         if (answer.isThrown) return reject(answer.error);
@@ -55,9 +56,10 @@ define("rounds", () => {
     return refuseSpread(promise);
   }
 
-  function send({ op, target, args, line }, onAnswer, onDone) {
+  function send({ op, target, args, line, column }, onAnswer, onDone) {
     const id = ++lastId;
-    started[started.length] = { __proto__: null, id, op, target, line, problem: args.problem, text: args.text ?? "" };
+    const text = args.text ?? "";
+    started[started.length] = { __proto__: null, id, op, target, line, column, problem: args.problem, text };
     openRequests++;
     awaited[id] = { __proto__: null, onAnswer, onDone };
   }
@@ -166,10 +168,10 @@ define("rounds", () => {
   }
 
   /** A request or a timer as JSON. Every call passes through here, so the general encoder is left out. */
-  function written({ id, delay, op, target, line, problem }) {
+  function written({ id, delay, op, target, line, column, problem }) {
     if (op === undefined) return `{"id":${id},"delay":${quote(delay)}}`;
     const names = target.length === 0 ? "" : `${quote(target[0])},${quote(target[1])}`;
-    const where = line === undefined ? "" : `,"line":${quote(line)}`;
+    const where = line === undefined ? "" : `,"line":${quote(line)},"column":${quote(column)}`;
     const why = problem === undefined ? "" : `,"problem":${quote(problem)}`;
     return `{"id":${id},"op":"${op}","target":[${names}]${where}${why}}`;
   }

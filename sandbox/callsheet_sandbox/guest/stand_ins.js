@@ -32,6 +32,9 @@ define("stand_ins", () => {
     get(_, name) {
       switch (name) {
         case "then":
+        case "error": // A plan assumes that its writes succeed.
+        case "errors":
+        case "isError":
           return undefined;
         case "toJSON":
           return () => this.marker(IN_JSON);

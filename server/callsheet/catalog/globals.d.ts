@@ -64,7 +64,8 @@ declare function emit(
   block: { type: "text"; text: string } | { type: "image" | "audio"; data: string; mimeType: string },
 ): Promise<void>;
 
-declare function retry<T>(work: () => T | Promise<T>, options?: { attempts?: number }): Promise<T>;
+/** `startOver` says that a failed attempt's own `catch` or `finally` undoes its writes, so the next makes them again. */
+declare function retry<T>(work: () => T | Promise<T>, options?: { attempts?: number; startOver?: boolean }): Promise<T>;
 
 declare function sleep(ms: number): Promise<void>;
 

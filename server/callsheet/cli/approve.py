@@ -20,14 +20,17 @@ def _ids(context: click.Context, option: click.Parameter, given: tuple[str, ...]
 @click.command()
 @click.argument("run")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-@click.option("--except", "struck", metavar="ID,...", multiple=True, callback=_ids, help="Deny these calls.")
+@click.option("--except", "struck", metavar="ID,...", multiple=True, callback=_ids, help="Strike these calls.")
+@click.option("--keep", "kept", metavar="ID,...", multiple=True, callback=_ids, help="Do not strike these with them.")
 @click.option("--rest", is_flag=True, help="Also approve later calls to these tools, until the code or inputs change.")
 @config_option
-def approve(run: str, yes: bool, struck: frozenset[int], rest: bool, config_file: str | None) -> None:
+def approve(
+    run: str, yes: bool, struck: frozenset[int], kept: frozenset[int], rest: bool, config_file: str | None
+) -> None:
     """Show the calls that RUN plans, and approve them, once each."""
-    approval = _decide(config_file, run, "approved", asks=not yes, struck=struck, rest=rest)
-    count = sum(call.id not in struck for call in approval.gated)
-    denied = f", and denied {len(struck)}" if struck else ""
+    approval = _decide(config_file, run, "approved", asks=not yes, struck=struck, kept=kept, rest=rest)
+    count = sum(call.id not in approval.struck for call in approval.to_approve)
+    denied = f", and struck {len(approval.struck):,}" if struck else ""
     later = " Later calls to these tools are approved too, until the code or inputs change." * rest
     step = f'Tell the agent to go on, with resume: "{run}", or use `callsheet run --resume {run}`.'
     if approval.is_job and approval.is_open:
@@ -41,7 +44,7 @@ def approve(run: str, yes: bool, struck: frozenset[int], rest: bool, config_file
 @config_option
 def deny(run: str, config_file: str | None) -> None:
     """Show the calls that RUN plans, and deny them."""
-    approval = _decide(config_file, run, "denied", asks=False, struck=frozenset(), rest=False)
+    approval = _decide(config_file, run, "denied", asks=False)
     if len(approval.refused_by_a_denial) == len(approval.calls):
         click.echo("Denied. If the run goes on, these calls fail with `denied`.")
     else:
@@ -49,9 +52,16 @@ def deny(run: str, config_file: str | None) -> None:
 
 
 def _decide(
-    config_file: str | None, run: str, verdict: "Verdict", *, asks: bool, struck: frozenset[int], rest: bool
+    config_file: str | None,
+    run: str,
+    verdict: "Verdict",
+    *,
+    asks: bool,
+    struck: frozenset[int] = frozenset(),
+    kept: frozenset[int] = frozenset(),
+    rest: bool = False,
 ) -> "Approval":
-    """Gives the request as it was shown."""
+    """Gives the request as it was shown, with the decision."""
     from callsheet.cli.terminal import say
     from callsheet.history.plan_text import summary_text
     from callsheet.records import approvals
@@ -65,20 +75,42 @@ def _decide(
                 if shown is None:
                     return await approvals.undecided(store, run)
                 by = f"{_user_name()}, on the command line"
-                return await approvals.decide(store, run, verdict, by=by, shown=shown, struck=struck, rest=rest)
+                return await approvals.decide(
+                    store, run, verdict, by=by, shown=shown, struck=struck, kept=kept, rest=rest
+                )
             except approvals.NothingToDecide as error:
                 raise click.ClickException(str(error)) from None
 
     approval = drive(act(None))
     say(f"Run {run} of {approval.caller} plans these calls:\n")
     click.echo(f"{summary_text(approval)}\n")
+    all_struck = struck | _show_followers(approval, struck, kept)
     if asks and not sys.stdin.isatty():
         raise click.UsageError("There is no terminal to ask on. Add --yes to approve these calls.")
-    but = f", except {', '.join(map(str, sorted(struck)))}" if struck else ""
+    but = f", except {', '.join(map(str, sorted(all_struck)))}" if struck else ""
     if asks and not click.confirm(f"Approve{but}{', and later calls to these tools' * rest}?"):
         raise click.ClickException(f"Nothing was decided. To refuse these calls, run `callsheet deny {run}`.")
-    drive(act(approval.shown))
-    return approval
+    return drive(act(approval.shown))
+
+
+def _show_followers(approval: "Approval", struck: frozenset[int], kept: frozenset[int]) -> set[int]:
+    from callsheet.cli.terminal import say
+    from callsheet.history.plan_text import follower_text
+    from callsheet.rules.strikes import followers_of
+
+    if both := struck & kept:
+        raise click.UsageError(f"Call {min(both)} is both struck and kept. Nothing was decided.")
+    followers = followers_of(approval.calls, struck, kept)
+    if forced := next((each for each in followers if each.call.id in kept), None):
+        raise click.UsageError(
+            f"Call {forced.call.id} cannot be kept: it {follower_text(forced)}. Nothing was decided."
+        )
+    if followers:
+        can_keep = any(each.shared_value is not None for each in followers)
+        say(f"These are struck too.{' To send one that only shares a value, add --keep ID.' * can_keep}")
+        for each in followers:
+            say(f"  {each.call.id}. {each.call.tool} {follower_text(each)}")
+    return {each.call.id for each in followers}
 
 
 def _user_name() -> str:

@@ -139,4 +139,4 @@ async def _run(config: "Config", arguments: dict[str, Any], name: str | None, re
         if isinstance(started, Delivery) and not started.run.over.done():
             click.echo("callsheet: Waiting for the answer to a sent write, so that a resume can use it.", err=True)
             await asyncio.wait([started.run.over])
-    return result.ok
+    return result.ok and "unknown" not in json.loads(result.envelope_json).get("writes", ())

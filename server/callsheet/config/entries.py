@@ -62,6 +62,7 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
         roots = reader.roots()
         fails_when = reader.fails_when()
         max_calls_per_second = reader.positive_number("maxCallsPerSecond")
+        max_concurrent_writes = reader.positive_number("maxConcurrentWrites")
     except Unusable as error:
         return ConnectorSpec(name, Misconfigured(error.problem, error.fix))
     return ConnectorSpec(
@@ -72,6 +73,7 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
         exclude_tools=excluded,
         secrets=tuple(filler.secrets),
         fails_when=fails_when,
+        max_concurrent_writes=math.ceil(max_concurrent_writes) if max_concurrent_writes else None,
         max_calls_per_second=max_calls_per_second,
         call_timeout_ms=math.ceil(call_timeout_ms) if call_timeout_ms else None,
         least_call_timeout_ms=least_call_timeout_ms,
@@ -142,6 +144,8 @@ class _Reader:
         )
 
     def fails_when(self) -> str | None:
+        if self._entry.get("failsWhen") is False:
+            return ""
         if (pattern := self.text("failsWhen")) is None:
             return None
         from callsheet_connectors.failure_text import FailurePattern  # Only an entry with a pattern pays for this.

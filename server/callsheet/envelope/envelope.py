@@ -14,6 +14,7 @@ from callsheet.envelope.shorten import shorten
 MAX_FAILURE_BYTES = 11_000
 
 _MAX_RECEIPTS_BYTES = 3_000
+_MAX_APPLIED_RECEIPTS_BYTES = 1_000
 _LEAST_RECEIPT_BYTES = 40
 _MAX_PLAN_CALLS_BYTES = 3_000
 _MAX_CALLS_BYTES = 1_000
@@ -28,6 +29,7 @@ class Receipt(Struct, frozen=True):
     status: str
     args_json: str
     id: int = 0  # the same along a chain of resumes
+    looks_failed: bool = False
 
 
 class Planned(Struct, frozen=True):
@@ -62,8 +64,8 @@ def envelope_json(contents: Contents, max_output_bytes: int) -> str:
     """`value` comes last, so that a client which cuts the tail loses only data."""
     failed = contents.error is not None
     shown: dict[str, Any] = {"ok": not failed}
-    has_receipts = failed or "unknown" in contents.writes
-    receipts = _receipts(contents.receipts) if has_receipts else []
+    wanted = [receipt for receipt in contents.receipts if failed or receipt.status in ("failed", "unknown")]
+    receipts = _receipts(wanted)
     calls = dict(_leading(contents.calls.items(), _MAX_CALLS_BYTES))
     warnings = ({"code": code, "message": clip(text, _MAX_WARNING_BYTES)} for text, code in contents.warnings.items())
     parts: dict[str, Any] = {
@@ -87,7 +89,7 @@ def envelope_json(contents: Contents, max_output_bytes: int) -> str:
     rejections = _leading((problem.fields() for problem in unhandled), room)
     lacks_rejections = len(rejections) < len(unhandled) or contents.rejections_dropped > 0
     logs, lacks_logs = _logs(contents.logs, contents.logs_dropped, room - (size_of(rejections) if rejections else 0))
-    lacks_more = len(calls) < len(contents.calls) or (has_receipts and len(receipts) < len(contents.receipts))
+    lacks_more = len(calls) < len(contents.calls) or len(receipts) < len(wanted)
     parts = {
         "unhandledRejections": rejections,
         "unhandledRejectionsTruncated": lacks_rejections,
@@ -162,7 +164,7 @@ def _receipts(receipts: Sequence[Receipt]) -> list[dict[str, Any]]:
     failed = [receipt for receipt in receipts if receipt.status == "failed"]
     made = [receipt for receipt in receipts if receipt.status in ("applied", "replayed")]
     for group in (failed, made):
-        latest_first = []
+        latest_first, room = [], min(room, _MAX_APPLIED_RECEIPTS_BYTES) if group is made else room
         for receipt in reversed(group):
             if (whole := _with_args(receipt, room - 1)) is not None:
                 latest_first.append(whole)
@@ -172,7 +174,8 @@ def _receipts(receipts: Sequence[Receipt]) -> list[dict[str, Any]]:
 
 
 def _without_args(receipt: Receipt) -> dict[str, Any]:
-    return {"id": receipt.id, "tool": clip(receipt.tool, 300), "status": receipt.status}
+    fields = {"id": receipt.id, "tool": clip(receipt.tool, 300), "status": receipt.status}
+    return fields | {"looksFailed": True} if receipt.looks_failed else fields
 
 
 def _with_args(receipt: Receipt, max_bytes: int) -> dict[str, Any] | None:

@@ -2,20 +2,26 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
-from callsheet.core.text import byte_length, clip, dumps, visible
+from callsheet.core.text import clip, dumps, visible
 from callsheet.rules.plan import Approval, PlannedCall
+from callsheet.rules.strikes import Follower
+
+LEFT = "These calls were approved, and are no longer in the plan. To approve is to confirm the rest without them."
 
 _WHOLE_ARGUMENTS = "(arguments)"
-_FOLDED_VALUE_BYTES = 300
+_SHARED_VALUE_BYTES = 100
+
+
+Standing = Literal["asked", "approved", "allowed"]  # now, in an earlier plan, or by policy
 
 
 class Group(Struct, frozen=True):
     tool: str
-    needs_approval: bool
+    standing: Standing
     shared: dict[str, Any]  # the arguments that are the same in every call, if there are several calls
     columns: list[str]  # the names of the rest
     rows: list[tuple[PlannedCall, dict[str, Any]]]  # each call with its own arguments; one can lack a column
@@ -23,15 +29,16 @@ class Group(Struct, frozen=True):
 
 def groups_of(calls: Sequence[PlannedCall]) -> list[Group]:
     """In the order in which each tool is first called."""
-    by_tool: dict[tuple[str, bool], list[tuple[PlannedCall, dict[str, Any]]]] = {}
+    by_tool: dict[tuple[str, Standing], list[tuple[PlannedCall, dict[str, Any]]]] = {}
     for call in calls:
         args = json.loads(call.args_json)
         row = call, args if isinstance(args, dict) else {_WHOLE_ARGUMENTS: args}
-        by_tool.setdefault((call.tool, call.needs_approval), []).append(row)
-    return [_group(tool, needs_approval, rows) for (tool, needs_approval), rows in by_tool.items()]
+        standing: Standing = "asked" if call.needs_approval else "approved" if call.was_approved else "allowed"
+        by_tool.setdefault((call.tool, standing), []).append(row)
+    return [_group(tool, standing, rows) for (tool, standing), rows in by_tool.items()]
 
 
-def _group(tool: str, needs_approval: bool, rows: list[tuple[PlannedCall, dict[str, Any]]]) -> Group:
+def _group(tool: str, standing: Standing, rows: list[tuple[PlannedCall, dict[str, Any]]]) -> Group:
     first = rows[0][1] if len(rows) > 1 else {}
     # Values are compared as text, because to Python 1 and true are equal.
     shared = {
@@ -41,12 +48,16 @@ def _group(tool: str, needs_approval: bool, rows: list[tuple[PlannedCall, dict[s
     }
     columns = list(dict.fromkeys(name for _, args in rows for name in args if name not in shared))
     own = [(call, {name: value for name, value in args.items() if name not in shared}) for call, args in rows]
-    return Group(tool, needs_approval, shared, columns, own)
+    return Group(tool, standing, shared, columns, own)
 
 
 def notes_of(approval: Approval) -> list[str]:
     """What a person must know besides the calls."""
     notes = []
+    if approval.gated and (count := sum(call.was_approved for call in approval.calls)):
+        notes.append(f"The plan has changed. The approval of {_counted(count)} that did not change still holds.")
+    if approval.still_struck:
+        notes.append(f"Not listed, and not to be sent: {_counted(approval.still_struck)} struck or denied before.")
     if approval.partial:
         notes.append(f"The list ends early. {approval.partial} Later calls are under the ordinary policy.")
     if approval.replayed_reads:
@@ -57,40 +68,36 @@ def notes_of(approval: Approval) -> list[str]:
     return notes
 
 
-def summary_text(approval: Approval, max_bytes: int | None = None) -> str:
-    """Every argument of every call. With `max_bytes`, a list that is longer is cut, and says so."""
-    groups = groups_of(approval.calls)
-    notes = notes_of(approval)
-    text = visible("\n\n".join([*("\n".join(_lines_of(group, None)) for group in groups), *notes]))
-    if max_bytes is None or byte_length(text) <= max_bytes:
-        return text
-    share = max_bytes // len(groups)
-    cut = ("\n".join(_leading_lines(group, share)) for group in groups)
-    notice = f"This is too long to show whole. Dismiss it, and `callsheet approve {approval.run}` shows all of it."
-    return visible("\n\n".join([notice, *cut, *notes]))
+def summary_text(approval: Approval) -> str:
+    """Every argument of every call, but for the calls that the person has approved before."""
+    fresh = [call for call in approval.calls if not (call.was_approved and approval.gated)]
+    parts = [_text_of(fresh), *notes_of(approval)]
+    if approval.left:
+        parts.append(f"{LEFT}\n{_text_of(approval.left, is_numbered=False)}")
+    return visible("\n\n".join(filter(None, parts)))
 
 
-def _leading_lines(group: Group, max_bytes: int) -> Iterator[str]:
-    head_lines = 1 + bool(group.shared)
-    for number, line in enumerate(_lines_of(group, _FOLDED_VALUE_BYTES)):
-        if (max_bytes := max_bytes - byte_length(line)) < 0 and number > head_lines:
-            yield f"  … and {len(group.rows) - (number - head_lines)} more"
-            return
-        yield line
+def follower_text(follower: Follower) -> str:
+    if follower.shared_value is None:
+        return f"uses the result of call {follower.leader}"
+    return f"shares {clip(dumps(follower.shared_value), _SHARED_VALUE_BYTES)} with call {follower.leader}"
 
 
-def _lines_of(group: Group, max_value_bytes: int | None) -> Iterator[str]:
+def _text_of(calls: Sequence[PlannedCall], *, is_numbered: bool = True) -> str:
+    return "\n\n".join("\n".join(_lines_of(group, is_numbered=is_numbered)) for group in groups_of(calls))
+
+
+def _lines_of(group: Group, *, is_numbered: bool) -> Iterator[str]:
     def written(args: dict[str, Any]) -> str:
-        texts = ((dumps(name), dumps(value)) for name, value in args.items())
-        return (
-            "{"
-            + ", ".join(f"{name}: {clip(text, max_value_bytes) if max_value_bytes else text}" for name, text in texts)
-            + "}"
-        )
+        return "{" + ", ".join(f"{dumps(name)}: {dumps(value)}" for name, value in args.items()) + "}"
 
-    count = f"{len(group.rows):,} call{'s' * (len(group.rows) != 1)}"
-    yield f"{group.tool}: {count}{'' if group.needs_approval else ', with no need of approval'}".replace("\n", "\\n")
+    standing = ", with no need of approval" if is_numbered and group.standing == "allowed" else ""
+    yield f"{group.tool}: {_counted(len(group.rows))}{standing}".replace("\n", "\\n")
     if group.shared:
         yield f"  each with {written(group.shared)}"
     for call, args in group.rows:
-        yield f"  {call.id}. {written(args)}"
+        yield f"  {f'{call.id}.' if is_numbered else '-'} {written(args)}"
+
+
+def _counted(calls: int) -> str:
+    return f"{calls:,} call{'s' * (calls != 1)}"

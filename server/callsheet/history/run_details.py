@@ -36,6 +36,7 @@ class Account(Struct, frozen=True):
     words: list[Settlement]  # a person's, which no resume has applied
     decisions: list[Decided]  # its own, after those of the runs that led up to it
     can_be_decided: bool
+    can_be_struck: bool  # It has a plan that nobody has decided, whether or not policy asks for that.
     can_be_stopped: bool
     is_stopping: bool
     has_record: bool  # that a resume could take over
@@ -64,6 +65,9 @@ async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
     is_going = job.state != "ended" if job else standing == "running"
     runs = [each.run for each, _ in chain]
     leading_up = runs[: runs.index(run) + 1]
+    is_open, undecided, shown, verdict = await store.get_many(
+        "approval", run, ["open", approvals.UNDECIDED, "shown", "verdict"]
+    )
     return Account(
         summary,
         standing,
@@ -74,7 +78,8 @@ async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
         mask(await call_progress_of(store, run)) if standing == "running" else "",
         [word for word in words if word.write_id in unknown],
         [decided for each in leading_up[-_RUNS_WITH_DECISIONS:] for decided in await decisions_of(store, each)],
-        can_be_decided=any(await store.get_many("approval", run, ["open", approvals.UNDECIDED])),
+        can_be_decided=any((is_open, undecided)),
+        can_be_struck=shown is not None and verdict is None,
         can_be_stopped=is_going,
         is_stopping=is_going and await cancels.is_cancelled(store, run),
         has_record=version is not None and closed is None,

@@ -15,6 +15,7 @@ from callsheet.records.record import DAY_S, successor_of
 from callsheet.records.run_log import decision_in_log
 from callsheet.records.stored import decode, encode
 from callsheet.rules.plan import Approval
+from callsheet.rules.strikes import followers_of
 from callsheet.store.base import Change, Store
 from callsheet_connectors import clock
 
@@ -26,9 +27,8 @@ _MAX_LISTED = 10_000
 def stored(approval: Approval) -> Change:
     shown = approval.shown
     fields = {"request": encode(approval), "shown": shown, "open": "1" if approval.is_open else None}
-    return Change(
-        "approval", approval.run, fields | {UNDECIDED: shown if approval.gated else None}, DAY_S, replace=True
-    )
+    fields[UNDECIDED] = shown if approval.gated else None
+    return Change("approval", approval.run, fields, DAY_S, replace=True, caller=approval.caller)
 
 
 def withdrawn(approval: Approval) -> Change:
@@ -80,8 +80,8 @@ async def undecided(store: Store, run: str) -> Approval:
 async def _checked(store: Store, run: str, approval: Approval | None) -> Approval:
     if approval is not None and approval.verdict is not None:
         raise NothingToDecide(f"Run {run} has already been {approval.verdict}. The agent can resume it.")
-    if approval is not None and not approval.gated:
-        raise NothingToDecide(f"Policy asks about none of the calls of plan {run}. The agent can apply it as it is.")
+    if approval is not None and not approval.calls:
+        raise NothingToDecide(f"Plan {run} has no calls to decide.")
     if approval is not None:
         return approval
     if successor := await successor_of(store, run):
@@ -99,18 +99,23 @@ async def decide(
     by: str = "the operator",
     shown: str | None = None,
     struck: Collection[int] = (),
+    kept: Collection[int] = (),
     rest: bool = False,
 ) -> Approval:
-    """Decide the calls, unless they are no longer those that `shown` names. Raises NothingToDecide."""
+    """Decide the calls, unless they are no longer those that `shown` names. Raises NothingToDecide.
+
+    The calls that follow from a struck one are struck with it, except for those in `kept` that only share a value.
+    """
     fields = await store.read("approval", run) if run.isascii() else {}
     approval = await _checked(store, run, _decoded(run, fields))
     if shown is not None and shown != approval.shown:
         raise NothingToDecide(f"The calls of run {run} have changed since you were shown them. Look at them again.")
-    if strangers := sorted(set(struck) - {call.id for call in approval.calls}):
+    if strangers := sorted({*struck, *kept} - {call.id for call in approval.calls}):
         raise NothingToDecide(f"Run {run} has no call {strangers[0]}. Nothing was decided.")
     if verdict == "denied":
         struck, rest = (), False
-    decided_calls = approval.refused_by_a_denial if verdict == "denied" else approval.gated
+    struck = {*struck, *(follower.call.id for follower in followers_of(approval.calls, set(struck), kept))}
+    decided_calls = approval.refused_by_a_denial if verdict == "denied" else approval.to_approve
     counts = Counter(call.tool for call in decided_calls if call.id not in struck)
     decided = Decided(verdict, by, clock.now(), dict(counts), tuple(sorted(struck)), rest)
     changed = {"verdict": verdict, "open": None, "struck": dumps(sorted(struck)), "rest": "1" if rest else None}

@@ -79,7 +79,7 @@ class UnfinishedChains:
             return None
         settled = {word.write_id: word.status for word in record.settlements}
         sent = (entry for entry in record.entries if self._stands(entry))
-        writes = [write for write in (_as_settled(e, settled) for e in sent) if write.may_have_happened]
+        writes = [write for write in (_as_settled(e, settled) for e in sent) if _counts(write)]
         chain = Chain(latest, writes, any(map(record.epoch.inherits, writes)), comparison.differences)
         if not latest.is_going and standing_of(latest) != "going" and not chain.is_unfinished:
             version, lost = record.fields["version"], record.fields.get("lost")
@@ -114,6 +114,10 @@ class UnfinishedChains:
         if (record := await read_record(self._store, name)) is not None:
             self._records[name] = record
         return record
+
+
+def _counts(write: Entry) -> bool:
+    return write.may_have_happened and not write.only_looks_failed
 
 
 def _as_settled(entry: Entry, words: Mapping[int, Settled]) -> Entry:

@@ -4,12 +4,13 @@ A call begins `open`. If policy wants a person's word it is `waiting`, and it is
 
 A read, a host function or a timer then ends as `answered`, or as `refused` if it fails. Any call that is turned away
 before it is sent ends as `refused` too. In a plan, a write or a call that needs approval ends as `planned`.
+When the plan is applied, a call that a person struck can end as `skipped`.
 
 A write becomes `sending` when that is about to be stored, which is always before it leaves this process. The server's
-answer makes it `applied` or `failed`, and the lack of one makes it `unknown`. If it proves never to have left, it is
-`refused`, or `open` again when the run ended first. It is also `open` again while a job waits out a rate limit. Someone
-who has checked can settle an `unknown` write as `applied` or `failed`. Sending it again with its idempotency key can
-show it to be `applied`, and until then it stays `unknown`.
+answer makes it `applied` or `failed`. No answer, or one that only looks failed, makes it `unknown`. If it proves never
+to have left, it is `refused`, or `open` again when the run ended first. It is also `open` again while a job waits out a
+rate limit. Someone who has checked can settle an `unknown` write as `applied` or `failed`. Sending it again with its
+idempotency key can show it to be `applied`, and until then it stays `unknown`.
 
 No last state leads back to `sending`. A call that goes out again on resume gets a new entry in the old one's place.
 """
@@ -22,14 +23,16 @@ from msgspec.structs import replace  # noqa: TID251
 from callsheet.core.outcomes import KeptOutcome
 from callsheet.core.values import Value
 
-Status = Literal["open", "waiting", "planned", "answered", "refused", "sending", "applied", "failed", "unknown"]
+Status = Literal[
+    "open", "waiting", "planned", "skipped", "answered", "refused", "sending", "applied", "failed", "unknown"
+]
 WriteStatus = Literal["applied", "failed", "unknown"]
 Key = tuple[str, str]  # a call's name, and the digest of its arguments
 
 TIMER = "timer"
 
 _MOVES: dict[Status, frozenset[Status]] = {
-    "open": frozenset({"waiting", "planned", "answered", "refused", "sending"}),
+    "open": frozenset({"waiting", "planned", "skipped", "answered", "refused", "sending"}),
     "waiting": frozenset({"open", "refused"}),
     "sending": frozenset({"applied", "failed", "unknown", "refused", "open"}),
     "unknown": frozenset({"applied", "failed"}),
@@ -84,6 +87,11 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     idempotency_key: str | None = None
     resends: int = 0  # how often it has been sent again with that key
     seen_as_unknown: bool = False  # The program was given `outcome_unknown`, and the write has since been settled.
+    looks_failed: bool = False  # Its result, which is its outcome, reads like an error.
+    is_settled: bool = False  # Somebody has said what became of it, and so wants it sent if it failed.
+    is_earlier_try: bool = False  # A later entry has sent it again with its key, and has its id and its receipt.
+    site: str = ""  # of a write's call in the code
+    goes_early: bool = False  # It may be sent before the program has caught up: see `passed_over.py`.
 
     @property
     def key(self) -> Key:
@@ -100,7 +108,11 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     @property
     def write_status(self) -> WriteStatus | None:
         """What receipts and the log say of it. It is None unless it is a write that was sent."""
-        return _REPORTED_AS.get(self.status)
+        return None if self.is_earlier_try else _REPORTED_AS.get(self.status)
+
+    @property
+    def only_looks_failed(self) -> bool:
+        return self.looks_failed and self.status == "unknown"
 
     def changed(self, **facts: Any) -> "Entry":
         """Raises IllegalMove."""
@@ -123,4 +135,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
             changes_in_a_row=self.changes_in_a_row,
             is_write=self.is_write,
             write_id=self.write_id,
+            site=self.site,
+            goes_early=self.goes_early and self.status in ("open", "waiting", "planned"),
+            idempotency_key=None if self.may_have_happened else self.idempotency_key,
         )

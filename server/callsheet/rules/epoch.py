@@ -69,7 +69,10 @@ class Terms(Value, frozen=True):
 
     def has_live_key(self, entry: Entry) -> bool:
         """Whether this is an unknown write that its server would not make twice. Each epoch tries that once."""
-        if entry.idempotency_key is None or entry.status != "unknown" or entry.epoch == self.epoch.number:
+        return entry.epoch != self.epoch.number and self.key_can_settle(entry)
+
+    def key_can_settle(self, entry: Entry) -> bool:
+        if entry.idempotency_key is None or entry.status != "unknown" or entry.looks_failed:
             return False
         return self.epoch.began_at * 1000 - entry.answered_at_ms < _KEY_LIFE_MS and not self.may_repeat(entry)
 

@@ -1,12 +1,13 @@
 """What people have allowed and refused in one chain."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
 from callsheet.rules.entry import Entry, Key
-from callsheet.rules.plan import Approval
+from callsheet.rules.plan import Approval, PlannedCall
+from callsheet.rules.strikes import followers_of, marks_of, marks_of_struck
 
 Grant = Key | int  # for one call with exactly these arguments, or for the planned call with this id
 
@@ -17,6 +18,9 @@ class StoredGrants(Struct):
     open_tools: list[str] = field(default_factory=list)
     asked_tools: list[str] = field(default_factory=list)
     lasting_tools: list[str] = field(default_factory=list)
+    struck: list[int] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+    struck_things: list[str] = field(default_factory=list)
     open_epoch: int | None = None  # It was stored as this epoch began, so that epoch's writes may have used some.
 
 
@@ -26,12 +30,19 @@ class Grants:
         self.open_tools = set(stored.open_tools if is_same_run else ())  # approved for the rest of this run
         self.asked_tools = set(stored.asked_tools if is_same_run else ())
         self.lasting_tools = set(stored.lasting_tools)  # approved until the code or the inputs are replaced
+        self.struck = set(stored.struck)  # Unlike other denied calls, these can be skipped.
+        self.skipped = set(stored.skipped)
+        self._struck_things = set(stored.struck_things)
         self._grants = Counter(stored.grants)  # Each is good for one call.
         self._denials = dict.fromkeys(stored.denials)  # These hold for good, so that a loop cannot wear a person down.
 
     def stored(self, open_epoch: int | None = None) -> StoredGrants:
         tools = sorted(self.open_tools), sorted(self.asked_tools), sorted(self.lasting_tools)
-        return StoredGrants(list(self._grants.elements()), list(self._denials), *tools, open_epoch)
+        strikes = sorted(self.struck), sorted(self.skipped), sorted(self._struck_things)
+        return StoredGrants(list(self._grants.elements()), list(self._denials), *tools, *strikes, open_epoch)
+
+    def has_approved(self, planned: int | None) -> bool:
+        return planned is not None and self._grants[planned] > 0
 
     def is_denied(self, entry: Entry) -> bool:
         return entry.planned_as in self._denials or (entry.key in self._denials and self._grant_for(entry) is None)
@@ -65,8 +76,15 @@ class Grants:
             grant = call.key if call.digest else call.id
             if call.id in denied:
                 self.deny(grant)
-            elif call.needs_approval:
+            elif is_approved and not call.digest:
+                self._grants[call.id] = 1
+            elif is_approved and call.needs_approval:
                 self.allow(grant)
+        for call in approval.left:
+            del self._grants[call.id]
+        if is_approved and approval.struck:
+            self.struck |= {call.id for call in approval.calls if call.id in denied and not call.digest}
+            self._struck_things |= marks_of_struck(approval.calls, approval.struck)
         if approval.rest:
             self.lasting_tools.update(call.tool for call in approval.gated)
 
@@ -77,10 +95,19 @@ class Grants:
         self.lasting_tools.clear()
 
     def withdraw_plan_approvals(self) -> None:
-        """The plan has changed, so the person sees and decides the new one as a whole."""
         self._grants = Counter({grant: count for grant, count in self._grants.items() if not isinstance(grant, int)})
-        if any(isinstance(denial, int) for denial in self._denials):
-            self.lasting_tools.clear()  # A struck call may now have other arguments, and would pass as a later one.
+
+    def strike_again(self, calls: Sequence[PlannedCall]) -> None:
+        """In a changed plan, strike the new calls to things whose calls were struck, and those that follow."""
+        decided = {call.id for call in calls if self.has_approved(call.id) or call.id in self._denials}
+        if len(decided) < len(calls) and any(isinstance(denial, int) for denial in self._denials):
+            self.lasting_tools.clear()  # A denied call may now have other arguments, and would pass as a later one.
+        if not self.struck:
+            return
+        new = (call for call in calls if call.id not in decided)
+        self.struck |= {call.id for call in new if not self._struck_things.isdisjoint(marks_of(call))}
+        self.struck |= {follower.call.id for follower in followers_of(calls, self.struck, decided)}
+        self._denials |= dict.fromkeys(sorted(self.struck))
 
     def _grant_for(self, entry: Entry) -> Grant | None:
         return next((each for each in (entry.planned_as, entry.key) if each and self._grants[each] > 0), None)

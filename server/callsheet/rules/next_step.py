@@ -19,6 +19,8 @@ class Step(Enum):
     REFUSE_ARGUMENTS = auto()
     REFUSE_BY_PERSON = auto()
     REFUSE_RESEND = auto()
+    REFUSE_TWIN = auto()
+    SKIP = auto()
     END_PLAN = auto()
     CHANGE_PLAN = auto()
     CHARGE = auto()
@@ -44,6 +46,9 @@ class Facts(Struct):
     has_bad_arguments: bool = False
     is_outside_plan: bool = False
     is_denied: bool = False  # by a person
+    is_skipped: bool = False  # A person struck it, or a call whose result it uses, and the program would not go on.
+    has_unknown_twin: bool = False  # An identical write is unknown, and the program has not checked on it.
+    goes_early: bool = False
     is_approved: bool = False
     # These say how far it has come.
     is_charged: bool = False
@@ -60,6 +65,10 @@ class Facts(Struct):
     def is_listed(self) -> bool:
         return self.is_planning and not self.is_resend and (self.is_write or self.needs_approval)
 
+    @property
+    def must_catch_up(self) -> bool:
+        return not self.has_caught_up and not self.goes_early
+
 
 Table = tuple[Rule[Facts, Step], ...]
 
@@ -74,12 +83,17 @@ _POLICY: Table = (
 )
 _ARGUMENTS = Rule[Facts, Step](lambda call: call.has_bad_arguments, Step.REFUSE_ARGUMENTS, "they do not fit the tool")
 _DENIAL = Rule[Facts, Step](lambda call: call.is_denied, Step.REFUSE_BY_PERSON, "a person said no")
+_SKIPPING = Rule[Facts, Step](lambda call: call.is_skipped, Step.SKIP, "the other calls were approved without it")
+_TWIN = Rule[Facts, Step](
+    lambda call: call.has_unknown_twin and not call.must_catch_up, Step.REFUSE_TWIN, "it may have happened already"
+)
 _ASKING = Rule[Facts, Step](lambda call: call.needs_approval, Step.ASK, "policy wants a person's word")
 _TURN = Rule[Facts, Step](lambda call: not call.has_turn, Step.WAIT_FOR_TURN, "a server takes only so much at once")
 _SENDING = Rule[Facts, Step](always, Step.SEND, "nothing stands in its way")
 
 READ: Table = (
     *_POLICY,
+    _SKIPPING,
     Rule(lambda call: call.needs_a_real_result, Step.END_PLAN, "it depends on a write that was only planned"),
     _ARGUMENTS,
     _DENIAL,
@@ -90,15 +104,17 @@ READ: Table = (
 
 WRITE: Table = (
     *_POLICY,
+    _SKIPPING,
     _ARGUMENTS,
-    Rule(lambda call: call.is_outside_plan and call.has_caught_up, Step.CHANGE_PLAN, "nobody has been shown it"),
+    _TWIN,
+    Rule(lambda call: call.is_outside_plan and not call.must_catch_up, Step.CHANGE_PLAN, "nobody has been shown it"),
     Rule(lambda call: not call.is_charged and not call.is_outside_plan, Step.CHARGE, "writes have a budget"),
     Rule(
-        lambda call: not call.has_caught_up and (call.is_outside_plan or not call.may_repeat),
+        lambda call: call.must_catch_up and (call.is_outside_plan or not call.may_repeat),
         Step.HOLD,
         "it could be a recorded write with other arguments",
     ),
-    Rule(lambda call: call.has_caught_up and not call.has_checked_reads, Step.CHECK_READS, "it may rest on old data"),
+    Rule(lambda call: not (call.must_catch_up or call.has_checked_reads), Step.CHECK_READS, "it may rest on old data"),
     _DENIAL,
     Rule(
         lambda call: not (call.has_checked_repeats or call.may_repeat) and (call.needs_approval or call.has_turn),
@@ -115,7 +131,8 @@ LISTED: Table = (
     _ARGUMENTS,
     _DENIAL,
     Rule(lambda call: call.is_write and not call.is_charged, Step.CHARGE, "a plan has a budget too"),
-    Rule(lambda call: call.is_write and not call.has_caught_up, Step.HOLD, "a plan begins after the recorded writes"),
+    Rule(lambda call: call.is_write and call.must_catch_up, Step.HOLD, "a plan begins after the recorded writes"),
+    _TWIN,
     Rule(always, Step.LIST, "a plan sends no write, and asks nobody"),
 )
 

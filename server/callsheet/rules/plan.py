@@ -17,6 +17,20 @@ from callsheet.rules.entry import Entry, Key
 from callsheet.rules.stand_ins import StandIns
 
 
+class PlannedCall(Value, frozen=True):
+    id: int
+    tool: str
+    args_json: str = field(name="args")  # with each stand-in written as text, such as "<write 1>.number"
+    needs_approval: bool = field(default=True, name="gated")
+    is_write: bool = field(default=True, name="write")
+    digest: str = ""  # of its exact arguments, if the record has no planned entry for it
+    was_approved: bool = False  # in an earlier plan
+
+    @property
+    def key(self) -> Key:
+        return self.tool, self.digest
+
+
 class Plan(Value, frozen=True):
     ids: tuple[int, ...]  # of its calls, in the order in which the program makes them
     partial: str | None  # where and why it ends before the program does
@@ -25,23 +39,11 @@ class Plan(Value, frozen=True):
     needs_decision: bool = False
     # It took the place of the plan that the agent applied, and is not known to have reached the agent.
     is_unseen: bool = field(default=False, name="unseen")
+    left: tuple[PlannedCall, ...] = ()  # approved calls of earlier plans that this one lacks
 
     @property
     def binds_every_write(self) -> bool:
         return self.was_asked_for and self.partial is None
-
-
-class PlannedCall(Value, frozen=True):
-    id: int
-    tool: str
-    args_json: str = field(name="args")  # with each stand-in written as text, such as "<write 1>.number"
-    needs_approval: bool = field(default=True, name="gated")
-    is_write: bool = field(default=True, name="write")
-    digest: str = ""  # of its exact arguments, if the record has no planned entry for it
-
-    @property
-    def key(self) -> Key:
-        return self.tool, self.digest
 
 
 class Approval(Value, frozen=True):
@@ -59,21 +61,30 @@ class Approval(Value, frozen=True):
     verdict: str | None = None
     struck: frozenset[int] = frozenset()
     rest: bool = False
+    left: tuple[PlannedCall, ...] = ()  # as in `Plan`; to approve is also to confirm the rest without them
+    still_struck: int = 0  # how many calls are not listed, because they were struck or denied before
 
     @property
     def gated(self) -> list[PlannedCall]:
         return [call for call in self.calls if call.needs_approval]
 
     @property
+    def to_approve(self) -> list[PlannedCall]:
+        """A person can decide a plan of which policy asks nothing, too."""
+        return self.gated or list(self.calls)
+
+    @property
     def refused_by_a_denial(self) -> list[PlannedCall]:
         """To deny a plan is to deny all of it. Otherwise a program may catch the denial, and go on as policy allows."""
-        return list(self.calls) if self.was_asked_for else self.gated
+        if self.was_asked_for or not self.gated:
+            return list(self.calls)
+        return [call for call in self.calls if call.needs_approval or (call.was_approved and self.left)]
 
     @property
     def shown(self) -> str:
         """Names exactly what a person sees, so that a decision cannot pass to anything else."""
         calls = [[call.id, call.tool, call.args_json, call.needs_approval] for call in self.calls]
-        return digest_of([calls, self.partial, self.replayed_reads])
+        return digest_of([calls, self.partial, self.replayed_reads, *(call.id for call in self.left)])
 
 
 class Coverage:
@@ -82,7 +93,8 @@ class Coverage:
     def __init__(self, entries: Iterable[Entry], stand_ins: StandIns) -> None:
         self._stand_ins = stand_ins
         self._results: dict[int, Any] = {}
-        self._new_results: deque[tuple[int, str]] = deque()  # as JSON, until they have been filled in
+        self._answered: set[int] = set()  # A skipped write has no result, and its stand-ins stay as they are.
+        self._new_results: deque[tuple[int, str | None]] = deque()  # as JSON, until they have been filled in
         # By a write: the planned calls that need its result, each with all the writes whose results it needs.
         self._awaiting: defaultdict[int, list[tuple[Entry, set[int]]]] = defaultdict(list)
         self._filled: defaultdict[Key, deque[str]] = defaultdict(deque)  # the planned digests, by the real call
@@ -111,15 +123,17 @@ class Coverage:
         if entry.status in ("failed", "refused") and not entry.seen_as_unknown:
             self._failed[entry.key].append(write_id)
         if value_json is not None and write_id in self._awaiting:
-            self._new_results.append((write_id, value_json))
+            self._new_results.append((write_id, None if entry.status == "skipped" else value_json))
 
     def fill_stand_ins(self) -> Iterator[None]:
         """Exhaust it before the program's next calls are matched. It yields after each call that it has filled."""
         while self._new_results:
             write_id, value_json = self._new_results.popleft()
-            self._results[write_id] = json.loads(value_json or "null")
+            self._answered.add(write_id)
+            if value_json is not None:
+                self._results[write_id] = json.loads(value_json or "null")
             for planned, needed in self._awaiting.pop(write_id, ()):
-                if all(each in self._results for each in needed):
+                if needed <= self._answered:
                     args = self._stand_ins.filled(json.loads(planned.args_json), self._results)
                     self._filled[planned.name, digest_of_call(args)].append(planned.digest)
                     yield

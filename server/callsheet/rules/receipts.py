@@ -7,7 +7,7 @@ from callsheet.envelope.envelope import Receipt
 from callsheet.rules.entry import Entry
 from callsheet.rules.epoch import Epoch
 
-_SHOWN = ("applied", "failed", "unknown", "replayed")
+_SHOWN = ("applied", "failed", "unknown", "replayed", "skipped")
 
 
 def status_of(entry: Entry, epoch: Epoch) -> str | None:
@@ -21,15 +21,16 @@ def status_of(entry: Entry, epoch: Epoch) -> str | None:
 def receipts_of(entries: Iterable[Entry], epoch: Epoch, unmatched: Container[int] = ()) -> list[Receipt]:
     """`unmatched` has the entries of the recorded writes that the program did not make again."""
     receipts = [
-        Receipt(entry.name, status, entry.args_json, entry.write_id or 0)
+        Receipt(entry.name, status, entry.args_json, entry.write_id or 0, entry.only_looks_failed)
         for entry in entries
         if (status := status_of(entry, epoch)) and not (status == "replayed" and entry.number in unmatched)
     ]
     return sorted(receipts, key=lambda receipt: receipt.id)
 
 
-def counts_of(receipts: Iterable[Receipt], spared_by_retry: int = 0) -> dict[str, int]:
-    return in_order(Counter(receipt.status for receipt in receipts) + Counter(replayed=spared_by_retry))
+def counts_of(receipts: Iterable[Receipt], spared_by_retry: int = 0, skipped: int = 0) -> dict[str, int]:
+    others = Counter(replayed=spared_by_retry, skipped=skipped)
+    return in_order(Counter(receipt.status for receipt in receipts) + others)
 
 
 def in_order(counts: Mapping[str, int]) -> dict[str, int]:

@@ -18,7 +18,8 @@ same name and arguments. A call that finds none is new. What happens to a call t
 4. A failure is held back. If the program catches up without it, no write depended on it, and the call goes out again.
    If the program cannot catch up, it starts over with the failure given in its old place (`replay_retries.py`). An
    unknown write that has been settled is treated in the same way, except that an applied one gives null. So is
-   one that has an idempotency key, which goes out again with that key.
+   one that has an idempotency key, which goes out again with that key. A write that the program only passed over can
+   go out again in its old place (`passed_over.py`).
 
 5. A write to a tool that policy lets repeat is sent again, in its old place.
 
@@ -43,6 +44,7 @@ from msgspec import Struct
 
 from callsheet.rules.entry import Arrival, Entry, Key
 from callsheet.rules.epoch import Terms
+from callsheet.rules.replay_retries import Way
 from callsheet.rules.table import Rule, always, first_that_holds
 
 VOLATILE_AFTER = 2  # changes in a row; such a read is replayed so that a person's approval can take effect
@@ -76,6 +78,7 @@ class Recorded(Struct, frozen=True):
     others_are_unmatched: bool = False
     is_chosen_failure: bool = False  # This pass gives it to the program in its old place.
     follows_a_failure: bool = False
+    is_wanted_again: bool = False  # It was passed over, and this pass rehearses or sends it.
 
     @property
     def is_inherited(self) -> bool:
@@ -116,6 +119,7 @@ PLANNED: Table = (
     Rule(lambda call: call.entry.status == "planned", REPLAY, "it gives its stand-in again"),
     Rule(always, SEND, "its run ended as its turn came, so it is listed anew"),
 )
+SKIPPED: Table = (Rule(always, REPLAY, "it gives its stand-in again"),)
 GUESSES: Table = (
     Rule(lambda guess: not guess.led_to_a_shown_write, SEND, "nothing that was shown depends on it"),
     Rule(lambda guess: guess.entry.is_timer and guess.is_planning, REPLAY, "a plan skips its pauses"),
@@ -123,6 +127,8 @@ GUESSES: Table = (
     Rule(always, REFRESH, "the plan only guessed at it"),
 )
 FAILURES: Table = (
+    Rule(lambda call: call.is_wanted_again, REFRESH, "the program makes the recorded writes without its failure"),
+    Rule(lambda call: call.entry.is_earlier_try, REPLAY, "the next try has its key and its receipt"),
     Rule(
         lambda call: (
             call.may_have_led_to_a_write and call.is_chosen_failure and (call.has_outcome or call.entry.seen_as_unknown)
@@ -151,6 +157,7 @@ TIMERS: Table = (
 )
 READS: Table = (
     Rule(lambda read: read.predates_an_answered_write, SEND, "a write has made it stale"),
+    Rule(lambda read: read.entry.is_approved and read.has_outcome, REPLAY, "one approval is one call"),
     Rule(lambda read: read.must_not_change and read.has_outcome, REPLAY, "what came after it may depend on it"),
     Rule(lambda read: read.must_not_change, REFRESH, "the record had no room for its answer"),
     Rule(lambda read: read.led_to_a_shown_write, REFRESH, "only a real change may alter what was shown"),
@@ -162,6 +169,8 @@ def treatment_of(call: Recorded) -> Rule[Recorded, Treatment]:
     entry = call.entry
     if entry.arrival is None:
         table = UNANSWERED
+    elif entry.status == "skipped":
+        table = SKIPPED
     elif entry.is_guess and entry.status != "planned":
         table = GUESSES
     elif entry.status in ("planned", "open", "waiting") and entry.planned_as is not None:
@@ -206,12 +215,10 @@ def _is_mere_answer(entry: Entry) -> bool:
 class Replay:
     """Matches one pass of a program against a record. With no entries, every call is new."""
 
-    def __init__(
-        self, entries: Iterable[Entry], terms: Terms, replayed_failures: frozenset[int], *, is_planning: bool
-    ) -> None:
+    def __init__(self, entries: Iterable[Entry], terms: Terms, way: Way, *, is_planning: bool) -> None:
         self.round = 0  # the latest that the program has been given
         self.held_back: list[Entry] = []
-        self._terms, self._replayed_failures, self._is_planning = terms, replayed_failures, is_planning
+        self._terms, self._way, self._is_planning = terms, way, is_planning
         self._planned: set[int] = set()
         self._shown: set[int] = set()
         self._has_reached_plan = False
@@ -219,6 +226,7 @@ class Replay:
         self._unmatched: dict[int, Entry] = {}
         self._taken: set[int] = set()
         self._due: list[tuple[Arrival, int, bool]] = []  # with the request's id, and whether it is a write
+        self._awaited: int | None = None  # the last request of the next round that was not ready
         self._next_number = self._last_round = 0
         self._last_write_round = self._last_shown_round = self._latest_write_answered = -1
         self._failed_rounds: set[int] = set()
@@ -302,20 +310,24 @@ class Replay:
         is_sent_as_planned = treatment is REFRESH and recorded.is_write and recorded.planned_as is not None
         self._has_reached_plan |= is_sent_as_planned
         heapq.heappush(self._due, (arrival, request_id, self._terms.stands(recorded) or is_sent_as_planned))
+        self._awaited = None
         if treatment is REFRESH:
-            return Taken(treatment, recorded.made_again(epoch, recorded.asked_in_round, arrival), recorded)
+            again = recorded.made_again(epoch, recorded.asked_in_round, arrival)
+            is_early = recorded.number in self._way.wanted_again
+            return Taken(treatment, again.changed(goes_early=True) if is_early else again, recorded)
         follows_added_work = recorded.asked_in_round < self.round < arrival.round
         return Taken(treatment, recorded.changed(asked_in_round=self.round) if follows_added_work else recorded)
 
     def next_round(self, is_ready: Callable[[int], bool]) -> tuple[list[int], Arrival] | None:
         """The requests whose answers arrived together first, in their order, unless one of those is not ready."""
-        if not self._due or not is_ready(self._due[0][1]):
+        if not self._due or not is_ready(self._due[0][1] if self._awaited is None else self._awaited):
             return None
         first = self._due[0][0]
         together = []
         while self._due and self._due[0][0].round == first.round:
             together.append(heapq.heappop(self._due))
-        if not all(is_ready(request_id) for _, request_id, _ in together):
+        self._awaited = next((each for _, each, _ in reversed(together) if not is_ready(each)), None)
+        if self._awaited is not None:
             for each in together:
                 heapq.heappush(self._due, each)
             return None
@@ -333,7 +345,8 @@ class Replay:
     def begin_live_round(self, entries: Iterable[Entry]) -> int:
         self.round += _ROUND_GAP if self.round >= self._last_round and not self._due else 1
         if any(map(self._terms.stands, entries)):
-            self._latest_write_answered = _NEVER  # Every recorded read was asked before this answer.
+            # Once the program has caught up, every recorded read was asked before this answer.
+            self._latest_write_answered = self.round if self._unmatched else _NEVER
         return self.round
 
     def forget_answers(self) -> list[Entry]:
@@ -360,7 +373,8 @@ class Replay:
             led_to_a_shown_write=answered_in <= self._last_shown_round,
             predates_an_answered_write=self._is_outdated_read(entry),
             others_are_unmatched=len(self._unmatched) > (entry.number in self._unmatched),
-            is_chosen_failure=entry.number in self._replayed_failures,
+            is_chosen_failure=entry.number in self._way.replayed_failures,
+            is_wanted_again=entry.number in self._way.wanted_again,
             follows_a_failure=entry.asked_in_round in self._failed_rounds,
         )
 

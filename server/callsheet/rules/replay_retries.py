@@ -3,14 +3,17 @@
 A record does not say which failures its writes depended on, so the program is tried. The first try gives it only the
 failures that plainly led to a write. Each time that it cannot catch up, it starts over with a way of replaying that is
 closer to what the recorded run saw. No new write is sent until it has caught up, so a try costs only time.
+
+Once a way is found, the failed writes that are wanted again are rehearsed in it (`passed_over.py`).
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from callsheet.core.values import Value
 from callsheet.rules.entry import Entry
 from callsheet.rules.epoch import Terms
+from callsheet.rules.passed_over import Origin, wanted_again
 
 _MAX_SINGLE_GUESSES = 4
 _MAX_TRIES = 12
@@ -22,6 +25,8 @@ class Way(Value, frozen=True):
     replayed_failures: frozenset[int] = frozenset()  # by entry; every other failure is held back
     keeps_errors_as_they_were: bool = False  # otherwise a replayed failure says that it is not retryable
     waits_for_added_work: bool = False  # otherwise recorded answers go ahead of the calls and pauses that code adds
+    wanted_again: frozenset[int] = frozenset()  # the failed writes that go out again in their old places
+    is_rehearsal: bool = False
 
 
 class Impasse(Value, frozen=True):
@@ -43,6 +48,24 @@ class ReplayRetries:
         self._tries = 0
         self._blocked_write: int | None = None
         self._guesses: list[frozenset[int]] = []
+        self._to_rehearse = wanted_again(entries, terms) if failures else []
+        self.rehearsed: Counter[Origin] = Counter()  # the new writes that the latest rehearsal met
+
+    def start_over_when_caught_up(self) -> bool:
+        """Whether a pass that has made all the recorded writes is followed by a rehearsal, or was one."""
+        if self.way.is_rehearsal:
+            self.way, self._to_rehearse = self.way.replaced(is_rehearsal=False), []
+            return True
+        return self._rehearse_next()
+
+    def _rehearse_next(self) -> bool:
+        """A failure that is not replayed needs no rehearsal, since it goes out once the program has caught up."""
+        choices = dict.fromkeys(filter(None, (each & self.way.replayed_failures for each in self._to_rehearse)))
+        if not choices:
+            return False
+        chosen, *self._to_rehearse = choices
+        self.way, self.rehearsed = self.way.replaced(wanted_again=chosen, is_rehearsal=True), Counter()
+        return True
 
     def keeps_as_it_was(self, failure: Entry) -> bool:
         """A program that retried after a failure must see it as retryable again, or it would take another path."""
@@ -50,6 +73,10 @@ class ReplayRetries:
 
     def try_another(self, impasse: Impasse) -> bool:
         """Move on to the next way, if there is one that could get further."""
+        if self.way.is_rehearsal:
+            self.way, self.rehearsed = self.way.replaced(wanted_again=frozenset(), is_rehearsal=False), Counter()
+            self._rehearse_next()
+            return True
         self._tries += 1
         way = self._next(impasse)
         has_changed, self.way = way != self.way, way
@@ -58,7 +85,7 @@ class ReplayRetries:
     def _next(self, impasse: Impasse) -> Way:
         way = self.way
         if self._tries > _MAX_TRIES:
-            return Way(self._all_failures, keeps_errors_as_they_were=True, waits_for_added_work=True)
+            return Way(self._all_failures, True, True, way.wanted_again)
         suspects = [entry for entry in impasse.held_back if entry.number not in way.replayed_failures]
         if not (suspects and impasse.is_only_waiting):
             if impasse.altered_an_error and not way.keeps_errors_as_they_were:

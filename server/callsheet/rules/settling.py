@@ -32,7 +32,8 @@ class Settling(Struct):
 
 def settle(run: str, entries: Iterable[Entry], words: Sequence[Settlement], unanswered: Container[int]) -> Settling:
     """The first word on a write counts. `unanswered` is as in `End`. Raises RunEnded for a wrong id."""
-    writes, settling = {entry.write_id: entry for entry in entries if entry.write_id is not None}, Settling()
+    writes = {entry.write_id: entry for entry in entries if entry.write_id is not None and not entry.is_earlier_try}
+    settling = Settling()
     if strangers := [word.write_id for word in words if word.write_id not in writes]:
         unknown = [str(write_id) for write_id, entry in writes.items() if entry.status == "unknown"][:_MAX_LISTED]
         choices = f"Its unknown writes have the ids {', '.join(unknown)}." if unknown else "It has no unknown write."
@@ -48,6 +49,8 @@ def settle(run: str, entries: Iterable[Entry], words: Sequence[Settlement], unan
         if entry.status == "unknown":
             writes[word.write_id] = settling.entries[word.write_id] = settled(entry, word.status)
             settling.taken.append(word.replaced(tool=entry.name))
+        elif word.status == "failed" and entry.status in ("failed", "refused"):
+            settling.entries[word.write_id] = entry.changed(is_settled=True)
         elif entry.status != word.status:
             known = entry.status if entry.status in ("applied", "failed") else "not sent"
             settling.warnings.append(
@@ -58,9 +61,16 @@ def settle(run: str, entries: Iterable[Entry], words: Sequence[Settlement], unan
 
 def settled(entry: Entry, status: Settled) -> Entry:
     """If the program has had its error, that stays on record, since a later write may depend on it."""
+    entry = entry.changed(status=status, is_settled=True, idempotency_key=None)
     if entry.arrival is not None:
-        return entry.changed(status=status, seen_as_unknown=True)
-    return entry.changed(status=status, outcome=KeptOutcome("null") if status == "applied" else None)
+        return entry.changed(seen_as_unknown=True)
+    return with_settled_value(entry) if status == "applied" else entry.changed(outcome=None)
+
+
+def with_settled_value(applied: Entry) -> Entry:
+    """A write that only looked failed has its own result to give. Any other gives null."""
+    has_result = applied.looks_failed and applied.outcome is not None
+    return applied.changed(outcome=applied.outcome if has_result else KeptOutcome("null"), seen_as_unknown=False)
 
 
 def _outdated_by_a_twin(writes: Mapping[int, Entry], words: Mapping[int, str], unanswered: Container[int]) -> list[int]:

@@ -48,7 +48,7 @@ class StandIns:
         return self._filled_string(value, results) if isinstance(value, str) and self._mark in value else value
 
     def _filled_string(self, text: str, results: Mapping[int, Any]) -> Any:
-        if (whole := self._any.fullmatch(text)) and whole[3] == "w":
+        if (whole := self._any.fullmatch(text)) and whole[3] == "w" and int(whole[1]) in results:
             return _as_sent(_looked_up(results, whole[1], whole[2]))
         return self._filled_text(text, results)
 
@@ -57,6 +57,8 @@ class StandIns:
             return text
 
         def fill(found: re.Match[str]) -> str:
+            if int(found[1] or found[3]) not in results:
+                return found[0]
             if found[1] is None:
                 return _as_text(_looked_up(results, found[3], found[4]))
             value = _looked_up(results, found[1], found[2])

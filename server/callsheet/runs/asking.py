@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from callsheet.core.problems import Problem, RunEnded
 from callsheet.core.request import Ask, Continuation, Decision, Pause, Question, RunRequest
+from callsheet.core.text import byte_length, visible
 from callsheet.history.plan_text import summary_text
 from callsheet.records.log_shapes import Decided
 from callsheet.rules.entry import Entry, Key
@@ -60,6 +61,7 @@ class Asking:
         """
         question = Question(entry.name, args_json)
         self.waiting[request_id] = entry.key, question
+        self._refuse_to_cut(args_json)
         async with self._one_at_a_time:
             if self._ask is not None and self._asked.job is None and not self.grants.is_decided(entry):
                 self._take_answer(entry.key, await self._prompt(self._ask, question))
@@ -71,7 +73,9 @@ class Asking:
 
     async def about_plan(self, approval: Approval) -> bool:
         """Ask once for all of a plan's calls. Gives False if nobody has decided, and the question then waits."""
-        question, shown = Question(_PLAN, "", summary_text(approval, _MAX_PROMPT_BYTES)), approval.shown
+        text, shown = summary_text(approval), approval.shown
+        question = Question(_PLAN, "", text)
+        self._refuse_to_cut(text)
         if shown not in self._plan_answers and self._ask is not None:
             self._take_answer((_PLAN, shown), await self._prompt(self._ask, question))
         answer = self._plan_answers.pop(shown, "dismiss")
@@ -116,6 +120,11 @@ class Asking:
         for name, key in paused.keys.items():
             self._take_answer(key, continuation.decisions.get(name, "dismiss"))
         self._was_declined_at_once = clock.now() - paused.at < AT_ONCE_S
+
+    def _refuse_to_cut(self, text: str) -> None:
+        """What a prompt cannot show whole is decided in a terminal or on the page."""
+        if len(text) > _MAX_PROMPT_BYTES or byte_length(visible(text)) > _MAX_PROMPT_BYTES:
+            self._ask, self.was_dismissed = None, True
 
     def _seal(self, state: str) -> str:
         asked = self._asked

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from callsheet.core.problems import Problem
+from callsheet.core.problems import RETRYABLE, Problem
 from callsheet.runs.deadline import Deadline
 from callsheet_connectors import clock
 
@@ -25,9 +25,10 @@ class Backoff:
         while self._not_before and (wait_s := self._not_before.get(connector, 0) - clock.monotonic()) > 0:
             await asyncio.sleep(wait_s)
 
-    def agrees_to_wait(self, connector: str, problem: Problem, resends: int) -> bool:
+    def agrees_to_wait(self, connector: str, problem: Problem, resends: int, *, is_read: bool = False) -> bool:
         """Whether the call is to be sent again after `wait_for`. The caller must know that it had no effect."""
-        if not self._is_on or problem.code not in ("rate_limited", "unavailable") or resends >= _MAX_RESENDS:
+        passes = problem.code in (RETRYABLE if is_read else ("rate_limited", "unavailable"))
+        if not self._is_on or not passes or resends >= _MAX_RESENDS:
             return False
         backoff_s = _FIRST_WAIT_S * 2**resends
         asked_s = None if problem.retry_after_ms is None else problem.retry_after_ms / 1000

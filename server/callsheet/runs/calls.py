@@ -5,15 +5,18 @@ from functools import partial
 from typing import Any
 
 from callsheet.core.digests import digest_of_call
-from callsheet.core.outcomes import KeptOutcome, Outcome, is_same_answer
+from callsheet.core.outcomes import Outcome, is_same_answer
 from callsheet.core.problems import CallRefused, Problem, RunEnded
 from callsheet.core.tasks import describe_bug
 from callsheet.records.draft import Draft
 from callsheet.records.log_shapes import UNNAMED, Row
+from callsheet.rules.doubts import Doubts
 from callsheet.rules.entry import Entry
+from callsheet.rules.passed_over import EarlyWrites
 from callsheet.rules.plan import Coverage
 from callsheet.rules.replay import HOLD_BACK, REFRESH, REPLAY, REPLAY_LATE, Replay, Taken
 from callsheet.rules.replay_retries import ReplayRetries
+from callsheet.rules.settling import with_settled_value
 from callsheet.runs.answers import Answers
 from callsheet.runs.call import Call, Gate
 from callsheet.runs.context import RunContext
@@ -22,6 +25,7 @@ from callsheet.runs.host_functions import INSTANT_OPS, MAX_REFUSED_EMITS, HostFu
 from callsheet.runs.plan_listing import PlanListing
 from callsheet.runs.rechecks import Rechecks
 from callsheet.runs.refusals import denial_of
+from callsheet.runs.rehearsal import Rehearsal
 from callsheet.runs.repeat_guard import RepeatGuard
 from callsheet.runs.rounds import Rounds
 from callsheet.runs.saved_programs import SavedCalls
@@ -57,7 +61,11 @@ class Calls:
         self.coverage = Coverage(context.journal.entries.values(), context.stand_ins) if is_applying else None
         self._context, self._draft, self._replay, self._retries = context, draft, replay, retries
         self._rounds, self._listing = rounds, listing
-        self._sender = Sender(context, draft, replay, self.gate, self.rechecks, guard, listing)
+        self.has_new_data = False  # The program has started over with a read's new answer.
+        self._doubts = Doubts(context.terms, draft.get)
+        self._sender = Sender(context, draft, replay, self.gate, self.rechecks, guard, listing, self._doubts)
+        self._rehearsal = Rehearsal(context, self.answers, retries.rehearsed) if retries.way.is_rehearsal else None
+        self._early_writes = EarlyWrites(retries.rehearsed, list(context.journal.entries.values()), context.terms)
         self._call_budget = listing.call_budget if listing else context.call_budget
         self._host_functions = HostFunctions(context, self.answers)
         self._saved = SavedCalls(context, self.answers, self._call_budget)
@@ -95,7 +103,17 @@ class Calls:
         if taken.treatment in (REPLAY, REPLAY_LATE):
             self._answer_from_record(request, taken.entry)
             return
-        call = self._open[request.id] = Call(request, taken.entry, self._context.log, taken.earlier, may_begin)
+        entry = taken.entry
+        is_write = tool is not None and not self._context.asked.caller.policy.is_read(tool)
+        if is_write and not entry.site:
+            entry = entry.changed(site=request.site)
+        if self._rehearsal is not None and taken.treatment is not HOLD_BACK:
+            if (answer := self._rehearsal.answer(request, entry, is_write=is_write)) is not None:
+                self._rounds.put(answer, entry)
+                return
+        elif is_write and self._may_go_early(request, entry, taken):
+            entry = entry.changed(goes_early=True)
+        call = self._open[request.id] = Call(request, entry, self._context.log, taken.earlier, may_begin)
         if taken.treatment is HOLD_BACK:
             call.task = self.tasks.spawn(self._perform_once_caught_up(call, is_known=bool(tool)))
             return
@@ -128,6 +146,11 @@ class Calls:
         entry = taken.entry if planned is None else taken.entry.changed(digest=digest)
         return Taken(taken.treatment, self.coverage.taken(entry), taken.earlier)
 
+    def _may_go_early(self, request: Request, entry: Entry, taken: Taken) -> bool:
+        if entry.goes_early or taken.treatment is HOLD_BACK or not self._replay.has_unmatched:
+            return False
+        return self._early_writes.admit(entry, request.args, has_new_data=self.has_new_data)
+
     def _admit(self, call: Call, *, is_known: bool) -> CallRefused | RunEnded | None:
         """Begin the call's row and entry, and spend a host call. Gives the refusal if there is none left."""
         earlier, entry, terms = call.earlier, call.entry, self._context.terms
@@ -137,6 +160,9 @@ class Calls:
             anew = {"epoch": entry.epoch, "asked_in_round": entry.asked_in_round, "arrival": None, "outcome": None}
             call.entry, call.facts.is_resend = earlier.changed(resends=earlier.resends + 1, **anew), True
             self._context.log.follow(call.row, call.entry)
+            return None
+        if self._listing is None and self.gate.is_open and (twin := self._doubts.take_keyed_twin(entry)) is not None:
+            self._take_over(call, twin)
             return None
         call.facts.is_charged = earlier is not None and self._listing is None and terms.must_repeat(earlier)
         refusal, is_paid = None, True
@@ -150,6 +176,14 @@ class Calls:
             self._draft.put(call.entry)
         return refusal
 
+    def _take_over(self, call: Call, twin: Entry) -> None:
+        """The program makes an unknown write again. With its key that is the same write, whose doubt moves here."""
+        new = call.entry
+        place = {"number": new.number, "epoch": new.epoch, "asked_in_round": new.asked_in_round, "arrival": new.arrival}
+        call.entry, call.facts.is_resend = twin.changed(resends=twin.resends + 1, outcome=None, **place), True
+        self._draft.put(twin.changed(status="failed", is_earlier_try=True, seen_as_unknown=True, idempotency_key=None))
+        self._draft.put(call.entry)
+
     def _begin_row(self, request: Request, entry: Entry, *, is_known: bool) -> Row:
         is_named = is_known or entry.is_admitted or not request.target
         return self._context.log.begin(entry.number, entry.name if is_named else UNNAMED, len(request.args_json))
@@ -161,8 +195,8 @@ class Calls:
         earlier = call.earlier
         if earlier is not None and earlier.status == "applied":  # It was settled, and no write depended on the doubt.
             del self._open[call.request.id]
-            settled = earlier.changed(outcome=KeptOutcome("null"), seen_as_unknown=False, arrival=None)
-            self._answer_from_record(call.request, settled.changed(asked_in_round=call.entry.asked_in_round))
+            settled = with_settled_value(earlier).changed(asked_in_round=call.entry.asked_in_round, arrival=None)
+            self._answer_from_record(call.request, settled)
         else:
             await self._perform(call, self._admit(call, is_known=is_known))
 
@@ -181,12 +215,12 @@ class Calls:
             # A read that fails once and then recovers has not changed twice.
             has_changed = earlier.status == entry.status and not is_same_answer(earlier.outcome, outcome)
             entry = entry.changed(changes_in_a_row=entry.changes_in_a_row + 1 if has_changed else 0)
-        if entry.status != "planned" and context.keeps_entries:
+        if entry.status not in ("planned", "skipped") and context.keeps_entries:
             kept = context.journal.kept(outcome, is_write=entry.is_write)
             entry = entry.changed(outcome=kept, answered_at_ms=clock.now_ms())
         self._draft.put(entry, lasts=call.is_sent_write or call.keeps_its_round)
         answer = self.answers.live(call.request, entry, call.row, outcome)
-        self._note_for_plan(entry, answer)
+        self._note_answer(call.request, entry, answer)
         if call.tool is not None and call.request.op != "tool.raw" and not answer.failed and not answer.is_stand_in:
             value_json = outcome.body_json if isinstance(outcome, HttpReply) else answer.value_json
             context.services.directory.shapes.note(call.tool, value_json)
@@ -255,21 +289,34 @@ class Calls:
             answer = self.answers.failure(request, denial_of(tool))
         elif entry.status == "planned" and self._listing is not None:
             self._listing.note_planned(request, entry)
-            answer = self.answers.stand_in(request, entry, None)
+            if self._listing.refuses(request, entry):
+                answer = self.answers.failure(request, context.asking.denial_of(entry))
+            else:
+                answer = self.answers.stand_in(request, entry, None)
+        elif entry.status == "skipped":
+            answer = self.answers.stand_in(request, entry, row)
+            self._note_answer(request, entry, answer)
         else:
             as_it_was = self._retries.keeps_as_it_was(entry)
             answer = self.answers.recorded(request, entry, row, keeps_error_as_it_was=as_it_was)
             self.rechecks.note_replayed(request, entry, tool)
-            self._note_for_plan(entry, answer)
+            self._note_answer(request, entry, answer)
         self._rounds.put(self._saved.after_approval(request, answer), entry)
 
-    def _note_for_plan(self, entry: Entry, answer: Answer) -> None:
+    def _note_answer(self, request: Request, entry: Entry, answer: Answer) -> None:
+        if entry.is_write:
+            self._doubts.note_write(entry)
+        elif request.target and entry.is_admitted and (not answer.failed or self._says_it_is_absent(answer)):
+            self._doubts.note_read(entry)
         if self.coverage is not None:
             self.coverage.note_answer(entry, None if answer.failed else answer.value_json)
         elif self._listing is not None and answer.failed and entry.is_guess and entry.is_admitted:
             problem = self._context.report.problems[answer.id]
             if not problem.fields()["retryable"]:
                 self._listing.guessed_failures.add(answer.id)
+
+    def _says_it_is_absent(self, failure: Answer) -> bool:
+        return self._context.report.problems[failure.id].code in ("not_found", "tool_error")
 
     def _abandon(self, call: Call) -> None:
         """The pass ended before this call did. A write that never left gives back what it had spent."""

@@ -14,6 +14,7 @@ from callsheet.core.allowance import Allowance
 from callsheet.core.digests import digest_of
 from callsheet.core.problems import Problem
 from callsheet.core.text import clip, dumps
+from callsheet.rules.entry import Entry
 from callsheet.rules.plan import Approval
 from callsheet.rules.stand_ins import StandIns
 from callsheet.runs.report import Report
@@ -24,6 +25,7 @@ from callsheet_sandbox.seam import Failed, FailureCode, Thrown
 _UNDEFINED = re.compile(r"ReferenceError: (\S+) is not defined")
 _PARTIAL_BYTES = 400
 _SHAPE_LENGTH = 600
+_MAX_NAMED_WRITES = 20
 _OWN_MESSAGE_BYTES = 512
 _FAULTS_OF_THE_CODE = (
     *("syntax_error", "runtime_error", "invalid_output", "stalled", "memory_exceeded"),
@@ -79,6 +81,8 @@ def with_resume_hint(problem: Problem, run: str, unknown_ids: Sequence[int], *, 
         f"{_resume_step(problem, run)} Writes already made are answered from the record. The program is not run "
         f'afresh unless override: "{run}" asks to make them again.'
     )
+    if problem.code in _FAULTS_OF_THE_CODE:
+        hint += " If one of those must itself change, send new code without `resume`, with only what is left to do."
     if is_listening:
         hint += " A write was still under way. Resuming waits for its answer."
     elif unknown_ids:
@@ -135,6 +139,25 @@ def _settle_advice(unknown_ids: Sequence[int]) -> str:
         "First check with a read whether each unknown write in `receipts` happened, and say so by its id, as in "
         f'settle: {example}; "failed" sends it again.'
     )
+
+
+def with_looks_failed_hint(problem: Problem, run: str, write_id: int) -> Problem:
+    hint = (
+        f'If this means that the write did nothing, call execute_code with resume: "{run}" and settle: '
+        f'{{"{write_id}": "failed"}}, with corrected `code` if the call must change. If it was made, settle it as '
+        '"applied". The server did not mark it as an error, so until then it counts as unknown.'
+    )
+    return problem.hinting_first(hint)
+
+
+def not_sent_again(failed: Sequence[Entry]) -> str:
+    """A write that was settled as failed has been rehearsed, and could not go."""
+    ids = ", ".join(str(entry.write_id) for entry in failed[:_MAX_NAMED_WRITES])
+    more = f" and {len(failed) - _MAX_NAMED_WRITES:,} more" * (len(failed) > _MAX_NAMED_WRITES)
+    said = f"Failed writes that the program had gone on past were not sent again: {ids}{more}."
+    if (unsettled := next((entry for entry in failed if not entry.is_settled), None)) is not None:
+        return f'{said} To send one, resume with settle: {{"{unsettled.write_id}": "failed"}}.'
+    return f"{said} With them it would not make all the recorded writes. Add them to the code after its last write."
 
 
 def with_key_hint(error: Problem, *, is_only_doubt: bool) -> Problem:

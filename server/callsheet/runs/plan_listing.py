@@ -1,7 +1,7 @@
 """Lists the writes of a pass that sends none, and knows where such a pass has to stop."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Container
 
 from callsheet.core.allowance import job_allowance
 from callsheet.core.problems import Problem, RunEnded
@@ -16,9 +16,16 @@ _MAX_SAME_READS = 3  # with no write planned in between
 
 class PlanListing:
     def __init__(
-        self, context: RunContext, earlier: Plan | None = None, counts: Callable[[Entry], bool] = bool
+        self,
+        context: RunContext,
+        earlier: Plan | None = None,
+        counts: Callable[[Entry], bool] = bool,
+        throwing: Container[int] = (),
     ) -> None:
-        """To plan again, give the earlier plan, and say which calls count when the two are compared."""
+        """To plan again, give the earlier plan, and say which calls count when the two are compared.
+
+        The planned calls in `throwing` are refused, as struck ones may be, and give no stand-in.
+        """
         limits = context.services.settings.limits
         allowance = job_allowance(limits) if limits.max_jobs else context.allowance
         self.listed: list[Entry] = []
@@ -28,7 +35,10 @@ class PlanListing:
         self.write_budget = Budget(allowance.writes, "writes", "Plan a part of the work at a time.")
         self.guessed_failures: set[int] = set()  # by request: reads that may fail only because no write was made
         self.has_just_read_back = False  # whether its latest call reads what a planned write would have changed
-        self._context, self._counts = context, counts
+        self.sites: dict[int, str] = {}  # where in the code each call in `throwing` was made
+        self.refused: dict[int | None, str] = {}  # the same, by request
+        self._context, self._counts, self._throwing = context, counts, throwing
+        self._args_bytes = 0
         planned = {e.planned_as: e for e in context.journal.entries.values() if e.status == "planned"}
         self._expected = {
             each for each in (earlier.ids if earlier else ()) if each in planned and counts(planned[each])
@@ -40,7 +50,11 @@ class PlanListing:
 
     @property
     def is_as_planned(self) -> bool:
-        return self._matched == len(self._expected) and not self._unexpected
+        return self.has_listed_all_expected and not self._unexpected
+
+    @property
+    def has_listed_all_expected(self) -> bool:
+        return self._matched == len(self._expected)
 
     @property
     def has_listed_new_calls(self) -> bool:
@@ -53,6 +67,8 @@ class PlanListing:
 
     def start_over(self) -> None:
         self.listed, self._matched, self._unexpected, self.skipped_s = [], 0, 0, 0
+        self._args_bytes = 0
+        self.refused.clear()
         self._reads.clear()
         self.has_just_read_back = False
         self.guessed_failures.clear()
@@ -70,6 +86,20 @@ class PlanListing:
             self._matched += 1
         elif self._counts(entry):
             self._unexpected += 1
+
+    def refuses(self, request: Request, entry: Entry) -> bool:
+        if entry.planned_as is None or entry.planned_as not in self._throwing:
+            return False
+        self.sites[entry.planned_as] = self.refused[request.id] = request.site
+        return True
+
+    def make_room_for(self, request: Request) -> None:
+        """A plan's arguments are stored twice: in its record, and as a person is shown them. Raises RunEnded."""
+        self._args_bytes += len(request.args_json)
+        room = self._context.room_in_store
+        if 2 * self._args_bytes > room:
+            message = f"The plan is too large to store: this caller has {room / 2**20:,.0f} MB (limits.maxStoreMb)."
+            raise RunEnded(Problem("result_too_large", message, hints=("Plan a part of the work at a time.",)))
 
     def end_at(self, request: Request, entry: Entry) -> Problem | None:
         """Why the plan cannot go past this read without a write's real result, if it cannot."""

@@ -13,12 +13,12 @@ from callsheet.runs.context import RunContext
 from callsheet.runs.passes import Passes
 from callsheet.runs.plan_listing import PlanListing
 from callsheet.runs.program_pass import Ending
+from callsheet.runs.skipping import STOPS, choose_skips
 from callsheet_connectors import clock
 from callsheet_connectors.turns import take_in_steps
 from callsheet_sandbox.seam import Failed, Returned
 
 _AHEAD_S = 5
-_STOPS = ("cancelled", "interrupted")
 _NOTHING = Returned("null", None)
 _UNSEEN = (
     "The program's writes are no longer those that were shown, and the answer that said so may not have arrived. "
@@ -45,10 +45,18 @@ class Planning:
             stop = await self._plan_again(context.plan) or await self._decide()
             if stop is not None:
                 return stop
-        ending = await self._passes.play(None)
-        if isinstance(ending, Problem) and self._calls_for_a_plan(ending):
-            return await self._plan_ahead(ending)
-        return ending
+        while True:
+            if context.plan is not None and (stop := await choose_skips(context, self._passes, context.plan)):
+                return stop
+            ending = await self._passes.play(None)
+            if not (isinstance(ending, Problem) and self._calls_for_a_plan(ending)):
+                return ending
+            struck_before = len(context.asking.grants.struck)
+            ending = await self._plan_ahead(ending)
+            has_only_struck = len(context.asking.grants.struck) > struck_before and ending.code == "approval_required"
+            if not has_only_struck or context.approval is None or context.approval.gated:
+                return ending
+            context.approval = None  # All the calls that waited have come back struck, so nobody needs to be asked.
 
     async def _make_plan(self) -> Ending:
         listing = PlanListing(self._context)
@@ -64,13 +72,13 @@ class Planning:
         """Once a write of the plan has gone out, each later one is still checked, but the plan is no longer whole."""
         entries = self._context.journal.entries.values()
         still_planned = {entry.planned_as for entry in entries if entry.status == "planned"}
-        return still_planned.issuperset(plan.ids) and (plan.was_asked_for or not self._context.has_new_program)
+        return still_planned.issuperset(plan.ids)
 
     async def _plan_again(self, plan: Plan) -> Problem | None:
         """Gives why the plan cannot be applied, if it cannot."""
         listing = PlanListing(self._context, plan, (lambda _: True) if plan.was_asked_for else self._is_gated)
         ending = await self._passes.play(listing)
-        if isinstance(ending, Problem) and ending.code in (*_STOPS, "deadline_exceeded"):
+        if isinstance(ending, Problem) and ending.code in STOPS:
             await self._passes.end_pass()
             return ending
         if listing.is_as_planned and not self._passes.has_unmatched_writes:
@@ -83,7 +91,6 @@ class Planning:
         if not (may_be_partial or self._has_listed_all_it_can(ending, listing)):
             await self._passes.end_pass()
             return self._problem_of(ending)
-        self._context.asking.grants.withdraw_plan_approvals()
         await self._adopt(listing, ending, was_asked_for=plan.was_asked_for, is_unseen=plan.was_asked_for)
         change = self._note_change(plan, listing)
         if plan.was_asked_for:
@@ -134,13 +141,13 @@ class Planning:
         except TimeoutError:
             pass
         report.logs, report.logs_dropped = logs
-        if isinstance(ending, Problem) and ending.code in _STOPS:
+        if isinstance(ending, Problem) and ending.code in ("cancelled", "interrupted"):
             return ending
-        context.asking.grants.withdraw_plan_approvals()
         if was_asked_for or any(map(self._needs_approval, listing.listed)):
             await self._adopt(listing, ending, was_asked_for=was_asked_for, is_unseen=was_asked_for)
         else:  # It did not get as far as the calls that wait, so the person is shown just those.
             await self._passes.end_pass()
+            context.asking.grants.withdraw_plan_approvals()
             calls = (
                 PlannedCall(n, key[0], question.args_json, digest=key[1])
                 for n, (key, question) in enumerate(waiting.values(), 1)
@@ -155,29 +162,50 @@ class Planning:
         self, listing: PlanListing, ending: Ending, *, was_asked_for: bool, is_unseen: bool = False
     ) -> None:
         """Make what the listing listed the record's plan, in the place of any earlier one."""
-        context = self._context
-        await self._passes.end_pass(keeps_plan=True, replaces_plan=True)
+        context, grants = self._context, self._context.asking.grants
         ids = tuple(entry.planned_as for entry in listing.listed if entry.planned_as is not None)
+        left = self._approved_calls_but(set(ids))
+        await self._passes.end_pass(keeps_plan=True, replaces_plan=True)
+        if context.plan is not None:
+            grants.strike_again(await take_in_steps(map(self._as_shown, listing.listed)))
+        if left and not any(map(self._needs_approval, listing.listed)):
+            grants.withdraw_plan_approvals()  # The person may have approved them only for the sake of one that left.
         partial, needs_job = self._why_partial(ending), self._needs_job(listing)
-        context.plan = Plan(ids, partial, was_asked_for, needs_job, is_unseen=is_unseen)
+        context.plan = Plan(ids, partial, was_asked_for, needs_job, is_unseen=is_unseen, left=left)
         context.approval = await self._approval()
         context.open_record()
+
+    def _approved_calls_but(self, ids: set[int]) -> tuple[PlannedCall, ...]:
+        """Those that had left before count until a person has been told of them."""
+        context, grants = self._context, self._context.asking.grants
+        earlier = (call for call in (context.plan.left if context.plan else ()) if grants.has_approved(call.id))
+        planned = (e for e in context.journal.entries.values() if e.status == "planned" and e.planned_as not in ids)
+        return *earlier, *(self._as_shown(e) for e in planned if self._was_approved(e))
+
+    def _as_shown(self, entry: Entry) -> PlannedCall:
+        args_json, needs_approval = self._context.stand_ins.shown(entry.args_json), self._needs_approval(entry)
+        was_approved = self._was_approved(entry)
+        return PlannedCall(
+            entry.planned_as or 0, entry.name, args_json, needs_approval, entry.is_write, "", was_approved
+        )
+
+    def _was_approved(self, entry: Entry) -> bool:
+        return self._context.asking.grants.has_approved(entry.planned_as) and self._is_gated(entry)
 
     async def _approval(self) -> Approval:
         context, entries = self._context, self._context.journal.entries.values()
         planned = {entry.planned_as: entry for entry in entries if entry.status == "planned"}
+        listed = [planned[each] for each in (context.plan.ids if context.plan else ()) if each in planned]
         calls = await take_in_steps(
-            PlannedCall(
-                each, entry.name, context.stand_ins.shown(entry.args_json), self._needs_approval(entry), entry.is_write
-            )
-            for each in (context.plan.ids if context.plan else ())
-            if (entry := planned.get(each)) is not None and not context.asking.grants.is_denied(entry)
+            self._as_shown(each) for each in listed if not context.asking.grants.is_denied(each)
         )
         volatile = tuple(dict.fromkeys(entry.name for entry in entries if entry.changes_in_a_row >= VOLATILE_AFTER))
         partial, is_job = context.plan.partial if context.plan else None, context.asked.job is not None
         was_asked_for = context.plan is not None and context.plan.was_asked_for
         run, caller = context.journal.run, context.asked.caller.name
-        return Approval(run, caller, clock.now(), tuple(calls), partial, volatile, is_job, was_asked_for)
+        approval = Approval(run, caller, clock.now(), tuple(calls), partial, volatile, is_job, was_asked_for)
+        left = context.plan.left if context.plan and approval.gated else ()
+        return approval.replaced(left=left, still_struck=len(listed) - len(calls))
 
     def _is_gated(self, entry: Entry) -> bool:
         return self._context.asked.caller.policy.asks_about(entry.name, is_write=entry.is_write)

@@ -49,11 +49,13 @@ class ProgramPass:
         changed = {number: read.changed(args_json="") for number, read in changed_reads.items()}
         self._draft = Draft(context.journal, changed, keeps=context.keeps_entries)
         entries, way = {**context.journal.entries, **changed}.values(), retries.way
-        self._replay = Replay(entries, context.terms, way.replayed_failures, is_planning=listing is not None)
+        self._replay = Replay(entries, context.terms, way, is_planning=listing is not None)
+        self._is_rehearsal = way.is_rehearsal
         self._rounds = Rounds(
             context, self._replay, self._draft, listing, waits_for_added_work=way.waits_for_added_work
         )
         self.calls = Calls(context, self._draft, self._replay, retries, self._rounds, guard, listing)
+        self.calls.has_new_data = bool(changed_reads)
         self._gate, self._rounds.has_calls_under_way = self.calls.gate, self.calls.are_under_way
 
     @property
@@ -77,6 +79,10 @@ class ProgramPass:
                 return self._at_end(step.outcome)
             fan_out = FanOut(step, context)
             await self._take_in(step, round_began, fan_out)
+            if self._has_served_its_turn():
+                return StartOver(self._changed_reads)
+            self._open_gate_if_caught_up()
+            context.journal.step_taken()
             if self._listing is not None and self._listing.has_reached_earlier_end and not self._replay.has_unmatched:
                 return Returned("null", None)
             await fan_out.begin()
@@ -99,7 +105,7 @@ class ProgramPass:
         self.calls.close_ended_calls()
         self._rounds.close()
         self._context.report.unmatched = self._replay.unmatched
-        if not self._replay.has_unmatched and (self._listing is None or keeps_plan):
+        if not (self._replay.has_unmatched or self._is_rehearsal) and (self._listing is None or keeps_plan):
             self._draft.forget(self._replay.untaken_guesses if replaces_plan else ())
             self._draft.keep()
 
@@ -142,8 +148,12 @@ class ProgramPass:
                 self.calls.issue(item, digests.get(item.id), fan_out.event_of(position))
             else:
                 self._rounds.set_timer(item, round_began)
-        self._open_gate_if_caught_up()
-        self._context.journal.step_taken()
+
+    def _has_served_its_turn(self) -> bool:
+        """Whether it has caught up, and some failed writes are to be rehearsed next, or just have been."""
+        if self._gate.is_open or self._replay.has_unmatched or (self._listing is not None and not self._is_rehearsal):
+            return False
+        return self._retries.start_over_when_caught_up()
 
     def _open_gate_if_caught_up(self) -> None:
         """Only between rounds, when the program has made every call that it can."""
@@ -156,7 +166,7 @@ class ProgramPass:
     def _reason_to_stop(self) -> Problem | StartOver | None:
         self._open_gate_if_caught_up()
         if self.calls.rechecks.must_start_over:
-            return StartOver(self.calls.rechecks.changed)
+            return StartOver({**self._changed_reads, **self.calls.rechecks.changed})
         is_stuck = self._replay.has_unmatched and self._gate.held and not self.calls.are_under_way()
         if not is_stuck or self._rounds.has_more_to_give:
             return None
@@ -168,7 +178,7 @@ class ProgramPass:
 
     def _at_end(self, outcome: Returned | Failed) -> Ending | StartOver:
         ran_to_its_end = isinstance(outcome, Returned) or outcome.code == "runtime_error"
-        if not (ran_to_its_end and self._replay.has_unmatched):
+        if not ((ran_to_its_end or self._is_rehearsal) and self._replay.has_unmatched):
             return outcome
         if self._can_try_another_way(is_only_waiting=False):
             return StartOver(self._changed_reads)

@@ -41,6 +41,10 @@ def error_for(step: Step, tool: Tool) -> CallRefused | RunEnded:
         case Step.REFUSE_UNRECORDED:
             message = f"Policy has changed during this run, and {name} now needs a person's approval."
             return CallRefused(Problem("denied", message, name, hints=("Send the same code again.",)))
+        case Step.REFUSE_TWIN:
+            message = f"An identical call to {name} may already have happened, so this one was not sent."
+            hint = "A program may make it again only after a read that checks whether it happened."
+            return CallRefused(Problem("outcome_unknown", message, name, hints=(hint,)))
         case Step.REFUSE_RESEND:
             return CallRefused(Problem("denied", "Policy now asks a person about it, so it was not sent again."))
     return CallRefused(denial_of(tool))

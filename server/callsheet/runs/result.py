@@ -17,7 +17,7 @@ from callsheet.records import approvals, kept_values
 from callsheet.records.journal import Conflict, Superseded
 from callsheet.records.run_log import decision_in_log
 from callsheet.records.stored import encode
-from callsheet.rules import receipts
+from callsheet.rules import passed_over, receipts
 from callsheet.rules.epoch import End
 from callsheet.rules.plan import Approval
 from callsheet.rules.stops import Repeat
@@ -98,7 +98,8 @@ class Finish:
     def _receipts(self) -> Contents:
         journal, report = self._context.journal, self._context.report
         listed = receipts.receipts_of(journal.entries.values(), journal.epoch, {e.number for e in report.unmatched})
-        return Contents(writes=receipts.counts_of(listed, report.writes_spared_by_retry), receipts=listed)
+        skipped = sum(entry.status == "skipped" and entry.is_write for entry in journal.entries.values())
+        return Contents(writes=receipts.counts_of(listed, report.writes_spared_by_retry, skipped), receipts=listed)
 
     def _run_to_offer(self, contents: Contents, *, waits: bool) -> str | None:
         context = self._context
@@ -110,7 +111,7 @@ class Finish:
             return repeat.latest.run
         has_resumed = context.log.summary.resumed is not None and context.asked.resume is not None
         is_job = context.asked.job is not None and context.journal.is_open
-        return context.journal.run if contents.receipts or waits or has_resumed or is_job else None
+        return context.journal.run if contents.writes or waits or has_resumed or is_job else None
 
     def _envelope(self, contents: Contents, blocks: Sequence[dict[str, str]]) -> str:
         text = envelope_json(contents, self._context.services.settings.limits.max_output_bytes)
@@ -161,9 +162,17 @@ class Finish:
                 report.warn("budget_exceeded", f"{budget.problem.message} Calls refused: {budget.refusals}.")
         if report.blocks.refusal is not None:
             report.warn("budget_exceeded", report.blocks.refusal.message)
-        if (unknown := contents.writes.get("unknown")) and not (error and error.code == "outcome_unknown"):
+        unknown = sum(receipt.status == "unknown" and not receipt.looks_failed for receipt in contents.receipts)
+        if unknown and not (error and error.code == "outcome_unknown"):
             message = f"Writes that may or may not have happened: {unknown}. See `receipts`, and check."
             report.warn("outcome_unknown", message)
+        if skipped := contents.writes.get("skipped"):
+            message = f"Writes that a person struck, or that follow from those, were skipped: {skipped}."
+            report.warn(
+                "writes_skipped", f"{message} The program went on as if they were made, so its value may say so."
+            )
+        if left := passed_over.not_made(report.passed_over, context.journal.entries.values()):
+            report.warn("not_sent_again", hints.not_sent_again(left))
         if report.unmatched:
             names = quoted(", ".join(dict.fromkeys(entry.name for entry in report.unmatched)))
             message = f"Writes of the resumed run that this code did not repeat: {len(report.unmatched)} ({names})."
@@ -223,6 +232,9 @@ class Finish:
         }:
             unknown = [write_id for write_id in unknown if write_id not in keyed]
             error = hints.with_key_hint(error, is_only_doubt=not unknown)
+        looks_failed = [receipt.id for receipt in contents.receipts if receipt.looks_failed]
+        if error.code == "tool_error" and looks_failed and looks_failed == unknown and not error.replayed:
+            return hints.with_looks_failed_hint(error, run, looks_failed[-1])
         if error.code == "denied" and not unknown:
             return hints.with_denial_hint(error, run)
         if self._has_got_no_further(error, contents):

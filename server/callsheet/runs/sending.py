@@ -12,6 +12,7 @@ from callsheet.records import cancels
 from callsheet.records.draft import Draft
 from callsheet.records.journal import Conflict, Superseded
 from callsheet.records.log_shapes import Row
+from callsheet.rules.doubts import Doubts
 from callsheet.rules.next_step import Step, next_step
 from callsheet.rules.replay import Replay
 from callsheet.rules.servers import Server
@@ -23,12 +24,13 @@ from callsheet.runs.plan_listing import PlanListing
 from callsheet.runs.rechecks import Rechecks, ReplayedRead
 from callsheet.runs.repeat_guard import RepeatGuard
 from callsheet.runs.server_questions import RunAsker
+from callsheet.runs.write_lines import WriteLine, writes_at_once
 from callsheet.store.base import StoreError
 from callsheet_connectors import clock
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.heavy_replies import with_value
 from callsheet_connectors.outcomes import Attempt, Failure, Reply
-from callsheet_connectors.replies import error_of, text_that_looks_failed
+from callsheet_connectors.replies import error_of, failure_it_looks_like
 from callsheet_connectors.spec import RestApi
 from callsheet_connectors.turns import HEAVY_BYTES
 
@@ -48,10 +50,12 @@ class Sender:
         rechecks: Rechecks,
         guard: RepeatGuard,
         listing: PlanListing | None,
+        doubts: Doubts,
     ) -> None:
         at_once = context.services.settings.limits.max_concurrent_calls
         self._context, self._draft, self._replay, self._gate = context, draft, replay, gate
-        self._rechecks, self._guard, self._listing = rechecks, guard, listing
+        self._rechecks, self._guard, self._listing, self._doubts = rechecks, guard, listing, doubts
+        self._lines: dict[str, WriteLine] = {}
         self._slots: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(at_once))
         self._asker = RunAsker(context)
         self._backoff = Backoff(context.deadline, is_on=context.asked.job is not None)
@@ -76,12 +80,18 @@ class Sender:
         args, refusal = self._checked_arguments(call, tool, is_saved=connector is None)
         end_of_plan = listing.end_at(call.request, call.entry) if listing and not facts.is_listed else None
         facts.has_bad_arguments, facts.needs_a_real_result = refusal is not None, end_of_plan is not None
-        slot, tries = None, 0
+        line = self._line_of(connector) if connector is not None and facts.is_write else None
+        slot, place, tries = None, None, 0
         try:
             while True:
-                match step := next_step(facts).then:
+                step = next_step(facts).then
+                if line is not None and place is None and step not in (Step.CHARGE, Step.HOLD):
+                    place = line.join()
+                match step:
                     case Step.WAIT_FOR_TURN:
                         self._admit(call, is_counted=connector is not None)
+                        if place is not None:
+                            await place.wait()
                         if connector is not None and slot is None:
                             await self._slots[connector.name].acquire()
                             slot = self._slots[connector.name]
@@ -96,13 +106,16 @@ class Sender:
                     case Step.HOLD:
                         await self._gate.wait(call)
                     case Step.CHECK_READS:
-                        if self._gate.is_open:
+                        if self._gate.is_open or facts.goes_early:
                             await self._rechecks.before_write(tool, call.request.args, self._read_again)
                         facts.has_checked_reads = True
                     case Step.ASK:
                         await self._ask(call)
                     case Step.LIST if listing:
                         return self._list(call, listing)
+                    case Step.SKIP:
+                        call.move_to("skipped")
+                        return "null"
                     case Step.END_PLAN if listing and end_of_plan:
                         raise listing.ended(end_of_plan)
                     case Step.REFUSE_ARGUMENTS if refusal:
@@ -115,6 +128,13 @@ class Sender:
         finally:
             if slot is not None:
                 slot.release()
+            if line is not None and place is not None:
+                line.leave(place)
+
+    def _line_of(self, connector: Connector) -> WriteLine | None:
+        if connector.name not in self._lines and (at_once := writes_at_once(connector.spec)) is not None:
+            self._lines[connector.name] = WriteLine(at_once)
+        return self._lines.get(connector.name)
 
     def _note_tool(self, call: Call, connector: Connector | None, tool: Tool) -> None:
         context, facts = self._context, call.facts
@@ -126,9 +146,14 @@ class Sender:
             call.entry = call.entry.changed(name=tool.address, is_write=facts.is_write)
         if call.row is not None:
             call.row.name = tool.address
-        # An approval is for one effect, so it lasts only where making the call again has none.
-        facts.is_approved = call.entry.is_approved and (not facts.is_write or facts.is_charged or facts.is_resend)
+        # An approval is for one call, so it lasts only where making the call again is no new one.
+        facts.is_approved = call.entry.is_approved and (facts.is_charged or facts.is_resend)
+        if not facts.is_planning and (skipped := context.asking.grants.skipped):
+            facts.is_skipped = call.entry.planned_as in skipped or context.stand_ins.are_in(call.request.args_json)
         if facts.is_write:
+            if not call.entry.site:
+                call.entry = call.entry.changed(site=call.request.site)
+            facts.goes_early = call.entry.goes_early
             facts.may_repeat = context.terms.may_repeat(call.entry)
             binds = context.plan is not None and context.plan.binds_every_write
             facts.is_outside_plan = binds and not facts.is_charged and call.entry.planned_as is None
@@ -144,6 +169,7 @@ class Sender:
         facts.verdict = context.asked.caller.policy.verdict(tool)
         facts.is_denied = not facts.is_approved and context.asking.grants.is_denied(call.entry)
         facts.has_caught_up = self._gate.is_open_to(call)
+        facts.has_unknown_twin = facts.is_write and self._doubts.holds_back(call.entry)
 
     def _checked_arguments(self, call: Call, tool: Tool, *, is_saved: bool) -> tuple[Any, CallRefused | None]:
         stand_ins = self._context.stand_ins if call.facts.is_listed else None
@@ -178,6 +204,7 @@ class Sender:
 
     def _list(self, call: Call, listing: PlanListing) -> str:
         """Gives the prefix of the call's stand-in."""
+        listing.make_room_for(call.request)
         write_id = call.entry.write_id or self._context.journal.new_write_id()
         planned = {"write_id": write_id, "planned_as": write_id, "args_json": call.request.args_json}
         call.move_to("planned", is_admitted=True, is_guess=False, **planned)
@@ -206,11 +233,12 @@ class Sender:
         else:
             call.attempt.idempotency_key = call.entry.idempotency_key
             outcome, failure = await self._send(connector, tool, args, call.row, call.attempt, is_write=facts.is_write)
-            if failure is None or failure.effect == "applied":
+            if failure is None or (facts.is_write and failure.effect == "applied"):
                 return self._conclude(call, connector, outcome, failure)
             problem = Problem.from_failure(failure, tool.address)
-            is_harmless = facts.is_resend or failure.effect != "unknown"
-            if not (is_harmless and self._backoff.agrees_to_wait(connector.name, problem, tries)):
+            is_read = not facts.is_write
+            is_harmless = is_read or facts.is_resend or failure.effect != "unknown"
+            if not (is_harmless and self._backoff.agrees_to_wait(connector.name, problem, tries, is_read=is_read)):
                 if facts.is_resend:  # Its refusal says nothing of the first request, whose key may still be in use.
                     raise CallRefused(problem)
                 return self._conclude(call, connector, outcome, failure)
@@ -224,7 +252,7 @@ class Sender:
     async def _record_intent(self, call: Call, connector: Connector, tool: Tool) -> None:
         """From here a crash leaves the write on record as unknown. Raises RunEnded or StoreError."""
         context, journal, target = self._context, self._context.journal, connector.spec.target
-        key = call.entry.idempotency_key
+        key = self._doubts.take_key(call.entry) or call.entry.idempotency_key
         if key is None and isinstance(target, RestApi) and target.idempotency_header:
             key = str(uuid.UUID(clock.new_id(16), version=4))
         sent = {"args_json": call.request.args_json, "answered_at_ms": clock.now_ms(), "idempotency_key": key}
@@ -253,17 +281,20 @@ class Sender:
         is_worth_another_try = failure is not None and failure.code in RETRYABLE and effect in ("unsent", "failed")
         if is_worth_another_try and isinstance(call.used_grant, int):
             self._context.asking.grants.allow(call.used_grant)  # A plan's approval is for the effect.
-        if not call.entry.is_write or effect == "unsent":
+        is_unjudged = call.entry.is_write and failure is None and connector.spec.fails_when is None
+        if is_unjudged and isinstance(outcome, Reply) and (seeming := failure_it_looks_like(outcome, connector.redact)):
+            message = f"{call.entry.name} counts as unknown, since its result reads like an error: {seeming.message}"
+            self._context.report.warn_once("write_looks_failed", message)
+            call.entry = call.entry.changed(looks_failed=True)
+            if not call.facts.is_resend:
+                call.move_to("unknown")
+        elif not call.entry.is_write or effect == "unsent":
             call.move_to("answered" if failure is None else "refused")
+        elif failure is not None and effect == "failed" and not _was_only_put_off(failure):
+            call.move_to(effect, idempotency_key=None)  # Its server would give that key the same refusal.
         else:
             call.move_to(effect)
-        if isinstance(outcome, Failure):
-            return Problem.from_failure(outcome, call.entry.name)
-        is_unjudged = call.entry.is_write and failure is None and connector.spec.fails_when is None
-        if is_unjudged and (text := text_that_looks_failed(outcome, connector.redact)):
-            message = f"{call.entry.name} counts as applied, but its result reads like an error, so check it: {text}"
-            self._context.report.warn_once("write_looks_failed", message)
-        return outcome
+        return Problem.from_failure(outcome, call.entry.name) if isinstance(outcome, Failure) else outcome
 
     async def _connect(self, connector: str, name: str) -> tuple[Connector, Tool]:
         tries = 0
@@ -335,3 +366,7 @@ class Sender:
                 telemetry.mark(span, code)
                 span.end()
         return outcome, failure
+
+
+def _was_only_put_off(failure: Failure) -> bool:
+    return failure.code in RETRYABLE or failure.details.get("status") == 408

@@ -1,6 +1,5 @@
 """Asks a person through the client, in the form that its protocol era has."""
 
-import json
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,14 +8,12 @@ from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
 from callsheet.core.request import Ask, Continuation, Decision, Pause, Question
-from callsheet.core.text import byte_length, dumps, visible
-from callsheet.envelope.shorten import shorten
+from callsheet.core.text import visible
 
 Context = ServerRequestContext[Any, Any]
 
 _THIS_CALL, _THIS_TOOL = "this call", "this tool, for the rest of the run"
 _THESE_CALLS, _THESE_TOOLS = "these calls", "these tools, for the rest of the run"
-_MAX_SHOWN_BYTES = 16_000
 
 
 def asker(context: Context) -> Ask:
@@ -51,20 +48,15 @@ def continuation(state: str | None, answers: Mapping[str, object] | None) -> Con
 
 def _schema(question: Question) -> dict[str, Any]:
     scopes = [_THIS_CALL, _THIS_TOOL] if question.plan_summary is None else [_THESE_CALLS, _THESE_TOOLS]
-    scope = {"type": "string", "title": "Approve", "enum": scopes, "default": scopes[0]}
-    return {"type": "object", "properties": {"scope": scope}}
+    scope = {"type": "string", "title": "For", "enum": scopes, "default": scopes[0]}
+    properties = {"approve": {"type": "boolean", "title": "Approve"}, "scope": scope}
+    return {"type": "object", "properties": properties, "required": ["approve"]}
 
 
 def _message(question: Question) -> str:
     if question.plan_summary is not None:
         return f"The agent plans these calls:\n\n{question.plan_summary}"
-    args, notice = question.args_json, ""
-    if byte_length(args) > _MAX_SHOWN_BYTES:
-        args = dumps(shorten(json.loads(args), _MAX_SHOWN_BYTES))
-        notice = (
-            "\n\nThe arguments are too long to show whole. Dismiss this, and `callsheet approve` shows all of them."
-        )
-    return visible(f"The agent wants to call {question.tool} with:\n{args}{notice}")
+    return visible(f"The agent wants to call {question.tool} with:\n{question.args_json}")
 
 
 def _decision(answer: object) -> Decision:
@@ -72,4 +64,6 @@ def _decision(answer: object) -> Decision:
         return "dismiss"
     if answer.action == "decline":
         return "decline"
-    return "tool" if (answer.content or {}).get("scope") in (_THIS_TOOL, _THESE_TOOLS) else "call"
+    if (content := answer.content or {}).get("approve") is not True:  # Some clients accept every prompt unseen.
+        return "dismiss"
+    return "tool" if content.get("scope") in (_THIS_TOOL, _THESE_TOOLS) else "call"

@@ -10,6 +10,7 @@ from callsheet.records.approvals import NothingToDecide
 from callsheet.records.log_shapes import Decided, Verdict
 from callsheet.records.run_log import decisions_of, read_summary
 from callsheet.rules.plan import Approval
+from callsheet.rules.strikes import followers_of
 from callsheet.ui.addresses import redirect_to
 from callsheet.ui.frame import OPERATOR, Frame, number_in
 
@@ -40,12 +41,13 @@ class ApprovalViews:
             approval = await approvals.undecided(self._store, run)
         except NothingToDecide as error:
             return await self._frame.problem(request, 409, "Nothing to decide", str(error), run)
-        return await self._frame.page(request, "review.html", approval=approval)
+        return await self._frame.page(request, "review.html", approval=approval, followers={})
 
     async def decide(self, request: Request) -> Response:
         """The answer itself shows what was decided, because a job takes its request out of the store at once."""
         run, form = request.path_params["run"], request.scope["form"]
         numbers = [number_in(text) for text in form.get("strike", ())]
+        seen = {number for text in form.get("follower", ()) if (number := number_in(text)) is not None}
         if (verdict := _VERDICTS.get(request.path_params["choice"])) is None or None in numbers:
             return await self._frame.not_found(request)
         struck = sorted({number for number in numbers if number is not None}) if verdict == "approved" else []
@@ -56,8 +58,16 @@ class ApprovalViews:
                 # A script may send the bare form. Only a job's id can come to stand for other calls.
                 await approvals.decide(self._store, run, verdict, by=OPERATOR, shown=approval.shown)
                 return redirect_to(f"/runs/{run}")
+            kept = seen.difference(struck)
+            if struck and (marked := await approvals.undecided(self._store, run)).shown == shown:
+                followers = {each.call.id: each for each in followers_of(marked.calls, set(struck), kept)}
+                if followers.keys() - seen:  # The person decides again, having seen what else is struck.
+                    marked = marked.replaced(struck=frozenset({*struck, *followers}), rest=rest)
+                    return await self._frame.page(
+                        request, "review.html", approval=marked, followers=followers, seen=seen
+                    )
             approval = await approvals.decide(
-                self._store, run, verdict, by=OPERATOR, shown=shown, struck=struck, rest=rest
+                self._store, run, verdict, by=OPERATOR, shown=shown, struck=struck, kept=kept, rest=rest
             )
             refusal = None
         except NothingToDecide as error:
@@ -65,7 +75,7 @@ class ApprovalViews:
             approval = approval if approval and approval.shown == shown and approval.verdict else None
         logged = await decisions_of(self._store, run) if run.isascii() else []
         decided = logged[-1] if logged else None
-        if refusal is not None and not _is_repeat(decided, approval, (verdict, OPERATOR, tuple(struck), rest)):
+        if refusal is not None and not _is_repeat(decided, approval, (verdict, OPERATOR, rest), struck):
             return await self._frame.problem(request, 409, "Nothing was decided", refusal, run)
         summary = await read_summary(self._store, run)
         goes_on = summary is not None and summary.is_job and summary.state != "planned"
@@ -74,8 +84,12 @@ class ApprovalViews:
         )
 
 
-def _is_repeat(decided: Decided | None, approval: Approval | None, asked: tuple[object, ...]) -> bool:
+def _is_repeat(
+    decided: Decided | None, approval: Approval | None, asked: tuple[object, ...], struck: list[int]
+) -> bool:
     """Whether a refused decision is the one that was just made, as after a double click or a reload."""
-    if decided is None or (decided.verdict, decided.by, decided.struck, decided.rest) != asked:
+    if decided is None or (decided.verdict, decided.by, decided.rest) != asked:
+        return False
+    if not set(struck) <= set(decided.struck) or bool(struck) != bool(decided.struck):  # It has the followers too.
         return False
     return approval is not None or time.time() - decided.at < _REPEAT_WITHIN_S

@@ -66,6 +66,7 @@ def _environment() -> jinja2.Environment:
         "decision": run_text.decision_text,
         "groups": plan_text.groups_of,
         "notes": plan_text.notes_of,
+        "follows": plan_text.follower_text,
         "shown": shown_values.shown,
         "arguments": shown_values.arguments_in,
         "counted": lambda count, noun: f"{count:,.0f} {noun}{'s' * (count != 1)}",

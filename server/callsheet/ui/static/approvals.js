@@ -79,6 +79,7 @@ document.addEventListener("change", ({ target }) => {
   setStruck(target, target.checked);
   showCount(target.form);
 });
+for (const form of document.querySelectorAll(".decision")) showCount(form);
 const finder = document.getElementById("finder");
 if (finder) setUpFinder(finder, document.querySelector(".decision"));
 keepDoing(compareWithStore);
