@@ -242,6 +242,9 @@ class Job:
         store, key, job = self._services.store, self._asked.cancel_key, self._document.latest
         if self._is_delivered and key and not await store.commit([cancels.unless_cancelled(key, self.id)]):
             self._is_delivered = False
+        has_no_record = self._run is not None and not (self._run.journal.is_open or self._run.asked.is_later_leg)
+        if job.state == "ended" and has_no_record:  # If its claim has landed after all, the agent has not heard so.
+            self._is_delivered = False
         if self._run is not None:
             self._run.journal.set_fields({"delivered" if self._is_delivered else "lost": "1"})  # for a record to come
             await self._run.journal.wait_for_commit()

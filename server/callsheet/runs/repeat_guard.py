@@ -5,7 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 
 from callsheet.core.problems import RunEnded
-from callsheet.records.record import request_key
+from callsheet.records.record import request_key, request_keys
 from callsheet.records.unfinished import UnfinishedChains
 from callsheet.rules.entry import Entry
 from callsheet.rules.repeats import Chain, standing_of
@@ -51,11 +51,14 @@ class RepeatGuard:
                 raise RunEnded(report.repeat.problem())
 
     async def _of_request(self, tool: str) -> Repeat | None:
-        context, key = self._context, request_key(self._context.request_digest)
+        """Its earlier requests count too: one that was sent again may have failed before it got this far."""
+        context, own = self._context, request_key(self._context.request_digest)
         if any(map(context.terms.stands, context.journal.entries.values())):
             return None
-        stopping = []
-        for name in sorted({*await self._chains.listed_under(key), *self._going_at_first}):
+        stopping, found = [], dict.fromkeys(self._going_at_first, own)
+        for key in sorted({own, *request_keys(context.journal.fields)}):
+            found |= dict.fromkeys(await self._chains.listed_under(key), key)
+        for name, key in sorted(found.items()):
             if (chain := await self._chains.chain(name, key)) is not None and self._stops_request(name, chain):
                 stopping.append(chain)
         if not all(map(context.overrides.allow_request_of, stopping)):

@@ -141,6 +141,9 @@ class Run:
             if ended.problem.code != "deadline_exceeded":
                 raise
             message = "The deadline passed while this run waited for the store, or for the answer to an earlier write."
+            if self.asked.continuation is not None:
+                message = "Its writes so far stand, but it did not go on, since the store did not answer in time."
+                raise RunEnded(Problem("unavailable", message, retry_after_ms=1000), run=earlier) from None
             hint = f'Nothing was run. Call execute_code with resume: "{earlier}" again.'
             raise RunEnded(ended.problem.replaced(message=message, hints=(hint,)), run=earlier) from None
         claimed.asked, self._context = claimed.asked.replaced(cancel_key=self.asked.cancel_key), claimed
