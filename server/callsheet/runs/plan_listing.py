@@ -43,7 +43,8 @@ class PlanListing:
         self._expected = {
             each for each in (earlier.ids if earlier else ()) if each in planned and counts(planned[each])
         }
-        self._stops_at_earlier_end = earlier is not None and earlier.partial is not None
+        # What a program does about a refusal can show only after the last call of a partial plan.
+        self._stops_at_earlier_end = earlier is not None and earlier.partial is not None and not throwing
         self._matched = self._unexpected = 0
         self._latest_args: object = None  # of the latest listed call
         self._reads: Counter[Key] = Counter()
