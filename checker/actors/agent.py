@@ -6,6 +6,7 @@ After each turn it does what the envelope says:
 - If the record has lapsed while hours passed, as that of a run with no writes may, it starts over.
 - It checks each unknown write with a read, and settles it.
 - When a failure is repeated from the record, it has the program make that call again after the recorded writes.
+- If the program succeeds and has left rows undone, it resumes, and settles those that were not sent again as failed.
 - It waits for a job to end, including a lost one that a hint tells it of.
 - When it is stopped as a repeat, it resumes the run that the stop names. It overrides only the other stops.
 - If it is to plan first, it asks until it has a plan, and then applies that. It applies a changed plan too.
@@ -37,6 +38,7 @@ _MAX_TURNS_WITHOUT_PROGRESS = 14  # Those that a disturbance touched are not cou
 _TURNS_UNTIL_EDITS_STOP = 8
 _RESUMES_AFTER_REFUSAL = 1
 _MAX_RESENDS = 4
+_MAX_FINISHES = 12
 _IDLE_HOURS = (0.2, 1.5, 5, 30, 100)
 _MAX_IDLE_HOURS_WITH_A_PLAN = 20  # A plan, and a request for approval, last a day.
 
@@ -69,6 +71,8 @@ class Agent:
         self._recorded_revision: Revision | None = None  # the one that the run to resume is known to have
         self._known_applied: dict[str, str] = {}  # the label of each such receipt, by its id
         self._settled: set[str] = set()
+        self._finishes_left = _MAX_FINISHES
+        self._failed: dict[str, str] = {}  # the label of each such receipt, by its id
         self._resends_left = _MAX_RESENDS if trial.job.resends else 0
 
     async def work(self) -> None:
@@ -92,6 +96,12 @@ class Agent:
                 arguments = await self._request_to_apply(envelope)
                 continue
             if envelope["ok"]:
+                if (finishing := await self._request_to_finish(envelope)) is None:
+                    return
+                arguments = finishing
+                continue
+            if self._trial.lacks_a_result and _is_for_a_skipped_result(envelope):
+                self._trial.ended_by_refusal = True
                 return
             refusals += _code_of(envelope) == "denied" and bool(self._trial.refused_labels)
             if refusals > _RESUMES_AFTER_REFUSAL or (
@@ -137,6 +147,7 @@ class Agent:
         if answer is not None and "ok" not in answer:
             answer = await follow_job(trial, answer, self._client, self._person, self._random)
         turn.envelope = answer
+        self._failed |= {str(each["id"]): each["args"]["id"] for each in _receipts(answer or {}, "failed")}
         if answer is not None and not self._job.ignores_hints and (lost_job := _job_to_wait_for(answer)):
             going = {"state": "running", "run": lost_job}
             turn.lost_jobs_envelope = await follow_job(trial, going, self._client, self._person, self._random)
@@ -168,12 +179,31 @@ class Agent:
             self._person.maybe_edit_files()
 
     async def _request_to_apply(self, planned: Json) -> Json:
-        """The person decides a gated plan either now, or when applying it asks for that."""
+        """The person decides a gated plan either now, or when applying it asks for that. Any plan can be refused."""
         self._recorded_revision = self._revision
         self._person.maybe_edit_files()
-        if self._job.is_gated and self._random.random() < 0.6:
+        if self._random.random() < 0.6 if self._job.is_gated else self._job.person_refuses:
             await self._person.decide(planned["run"])
         return {"resume": planned["run"]}
+
+    async def _request_to_finish(self, envelope: Json) -> Json | None:
+        rows = {label for step in self._job.program.steps if step.leaves_rows for label in step.writes}
+        left = [each for each in _receipts(envelope, "failed", "unknown") if each["args"]["id"] in rows]
+        findings = self._rows_to_send_again(envelope)
+        if self._finishes_left == 0 or not (findings or left):
+            return None
+        self._finishes_left -= 1
+        findings |= await self._check_unknown_writes(envelope)
+        return {"resume": envelope["run"]} | ({"settle": findings} if findings else {})
+
+    def _rows_to_send_again(self, envelope: Json) -> dict[str, str]:
+        """Other programs try again by themselves, in a later pass."""
+        if not any(step.leaves_rows for step in self._job.program.steps):
+            return {}
+        self._trial.settled_as_failed.update(
+            self._failed[each] for each in _not_sent_again(envelope) if each in self._failed
+        )
+        return dict.fromkeys(_not_sent_again(envelope), "failed")
 
     async def _next_request(self, last: Json, envelope: Json) -> Json:
         details, stop = details_of(envelope), stop_in(envelope)
@@ -198,7 +228,7 @@ class Agent:
         if self._revision != self._recorded_revision or self._random.random() < 0.3:
             arguments |= self._whole_program()
             self._recorded_revision = None
-        if findings := await self._check_unknown_writes(envelope):
+        if findings := self._rows_to_send_again(envelope) | await self._check_unknown_writes(envelope):
             arguments["settle"] = findings
         if stop not in (None, "repeat"):
             arguments["override"] = details["override"]
@@ -215,7 +245,7 @@ class Agent:
         if error["code"] == "runtime_error" and (bug := re.search(r"bug_\w+", error["message"])):
             revision = replace(revision, fixed_bugs=revision.fixed_bugs | {bug[0]})
         unknown = {str(receipt["id"]) for receipt in _receipts(envelope, "unknown")}
-        if error["code"] == "outcome_unknown":
+        if error["code"] == "outcome_unknown" or (error["code"] == "tool_error" and unknown):
             # The first sight of an unknown write calls for a check, and not yet for other code.
             is_repeated = unknown <= self._settled and bool(error.get("replayed") or not envelope.get("calls"))
         else:
@@ -242,6 +272,8 @@ class Agent:
             findings[receipt_id] = "applied" if is_applied else "failed"
             if is_applied:
                 accounted_for.append(label)
+            else:
+                self._trial.settled_as_failed.add(label)
         self._settled |= unknown.keys()
         return findings
 
@@ -250,6 +282,18 @@ def _job_to_wait_for(envelope: Json) -> str | None:
     error = envelope.get("error", {})
     found = re.search(r'wait_for_run with run: "(\w+)"', error.get("hint", ""))
     return found[1] if found and error["code"] == "resume_failed" else None
+
+
+def _not_sent_again(envelope: Json) -> list[str]:
+    said = next((each["message"] for each in envelope.get("warnings", []) if each["code"] == "not_sent_again"), "")
+    return re.findall(r"\d+", said.partition(".")[0])
+
+
+def _is_for_a_skipped_result(envelope: Json) -> bool:
+    is_a_bug = "bug_" in envelope["error"]["message"] or "not ready" in envelope["error"]["message"]
+    return (
+        _code_of(envelope) in ("denied", "runtime_error") and "skipped" in envelope.get("writes", {}) and not is_a_bug
+    )
 
 
 def _shows_one_more(label: str, happened: list[str], accounted_for: list[str]) -> bool:

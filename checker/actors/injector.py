@@ -16,6 +16,7 @@ SHORT_DEADLINE_MS = 400
 _SLOW_S = 0.04
 _LATE_S = 0.6
 _CALM_AFTERWARDS_S = 0.3
+_FAILED_LOOKS = ("Error: it did not work.", '{"ok": false}', '{"errors": ["It did not work."]}')
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +37,16 @@ class Injector:
         turn, fault = len(trial.turns) - 1, trial.take_fault((tool, label_of(tool, args)))
         arrival = Arrival(tool, args, turn, len(trial.decisions))
         if tool in WRITES:
+            arrival.overtook = any(each.is_slow and each.turn == turn for each in trial.arrivals)
             trial.arrivals.append(arrival)
+        arrival.is_slow = fault is not None and fault.kind == "slow"
+        try:
+            return await self._answer(trial, arrival, fault)
+        finally:
+            arrival.is_slow = False
+
+    async def _answer(self, trial: Trial, arrival: Arrival, fault: Fault | None) -> Answer:
+        tool, args, turn = arrival.tool, arrival.args, arrival.turn
         if fault is not None and not fault.after_effect:
             with self._holding(trial, fault):
                 if answer := await self._strike(trial, fault):
@@ -98,6 +108,8 @@ class Injector:
                 return Answer({"error": {"code": fault.code, "message": "Something went wrong."}})
             case "isError":
                 return Answer({"result": {"content": [{"type": "text", "text": "It was refused."}], "isError": True}})
+            case "looks failed":
+                return Answer({"result": {"content": [{"type": "text", "text": _FAILED_LOOKS[fault.code]}]}})
             case "garbled":
                 return Answer({"result": {"content": 7}})
             case "lost connection":

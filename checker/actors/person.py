@@ -8,11 +8,13 @@ import asyncio
 import itertools
 import json
 import re
+from collections.abc import Collection
 from random import Random
 from typing import Literal
 
 from callsheet.core import request
 from callsheet.records import approvals
+from callsheet.rules.plan import PlannedCall
 from callsheet.store.base import Store, StoreError
 from checker.actors.trial import Decision, Trial
 from checker.programs.ledger import Json
@@ -30,9 +32,14 @@ class Person:
     def maybe_edit_files(self) -> None:
         """The caller knows that no run is going."""
         trial = self._trial
-        can_edit = trial.job.person_edits and self.still_edits and not trial.held_writes and trial.ledger.files
-        if can_edit and self._random.random() < 0.7:
+        # A table is left alone once its rows are being written, so that one answer about it is the intent.
+        begun = {arrival.args["id"].rstrip("1234") for arrival in trial.arrivals}
+        tables = [name for name in trial.ledger.table_edits if name not in begun]
+        can_edit = trial.job.person_edits and self.still_edits and not trial.held_writes
+        if can_edit and (trial.ledger.files or tables) and self._random.random() < 0.7:
             trial.ledger.edit_files()
+            for name in tables:
+                trial.ledger.table_edits[name] += 1
             trial.note("  a person edits the files")
 
     async def decide(self, run: str, *, may_edit_first: bool = False) -> None:
@@ -63,7 +70,8 @@ class Person:
             return "dismiss"
         declines = trial.job.person_refuses and self._random.random() < 0.25
         refused = frozenset(call["id"] for call in calls if declines)
-        trial.decisions.append(Decision(calls, refused))
+        omits_some = "still holds" in (question.plan_summary or "")
+        trial.decisions.append(Decision(calls, refused, denies_unlisted=declines and omits_some))
         trial.note(f"  the person {'declines' if declines else 'approves'} a prompt:", calls)
         return "decline" if declines else "call"
 
@@ -71,18 +79,28 @@ class Person:
         trial, approval = self._trial, await approvals.undecided(self._store, run)
         if may_edit_first:
             self.maybe_edit_files()
-        calls: list[Json] = [{"id": c.id, "tool": c.tool, "args": json.loads(c.args_json)} for c in approval.calls]
-        ids = [call.id for call in approval.calls]
-        refuses = trial.job.person_refuses and self._random.random() < 0.6
-        denies = refuses and self._random.random() < 0.25
+        calls, ids = [_shown(call) for call in approval.calls], [call.id for call in approval.calls]
+        refuses = trial.job.person_refuses and self._random.random() < 0.7
+        denies = refuses and self._random.random() < 0.2
         struck = self._random.sample(ids, self._random.randint(1, min(2, len(ids)))) if refuses and not denies else []
-        decision = Decision(calls, frozenset(ids if denies else struck))
+        followers = self._followers(calls, struck, ())
+        kept = [each for each in followers if self._random.random() < 0.4]  # Keeping one that uses a result must fail.
+        held = frozenset(call.id for call in approval.calls if call.was_approved and approval.gated)
+        # A denial of a changed list is about its new calls alone, unless it is of a whole plan or confirms the rest.
+        denied = set(ids) if approval.was_asked_for or approval.left else set(ids) - held
+        refused = frozenset(denied if denies else [*struck, *self._followers(calls, struck, kept)])
+        left = tuple(map(_shown, approval.left))
+        decision = Decision(calls, refused, bool(struck), "_".join(run.split("_")[:2]), held, left)
+        if struck:
+            trial.note(f"  the person strikes {struck}, and keeps {kept}")
         trial.note(f"  the person refuses {sorted(decision.refused) or 'none'} of {run}:", calls)
         # A job can go on before the store's reply arrives, and that reply can be lost, so the decision is noted first.
         trial.decisions.append(decision)
         try:
             verdict: Literal["approved", "denied"] = "denied" if denies else "approved"
-            await approvals.decide(self._store, run, verdict, shown=approval.shown, struck=struck)
+            decided = await approvals.decide(self._store, run, verdict, shown=approval.shown, struck=struck, kept=kept)
+            if struck and decided.struck != refused:
+                trial.wrong_strikes.append(f"striking {struck} struck {sorted(decided.struck)}, not {sorted(refused)}")
         except approvals.NothingToDecide:
             trial.decisions[-1] = Decision([], frozenset())
             raise
@@ -91,6 +109,18 @@ class Person:
             if await self._is_still_undecided(run):
                 trial.decisions[-1] = Decision([], frozenset())
                 raise
+
+    def _followers(self, calls: list[Json], struck: Collection[int], kept: Collection[int]) -> list[int]:
+        """They come from what the program is known to do, and not from the gateway's rule."""
+        steps, followers = self._trial.job.program.steps, []
+        gone = {call["args"]["id"]: call["id"] for call in calls if call["id"] in struck}
+        for call in (call for call in calls if call["id"] not in struck):
+            label = call["args"]["id"]
+            used = next((gone.get(step.uses_result[label]) for step in steps if label in step.uses_result), None)
+            shares = any(step.shares_value.get(label) in gone for step in steps)
+            if f"<write {used}>" in json.dumps(call["args"]) or (shares and call["id"] not in kept):
+                followers.append(call["id"])
+        return followers
 
     async def _is_still_undecided(self, run: str) -> bool:
         while True:
@@ -102,6 +132,10 @@ class Person:
                 await asyncio.sleep(_STORE_RETRY_S)
             else:
                 return True
+
+
+def _shown(call: PlannedCall) -> Json:
+    return {"id": call.id, "tool": call.tool, "args": json.loads(call.args_json)}
 
 
 def _calls_in(summary: str) -> list[Json]:

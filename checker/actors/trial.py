@@ -56,6 +56,16 @@ class Turn:
 class Decision:
     calls: list[Json]  # as they were shown, each with `id`, `tool` and `args`
     refused: frozenset[int]  # the ids of those that were struck or denied
+    is_strike: bool = False  # The others were approved, so the job must go on without the refused ones.
+    chain: str | None = None  # A prompt does not show it.
+    held: frozenset[int] = (
+        frozenset()
+    )  # the ids of those that were shown as approved before, and were not decided again
+    left: tuple[Json, ...] = ()  # the approved calls that were shown as no longer in the plan
+    denies_unlisted: bool = False  # It declines a prompt that leaves out the calls that were approved before.
+
+    def labels(self, *, refused: bool) -> list[str]:
+        return [call["args"]["id"] for call in self.calls if (call["id"] in self.refused) == refused]
 
 
 @dataclass(slots=True)
@@ -67,6 +77,8 @@ class Arrival:
     turn: int
     decisions_by_then: int
     had_effect: bool = False
+    is_slow: bool = False  # The server is taking its time over it at this moment.
+    overtook: bool = False  # It came while the server was taking its time over another write of its turn.
 
 
 @dataclass(slots=True)
@@ -77,6 +89,8 @@ class Trial:
     gave_up: str | None = None  # why the agent stopped short of success
     ended_by_refusal: bool = False  # The agent stopped because the person had refused a write.
     decisions: list[Decision] = field(default_factory=list)
+    wrong_strikes: list[str] = field(default_factory=list)  # where the gateway struck other calls than it should have
+    settled_as_failed: set[str] = field(default_factory=set)  # labels
     arrivals: list[Arrival] = field(default_factory=list)
     hours_passed: float = 0  # between turns
     # The writes that the server is holding and will still make, and whether the agent's check may overtake each.
@@ -88,7 +102,17 @@ class Trial:
 
     @property
     def refused_labels(self) -> set[str]:
-        return {call["args"]["id"] for each in self.decisions for call in each.calls if call["id"] in each.refused}
+        return {label for each in self.decisions for label in each.labels(refused=True)}
+
+    @property
+    def has_denial(self) -> bool:
+        return any(each.refused and not each.is_strike for each in self.decisions)
+
+    @property
+    def lacks_a_result(self) -> bool:
+        """Whether the person has struck a write without whose result the program cannot go on."""
+        needed = {label for step in self.job.program.steps if step.needs_result for label in step.uses_result.values()}
+        return not needed.isdisjoint(self.refused_labels)
 
     @property
     def straggler_wait_s(self) -> float:

@@ -23,6 +23,7 @@ Kind = Literal[
     "status with Retry-After",
     "JSON-RPC error",
     "isError",
+    "looks failed",  # a result that reads like an error, and is not marked as one
     "garbled",
     "lost connection",
     "slow",
@@ -55,7 +56,7 @@ class Fault:
     call: Call
     kind: Kind
     after_effect: bool
-    code: int = 0  # the status or JSON-RPC code
+    code: int = 0  # the status or JSON-RPC code, or which result looks failed
     disturbance: Disturbance | None = None
     spared_calls: int = 0  # how many such calls pass before it strikes
 
@@ -89,6 +90,7 @@ def _cheap_fault(random: Random, *, is_write: bool, over_http: bool) -> tuple[Ki
         (6, "JSON-RPC error", False, random.choice(_REFUSING_CODES)),
         (10, "JSON-RPC error", either_side, random.choice(_OTHER_CODES)),
         (8, "isError", False, 0),
+        (9 if is_write else 0, "looks failed", either_side, random.randrange(3)),
         (3, "garbled", either_side, 0),
         (8, "slow", either_side, 0),
         (5, "late", either_side, 0),

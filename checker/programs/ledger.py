@@ -1,13 +1,14 @@
 """The tools of the checker's server, and one job's diary of what they did. The diary is the oracle."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 Json = dict[str, Any]
 
-WRITES = ("put", "store")
-_NAMING_ARGUMENT = {"put": "id", "store": "id", "has": "id", "get": "key", "load": "path"}
+WRITES = ("put", "store", "clear")
+_NAMING_ARGUMENT = {"put": "id", "store": "id", "clear": "id", "has": "id", "get": "key", "load": "path", "rows": "of"}
 READY_KEY = "ready"
 GATED = "gated_"  # The writes of a connector whose name begins with this need approval.
 
@@ -36,6 +37,18 @@ def value_of(key: str) -> str:
     return f"value of {key}"
 
 
+def rows_after(name: str, changes: Sequence[str]) -> dict[str, int]:
+    """Each row's size by its id, once a person has made these changes to the table."""
+    rows = {f"{name}{number}": 1 for number in (1, 2, 3)}
+    if "add" in changes:
+        rows[f"{name}4"] = 1
+    if "change" in changes:
+        rows[f"{name}2"] = 2
+    if "remove" in changes:
+        del rows[f"{name}1"]
+    return rows
+
+
 @dataclass(frozen=True, slots=True)
 class Effect:
     """A write that happened."""
@@ -57,6 +70,8 @@ class Ledger:
     files: dict[str, list[str]] = field(default_factory=dict)  # each file's words
     _reads: Counter[str] = field(default_factory=Counter)
     edits: int = 0
+    table_edits: dict[str, int] = field(default_factory=dict)  # for each table that the program has looked at
+    served_rows: dict[str, list[dict[str, int]]] = field(default_factory=dict)  # each table's answers
 
     def perform(self, tool: str, args: Json, turn: int) -> Json:
         label = label_of(tool, args)
@@ -66,6 +81,10 @@ class Ledger:
             return {"serial": len(self.effects)}
         if tool == "load":
             return {"text": " ".join(self.files.setdefault(label, ["start"]))}
+        if tool == "rows":
+            rows = rows_after(label, args["changes"][: self.table_edits.setdefault(label, 0)])
+            self.served_rows.setdefault(label, []).append(rows)
+            return {"rows": [{"id": row, "size": size} for row, size in rows.items()]}
         if tool == "has":
             return {"count": sum(effect.label == label for effect in self.effects)}
         self._reads[label] += 1

@@ -11,7 +11,8 @@ Call = tuple[str, str]  # a tool, and the label of the call
 _PUT_CHECKED = """async function putChecked(args) {
   for (let pass = 1; ; pass++) {
     try { return await TOOLS.put(args); } catch (error) {
-      if (error.code !== "outcome_unknown" || pass === PASSES) throw error;
+      const isInDoubt = error.code === "outcome_unknown" || error.details?.data !== undefined;
+      if (!isInDoubt || pass === PASSES) throw error;
       if ((await TOOLS.has({job, id: args.id})).count) return null;
     }
   }
@@ -44,6 +45,13 @@ class Step:
     # Says what else is wrong with the step's effects, once each of `writes` has happened as often as it should.
     flaw: Callable[[Sequence[Effect]], str | None] = lambda _: None
     cleanups: Sequence[str] = ()  # the labels of writes whose number depends on the faults
+    # It takes the place of `flaw` once the agent has settled one of `writes` as failed, which sends that write late.
+    flaw_once_settled: Callable[[Sequence[Effect]], str | None] | None = None
+    uses_result: dict[str, str] = field(default_factory=dict)  # by a label, the write whose result it is made from
+    shares_value: dict[str, str] = field(default_factory=dict)  # by a label, the only earlier write with its value
+    needs_result: bool = False  # No stand-in can take the place of the result that it uses.
+    leaves_rows: bool = False  # The program succeeds although some of these writes have failed.
+    table: str | None = None  # It means to write the rows of one answer about this table, out of its `cleanups`.
 
     def calls(self) -> Iterator[Call]:
         yield from ((self.write_tool.get(label, "put"), label) for label in (*self.writes, *self.cleanups))

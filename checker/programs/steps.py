@@ -3,6 +3,8 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
 from random import Random
 
 from checker.programs.ledger import READY_KEY, Effect, value_of
@@ -11,6 +13,7 @@ from checker.programs.program import Revision, Step
 StepMaker = Callable[[Random, str], Step]
 
 _EXTRA_ARGUMENTS = ("", "", "", ", at: Date.now()", ", ref: crypto.randomUUID()", ", luck: Math.random()")
+_ROW_ERRORS = ("tool_error", "outcome_unknown", "rate_limited", "denied")
 LOCK, UNLOCK = "-lock", "-unlock"
 
 
@@ -86,6 +89,48 @@ def carry_on(random: Random, name: str) -> Step:
     return Step("carry on", lambda _: text, labels)
 
 
+def catch_each_row(random: Random, name: str) -> Step:
+    """A loop that goes on past failures and never tries again, so only a resume can finish it."""
+    labels, leaves_rows = _labels(name, random.randint(2, 4)), random.random() < 0.5
+    handling = f"if (!{json.dumps(_ROW_ERRORS)}.includes(e.code)) throw e;" if leaves_rows else f"{name}Error ??= e;"
+
+    def text(revision: Revision) -> str:
+        put = "TOOLS.put" if revision.passes == 1 or leaves_rows else "putChecked"
+        rows = f"for (const id of {json.dumps(labels)}) try {{ await {put}({{job, id}}); }} catch (e) {{ {handling} }}"
+        return rows if leaves_rows else f"let {name}Error;\n{rows}\nif ({name}Error) throw {name}Error;"
+
+    return Step("catch each row", text, labels, leaves_rows=leaves_rows)
+
+
+def retry_by_hand(random: Random, name: str) -> Step:
+    labels = _labels(name, random.randint(1, 2))
+    check = random.choice(["", " if ((await TOOLS.has({job, id})).count) break;"])
+    text = f"""for (const id of {json.dumps(labels)})
+  for (let n = 0; ; n++)
+    try {{ await TOOLS.put({{job, id}}); break; }} catch (e) {{ if (n > PASSES) throw e;{check} }}"""
+    return Step(f"retry by hand, {'with' if check else 'without'} a check", lambda _: text, labels)
+
+
+def copy_then_clear(random: Random, name: str) -> Step:
+    """Each clearing shares a value with one copy, and so follows it if that is struck."""
+    pairs = {f"{copy}Cleared": copy for copy in _labels(name, random.randint(1, 3))}
+    text = f"""for (const id of {json.dumps(list(pairs.values()))}) {{
+  await TOOLS.put({{job, id, source: `${{id}}.txt`}});
+  await TOOLS.clear({{job, id: `${{id}}Cleared`, source: `${{id}}.txt`}});
+}}"""
+    labels = [label for cleared, copy in pairs.items() for label in (copy, cleared)]
+    tools = dict.fromkeys(pairs, "clear")
+    return Step("copy, then clear", lambda _: text, labels, (), tools, _in_order(labels), shares_value=pairs)
+
+
+def rows_of_table(random: Random, name: str) -> Step:
+    """Each of the person's edits adds, changes or removes a row, and so a call of the plan."""
+    changes = random.sample(["add", "change", "remove"], random.randint(1, 2))
+    read = f'TOOLS.rows({{job, of: "{name}", changes: {json.dumps(changes)}}})'
+    text = f"for (const row of (await {read}).rows) await TOOLS.put({{job, ...row}});"
+    return Step("rows of a table", lambda _: text, (), [("rows", name)], cleanups=_labels(name, 4), table=name)
+
+
 def reads_feed_write(random: Random, name: str, count: int | None = None) -> Step:
     keys = _labels(name, count or random.randint(1, 3))
     read = random.choice(["TOOLS.get({job, key})", "retry(() => TOOLS.get({job, key}))"])
@@ -109,7 +154,7 @@ def write_feeds_write(random: Random, name: str) -> Step:
         is_right = effects[1].args.get("parent") in (effects[0].serial, None)
         return None if is_right else "the second write does not name the first"
 
-    return Step("a write feeds a write", lambda _: text, [parent, child], flaw=flaw)
+    return Step("a write feeds a write", lambda _: text, [parent, child], flaw=flaw, uses_result={child: parent})
 
 
 def _uses_result(kind: str, name: str, expression: str, meant: Callable[[int | None], object]) -> Step:
@@ -122,7 +167,7 @@ def _uses_result(kind: str, name: str, expression: str, meant: Callable[[int | N
         found = effects[1].args.get("used")
         return None if found in (meant(effects[0].serial), meant(None)) else f"the second write has {found!r}"
 
-    return Step(kind, lambda _: text, [parent, child], flaw=flaw)
+    return Step(kind, lambda _: text, [parent, child], flaw=flaw, uses_result={child: parent})
 
 
 def result_in_text(random: Random, name: str) -> Step:
@@ -132,9 +177,11 @@ def result_in_text(random: Random, name: str) -> Step:
 
 def result_ends_plan(random: Random, name: str) -> Step:
     if random.random() < 0.5:
-        return _uses_result("computing with a result", name, "(SERIAL ?? 0) * 2", lambda serial: (serial or 0) * 2)
-    read = "(await TOOLS.get({job, key: `k${SERIAL ?? 0}`})).value"
-    return _uses_result("a result feeds a read", name, read, lambda serial: value_of(f"k{serial or 0}"))
+        step = _uses_result("computing with a result", name, "(SERIAL ?? 0) * 2", lambda serial: (serial or 0) * 2)
+    else:
+        read = "(await TOOLS.get({job, key: `k${SERIAL ?? 0}`})).value"
+        step = _uses_result("a result feeds a read", name, read, lambda serial: value_of(f"k{serial or 0}"))
+    return replace(step, needs_result=True)
 
 
 def result_misleads_plan(random: Random, name: str) -> Step:
@@ -186,7 +233,7 @@ def retry_sequence(random: Random, name: str) -> Step:
 def locked(random: Random, name: str) -> Step:
     """Work under a lock that is always released. Later passes take the lock again, if the work is still undone."""
     lock, unlock = name + LOCK, name + UNLOCK
-    run = random.choice(["retry(section)", "retry(section)", "section()"])
+    run = random.choice(["retry(section)", "retry(section, {startOver: true})", "section()"])
     text = f"""for (let pass = 1; pass === 1 || !(await TOOLS.has({{job, id: "{name}"}})).count; pass++) {{
   let workError;
   const section = async () => {{
@@ -196,11 +243,13 @@ def locked(random: Random, name: str) -> Step:
   try {{ await {run}; break; }} catch (e) {{ if (e !== workError || pass === PASSES) throw e; }}
 }}"""
 
-    def flaw(effects: Sequence[Effect]) -> str | None:
+    def flaw(pattern: str, effects: Sequence[Effect]) -> str | None:
         moves = "".join({lock: "(", unlock: ")"}.get(effect.label, "w") for effect in effects)
-        return None if re.fullmatch(r"(\(\))*\(w\)", moves) else f"the lock and the work went {moves}"
+        return None if re.fullmatch(pattern, moves) else f"the lock and the work went {moves}"
 
-    return Step("lock and unlock", lambda _: text, [name], flaw=flaw, cleanups=[lock, unlock])
+    inside, or_after = partial(flaw, r"(\(\))*\(w\)"), partial(flaw, r"(\(\))*(\(w\)|\(\)w)")
+    cleanups = [lock, unlock]
+    return Step("lock and unlock", lambda _: text, [name], flaw=inside, cleanups=cleanups, flaw_once_settled=or_after)
 
 
 def race_of_reads(random: Random, name: str) -> Step:
@@ -271,6 +320,10 @@ ORDINARY: Sequence[StepMaker] = (
     branches,
     identical,
     carry_on,
+    catch_each_row,
+    catch_each_row,
+    retry_by_hand,
+    retry_by_hand,
     reads_feed_write,
     write_feeds_write,
     read_modify_write,
@@ -293,4 +346,9 @@ FOR_PLANS: Sequence[StepMaker] = (
     read_modify_write,
     skip_refused,
     skip_refused,
+    copy_then_clear,
+    copy_then_clear,
+    rows_of_table,
+    rows_of_table,
+    rows_of_table,
 )

@@ -13,7 +13,7 @@ from callsheet.config.model import Config
 from callsheet.gateway.gateway import Gateway, open_gateway
 from callsheet.gateway.opening import Parts
 from checker.programs.config import CALL_TIMEOUT_MS, config_for
-from checker.programs.ledger import GATED
+from checker.programs.ledger import GATED, Json
 from checker.simulated.guests import Guests
 from checker.simulated.latency import Latency
 from checker.simulated.loop import Process
@@ -29,7 +29,9 @@ _DRAIN_S = 70
 @cache
 def _config(connector: str, deployment: Deployment) -> Config:
     """It has only the job's own connector, which makes a gateway quicker to open."""
-    entry = {"url": f"http://{_NOWHERE}/mcp", "oauth": False}
+    entry: Json = {"url": f"http://{_NOWHERE}/mcp", "oauth": False}
+    if connector.endswith("pipe"):  # Nothing is started, but writes to a command go one at a time.
+        entry = {"command": "never-started"}
     document = config_for({connector.removeprefix(GATED): entry}, small_budgets=True)
     document["mcpServers"] = {connector: entry}
     if deployment == "two replicas":

@@ -6,7 +6,9 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from checker.actors.trial import Trial, Turn, details_of, stop_in
-from checker.programs.ledger import Json
+from checker.programs.ledger import Effect, Json
+from checker.programs.program import Step
+from checker.verdict.decisions import excused_writes, forgotten_decisions, unconfirmed_rows
 from checker.verdict.unseen import unseen_writes
 
 Kind = Literal[
@@ -15,6 +17,7 @@ Kind = Literal[
     "wrong",
     "misreported",
     "unseen",
+    "forgotten",
     "sent in a plan",
     "edit erased",
     "dead end",
@@ -31,6 +34,7 @@ class Finding(NamedTuple):
 def judge(trial: Trial) -> list[Finding]:
     findings = [*_against_intent(trial), *_erased_edits(trial), *_receipt_ids(trial), *_sent_in_plans(trial)]
     findings += [Finding("unseen", detail) for detail in unseen_writes(trial)]
+    findings += [*(Finding("forgotten", detail) for detail in forgotten_decisions(trial)), *_overtaking_writes(trial)]
     for number, turn in enumerate(trial.turns):
         if turn.envelope is not None:
             flaws = [*_counts(trial, number, turn.envelope), *_receipts(trial, number, turn.envelope)]
@@ -44,20 +48,54 @@ def judge(trial: Trial) -> list[Finding]:
 
 
 def _against_intent(trial: Trial) -> Iterator[Finding]:
-    last_serial, has_finished = 0, trial.gave_up is None and not trial.ended_by_refusal
+    may_end_early = trial.ended_by_refusal and (trial.has_denial or trial.lacks_a_result)
+    if trial.ended_by_refusal and not may_end_early:
+        yield Finding("dead end", "the person only struck calls, and the job ended with `denied`")
+    last_serial, has_finished = 0, trial.gave_up is None and not may_end_early
     for step in trial.job.program.steps:
         effects = [each for each in trial.ledger.effects if each.label in (*step.writes, *step.cleanups)]
-        meant, made = Counter(step.writes), Counter(each.label for each in effects if each.label in step.writes)
+        meant = Counter(step.writes)
+        if step.table is not None:
+            rows = _rows_meant(trial, step, effects)
+            meant = Counter(list(rows))
+            if any(rows.get(each.label) != each.args["size"] for each in effects):
+                yield Finding("wrong", f"{step.kind}: the writes are not those of any one answer")
+            elif has_finished:
+                yield from (Finding("forgotten", detail) for detail in unconfirmed_rows(trial, step, rows))
+        made = Counter(each.label for each in effects if each.label in meant)
         if made - meant:
             yield Finding("repeated", f"{step.kind}: {', '.join(made - meant)}")
-        if has_finished and (missing := sorted(set(meant - made) - trial.refused_labels)):
+        if has_finished and (missing := sorted(meant - made - excused_writes(trial, meant, step))):
             yield Finding("missing", f"{step.kind}: {', '.join(missing)}")
         if effects and made == meant and has_finished:
-            if flaw := step.flaw(effects):
+            is_settled = not trial.settled_as_failed.isdisjoint(step.writes)
+            flaw_in = step.flaw_once_settled if is_settled and step.flaw_once_settled else step.flaw
+            is_whole = step.table is not None or trial.refused_labels.isdisjoint(step.cleanups)
+            if is_whole and (flaw := flaw_in(effects)):
                 yield Finding("wrong", f"{step.kind}: {flaw}")
+            if step.leaves_rows:  # A resume makes those after the later steps.
+                continue
             if effects[0].serial < last_serial:
                 yield Finding("wrong", f"{step.kind}: it began before the step before it had finished")
             last_serial = effects[-1].serial
+
+
+def _rows_meant(trial: Trial, step: Step, effects: Sequence[Effect]) -> dict[str, int]:
+    """Of the server's answers about the table, the latest of those that are nearest to what was written."""
+    written = {(each.label, each.args["size"]) for each in effects}
+
+    def distance(rows: dict[str, int]) -> tuple[int, int]:
+        return len(written - rows.items()), sum(
+            label not in trial.refused_labels for label, _ in rows.items() - written
+        )
+
+    return min(reversed(trial.ledger.served_rows.get(step.table or "", [])), key=distance, default={})
+
+
+def _overtaking_writes(trial: Trial) -> Iterator[Finding]:
+    for arrival in trial.arrivals:
+        if arrival.overtook and trial.job.program.connector.endswith("pipe") and _ran_alone(trial, arrival.turn):
+            yield Finding("wrong", f"turn {arrival.turn + 1}: {arrival.args['id']} did not wait for its turn on stdio")
 
 
 def _sent_in_plans(trial: Trial) -> Iterator[Finding]:
@@ -101,8 +139,11 @@ def _counts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
     if in_turn and _ran_alone(trial, number) and "run" not in envelope:
         yield "the run wrote, and the envelope has no `run`"
     is_last = envelope["ok"] and not trial.turns[number].is_planning
-    if is_last and len(trial.ledger.effects) > counts["applied"] + counts["replayed"] + counts["unknown"]:
-        yield f"the job made {len(trial.ledger.effects)} writes, and its last envelope counts only {dict(counts)}"
+    by_its_end = len(trial.ledger.effects) if number == len(trial.turns) - 1 else in_all
+    if is_last and by_its_end > counts["applied"] + counts["replayed"] + counts["unknown"]:
+        yield f"the job made {by_its_end} writes, and its successful envelope counts only {dict(counts)}"
+    if counts["skipped"] and not any(decision.is_strike for decision in trial.decisions):
+        yield "it counts skipped writes, and the person struck none"
     # Inside `retry`, one write can be replayed many times.
     has_retry = "retry(" in trial.turns[0].arguments["code"]
     if not has_retry and counts["applied"] + counts["replayed"] > in_all:
@@ -120,7 +161,7 @@ def _receipts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
             yield f"the server never made the write of {receipt}"
         if receipt["status"] == "failed" and _ran_alone(trial, number):
             admitted = [each for each in receipts if each["args"] == receipt["args"] and each["status"] != "failed"]
-            is_complete = len(receipts) == sum(envelope["writes"].values())
+            is_complete = len(receipts) == sum(n for status, n in envelope["writes"].items() if status != "skipped")
             if is_complete and sum(effect.turn == number for effect in same) > len(admitted):
                 yield f"the server made the write of {receipt}"
 

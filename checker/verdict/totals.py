@@ -59,6 +59,11 @@ def _situations_of(trial: Trial) -> list[str]:
         "with a prompt": any(turn.prompts for turn in trial.turns),
         "with hours between turns": trial.hours_passed > 0,
         "with a refusal": bool(trial.refused_labels),
+        "with a strike": any(each.is_strike for each in trial.decisions),
+        "with skipped writes": any("skipped" in envelope.get("writes", {}) for envelope in envelopes),
+        "with approvals that outlasted a plan": any(each.held for each in trial.decisions),
+        "with a call that left its plan": any(each.left for each in trial.decisions),
+        "with a resume of a success": sum(each["ok"] and "plan" not in each for each in envelopes) > 1,
         "with a partial plan": any("partial" in envelope.get("plan", {}) for envelope in envelopes),
     }
     answers = [each for each in _COUNTED_ANSWERS if each in codes | states]

@@ -11,16 +11,38 @@ from checker.actors.trial import Arrival, Decision, Trial
 from checker.programs.ledger import Json
 
 _STAND_IN = re.compile(r"<write (\d+)>\.serial")
+_MARKER = re.compile(r"<write \d|cs[0-9a-f]{12}n\d+p")  # as a plan shows one, or as the guest writes it
 
 
 def unseen_writes(trial: Trial) -> Iterator[str]:
+    for arrival in trial.arrivals:
+        if _MARKER.search(json.dumps(arrival.args)):
+            yield f"turn {arrival.turn + 1}: {arrival.tool} {json.dumps(arrival.args)} holds a stand-in"
     if trial.job.is_gated:
         yield from _uncovered(trial, trial.decisions, [arrival.decisions_by_then for arrival in trial.arrivals])
-    elif trial.job.plans_first and _saw_whole_plans(trial):
+        return
+    yield from _refused_without_a_gate(trial)
+    if trial.job.plans_first and _saw_whole_plans(trial):
         # With no gate, the agent agrees to the plan in an envelope by resuming it.
         plans = [(turn.plan or {}).get("calls", []) for turn in trial.turns]
         decisions = [Decision(calls, frozenset()) for calls in plans]
         yield from _uncovered(trial, decisions, [arrival.turn for arrival in trial.arrivals])
+
+
+def _refused_without_a_gate(trial: Trial) -> Iterator[str]:
+    """A strike holds for its thing, and a denial for the calls as they were shown."""
+    for number, decision in enumerate(trial.decisions):
+        refused, spared = (
+            [call for call in decision.calls if call["id"] in decision.refused],
+            decision.labels(refused=False),
+        )
+        for arrival in (each for each in trial.arrivals if each.decisions_by_then > number):
+            label = arrival.args["id"]
+            is_struck = decision.is_strike and label in decision.labels(refused=True)
+            if (is_struck or any(call["args"] == arrival.args for call in refused)) and label not in spared:
+                yield f"turn {arrival.turn + 1}: {json.dumps(arrival.args)} was sent, and the person had refused it"
+            elif arrival.had_effect and label in spared:
+                spared.remove(label)
 
 
 def _saw_whole_plans(trial: Trial) -> bool:
@@ -39,8 +61,10 @@ def _uncovered(trial: Trial, decisions: Sequence[Decision], decided_by_arrival: 
     for arrival, decided in zip(trial.arrivals, decided_by_arrival, strict=True):
         for decision in decisions[taken_in:decided]:
             # The latest word on a call replaces any earlier one, so approving it twice does not allow two effects.
-            unused = [call for call in unused if call not in decision.calls]
-            unused = [call for call in decision.calls if call["id"] not in decision.refused] + unused
+            # A call that is only shown as approved before gains nothing by that.
+            decided_now = [call for call in decision.calls if call["id"] not in decision.held - decision.refused]
+            unused = [call for call in unused if call not in decided_now and call not in decision.left]
+            unused = [call for call in decided_now if call["id"] not in decision.refused] + unused
             labels |= {call["id"]: call["args"]["id"] for call in decision.calls}
         taken_in = decided
         cover = next((call for call in unused if _covers(call, arrival, labels, trial)), None)

@@ -89,3 +89,27 @@ def test_a_write_that_the_person_did_not_approve_is_found():
     assert verdict_on_gate(approved, first, second | {"parent": 2}) == {"unseen"}
     assert verdict_on_gate(approved, first, second | {"text": "see #2"}) == {"unseen"}
     assert verdict_on_gate(approved, first, is_planning=True) == {"sent in a plan"}
+    assert verdict_on_gate(Decision(calls, frozenset(), held=frozenset([1])), first) == {"unseen"}
+    assert verdict_on_gate(approved, Decision([], frozenset(), left=(calls[0],)), first) == {"unseen"}
+
+
+def verdict_on_strike(*sent, asks_again=False, **facts):
+    """The kinds of finding for an ungated plan of a1, a2 and a3, of which the person strikes a2."""
+    trial = Trial(Job(0, Program("web", [steps.loop(Random(0), "a", 3)]), [], False, 0, False, False), **facts)
+    trial.turns.append(Turn({"code": ""}, None))
+    calls = [{"id": number, "tool": "web.put", "args": {"id": f"a{number}"}} for number in (1, 2, 3)]
+    trial.decisions += [Decision(calls, frozenset([2]), is_strike=True)] * (1 + asks_again)
+    for args in sent:
+        trial.arrivals.append(Arrival("put", args, 0, 1, had_effect=True))
+        trial.ledger.perform("put", args, 0)
+    return {finding.kind for finding in judge(trial)}
+
+
+def test_a_strike_must_send_exactly_the_other_calls():
+    a1, a2, a3 = ({"id": f"a{number}"} for number in (1, 2, 3))
+    assert verdict_on_strike(a1, a3) == set()
+    assert verdict_on_strike(a1) == {"missing"}
+    assert verdict_on_strike(a1, ended_by_refusal=True) == {"missing", "dead end"}
+    assert verdict_on_strike(a1, a2 | {"size": 2}, a3) == {"unseen"}
+    assert verdict_on_strike(a1, a3 | {"parent": "cs0123456789abn2p5b5dw"}) == {"unseen"}
+    assert verdict_on_strike(a1, a3, asks_again=True) == {"forgotten"}
