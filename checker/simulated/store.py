@@ -80,6 +80,17 @@ class MemoryStore:
 
         return await self.request(land, is_commit=True)
 
+    async def sync(self) -> None:
+        """It takes time, in which a cancel or a crash can come between a write's commit and its sending."""
+        if not self._server.is_remote:
+            await asyncio.sleep(self._server.latency())
+
+    async def room_of(self, caller: str) -> int | None:
+        return None
+
+    async def risks(self) -> list[str]:
+        return []
+
     async def newest(self, space: Space, name: str, limit: int, before: str | None = None) -> list[tuple[str, str]]:
         return await self.request(lambda: self._documents.newest(space, name, limit, before))
 

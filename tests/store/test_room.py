@@ -126,7 +126,6 @@ async def test_newer_runs_do_not_push_out_a_log_that_is_to_be_kept(chosen):
         assert keys[MAX_LOGGED_RUNS - 1 :] == ["0", "kept"]
 
 
-@pytest.mark.parametrize("chosen", ["sqlite"], indirect=True)
 async def test_the_logs_of_reads_are_cut_before_the_record_or_the_log_of_a_write_goes(store):
     await store.commit([log("kept", 60), Change("record", "kept", LARGE, 60, gives_way=GivesWay.LAST)])
     await store.commit([Change("log", "kept", {}, None, gives_way=GivesWay.LAST)])

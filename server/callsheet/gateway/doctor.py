@@ -91,7 +91,8 @@ async def check_up(services: RunServices) -> Checkup:
         )
     if directory.meanings is not None and (problem := await directory.meanings.status(_MODEL_WAIT_S)):
         warnings.append(f"Hybrid search falls back on keywords. {problem}")
-    return Checkup(connectors, await _check_store(services), sandbox, protections, warnings)
+    store, risks = await _check_store(services)
+    return Checkup(connectors, store, sandbox, protections, warnings + risks)
 
 
 def _missing_values(config: Config) -> Iterator[str]:
@@ -144,13 +145,14 @@ async def check_connector(connector: Connector, config: Config) -> ConnectorFind
     )
 
 
-async def _check_store(services: Services) -> Finding:
+async def _check_store(services: Services) -> tuple[Finding, list[str]]:
     store = services.store
     try:
         await store.commit([Change("cancel", "doctor", {"checked": "1"}, 1)])
+        await store.sync()
+        return Finding(store.where, "ready"), await store.risks()
     except StoreError as error:
-        return Finding(store.where, "down", f"{error} Writes are refused until it works.", error.fix)
-    return Finding(store.where, "ready")
+        return Finding(store.where, "down", f"{error} Writes are refused until it works.", error.fix), []
 
 
 async def _check_sandbox(services: Services) -> tuple[Finding, list[Protection]]:

@@ -3,11 +3,15 @@
 The journal holds the whole record in memory, and each commit sends only what has changed. Every commit expects the
 version that the one before it left. If the store has another, either a later epoch has claimed the record, and this one
 must stop, or the store has lost something, and the whole record is stored again. So a stored record never has gaps.
+
+A commit that has a write as `sending` is also synced to the disk. The next commit does not wait for that, but a flush
+does. A caller whose share of the store is full can begin nothing, but what it has begun still gets its outcome and end.
 """
 
 import asyncio
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 
 from callsheet.core.outcomes import KeptOutcome, Outcome, size_of_outcome
 from callsheet.records.record import DAY_S, WRITES_LAST_S, Listed, Record, request_keys, write_keys
@@ -68,6 +72,8 @@ class Journal:
         self._one_commit_at_a_time = asyncio.Lock()
         self._awaiting_step: asyncio.TimerHandle | None = None
         self._is_flush_due = False  # A flush has been asked for, and has not yet taken what it will store.
+        self._syncing: asyncio.Task[StoreError | None] | None = None  # for the latest commit with a write to send
+        self._end_refused: StoreError | None = None
 
     def claim(self, record: Record, cleared: Iterable[str], expected: Fields) -> None:
         """Go on from this record. The next commit takes it over, if it is unchanged and has the expected fields."""
@@ -148,10 +154,12 @@ class Journal:
     async def flush(self, along: Sequence[Change] = ()) -> None:
         """Store all that has been noted, with these changes or not at all. Raises StoreError, Superseded or Conflict.
 
-        Writes that wait here together share one commit. A cancel does not abandon it, so commits stay in order.
+        Writes that wait here together share a commit and a sync. A cancel abandons neither, so commits stay in order.
         """
         self._is_flush_due = True
         if (failure := await asyncio.shield(self._background.spawn(self._flush_or_fail(along)))) is not None:
+            raise failure
+        if self._syncing and self.sent["sending"] and (failure := await asyncio.shield(self._syncing)) is not None:
             raise failure
 
     async def wait_for_commit(self) -> None:
@@ -197,19 +205,49 @@ class Journal:
     async def _flush_or_fail(self, along: Sequence[Change]) -> StoreError | Superseded | Conflict | None:
         async with self._one_commit_at_a_time:
             self._is_flush_due = False
+            if self._end_refused is not None and any(change.caller for change in along):
+                return self._end_refused  # These changes would speak of a plan that the record no longer has.
             try:
                 try:
-                    await self._commit_mending_gaps(along)
+                    await self._commit_shedding_large_outcomes(along)
                 except StoreError as error:
-                    if not (error.is_full and self._drop_large_outcomes()):
+                    if not error.is_full:
                         raise
-                    await self._commit_mending_gaps(along)
+                    await self._commit_the_least(along)
             except (StoreError, Superseded, Conflict) as failure:
                 return failure
         return None
 
-    async def _commit_mending_gaps(self, along: Sequence[Change]) -> None:
-        if await self._commit(along):
+    async def _sync_or_fail(self) -> StoreError | None:
+        try:
+            await self._store.sync()
+        except StoreError as failure:
+            # After a failed sync the system may have thrown the data away, so it must be written again.
+            self._changed_entries |= {number for number, entry in self.entries.items() if entry.status == "sending"}
+            return failure
+        return None
+
+    async def _commit_shedding_large_outcomes(self, along: Sequence[Change]) -> None:
+        try:
+            await self._commit_mending_gaps(along)
+        except StoreError as error:
+            if not (error.is_full and self._drop_large_outcomes()):
+                raise
+            await self._commit_mending_gaps(along)
+
+    async def _commit_the_least(self, along: Sequence[Change]) -> None:
+        """For when room has run out. It may exceed the caller's share, unless it begins a record, a write or a plan."""
+        self._drop_reads_and_unsent_arguments()
+        try:
+            await self._commit_mending_gaps(along, is_the_least=True)
+        except StoreError as refusal:
+            if refusal.is_full and self.fields.get("ended"):
+                self._end_refused = refusal
+                self._give_up_what_was_begun()
+            raise
+
+    async def _commit_mending_gaps(self, along: Sequence[Change], *, is_the_least: bool = False) -> None:
+        if await self._commit(along, is_the_least):
             return
         version = await self._store.get("record", self.chain, "version")
         is_own = version is not None and version.startswith(self._mark)
@@ -223,10 +261,10 @@ class Journal:
         self._changed_entries |= self._stored_entries.keys()
         self._changed_fields |= self.fields.keys()
         self._in_doubt = set(self._changed_entries)
-        if not await self._commit(along):
+        if not await self._commit(along, is_the_least):
             raise Conflict
 
-    async def _commit(self, along: Sequence[Change]) -> bool:
+    async def _commit(self, along: Sequence[Change], is_the_least: bool) -> bool:
         has_record = self.is_open or self.is_announced
         numbers, names = set[int](), set[str]()
         if self.is_open and not (self._changed_entries or self._changed_fields or self._log.has_news or along):
@@ -243,7 +281,8 @@ class Journal:
         keys, is_stored = self._keys_to_list(entries.values()) if has_record else set(), False
         try:
             if has_record:
-                changes += await self._changes_of(fields, entries)
+                may_exceed_share = is_the_least and self.has_been_stored and not any(map(self._begins, numbers))
+                changes += await self._changes_of(fields, entries, may_exceed_share)
                 changes += self.listed.in_index(keys, is_listed=True)
             is_stored = await self._store.commit(changes)
         finally:
@@ -256,7 +295,16 @@ class Journal:
             self._listed |= keys
             self._stored_entries |= entries
             self._in_doubt.clear()
+            if any(entry and entry.status == "sending" for entry in entries.values()):
+                self._syncing = self._background.spawn(self._sync_or_fail())
         return is_stored
+
+    def _begins(self, number: int) -> bool:
+        """Whether the store has yet to hear that this call is about to be sent, or is planned."""
+        entry, old = self.entries.get(number), self._stored_entries.get(number)
+        if entry is None or entry.status not in ("sending", "planned"):
+            return False
+        return old is None or (old.status, old.digest) != (entry.status, entry.digest)
 
     def _keys_to_list(self, changed: Iterable[Entry | None]) -> set[Key]:
         """A claim lists the record anew, which also renews its place in the index."""
@@ -265,7 +313,9 @@ class Journal:
         keys = write_keys(self.entries.values())
         return keys | request_keys(self.fields) if self.is_announced or self._lasts_s > DAY_S else keys
 
-    async def _changes_of(self, fields: Fields, entries: Mapping[int, Entry | None]) -> list[Change]:
+    async def _changes_of(
+        self, fields: Fields, entries: Mapping[int, Entry | None], may_exceed_share: bool
+    ) -> list[Change]:
         self._commits += 1
         reads: Fields = {}
         if not self.has_been_stored:
@@ -276,9 +326,10 @@ class Journal:
             reads["renewed"] = "1"
         fields["version"] = f"{self._mark}{self._commits}"
         expected = {"version": self._version, **self._expected_by_claim}
-        changes = [Change("record", self.chain, fields, self._lasts_s, expected, gives_way=GivesWay.NEVER)]
+        change = partial(Change, ttl_s=self._lasts_s, caller=self.head.caller, may_exceed_share=may_exceed_share)
+        changes = [change("record", self.chain, fields, expect=expected, gives_way=GivesWay.NEVER)]
         if reads:
-            changes.append(Change("reads", self.chain, reads, self._lasts_s, gives_way=GivesWay.UNFINISHED_READS))
+            changes.append(change("reads", self.chain, reads, gives_way=GivesWay.UNFINISHED_READS))
         return changes
 
     def _encode(self, number: int, entry: Entry | None, fields: Fields, reads: Fields) -> int:
@@ -302,6 +353,24 @@ class Journal:
         for entry in unstored:
             self.put(entry.changed(outcome=None))
         return self.is_open and bool(unstored)
+
+    def _drop_reads_and_unsent_arguments(self) -> None:
+        """Otherwise a program that goes on reading, or trying writes that are refused, could exceed any share."""
+        for entry in [self.entries[number] for number in self._changed_entries if number in self.entries]:
+            old = self._stored_entries.get(entry.number)
+            if not entry.is_write and entry.outcome and not (old and old.outcome is entry.outcome):
+                self.put(entry.changed(outcome=None))
+            elif entry.status in ("refused", "open") and entry.args_json != (old.args_json if old else ""):
+                self.put(entry.changed(args_json=""))
+
+    def _give_up_what_was_begun(self) -> None:
+        """Every other run's first write waits for this run's end to be stored, so that must not wait for room."""
+        if not self.has_been_stored:
+            self.is_open = self.is_announced = False  # Nothing has been sent, so the log is enough.
+        elif planned := [number for number, entry in self.entries.items() if entry.status == "planned"]:
+            for number in planned:
+                self.forget(number)
+            self.set_fields(plan=None, wants_plan="1")  # A resume must not send what was only to be planned.
 
 
 def _is_carried(name: str) -> bool:

@@ -12,7 +12,7 @@ _TTL_S = 3_600
 async def keep(store: Store, caller: str, value_json: str) -> str:
     """Gives the handle. Raises StoreError."""
     handle = f"h_{clock.new_id(8)}"
-    await store.commit([Change("kept", _key(caller, handle), {"value": value_json}, _TTL_S)])
+    await store.commit([Change("kept", _key(caller, handle), {"value": value_json}, _TTL_S, caller=caller)])
     return handle
 
 

@@ -163,7 +163,8 @@ def write_keys(entries: Iterable[Entry]) -> set[Key]:
 
 
 def in_index(caller: str, key: Key, chain: str, *, is_listed: bool) -> Change:
-    return Change("unfinished", index_name(caller, key), {chain: "1" if is_listed else None}, _INDEX_LASTS_S)
+    fields = {chain: "1" if is_listed else None}
+    return Change("unfinished", index_name(caller, key), fields, _INDEX_LASTS_S, caller=caller, may_exceed_share=True)
 
 
 @lru_cache(maxsize=64)  # A write's name is needed to look for it, and a moment later to list it.

@@ -28,6 +28,7 @@ Space = Literal[
 ]
 
 MAX_LOGGED_RUNS = 10_000
+LOGGED_RUNS_WHEN_CROWDED = MAX_LOGGED_RUNS // 20
 KEPT_UNTIL_FIELD = "kept_until"  # Until this time, in seconds since 1970, newer logs do not push a run's log out.
 MOVABLE_FIELD = "movable"  # A job's document has this while another replica could take the job up.
 
@@ -52,6 +53,8 @@ class Change(Struct, frozen=True):
     expect: Mapping[str, str | None] = field(default_factory=dict)  # None expects the field to be absent
     replace: bool = False  # remove every other field
     gives_way: int | None = None  # a GivesWay; None leaves the mark as it is, unless the document is replaced
+    caller: str | None = None  # From now on the document counts towards this caller's share: see `shares.py`.
+    may_exceed_share: bool = False  # Otherwise a change that names a caller fails its commit once that share is full.
 
     @property
     def only_marks(self) -> bool:
@@ -67,6 +70,20 @@ class StoreError(Exception):
         self.fix = fix
         self.passing = passing  # whether trying again later can help
         self.is_full = is_full
+
+
+class ShareFull(StoreError):
+    """The store may have room, but not for this caller."""
+
+    def __init__(self, share_bytes: int, setting: str) -> None:
+        super().__init__(
+            f"This caller's share of the store is full: one caller may use half of {setting}, "
+            f"which is {share_bytes / 2**20:.1f} MB.",
+            f"Store less, finish this caller's unfinished runs, or have the operator raise {setting}. Kept values stay "
+            "for an hour, plans and jobs for a day, and unfinished runs that wrote for seven days.",
+            passing=True,
+            is_full=True,
+        )
 
 
 def newer_format(where: str, found: object) -> StoreError:
@@ -112,7 +129,17 @@ class Store(Protocol):
         """Make all of the changes, or none if one's `expect` does not hold.
 
         If there is no room, documents that give way are erased in their order, except those that the changes name.
+        If a caller's share has no room, only that caller's are, and `ShareFull` is raised if they would not be enough.
         """
+
+    async def sync(self) -> None:
+        """Put the commits that have been answered on the disk. A Redis does that, or not, by its own settings."""
+
+    async def room_of(self, caller: str) -> int | None:
+        """The most bytes that this caller could ever hold, or None if the store has no limit."""
+
+    async def risks(self) -> list[str]:
+        """The settings by which the store could lose what it has confirmed, each with its fix."""
 
     async def newest(self, space: Space, name: str, limit: int, before: str | None = None) -> list[tuple[str, str]]:
         """The key and one field of the documents that were created last, among those that have the field.

@@ -1,26 +1,19 @@
 -- Erases documents that give way, in their order. A server that is out of memory allows every command used here.
--- KEYS: the format key, and the index of documents that give way.
--- ARGV: our format version, the prefix of all keys, how many to erase, then the documents that must stay.
+-- ARGV: our format version, the highest rank to erase, how many to erase, then the documents that must stay.
 -- Returns how many it erased.
 
-if tonumber(redis.call("GET", KEYS[1]) or "0") > tonumber(ARGV[1]) then
+if is_newer_format(ARGV[1]) then
   return 0
 end
 
-local prefix, wanted = ARGV[2], tonumber(ARGV[3])
-local is_spared = {}
-for i = 4, #ARGV do
-  is_spared[ARGV[i]] = true
-end
+local wanted, is_spared = tonumber(ARGV[3]), set_of_arguments_from(4)
+-- A score is the time of creation in microseconds, with 1e15 more for each rank after the first.
+local highest_score = string.format("%.0f", (ARGV[2] - 0.5) * 1e15 + now_ms() * 1000)
 
 local erased = 0
-for _, document in ipairs(redis.call("ZRANGE", KEYS[2], 0, wanted + #ARGV)) do
+for _, document in ipairs(redis.call("ZRANGEBYSCORE", gives_way, "-inf", highest_score, "LIMIT", 0, wanted + #ARGV)) do
   if erased < wanted and not is_spared[document] then
-    local space, key = string.match(string.sub(document, #prefix + 1), "^([^:]+):(.*)$")
-    -- UNLINK would free the memory later, and the write that waits for it would be refused again.
-    redis.call("DEL", document)
-    redis.call("ZREM", KEYS[2], document)
-    redis.call("ZREM", prefix .. "index:" .. space, key)
+    erase(document)
     erased = erased + 1
   end
 end

@@ -4,7 +4,6 @@ import contextlib
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from importlib.resources import files
 from typing import Any, get_args
 from urllib.parse import urlsplit
 
@@ -19,19 +18,23 @@ from callsheet.store.base import (
     MAX_LOGGED_RUNS,
     Change,
     GivesWay,
+    ShareFull,
     Space,
     StoreError,
     newer_format,
 )
 from callsheet.store.redis_jobs import RedisJobQueue
-from callsheet.store.redis_keys import FORMAT_KEY, GIVES_WAY_KEY, MIGRATING_KEY, PREFIX, document_key, index_key
+from callsheet.store.redis_keys import FORMAT_KEY, GIVES_WAY_KEY, MIGRATING_KEY, document_key, index_key
 from callsheet.store.redis_migration import RedisMigration
 from callsheet.store.redis_presence import RedisPresence
+from callsheet.store.redis_room import RedisRoom
+from callsheet.store.redis_scripts import counting_script, script
+from callsheet.store.redis_settings import risks_of
+from callsheet.store.shares import DOCUMENT_OVERHEAD_BYTES, FIELD_OVERHEAD_BYTES, bounded_owner, owner_named_by, room_in
 
 _TIMEOUT_S = 3
 _REST_AFTER_TIMEOUT_S = 1  # so that a server that hangs does not cost every caller the whole timeout
 _SWEEP_BATCH = 500
-_MAX_ERASED_AT_ONCE = 256
 _SCORE_PER_RANK = 1e15  # as commit.lua adds it to a time in microseconds
 _MUST_MIGRATE = 2  # as commit.lua answers
 
@@ -52,11 +55,11 @@ class RedisStore:
             retry=Retry(NoBackoff(), 0),
         )
         self._redis: Any = Redis.from_pool(pool)  # The library types each reply as a union of sync and async.
-        self._commit_script = self._script("commit.lua")
-        self._newest_script = self._script("newest.lua")
-        self._give_way_script = self._script("give_way.lua")
-        self._migration = RedisMigration(self._redis, self._script("begin_migration.lua"), self._commit_step)
-        self._presence = RedisPresence(self._redis, self.process_id, self._making_room)
+        self._commit_script = counting_script(self._redis, "commit.lua")
+        self._newest_script = script(self._redis, "newest.lua")
+        self._room = RedisRoom(self._redis)
+        self._migration = RedisMigration(self._redis, script(self._redis, "begin_migration.lua"), self._commit_step)
+        self._presence = RedisPresence(self._redis, self.process_id, self._room.making_room)
         self._resting_until = 0.0
         self.jobs = RedisJobQueue(self._redis, self.process_id, self._translating)
 
@@ -71,13 +74,33 @@ class RedisStore:
         return list(await self._checked("HMGET", document_key(space, key), *names)) if names else []
 
     async def commit(self, changes: Sequence[Change]) -> bool:
-        keys, args = _script_input(changes, is_step=False)
+        owner = bounded_owner(changes) or ""
+        share_bytes = (await self.room_of(owner) or 0) if owner else 0
+        keys, args = _script_input(changes, owner if share_bytes else "", share_bytes, is_step=False)
         async with self._translating():
-            while (verdict := await self._making_room(lambda: self._commit_script(keys, args), keys)) == _MUST_MIGRATE:
-                await self._migration.complete()
+            while True:
+                verdict = await self._room.making_room(lambda: self._commit_script(keys, args), keys)
+                if verdict == _MUST_MIGRATE:
+                    await self._migration.complete()
+                elif not isinstance(verdict, list):
+                    break
+                elif not await self._room.free_in_share(owner, verdict[0], keys):
+                    raise ShareFull(share_bytes, "Redis's maxmemory")
         if verdict < 0:
             raise newer_format(self.where, -verdict)
         return bool(verdict)
+
+    async def sync(self) -> None:
+        """With `appendfsync always`, Redis has synced a commit before it answers. `risks` says if it has not."""
+
+    async def room_of(self, caller: str) -> int | None:
+        async with self._translating():
+            limit_bytes = await self._room.limit_bytes()
+        return None if limit_bytes is None else room_in(limit_bytes, caller)
+
+    async def risks(self) -> list[str]:
+        async with self._translating():
+            return await risks_of(self._redis, self.where)
 
     async def newest(self, space: Space, name: str, limit: int, before: str | None = None) -> list[tuple[str, str]]:
         keys = [FORMAT_KEY, MIGRATING_KEY, index_key(space)]
@@ -100,6 +123,7 @@ class RedisStore:
         await self._cap("log")
         await self._cap("history")
         async with self._translating():
+            await self._room.sweep()
             for space in get_args(Space):
                 await self._prune(index_key(space), document_key(space, ""))
             for rank in filter(None, GivesWay):  # Each rank has its own oldest members.
@@ -112,7 +136,7 @@ class RedisStore:
             await self._redis.aclose()
 
     async def _commit_step(self, changes: Sequence[Change]) -> None:
-        await self._commit_script(*_script_input(changes, is_step=True))
+        await self._commit_script(*_script_input(changes, "", 0, is_step=True))
 
     async def _cap(self, space: Space) -> None:
         """Erase all but the newest documents, and those that are to be kept for longer."""
@@ -125,21 +149,6 @@ class RedisStore:
                     documents = [document_key(space, key) for key in surplus]
                     erasing = self._redis.pipeline().unlink(*documents).zrem(GIVES_WAY_KEY, *documents)
                     await erasing.zrem(index_key(space), *surplus).execute()
-
-    def _script(self, name: str) -> Any:
-        return self._redis.register_script(files(__package__).joinpath(name).read_text("utf-8"))
-
-    async def _making_room(self, write: Callable[[], Awaitable[Any]], spared: Sequence[str] = ()) -> Any:
-        """While Redis refuses the write for lack of memory, erase more and more of what gives way, and try again."""
-        count = 2
-        while True:
-            try:
-                return await write()
-            except exceptions.OutOfMemoryError:
-                args = [FORMAT_VERSION, PREFIX, count, *spared]
-                if not await self._give_way_script([FORMAT_KEY, GIVES_WAY_KEY], args):
-                    raise
-            count = min(2 * count, _MAX_ERASED_AT_ONCE)
 
     async def _prune(self, index: str, prefix: str, from_score: float = 0) -> None:
         """Drop the oldest members whose documents are gone. A member's document is named by `prefix` and the member."""
@@ -199,10 +208,13 @@ class RedisStore:
         return StoreError(f"The Redis store at {self.where} {what}.", fix, passing=True)
 
 
-def _script_input(changes: Sequence[Change], *, is_step: bool) -> tuple[list[str], list[str | int]]:
+def _script_input(
+    changes: Sequence[Change], owner: str, share_bytes: int, *, is_step: bool
+) -> tuple[list[str], list[str | int]]:
     """The keys and the arguments of commit.lua."""
-    keys = [FORMAT_KEY, MIGRATING_KEY, GIVES_WAY_KEY]
-    args: list[str | int] = [FORMAT_VERSION, int(is_step)]
+    keys = [FORMAT_KEY, MIGRATING_KEY]
+    args: list[str | int] = [FORMAT_VERSION, int(is_step), owner, share_bytes]
+    args += [DOCUMENT_OVERHEAD_BYTES, FIELD_OVERHEAD_BYTES]
     for change in changes:
         keys += [document_key(change.space, change.key), index_key(change.space)]
         args += _arguments(change)
@@ -217,5 +229,6 @@ def _arguments(change: Change) -> list[str | int]:
     ttl_s = -1 if change.ttl_s is None else change.ttl_s
     kind = "mark" if change.only_marks else "replace" if change.replace else "edit"
     mark = -1 if change.gives_way is None else int(change.gives_way)
-    head = (change.key, ttl_s, kind, mark, len(expected) // 2, len(sets) // 2, len(removals))
+    owner = owner_named_by(change) or ""
+    head = (change.key, ttl_s, kind, mark, owner, len(expected) // 2, len(sets) // 2, len(removals))
     return [*head, *expected, *sets, *removals]

@@ -30,6 +30,19 @@ _MIGRATIONS = {
     3: (
         "DROP INDEX documents_that_give_way",
         "CREATE INDEX documents_that_give_way ON documents (gives_way, id) WHERE gives_way",
+        "ALTER TABLE documents ADD COLUMN owner TEXT",
+        "ALTER TABLE documents ADD COLUMN bytes INTEGER NOT NULL DEFAULT 0",
+        "CREATE INDEX owned_by_expiry ON documents (owner, expires_at) WHERE owner IS NOT NULL",
+        "CREATE INDEX owned_that_give_way ON documents (owner, gives_way, id) WHERE owner IS NOT NULL AND gives_way",
+        "CREATE TABLE shares (owner TEXT PRIMARY KEY, bytes INTEGER NOT NULL) WITHOUT ROWID",
+        """CREATE TRIGGER share_changes AFTER UPDATE OF bytes ON documents BEGIN
+            INSERT INTO shares VALUES (new.owner, new.bytes - old.bytes)
+            ON CONFLICT (owner) DO UPDATE SET bytes = bytes + excluded.bytes;
+        END""",
+        """CREATE TRIGGER share_shrinks AFTER DELETE ON documents WHEN old.owner IS NOT NULL BEGIN
+            UPDATE shares SET bytes = bytes - old.bytes WHERE owner = old.owner;
+            DELETE FROM shares WHERE owner = old.owner AND bytes = 0;
+        END""",
     ),
 }
 
@@ -97,6 +110,9 @@ class SqliteFile:
             is_full=True,
         )
 
+    def closed(self) -> StoreError:
+        return StoreError(f"The store at {self.path} has been closed.", "Try again.", passing=True)
+
     def explain(self, error: sqlite3.Error | OSError) -> StoreError:
         if is_full(error):
             return self.full()
@@ -147,7 +163,9 @@ def _configure(db: sqlite3.Connection) -> None:
     db.execute("PRAGMA wal_autocheckpoint = 0")
     # Otherwise the write-ahead log would stay as large as the largest burst of commits made it.
     db.execute(f"PRAGMA journal_size_limit = {_RESTING_LOG_BYTES}")
+    # A commit does not sync the disk. Those that must outlast a power cut go on to `sqlite_sync.py`.
     db.execute("PRAGMA synchronous = NORMAL")
+    db.execute("PRAGMA checkpoint_fullfsync = ON")  # Only macOS has this kind of sync, and needs it.
     db.execute("PRAGMA foreign_keys = ON")
     db.execute("PRAGMA secure_delete = ON")
 

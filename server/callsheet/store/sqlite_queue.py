@@ -50,7 +50,7 @@ class SqliteQueue:
 
     async def run_on_thread(self, work: Work[T]) -> T:
         if self._is_closed:
-            raise StoreError(f"The store at {self._file.path} has been closed.", "Try again.", passing=True)
+            raise self._file.closed()
         # The wait counts from now, so that queued work does not wait its full time in turn.
         give_up_at = time.monotonic() + _LOCK_WAIT_S
         self._last_submitted = self._thread.submit(self._run_waiting_for_locks, work, give_up_at)
