@@ -35,7 +35,10 @@ async def choose_skips(context: RunContext, passes: Passes, plan: Plan) -> Probl
             ending.rejections if isinstance(ending, Returned) else [ending.thrown] if isinstance(ending, Failed) else []
         )
         unhandled = [listing.refused[each.request_id] for each in errors if each.request_id in listing.refused]
-        ends_well = not unhandled and (isinstance(ending, Returned) or plan.partial is not None)
+        # A second try at a struck call is denied too, and that is the error which a retry by hand ends with.
+        thrown = (context.report.problems.get(each.request_id or 0) for each in errors)
+        is_denied = bool(unhandled) or any(problem and problem.code == "denied" for problem in thrown)
+        ends_well = not is_denied and (isinstance(ending, Returned) or plan.partial is not None)
         if not listing.refused or (ends_well and listing.has_listed_all_expected):
             break
         site = (unhandled or list(listing.refused.values()))[-1]
