@@ -90,7 +90,9 @@ class Person:
         denied = set(ids) if approval.was_asked_for or approval.left else set(ids) - held
         refused = frozenset(denied if denies else [*struck, *self._followers(calls, struck, kept)])
         left = tuple(map(_shown, approval.left))
-        decision = Decision(calls, refused, bool(struck), "_".join(run.split("_")[:2]), held, left)
+        decision = Decision(
+            calls, refused, bool(struck), "_".join(run.split("_")[:2]), held, left, len(trial.turns) - 1
+        )
         if struck:
             trial.note(f"  the person strikes {struck}, and keeps {kept}")
         trial.note(f"  the person refuses {sorted(decision.refused) or 'none'} of {run}:", calls)

@@ -62,6 +62,7 @@ class Decision:
         frozenset()
     )  # the ids of those that were shown as approved before, and were not decided again
     left: tuple[Json, ...] = ()  # the approved calls that were shown as no longer in the plan
+    turn: int = 0  # the agent's, in which it was made
     denies_unlisted: bool = False  # It declines a prompt that leaves out the calls that were approved before.
 
     def labels(self, *, refused: bool) -> list[str]:

@@ -33,7 +33,9 @@ def forgotten_decisions(trial: Trial) -> Iterator[str]:
         for label in (call["args"]["id"] for call in decision.calls):
             if (decision.chain, label) in struck and meant[label] < 2 and label not in locks:
                 yield f"the person had struck {label}, and was asked about it again"
-        if decision.is_strike:
+        # A job that is cancelled before it has taken a decision up withdraws its request, and asks again.
+        error = (trial.turns[decision.turn].envelope or {}).get("error", {})
+        if decision.is_strike and error.get("code") != "cancelled":
             struck |= {(decision.chain, label) for label in decision.labels(refused=True)}
 
 
