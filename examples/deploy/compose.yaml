@@ -23,7 +23,7 @@ services:
   redis:
     image: redis:7
     # A write's record has to outlive a restart of Redis, and must never be evicted.
-    command: [redis-server, --appendonly, "yes", --maxmemory, 512mb, --maxmemory-policy, noeviction]
+    command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory, 512mb, --maxmemory-policy, noeviction]
     restart: unless-stopped
     volumes: ["redis:/data"]
 

@@ -60,7 +60,7 @@ class StoredJob(Value, frozen=True):
 
 def created(run: str, about: About, process: str) -> list[Change]:
     fields = {"about": encode(about), "state": "running", "process": process, MOVABLE_FIELD: about.endpoint}
-    return [Change("job", run, fields, JOB_TTL_S), _listed(about.caller, run, _OPEN)]
+    return [Change("job", run, fields, JOB_TTL_S, caller=about.caller), _listed(about.caller, run, _OPEN)]
 
 
 def updated(job: StoredJob, *, from_process: str, from_state: str | None = None) -> list[Change]:
