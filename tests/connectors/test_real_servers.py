@@ -1,6 +1,8 @@
 """The protocol's own servers."""
 
 import asyncio
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -84,3 +86,30 @@ def test_a_real_tasks_question_fails_its_call_when_nobody_can_be_asked(open_agen
     agent = open_agent({"everything": reference_server("everything", "stdio")})
     error = agent.error("await tools.everything.simulate_research_query({topic: 'python', ambiguous: true})")
     assert error["code"] == "outcome_unknown" and "multiple interpretations" in error["message"]
+
+
+def test_the_memory_server_keeps_eight_writes_that_are_made_at_once(open_agent, tmp_path):
+    entry = reference_server("memory") | {"env": {"MEMORY_FILE_PATH": str(tmp_path / "memory.jsonl")}}
+    code = """const add = (name) => tools.m.create_entities({entities: [{name, entityType: 'tree', observations: []}]});
+        await Promise.all([...'abcdefgh'].map(add));
+        return (await tools.m.read_graph()).entities.map((each) => each.name).join('')"""
+    envelope = open_agent({"m": entry}).run(code)
+    assert (envelope["value"], envelope["writes"]) == ("abcdefgh", {"applied": 8})
+
+
+def test_a_failed_insert_on_the_sqlite_server_stops_the_delete_and_can_be_corrected(open_agent, tmp_path):
+    with closing(sqlite3.connect(tmp_path / "shop.db")) as db:
+        db.executescript("CREATE TABLE live (n); CREATE TABLE archive (n); INSERT INTO live VALUES (1), (2)")
+
+        def counts():
+            return [db.execute(f"SELECT count(*) FROM {table}").fetchone()[0] for table in ("live", "archive")]
+
+        entry = {"command": program("mcp-server-sqlite"), "args": ["--db-path", str(tmp_path / "shop.db")]}
+        agent = open_agent({"db": entry})
+        code = """await tools.db.write_query({query: 'INSERT INTO archiv SELECT * FROM live'});
+            await tools.db.write_query({query: 'DELETE FROM live'})"""
+        failed = agent.run(code)
+        assert "no such table" in failed["error"]["message"] and counts() == [2, 0]
+        assert 'settle: {"1": "failed"}' in failed["error"]["hint"]
+        mended = agent.run(code.replace("archiv ", "archive "), resume=failed["run"], settle={"1": "failed"})
+        assert mended["writes"] == {"applied": 2} and counts() == [0, 2]

@@ -197,3 +197,39 @@ def test_a_job_waits_out_a_limit_on_a_page_and_on_a_write(api):
     return all"""
     envelope = api.end_of(api.execute(code, background=True))
     assert (envelope["value"], envelope["writes"], keys(api.rest)) == ([1, 2], {"applied": 1}, [0, 0])
+
+
+@pytest.mark.parametrize("doubts", [[DROP], [DROP, 502], [DROP, 409, 429]])
+def test_a_hand_written_retry_goes_with_the_same_key_and_has_one_receipt(api, doubts):
+    for status in doubts:
+        api.rest.answer(status)
+    api.rest.answer(200, {"id": 9})
+    code = "for (;;) try { await tools.a.create({body: {}}); break } catch {}"
+    failed = api.run(f"{code}; oops()")
+    assert failed["writes"] == {"applied": 1} and keys(api.rest) == [0] * (len(doubts) + 1)
+    assert api.run(code, resume=failed["run"])["writes"] == {"replayed": 1} and len(api.rest.seen) == len(doubts) + 1
+
+
+@pytest.mark.parametrize(("status", "expected"), [(408, [0, 0]), (429, [0, 0]), (422, [0, 1])])
+@pytest.mark.parametrize("resumes", [False, True])
+def test_a_write_keeps_its_key_if_it_was_only_put_off(api, status, expected, resumes):
+    api.rest.answer(status)
+    call = "await tools.a.create({body: {}})"
+    assert (api.run(resume=api.run(call)["run"]) if resumes else api.run(f"{call}.catch(() => {{}}); {call}"))["ok"]
+    assert keys(api.rest) == expected
+
+
+@pytest.mark.parametrize("status", [302, 303, 307])
+@pytest.mark.parametrize(
+    "location", ["/login?next=/items", "/users/sign_in", "https://accounts.example.com/x", "/idp?redirect_uri=x"]
+)
+def test_a_write_that_is_redirected_to_a_sign_in_is_unknown(api, status, location):
+    api.rest.answer(status, location=location)
+    envelope = api.run("await tools.plain.create({body: {}})")
+    assert (envelope["error"]["code"], envelope["writes"]) == ("outcome_unknown", {"unknown": 1})
+
+
+@pytest.mark.parametrize("location", ["/items/7", "/authors/7", "/login-attempts/7"])
+def test_a_write_that_is_redirected_to_its_result_is_applied(api, location):
+    api.rest.answer(303, location=location)
+    assert api.run("await tools.plain.create({body: {}})")["writes"] == {"applied": 1}

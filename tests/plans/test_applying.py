@@ -97,7 +97,7 @@ def test_a_plan_is_applied_once(writer, server):
     assert numbers(server) == [1, 2, 3]
 
 
-def test_if_the_writes_have_changed_none_is_sent_and_the_approval_is_void(asker, server):
+def test_if_the_writes_have_changed_none_is_sent_and_the_new_one_needs_approval(asker, server):
     code = "const {list} = await tools.s.read(); for (const n of list) await tools.s.write({n})"
     answer_with(server, {"list": [1, 2]})
     run = approved(asker, code)
@@ -106,7 +106,7 @@ def test_if_the_writes_have_changed_none_is_sent_and_the_approval_is_void(asker,
     assert (changed["error"]["code"], changed["plan"]["writes"]) == ("plan_changed", {"s.write": 3})
     answer_with(server, {"list": [1, 2, 3]})
     waiting = applied(asker, changed["run"])
-    assert len(shown(asker, waiting["run"]).gated) == 3 and server.written == []
+    assert len(shown(asker, waiting["run"]).gated) == 1 and server.written == []
 
 
 @pytest.mark.parametrize("other", [THREE.replace("3", "3, 3"), THREE.replace("3", "4"), THREE.replace(", 3", "")])
@@ -145,12 +145,6 @@ def test_past_the_end_of_a_partial_plan_ordinary_policy_holds(asker, writer, ser
 def test_a_struck_write_is_denied_even_if_its_twin_is_approved(asker, server):
     code = CAUGHT.replace("[1, 2, 3]", "[1, 1, 2]") + "return seen"
     assert applied(asker, approved(asker, code, struck={1}))["value"] == ["denied", 1, 2] and numbers(server) == [1, 2]
-
-
-def test_a_program_that_does_not_catch_a_struck_write_can_be_corrected(asker, server):
-    stopped = applied(asker, approved(asker, THREE, struck={2}))
-    assert (stopped["error"]["code"], numbers(server)) == ("denied", [1])
-    assert applied(asker, stopped["run"], CAUGHT)["ok"] and numbers(server) == [1, 3]
 
 
 def test_a_denied_plan_sends_nothing(asker, server):

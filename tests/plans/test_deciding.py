@@ -64,7 +64,9 @@ def test_writes_that_differ_on_resume_are_asked_about_again(asker, server):
     answer_with(server, {"list": [1, 3]})
     again = asker.run(resume=waiting["run"])
     assert (again["error"]["code"], server.written) == ("approval_required", [])
-    assert [call["args"]["n"] for call in again["plan"]["calls"]] == [1, 3]
+    asked = shown(asker, again["run"])
+    assert [(call.args_json, call.needs_approval) for call in asked.calls] == [('{"n":1}', False), ('{"n":3}', True)]
+    assert [call.args_json for call in asked.left] == ['{"n":2}']
 
 
 def test_rest_lasts_across_resumes_until_the_code_is_replaced(asker, server):
@@ -101,7 +103,7 @@ async def test_a_plan_is_one_prompt_whether_it_needs_a_job_or_not(stage, mode):
 
     async def answer(context, params):
         prompts.append(params.message)
-        return types.ElicitResult(action=actions.pop(0))
+        return types.ElicitResult(action=actions.pop(0), content={"approve": True})
 
     async def plan_and_apply(code):
         planned = await call(client, "execute_read_code", code=code, plan=True)
@@ -126,7 +128,7 @@ async def test_prompts_can_be_turned_off(stage):
 
     async def answer(context, params):
         prompts.append(params)
-        return types.ElicitResult(action="accept")
+        return types.ElicitResult(action="accept", content={"approve": True})
 
     async with client_of(stage, stage.server(), "legacy", answer, policy={"writes": "ask", "prompts": False}) as client:
         assert (await call(client, "execute_code", code=LOOP))["error"]["code"] == "approval_required"
@@ -149,3 +151,24 @@ def test_a_read_that_always_differs_stays_on_record_once_a_write_has_used_it(ask
         envelope = asker.run(resume=envelope["run"])
     assert envelope["writes"] == {"applied": 2}
     assert asker.run(code, resume=envelope["run"])["writes"] == {"replayed": 2}
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize("mode", ["legacy", "2026-07-28"])
+async def test_a_prompt_approves_only_what_it_showed_whole_and_only_with_a_yes(stage, mode):
+    server, prompts, contents = stage.server(), [], [None, {"approve": False}, {"approve": "true"}]
+
+    async def answer(context, params):
+        prompts.append(params)
+        return types.ElicitResult(action="accept", content=contents.pop() if contents else {"approve": True})
+
+    async with client_of(stage, server, mode, answer, policy={"writes": "ask"}) as client:
+        for args in ("{n: 1}", "{n: 2}", "{n: 3}", "{text: 'x'.repeat(17000)}", "{text: '\\u202e'.repeat(4000)}"):
+            envelope = await call(client, "execute_code", code=f"await tools.s.write({args})")
+            assert envelope["error"]["code"] == "approval_required"
+        long = "for (let n = 0; n < 40; n++) await tools.s.write({n, text: 'x'.repeat(500) + n})"
+        planned = await call(client, "execute_read_code", code=long, plan=True)
+        assert (await call(client, "execute_code", resume=planned["run"]))["error"]["code"] == "approval_required"
+    schema = prompts[0].requested_schema
+    assert len(prompts) == 3 and server.written == []
+    assert schema["required"] == ["approve"] and "default" not in schema["properties"]["approve"]

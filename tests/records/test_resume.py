@@ -30,7 +30,7 @@ def test_a_write_is_reported_even_if_its_error_is_swallowed(agent, args, status,
     envelope = agent.run("return tools.web.write(inputs).then(() => null, (e) => e.code)", inputs=args)
     assert (envelope["value"], envelope["writes"]) == (code, {status: 1}) and envelope["run"]
     assert envelope.get("receipts") == (
-        [{"id": 1, "tool": "web.write", "status": status, "args": args}] if status == "unknown" else None
+        [{"id": 1, "tool": "web.write", "status": status, "args": args}] if status != "applied" else None
     )
 
 

@@ -25,13 +25,12 @@ def test_a_resume_waits_for_the_answer_that_the_deadline_did_not(writer, server)
 
 
 @pytest.mark.parametrize("words", [{"1": "applied", "2": "failed"}, {"1": "applied"}])
-def test_a_late_answer_outdates_the_word_on_an_identical_write(open_agent, server, words):
-    writer = open_agent({"s": server}, limits={"maxConcurrentCalls": 1})
+def test_a_late_answer_outdates_the_word_on_an_identical_write(writer, server, words):
     writer.value("await tools.s.read()")
     arm(server, status=502)
-    arm(server, 1, hold=1)
-    code = """const [first] = await Promise.allSettled([tools.s.write({n: 1}), tools.s.write({n: 1})]);
-        if (first.reason) throw first.reason"""
+    arm(server, 2, hold=1)
+    code = """const [first] = await Promise.allSettled([tools.s.write({n: 1})]);
+        await tools.s.read(); await tools.s.write({n: 1}); if (first.reason) throw first.reason"""
     late = writer.run(code, timeout_ms=1500)
     assert late["writes"] == {"unknown": 2} and numbers(server) == [1]
     release(server)
@@ -71,7 +70,7 @@ def test_settling_finishes_the_work_and_is_logged(stage, writer, server, fault, 
 
 def test_a_write_that_the_program_dealt_with_is_never_sent_again(writer, server):
     arm(server, status=502)
-    code = "const seen = await tools.s.write({n: 1}).catch((e) => e.code); await tools.s.write({n: 2});"
+    code = "const seen = await tools.s.write({n: 1}).catch((e) => e.code); await tools.s.write({n: 2, seen});"
     failed = writer.run(code + "oops()")
     assert writer.value(code + "return seen", resume=failed["run"], settle={"1": "failed"}) == "outcome_unknown"
     assert numbers(server) == [2]

@@ -55,4 +55,5 @@ def test_under_any_facts_a_call_is_sent_only_if_every_condition_holds():
         assert not call.has_bad_arguments and (call.run_may_write or not call.is_write)
         if call.is_write and not call.is_resend:
             assert call.is_charged and not (call.is_planning or call.is_outside_plan or call.is_denied)
-            assert call.may_repeat or (call.has_caught_up and call.has_checked_reads and call.has_checked_repeats)
+            assert not call.is_skipped and (call.may_repeat or not call.has_unknown_twin)
+            assert call.may_repeat or (not call.must_catch_up and call.has_checked_reads and call.has_checked_repeats)

@@ -6,6 +6,7 @@ from callsheet.core.outcomes import KeptOutcome
 from callsheet.rules.entry import TIMER, Arrival, Entry
 from callsheet.rules.epoch import Epoch, Terms
 from callsheet.rules.replay import Recorded, Replay, Treatment, spaced_out, treatment_of
+from callsheet.rules.replay_retries import Way
 
 RESUMED = Terms(Epoch("process", 100, number=2, resumed_in=2), lambda name: name == "s.navigate")
 ARRIVED = {"arrival": Arrival(1, 0, 1_000, 500), "outcome": KeptOutcome("1")}
@@ -68,21 +69,21 @@ def test_the_first_rule_that_holds_decides(entry, facts, treatment):
 
 
 def test_a_planned_call_goes_on_record_after_the_rounds_that_really_came_before_it():
-    replay = Replay([write(status="planned", planned_as=1)], RESUMED, frozenset(), is_planning=False)
+    replay = Replay([write(status="planned", planned_as=1)], RESUMED, Way(), is_planning=False)
     *_, latest = (replay.begin_live_round([]) for _ in range(3))
     taken = replay.take(1, "s.write", "digest")
     assert (taken.entry.asked_in_round, taken.entry.arrival) == (latest, Arrival(latest + 1, 0, 1_000, 500))
 
 
 def test_a_new_write_may_go_only_once_the_recorded_ones_have_been_made_and_answered():
-    replay = Replay([write()], RESUMED, frozenset(), is_planning=False)
+    replay = Replay([write()], RESUMED, Way(), is_planning=False)
     assert replay.take(1, "s.write", "another digest").treatment is Treatment.SEND and not replay.may_write
     assert replay.take(2, "s.write", "digest").treatment is Treatment.REPLAY and not replay.may_write
     assert replay.next_round(lambda _: True)[0] == [2] and replay.may_write
 
 
 def test_rounds_are_renumbered_only_if_they_lack_room():
-    replay = Replay([], RESUMED, frozenset(), is_planning=False)
+    replay = Replay([], RESUMED, Way(), is_planning=False)
     roomy = [read(arrival=Arrival(replay.begin_live_round([]), 0, 0, 0)) for _ in range(3)]
     tight = [read(arrival=Arrival(number, 0, 0, 0)) for number in (1, 2, 3)]
     assert spaced_out(roomy) == [] and [e.arrival for e in spaced_out(tight)] == [e.arrival for e in roomy]

@@ -80,7 +80,7 @@ def test_an_approval_on_the_command_line_covers_those_calls_once(stage, open_age
     )
     assert stage.command("approve", waiting["run"], "--yes", "--config", agent.config).returncode == 0
     more = agent.run(both + "await tools.s.write({text: 'c'})", resume=waiting["run"])
-    assert (more["error"]["code"], more["writes"]) == ("approval_required", {"applied": 2})
+    assert (more["error"]["code"], server.written) == ("approval_required", [])
     assert stage.command("deny", more["run"], "--config", agent.config).returncode == 0
     assert stage.command("approve", more["run"], "--yes", "--config", agent.config).returncode == 1
     assert agent.error(both + "await tools.s.write({text: 'c'})", resume=more["run"])["code"] == "denied"
@@ -113,9 +113,9 @@ async def test_a_real_client_of_either_era_asks_its_person(stage, mode):
         action = answers.pop(0)
         scope = params.requested_schema["properties"]["scope"]["enum"][1]
         return (
-            types.ElicitResult(action="accept", content={"scope": scope})
+            types.ElicitResult(action="accept", content={"approve": True, "scope": scope})
             if action == "tool"
-            else types.ElicitResult(action=action)
+            else types.ElicitResult(action=action, content={"approve": True})
         )
 
     async def run(*actions):
@@ -138,7 +138,7 @@ async def test_a_real_client_of_either_era_asks_its_person(stage, mode):
 
 @pytest.mark.anyio
 async def test_a_replayed_or_misplaced_answer_approves_nothing(stage):
-    server, yes = stage.server(), {"call1": types.ElicitResult(action="accept")}
+    server, yes = stage.server(), {"call1": types.ElicitResult(action="accept", content={"approve": True})}
 
     async def send(code="await tools.s.write({n: 1})", **more):
         return await client.session.call_tool("execute_code", {"code": code}, allow_input_required=True, **more)

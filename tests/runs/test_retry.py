@@ -63,11 +63,20 @@ def test_a_new_timestamp_makes_it_give_up_and_a_resume_then_finishes(writer, ser
         "const error = await put(2).then(() => {}, (e) => e); await retry(() => put(3)); if (error) throw error",
     ],
 )
-def test_an_attempt_that_cleaned_up_makes_its_writes_again(agent, body):
+@pytest.mark.parametrize(("options", "written"), [("{}", [1, 3]), ("{startOver: true}", [1, 3, 1, 2, 3])])
+def test_an_attempt_that_wrote_after_its_failure_is_repeated_only_if_asked(agent, body, options, written):
     before = len(agent.web.written)
     arm(agent.web, 1, **LIMITED)
-    agent.value(f"{PUT.replace('.s.', '.web.')} await retry(async () => {{ await put(1); {body} }})")
-    assert numbers(agent.web)[before:] == [1, 3, 1, 2, 3]
+    work = f"retry(async () => {{ await put(1); {body} }}, {options})"
+    error = agent.value(f"{PUT.replace('.s.', '.web.')} return {work}.catch((e) => e.code)")
+    assert numbers(agent.web)[before:] == written and (error == "rate_limited") == (options == "{}")
+
+
+def test_a_log_line_alone_does_not_end_the_retries_and_is_written_once(writer, server):
+    arm(server, **LIMITED)
+    arm(server, 2, **LIMITED)
+    writer.value(f"{PUT} await retry(() => put(1).catch(async (e) => {{ await put(9); throw e }}))")
+    assert numbers(server) == [9, 1]
 
 
 def test_an_error_that_was_handled_earlier_is_not_taken_for_the_failure(writer, server):

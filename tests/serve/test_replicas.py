@@ -111,7 +111,7 @@ def test_a_cancel_reaches_the_replica_that_runs_the_request(cluster):
 
 @pytest.mark.anyio
 async def test_a_pause_is_answered_on_another_replica(stage, redis):
-    server, yes = stage.server(http=True), {"call1": types.ElicitResult(action="accept")}
+    server, yes = stage.server(http=True), {"call1": types.ElicitResult(action="accept", content={"approve": True})}
     config = stage.config({"s": server}, store=redis.url, policy={"ask": ["s.typed"]})
     asker, other = (stage.serve_http(config, env={"CALLSHEET_HOME": str(stage.folder / name)}) for name in "ab")
     code = "await tools.s.write({id: crypto.randomUUID()}); return tools.s.typed({title: 'asked'})"

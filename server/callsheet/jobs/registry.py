@@ -21,6 +21,7 @@ from callsheet_connectors.tasks import TaskOwner
 
 _POLL_S = 0.25
 _TEND_EVERY_S = 1
+_QUIET_TICKS_AFTER_OUTAGE = 3
 _MAX_ENDED_LISTED = 20
 _OVERLOADED_RETRY_MS = 10_000
 
@@ -220,11 +221,16 @@ class Jobs:
         return job
 
     async def _tend_forever(self) -> None:
+        """After an outage every replica looks gone, and must get a moment to say otherwise or to store a job's end."""
+        quiet_ticks = 0
         while True:
-            with suppress(StoreError):
+            try:
                 await self._store.jobs.hold([run for run, job in self._here.items() if job.is_held])
-                for run in () if self._is_stopping else await self._store.jobs.unattended():
+                for run in () if self._is_stopping or quiet_ticks else await self._store.jobs.unattended():
                     await self._take_up(run)
+                quiet_ticks = max(quiet_ticks - 1, 0)
+            except StoreError:
+                quiet_ticks = _QUIET_TICKS_AFTER_OUTAGE
             await asyncio.sleep(_TEND_EVERY_S)
 
     async def _take_up(self, run: str) -> None:

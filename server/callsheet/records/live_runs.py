@@ -62,6 +62,10 @@ class LiveRuns:
     async def wait_for_notes(self, caller: str) -> None:
         """Until then, a run that has ended here can look in the store as if it were going. Raises StoreError."""
         for run in list(self._unstored):
-            await self.store_what_is_left_of(run)
+            try:
+                await self.store_what_is_left_of(run)
+            except StoreError as error:
+                if not error.is_full:  # That one run has no room is no reason to refuse another.
+                    raise
         if caller in self._notes:
             await asyncio.wait(self._notes[caller], timeout=_NOTES_WAIT_S)

@@ -41,12 +41,14 @@ async def latest_of(store: Store, chain: str, *, waits: bool) -> Latest | None:
         await asyncio.sleep(_POLL_S)
     is_going = ended is None and is_alive and delivery != "delivered"  # The store may have had no end yet.
     code = decode(ended, End).code if ended else "interrupted"
+    began_at = epoch.began_at
     if epoch.is_job and (job := await job_documents.read(store, run)) is not None:
         is_going = job.state != "ended" and (job.about.endpoint is not None or await store.is_alive(job.process))
+        began_at = job.about.began_at
         code = job.result.code if job.state == "ended" and job.result else "interrupted"
     silent_for_s = clock.now() - float(stored_at or epoch.began_at)
     is_attended, is_resume = is_alive and not unattended, epoch.resumed_in > 1
-    return Latest(run, delivery, is_going, epoch.is_job, code, is_attended, is_resume, epoch.began_at, silent_for_s)
+    return Latest(run, delivery, is_going, epoch.is_job, code, is_attended, is_resume, began_at, silent_for_s)
 
 
 class UnfinishedChains:

@@ -94,8 +94,9 @@ class Grants:
         self.open_tools.clear()
         self.lasting_tools.clear()
 
-    def withdraw_plan_approvals(self) -> None:
-        self._grants = Counter({grant: count for grant, count in self._grants.items() if not isinstance(grant, int)})
+    def withdraw_plan_approvals(self, ids: Iterable[int]) -> None:
+        for each in ids:
+            del self._grants[each]
 
     def strike_again(self, calls: Sequence[PlannedCall]) -> None:
         """In a changed plan, strike the new calls to things whose calls were struck, and those that follow."""

@@ -90,6 +90,8 @@ class Passes:
         self._has_played = True
         try:
             async with context.deadline.guard():
+                if listing is not None:
+                    await listing.learn_room()
                 self._sandbox = self._sandbox or await context.acquire_sandbox()
                 self._pass = ProgramPass(context, self._retries, self._guard, start.changed_reads, listing)
                 if len(context.journal.entries) > ITEMS_PER_STEP:  # Taking in a long record was a long step.

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Container
+from contextlib import suppress
 
 from callsheet.core.allowance import job_allowance
 from callsheet.core.problems import Problem, RunEnded
@@ -9,6 +10,7 @@ from callsheet.rules.entry import Entry, Key
 from callsheet.rules.plan import Plan
 from callsheet.runs.budget import Budget
 from callsheet.runs.context import RunContext
+from callsheet.store.base import StoreError
 from callsheet_sandbox.seam import Request
 
 _MAX_SAME_READS = 3  # with no write planned in between
@@ -39,6 +41,7 @@ class PlanListing:
         self.refused: dict[int | None, str] = {}  # the same, by request
         self._context, self._counts, self._throwing = context, counts, throwing
         self._args_bytes = 0
+        self._room: int | None = None
         planned = {e.planned_as: e for e in context.journal.entries.values() if e.status == "planned"}
         self._expected = {
             each for each in (earlier.ids if earlier else ()) if each in planned and counts(planned[each])
@@ -94,11 +97,14 @@ class PlanListing:
         self.sites[entry.planned_as] = self.refused[request.id] = request.site
         return True
 
+    async def learn_room(self) -> None:
+        with suppress(StoreError):  # The plan is then refused when it is stored.
+            self._room = await self._context.services.store.room_of(self._context.asked.caller.name)
+
     def make_room_for(self, request: Request) -> None:
         """A plan's arguments are stored twice: in its record, and as a person is shown them. Raises RunEnded."""
         self._args_bytes += len(request.args_json)
-        room = self._context.room_in_store
-        if 2 * self._args_bytes > room:
+        if (room := self._room) is not None and 2 * self._args_bytes > room:
             message = f"The plan is too large to store: this caller has {room / 2**20:,.0f} MB (limits.maxStoreMb)."
             raise RunEnded(Problem("result_too_large", message, hints=("Plan a part of the work at a time.",)))
 

@@ -147,7 +147,7 @@ class Planning:
             await self._adopt(listing, ending, was_asked_for=was_asked_for, is_unseen=was_asked_for)
         else:  # It did not get as far as the calls that wait, so the person is shown just those.
             await self._passes.end_pass()
-            context.asking.grants.withdraw_plan_approvals()
+            context.asking.grants.withdraw_plan_approvals(context.plan.ids if context.plan else ())
             calls = (
                 PlannedCall(n, key[0], question.args_json, digest=key[1])
                 for n, (key, question) in enumerate(waiting.values(), 1)
@@ -169,7 +169,7 @@ class Planning:
         if context.plan is not None:
             grants.strike_again(await take_in_steps(map(self._as_shown, listing.listed)))
         if left and not any(map(self._needs_approval, listing.listed)):
-            grants.withdraw_plan_approvals()  # The person may have approved them only for the sake of one that left.
+            grants.withdraw_plan_approvals(ids)  # They may have been approved only for the sake of one that left.
         partial, needs_job = self._why_partial(ending), self._needs_job(listing)
         context.plan = Plan(ids, partial, was_asked_for, needs_job, is_unseen=is_unseen, left=left)
         context.approval = await self._approval()

@@ -81,5 +81,5 @@ class RepeatGuard:
         return None
 
     def _stops_request(self, name: str, chain: Chain) -> bool:
-        began_at = self._context.journal.epoch.began_at
+        began_at = self._context.log.summary.began_at  # A job that has been taken up began with its first leg.
         return chain.stops_request(began_at, clock.now(), was_going_at_first=name in self._going_at_first)
