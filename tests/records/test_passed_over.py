@@ -97,3 +97,12 @@ def test_a_row_that_needs_a_new_approval_gets_one(open_agent, server):
     assert [call["args"]["n"] for call in again["plan"]["calls"]] == [2]
     approve(agent, again["run"])
     assert agent.value(resume=again["run"]) == [] and numbers(server) == [1, 3, 4, 2]
+
+
+def test_a_row_that_fails_anew_with_an_error_that_is_not_caught_can_still_be_resumed(writer, server):
+    code = ROWS.replace("ROW", "await tools.s.write({id: n, n}).catch((e) => { if (!e.retryable) throw e })")
+    arm(server, **LIMITED)
+    first = writer.run(code)
+    arm(server, error="no")
+    failed = writer.run(resume=first["run"])
+    assert not failed["ok"] and writer.run(resume=failed["run"])["ok"] and numbers(server) == [2, 3, 4, 1]

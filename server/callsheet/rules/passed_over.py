@@ -23,7 +23,7 @@ _MAX_SINGLE_REHEARSALS = 4
 def wanted_again(entries: Sequence[Entry], terms: Terms) -> list[frozenset[int]]:
     """The sets of entries to rehearse, the largest first: those of loops, and those that were settled as failed."""
     failed = [entry for entry in entries if is_passed_over(entry, terms)]
-    named = frozenset(entry.number for entry in failed if entry.is_settled)
+    named = frozenset(entry.number for entry in failed if entry.is_settled or entry.goes_early)
     of_loops = frozenset(_of_loops(entries, {entry.number for entry in failed}) if failed else ())
     singles = [frozenset({number}) for number in sorted(named | of_loops)[:_MAX_SINGLE_REHEARSALS]]
     return [named | of_loops, of_loops, named, *singles]

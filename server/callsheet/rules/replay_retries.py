@@ -80,7 +80,7 @@ class ReplayRetries:
         self._tries += 1
         way = self._next(impasse)
         has_changed, self.way = way != self.way, way
-        return has_changed
+        return has_changed or self._rehearse_next()  # A write that failed anew may be what keeps the program back.
 
     def _next(self, impasse: Impasse) -> Way:
         way = self.way
