@@ -10,7 +10,7 @@ from callsheet.records.record import Listed, Record, in_index, index_name, read_
 from callsheet.records.stored import decode
 from callsheet.rules.entry import Entry, Key
 from callsheet.rules.epoch import End, Epoch, chain_of
-from callsheet.rules.repeats import Chain, Latest, standing_of
+from callsheet.rules.repeats import Chain, Latest, counts, standing_of
 from callsheet.rules.servers import compare
 from callsheet.store.base import Store
 from callsheet_connectors import clock
@@ -81,7 +81,7 @@ class UnfinishedChains:
             return None
         settled = {word.write_id: word.status for word in record.settlements}
         sent = (entry for entry in record.entries if self._stands(entry))
-        writes = [write for write in (_as_settled(e, settled) for e in sent) if _counts(write)]
+        writes = [write for write in (_as_settled(e, settled) for e in sent) if counts(write, latest)]
         chain = Chain(latest, writes, any(map(record.epoch.inherits, writes)), comparison.differences)
         if not latest.is_going and standing_of(latest) != "going" and not chain.is_unfinished:
             version, lost = record.fields["version"], record.fields.get("lost")
@@ -116,10 +116,6 @@ class UnfinishedChains:
         if (record := await read_record(self._store, name)) is not None:
             self._records[name] = record
         return record
-
-
-def _counts(write: Entry) -> bool:
-    return write.may_have_happened and not write.only_looks_failed
 
 
 def _as_settled(entry: Entry, words: Mapping[int, Settled]) -> Entry:

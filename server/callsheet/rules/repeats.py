@@ -45,6 +45,11 @@ def standing_of(latest: Latest) -> Standing:
     return first_that_holds(_STANDINGS, latest).then
 
 
+def counts(write: Entry, latest: Latest) -> bool:
+    """An agent that has seen a write look failed may simply try again. One that has seen nothing may not."""
+    return write.may_have_happened and not (write.only_looks_failed and standing_of(latest) in ("failed", "ok"))
+
+
 class Chain(Value, frozen=True):
     latest: Latest
     writes: Sequence[Entry]  # those that count: applied or unknown, and not under `policy.repeat`

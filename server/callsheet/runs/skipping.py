@@ -4,16 +4,21 @@ The program is planned with its struck calls throwing. If it then fails, or leav
 struck calls from one place in its code are skipped, and it is planned again.
 """
 
+import asyncio
+from contextlib import suppress
+
 from callsheet.core.problems import Problem
 from callsheet.rules.plan import Plan
 from callsheet.runs.context import RunContext
 from callsheet.runs.passes import Passes
 from callsheet.runs.plan_listing import PlanListing
+from callsheet.runs.program_pass import Ending
 from callsheet_sandbox.seam import Failed, Returned
 
 STOPS = ("cancelled", "interrupted", "deadline_exceeded")
 
 _MAX_TRIES = 8
+_PARTIAL_PLAN_S = 10
 
 
 async def choose_skips(context: RunContext, passes: Passes, plan: Plan) -> Problem | None:
@@ -27,7 +32,10 @@ async def choose_skips(context: RunContext, passes: Passes, plan: Plan) -> Probl
         if not (throwing := grants.struck.intersection(planned) - skipped):
             break
         listing = PlanListing(context, plan, lambda entry: not grants.is_denied(entry), throwing)
-        ending = await passes.play(listing)
+        ending: Ending | None = None
+        with suppress(TimeoutError):  # Past the end of a partial plan, the program could go on for long.
+            async with asyncio.timeout(None if plan.partial is None else _PARTIAL_PLAN_S):
+                ending = await passes.play(listing)
         await passes.end_pass()
         if isinstance(ending, Problem) and ending.code in STOPS:
             return ending
@@ -39,6 +47,9 @@ async def choose_skips(context: RunContext, passes: Passes, plan: Plan) -> Probl
         thrown = (context.report.problems.get(each.request_id or 0) for each in errors)
         is_denied = bool(unhandled) or any(problem and problem.code == "denied" for problem in thrown)
         ends_well = not is_denied and (isinstance(ending, Returned) or plan.partial is not None)
+        if ending is None and not listing.has_listed_all_expected:
+            skipped |= throwing
+            break
         if not listing.refused or (ends_well and listing.has_listed_all_expected):
             break
         site = (unhandled or list(listing.refused.values()))[-1]
