@@ -159,7 +159,8 @@ class Agent:
     def _wants_to_resend(self, envelope: Json) -> bool:
         """Once it has the envelope of a lost job, which may have succeeded, the same request would be a new one."""
         has_only_failed = "run" in envelope and self._trial.turns[-1].lost_jobs_envelope is None
-        return self._resends_left > 0 and has_only_failed and self._random.random() < 0.6
+        looks_failed = any(receipt.get("looksFailed") for receipt in envelope.get("receipts", ()))  # Nothing stops it.
+        return self._resends_left > 0 and has_only_failed and not looks_failed and self._random.random() < 0.6
 
     async def _maybe_stay_away(self) -> None:
         trial, job = self._trial, self._job

@@ -129,3 +129,20 @@ def test_one_approval_of_a_read_is_one_call(open_agent, server):
 def test_a_plan_assumes_that_its_writes_succeed(agent):
     code = "const r = await tools.s.write(); if (r.error || r.isError || r.body.errors?.length) throw 1; return 'fine'"
     assert agent.run(code, read_only=True, plan=True)["value"] == "fine"
+
+
+def test_a_call_that_leaves_a_plan_while_it_is_applied_has_the_rest_confirmed(asker, server):
+    code = "await tools.s.write({n: 0});" + LISTED
+    answer_with(server, {"list": [["a", 1], ["b", 2]]})
+    approve(asker, run := asker.run(code)["run"])
+    answer_with(server, {"list": [["a", 1], ["b", 2]]})
+    answer_with(server, {"list": [["b", 2]]}, after=2)
+    waiting = asker.run(resume=run)
+    assert waiting["error"]["code"] == "approval_required" and numbers(server) == [0]
+
+
+def test_past_the_end_of_a_partial_plan_a_struck_thing_is_still_skipped(agent, server):
+    code = """await tools.s.write({id: 'a', n: 1}); const made = await tools.s.write({id: 'b', n: 2});
+        await tools.s.write({id: 'a', n: made.n * 2})"""
+    approve(agent, run := plan(agent, code), struck={1})
+    assert agent.run(resume=run)["writes"] == {"applied": 1, "skipped": 2} and numbers(server) == [2]

@@ -226,7 +226,8 @@ class Jobs:
         while True:
             try:
                 await self._store.jobs.hold([run for run, job in self._here.items() if job.is_held])
-                for run in () if self._is_stopping or quiet_ticks else await self._store.jobs.unattended():
+                offered = [] if self._is_stopping else await self._store.jobs.unattended()
+                for run in () if quiet_ticks else offered:
                     await self._take_up(run)
                 quiet_ticks = max(quiet_ticks - 1, 0)
             except StoreError:

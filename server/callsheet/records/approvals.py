@@ -1,7 +1,8 @@
 """The calls of a plan, as a person is shown them, and that person's decision on the command line or the page.
 
 A document has `request`, which lists the calls, `shown`, which names them, and `open` while a run waits on them. A
-decision adds `verdict`, with `struck` and `rest`. Until then, `undecided` lists it if any call needs approval.
+decision adds `verdict`, with `struck` and `rest`, and `void` if its job is then cancelled. Until the decision,
+`undecided` lists it if any call needs approval.
 """
 
 import json
@@ -48,7 +49,8 @@ def _decoded(run: str, fields: dict[str, str]) -> Approval | None:
     if "request" not in fields:
         return None
     decision = {"verdict": fields.get("verdict"), "struck": json.loads(fields.get("struck", "[]"))}
-    return decode(fields["request"], Approval, run=run, is_open="open" in fields, rest="rest" in fields, **decision)
+    marks = {"is_open": "open" in fields, "rest": "rest" in fields, "is_void": "void" in fields}
+    return decode(fields["request"], Approval, run=run, **marks, **decision)
 
 
 async def standing_of(store: Store, run: str) -> tuple[bool, str | None]:
@@ -58,7 +60,9 @@ async def standing_of(store: Store, run: str) -> tuple[bool, str | None]:
 
 
 async def withdraw(store: Store, run: str) -> None:
-    await store.commit([Change("approval", run, {}, DAY_S, replace=True)])
+    """What a person has already refused stays refused."""
+    if not await store.commit([Change("approval", run, {}, DAY_S, expect={"verdict": None}, replace=True)]):
+        await store.commit([Change("approval", run, {"void": "1"}, DAY_S)])
 
 
 async def waiting_runs(store: Store) -> list[str]:

@@ -24,31 +24,35 @@ _OF_THE_LATEST = ("run", "epoch", "ended", "delivered", "lost", "unattended", "s
 async def latest_of(store: Store, chain: str, *, waits: bool) -> Latest | None:
     """None if its record is gone or closed. Raises StoreError.
 
-    With `waits`, a gateway that could be about to say what became of the envelope gets a moment to do so.
+    With `waits`, a gateway that could be about to store a run's end, or what became of its envelope, gets a moment to.
     """
     give_up_at = clock.monotonic() + _OTHER_REPLICA_WAIT_S
     while True:
-        run, epoch_text, ended, delivered, lost, unattended, stored_at, closed = await store.get_many(
-            "record", chain, _OF_THE_LATEST
-        )
-        if run is None or epoch_text is None or closed is not None:
-            return None
-        epoch, delivery = decode(epoch_text, Epoch), delivery_of(delivered, lost)
-        is_alive = await store.is_alive(epoch.process)
-        is_out_of_sight = epoch.process != store.process_id or (unattended and ended)
-        if not (waits and delivery == "pending" and is_alive and is_out_of_sight) or clock.monotonic() > give_up_at:
-            break
+        latest, may_have_news = await _look_at(store, chain)
+        if not (waits and may_have_news) or clock.monotonic() > give_up_at:
+            return latest
         await asyncio.sleep(_POLL_S)
+
+
+async def _look_at(store: Store, chain: str) -> tuple[Latest | None, bool]:
+    run, epoch_text, ended, delivered, lost, unattended, stored_at, closed = await store.get_many(
+        "record", chain, _OF_THE_LATEST
+    )
+    if run is None or epoch_text is None or closed is not None:
+        return None, False
+    epoch, delivery = decode(epoch_text, Epoch), delivery_of(delivered, lost)
+    is_alive, is_elsewhere = await store.is_alive(epoch.process), epoch.process != store.process_id
     is_going = ended is None and is_alive and delivery != "delivered"  # The store may have had no end yet.
-    code = decode(ended, End).code if ended else "interrupted"
-    began_at = epoch.began_at
+    code, began_at = decode(ended, End).code if ended else "interrupted", epoch.began_at
+    may_have_news = delivery == "pending" and is_alive and (is_elsewhere or bool(unattended and ended))
     if epoch.is_job and (job := await job_documents.read(store, run)) is not None:
         is_going = job.state != "ended" and (job.about.endpoint is not None or await store.is_alive(job.process))
-        began_at = job.about.began_at
-        code = job.result.code if job.state == "ended" and job.result else "interrupted"
+        code, began_at = job.result.code if job.state == "ended" and job.result else "interrupted", job.about.began_at
+        may_have_news |= job.state == "running" and is_alive and is_elsewhere
     silent_for_s = clock.now() - float(stored_at or epoch.began_at)
     is_attended, is_resume = is_alive and not unattended, epoch.resumed_in > 1
-    return Latest(run, delivery, is_going, epoch.is_job, code, is_attended, is_resume, began_at, silent_for_s)
+    latest = Latest(run, delivery, is_going, epoch.is_job, code, is_attended, is_resume, began_at, silent_for_s)
+    return latest, may_have_news
 
 
 class UnfinishedChains:

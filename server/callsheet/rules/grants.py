@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
+from callsheet.core.digests import digest_of
 from callsheet.rules.entry import Entry, Key
 from callsheet.rules.plan import Approval, PlannedCall
 from callsheet.rules.strikes import followers_of, marks_of, marks_of_struck
@@ -41,15 +42,35 @@ class Grants:
         strikes = sorted(self.struck), sorted(self.skipped), sorted(self._struck_things)
         return StoredGrants(list(self._grants.elements()), list(self._denials), *tools, *strikes, open_epoch)
 
+    def without_denied(self, planned: Iterable[int]) -> set[int]:
+        return {each for each in planned if each not in self._denials}
+
     def has_approved(self, planned: int | None) -> bool:
         return planned is not None and self._grants[planned] > 0
 
     def is_denied(self, entry: Entry) -> bool:
-        return entry.planned_as in self._denials or (entry.key in self._denials and self._grant_for(entry) is None)
+        is_another_try = (
+            entry.planned_as is None and self._struck_things and digest_of(entry.key) in self._struck_things
+        )
+        has_denied_twin = bool(is_another_try) or entry.key in self._denials
+        return entry.planned_as in self._denials or (has_denied_twin and self._grant_for(entry) is None)
+
+    def deny_other_tries(self, entry: Entry) -> None:
+        """Even if its tool is open. An identical call of the plan has a decision of its own."""
+        self._struck_things.add(digest_of(entry.key))
+
+    def is_to_be_skipped(self, entry: Entry, args_json: str) -> bool:
+        """A call that is in no plan is skipped if it is to a thing whose call was struck."""
+        if entry.planned_as is not None or self.is_decided_alone(entry):
+            return entry.planned_as in self.skipped
+        return not self._struck_things.isdisjoint(marks_of(PlannedCall(0, entry.name, args_json or "{}")))
+
+    def is_decided_alone(self, entry: Entry) -> bool:
+        return self._grant_for(entry) is not None or self.is_denied(entry)
 
     def is_decided(self, entry: Entry) -> bool:
         is_open = entry.name in self.open_tools or entry.name in self.lasting_tools
-        return is_open or self._grant_for(entry) is not None or self.is_denied(entry)
+        return is_open or self.is_decided_alone(entry)
 
     def allow(self, grant: Grant) -> None:
         self._grants[grant] += 1
@@ -76,6 +97,8 @@ class Grants:
             grant = call.key if call.digest else call.id
             if call.id in denied:
                 self.deny(grant)
+            elif approval.is_void:
+                continue
             elif is_approved and not call.digest:
                 self._grants[call.id] = 1
             elif is_approved and call.needs_approval:
@@ -85,7 +108,7 @@ class Grants:
         if is_approved and approval.struck:
             self.struck |= {call.id for call in approval.calls if call.id in denied and not call.digest}
             self._struck_things |= marks_of_struck(approval.calls, approval.struck)
-        if approval.rest:
+        if approval.rest and not approval.is_void:
             self.lasting_tools.update(call.tool for call in approval.gated)
 
     def withdraw_approvals(self) -> None:

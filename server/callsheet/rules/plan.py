@@ -6,7 +6,7 @@ arguments are exactly the planned ones, with each stand-in filled from the real 
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterator, Sequence
 from typing import Any
 
 from msgspec import field
@@ -61,6 +61,7 @@ class Approval(Value, frozen=True):
     verdict: str | None = None
     struck: frozenset[int] = frozenset()
     rest: bool = False
+    is_void: bool = False  # Its job was cancelled, so only what was refused still holds.
     left: tuple[PlannedCall, ...] = ()  # as in `Plan`; to approve is also to confirm the rest without them
     still_struck: int = 0  # how many calls are not listed, because they were struck or denied before
 
@@ -90,8 +91,13 @@ class Approval(Value, frozen=True):
 class Coverage:
     """Matches the calls of one real pass against the planned ones."""
 
-    def __init__(self, entries: Iterable[Entry], stand_ins: StandIns) -> None:
+    def __init__(self, entries: Sequence[Entry], stand_ins: StandIns, kept: Container[int]) -> None:
+        """`kept` has the ids of the plan's calls that nobody has refused."""
         self._stand_ins = stand_ins
+        rounds = ((e.asked_in_round, e.planned_as) for e in entries if e.planned_as and e.planned_as in kept)
+        self._to_come = sorted(rounds, reverse=True)  # each call's round and id, the earliest last
+        self._made: set[int | None] = set()
+        self._has_had_a_failure = False
         self._results: dict[int, Any] = {}
         self._answered: set[int] = set()  # A skipped write has no result, and its stand-ins stay as they are.
         self._new_results: deque[tuple[int, str | None]] = deque()  # as JSON, until they have been filled in
@@ -109,6 +115,7 @@ class Coverage:
 
     def taken(self, entry: Entry) -> Entry:
         """A new try of a planned call that failed is still that planned call. So there is one effect at most."""
+        self._made.add(entry.planned_as)
         failed = self._failed.get(entry.key)
         if failed and entry.planned_as is None and entry.status == "open":
             return entry.changed(planned_as=failed.pop(0))
@@ -116,8 +123,22 @@ class Coverage:
             failed.remove(entry.planned_as)
         return entry
 
+    def calls_after_a_gap(self, recorded: Entry) -> list[int]:
+        """If the program has left out a planned call before this one, the rest of the plan, which is given only once.
+
+        After a failure, a program is expected to leave out the calls that depend on it.
+        """
+        while self._to_come and self._to_come[-1][1] in self._made:
+            self._to_come.pop()
+        if self._has_had_a_failure or not self._to_come or self._to_come[-1][0] >= recorded.asked_in_round:
+            return []
+        rest = [each for asked_in, each in self._to_come if asked_in >= recorded.asked_in_round]
+        self._to_come.clear()
+        return rest
+
     def note_answer(self, entry: Entry, value_json: str | None) -> None:
         """The value is None if the program was given an error."""
+        self._has_had_a_failure |= value_json is None
         if (write_id := entry.planned_as) is None:
             return
         if entry.status in ("failed", "refused") and not entry.seen_as_unknown:

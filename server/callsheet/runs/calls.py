@@ -57,13 +57,17 @@ class Calls:
         self.gate = Gate(rounds.wake)
         self.rechecks = Rechecks(context, draft, rounds.wake)
         self.tasks = TaskOwner(partial(_end_for_bug, context.deadline))
-        is_applying = listing is None and context.plan is not None
-        self.coverage = Coverage(context.journal.entries.values(), context.stand_ins) if is_applying else None
+        self.coverage: Coverage | None = None
+        if listing is None and context.plan is not None:
+            kept = context.asking.grants.without_denied(context.plan.ids)
+            self.coverage = Coverage(list(context.journal.entries.values()), context.stand_ins, kept)
         self._context, self._draft, self._replay, self._retries = context, draft, replay, retries
         self._rounds, self._listing = rounds, listing
         self.has_new_data = False  # The program has started over with a read's new answer.
         self._doubts = Doubts(context.terms, draft.get)
-        self._sender = Sender(context, draft, replay, self.gate, self.rechecks, guard, listing, self._doubts)
+        self._sender = Sender(
+            context, draft, replay, self.gate, self.rechecks, guard, listing, self._doubts, self.coverage
+        )
         self._rehearsal = Rehearsal(context, self.answers, retries.rehearsed) if retries.way.is_rehearsal else None
         self._early_writes = EarlyWrites(retries.rehearsed, list(context.journal.entries.values()), context.terms)
         self._call_budget = listing.call_budget if listing else context.call_budget

@@ -14,6 +14,7 @@ from callsheet.records.journal import Conflict, Superseded
 from callsheet.records.log_shapes import Row
 from callsheet.rules.doubts import Doubts
 from callsheet.rules.next_step import Step, next_step
+from callsheet.rules.plan import Coverage
 from callsheet.rules.replay import Replay
 from callsheet.rules.servers import Server
 from callsheet.runs import config_changes, refusals, telemetry
@@ -51,10 +52,12 @@ class Sender:
         guard: RepeatGuard,
         listing: PlanListing | None,
         doubts: Doubts,
+        coverage: Coverage | None,
     ) -> None:
         at_once = context.services.settings.limits.max_concurrent_calls
         self._context, self._draft, self._replay, self._gate = context, draft, replay, gate
         self._rechecks, self._guard, self._listing, self._doubts = rechecks, guard, listing, doubts
+        self._coverage = coverage
         self._lines: dict[str, WriteLine] = {}
         self._slots: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(at_once))
         self._asker = RunAsker(context)
@@ -148,8 +151,9 @@ class Sender:
             call.row.name = tool.address
         # An approval is for one call, so it lasts only where making the call again is no new one.
         facts.is_approved = call.entry.is_approved and (facts.is_charged or facts.is_resend)
-        if not facts.is_planning and (skipped := context.asking.grants.skipped):
-            facts.is_skipped = call.entry.planned_as in skipped or context.stand_ins.are_in(call.request.args_json)
+        if not facts.is_planning and (grants := context.asking.grants).struck:
+            args_json = call.request.args_json
+            facts.is_skipped = context.stand_ins.are_in(args_json) or grants.is_to_be_skipped(call.entry, args_json)
         if facts.is_write:
             if not call.entry.site:
                 call.entry = call.entry.changed(site=call.request.site)
@@ -195,6 +199,8 @@ class Sender:
 
     async def _ask(self, call: Call) -> None:
         asking = self._context.asking
+        if self._coverage is not None and call.earlier is not None:
+            asking.grants.withdraw_plan_approvals(self._coverage.calls_after_a_gap(call.earlier))
         call.move_to("waiting")
         await asking.about_call(call.request.id, call.entry, call.request.args_json)
         if is_approved := not asking.grants.is_denied(call.entry):
