@@ -64,6 +64,11 @@ def check_jobs(stage, run):
     assert len(rows) == 7 and rows[-1].startswith("| Planning 40 writes |")
 
 
+def check_writes(stage, run):
+    """The benchmark fails unless every write is applied."""
+    assert run("--rounds", 1, "--size", 40).count("| 400 of them |") == 2
+
+
 def check_page(stage, run):
     """The benchmark fails unless each page has the rows that it should."""
     assert "| The newest runs |" in run("--runs", 200, "--writes", 20, "--rounds", 1)
@@ -84,6 +89,7 @@ CHECKS = {
     "benchmarks.holds": check_holds,
     "benchmarks.page": check_page,
     "benchmarks.jobs": check_jobs,
+    "benchmarks.writes": check_writes,
     "benchmarks.soak": check_soak,
     "benchmarks.teams": check_teams,
     "benchmarks.speed": check_speed,
