@@ -146,3 +146,13 @@ def test_past_the_end_of_a_partial_plan_a_struck_thing_is_still_skipped(agent, s
         await tools.s.write({id: 'a', n: made.n * 2})"""
     approve(agent, run := plan(agent, code), struck={1})
     assert agent.run(resume=run)["writes"] == {"applied": 1, "skipped": 2} and numbers(server) == [2]
+
+
+def test_a_denied_plan_that_changes_needs_a_person_under_any_policy(agent, server):
+    answer_with(server, {"list": [["a", 1]]})
+    deny(agent, run := plan(agent, LISTED))
+    waiting = agent.run(resume=changed_to(agent, server, run, [["a", 2]]))
+    assert waiting["error"]["code"] == "approval_required" and server.written == []
+    approve(agent, waiting["run"])
+    answer_with(server, {"list": [["a", 2]]})
+    assert agent.run(resume=waiting["run"])["ok"] and numbers(server) == [2]

@@ -106,3 +106,19 @@ def test_a_row_that_fails_anew_with_an_error_that_is_not_caught_can_still_be_res
     arm(server, error="no")
     failed = writer.run(resume=first["run"])
     assert not failed["ok"] and writer.run(resume=failed["run"])["ok"] and numbers(server) == [2, 3, 4, 1]
+
+
+@pytest.mark.parametrize(("failing", "words"), [([2], {"3": "failed"}), ([0, 3], {"1": "failed", "4": "failed"})])
+def test_a_row_is_finished_whole_although_its_second_write_holds_only_a_result(writer, server, failing, words):
+    code = ROWS.replace("ROW", "try { await tools.s.write({id: -(await tools.s.write({id: n})).id}) } catch {}")
+    for after in failing:
+        arm(server, after, **LIMITED)
+    assert writer.run(resume=writer.run(code)["run"], settle=words)["ok"]
+    assert sorted(args["id"] for args in server.written) == [-4, -3, -2, -1, 1, 2, 3, 4]
+
+
+def test_a_row_that_is_settled_as_applied_no_longer_counts_as_failed(writer, server):
+    arm(server, status=502, after_effect=True)
+    first = writer.run(ROWS.replace("ROW", CAUGHT))
+    assert (first["value"], writer.value(resume=first["run"], settle={"1": "applied"})) == ([1], [])
+    assert numbers(server) == [1, 2, 3, 4]

@@ -22,6 +22,7 @@ class StoredGrants(Struct):
     struck: list[int] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
     struck_things: list[str] = field(default_factory=list)
+    has_denied_a_plan: bool = False
     open_epoch: int | None = None  # It was stored as this epoch began, so that epoch's writes may have used some.
 
 
@@ -34,16 +35,18 @@ class Grants:
         self.struck = set(stored.struck)  # Unlike other denied calls, these can be skipped.
         self.skipped = set(stored.skipped)
         self._struck_things = set(stored.struck_things)
+        self.has_denied_a_plan = stored.has_denied_a_plan  # Any other write then needs a person, whatever the policy.
         self._grants = Counter(stored.grants)  # Each is good for one call.
         self._denials = dict.fromkeys(stored.denials)  # These hold for good, so that a loop cannot wear a person down.
 
     def stored(self, open_epoch: int | None = None) -> StoredGrants:
         tools = sorted(self.open_tools), sorted(self.asked_tools), sorted(self.lasting_tools)
         strikes = sorted(self.struck), sorted(self.skipped), sorted(self._struck_things)
-        return StoredGrants(list(self._grants.elements()), list(self._denials), *tools, *strikes, open_epoch)
+        decided = list(self._grants.elements()), list(self._denials)
+        return StoredGrants(*decided, *tools, *strikes, self.has_denied_a_plan, open_epoch)
 
-    def without_denied(self, planned: Iterable[int]) -> set[int]:
-        return {each for each in planned if each not in self._denials}
+    def without_denied(self, planned: Iterable[int]) -> list[int]:
+        return [each for each in planned if each not in self._denials]
 
     def has_approved(self, planned: int | None) -> bool:
         return planned is not None and self._grants[planned] > 0
@@ -103,6 +106,7 @@ class Grants:
                 self._grants[call.id] = 1
             elif is_approved and call.needs_approval:
                 self.allow(grant)
+        self.has_denied_a_plan |= not is_approved and approval.was_asked_for
         for call in approval.left:
             del self._grants[call.id]
         if is_approved and approval.struck:

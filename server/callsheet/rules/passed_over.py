@@ -21,9 +21,13 @@ _MAX_SINGLE_REHEARSALS = 4
 
 
 def wanted_again(entries: Sequence[Entry], terms: Terms) -> list[frozenset[int]]:
-    """The sets of entries to rehearse, the largest first: those of loops, and those that were settled as failed."""
+    """The sets of entries to rehearse, the largest first: those of loops, and those that were settled.
+
+    One that was settled as applied is not sent. It only gives its value in place of its error.
+    """
     failed = [entry for entry in entries if is_passed_over(entry, terms)]
     named = frozenset(entry.number for entry in failed if entry.is_settled or entry.goes_early)
+    named |= {entry.number for entry in entries if entry.status == "applied" and entry.seen_as_unknown}
     of_loops = frozenset(_of_loops(entries, {entry.number for entry in failed}) if failed else ())
     singles = [frozenset({number}) for number in sorted(named | of_loops)[:_MAX_SINGLE_REHEARSALS]]
     return [named | of_loops, of_loops, named, *singles]

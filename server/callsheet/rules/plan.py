@@ -6,7 +6,7 @@ arguments are exactly the planned ones, with each stand-in filled from the real 
 
 import json
 from collections import defaultdict, deque
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from msgspec import field
@@ -91,11 +91,12 @@ class Approval(Value, frozen=True):
 class Coverage:
     """Matches the calls of one real pass against the planned ones."""
 
-    def __init__(self, entries: Sequence[Entry], stand_ins: StandIns, kept: Container[int]) -> None:
+    def __init__(self, entries: Sequence[Entry], stand_ins: StandIns, kept: Sequence[int]) -> None:
         """`kept` has the ids of the plan's calls that nobody has refused."""
         self._stand_ins = stand_ins
-        rounds = ((e.asked_in_round, e.planned_as) for e in entries if e.planned_as and e.planned_as in kept)
-        self._to_come = sorted(rounds, reverse=True)  # each call's round and id, the earliest last
+        rounds = {entry.planned_as: entry.asked_in_round for entry in entries}
+        self._to_come = [(rounds[each], each) for each in reversed(kept) if each in rounds]  # the plan's first is last
+        self._places: dict[int | None, int] = {each: place for place, (_, each) in enumerate(self._to_come)}
         self._made: set[int | None] = set()
         self._has_had_a_failure = False
         self._results: dict[int, Any] = {}
@@ -130,9 +131,10 @@ class Coverage:
         """
         while self._to_come and self._to_come[-1][1] in self._made:
             self._to_come.pop()
-        if self._has_had_a_failure or not self._to_come or self._to_come[-1][0] >= recorded.asked_in_round:
+        place = self._places.get(recorded.planned_as, len(self._to_come))
+        if self._has_had_a_failure or place >= len(self._to_come) or self._to_come[-1][0] >= recorded.asked_in_round:
             return []
-        rest = [each for asked_in, each in self._to_come if asked_in >= recorded.asked_in_round]
+        rest = [each for _, each in self._to_come[: place + 1]]
         self._to_come.clear()
         return rest
 

@@ -45,6 +45,7 @@ from msgspec import Struct
 from callsheet.rules.entry import Arrival, Entry, Key
 from callsheet.rules.epoch import Terms
 from callsheet.rules.replay_retries import Way
+from callsheet.rules.settling import with_settled_value
 from callsheet.rules.table import Rule, always, first_that_holds
 
 VOLATILE_AFTER = 2  # changes in a row; such a read is replayed so that a person's approval can take effect
@@ -127,6 +128,7 @@ GUESSES: Table = (
     Rule(always, REFRESH, "the plan only guessed at it"),
 )
 FAILURES: Table = (
+    Rule(lambda call: call.is_wanted_again and call.entry.may_have_happened, REPLAY, "it was settled as applied"),
     Rule(lambda call: call.is_wanted_again, REFRESH, "the program makes the recorded writes without its failure"),
     Rule(lambda call: call.entry.is_earlier_try, REPLAY, "the next try has its key and its receipt"),
     Rule(
@@ -295,6 +297,8 @@ class Replay:
         recorded = candidates.popleft()
         treatment = treatment_of(self._facts_of(recorded)).then
         self._note_taken(recorded)
+        if recorded.number in self._way.wanted_again and recorded.status == "applied" and recorded.seen_as_unknown:
+            recorded = with_settled_value(recorded)
         if treatment is HOLD_BACK:
             self.held_back.append(recorded)
         if treatment in (SEND, RESEND, HOLD_BACK):

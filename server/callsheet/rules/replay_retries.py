@@ -27,6 +27,7 @@ class Way(Value, frozen=True):
     waits_for_added_work: bool = False  # otherwise recorded answers go ahead of the calls and pauses that code adds
     wanted_again: frozenset[int] = frozenset()  # the failed writes that go out again in their old places
     is_rehearsal: bool = False
+    borrows_results: bool = False  # The program could not go on from stand-ins, so the rehearsal gives it real results.
 
 
 class Impasse(Value, frozen=True):
@@ -64,7 +65,8 @@ class ReplayRetries:
         if not choices:
             return False
         chosen, *self._to_rehearse = choices
-        self.way, self.rehearsed = self.way.replaced(wanted_again=chosen, is_rehearsal=True), Counter()
+        self.way = self.way.replaced(wanted_again=chosen, is_rehearsal=True, borrows_results=False)
+        self.rehearsed = Counter()
         return True
 
     def keeps_as_it_was(self, failure: Entry) -> bool:
@@ -73,6 +75,9 @@ class ReplayRetries:
 
     def try_another(self, impasse: Impasse) -> bool:
         """Move on to the next way, if there is one that could get further."""
+        if self.way.is_rehearsal and not self.way.borrows_results:
+            self.way, self.rehearsed = self.way.replaced(borrows_results=True), Counter()
+            return True
         if self.way.is_rehearsal:
             self.way, self.rehearsed = self.way.replaced(wanted_again=frozenset(), is_rehearsal=False), Counter()
             self._rehearse_next()

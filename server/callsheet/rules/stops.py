@@ -125,13 +125,15 @@ class Repeat:
             )
         if self._chain.differences:
             step = f'Check with a read whether its writes are on this server. If they are, pass resume: "{run}".'
-        elif self.latest.is_going and self.latest.is_job:
+            return f"{step} If they are not, or are meant to be made a second time, {again}."
+        if self.latest.is_going and self.latest.is_job:
             step = f'Call wait_for_run with run: "{run}".'
         elif not self._chain.writes:
             step = "Wait for that run's own answer."
         else:
             when = "Once it has ended, call" if self.latest.is_going else "Call"
-            step = f'{when} execute_code with resume: "{run}", which goes on from there and repeats no write.'
+            code = " and this `code`" if self.writes else ""
+            step = f'{when} execute_code with resume: "{run}"{code}, which goes on from there and repeats no write.'
         return f"{step} Only if the writes are meant to be made a second time, {again}."
 
 

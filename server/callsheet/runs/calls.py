@@ -6,7 +6,7 @@ from typing import Any
 
 from callsheet.core.digests import digest_of_call
 from callsheet.core.outcomes import Outcome, is_same_answer
-from callsheet.core.problems import CallRefused, Problem, RunEnded
+from callsheet.core.problems import RETRYABLE, CallRefused, Problem, RunEnded
 from callsheet.core.tasks import describe_bug
 from callsheet.records.draft import Draft
 from callsheet.records.log_shapes import UNNAMED, Row
@@ -68,7 +68,7 @@ class Calls:
         self._sender = Sender(
             context, draft, replay, self.gate, self.rechecks, guard, listing, self._doubts, self.coverage
         )
-        self._rehearsal = Rehearsal(context, self.answers, retries.rehearsed) if retries.way.is_rehearsal else None
+        self._rehearsal = Rehearsal(context, self.answers, retries) if retries.way.is_rehearsal else None
         self._early_writes = EarlyWrites(retries.rehearsed, list(context.journal.entries.values()), context.terms)
         self._call_budget = listing.call_budget if listing else context.call_budget
         self._host_functions = HostFunctions(context, self.answers)
@@ -105,6 +105,8 @@ class Calls:
         digest = (digest or digest_of_request(request)) if self._context.keeps_entries else ""
         taken = self._take(request, name, digest)
         if taken.treatment in (REPLAY, REPLAY_LATE):
+            if self._rehearsal is not None and taken.entry.asked_in_round > self._replay.round:
+                self._rehearsal.note_too_early(request, taken.entry)
             self._answer_from_record(request, taken.entry)
             return
         entry = taken.entry
@@ -252,6 +254,11 @@ class Calls:
             if isinstance(error, RunEnded):
                 raise
             call.move_to("refused")
+            if call.entry.site and (
+                problem.code in RETRYABLE or call.entry.goes_early
+            ):  # A resume may want to send it.
+                write_id = call.entry.write_id or self._context.journal.new_write_id()
+                call.entry = call.entry.changed(is_write=True, write_id=write_id, args_json=request.args_json)
             if problem.code == "denied" and call.row is not None:
                 call.row.denied_by = "person" if call.facts.is_denied else "policy"
             return problem.replaced(tool=call.tool.address) if call.tool and problem.tool is None else problem

@@ -154,7 +154,7 @@ def not_sent_again(failed: Sequence[Entry]) -> str:
     """A write that was settled as failed has been rehearsed, and could not go."""
     ids = ", ".join(str(entry.write_id) for entry in failed[:_MAX_NAMED_WRITES])
     more = f" and {len(failed) - _MAX_NAMED_WRITES:,} more" * (len(failed) > _MAX_NAMED_WRITES)
-    said = f"Failed writes that the program had gone on past were not sent again: {ids}{more}."
+    said = f"Failed writes that the program had gone on past were not sent again. Their ids: {ids}{more}."
     if (unsettled := next((entry for entry in failed if not entry.is_settled), None)) is not None:
         return f'{said} To send one, resume with settle: {{"{unsettled.write_id}": "failed"}}.'
     return f"{said} With them it would not make all the recorded writes. Add them to the code after its last write."
@@ -196,11 +196,15 @@ def how_to_apply(plan: Approval) -> str:
     return hint
 
 
-def about_a_read_in_plan(address: str) -> str:
+def about_a_read(address: str) -> str:
     return (
         f"{address} counts as a write, since its server does not say that it only reads. If it does, the person can "
-        "list it under `policy.read`. Until then, run it by itself, and plan the rest with its result in `inputs`."
+        "list it under `policy.read`."
     )
+
+
+def about_a_read_in_plan(address: str) -> str:
+    return f"{about_a_read(address)} Until then, run it by itself, and plan the rest with its result in `inputs`."
 
 
 def with_denial_hint(problem: Problem, run: str) -> Problem:

@@ -208,6 +208,8 @@ class Planning:
         return approval.replaced(left=left, still_struck=len(listed) - len(calls))
 
     def _is_gated(self, entry: Entry) -> bool:
+        if entry.is_write and self._context.asking.grants.has_denied_a_plan:
+            return True
         return self._context.asked.caller.policy.asks_about(entry.name, is_write=entry.is_write)
 
     def _needs_approval(self, entry: Entry) -> bool:

@@ -219,6 +219,8 @@ class Finish:
         if (repeat := self._repeat_in(contents)) is not None:
             has_written = self._has_written()
             own = run if has_written or context.log.summary.resumed else None
+            if read := self._likely_read_among({repeat.tool}):
+                error = error.hinting_first(hints.about_a_read(read))
             return error.hinting_first(repeat.hint(own, has_written=has_written))
         has_own_advice = context.report.run_to_resume is not None or error.code == "resume_failed"
         if has_own_advice:
@@ -235,6 +237,8 @@ class Finish:
         looks_failed = [receipt.id for receipt in contents.receipts if receipt.looks_failed]
         if error.code == "tool_error" and looks_failed and looks_failed == unknown and not error.replayed:
             return hints.with_looks_failed_hint(error, run, looks_failed[-1])
+        if error.code == "denied" and context.asking.grants.has_denied_a_plan and not unknown:
+            return error
         if error.code == "denied" and not unknown:
             return hints.with_denial_hint(error, run)
         if self._has_got_no_further(error, contents):

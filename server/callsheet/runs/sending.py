@@ -171,6 +171,8 @@ class Sender:
         if connector is not None and context.services.live.settings is not context.services.settings:
             config_changes.check_still_configured(context, connector, tool.name)
         facts.verdict = context.asked.caller.policy.verdict(tool)
+        if facts.is_write and facts.verdict == "allow" and context.asking.grants.has_denied_a_plan:
+            facts.verdict = "ask"
         facts.is_denied = not facts.is_approved and context.asking.grants.is_denied(call.entry)
         facts.has_caught_up = self._gate.is_open_to(call)
         facts.has_unknown_twin = facts.is_write and self._doubts.holds_back(call.entry)
