@@ -265,11 +265,15 @@ class Agent:
             return {}
         happened = await self._surroundings.list_writes(self._job.seed)
         accounted_for = [label for known, label in self._known_applied.items() if known not in unknown]
-        findings = {}
+        findings, counts = {}, envelope["writes"]
+        # A successful envelope lists no applied writes, so only its counts show that a second try made this one.
+        can_count = envelope["ok"] and "retry(" not in self._trial.turns[0].arguments["code"]
+        spare = len(happened) - counts.get("applied", 0) - counts.get("replayed", 0) if can_count else len(happened)
         # If a write was made twice and shows once, the first attempt is the one that had no effect.
         for receipt_id in sorted(unknown, key=lambda each: (len(each), each), reverse=True):
             label = unknown[receipt_id]
-            is_applied = _shows_one_more(label, happened, accounted_for)
+            is_applied = spare > 0 and _shows_one_more(label, happened, accounted_for)
+            spare -= is_applied
             findings[receipt_id] = "applied" if is_applied else "failed"
             if is_applied:
                 accounted_for.append(label)

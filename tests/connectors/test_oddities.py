@@ -17,6 +17,7 @@ from tests.kit.stage import eventually
 
 TEXT = {"type": "text", "text": "3 passed"}
 PICTURE = {"type": "image", "data": "aGk=", "mimeType": "image/png"}
+SENT_AS_A_BLOCK = PICTURE | {"data": "[block 1, after this envelope]"}
 
 
 class OddServer(BaseHTTPRequestHandler):
@@ -119,7 +120,7 @@ def test_a_helper_gives_headers_and_its_failure_shows_no_output(open_agent, odd)
         ({"content": [], "structuredContent": {}}, {}, []),
         ({"content": []}, [], []),
         ({"content": [PICTURE], "structuredContent": {"width": 1}}, {"width": 1}, ["blocks_dropped"]),
-        ({"content": [PICTURE], "structuredContent": {"content": [PICTURE]}}, {"content": [PICTURE]}, []),
+        ({"content": [PICTURE], "structuredContent": {"content": [PICTURE]}}, {"content": [SENT_AS_A_BLOCK]}, []),
     ],
 )
 def test_no_part_of_a_result_goes_missing_in_silence(agent, result, value, warnings):

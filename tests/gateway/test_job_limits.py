@@ -12,6 +12,12 @@ from tests.kit.stage import eventually
 WRITES = "for (let n = 0; n < 60; n++) await tools.s.write({n})"
 
 
+@pytest.fixture(autouse=True)
+def short_backoff(monkeypatch):
+    """A job makes a read again after it has timed out."""
+    monkeypatch.setattr("callsheet.runs.backoff._FIRST_WAIT_S", 0.01)
+
+
 @pytest.mark.parametrize(
     ("limits", "field", "value", "setting"),
     [

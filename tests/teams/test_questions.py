@@ -23,6 +23,8 @@ ANN = TOKENS["ann"]
 
 
 def choose(question):
+    if "approve" in question.get("requestedSchema", {}).get("properties", ()):
+        return {"action": "accept", "content": {"approve": True}}
     return {"action": "accept", **({"content": {"colour": question["message"][-2]}} if "url" not in question else {})}
 
 

@@ -154,7 +154,7 @@ def not_sent_again(failed: Sequence[Entry]) -> str:
     """A write that was settled as failed has been rehearsed, and could not go."""
     ids = ", ".join(str(entry.write_id) for entry in failed[:_MAX_NAMED_WRITES])
     more = f" and {len(failed) - _MAX_NAMED_WRITES:,} more" * (len(failed) > _MAX_NAMED_WRITES)
-    said = f"Failed writes that the program had gone on past were not sent again. Their ids: {ids}{more}."
+    said = f"Failed writes that the program had gone on past were not sent again, by id: {ids}{more}."
     if (unsettled := next((entry for entry in failed if not entry.is_settled), None)) is not None:
         return f'{said} To send one, resume with settle: {{"{unsettled.write_id}": "failed"}}.'
     return f"{said} With them it would not make all the recorded writes. Add them to the code after its last write."
