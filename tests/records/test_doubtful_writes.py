@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.kit.faults import answer_with, arm, calls_to, numbers
+from tests.kit.faults import answer_with, arm, calls_to, numbers, release
 from tests.kit.stage import eventually
 
 TWO = "const first = await tools.s.write({n: 1}); await tools.s.write({n: 2}); return first"
@@ -113,3 +113,13 @@ def test_a_plan_that_cannot_be_stored_is_refused_before_its_end(open_agent, serv
     code = "for (let n = 0; ; n++) { console.log(n); await tools.s.write({n, text: 'x'.repeat(1e6)}) }"
     refused = open_agent({"s": server}, limits={"maxStoreMb": 8}).run(code, read_only=True, plan=True)
     assert "limits.maxStoreMb" in refused["error"]["message"] and len(refused["logs"]) <= 5
+
+
+def test_a_result_that_looks_failed_and_came_too_late_to_be_seen_stops_a_repeat(writer, server):
+    writer.value("await tools.s.read()")
+    arm(server, hold=1, result={"content": [{"type": "text", "text": "Error: or so it says"}]})
+    run = writer.begin(TWO, timeout_ms=1500)
+    assert "looksFailed" not in writer.finish(run)["receipts"][0]
+    release(server)
+    eventually(run.run.over.done)
+    assert writer.error(TWO)["details"]["reason"] == "repeat" and calls_to(server, "write") == 1

@@ -47,7 +47,8 @@ def standing_of(latest: Latest) -> Standing:
 
 def counts(write: Entry, latest: Latest) -> bool:
     """An agent that has seen a write look failed may simply try again. One that has seen nothing may not."""
-    return write.may_have_happened and not (write.only_looks_failed and standing_of(latest) in ("failed", "ok"))
+    was_seen = write.arrival is not None and standing_of(latest) in ("failed", "ok")
+    return write.may_have_happened and not (write.only_looks_failed and was_seen)
 
 
 class Chain(Value, frozen=True):
