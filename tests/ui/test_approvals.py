@@ -120,3 +120,20 @@ def test_on_redis_an_operator_decides_and_follows_the_work_of_several_callers(st
         page.goto(f"{base}/?{query}")
         assert page.locator(".runs tbody a").all_inner_texts() == [run]
     assert [each.get("id") for each in server.written] == [None, 1, 2]
+
+
+def test_what_follows_from_a_strike_is_shown_before_anything_is_decided(stage, page, open_agent, server):
+    agent = open_agent({"s": server}, policy={"write": ["s.read"]})
+    code = """for (const name of ['a.txt', 'b.txt']) { const made = await tools.s.write({name});
+        await tools.s.read({path: `inbox/${name}`}); await tools.s.write({parent: made.name}) }"""
+    plan = agent.execute(code, read_only=True, plan=True)["run"]
+    page.goto(f"{sign_in(page, stage, agent.config)}/runs/{plan}")
+    page.get_by_role("link", name="Review it").click()
+    page.get_by_label("Strike call 1").check()
+    page.get_by_role("button", name="Approve 5 of 6").click()
+    page.get_by_text('shares "a.txt" with call 1').wait_for()
+    assert page.get_by_label("Strike call 3").is_disabled() and page.get_by_label("Strike call 3").is_checked()
+    page.get_by_label("Strike call 2").uncheck()
+    page.get_by_role("button", name="Approve 4 of 6").click()
+    page.get_by_role("heading", name="Approved").wait_for()
+    assert agent.run(resume=plan)["writes"] == {"applied": 4, "skipped": 2}

@@ -40,10 +40,18 @@ class Grants:
         self._denials = dict.fromkeys(stored.denials)  # These hold for good, so that a loop cannot wear a person down.
 
     def stored(self, open_epoch: int | None = None) -> StoredGrants:
-        tools = sorted(self.open_tools), sorted(self.asked_tools), sorted(self.lasting_tools)
-        strikes = sorted(self.struck), sorted(self.skipped), sorted(self._struck_things)
-        decided = list(self._grants.elements()), list(self._denials)
-        return StoredGrants(*decided, *tools, *strikes, self.has_denied_a_plan, open_epoch)
+        return StoredGrants(
+            grants=list(self._grants.elements()),
+            denials=list(self._denials),
+            open_tools=sorted(self.open_tools),
+            asked_tools=sorted(self.asked_tools),
+            lasting_tools=sorted(self.lasting_tools),
+            struck=sorted(self.struck),
+            skipped=sorted(self.skipped),
+            struck_things=sorted(self._struck_things),
+            has_denied_a_plan=self.has_denied_a_plan,
+            open_epoch=open_epoch,
+        )
 
     def without_denied(self, planned: Iterable[int]) -> list[int]:
         return [each for each in planned if each not in self._denials]
