@@ -207,7 +207,7 @@ def test_to_deny_a_plan_is_to_deny_its_calls_that_need_no_approval_too(open_agen
     deny(agent, run)
     error = applied(agent, run)["error"]
     assert (error["code"], server.written) == ("denied", []) and "call 1 of the plan" in error["message"]
-    assert "skip that call" in error["hint"]
+    assert error["hint"].startswith("Do not try it another way")
 
 
 def test_a_struck_write_that_has_changed_does_not_pass_as_one_of_the_rest(asker, server):

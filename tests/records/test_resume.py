@@ -1,5 +1,6 @@
 """A write happens once, and the agent is told of it."""
 
+import asyncio
 import json
 import random
 
@@ -7,7 +8,7 @@ import pytest
 
 from tests.kit.agent import warning_codes
 from tests.kit.clients import WebClient
-from tests.kit.faults import LIMITED
+from tests.kit.faults import LIMITED, calls_to, release
 from tests.kit.stage import eventually
 from tests.kit.systems import deletes_open_files
 
@@ -252,12 +253,33 @@ def test_after_a_crash_the_same_code_is_stopped_at_its_first_repeated_write(stag
 @deletes_open_files
 def test_a_live_run_that_was_taken_for_dead_sends_no_more_writes(stage, open_agent, writer, server):
     code = "await tools.s.write({n: 1}); await tools.s.read(inputs); await tools.s.write({n: 2})"
+    other = open_agent({"s": server})
+    other.value("await tools.s.count()")
     live = writer.begin(code, inputs={"hold": 1})
-    eventually(lambda: len(server.events("called")) == 2)
+    eventually(lambda: calls_to(server, "read"))
+    writer.portal.call(live.run.journal.flush)
     for presence in (stage.folder / "home" / "processes").iterdir():
         presence.unlink()
-    assert open_agent({"s": server}).run(code, inputs={"now": 1}, resume=live.run.id)["ok"]
+    other.value(code, inputs={"now": 1}, resume=live.run.id)
     WebClient(server.port).handshake().call("release")
     error = writer.finish(live)["error"]
     assert (error["code"], server.written) == ("resume_failed", [{"n": 1}, {"n": 2}])
     assert "taken over" in error["message"]
+
+
+def test_a_record_that_is_opened_while_a_commit_waits_loses_no_entry(writer, server, monkeypatch):
+    store, waits = writer.gateway.for_operator().store, []
+    announce = store.announce
+
+    async def announce_once_open():
+        waits.append(True)
+        while not run.run.journal.is_open:
+            await asyncio.sleep(0.01)
+        await announce()
+
+    run = writer.begin("await tools.s.read({hold: 1}); await tools.s.write({n: 1}); oops()")
+    monkeypatch.setattr(store, "announce", announce_once_open)
+    eventually(lambda: waits and calls_to(server, "read"))
+    release(server)
+    writer.run(resume=writer.finish(run)["run"])
+    assert (numbers(server), calls_to(server, "read")) == ([1], 1)

@@ -116,7 +116,8 @@ def test_a_large_planned_write_has_its_stand_ins_filled(open_agent, server):
         const row = {parent: made.n, absent: made.absent, list: [made.absent], [`of ${made.n}`]: `#${made.n}`};
         await tools.s.write({rows: 1, x: Array(5000).fill(row)})"""
     planned = agent.run(code, read_only=True, plan=True)
-    assert agent.run("", resume=planned["run"])["writes"] == {"applied": 2}
+    applied = agent.run("", resume=planned["run"])
+    assert applied.get("writes") == {"applied": 2}, applied.get("error")
     assert server.written[1]["x"] == [{"parent": 7, "list": [None], "of 7": "#7"}] * 5000
 
 

@@ -265,12 +265,12 @@ class Journal:
             raise Conflict
 
     async def _commit(self, along: Sequence[Change], is_the_least: bool) -> bool:
-        has_record = self.is_open or self.is_announced
         numbers, names = set[int](), set[str]()
         if self.is_open and not (self._changed_entries or self._changed_fields or self._log.has_news or along):
             return True
-        if self._log.summary.state == "running" or has_record:
+        if self._log.summary.state == "running" or self.is_open or self.is_announced:
             await self._store.announce()
+        has_record = self.is_open or self.is_announced  # The record may have been opened during that wait.
         if has_record:
             names, self._changed_fields = self._changed_fields, names
         if self.is_open:
