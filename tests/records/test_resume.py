@@ -282,4 +282,4 @@ def test_a_record_that_is_opened_while_a_commit_waits_loses_no_entry(writer, ser
     eventually(lambda: waits and calls_to(server, "read"))
     release(server)
     writer.run(resume=writer.finish(run)["run"])
-    assert (numbers(server), calls_to(server, "read")) == ([1], 1)
+    assert (server.written, calls_to(server, "read")) == ([{"n": 1}], 1)
