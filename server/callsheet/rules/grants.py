@@ -22,6 +22,7 @@ class StoredGrants(Struct):
     struck: list[int] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
     struck_things: list[str] = field(default_factory=list)
+    skipped_calls: list[Key] = field(default_factory=list)
     has_denied_a_plan: bool = False
     open_epoch: int | None = None  # It was stored as this epoch began, so that epoch's writes may have used some.
 
@@ -35,6 +36,7 @@ class Grants:
         self.struck = set(stored.struck)  # Unlike other denied calls, these can be skipped.
         self.skipped = set(stored.skipped)
         self._struck_things = set(stored.struck_things)
+        self._skipped_calls = set(stored.skipped_calls)  # They were struck from a list that planning did not reach.
         self.has_denied_a_plan = stored.has_denied_a_plan  # Any other write then needs a person, whatever the policy.
         self._grants = Counter(stored.grants)  # Each is good for one call.
         self._denials = dict.fromkeys(stored.denials)  # These hold for good, so that a loop cannot wear a person down.
@@ -49,6 +51,7 @@ class Grants:
             struck=sorted(self.struck),
             skipped=sorted(self.skipped),
             struck_things=sorted(self._struck_things),
+            skipped_calls=sorted(self._skipped_calls),
             has_denied_a_plan=self.has_denied_a_plan,
             open_epoch=open_epoch,
         )
@@ -70,10 +73,14 @@ class Grants:
         """Even if its tool is open. An identical call of the plan has a decision of its own."""
         self._struck_things.add(digest_of(entry.key))
 
+    @property
+    def has_strikes(self) -> bool:
+        return bool(self.struck or self._skipped_calls)
+
     def is_to_be_skipped(self, entry: Entry, args_json: str) -> bool:
         """A call that is in no plan is skipped if it is to a thing whose call was struck."""
         if entry.planned_as is not None or self.is_decided_alone(entry):
-            return entry.planned_as in self.skipped
+            return entry.planned_as in self.skipped or (entry.key in self._skipped_calls and self.is_denied(entry))
         return not self._struck_things.isdisjoint(marks_of(PlannedCall(0, entry.name, args_json or "{}")))
 
     def is_decided_alone(self, entry: Entry) -> bool:
@@ -119,6 +126,7 @@ class Grants:
             del self._grants[call.id]
         if is_approved and approval.struck:
             self.struck |= {call.id for call in approval.calls if call.id in denied and not call.digest}
+            self._skipped_calls |= {call.key for call in approval.calls if call.id in denied and call.digest}
             self._struck_things |= marks_of_struck(approval.calls, approval.struck)
         if approval.rest and not approval.is_void:
             self.lasting_tools.update(call.tool for call in approval.gated)

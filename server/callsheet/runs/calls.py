@@ -110,7 +110,7 @@ class Calls:
             self._answer_from_record(request, taken.entry)
             return
         entry = taken.entry
-        is_write = tool is not None and not self._context.asked.caller.policy.is_read(tool)
+        is_write = entry.is_write if tool is None else not self._context.asked.caller.policy.is_read(tool)
         if is_write and not entry.site:
             entry = entry.changed(site=request.site)
         if self._rehearsal is not None and taken.treatment is not HOLD_BACK:

@@ -151,7 +151,7 @@ class Sender:
             call.row.name = tool.address
         # An approval is for one call, so it lasts only where making the call again is no new one.
         facts.is_approved = call.entry.is_approved and (facts.is_charged or facts.is_resend)
-        if not facts.is_planning and (grants := context.asking.grants).struck:
+        if not facts.is_planning and (grants := context.asking.grants).has_strikes:
             args_json = call.request.args_json
             facts.is_skipped = context.stand_ins.are_in(args_json) or grants.is_to_be_skipped(call.entry, args_json)
         if facts.is_write:

@@ -1,6 +1,7 @@
 """Has a run's writes to one server go a few at a time, in the order in which the program made them."""
 
 import asyncio
+from collections import OrderedDict
 
 from callsheet_connectors.spec import Command, ConnectorSpec
 
@@ -15,7 +16,7 @@ class WriteLine:
 
     def __init__(self, at_once: int) -> None:
         self._free = at_once
-        self._waiting: dict[asyncio.Event, None] = {}
+        self._waiting: OrderedDict[asyncio.Event, None] = OrderedDict()
 
     def join(self) -> asyncio.Event:
         """The event is set when it is this write's turn."""
@@ -33,7 +34,6 @@ class WriteLine:
 
     def _call_next(self) -> None:
         if self._free and self._waiting:
-            place = next(iter(self._waiting))
-            del self._waiting[place]
+            place, _ = self._waiting.popitem(last=False)
             self._free -= 1
             place.set()
