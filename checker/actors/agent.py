@@ -201,9 +201,9 @@ class Agent:
         """Other programs try again by themselves, in a later pass."""
         if not any(step.leaves_rows for step in self._job.program.steps):
             return {}
-        self._trial.settled_as_failed.update(
-            self._failed[each] for each in _not_sent_again(envelope) if each in self._failed
-        )
+        labels = [label for step in self._job.program.steps for label in step.writes]
+        for each in _not_sent_again(envelope):  # The envelope with its receipt may have been lost.
+            self._trial.settled_as_failed.update([self._failed[each]] if each in self._failed else labels)
         return dict.fromkeys(_not_sent_again(envelope), "failed")
 
     async def _next_request(self, last: Json, envelope: Json) -> Json:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
-from callsheet.core.digests import digest_of
 from callsheet.rules.entry import Entry, Key
 from callsheet.rules.plan import Approval, PlannedCall
 from callsheet.rules.strikes import followers_of, marks_of, marks_of_struck
@@ -23,6 +22,7 @@ class StoredGrants(Struct):
     skipped: list[int] = field(default_factory=list)
     struck_things: list[str] = field(default_factory=list)
     skipped_calls: list[Key] = field(default_factory=list)
+    denied_tries: list[Key] = field(default_factory=list)
     has_denied_a_plan: bool = False
     open_epoch: int | None = None  # It was stored as this epoch began, so that epoch's writes may have used some.
 
@@ -37,6 +37,7 @@ class Grants:
         self.skipped = set(stored.skipped)
         self._struck_things = set(stored.struck_things)
         self._skipped_calls = set(stored.skipped_calls)  # They were struck from a list that planning did not reach.
+        self.denied_tries = set(stored.denied_tries)  # Each has thrown `denied`, even if its tool is open.
         self.has_denied_a_plan = stored.has_denied_a_plan  # Any other write then needs a person, whatever the policy.
         self._grants = Counter(stored.grants)  # Each is good for one call.
         self._denials = dict.fromkeys(stored.denials)  # These hold for good, so that a loop cannot wear a person down.
@@ -52,6 +53,7 @@ class Grants:
             skipped=sorted(self.skipped),
             struck_things=sorted(self._struck_things),
             skipped_calls=sorted(self._skipped_calls),
+            denied_tries=sorted(self.denied_tries),
             has_denied_a_plan=self.has_denied_a_plan,
             open_epoch=open_epoch,
         )
@@ -63,19 +65,13 @@ class Grants:
         return planned is not None and self._grants[planned] > 0
 
     def is_denied(self, entry: Entry) -> bool:
-        is_another_try = (
-            entry.planned_as is None and self._struck_things and digest_of(entry.key) in self._struck_things
-        )
-        has_denied_twin = bool(is_another_try) or entry.key in self._denials
+        """An identical call of the plan has a decision of its own."""
+        has_denied_twin = entry.key in self._denials or (entry.planned_as is None and entry.key in self.denied_tries)
         return entry.planned_as in self._denials or (has_denied_twin and self._grant_for(entry) is None)
-
-    def deny_other_tries(self, entry: Entry) -> None:
-        """Even if its tool is open. An identical call of the plan has a decision of its own."""
-        self._struck_things.add(digest_of(entry.key))
 
     @property
     def has_strikes(self) -> bool:
-        return bool(self.struck or self._skipped_calls)
+        return bool(self.struck or self.skipped or self._skipped_calls)
 
     def is_to_be_skipped(self, entry: Entry, args_json: str) -> bool:
         """A call that is in no plan is skipped if it is to a thing whose call was struck."""
@@ -95,6 +91,11 @@ class Grants:
 
     def deny(self, grant: Grant) -> None:
         self._denials[grant] = None
+
+    def skip(self, ids: Iterable[int]) -> None:
+        for each in ids:
+            self.deny(each)
+            self.skipped.add(each)
 
     def use(self, entry: Entry) -> Grant | None:
         """Gives the grant that this call has used up, if it needed one of its own."""

@@ -89,7 +89,7 @@ class Asking:
         return True
 
     def denial_of(self, entry: Entry) -> Problem:
-        self.grants.deny_other_tries(entry)
+        self.grants.denied_tries.add(entry.key)
         hint = "Do not try it another way. Ask the person what they want instead."
         if self._was_declined_at_once:
             hint += (

@@ -8,8 +8,6 @@ import asyncio
 from contextlib import suppress
 
 from callsheet.core.problems import Problem
-from callsheet.records.stored import decode, encode
-from callsheet.rules.grants import StoredGrants
 from callsheet.rules.plan import Plan
 from callsheet.runs.context import RunContext
 from callsheet.runs.passes import Passes
@@ -30,16 +28,18 @@ async def choose_skips(context: RunContext, passes: Passes, plan: Plan) -> Probl
         return None
     planned = {entry.planned_as for entry in journal.entries.values() if entry.status == "planned"}
     thrown_before = {entry.planned_as for entry in journal.entries.values() if entry.status == "refused"}
-    skipped = set(grants.skipped)
+    skipped, denied_tries = set(grants.skipped), grants.denied_tries
     for _ in range(_MAX_TRIES):
         if not (throwing := grants.struck.intersection(planned | thrown_before) - skipped):
             break
         listing = PlanListing(context, plan, lambda entry: not grants.is_denied(entry), throwing)
         ending: Ending | None = None
+        grants.denied_tries = set(denied_tries)
         with suppress(TimeoutError):  # Past the end of a partial plan, the program could go on for long.
             async with asyncio.timeout(None if plan.partial is None else _PARTIAL_PLAN_S):
                 ending = await passes.play(listing)
         await passes.end_pass()
+        grants.denied_tries = denied_tries  # A call that only threw in a try may yet be skipped.
         if isinstance(ending, Problem) and ending.code in STOPS:
             return ending
         to_skip = _to_skip(context, plan, listing, ending, throwing)
@@ -48,11 +48,8 @@ async def choose_skips(context: RunContext, passes: Passes, plan: Plan) -> Probl
         skipped |= to_skip
     else:
         skipped |= grants.struck
-    grants.skipped = skipped
     # A run that is killed must not choose again, since by then an unknown write may hide how the program ends.
-    stored = decode(journal.fields.get("grants") or "{}", StoredGrants)
-    stored.skipped = grants.stored().skipped
-    journal.set_fields(grants=encode(stored))
+    context.amend_grants(lambda each: each.skip(sorted(skipped)))
     return None
 
 
