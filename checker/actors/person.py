@@ -108,7 +108,7 @@ class Person:
             raise
         except StoreError:
             # The next look tells whether it was stored. If it was not, the person decides anew.
-            if await self._is_still_undecided(run):
+            if await self._is_still_undecided(run, approval.shown):
                 trial.decisions[-1] = Decision([], frozenset())
                 raise
 
@@ -124,16 +124,15 @@ class Person:
                 followers.append(call["id"])
         return followers
 
-    async def _is_still_undecided(self, run: str) -> bool:
+    async def _is_still_undecided(self, run: str, shown: str) -> bool:
+        """A job that has had its decision may already wait for the next."""
         while True:
             try:
-                await approvals.undecided(self._store, run)
+                return (await approvals.undecided(self._store, run)).shown == shown
             except approvals.NothingToDecide:
                 return False
             except StoreError:
                 await asyncio.sleep(_STORE_RETRY_S)
-            else:
-                return True
 
 
 def _shown(call: PlannedCall) -> Json:

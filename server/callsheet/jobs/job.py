@@ -11,6 +11,7 @@ from typing import Any
 
 from callsheet.core.problems import Problem
 from callsheet.core.request import JobLeg, Result, RunRequest
+from callsheet.envelope.envelope import Contents, envelope_json
 from callsheet.jobs.answers import refusal, result_from_record
 from callsheet.jobs.document import JobDocument, TakenAway
 from callsheet.records import approvals, cancels, deliveries
@@ -218,8 +219,12 @@ class Job:
                 await end_in_log(store, self.id, problem.code)
             return await result_from_record(store, self.id, problem)
         except StoreError:
-            hint = f'The store is down, so its receipts cannot be shown. Once it is back, pass resume: "{self.id}".'
-            return refusal(problem.hinting_first(hint), run=self.id)
+            hint = f'The store is down, so its receipts may be missing. Once it is back, pass resume: "{self.id}".'
+            journal = self._run.journal if self._run else None
+            known = receipts.receipts_of(journal.entries.values(), journal.epoch) if journal else []
+            writes = receipts.counts_of(known) or self._document.latest.progress.writes
+            contents = Contents(problem.hinting_first(hint), run=self.id, writes=writes, receipts=known)
+            return Result(False, envelope_json(contents, 0), code=problem.code)
 
     async def _let_go(self) -> None:
         self._document.latest = self.snapshot.replaced(process=NOBODY)

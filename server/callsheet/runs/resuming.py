@@ -63,6 +63,8 @@ async def _record_of_job(context: RunContext) -> Record:
     record, logged = await read_record(store, run, with_reads=True), await read_run(store, run)
     if record is None or record.run != run:
         raise RunEnded(Problem("interrupted", "The job's gateway stopped, and its record cannot go on."))
+    if record.end is not None and record.end.code == "cancelled":  # Its gateway died before it could end the job.
+        raise RunEnded(Problem("cancelled", "The job was cancelled."))
     if logged is not None:
         own = (entry for entry in record.entries if not record.epoch.inherits(entry))
         context.log.go_on_from(*logged, answered=(e.number for e in own if e.arrival or e.may_have_happened))
