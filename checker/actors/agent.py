@@ -11,6 +11,7 @@ After each turn it does what the envelope says:
 - When it is stopped as a repeat, it resumes the run that the stop names. It overrides only the other stops.
 - If it is to plan first, it asks until it has a plan, and then applies that. It applies a changed plan too.
 - It asks the person whenever approval is needed. After a refusal it resumes once more, which must change nothing.
+- It may undo its chain, once that has finished or after any failure.
 
 Some agents often send a failed request again as it was, in place of resuming. Some never read a hint.
 """
@@ -28,6 +29,7 @@ from checker.actors.injector import SHORT_DEADLINE_MS
 from checker.actors.person import Person
 from checker.actors.trial import Trial, Turn, details_of, stop_in
 from checker.actors.turns import DeadEnd, answer_to, follow_job
+from checker.actors.undoing import undo_chain
 from checker.programs.ledger import Json
 from checker.programs.program import Revision
 from checker.programs.steps import LOCK, UNLOCK
@@ -78,6 +80,8 @@ class Agent:
     async def work(self) -> None:
         try:
             await self._take_turns()
+            if self._job.undoes:
+                await undo_chain(self._trial, self._client, self._person)
         except DeadEnd as reason:
             self._trial.gave_up = str(reason)
 
@@ -100,6 +104,9 @@ class Agent:
                     return
                 arguments = finishing
                 continue
+            if self._wants_to_undo(envelope):
+                self._trial.has_stopped_early = True
+                return
             if self._trial.lacks_a_result and _is_for_a_skipped_result(envelope):
                 self._trial.ended_by_refusal = True
                 return
@@ -153,8 +160,13 @@ class Agent:
             turn.lost_jobs_envelope = await follow_job(trial, going, self._client, self._person, self._random)
             trial.note("  the lost job's envelope:", turn.lost_jobs_envelope)
         turn.effects_by_then = len(trial.ledger.effects)
+        turn.ended = trial.ledger.items.now()
         trial.note("envelope:", turn.envelope or "none")
         return turn.envelope
+
+    def _wants_to_undo(self, envelope: Json) -> bool:
+        has_written = envelope.get("writes", {}).keys() & {"applied", "unknown", "replayed"}
+        return self._job.undoes and bool(has_written) and "run" in envelope and self._random.random() < 0.3
 
     def _wants_to_resend(self, envelope: Json) -> bool:
         """Once it has the envelope of a lost job, which may have succeeded, the same request would be a new one."""

@@ -10,9 +10,11 @@ from checker.actors.disturbances import Disturbances
 from checker.actors.trial import Arrival, Trial
 from checker.programs.config import CALL_TIMEOUT_MS
 from checker.programs.faults import Fault
+from checker.programs.items import NoSuchItem
 from checker.programs.ledger import WRITES, Json, label_of
 
 SHORT_DEADLINE_MS = 400
+_CHANCE_OF_AN_EDIT = 0.06  # before each call, and after it
 _SLOW_S = 0.04
 _LATE_S = 0.6
 _CALM_AFTERWARDS_S = 0.3
@@ -33,10 +35,13 @@ class Injector:
         self._trials, self._disturbances = trials, disturbances
 
     async def call_tool(self, tool: str, args: Json) -> Answer:
-        trial = self._trials[args["job"]]
+        trial = self._trials[args["job"]].current
+        trial.maybe_edit_an_item(_CHANCE_OF_AN_EDIT)
+        items = trial.ledger.items
         turn, fault = len(trial.turns) - 1, trial.take_fault((tool, label_of(tool, args)))
-        arrival = Arrival(tool, args, turn, len(trial.decisions))
+        arrival = Arrival(tool, args, turn, len(trial.decisions), items.now())
         if tool in WRITES:
+            items.arrivals += 1
             arrival.overtook = any(each.is_slow and each.turn == turn for each in trial.arrivals)
             trial.arrivals.append(arrival)
         arrival.is_slow = fault is not None and fault.kind == "slow"
@@ -53,9 +58,14 @@ class Injector:
                     return answer
         if tool == "has":
             await _wait_for_held_writes(trial, may_overtake=False)
-        value = trial.ledger.perform(tool, args, turn)
+        try:
+            value = trial.ledger.perform(tool, args, turn, arrival.moment)
+        except NoSuchItem:
+            trial.note(f"  server: {tool} finds nothing", args)
+            return Answer({"result": {"content": [{"type": "text", "text": "Not found."}], "isError": True}})
         arrival.had_effect = True
         trial.note(f"  server: {tool}", [args, value])
+        trial.maybe_edit_an_item(_CHANCE_OF_AN_EDIT)
         if fault is not None and fault.after_effect and (answer := await self._strike(trial, fault)):
             return answer
         return Answer({"result": {"content": [{"type": "text", "text": json.dumps(value)}]}})

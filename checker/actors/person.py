@@ -24,16 +24,22 @@ _STORE_RETRY_S = 0.2
 
 class Person:
     def __init__(self, trial: Trial, store: Store) -> None:
-        self._trial, self._store = trial, store
+        self._first_trial, self._store = trial, store
         self._random = Random(f"person {trial.job.seed}")
         self._prompt_numbers = itertools.count(1)
+        self._in_doubt: tuple[int, Decision] | None = None  # A frozen store may take a decision in later.
         self.still_edits = True
+
+    @property
+    def _trial(self) -> Trial:
+        return self._first_trial.current
 
     def maybe_edit_files(self) -> None:
         """The caller knows that no run is going."""
         trial = self._trial
+        trial.maybe_edit_an_item(0.3)
         # A table is left alone once its rows are being written, so that one answer about it is the intent.
-        begun = {arrival.args["id"].rstrip("1234") for arrival in trial.arrivals}
+        begun = {arrival.args.get("id", "").rstrip("1234") for arrival in trial.arrivals}
         tables = [name for name in trial.ledger.table_edits if name not in begun]
         can_edit = trial.job.person_edits and self.still_edits and not trial.held_writes
         if can_edit and (trial.ledger.files or tables) and self._random.random() < 0.7:
@@ -44,11 +50,14 @@ class Person:
 
     async def decide(self, run: str, *, may_edit_first: bool = False) -> None:
         """Returns once the run has been decided, or turns out to have nothing to decide."""
+        self._in_doubt = None
         while True:
             try:
                 await self._look_and_decide(run, may_edit_first)
             except approvals.NothingToDecide as reason:
                 self._trial.note(f"  the person is told: {reason}")
+                if self._in_doubt is not None:
+                    self._trial.decisions[self._in_doubt[0]] = self._in_doubt[1]
             except StoreError:
                 await asyncio.sleep(_STORE_RETRY_S)
                 continue
@@ -65,6 +74,8 @@ class Person:
         }
         calls = [single] if question.plan_summary is None else _calls_in(question.plan_summary)
         await asyncio.sleep(self._random.choice([0.01, 0.05, 0.3, 2]))
+        trial.maybe_edit_an_item(0.2)
+        trial.ledger.items.decisions += 1
         if self._random.random() < 0.1:
             trial.note("  the person dismisses a prompt:", calls)
             return "dismiss"
@@ -77,6 +88,7 @@ class Person:
 
     async def _look_and_decide(self, run: str, may_edit_first: bool) -> None:
         trial, approval = self._trial, await approvals.undecided(self._store, run)
+        trial.ledger.items.decisions += 1
         if may_edit_first:
             self.maybe_edit_files()
         calls, ids = [_shown(call) for call in approval.calls], [call.id for call in approval.calls]
@@ -109,11 +121,14 @@ class Person:
         except StoreError:
             # The next look tells whether it was stored. If it was not, the person decides anew.
             if await self._is_still_undecided(run, approval.shown):
+                self._in_doubt = len(trial.decisions) - 1, decision
                 trial.decisions[-1] = Decision([], frozenset())
                 raise
 
     def _followers(self, calls: list[Json], struck: Collection[int], kept: Collection[int]) -> list[int]:
         """They come from what the program is known to do, and not from the gateway's rule."""
+        if not struck:
+            return []
         steps, followers = self._trial.job.program.steps, []
         gone = {call["args"]["id"]: call["id"] for call in calls if call["id"] in struck}
         for call in (call for call in calls if call["id"] not in struck):

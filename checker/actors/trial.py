@@ -5,16 +5,19 @@ import json
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from random import Random
 
 from callsheet_connectors import clock
 from checker.actors.client import Request
 from checker.programs.faults import Fault
 from checker.programs.generator import Job
+from checker.programs.items import Moment
 from checker.programs.ledger import Json, Ledger
 from checker.programs.program import Call, Revision
 
-STOPS = ("repeat", "stale", "server_changed")
+STOPS = ("repeat", "stale", "server_changed", "conflict", "erased")
 
+_EDITS_OF_ITEMS = 3
 _STRAGGLER_WAIT_S = 0.7
 _LOST_JOB_WAIT_S = 8  # A background job that the agent never heard of may be taken up after a kill.
 
@@ -39,6 +42,7 @@ class Turn:
     effects_by_then: int = 0  # how many writes had happened when the turn ended
     interim_answers: list[Json] = field(default_factory=list)  # those that a job gave before its envelope
     cancel_job: Callable[[], Awaitable[None]] | None = None  # It is set once the agent knows the job's id.
+    ended: Moment | None = None
     prompts: int = 0  # how many the client showed
     lost_jobs_envelope: Json | None = None  # if the turn's own envelope pointed to a job that was still going
 
@@ -77,6 +81,7 @@ class Arrival:
     args: Json
     turn: int
     decisions_by_then: int
+    moment: Moment
     had_effect: bool = False
     is_slow: bool = False  # The server is taking its time over it at this moment.
     overtook: bool = False  # It came while the server was taking its time over another write of its turn.
@@ -86,6 +91,9 @@ class Arrival:
 class Trial:
     job: Job
     ledger: Ledger = field(default_factory=Ledger)
+    undo: "Trial | None" = None  # Once the agent has begun one, all that happens is noted there.
+    has_stopped_early: bool = False  # The agent chose to undo a chain that had failed.
+    edits_left: int = _EDITS_OF_ITEMS
     turns: list[Turn] = field(default_factory=list)
     gave_up: str | None = None  # why the agent stopped short of success
     ended_by_refusal: bool = False  # The agent stopped because the person had refused a write.
@@ -97,9 +105,29 @@ class Trial:
     # The writes that the server is holding and will still make, and whether the agent's check may overtake each.
     held_writes: dict[asyncio.Event, bool] = field(default_factory=dict)
     _notes: list[tuple[float, str, object]] = field(default_factory=list)
+    _chances: int = 0
     _struck: set[int] = field(default_factory=set)
     _arrivals: Counter[Call] = field(default_factory=Counter)
     _began_at: float = field(default_factory=clock.monotonic)
+
+    def __post_init__(self) -> None:
+        self.ledger.items.quirk = self.job.quirk
+
+    @property
+    def current(self) -> "Trial":
+        return self.undo or self
+
+    def maybe_edit_an_item(self, chance: float) -> None:
+        """A person does this at any moment, whatever is under way."""
+        items = self.ledger.items
+        keys = [key for key, item in items.by_key.items() if not item.is_deleted]
+        if not (keys and self.job.person_edits and self.edits_left):
+            return
+        self._chances += 1
+        if (random := Random(f"edits {self.job.seed} {items.author} {self._chances}")).random() < chance:
+            self.edits_left -= 1
+            items.edit(key := random.choice(keys), name := random.choice(["text", "owner"]))
+            self.note(f"  a person edits the {name} of {key}:", items.by_key[key].value(name))
 
     @property
     def refused_labels(self) -> set[str]:
@@ -126,8 +154,11 @@ class Trial:
         self._notes.append((clock.monotonic() - self._began_at, event, facts))
 
     def transcript(self) -> str:
-        lines = [f"Faults: {'; '.join(map(str, self.job.faults)) or 'none'}", self.job.program.text(Revision())]
-        for at, event, facts in self._notes:
+        lines = [
+            f"Faults: {'; '.join(map(str, self.job.faults)) or 'none'}. Quirk: {self.job.quirk}",
+            self.job.program.text(Revision()),
+        ]
+        for at, event, facts in (*self._notes, *(self.undo._notes if self.undo else ())):
             lines.append(f"{at:8.4f} {event}" + ("" if facts is None else " " + json.dumps(facts)))
         return "\n".join(lines) + "\n"
 

@@ -1,14 +1,17 @@
 """Makes a job from a seed: a program, its faults, and the habits of the agent that runs it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from checker.programs import steps
 from checker.programs.faults import Fault, choose_faults
+from checker.programs.item_steps import OF_ITEMS
+from checker.programs.items import Quirk
 from checker.programs.ledger import GATED
 from checker.programs.program import Program
 
+_CHANCE_OF_ITEMS = 0.3
 _CHANCE_OF_FAILING_STEP: dict[steps.StepMaker, float] = {
     steps.bug: 0.25,
     steps.not_ready: 0.08,
@@ -34,6 +37,9 @@ class Job:
     resends: bool = False  # The agent often sends a failed request again as it was, in place of resuming.
     ignores_hints: bool = False
     idle_hours: float = 0  # how many may pass between its turns, in all; only virtual time can afford any
+    quirk: Quirk | None = None  # of the server's items
+    undoes: bool = False  # The agent undoes its chain, once that has finished or after any failure.
+    undo_faults: Sequence[Fault] = ()
 
     @property
     def is_gated(self) -> bool:
@@ -46,6 +52,10 @@ def generate(seed: int, *, with_faults: bool = True, roughness: float = 1) -> Jo
     is_gated, plans_first, in_background, refuses = (random.random() < chance for chance in (0.35, 0.25, 0.3, 0.3))
     kinds = [*steps.ORDINARY, *steps.FOR_PLANS] if is_gated or plans_first else steps.ORDINARY
     makers = random.choices(kinds, k=random.randint(1, 3))
+    of_items = Random(f"items {seed}")
+    if with_faults and of_items.random() < _CHANCE_OF_ITEMS:
+        makers[of_items.randrange(len(makers))] = of_items.choice(OF_ITEMS)
+        makers[-1] = of_items.choice([makers[-1], *OF_ITEMS[2:5], OF_ITEMS[-1]]) if len(makers) > 1 else makers[-1]
     for maker, chance in _CHANCE_OF_FAILING_STEP.items():
         draw, place = random.random(), random.randint(1, len(makers))
         if with_faults and draw < chance:
@@ -62,4 +72,11 @@ def generate(seed: int, *, with_faults: bool = True, roughness: float = 1) -> Jo
     crossed_turn = random.randint(1, 3) if with_faults and random.random() < 0.15 else None
     ways = {"plans_first": plans_first, "in_background": in_background, "person_refuses": refuses}
     ways |= {"resends": random.random() < 0.25, "ignores_hints": random.random() < 0.25}
-    return Job(seed, program, faults, over_stdio, short_turns, adds_pauses, person_edits, crossed_turn, **ways)
+    job = Job(seed, program, faults, over_stdio, short_turns, adds_pauses, person_edits, crossed_turn, **ways)
+    if not program.has_items:
+        return job
+    quirks: list[Quirk | None] = [None, None, None, "erases", "ignores", "lags"]
+    item_calls = [call for step in program.steps if step.has_items for call in step.calls()]
+    in_undo = choose_faults(of_items, item_calls, over_http=connector == "web", in_background=False, roughness=0)
+    undo_faults = [fault for fault in in_undo if fault.kind not in ("cancel", "hang up", "late")]
+    return replace(job, quirk=of_items.choice(quirks), undoes=of_items.random() < 0.6, undo_faults=undo_faults)

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from checker.programs.items import ITEM_READS, ITEM_TOOLS, ITEM_WRITES, Items, Moment
+
 Json = dict[str, Any]
 
-WRITES = ("put", "store", "clear")
+WRITES = ("put", "store", "clear", *ITEM_WRITES)
 _NAMING_ARGUMENT = {"put": "id", "store": "id", "clear": "id", "has": "id", "get": "key", "load": "path", "rows": "of"}
+_OF_ITEMS = {"get_item": "key", "list_items": "of", "update_item": "id", "create_item": "id", "delete_item": "key"}
 READY_KEY = "ready"
 GATED = "gated_"  # The writes of a connector whose name begins with this need approval.
 
@@ -25,12 +28,12 @@ TOOLS = [
         "annotations": {"readOnlyHint": name not in WRITES},
     }
     for name, argument in _NAMING_ARGUMENT.items()
-]
+] + ITEM_TOOLS
 
 
 def label_of(tool: str, args: Json) -> str:
     """What a call is about. Faults are aimed at it, and the intent counts writes by it."""
-    return str(args[_NAMING_ARGUMENT[tool]])
+    return str(args[(_NAMING_ARGUMENT | _OF_ITEMS)[tool]])
 
 
 def value_of(key: str) -> str:
@@ -66,6 +69,7 @@ class Effect:
 
 @dataclass(slots=True)
 class Ledger:
+    items: Items = field(default_factory=Items)
     effects: list[Effect] = field(default_factory=list)
     files: dict[str, list[str]] = field(default_factory=dict)  # each file's words
     _reads: Counter[str] = field(default_factory=Counter)
@@ -73,12 +77,16 @@ class Ledger:
     table_edits: dict[str, int] = field(default_factory=dict)  # for each table that the program has looked at
     served_rows: dict[str, list[dict[str, int]]] = field(default_factory=dict)  # each table's answers
 
-    def perform(self, tool: str, args: Json, turn: int) -> Json:
+    def perform(self, tool: str, args: Json, turn: int, arrived: Moment) -> Json:
+        """Raises NoSuchItem."""
         label = label_of(tool, args)
+        result = self.items.perform(tool, args, arrived) if tool in _OF_ITEMS else {}
+        if tool in ITEM_READS:
+            return result
         if tool in WRITES:
             erased = self._overwrite(args["path"], args["text"]) if tool == "store" else ()
             self.effects.append(Effect(len(self.effects) + 1, turn, tool, args, erased))
-            return {"serial": len(self.effects)}
+            return result or {"serial": len(self.effects)}
         if tool == "load":
             return {"text": " ".join(self.files.setdefault(label, ["start"]))}
         if tool == "rows":

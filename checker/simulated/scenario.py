@@ -36,6 +36,7 @@ class Strike:
     kind: Disturbance
     commit: int  # counted from 1; the strike is put off to a later one while the client is leaving
     must_happen: bool = False  # If it has not come by the program's last write, it comes with the next commit.
+    is_of_the_undo: bool = False  # It counts the commits since that began.
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +67,9 @@ def scenario_of(seed: int, options: Options) -> Scenario:
     stop = Strike("stop gateway", random.randint(1, commits))
     has_strike = random.random() < _CHANCE_OF_STRIKE * options.roughness or options.always_strikes
     has_stop = random.random() < _CHANCE_OF_STOP * options.roughness * (4 if job.in_background else 1)
-    return Scenario(job, deployment, prompts, (strike,) * has_strike + (stop,) * has_stop)
+    of_undo = Strike(random.choices(list(_STRIKES), list(_STRIKES.values()))[0], random.randint(1, 16), False, True)
+    has_third = job.undoes and has_strike and random.random() < 0.5
+    return Scenario(job, deployment, prompts, (strike,) * has_strike + (stop,) * has_stop + (of_undo,) * has_third)
 
 
 def _likely_commits(job: Job) -> int:

@@ -34,6 +34,7 @@ class World:
         self.disturbances = Disturbances(self._disturb, self._note_disturbance, Process().spawn)
         self._scenario, self._loop, self._shows_commits = scenario, loop, shows_commits
         self._random = random = Random(f"world {job.seed}")
+        self._commits_of_undo = 0
         self._strikes = list(scenario.strikes)
         self._committer: GatewayProcess | None = None  # while its commit is landing
         self._injector = Injector({job.seed: self.trial}, self.disturbances)
@@ -84,11 +85,12 @@ class World:
         started = self._gateways.started
         committer = next((each for each in started if each.store is store), None)
         self.commits += committer is not None
+        self._commits_of_undo += committer is not None and self.trial.undo is not None
         if self._shows_commits:
             who = "the person" if committer is None else f"{self.commits}, of gateway {started.index(committer) + 1}"
             in_order = sorted(changes, key=lambda each: (each.space, each.key))
             shown = [[f"{each.space}:{each.key}", _sorted(each.fields), _sorted(each.expect)] for each in in_order]
-            self.trial.note(f"    commit {who}{'' if is_made else ', refused'}:", shown)
+            self.trial.current.note(f"    commit {who}{'' if is_made else ', refused'}:", shown)
         due = next((strike for strike in self._strikes if self._is_due(strike)), None)
         if committer is not None and due is not None:
             self._committer = committer
@@ -97,6 +99,8 @@ class World:
             self._committer = None
 
     def _is_due(self, strike: Strike) -> bool:
+        if strike.is_of_the_undo:
+            return strike.commit <= self._commits_of_undo
         has_written_all = len(self.trial.ledger.effects) >= self.trial.job.program.write_count
         return strike.commit <= self.commits or (strike.must_happen and has_written_all)
 
@@ -122,11 +126,11 @@ class World:
 
     def _outage(self, outage: Outage, duration_s: float) -> Awaitable[None]:
         self._store.begin_outage(outage, duration_s)
-        self.trial.note(f"  the store is {outage} for {duration_s:.4f} s")
+        self.trial.current.note(f"  the store is {outage} for {duration_s:.4f} s")
         return asyncio.sleep(duration_s)
 
     def _note_disturbance(self, event: str) -> None:
-        self.trial.note(f"  disturbance: {event}")
+        self.trial.current.note(f"  disturbance: {event}")
 
 
 def _sorted(fields: Mapping[str, str | None]) -> dict[str, str | None]:

@@ -9,6 +9,7 @@ from checker.actors.trial import Trial, Turn, details_of, stop_in
 from checker.programs.ledger import Effect, Json
 from checker.programs.program import Step
 from checker.verdict.decisions import excused_writes, forgotten_decisions, unconfirmed_rows
+from checker.verdict.items import false_undos, lost_edits, unheeded_quirks
 from checker.verdict.unseen import unseen_writes
 
 Kind = Literal[
@@ -20,6 +21,7 @@ Kind = Literal[
     "forgotten",
     "sent in a plan",
     "edit erased",
+    "false undo",
     "dead end",
     "internal error",
     "exception",
@@ -35,6 +37,9 @@ def judge(trial: Trial) -> list[Finding]:
     findings = [*_against_intent(trial), *_erased_edits(trial), *_receipt_ids(trial), *_sent_in_plans(trial)]
     findings += [Finding("unseen", detail) for detail in unseen_writes(trial)]
     findings += [*(Finding("forgotten", detail) for detail in forgotten_decisions(trial)), *_overtaking_writes(trial)]
+    findings += [Finding("edit erased", detail) for detail in lost_edits(trial)]
+    findings += [Finding("misreported", detail) for detail in unheeded_quirks(trial)]
+    findings += [Finding("false undo", detail) for detail in false_undos(trial)]
     for number, turn in enumerate(trial.turns):
         if turn.envelope is not None:
             flaws = [*_counts(trial, number, turn.envelope), *_receipts(trial, number, turn.envelope)]
@@ -51,7 +56,7 @@ def _against_intent(trial: Trial) -> Iterator[Finding]:
     may_end_early = trial.ended_by_refusal and (trial.has_denial or trial.lacks_a_result)
     if trial.ended_by_refusal and not may_end_early:
         yield Finding("dead end", "the person only struck calls, and the job ended with `denied`")
-    last_serial, has_finished = 0, trial.gave_up is None and not may_end_early
+    last_serial, has_finished = 0, trial.gave_up is None and not (may_end_early or trial.has_stopped_early)
     for step in trial.job.program.steps:
         effects = [each for each in trial.ledger.effects if each.label in (*step.writes, *step.cleanups)]
         meant = Counter(step.writes)

@@ -64,6 +64,10 @@ def _situations_of(trial: Trial) -> list[str]:
         "with approvals that outlasted a plan": any(each.held for each in trial.decisions),
         "with a call that left its plan": any(each.left for each in trial.decisions),
         "with a resume of a success": sum(each["ok"] and "plan" not in each for each in envelopes) > 1,
+        "with checked writes": any(each.tool == "update_item" for each in trial.arrivals),
+        "with an edit of an item": trial.ledger.items.edits > 0,
+        "with an undo": trial.undo is not None,
+        "with an undo after a failure": trial.undo is not None and trial.has_stopped_early,
         "with a partial plan": any("partial" in envelope.get("plan", {}) for envelope in envelopes),
     }
     answers = [each for each in _COUNTED_ANSWERS if each in codes | states]

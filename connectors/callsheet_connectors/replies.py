@@ -36,6 +36,19 @@ def error_of(reply: Reply, redact: Callable[[str], str]) -> Failure | None:
     return reply.failure if isinstance(reply, HttpReply) else values.error_of(reply, redact)
 
 
+def with_other_value(reply: Reply, new_json: str) -> Reply:
+    """The same reply, as if its server had given this value."""
+    if isinstance(reply, HttpReply):
+        return HttpReply({**reply.result, "content": new_json}, len(new_json))
+    structured = {"structuredContent": decode(new_json.encode())} if values.has_structured_value(reply) else {}
+    return Reply({**reply.result, "content": [{"type": "text", "text": new_json}], **structured}, len(new_json))
+
+
+def is_plain_text(reply: Reply) -> bool:
+    """Whether its value, even if that is JSON, is a text that the server sent as it stands."""
+    return not isinstance(reply, HttpReply) and not values.has_structured_value(reply)
+
+
 def kinds_left_out(reply: Reply) -> list[str]:
     return [] if isinstance(reply, HttpReply) else values.kinds_left_out(reply)
 

@@ -89,6 +89,14 @@ class Owner:
 
 
 @dataclass(frozen=True, slots=True)
+class NamedReader:
+    """The read that shows what a write changes, as an entry names it."""
+
+    tool: str
+    args: Mapping[str, str] = field(default_factory=dict)  # the write's argument for each of its own
+
+
+@dataclass(frozen=True, slots=True)
 class ConnectorSpec:
     name: str
     target: Command | Endpoint | Misconfigured
@@ -99,6 +107,7 @@ class ConnectorSpec:
     secrets: tuple[str, ...] = field(default=(), repr=False)  # values that placeholders expanded to
     fails_when: str | None = None  # A result in which this pattern is found is an error. Empty turns off the guess.
     max_concurrent_writes: int | None = None  # The connector's owner applies it to each run.
+    readers: Mapping[str, NamedReader | None] | Literal[False] = field(default_factory=dict)  # by write; the owner's
     max_calls_per_second: float | None = None  # The connector's owner does the pacing.
     call_timeout_ms: int | None = None  # The owner applies this and the next, too.
     least_call_timeout_ms: int = 0

@@ -34,7 +34,7 @@ TOO_DEEP = Failure(
 def value_json(reply: Reply) -> str | Failure:
     """The tool's value as JSON text: its structured content, else its text (as is, if JSON), else its blocks."""
     try:
-        if _has_structured_value(reply):
+        if has_structured_value(reply):
             return _dump(reply.result["structuredContent"])
         texts = _texts(blocks := _blocks(reply))
         if not texts or len(texts) < len(blocks):
@@ -46,7 +46,7 @@ def value_json(reply: Reply) -> str | Failure:
 
 def text_to_pass_on(reply: Reply) -> str | None:
     """The text that is the tool's value as it stands, provided that it is JSON and not too deep."""
-    if _has_structured_value(reply):
+    if has_structured_value(reply):
         structured = reply.result["structuredContent"]
         return structured.text if isinstance(structured, Unparsed) else None
     texts = _texts(blocks) if len(blocks := _blocks(reply)) == 1 else []
@@ -55,13 +55,13 @@ def text_to_pass_on(reply: Reply) -> str | None:
 
 def texts_to_join(reply: Reply) -> list[str]:
     """The texts of a result that consists of several and nothing else, which `joined_json` makes its value."""
-    blocks = [] if _has_structured_value(reply) else _blocks(reply)
+    blocks = [] if has_structured_value(reply) else _blocks(reply)
     return texts if len(texts := _texts(blocks)) == len(blocks) > 1 else []
 
 
 def kinds_left_out(reply: Reply) -> list[str]:
     """The types of the blocks other than text that the tool's value does not have."""
-    if not _has_structured_value(reply):
+    if not has_structured_value(reply):
         return []
     media = [block for block in _blocks(reply) if isinstance(block, dict) and block.get("type") in _MEDIA_KINDS]
     structured_json = _structured_text(reply) if media else ""
@@ -70,7 +70,7 @@ def kinds_left_out(reply: Reply) -> list[str]:
 
 def text_beside(reply: Reply) -> str:
     """The opening of the text that the tool's value leaves out, since it has structured content."""
-    first = next(filter(_is_text, _blocks(reply)), None) if _has_structured_value(reply) else None
+    first = next(filter(_is_text, _blocks(reply)), None) if has_structured_value(reply) else None
     return str(first["text"][:_REDACTED_CHARACTERS]) if first else ""
 
 
@@ -140,7 +140,7 @@ def text_that_looks_failed(reply: Reply, redact: Callable[[str], str] = str) -> 
     return redact(text[:_REDACTED_CHARACTERS]).strip()[:MAX_OPENING_CHARACTERS]
 
 
-def _has_structured_value(reply: Reply) -> bool:
+def has_structured_value(reply: Reply) -> bool:
     """Some servers send an empty object beside every text."""
     structured = reply.result.get("structuredContent")
     return structured is not None and not (structured == {} and _blocks(reply))

@@ -29,6 +29,8 @@ class Tool:
     is_deprecated: bool = False
     definitions: Definitions = _NO_DEFINITIONS
     is_idempotent: bool = False
+    method: str = ""  # This and the next are a REST operation's.
+    path: str = ""  # Its placeholders have the names of their arguments.
 
     @classmethod
     def from_listing(
@@ -49,6 +51,7 @@ class Tool:
             listed.get("deprecated") is True,
             definitions,
             hints.get("idempotentHint") is True,
+            *(listed.get("operation", ()) if isinstance(listed.get("inputSchema"), str) else ()),
         )
 
     @property

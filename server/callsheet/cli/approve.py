@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from callsheet.rules.plan import Approval
 
 
-def _ids(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> frozenset[int]:
+def call_ids(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> frozenset[int]:
     words = [word.strip() for text in given for word in text.split(",")]
     if not all(word.isascii() and word.isdecimal() and len(word) < 10 for word in words):
         raise click.BadParameter("write the numbers of the calls with commas between them, such as 2,5.")
@@ -20,15 +20,17 @@ def _ids(context: click.Context, option: click.Parameter, given: tuple[str, ...]
 @click.command()
 @click.argument("run")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-@click.option("--except", "struck", metavar="ID,...", multiple=True, callback=_ids, help="Strike these calls.")
-@click.option("--keep", "kept", metavar="ID,...", multiple=True, callback=_ids, help="Do not strike these with them.")
+@click.option("--except", "struck", metavar="ID,...", multiple=True, callback=call_ids, help="Strike these calls.")
+@click.option(
+    "--keep", "kept", metavar="ID,...", multiple=True, callback=call_ids, help="Do not strike these with them."
+)
 @click.option("--rest", is_flag=True, help="Also approve later calls to these tools, until the code or inputs change.")
 @config_option
 def approve(
     run: str, yes: bool, struck: frozenset[int], kept: frozenset[int], rest: bool, config_file: str | None
 ) -> None:
     """Show the calls that RUN plans, and approve them, once each."""
-    approval = _decide(config_file, run, "approved", asks=not yes, struck=struck, kept=kept, rest=rest)
+    approval = decide(config_file, run, "approved", asks=not yes, struck=struck, kept=kept, rest=rest)
     count = sum(call.id not in approval.struck for call in approval.to_approve)
     denied = f", and struck {len(approval.struck):,}" if struck else ""
     later = " Later calls to these tools are approved too, until the code or inputs change." * rest
@@ -44,14 +46,14 @@ def approve(
 @config_option
 def deny(run: str, config_file: str | None) -> None:
     """Show the calls that RUN plans, and deny them."""
-    approval = _decide(config_file, run, "denied", asks=False)
+    approval = decide(config_file, run, "denied", asks=False)
     if len(approval.refused_by_a_denial) == len(approval.calls):
         click.echo("Denied. If the run goes on, these calls fail with `denied`.")
     else:
         click.echo("Denied. The calls that need approval fail with `denied`. The program may still make the others.")
 
 
-def _decide(
+def decide(
     config_file: str | None,
     run: str,
     verdict: "Verdict",

@@ -8,6 +8,9 @@ from callsheet.cli.common import config_option, configured, drive
 
 if TYPE_CHECKING:
     from callsheet.gateway.doctor import Checkup
+    from callsheet.gateway.reader_findings import Readers
+
+_MAX_NAMED = 40
 
 
 @click.command()
@@ -51,6 +54,8 @@ def _show(checkup: "Checkup", path: str) -> None:
             for each in checkup.connectors
         )
         table(["CONNECTOR", "STATE", "TOOLS", "LATENCY", "TRANSPORT", "PROTOCOL"], rows)
+    for readers in checkup.readers:
+        _show_readers(readers)
     for finding in (*checkup.connectors, checkup.store, checkup.sandbox):
         if finding.problem:
             say(f"\n{finding.problem}", "red")
@@ -59,3 +64,19 @@ def _show(checkup: "Checkup", path: str) -> None:
         say(f"\nWarning: {warning}", "yellow")
     if checkup.ok:
         say("\nEverything works.", "green")
+
+
+def _show_readers(readers: "Readers") -> None:
+    from callsheet.cli.terminal import say
+
+    def listed(heading: str, names: list[str]) -> None:
+        more = f", and {len(names) - _MAX_NAMED:,} more that --json lists" * (len(names) > _MAX_NAMED)
+        if names:
+            say(f"  {heading}: {', '.join(names[:_MAX_NAMED])}{more}")
+
+    say(f"\nThe writes of {readers.connector}")
+    listed("Checked, with their readers", [f"{write} ({reader})" for write, reader in readers.pairs.items()])
+    listed("Undone by a delete", [f"{write} ({delete})" for write, delete in readers.made.items()])
+    listed("With no reader", readers.unchecked)
+    if readers.line_to_paste:
+        say(f"  Where one of these reads shows what its write changes, add it to the entry: {readers.line_to_paste}")

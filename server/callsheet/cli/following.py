@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 import click
 from msgspec.structs import replace
 
+from callsheet.core.policy import Caller
 from callsheet.core.request import Result, WaitRequest
 from callsheet.core.text import dumps, visible
 from callsheet.gateway.gateway import Gateway
@@ -19,9 +20,11 @@ _REFRESH_S = 0.1
 _JOB_WAIT_MS = 1_000
 
 
-async def follow(gateway: Gateway, started: Delivery | JobRequest) -> Result:
+async def follow(gateway: Gateway, started: Delivery | JobRequest, caller: Caller) -> Result:
     """Ctrl-C stops the work, and the person is still there to be told what was written."""
-    waiting = asyncio.ensure_future(started.result() if isinstance(started, Delivery) else _end_of(gateway, started))
+    waiting = asyncio.ensure_future(
+        started.result() if isinstance(started, Delivery) else _end_of(gateway, started, caller)
+    )
     with _progress_bar() as show:
         try:
             while not (await asyncio.wait([waiting], timeout=_REFRESH_S))[0]:
@@ -30,11 +33,11 @@ async def follow(gateway: Gateway, started: Delivery | JobRequest) -> Result:
             if isinstance(started, Delivery):
                 started.run.cancel()
             else:
-                await gateway.cancel_job(started.run_id, gateway.local_caller)
+                await gateway.cancel_job(started.run_id, caller)
         return await waiting
 
 
-async def _end_of(gateway: Gateway, started: JobRequest) -> Result:
+async def _end_of(gateway: Gateway, started: JobRequest, caller: Caller) -> Result:
     """The job's last envelope, with the console lines of the answers before it put back."""
     result, logs, state = await started.result(_JOB_WAIT_MS), [], "running"
     while not result.is_final:
@@ -43,7 +46,7 @@ async def _end_of(gateway: Gateway, started: JobRequest) -> Result:
         if answer["state"] == "waiting" and state != "waiting":
             click.echo(f"callsheet: The job waits. In another terminal: callsheet approve {started.run_id}", err=True)
         state = answer["state"]
-        result = await gateway.wait_for_run(WaitRequest(started.run_id, _JOB_WAIT_MS), gateway.local_caller)
+        result = await gateway.wait_for_run(WaitRequest(started.run_id, _JOB_WAIT_MS), caller)
     if not logs:
         return result
     envelope = json.loads(result.envelope_json)

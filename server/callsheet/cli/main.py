@@ -10,7 +10,23 @@ import threading
 import click
 
 from callsheet import __version__
-from callsheet.cli import add, approve, cancel, demo, doctor, init, login, programs, run, runs, search, serve, types, ui
+from callsheet.cli import (
+    add,
+    approve,
+    cancel,
+    demo,
+    doctor,
+    init,
+    login,
+    programs,
+    run,
+    runs,
+    search,
+    serve,
+    types,
+    ui,
+    undo,
+)
 from callsheet.cli.frame_stack import call_in_one_block
 
 
@@ -39,6 +55,7 @@ for command in (
     cancel.cancel,
     approve.approve,
     approve.deny,
+    undo.undo,
     ui.ui,
     demo.demo,
 ):

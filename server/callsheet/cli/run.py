@@ -127,7 +127,7 @@ async def _run(config: "Config", arguments: dict[str, Any], name: str | None, re
         follow_config(gateway.for_operator())  # A job can last an hour, and a tighter policy must bind it.
         asked = request_from(arguments, gateway.local_caller, read_only=read_only, is_from_a_person=True)
         started = await gateway.execute(asked)
-        result = await follow(gateway, started)
+        result = await follow(gateway, started, gateway.local_caller)
         if sys.stdout.isatty():
             from callsheet.cli.terminal import show_result
 

@@ -69,11 +69,12 @@ async def _show_one(store: "Store", run: str, mask: "Mask", *, as_json: bool) ->
     if (account := await run_details.account_of(store, run, mask)) is None:
         raise click.ClickException(f"There is no run {quoted(run)} in {store.where}. `callsheet runs` lists them.")
     arguments = await run_details.arguments_of(store, account, account.rows, mask)
+    changes = await run_details.changes_of(store, account, account.rows, mask)
     plan = await run_details.plan_of(store, run, mask)
     if as_json:
-        click.echo(json.dumps(runs_json.of_account(account, arguments, plan), indent=2))
+        click.echo(json.dumps(runs_json.of_account(account, arguments, changes, plan), indent=2))
     else:
-        runs_text.show_account(account, arguments, plan)
+        runs_text.show_account(account, arguments, changes, plan)
 
 
 async def _follow(store: "Store", run: str, mask: "Mask") -> None:

@@ -10,7 +10,7 @@ from pydantic.alias_generators import to_camel
 from callsheet.history import run_text
 from callsheet.history.chains import Work
 from callsheet.history.payloads import Excerpt
-from callsheet.history.run_details import Account
+from callsheet.history.run_details import Account, Changes
 from callsheet.records.log_shapes import Row
 from callsheet.rules.plan import Approval
 
@@ -22,17 +22,21 @@ def of_work(work: Work) -> dict[str, Any]:
     return _camel(to_builtins(work.last)) | {"standing": work.standing} | chain
 
 
-def of_account(account: Account, arguments: Mapping[int, Excerpt], plan: Approval | None) -> dict[str, Any]:
+def of_account(
+    account: Account, arguments: Mapping[int, Excerpt], changes: Mapping[int, Changes], plan: Approval | None
+) -> dict[str, Any]:
     def of_row(row: Row) -> dict[str, Any]:
         shown = _camel(to_builtins(row)) | {"result": run_text.result_of(row, account.summary)}
         excerpt = arguments.get(row.write_id or 0) if row.write else None
-        return shown | (_arguments(excerpt) if excerpt else {})
+        changed = changes.get(row.write_id or 0) if row.write else None
+        return shown | (_arguments(excerpt) if excerpt else {}) | _of_changes(changed)
 
     program = account.program
     return _camel(to_builtins(account.summary)) | {
         "standing": account.standing,
         "chain": [summary.run for summary, _ in account.chain],
         "successor": account.successor,
+        "undoneBy": account.undone_by,
         "progress": account.progress or None,
         "program": program and program.text,
         "programIsWhole": program and program.is_whole,
@@ -47,9 +51,14 @@ def of_account(account: Account, arguments: Mapping[int, Excerpt], plan: Approva
 def _of_plan(plan: Approval) -> dict[str, Any]:
     calls = [
         {"id": call.id, "tool": call.tool, "args": json.loads(call.args_json), "needsApproval": call.needs_approval}
+        | {"undo": call.can_be_undone, **_of_changes(call.changes)}
         for call in plan.calls
     ]
-    return {"calls": calls, "partial": plan.partial}
+    return {"calls": calls, "partial": plan.partial} | ({"cannot": to_builtins(plan.cannot)} if plan.undoes else {})
+
+
+def _of_changes(changes: Changes | None) -> dict[str, Any]:
+    return {} if changes is None else {"changes": [change.fields() for change in changes]}
 
 
 def _arguments(excerpt: Excerpt) -> dict[str, Any]:

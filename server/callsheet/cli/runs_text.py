@@ -4,16 +4,18 @@ import time
 from collections.abc import Mapping, Sequence
 
 from callsheet.cli.terminal import say, table
+from callsheet.core.text import clip
 from callsheet.history import run_text
 from callsheet.history.chains import Listing, Work
 from callsheet.history.payloads import Excerpt
-from callsheet.history.plan_text import summary_text
-from callsheet.history.run_details import Account
+from callsheet.history.plan_text import change_lines, summary_text
+from callsheet.history.run_details import Account, Changes
 from callsheet.history.run_text import duration_text, size_text, writes_text
 from callsheet.records.log_shapes import Row, Summary
 from callsheet.rules.plan import Approval
 
 _TOOLS_NAMED = 2
+_DIFFED_ARGS_BYTES = 200
 
 
 def show_listing(listing: Listing, *, is_narrowed: bool) -> None:
@@ -25,7 +27,9 @@ def show_listing(listing: Listing, *, is_narrowed: bool) -> None:
         say(f"For older runs, add --before {listing.older}", "dim")
 
 
-def show_account(account: Account, arguments: Mapping[int, Excerpt], plan: Approval | None) -> None:
+def show_account(
+    account: Account, arguments: Mapping[int, Excerpt], changes: Mapping[int, Changes], plan: Approval | None
+) -> None:
     summary = account.summary
     _show_work([Work([summary], account.standing)])
     say(f"Tools returned {size_text(summary.tool_bytes)}, and {size_text(summary.agent_bytes)} reached the agent.")
@@ -54,7 +58,15 @@ def show_account(account: Account, arguments: Mapping[int, Excerpt], plan: Appro
         say()
         names = {row.write_id: row.name for row in account.rows}
         for write_id, excerpt in sorted(arguments.items()):
-            say(f"Write {write_id}, {names[write_id]}: {excerpt.text}{'' if excerpt.is_whole else '…'}")
+            is_diffed = any(change.diff for change in changes.get(write_id, ()))
+            text = clip(excerpt.text, _DIFFED_ARGS_BYTES) if is_diffed else excerpt.text + "…" * (not excerpt.is_whole)
+            say(f"Write {write_id}, {names[write_id]}: {text}")
+            for line in change_lines(changes[write_id]) if write_id in changes else ():
+                say(f"    {line}")
+    if account.undone_by:
+        say(f"\nIt was undone by {account.undone_by}.")
+    elif account.can_be_undone:
+        say(f"\nTo take its writes back: callsheet undo {summary.run}", "dim")
     if plan is not None and plan.calls:
         say(f"\nIts plan:\n\n{summary_text(plan)}")
     if account.can_be_decided:

@@ -38,7 +38,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 
 
 def show_result(result: "Result") -> None:
-    _show(json.loads(result.envelope_json))
+    show_envelope(json.loads(result.envelope_json))
     for block in result.blocks:
         say(
             block.get("text")
@@ -46,7 +46,7 @@ def show_result(result: "Result") -> None:
         )
 
 
-def _show(envelope: dict[str, Any]) -> None:
+def show_envelope(envelope: dict[str, Any]) -> None:
     for line in envelope.get("logs", ()):
         say(line, "dim")
     if envelope["ok"]:
@@ -78,7 +78,12 @@ def _show(envelope: dict[str, Any]) -> None:
 
 
 def _show_plan(plan: dict[str, Any], run: str) -> None:
-    table(["ID", "PLANNED", "ARGUMENTS"], ([call["id"], call["tool"], dumps(call["args"])] for call in plan["calls"]))
+    def changes_of(call: dict[str, Any]) -> str:
+        lines = (f"{each['field']}: {dumps(each['from'])} → {dumps(each['to'])}" for each in call.get("changes", ()))
+        return "\n".join(lines) or ("nothing" if "changes" in call else "unchecked")
+
+    rows = ([call["id"], call["tool"], dumps(call["args"]), changes_of(call)] for call in plan["calls"])
+    table(["ID", "PLANNED", "ARGUMENTS", "CHANGES"], rows)
     counts = ", ".join(f"{count:,} to {tool}" for tool, count in plan["writes"].items())
     say(f"Writes planned and not sent: {counts or 'none'}. `callsheet runs {run}` shows them all.")
     if "partial" in plan:

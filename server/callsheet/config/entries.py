@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from callsheet.config.dialects import TARGET_KEYS
 from callsheet.config.placeholders import Filler, Unusable
+from callsheet.config.readers import readers_in
 from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Grant, Misconfigured, OAuthSettings, RestApi
 
 _REMOTE_TYPES: dict[str, Literal["auto", "http", "sse"]] = {
@@ -63,6 +64,7 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
         fails_when = reader.fails_when()
         max_calls_per_second = reader.positive_number("maxCallsPerSecond")
         max_concurrent_writes = reader.positive_number("maxConcurrentWrites")
+        readers = readers_in(entry.get("readers"))
     except Unusable as error:
         return ConnectorSpec(name, Misconfigured(error.problem, error.fix))
     return ConnectorSpec(
@@ -74,6 +76,7 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
         secrets=tuple(filler.secrets),
         fails_when=fails_when,
         max_concurrent_writes=math.ceil(max_concurrent_writes) if max_concurrent_writes else None,
+        readers=readers,
         max_calls_per_second=max_calls_per_second,
         call_timeout_ms=math.ceil(call_timeout_ms) if call_timeout_ms else None,
         least_call_timeout_ms=least_call_timeout_ms,

@@ -47,6 +47,9 @@ class Policy:
     def is_read(self, tool: Tool) -> bool:
         return self._ruling_on(tool)[0]
 
+    def may_read_unasked(self, tool: Tool) -> bool:
+        return self._ruling_on(tool) == (True, "allow")
+
     def may_mistake_for_a_write(self, tool: Tool) -> bool:
         """This is only for advice to a person. A name decides nothing."""
         is_undecided = not (tool.says_what_it_does or self.is_read(tool) or matches(self.base.write, tool.address))

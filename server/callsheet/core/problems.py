@@ -22,6 +22,8 @@ HostCode = Literal[
     "cancelled",
     "interrupted",
     "plan_changed",
+    "conflict",
+    "unexpected_change",
     "resume_failed",
     "internal_error",
     "overloaded",

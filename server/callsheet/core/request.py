@@ -18,6 +18,7 @@ class Question(Struct, frozen=True):
     tool: str
     args_json: str
     plan_summary: str | None = None
+    changes: str = ""  # that one call would make, as lines of text
 
 
 Ask = Callable[[Question], Awaitable[Decision]]
@@ -87,6 +88,7 @@ class RunRequest(Value, frozen=True):
     client: str | None = None  # the name that the MCP client gives itself
     background: bool = False
     plan: bool = False
+    undo: str | None = None  # the run to make a plan against
     save: str | None = None  # the name to keep the program under, if it succeeds
     job: JobLeg | None = None
 

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from callsheet.core.problems import Problem
 from callsheet.core.text import byte_length, clip, dumps, size_of
-from callsheet.envelope.shorten import shorten
+from callsheet.envelope.shorten import fits, shorten
 
 MAX_FAILURE_BYTES = 11_000
 
@@ -17,6 +17,7 @@ _MAX_RECEIPTS_BYTES = 3_000
 _MAX_APPLIED_RECEIPTS_BYTES = 1_000
 _LEAST_RECEIPT_BYTES = 40
 _MAX_PLAN_CALLS_BYTES = 3_000
+_MAX_CHECKED_ARGS_BYTES = 400
 _MAX_CALLS_BYTES = 1_000
 _MAX_WARNINGS_BYTES = 1_800
 _MAX_WARNING_BYTES = 400
@@ -30,6 +31,7 @@ class Receipt(Struct, frozen=True):
     args_json: str
     id: int = 0  # the same along a chain of resumes
     looks_failed: bool = False
+    override: str = ""  # the token of its conflict
 
 
 class Planned(Struct, frozen=True):
@@ -38,6 +40,8 @@ class Planned(Struct, frozen=True):
     args_json: str
     is_write: bool
     is_new: bool = False  # since an earlier plan
+    changes: list[dict[str, Any]] | None = None  # None if it is unchecked
+    can_be_undone: bool = False
 
 
 class Contents(Struct):
@@ -56,6 +60,7 @@ class Contents(Struct):
     logs_dropped: int = 0
     plan: Sequence[Planned] | None = None
     partial: str | None = None
+    cannot: list[dict[str, Any]] | None = None  # of an undo
     hint: str | None = None
     saved: str | None = None  # how the program can be called from now on
 
@@ -64,7 +69,7 @@ def envelope_json(contents: Contents, max_output_bytes: int) -> str:
     """`value` comes last, so that a client which cuts the tail loses only data."""
     failed = contents.error is not None
     shown: dict[str, Any] = {"ok": not failed}
-    wanted = [receipt for receipt in contents.receipts if failed or receipt.status in ("failed", "unknown")]
+    wanted = [receipt for receipt in contents.receipts if failed or receipt.status in ("failed", "unknown", "conflict")]
     receipts = _receipts(wanted)
     calls = dict(_leading(contents.calls.items(), _MAX_CALLS_BYTES))
     warnings = ({"code": code, "message": clip(text, _MAX_WARNING_BYTES)} for text, code in contents.warnings.items())
@@ -73,7 +78,7 @@ def envelope_json(contents: Contents, max_output_bytes: int) -> str:
         "run": contents.run,
         "writes": contents.writes,
         "receipts": receipts,
-        "plan": None if contents.plan is None else _plan(contents.plan, contents.partial),
+        "plan": None if contents.plan is None else _plan(contents.plan, contents.partial) | _cannot(contents.cannot),
         "hint": contents.hint,
         "saved": contents.saved,
         "calls": calls,
@@ -153,8 +158,8 @@ def _leading(items: Iterable[Any], max_bytes: int) -> list[Any]:
 
 
 def _receipts(receipts: Sequence[Receipt]) -> list[dict[str, Any]]:
-    """The unknown writes, then the failed, then the latest applied, which show where the run stopped."""
-    unknown = [receipt for receipt in receipts if receipt.status == "unknown"]
+    """The unknown writes and the conflicts, the failed, and the latest applied, which show where the run stopped."""
+    unknown = [receipt for status in ("unknown", "conflict") for receipt in receipts if receipt.status == status]
     shown = _leading(map(_without_args, unknown), _MAX_RECEIPTS_BYTES)
     room = _MAX_RECEIPTS_BYTES - size_of(shown)
     for receipt, fields in zip(unknown, shown, strict=False):
@@ -175,6 +180,7 @@ def _receipts(receipts: Sequence[Receipt]) -> list[dict[str, Any]]:
 
 def _without_args(receipt: Receipt) -> dict[str, Any]:
     fields = {"id": receipt.id, "tool": clip(receipt.tool, 300), "status": receipt.status}
+    fields |= {"override": receipt.override} if receipt.override else {}
     return fields | {"looksFailed": True} if receipt.looks_failed else fields
 
 
@@ -192,20 +198,44 @@ def _plan(planned: Sequence[Planned], partial: str | None) -> dict[str, Any]:
     share = _MAX_PLAN_CALLS_BYTES // max(len(firsts), 1) - 2
     shown: dict[int, dict[str, Any]] = {}
     for call in firsts:
-        fields = {"id": call.id, "tool": clip(call.tool, 300)}
-        args = json.loads(call.args_json)
-        shown[call.id] = fields | {"args": shorten(args, max(share - size_of(fields) - 8, 2))}
+        shown[call.id] = _planned(call, share)
     room = _MAX_PLAN_CALLS_BYTES - size_of(list(shown.values()))
     for call in (call for call in by_interest if call.id not in shown):
-        if len(call.args_json) > room:
+        if len(call.args_json) > room and not call.changes:
             break
-        fields = {"id": call.id, "tool": clip(call.tool, 300), "args": json.loads(call.args_json)}
-        if (room := room - size_of(fields) - 1) < 0:
+        if (room := room - size_of(fields := _planned(call, None)) - 1) < 0:
             break
         shown[call.id] = fields
     writes = dict(Counter(call.tool for call in planned if call.is_write))
     calls = _leading((shown[call.id] for call in planned if call.id in shown), _MAX_PLAN_CALLS_BYTES)
     return {"writes": writes, "calls": calls, **({"partial": partial} if partial else {})}
+
+
+def _planned(call: Planned, max_bytes: int | None) -> dict[str, Any]:
+    """Where the changes show what matters of a long text, the arguments have only its start."""
+    head, args = {"id": call.id, "tool": clip(call.tool, 300)}, json.loads(call.args_json)
+    tail: dict[str, Any] = {"undo": call.can_be_undone}
+    if call.changes is not None:
+        tail = {"changes": call.changes if max_bytes is None else _shortened(call.changes, max_bytes * 2 // 3)} | tail
+        args = shorten(args, _MAX_CHECKED_ARGS_BYTES) if call.changes else args
+    if max_bytes is not None:
+        args = shorten(args, max(max_bytes - size_of(head | tail) - 8, 2))
+    return head | {"args": args} | tail
+
+
+def _shortened(changes: list[dict[str, Any]], max_bytes: int) -> list[dict[str, Any]]:
+    if fits(changes, max_bytes):
+        return changes
+    share = max(max_bytes // len(changes) // 2 - _NOTICES_BYTES // 2, _LEAST_CLIPPED_LINE_BYTES)
+    short = ({name: shorten(part, share) for name, part in change.items()} for change in changes)
+    return _leading(short, max_bytes)
+
+
+def _cannot(left: list[dict[str, Any]] | None) -> dict[str, Any]:
+    if left is None:
+        return {}
+    shown = _leading(left, _MAX_PLAN_CALLS_BYTES)
+    return {"cannot": shown} | ({"cannotCount": len(left)} if len(shown) < len(left) else {})
 
 
 def _logs(lines: Sequence[str], dropped: int, max_bytes: int) -> tuple[list[str], bool]:

@@ -13,6 +13,7 @@ from callsheet.config.model import Config
 from callsheet.config.per_caller import own_entry
 from callsheet.core.allowance import job_allowance
 from callsheet.core.policy import Policy, matches, unmatched_patterns
+from callsheet.gateway.reader_findings import Readers, readers_of
 from callsheet.gateway.rest_warnings import rest_warnings
 from callsheet.programs.program import CONNECTOR
 from callsheet.runs.context import RunServices, Services
@@ -50,6 +51,7 @@ class Checkup(Struct, frozen=True):
     sandbox: Finding
     protections: list[Protection]
     warnings: list[str]
+    readers: list[Readers]
 
     @property
     def ok(self) -> bool:
@@ -91,8 +93,10 @@ async def check_up(services: RunServices) -> Checkup:
         )
     if directory.meanings is not None and (problem := await directory.meanings.status(_MODEL_WAIT_S)):
         warnings.append(f"Hybrid search falls back on keywords. {problem}")
+    readers = list(readers_of(directory, Policy(config.settings.policy)))
+    warnings += (warning for _, about_entry in readers for warning in about_entry)
     store, risks = await _check_store(services)
-    return Checkup(connectors, store, sandbox, protections, warnings + risks)
+    return Checkup(connectors, store, sandbox, protections, warnings + risks, [found for found, _ in readers])
 
 
 def _missing_values(config: Config) -> Iterator[str]:

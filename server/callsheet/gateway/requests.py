@@ -16,7 +16,7 @@ from callsheet.programs.program import CONNECTOR, NAME_RULE, is_name
 from callsheet.rules.stops import ANY_REPEAT
 from callsheet_connectors.jsontext import MAX_DEPTH
 
-_OF_A_RUN = ("code", "inputs", "timeout_ms", "background", "resume", "settle", "override", "plan", "save")
+_OF_A_RUN = ("code", "inputs", "timeout_ms", "background", "resume", "settle", "override", "plan", "save", "undo")
 _MAX_TOKENS, _MAX_TOKEN_LENGTH = 100, 4_000
 _WRITE_ID = re.compile(r"[0-9]{1,9}")
 
@@ -32,7 +32,9 @@ def request_from(
     if (plan := flag_in(arguments, "plan")) and not read_only:
         raise invalid("plan", "given to execute_read_code, which lists the writes and sends none")
     code, resume = text_in(arguments, "code") or "", (text_in(arguments, "resume") or "").strip() or None
-    if not code.strip() and resume is None:
+    if (undo := (text_in(arguments, "undo") or "").strip() or None) is not None:
+        _check_undo(arguments, read_only=read_only)
+    elif not code.strip() and resume is None:
         raise invalid("code", "a JavaScript program, as a string")
     if (settle := _settled(arguments.get("settle"))) and resume is None:
         raise invalid("settle", "given beside `resume`, which names the run whose writes it settles")
@@ -47,9 +49,17 @@ def request_from(
         settle=settle,
         overrides=_tokens(arguments.get("override"), is_from_a_person=is_from_a_person),
         background=flag_in(arguments, "background"),
-        plan=plan,
+        plan=plan or undo is not None,
+        undo=undo,
         save=_name_to_save_as(arguments),
     )
+
+
+def _check_undo(arguments: Mapping[str, Any], *, read_only: bool) -> None:
+    if not read_only:
+        raise invalid("undo", "given to execute_read_code, which makes a plan. Pass that plan's `run` as `resume` here")
+    if beside := next((name for name in ("code", "inputs", "save") if arguments.get(name)), None):
+        raise invalid(beside, "left out beside `undo`, which makes its own program")
 
 
 def one_line_program(connector: str, tool: str) -> str:

@@ -7,10 +7,13 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from callsheet.core.text import clip, dumps, visible
+from callsheet.rules.changes import FieldChange
+from callsheet.rules.fields import value_at
 from callsheet.rules.plan import Approval, PlannedCall
 from callsheet.rules.strikes import Follower
 
 LEFT = "These calls were approved, and are no longer in the plan. To approve is to confirm the rest without them."
+CANNOT = "These writes are left as they are:"
 
 _WHOLE_ARGUMENTS = "(arguments)"
 _SHARED_VALUE_BYTES = 100
@@ -31,7 +34,7 @@ def groups_of(calls: Sequence[PlannedCall]) -> list[Group]:
     """In the order in which each tool is first called."""
     by_tool: dict[tuple[str, Standing], list[tuple[PlannedCall, dict[str, Any]]]] = {}
     for call in calls:
-        args = json.loads(call.args_json)
+        args = without_diffed(json.loads(call.args_json), call.changes or ())
         row = call, args if isinstance(args, dict) else {_WHOLE_ARGUMENTS: args}
         standing: Standing = "asked" if call.needs_approval else "approved" if call.was_approved else "allowed"
         by_tool.setdefault((call.tool, standing), []).append(row)
@@ -51,9 +54,38 @@ def _group(tool: str, standing: Standing, rows: list[tuple[PlannedCall, dict[str
     return Group(tool, standing, shared, columns, own)
 
 
+def without_diffed(args: Any, changes: Sequence[FieldChange]) -> Any:
+    """A text that a diff shows is not shown whole as well."""
+    for change in changes:
+        if change.diff and change.place and isinstance(holder := value_at(args, change.place[:-1]), dict):
+            holder.pop(change.place[-1], None)
+    return args
+
+
+def change_lines(changes: Sequence[FieldChange]) -> Iterator[str]:
+    for change in changes:
+        name = change.name.replace("\n", "\\n")
+        if change.diff:
+            yield from (f"{name}:", *(f"  {line}".replace("\t", "    ") for line in change.diff.split("\n")))
+        else:
+            yield f"{name}: {dumps(change.old)} → {dumps(change.new)}"
+    if not changes:
+        yield "It changes nothing."
+
+
+def standing_text(calls: Sequence[PlannedCall]) -> str:
+    """How many of these writes are unchecked, and how many cannot be undone."""
+    writes = [call for call in calls if call.is_write]
+    counts = {
+        "unchecked": sum(call.changes is None and not call.can_be_undone for call in writes),
+        "cannot be undone": sum(not call.can_be_undone for call in writes),
+    }
+    return ", ".join(f"{f'{count:,} ' * (count < len(calls))}{what}" for what, count in counts.items() if count)
+
+
 def notes_of(approval: Approval) -> list[str]:
     """What a person must know besides the calls."""
-    notes = []
+    notes = [f"This takes back the writes of run {approval.undoes}."] if approval.undoes else []
     if approval.gated and (count := sum(call.was_approved for call in approval.calls)):
         notes.append(f"The plan has changed. The approval of {_counted(count)} that did not change still holds.")
     if approval.still_struck:
@@ -72,6 +104,9 @@ def summary_text(approval: Approval) -> str:
     """Every argument of every call, but for the calls that the person has approved before."""
     fresh = [call for call in approval.calls if not (call.was_approved and approval.gated)]
     parts = [_text_of(fresh), *notes_of(approval)]
+    if approval.cannot:
+        left = (f"  Write {each.id}, {each.tool}: {each.why}".replace("\n", "\\n") for each in approval.cannot)
+        parts.append("\n".join([CANNOT, *left]))
     if approval.left:
         parts.append(f"{LEFT}\n{_text_of(approval.left, is_numbered=False)}")
     return visible("\n\n".join(filter(None, parts)))
@@ -92,11 +127,15 @@ def _lines_of(group: Group, *, is_numbered: bool) -> Iterator[str]:
         return "{" + ", ".join(f"{dumps(name)}: {dumps(value)}" for name, value in args.items()) + "}"
 
     standing = ", with no need of approval" if is_numbered and group.standing == "allowed" else ""
+    if is_numbered and (checks := standing_text([call for call, _ in group.rows])):
+        standing += f" ({checks})"
     yield f"{group.tool}: {_counted(len(group.rows))}{standing}".replace("\n", "\\n")
     if group.shared:
         yield f"  each with {written(group.shared)}"
     for call, args in group.rows:
         yield f"  {f'{call.id}.' if is_numbered else '-'} {written(args)}"
+        if is_numbered and call.changes is not None:
+            yield from (f"       {line}" for line in change_lines(call.changes))
 
 
 def _counted(calls: int) -> str:

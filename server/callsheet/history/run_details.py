@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -15,10 +16,14 @@ from callsheet.records.log_shapes import Decided, Row, Summary
 from callsheet.records.record import code_of, fields_of
 from callsheet.records.run_log import call_progress_of, decisions_of
 from callsheet.records.stored import decode
+from callsheet.rules.changes import FieldChange, changes_made
 from callsheet.rules.epoch import chain_of
 from callsheet.rules.plan import Approval
 from callsheet.rules.settling import Settlement
+from callsheet.rules.things import Thing
 from callsheet.store.base import Store
+
+Changes = tuple[FieldChange, ...]
 
 _MAX_SHOWN = 1_048_576  # characters of a program, or of one write's arguments
 
@@ -40,6 +45,8 @@ class Account(Struct, frozen=True):
     can_be_stopped: bool
     is_stopping: bool
     has_record: bool  # that a resume could take over
+    undone_by: str | None = None
+    can_be_undone: bool = False  # Its chain has ended, and has checked writes on record.
 
     @property
     def successor(self) -> str | None:
@@ -56,6 +63,7 @@ async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
     chain = [(each, await run_text.standing_of(store, each)) for each in await chains.chain_of(store, as_logged)]
     standing = next(standing for each, standing in chain if each.run == run)
     version, settled, closed = await fields_of(store, run, "version", "settled", "closed")
+    has_things, undone_by = await store.get_many("record", chain_of(run) or "", ["has_things", "undone"])
     recorded_error = await store.get("record", chain_of(run) or "", f"error:{run}")
     kept_program, kept_error = await store.get_many("history", run, ["program", "error"])
     error_text, job = recorded_error or kept_error, await job_documents.read(store, run) if summary.is_job else None
@@ -63,6 +71,7 @@ async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
     unknown = {row.write_id for row in rows if row.write == "unknown"}
     words = decode(settled or "[]", list[Settlement])
     is_going = job.state != "ended" if job else standing == "running"
+    has_written = any(each.writes.keys() & {"applied", "unknown"} for each, _ in chain)
     runs = [each.run for each, _ in chain]
     leading_up = runs[: runs.index(run) + 1]
     is_open, undecided, shown, verdict = await store.get_many(
@@ -82,7 +91,9 @@ async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
         can_be_struck=shown is not None and verdict is None,
         can_be_stopped=is_going,
         is_stopping=is_going and await cancels.is_cancelled(store, run),
-        has_record=version is not None and closed is None,
+        has_record=version is not None and closed is None and undone_by is None,
+        undone_by=undone_by,
+        can_be_undone=bool(has_things and has_written) and not is_going and chain[-1][1] != "running",
     )
 
 
@@ -90,8 +101,16 @@ async def plan_of(store: Store, run: str, mask: Mask) -> Approval | None:
     """The calls that a run plans or waits on, until another run takes them over. Raises StoreError."""
     if (approval := await approvals.read(store, run)) is None:
         return None
-    calls = tuple(replace(call, args_json=_masked_json(call.args_json, mask)) for call in approval.calls)
-    return replace(approval, calls=calls, partial=approval.partial and mask(approval.partial))
+    calls = tuple(
+        replace(
+            call,
+            args_json=_masked_json(call.args_json, mask),
+            changes=call.changes and _masked_changes(call.changes, mask),
+        )
+        for call in approval.calls
+    )
+    cannot = tuple(replace(each, why=mask(each.why)) for each in approval.cannot)
+    return replace(approval, calls=calls, partial=approval.partial and mask(approval.partial), cannot=cannot)
 
 
 def _masked_json(text: str, mask: Mask) -> str:
@@ -120,6 +139,25 @@ async def arguments_of(store: Store, account: Account, rows: Sequence[Row], mask
     recorded = await _recorded_arguments(store, runs[-1], list(writes.values()))
     found = {write_id: _better(kept.get(write_id), recorded.get(write_id), mask) for write_id in writes}
     return {write_id: excerpt for write_id, excerpt in found.items() if excerpt}
+
+
+async def changes_of(store: Store, account: Account, rows: Sequence[Row], mask: Mask) -> dict[int, Changes]:
+    """What the checked writes among these rows changed, by id, while their record lasts. Raises StoreError."""
+    chain, writes = chain_of(account.summary.run) or "", [row for row in rows if row.write in ("applied", "unknown")]
+    things = await store.get_many("things", chain, [f"thing:{row.entry}" for row in writes])
+    checked = {row.write_id: (row, decode(text, Thing)) for row, text in zip(writes, things, strict=True) if text}
+    found = {}
+    for write_id, args_json in (await _recorded_arguments(store, chain, [row for row, _ in checked.values()])).items():
+        if write_id is not None and (changes := changes_made(checked[write_id][1], json.loads(args_json))) is not None:
+            found[write_id] = _masked_changes(changes, mask)
+    return found
+
+
+def _masked_changes(changes: Changes, mask: Mask) -> Changes:
+    def masked(value: Any) -> Any:
+        return json.loads(_masked_json(dumps(value), mask))
+
+    return tuple(replace(each, old=masked(each.old), new=masked(each.new), diff=mask(each.diff)) for each in changes)
 
 
 async def _recorded_arguments(store: Store, run: str, rows: Sequence[Row]) -> dict[int | None, str]:

@@ -163,7 +163,7 @@ class Job:
         """Gives the run once it has ended. Raises TakenAway."""
         asked = self._asked.replaced(job=leg)
         if leg.goes_on:
-            asked = asked.replaced(code="", inputs_json="{}", resume=None, settle={}, overrides=())
+            asked = asked.replaced(code="", inputs_json="{}", resume=None, settle={}, overrides=(), undo=None)
             asked = asked.replaced(ask=None, continuation=None, cancel_key=None)
         run = self._run = Run(asked, self._services, self._owner)
         if self._is_delivered is not None:

@@ -32,10 +32,13 @@ async def resumable(store: Store, live: LiveRuns, caller: str, run: str) -> Reco
         was_running_here, waited_s = run in live.running, clock.monotonic() - began_at
         record = await read_record(store, run, with_reads=True)
         if record is None or record.head.caller != caller or not record.has_had(run):
-            raise _no_record(run)
+            raise no_record(run)
         if "closed" in record.fields:
             message = f"Run {run} cannot be resumed, because run {record.fields['closed']} has made it all again."
             raise RunEnded(cannot_resume("closed", message, "If that run did not finish, resume it instead."))
+        if "undone" in record.fields:
+            message = f"Run {run} cannot be resumed, because run {record.fields['undone']} has undone its writes."
+            raise RunEnded(cannot_resume("undone", message, "To do the work again, send its code without `resume`."))
         silent_for_s = clock.now() - float(record.fields.get("stored_at", clock.now()))
         is_complete = record.end is not None and ("listening" not in record.fields or silent_for_s > _SILENT_AFTER_S)
         if record.run != run:
@@ -83,7 +86,7 @@ async def _wait_for_change(store: Store, record: Record) -> None:
             return
 
 
-def _no_record(run: str) -> RunEnded:
+def no_record(run: str) -> RunEnded:
     message = (
         f"There is no record of run {quoted(run)}. A record belongs to its caller, and lasts seven days, or a day if "
         "nothing was written. That of a run that succeeded can go sooner, and a store that restarts without saving "

@@ -9,7 +9,11 @@ from collections.abc import Sequence
 from callsheet.records import cancels
 from callsheet.records.record import Listed, Record, read_record
 from callsheet.rules.repeats import Delivery
-from callsheet.store.base import Change, GivesWay, Store
+from callsheet.store.base import Change, GivesWay, Space, Store
+
+# These say when a chain's reads, its things and its log give way.
+_OF_A_FINISHED_CHAIN = GivesWay.FIRST, GivesWay.OLD_VALUES, GivesWay.LAST
+_OF_AN_UNFINISHED_CHAIN = GivesWay.UNFINISHED_READS, GivesWay.NEVER, GivesWay.NEVER
 
 
 def delivery_of(delivered: str | None, lost: str | None) -> Delivery:
@@ -18,7 +22,7 @@ def delivery_of(delivered: str | None, lost: str | None) -> Delivery:
 
 async def note_lost(store: Store, listed: Listed) -> None:
     """Raises StoreError."""
-    marks = _marks(listed, GivesWay.UNFINISHED_READS, GivesWay.NEVER)
+    marks = _marks(listed, is_finished=False)
     lost = listed.change({"lost": "1"}, gives_way=GivesWay.NEVER)
     await store.commit([lost, *marks, *listed.in_index(is_listed=True)])
 
@@ -27,7 +31,7 @@ async def note_delivered(store: Store, listed: Listed, *, is_finished: bool, can
     """On replicas a delivery counts only if no replica has heard of a cancel. Raises StoreError."""
     changes = [listed.change({"delivered": "1"}, gives_way=GivesWay.LAST if is_finished else None, lost=None)]
     if is_finished:
-        changes += [*_marks(listed, GivesWay.FIRST, GivesWay.LAST), *listed.in_index(is_listed=False)]
+        changes += [*_marks(listed, is_finished=True), *listed.in_index(is_listed=False)]
     if cancel_key is not None:
         changes.append(cancels.unless_cancelled(cancel_key, listed.run))
     if not await store.commit(changes) and cancel_key is not None:
@@ -48,7 +52,9 @@ def _has_doubts(record: Record) -> bool:
     return any(entry.write_status == "unknown" for entry in record.entries)
 
 
-def _marks(listed: Listed, of_reads: GivesWay, of_log: GivesWay) -> Sequence[Change]:
-    return Change("reads", listed.chain, {}, None, gives_way=of_reads), Change(
-        "log", listed.run, {}, None, gives_way=of_log
-    )
+def _marks(listed: Listed, *, is_finished: bool) -> Sequence[Change]:
+    ranks = _OF_A_FINISHED_CHAIN if is_finished else _OF_AN_UNFINISHED_CHAIN
+    keys: dict[Space, str] = {"reads": listed.chain, "things": listed.chain, "log": listed.run}
+    return [
+        Change(space, key, {}, None, gives_way=rank) for (space, key), rank in zip(keys.items(), ranks, strict=True)
+    ]

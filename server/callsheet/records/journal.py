@@ -30,11 +30,12 @@ Fields = dict[str, str | None]
 
 _MAX_READ_BYTES = 64 * 2**20  # Reads past this are not kept, and a resumed run makes them again.
 _MAX_WRITE_RESULT_BYTES = 64 * 2**20  # Past this only small results of writes are kept. The writes still are.
+_MAX_THING_BYTES = 128 * 2**20  # Past this, a write whose thing is large goes unchecked.
 _MAX_TIMERS = 100_000
 _SMALL_OUTCOME_BYTES = 16_384
 _STEP_WAIT_S = 0.005
 # Each epoch sets the first four anew, and others than the holder set the rest.
-_NOT_CARRIED = {"head", "epoch", "run", "version", "delivered", "lost", "settled", "closed"}
+_NOT_CARRIED = {"head", "epoch", "run", "version", "delivered", "lost", "settled", "closed", "undone"}
 
 
 class Superseded(Exception):
@@ -67,7 +68,7 @@ class Journal:
         self._version: str | None = None  # that the store is thought to have
         self._cleared_by_claim: Fields = {}
         self._expected_by_claim: Fields = {}
-        self._commits = self._timers = self._last_id = 0
+        self._commits = self._timers = self._last_id = self._thing_bytes = 0
         self._kept_bytes = {True: 0, False: 0}  # by whether they are writes' results
         self._one_commit_at_a_time = asyncio.Lock()
         self._awaiting_step: asyncio.TimerHandle | None = None
@@ -115,6 +116,8 @@ class Journal:
         self._count(old, -1)
         self._count(entry, 1)
         self.entries[entry.number] = entry
+        if entry.thing is not None:
+            self.set_fields(has_things="1")
         self._changed_entries.add(entry.number)
 
     def forget(self, number: int) -> None:
@@ -130,6 +133,10 @@ class Journal:
         else:
             has_room = self._kept_bytes[False] <= _MAX_READ_BYTES
         return KeptOutcome(outcome) if has_room else None
+
+    def has_room_for_a_thing(self, size: int) -> bool:
+        self._thing_bytes += size
+        return size <= _SMALL_OUTCOME_BYTES or self._thing_bytes <= _MAX_THING_BYTES
 
     def note_server(self, name: str, server: Server) -> None:
         if self.servers.get(name) != server:
@@ -194,7 +201,7 @@ class Journal:
             asyncio.get_running_loop().call_soon(self._flush_unless_due)  # after the step's calls have begun
 
     def _count(self, entry: Entry | None, step: int) -> None:
-        if entry is not None and entry.write_status is not None:
+        if entry is not None and (entry.write_status is not None or entry.conflict):
             self.sent[receipts.status_of(entry, self.epoch) or "earlier"] += step
             self.sent["sending"] += step * (entry.status == "sending")
 
@@ -318,25 +325,33 @@ class Journal:
     ) -> list[Change]:
         self._commits += 1
         reads: Fields = {}
+        things: Fields = {}
         if not self.has_been_stored:
             own = {"head": encode(self.head), "epoch": encode(self.epoch), "run": self.run}
             fields = self._cleared_by_claim | own | fields
-        await take_in_steps(self._encode(number, entry, fields, reads) for number, entry in entries.items())
+        await take_in_steps(self._encode(number, entry, fields, reads, things) for number, entry in entries.items())
         if "stored_at" in fields and (self._kept_bytes[False] or self.epoch.number > 1):
             reads["renewed"] = "1"
+        if "stored_at" in fields and self.fields.get("has_things"):
+            things["renewed"] = "1"
         fields["version"] = f"{self._mark}{self._commits}"
         expected = {"version": self._version, **self._expected_by_claim}
         change = partial(Change, ttl_s=self._lasts_s, caller=self.head.caller, may_exceed_share=may_exceed_share)
         changes = [change("record", self.chain, fields, expect=expected, gives_way=GivesWay.NEVER)]
         if reads:
             changes.append(change("reads", self.chain, reads, gives_way=GivesWay.UNFINISHED_READS))
+        if things:
+            changes.append(change("things", self.chain, things, gives_way=GivesWay.NEVER))
         return changes
 
-    def _encode(self, number: int, entry: Entry | None, fields: Fields, reads: Fields) -> int:
-        """Arguments and outcomes are sent only if the store may not have them."""
+    def _encode(self, number: int, entry: Entry | None, fields: Fields, reads: Fields, things: Fields) -> int:
+        """Arguments, outcomes and things are sent only if the store may not have them."""
         old, name = self._stored_entries.get(number), f"outcome:{number}"
         args_json, outcome = (entry.args_json, entry.outcome) if entry else ("", None)
-        fields[f"entry:{number}"] = encode(entry.changed(args_json="", outcome=None)) if entry else None
+        fields[f"entry:{number}"] = encode(entry.changed(args_json="", outcome=None, thing=None)) if entry else None
+        thing, is_in_doubt = entry.thing if entry else None, number in self._in_doubt and self.fields.get("has_things")
+        if is_in_doubt or thing is not (old.thing if old else None):
+            things[f"thing:{number}"] = encode(thing) if thing else None
         if number in self._in_doubt or args_json != (old.args_json if old else ""):
             fields[f"args:{number}"] = args_json or None
         if number in self._in_doubt or (old and old.outcome and old.outcome is not outcome):

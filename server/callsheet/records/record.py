@@ -1,7 +1,8 @@
 """A chain's record as it lies in the store, and the index by which other runs find it.
 
-A record is two documents under the chain's id. That in `reads` has `outcome:N` for the calls that are not writes, so
-that those can be erased first when room runs out. That in `record` has the rest:
+A record is three documents under the chain's id. That in `reads` has `outcome:N` for the calls that are not writes, and
+that in `things` has `thing:N` for the checked writes, so that those can be erased first when room runs out. That in
+`record` has the rest:
 
     head, epoch, run        who owns it, who holds it now, and the id of its latest run
     version                 the holder's mark and a count of its commits, which every commit expects
@@ -9,10 +10,11 @@ that those can be erased first when room runs out. That in `record` has the rest
     code:DIGEST, inputs     the code of each request, and the inputs of the latest
     servers, saved:NAME     the servers and the saved programs that it called
     entry:N                 a call or a timer, with `args:N`, and `outcome:N` for a write
-    last_id                 the highest id that a write has been given
+    last_id, has_things     the highest id that a write has been given; present once there is a document in `things`
     plan, wants_plan        which entries are its plan; present while a run that was asked for a plan has none yet
     grants, pause           what people have allowed, and the questions that a client holds
     overrides, save_as      the tokens that it has been given, and the name to save its program under
+    first_seen, undoing     the values that its writes have been in conflict with; what it takes back, if it is an undo
     stored_at, spent_ms     when it was last stored, and how much of its time a job has used
     ended, listening        how the epoch ended; present while its gateway still waits for the answer to a write
     unattended              present once the run goes on without the request that began it
@@ -22,6 +24,7 @@ Others than its holder set these:
     delivered, lost         what became of the latest run's envelope: see `deliveries.py`
     settled                 a person's word on its unknown writes, for the next resume
     closed, lifted:DIGEST   the run that has made it all again, or has made one of its writes again, by override
+    undone, undid:CHAIN     the run that has begun to undo it, and the writes that each undo has taken back
 
 The index, in `unfinished`, has a document for each write and each request of a caller. Its fields are the chains that
 have made that write or have had that request, and may be unfinished. Only their records say whether they are.
@@ -39,6 +42,7 @@ from callsheet.rules.epoch import End, Epoch, Head, chain_of
 from callsheet.rules.plan import Plan
 from callsheet.rules.servers import Server
 from callsheet.rules.settling import Settlement
+from callsheet.rules.things import Thing
 from callsheet.store.base import Change, Store
 from callsheet_connectors.turns import ITEMS_PER_STEP, map_in_steps
 from callsheet_sandbox.full_collections import postpone_full_collections
@@ -48,7 +52,7 @@ WRITES_LAST_S = 7 * DAY_S
 
 _INDEX_LASTS_S = WRITES_LAST_S + 2 * DAY_S  # A job can run and wait for a day after its first write.
 _REQUEST = "(request)"
-_ENTRY_FIELDS = ("entry:", "args:", "outcome:")
+_ENTRY_FIELDS = ("entry:", "args:", "outcome:", "thing:")
 
 
 class Listed(Value, frozen=True):
@@ -88,6 +92,11 @@ class Record(Value, frozen=True):
         return decode(self.fields.get("settled", "[]"), list[Settlement])
 
     @property
+    def undone_writes(self) -> set[int]:
+        lists = (text for name, text in self.fields.items() if name.startswith("undid:"))
+        return {write_id for text in lists for write_id in decode(text, list[int])}
+
+    @property
     def listed(self) -> Listed:
         keys = {*request_keys(self.fields), *write_keys(self.entries)}
         has_written = any(entry.write_status for entry in self.entries)
@@ -97,12 +106,14 @@ class Record(Value, frozen=True):
         return f"run:{run}" in self.fields
 
 
-async def read_record(store: Store, run: str, *, with_reads: bool = False) -> Record | None:
+async def read_record(store: Store, run: str, *, with_reads: bool = False, with_things: bool = False) -> Record | None:
     """That of this run's chain, whether or not the run ever held it. Raises StoreError."""
     if (chain := chain_of(run)) is None or "head" not in (document := await store.read("record", chain)):
         return None
     if with_reads:
         document |= await store.read("reads", chain)
+    if (with_reads or with_things) and "has_things" in document:
+        document |= await store.read("things", chain)
     fields = {name: text for name, text in document.items() if not name.startswith(_ENTRY_FIELDS)}
     texts = [text for name, text in document.items() if name.startswith("entry:")]
     if len(texts) > ITEMS_PER_STEP:
@@ -123,7 +134,8 @@ async def read_record(store: Store, run: str, *, with_reads: bool = False) -> Re
 def _with_payloads(entry: Entry, document: Mapping[str, str]) -> Entry:
     text = document.get(f"outcome:{entry.number}")
     outcome = None if text is None else KeptOutcome(text=text)
-    return entry.changed(args_json=document.get(f"args:{entry.number}", ""), outcome=outcome)
+    thing = decode(text, Thing) if (text := document.get(f"thing:{entry.number}")) else None
+    return entry.changed(args_json=document.get(f"args:{entry.number}", ""), outcome=outcome, thing=thing)
 
 
 async def fields_of(store: Store, run: str, *names: str) -> list[str | None]:

@@ -84,9 +84,11 @@ class UnfinishedChains:
         if comparison.other_servers or f"lifted:{key[1]}" in record.fields:
             return None
         settled = {word.write_id: word.status for word in record.settlements}
-        sent = (entry for entry in record.entries if self._stands(entry))
-        writes = [write for write in (_as_settled(e, settled) for e in sent) if counts(write, latest)]
-        chain = Chain(latest, writes, any(map(record.epoch.inherits, writes)), comparison.differences)
+        undone = record.undone_writes
+        sent = (entry for entry in record.entries if self._stands(entry) and entry.write_id not in undone)
+        writes = [write for write in (as_settled(e, settled) for e in sent) if counts(write, latest)]
+        has_earlier_writes = any(map(record.epoch.inherits, writes))
+        chain = Chain(latest, writes, has_earlier_writes, comparison.differences, "undone" in record.fields)
         if not latest.is_going and standing_of(latest) != "going" and not chain.is_unfinished:
             version, lost = record.fields["version"], record.fields.get("lost")
             listed = record.listed
@@ -122,6 +124,6 @@ class UnfinishedChains:
         return record
 
 
-def _as_settled(entry: Entry, words: Mapping[int, Settled]) -> Entry:
+def as_settled(entry: Entry, words: Mapping[int, Settled]) -> Entry:
     is_settled = entry.write_id in words and entry.write_status == "unknown"
     return entry.changed(status=words[entry.write_id or 0]) if is_settled else entry

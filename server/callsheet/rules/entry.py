@@ -22,6 +22,7 @@ from msgspec.structs import replace  # noqa: TID251
 
 from callsheet.core.outcomes import KeptOutcome
 from callsheet.core.values import Value
+from callsheet.rules.things import Thing
 
 Status = Literal[
     "open", "waiting", "planned", "skipped", "answered", "refused", "sending", "applied", "failed", "unknown"
@@ -63,7 +64,7 @@ class Arrival(Value, frozen=True, order=True, array_like=True):
 
 
 class Entry(Struct, frozen=True, omit_defaults=True):
-    """A record stores these fields under these names, with `args_json` and `outcome` apart from the rest."""
+    """A record stores these fields under these names, with `args_json`, `outcome` and `thing` apart from the rest."""
 
     number: int
     name: str  # a tool's address, another host call, or TIMER
@@ -92,6 +93,8 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     is_earlier_try: bool = False  # A later entry has sent it again with its key, and has its id and its receipt.
     site: str = ""  # of a write's call in the code
     goes_early: bool = False  # It may be sent before the program has caught up: see `passed_over.py`.
+    thing: Thing | None = None  # that a write changes, as a person was shown it or as it was when the write was sent
+    conflict: str = ""  # the token of the conflict that refused it
 
     @property
     def key(self) -> Key:
@@ -136,6 +139,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
             is_write=self.is_write,
             write_id=self.write_id,
             site=self.site,
+            thing=self.thing if self.status in ("open", "waiting") or self.planned_as is not None else None,
             goes_early=self.goes_early and self.status in ("open", "waiting", "planned"),
             idempotency_key=None if self.may_have_happened else self.idempotency_key,
         )

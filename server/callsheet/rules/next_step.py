@@ -27,6 +27,7 @@ class Step(Enum):
     HOLD = auto()
     LIST = auto()
     CHECK_READS = auto()
+    CHECK_THING = auto()
     CHECK_REPEATS = auto()
     ASK = auto()
     WAIT_FOR_TURN = auto()
@@ -54,6 +55,7 @@ class Facts(Struct):
     is_charged: bool = False
     has_caught_up: bool = True
     has_checked_reads: bool = False
+    has_checked_thing: bool = False
     has_checked_repeats: bool = False
     has_turn: bool = False
 
@@ -116,6 +118,11 @@ WRITE: Table = (
     ),
     Rule(lambda call: not (call.must_catch_up or call.has_checked_reads), Step.CHECK_READS, "it may rest on old data"),
     _DENIAL,
+    Rule(
+        lambda call: call.has_turn and not (call.needs_approval or call.has_checked_thing),
+        Step.CHECK_THING,
+        "somebody may have edited it, which is looked for after every wait",
+    ),
     Rule(
         lambda call: not (call.has_checked_repeats or call.may_repeat) and (call.needs_approval or call.has_turn),
         Step.CHECK_REPEATS,

@@ -23,9 +23,12 @@ _MAX_SINGLE_REHEARSALS = 4
 def wanted_again(entries: Sequence[Entry], terms: Terms) -> list[frozenset[int]]:
     """The sets of entries to rehearse, the largest first: those of loops, and those that were settled.
 
-    One that was settled as applied is not sent. It only gives its value in place of its error.
+    One that was settled as applied is not sent. It only gives its value in place of its error. Nor is one that
+    a later try has made, unless it is named.
     """
-    failed = [entry for entry in entries if is_passed_over(entry, terms)]
+    made_in = {entry.key: entry.asked_in_round for entry in entries if entry.may_have_happened}
+    passed = (entry for entry in entries if is_passed_over(entry, terms))
+    failed = [entry for entry in passed if entry.is_settled or made_in.get(entry.key, -1) <= entry.asked_in_round]
     named = frozenset(entry.number for entry in failed if entry.is_settled or entry.goes_early)
     named |= {entry.number for entry in entries if entry.status == "applied" and entry.seen_as_unknown}
     of_loops = frozenset(_of_loops(entries, {entry.number for entry in failed}) if failed else ())

@@ -13,6 +13,7 @@ from msgspec import field
 
 from callsheet.core.digests import digest_of, digest_of_call
 from callsheet.core.values import Value
+from callsheet.rules.changes import FieldChange
 from callsheet.rules.entry import Entry, Key
 from callsheet.rules.stand_ins import StandIns
 
@@ -25,10 +26,20 @@ class PlannedCall(Value, frozen=True):
     is_write: bool = field(default=True, name="write")
     digest: str = ""  # of its exact arguments, if the record has no planned entry for it
     was_approved: bool = False  # in an earlier plan
+    changes: tuple[FieldChange, ...] | None = None  # None if it is unchecked
+    can_be_undone: bool = field(default=False, name="undo")
 
     @property
     def key(self) -> Key:
         return self.tool, self.digest
+
+
+class Cannot(Value, frozen=True):
+    """A write that an undo leaves as it is."""
+
+    id: int
+    tool: str
+    why: str
 
 
 class Plan(Value, frozen=True):
@@ -64,6 +75,8 @@ class Approval(Value, frozen=True):
     is_void: bool = False  # Its job was cancelled, so only what was refused still holds.
     left: tuple[PlannedCall, ...] = ()  # as in `Plan`; to approve is also to confirm the rest without them
     still_struck: int = 0  # how many calls are not listed, because they were struck or denied before
+    undoes: str | None = None  # the run that it takes back
+    cannot: tuple[Cannot, ...] = ()
 
     @property
     def gated(self) -> list[PlannedCall]:
@@ -85,7 +98,8 @@ class Approval(Value, frozen=True):
     def shown(self) -> str:
         """Names exactly what a person sees, so that a decision cannot pass to anything else."""
         calls = [[call.id, call.tool, call.args_json, call.needs_approval] for call in self.calls]
-        return digest_of([calls, self.partial, self.replayed_reads, *(call.id for call in self.left)])
+        changes = ([call.id, *(each.fields() for each in call.changes)] for call in self.calls if call.changes)
+        return digest_of([calls, self.partial, self.replayed_reads, *(call.id for call in self.left), *changes])
 
 
 class Coverage:

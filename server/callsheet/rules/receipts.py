@@ -7,11 +7,13 @@ from callsheet.envelope.envelope import Receipt
 from callsheet.rules.entry import Entry
 from callsheet.rules.epoch import Epoch
 
-_SHOWN = ("applied", "failed", "unknown", "replayed", "skipped")
+_SHOWN = ("applied", "failed", "unknown", "conflict", "replayed", "skipped")
 
 
 def status_of(entry: Entry, epoch: Epoch) -> str | None:
-    """An inherited write is `replayed` if it was applied, stays `unknown`, and is left out if it failed."""
+    """An inherited write is `replayed` if it was applied, and is left out if it failed. Any other keeps its status."""
+    if entry.conflict:
+        return "conflict"
     status = entry.write_status
     if status is None or status == "unknown" or not epoch.inherits(entry):
         return status
@@ -21,7 +23,7 @@ def status_of(entry: Entry, epoch: Epoch) -> str | None:
 def receipts_of(entries: Iterable[Entry], epoch: Epoch, unmatched: Container[int] = ()) -> list[Receipt]:
     """`unmatched` has the entries of the recorded writes that the program did not make again."""
     receipts = [
-        Receipt(entry.name, status, entry.args_json, entry.write_id or 0, entry.only_looks_failed)
+        Receipt(entry.name, status, entry.args_json, entry.write_id or 0, entry.only_looks_failed, entry.conflict)
         for entry in entries
         if (status := status_of(entry, epoch)) and not (status == "replayed" and entry.number in unmatched)
     ]

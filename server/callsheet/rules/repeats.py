@@ -56,6 +56,7 @@ class Chain(Value, frozen=True):
     writes: Sequence[Entry]  # those that count: applied or unknown, and not under `policy.repeat`
     has_earlier_writes: bool = False  # Some are those of a run that the latest has resumed.
     differences: Sequence[str] = ()  # between its servers' settings and the present ones
+    is_undone: bool = False  # It cannot be resumed, and `writes` has only those that were left.
 
     @property
     def is_unfinished(self) -> bool:

@@ -47,6 +47,7 @@ class ReplayRetries:
         self.way = Way(self._all_failures and self._all_failures & _causes_of_writes(entries))
         self._retried = _retried(failures, entries) if failures else frozenset()
         self._tries = 0
+        self._known_way = self.way, 0
         self._blocked_write: int | None = None
         self._guesses: list[frozenset[int]] = []
         self._to_rehearse = wanted_again(entries, terms) if failures else []
@@ -68,6 +69,13 @@ class ReplayRetries:
         self.way = self.way.replaced(wanted_again=chosen, is_rehearsal=True, borrows_results=False)
         self.rehearsed = Counter()
         return True
+
+    def remember_way(self) -> None:
+        self._known_way = self.way, self._tries
+
+    def go_back_to_known_way(self) -> None:
+        """The tries since then failed because of a read's new answer, which has been dropped."""
+        self.way, self._tries = self._known_way
 
     def keeps_as_it_was(self, failure: Entry) -> bool:
         """A program that retried after a failure must see it as retryable again, or it would take another path."""

@@ -24,6 +24,7 @@ Reason = Literal[
     "already_resumed",
     "not_ended",
     "closed",
+    "undone",
     "other_server",
     "writes_differ",
     "record_incomplete",
@@ -59,6 +60,9 @@ class Overrides:
 
     def allow_servers(self, digest: str) -> bool:
         return _server_token(digest) in self._tokens
+
+    def has(self, token: str) -> bool:
+        return token in self._tokens
 
     def allow_old_reads(self) -> bool:
         return _stale_token(self._seed) in self._tokens
@@ -123,6 +127,8 @@ class Repeat:
                 f'Correct the code to leave that call out, and call execute_code with resume: "{own_record}" and the '
                 f"whole corrected `code`. Only if the write is meant to be made a second time, {again}."
             )
+        if self._chain.is_undone:
+            return f"That run was undone, but some of its writes were left. Only if they may be made again, {again}."
         if self._chain.differences:
             step = f'Check with a read whether its writes are on this server. If they are, pass resume: "{run}".'
             return f"{step} If they are not, or are meant to be made a second time, {again}."
@@ -146,12 +152,12 @@ def other_server(run: str, names: Sequence[str]) -> Problem:
     )
 
 
-def server_changed(run: str, differences: Sequence[str], digest: str) -> Problem:
+def server_changed(run: str, differences: Sequence[str], digest: str, argument: str = "resume") -> Problem:
     return cannot_resume(
         "server_changed",
         f"Since run {run}, {' and '.join(differences)} changed. Even a new key may be another account, such as "
         "production in place of staging, so nothing was run.",
-        f'Ask the person whether it is the same account. Only if it is, pass resume: "{run}" with override: '
+        f'Ask the person whether it is the same account. Only if it is, pass {argument}: "{run}" with override: '
         f'"{_server_token(digest)}"; earlier approvals then no longer count. If not, send the code without `resume`.',
         override=_server_token(digest),
     )

@@ -14,9 +14,10 @@ from msgspec import Struct
 
 from callsheet.core.problems import Problem, RunEnded
 from callsheet.core.request import Ask, Continuation, Decision, Pause, Question, RunRequest
-from callsheet.core.text import byte_length, visible
-from callsheet.history.plan_text import summary_text
+from callsheet.core.text import byte_length, dumps, visible
+from callsheet.history.plan_text import change_lines, summary_text, without_diffed
 from callsheet.records.log_shapes import Decided
+from callsheet.rules.changes import planned_changes
 from callsheet.rules.entry import Entry, Key
 from callsheet.rules.grants import Grants
 from callsheet.rules.plan import Approval
@@ -48,20 +49,26 @@ class Asking:
         self.grants = grants or Grants()
         self.waiting: dict[int, tuple[Key, Question]] = {}
         self.was_dismissed = False
+        self.prompts = 0  # that have ended
         self.decided: list[Decided] = []  # for the log
         self._asked, self._ask, self._deadline = asked, asked.ask, deadline
         self._was_declined_at_once = False
         self._plan_answers: dict[str, Decision] = {}  # by what was shown
         self._one_at_a_time = asyncio.Lock()
 
+    def would_show(self, entry: Entry) -> bool:
+        """Whether a person is about to see this one call in a prompt."""
+        can_prompt = (self._ask is not None and self._asked.job is None) or self._asked.may_pause
+        return can_prompt and not self.was_dismissed and not self.grants.is_decided(entry)
+
     async def about_call(self, request_id: int, entry: Entry, args_json: str) -> None:
         """Returns once the grants have decided it. Raises RunEnded if nobody can be asked.
 
         A job prompts only for a whole plan, since it cannot keep its request open for each call.
         """
-        question = Question(entry.name, args_json)
+        question = _question_about(entry, args_json)
         self.waiting[request_id] = entry.key, question
-        self._refuse_to_cut(args_json)
+        self._refuse_to_cut(question.args_json + question.changes)
         async with self._one_at_a_time:
             if self._ask is not None and self._asked.job is None and not self.grants.is_decided(entry):
                 self._take_answer(entry.key, await self._prompt(self._ask, question))
@@ -157,8 +164,16 @@ class Asking:
                     decision = await ask(question)
             except TimeoutError:
                 return "dismiss"
+            finally:
+                self.prompts += 1
         self._was_declined_at_once = decision == "decline" and clock.monotonic() - began < AT_ONCE_S
         return decision
+
+
+def _question_about(entry: Entry, args_json: str) -> Question:
+    if entry.thing is None or (changes := planned_changes(entry.thing, args := json.loads(args_json), {})) is None:
+        return Question(entry.name, args_json)
+    return Question(entry.name, dumps(without_diffed(args, changes)), changes="\n".join(change_lines(changes)))
 
 
 def approval_required(tool: str) -> Problem:

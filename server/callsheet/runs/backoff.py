@@ -25,10 +25,15 @@ class Backoff:
         while self._not_before and (wait_s := self._not_before.get(connector, 0) - clock.monotonic()) > 0:
             await asyncio.sleep(wait_s)
 
-    def agrees_to_wait(self, connector: str, problem: Problem, resends: int, *, is_read: bool = False) -> bool:
-        """Whether the call is to be sent again after `wait_for`. The caller must know that it had no effect."""
+    def agrees_to_wait(
+        self, connector: str, problem: Problem, resends: int, *, is_read: bool = False, is_own: bool = False
+    ) -> bool:
+        """Whether the call is to be sent again after `wait_for`. The caller must know that it had no effect.
+
+        Callsheet's own reads wait out a rate limit in any run, since no program could do that for them.
+        """
         passes = problem.code in (RETRYABLE if is_read else ("rate_limited", "unavailable"))
-        if not self._is_on or not passes or resends >= _MAX_RESENDS:
+        if not (self._is_on or (is_own and problem.code == "rate_limited")) or not passes or resends >= _MAX_RESENDS:
             return False
         backoff_s = _FIRST_WAIT_S * 2**resends
         asked_s = None if problem.retry_after_ms is None else problem.retry_after_ms / 1000

@@ -11,6 +11,7 @@ from callsheet.records.run_log import RunLog
 from callsheet.rules.entry import Entry, Status
 from callsheet.rules.grants import Grant
 from callsheet.rules.next_step import Facts
+from callsheet.rules.readers import Target
 from callsheet_connectors.outcomes import Attempt
 from callsheet_sandbox.seam import Request
 
@@ -27,6 +28,10 @@ class Call:
     task: asyncio.Task[None] = field(init=False)
     row: Row | None = None  # None while it is held back
     tool: Tool | None = None  # once it is resolved
+    target: Target | None = None  # for a write that is made anew
+    is_being_checked: bool = False  # It stays so if the check before it refuses it.
+    checked_at: float | None = None  # by the monotonic clock
+    was_absent: bool = False  # The program had seen that its thing was not there.
     used_grant: Grant | None = None
     has_spent_a_write: bool = False
     is_over_budget: bool = False
@@ -44,6 +49,11 @@ class Call:
     @property
     def is_sent_write(self) -> bool:
         return self.entry.is_write and self.attempt.sent
+
+    @property
+    def is_only_being_checked(self) -> bool:
+        """Whether it is a write that has had its answer, and is being read back."""
+        return self.is_sent_write and self.entry.status == "applied"
 
     @property
     def may_be_write(self) -> bool:

@@ -19,17 +19,21 @@ from callsheet.rules.replay_retries import ReplayRetries
 from callsheet.rules.settling import with_settled_value
 from callsheet.runs.answers import Answers
 from callsheet.runs.call import Call, Gate
+from callsheet.runs.check_before import CheckBefore
 from callsheet.runs.context import RunContext
 from callsheet.runs.deadline import Deadline
 from callsheet.runs.host_functions import INSTANT_OPS, MAX_REFUSED_EMITS, HostFunctions
+from callsheet.runs.outgoing import Outgoing
 from callsheet.runs.plan_listing import PlanListing
+from callsheet.runs.previews import Previews
 from callsheet.runs.rechecks import Rechecks
 from callsheet.runs.refusals import denial_of
 from callsheet.runs.rehearsal import Rehearsal
 from callsheet.runs.repeat_guard import RepeatGuard
 from callsheet.runs.rounds import Rounds
 from callsheet.runs.saved_programs import SavedCalls
-from callsheet.runs.sending import Sender
+from callsheet.runs.seen_reads import SeenReads
+from callsheet.runs.sending import Checks, Sender
 from callsheet_connectors import clock
 from callsheet_connectors.outcomes import HttpReply
 from callsheet_connectors.tasks import TaskOwner
@@ -52,10 +56,17 @@ class Calls:
         rounds: Rounds,
         guard: RepeatGuard,
         listing: PlanListing | None,
+        *,
+        has_new_data: bool,
     ) -> None:
+        """`has_new_data` says that the program has started over with a read's new answer."""
         self.answers = Answers(context)
         self.gate = Gate(rounds.wake)
-        self.rechecks = Rechecks(context, draft, rounds.wake)
+        outgoing = Outgoing(context)
+        self.seen = SeenReads(context, draft, outgoing, rounds)
+        before = CheckBefore(context, self.seen, outgoing)
+        self.previews = Previews(context, self.seen, before, outgoing)
+        self._rechecks = Rechecks(context, draft, self.seen, before, outgoing)
         self.tasks = TaskOwner(partial(_end_for_bug, context.deadline))
         self.coverage: Coverage | None = None
         if listing is None and context.plan is not None:
@@ -63,11 +74,10 @@ class Calls:
             self.coverage = Coverage(list(context.journal.entries.values()), context.stand_ins, kept)
         self._context, self._draft, self._replay, self._retries = context, draft, replay, retries
         self._rounds, self._listing = rounds, listing
-        self.has_new_data = False  # The program has started over with a read's new answer.
+        self._has_new_data = has_new_data
         self._doubts = Doubts(context.terms, draft.get)
-        self._sender = Sender(
-            context, draft, replay, self.gate, self.rechecks, guard, listing, self._doubts, self.coverage
-        )
+        checks = Checks(guard, self._rechecks, before, self.seen.own_writes, self._doubts, self.coverage)
+        self._sender = Sender(context, draft, replay, self.gate, outgoing, checks, listing)
         self._rehearsal = Rehearsal(context, self.answers, retries) if retries.way.is_rehearsal else None
         self._early_writes = EarlyWrites(retries.rehearsed, list(context.journal.entries.values()), context.terms)
         self._call_budget = listing.call_budget if listing else context.call_budget
@@ -85,7 +95,8 @@ class Calls:
 
     @property
     def unanswered_writes(self) -> tuple[int, ...]:
-        return tuple(call.entry.number for call in self._open.values() if call.is_sent_write)
+        sent = (call for call in self._open.values() if call.is_sent_write)
+        return tuple(call.entry.number for call in sent if not call.is_only_being_checked)
 
     def are_under_way(self) -> bool:
         return len(self._open) > len(self.gate.held)
@@ -127,10 +138,10 @@ class Calls:
             self._rounds.expect_refresh(request.id)
         call.task = self.tasks.spawn(self._perform(call, self._admit(call, is_known=bool(tool))))
 
-    def halt(self) -> None:
-        """Cancel reads and unsent calls."""
+    def halt(self, *, checks_too: bool = False) -> None:
+        """Cancel reads and unsent calls, and perhaps the reading back of writes."""
         for call in self._open.values():
-            if not call.is_sent_write:
+            if not call.is_sent_write or (checks_too and call.is_only_being_checked):
                 call.task.cancel()
 
     async def wait_for_unsent_calls(self) -> None:
@@ -155,7 +166,7 @@ class Calls:
     def _may_go_early(self, request: Request, entry: Entry, taken: Taken) -> bool:
         if entry.goes_early or taken.treatment is HOLD_BACK or not self._replay.has_unmatched:
             return False
-        return self._early_writes.admit(entry, request.args, has_new_data=self.has_new_data)
+        return self._early_writes.admit(entry, request.args, has_new_data=self._has_new_data)
 
     def _admit(self, call: Call, *, is_known: bool) -> CallRefused | RunEnded | None:
         """Begin the call's row and entry, and spend a host call. Gives the refusal if there is none left."""
@@ -221,12 +232,14 @@ class Calls:
             # A read that fails once and then recovers has not changed twice.
             has_changed = earlier.status == entry.status and not is_same_answer(earlier.outcome, outcome)
             entry = entry.changed(changes_in_a_row=entry.changes_in_a_row + 1 if has_changed else 0)
-        if entry.status not in ("planned", "skipped") and context.keeps_entries:
+        if entry.status not in ("planned", "skipped") and context.keeps_entries and entry.outcome is None:
             kept = context.journal.kept(outcome, is_write=entry.is_write)
             entry = entry.changed(outcome=kept, answered_at_ms=clock.now_ms())
         self._draft.put(entry, lasts=call.is_sent_write or call.keeps_its_round)
         answer = self.answers.live(call.request, entry, call.row, outcome)
         self._note_answer(call.request, entry, answer)
+        if call.tool is not None and not answer.is_stand_in:
+            self.seen.note_answer(call.request, entry, call.tool, is_replayed=False)
         if call.tool is not None and call.request.op != "tool.raw" and not answer.failed and not answer.is_stand_in:
             value_json = outcome.body_json if isinstance(outcome, HttpReply) else answer.value_json
             context.services.directory.shapes.note(call.tool, value_json)
@@ -253,10 +266,13 @@ class Calls:
                 await self._let_admitted_writes_finish(call, is_over_writes=refusal is None)
             if isinstance(error, RunEnded):
                 raise
-            call.move_to("refused")
-            if call.entry.site and (
-                problem.code in RETRYABLE or call.entry.goes_early
-            ):  # A resume may want to send it.
+            call.move_to("refused", conflict=problem.details["override"] if problem.code == "conflict" else "")
+            may_be_wanted = (
+                problem.code in RETRYABLE or call.entry.goes_early or call.entry.conflict or call.is_being_checked
+            )
+            if call.is_being_checked and call.has_spent_a_write:
+                self._context.write_budget.refund()
+            if call.entry.site and may_be_wanted:  # A resume may want to send it.
                 write_id = call.entry.write_id or self._context.journal.new_write_id()
                 call.entry = call.entry.changed(is_write=True, write_id=write_id, args_json=request.args_json)
             if problem.code == "denied" and call.row is not None:
@@ -310,7 +326,8 @@ class Calls:
         else:
             as_it_was = self._retries.keeps_as_it_was(entry)
             answer = self.answers.recorded(request, entry, row, keeps_error_as_it_was=as_it_was)
-            self.rechecks.note_replayed(request, entry, tool)
+            if tool is not None:
+                self._rechecks.note_replayed(entry, tool, self.seen.note_answer(request, entry, tool, is_replayed=True))
             self._note_answer(request, entry, answer)
         self._rounds.put(self._saved.after_approval(request, answer), entry)
 
@@ -344,7 +361,8 @@ class Calls:
                 context.call_budget.refund()
         if call.row is not None:
             codes = {"unknown": "outcome_unknown", "waiting": "approval_required"}
-            context.log.end(call.row, codes.get(call.entry.status, "cancelled"), is_answered=False)
+            code = None if call.is_only_being_checked else codes.get(call.entry.status, "cancelled")
+            context.log.end(call.row, code, is_answered=False)
         self._close(call)
 
     def _close(self, call: Call) -> None:

@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 
-from callsheet.catalog.names import Spellings
+from callsheet.catalog.names import Spellings, member
 from callsheet.catalog.shapes import shape_of
 from callsheet.catalog.signatures import shape_text
+from callsheet.catalog.tool import Tool
 from callsheet.core.allowance import Allowance
 from callsheet.core.digests import digest_of
 from callsheet.core.problems import Problem
@@ -150,6 +151,31 @@ def with_looks_failed_hint(problem: Problem, run: str, write_id: int) -> Problem
     return problem.hinting_first(hint)
 
 
+def with_reader_calls(problem: Problem, unknown: Sequence[tuple[Entry, Tool | None]]) -> Problem:
+    """For unknown writes, each with its reader."""
+    calls = [
+        f"write {entry.write_id} with tools{member(reader.connector)}{member(reader.name)}({dumps(entry.thing.key)})"
+        for entry, reader in unknown
+        if entry.thing is not None and reader is not None
+    ]
+    return problem.hinting_first(clip(f"Check {', and '.join(calls)}.", _SHAPE_LENGTH)) if calls else problem
+
+
+def with_data_hint(problem: Problem, run: str) -> Problem:
+    go_on = f'call execute_code with resume: "{run}" and override: "{problem.details["override"]}"'
+    if problem.code == "conflict":
+        hint = (
+            f'Tell the person. To keep that edit, correct the code to leave this write out, and pass resume: "{run}". '
+            f"Only if the edit is to be overwritten, {go_on}."
+        )
+    else:
+        hint = (
+            f'To put the old values back, call execute_read_code with undo: "{run}", and apply that plan. Then send '
+            f"the work again, with those fields in each write. Only if they are meant to be erased, {go_on}."
+        )
+    return problem.replaced(hints=(hint,))
+
+
 def not_sent_again(failed: Sequence[Entry]) -> str:
     """A write that was settled as failed has been rehearsed, and could not go."""
     ids = ", ".join(str(entry.write_id) for entry in failed[:_MAX_NAMED_WRITES])
@@ -186,6 +212,8 @@ def with_job_hint(problem: Problem, run: str | None, of_job: Allowance, *, comes
 
 
 def how_to_apply(plan: Approval) -> str:
+    if not plan.calls and plan.undoes:
+        return "There is nothing to send. Any write that is not in `plan.cannot` already has its old value."
     if not plan.calls and not plan.partial:
         return "The program makes no writes, so there is nothing to apply."
     hint = f'To make the writes in `plan`, call execute_code with resume: "{plan.run}". None has been sent.'

@@ -6,6 +6,7 @@ from callsheet.core.problems import Problem, RunEnded
 from callsheet.rules.replay_retries import ReplayRetries
 from callsheet.runs.context import RunContext
 from callsheet.runs.plan_listing import PlanListing
+from callsheet.runs.previews import Previewed
 from callsheet.runs.program_pass import Ending, ProgramPass, StartOver
 from callsheet.runs.repeat_guard import RepeatGuard
 from callsheet_connectors.turns import ITEMS_PER_STEP, let_others_go
@@ -44,6 +45,12 @@ class Passes:
             return self._pass.explain_deadline(ended.problem) if self._pass else ended.problem
         return outcome
 
+    async def preview(self, listing: PlanListing, *, share_of_time: float) -> Previewed:
+        """Read the things of the writes that the latest pass has listed, before it is ended. Raises RunEnded."""
+        if self._pass is None:
+            return Previewed()
+        return await self._pass.calls.previews.of(listing.listed, share_of_time=share_of_time)
+
     async def end_pass(self, *, keeps_plan: bool = False, replaces_plan: bool = False) -> None:
         """Close a pass that has no write under way, such as one that planned."""
         if self._pass is not None:
@@ -62,6 +69,8 @@ class Passes:
         if (calls := self._pass.calls).tasks:
             await calls.wait_for_unsent_calls()
             await calls.tasks.wait(self._context.deadline.remaining_ms / 1000)
+            calls.halt(checks_too=True)
+            await calls.wait_for_unsent_calls()
         self._pass.close()
         return calls.unanswered_writes
 

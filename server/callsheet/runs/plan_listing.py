@@ -8,6 +8,7 @@ from callsheet.core.allowance import job_allowance
 from callsheet.core.problems import Problem, RunEnded
 from callsheet.rules.entry import Entry, Key
 from callsheet.rules.plan import Plan
+from callsheet.rules.sightings import recur_in
 from callsheet.runs.budget import Budget
 from callsheet.runs.context import RunContext
 from callsheet.store.base import StoreError
@@ -111,7 +112,7 @@ class PlanListing:
     def end_at(self, request: Request, entry: Entry) -> Problem | None:
         """Why the plan cannot go past this read without a write's real result, if it cannot."""
         self._reads[entry.key] += bool(self.listed)
-        self.has_just_read_back = bool(self.listed) and _is_of_the_same_thing(request, self._latest_args)
+        self.has_just_read_back = bool(self.listed) and recur_in(request.args, self._latest_args)
         if self._context.stand_ins.are_in(request.args_json):
             why = f"The program passes a write's result to {entry.name}, which only reads."
         elif self._reads[entry.key] > _MAX_SAME_READS:
@@ -123,10 +124,3 @@ class PlanListing:
     def ended(self, problem: Problem) -> RunEnded:
         self.needs_a_result = problem
         return RunEnded(problem)
-
-
-def _is_of_the_same_thing(read: Request, written: object) -> bool:
-    """Whether the read's arguments, at least one, all recur in the write's."""
-    if not (read.args and isinstance(read.args, dict) and isinstance(written, dict)):
-        return False
-    return all(name in written and written[name] == value for name, value in read.args.items())

@@ -1,17 +1,24 @@
 """Which passes a run needs: to make a plan, to apply one, to plan ahead of an approval, or just to run."""
 
 import asyncio
+import json
+from collections import defaultdict
 
 from callsheet.core.allowance import run_allowance
 from callsheet.core.problems import Problem, RunEnded
+from callsheet.records.stored import encode
+from callsheet.rules.changes import planned_changes
 from callsheet.rules.entry import Entry
 from callsheet.rules.plan import Approval, Plan, PlannedCall
 from callsheet.rules.replay import VOLATILE_AFTER
+from callsheet.rules.things import View
+from callsheet.rules.undo import can_be_undone
 from callsheet.runs import hints
 from callsheet.runs.asking import approval_required
 from callsheet.runs.context import RunContext
 from callsheet.runs.passes import Passes
 from callsheet.runs.plan_listing import PlanListing
+from callsheet.runs.previews import Previewed
 from callsheet.runs.program_pass import Ending
 from callsheet.runs.skipping import STOPS, choose_skips
 from callsheet_connectors import clock
@@ -23,6 +30,10 @@ _NOTHING = Returned("null", None)
 _UNSEEN = (
     "The program's writes are no longer those that were shown, and the answer that said so may not have arrived. "
     "None of the new ones was sent."
+)
+_NO_TIME = (
+    "There was no time to read what all of these calls would change, so the later ones show only their arguments. "
+    "With background: true the plan gets a job's time."
 )
 _GUESS_HINT = (
     "Look for a test of a write's result, or of a read after a write, and plan without it: in a plan a write gives a "
@@ -37,6 +48,8 @@ class Planning:
     async def play(self) -> Ending:
         """Raises Overloaded or NoWorker."""
         context = self._context
+        if context.journal.entries and (erasure := context.things.erasure(context.overrides)):
+            return erasure
         if context.asked.plan:
             return await self._make_plan()
         if context.plan is not None and context.plan.is_unseen:
@@ -82,9 +95,15 @@ class Planning:
             await self._passes.end_pass()
             return ending
         if listing.is_as_planned and not self._passes.has_unmatched_writes:
-            if not listing.has_reached_earlier_end:
-                await self._adopt(listing, ending, was_asked_for=plan.was_asked_for)
-            await self._passes.end_pass(keeps_plan=True)
+            if listing.has_reached_earlier_end:
+                previewed = await self._preview(listing, ending)
+                await self._passes.end_pass(keeps_plan=True)
+                changed = self._take_in(previewed, listing)
+            else:
+                changed = await self._adopt(listing, ending, was_asked_for=plan.was_asked_for)
+            if changed and plan.was_asked_for:
+                self._context.approval = await self._approval()
+                return Problem("plan_changed", f"{self._context.report.plan_change} None was sent.")
             self._context.approval = None
             return None
         may_be_partial = not plan.was_asked_for and listing.has_listed_new_calls
@@ -100,10 +119,10 @@ class Planning:
 
     def _note_change(self, earlier: Plan, listing: PlanListing) -> str:
         report, ids = self._context.report, {entry.planned_as or 0 for entry in listing.listed}
-        report.new_in_plan = ids - set(earlier.ids)
+        report.new_in_plan |= ids - set(earlier.ids)
         report.plan_change = (
             f"The program's writes are no longer those that were shown: {len(report.new_in_plan):,} new or changed, "
-            f"in the place of {len(set(earlier.ids) - ids):,}."
+            f"in the place of {len(set(earlier.ids) - (ids - report.new_in_plan)):,}."
         )
         return report.plan_change
 
@@ -160,20 +179,62 @@ class Planning:
 
     async def _adopt(
         self, listing: PlanListing, ending: Ending, *, was_asked_for: bool, is_unseen: bool = False
-    ) -> None:
-        """Make what the listing listed the record's plan, in the place of any earlier one."""
+    ) -> bool:
+        """Make what the listing listed the record's plan. Gives whether a thing that it had shown has changed."""
         context, grants = self._context, self._context.asking.grants
+        previewed = await self._preview(listing, ending)
         ids = tuple(entry.planned_as for entry in listing.listed if entry.planned_as is not None)
         left = self._approved_calls_but(set(ids))
         await self._passes.end_pass(keeps_plan=True, replaces_plan=True)
+        has_changed = self._take_in(previewed, listing)
         if context.plan is not None:
             grants.strike_again(await take_in_steps(map(self._as_shown, listing.listed)))
         if left and not any(map(self._needs_approval, listing.listed)):
             grants.withdraw_plan_approvals(ids)  # They may have been approved only for the sake of one that left.
-        partial, needs_job = self._why_partial(ending), self._needs_job(listing)
+        partial, needs_job = self._why_partial(ending), self._needs_job(listing, previewed)
+        is_unseen |= has_changed and was_asked_for
         context.plan = Plan(ids, partial, was_asked_for, needs_job, is_unseen=is_unseen, left=left)
         context.approval = await self._approval()
         context.open_record()
+        return has_changed
+
+    async def _preview(self, listing: PlanListing, ending: Ending) -> Previewed:
+        """A plan that is being applied needs time for its writes too, each of which is checked in any case."""
+        context = self._context
+        if isinstance(ending, Problem) and ending.code not in STOPS:
+            context.deadline.go_on_after(ending)
+        previewed = await self._passes.preview(listing, share_of_time=1 if context.asked.plan else 0.5)
+        if not previewed.is_whole and any(e.thing is None and e.number not in previewed.things for e in listing.listed):
+            context.report.warn("changes_not_shown", _NO_TIME)
+        return previewed
+
+    def _take_in(self, previewed: Previewed, listing: PlanListing) -> bool:
+        """Whether a thing has changed. Its call then needs a new decision, which is stored with its new values."""
+        context, journal, changed = self._context, self._context.journal, set(previewed.changed)
+        for number, thing in previewed.things.items():
+            if (entry := journal.entries.get(number)) is not None and entry.status == "planned":
+                journal.put(entry.changed(thing=thing))
+        if not changed:
+            return False
+        for entry in listing.listed:
+            if not changed.isdisjoint(context.stand_ins.writes_in(entry.args_json)):
+                changed.add(entry.planned_as or 0)
+        context.amend_grants(lambda grants: grants.withdraw_plan_approvals(changed))
+        if context.undoing is not None:
+            context.amend_grants(lambda grants: grants.skip(sorted(changed)))
+            edited = {
+                e.key: previewed.changed[e.planned_as] for e in listing.listed if e.planned_as in previewed.changed
+            }
+            context.undoing = context.undoing.leaving(edited)
+            journal.set_fields(undoing=encode(context.undoing))
+        if context.plan is not None and context.plan.was_asked_for:
+            context.plan = context.plan.replaced(is_unseen=True)
+            journal.set_fields(plan=encode(context.plan))
+        first, how = min(previewed.changed.items())
+        more = f" So have {len(previewed.changed) - 1:,} more." * (len(previewed.changed) > 1)
+        context.report.new_in_plan |= changed
+        context.report.plan_change = f"Call {first} would no longer change what was shown, because {how}.{more}"
+        return True
 
     def _approved_calls_but(self, ids: set[int]) -> tuple[PlannedCall, ...]:
         """Those that had left before count until a person has been told of them."""
@@ -196,8 +257,9 @@ class Planning:
         context, entries = self._context, self._context.journal.entries.values()
         planned = {entry.planned_as: entry for entry in entries if entry.status == "planned"}
         listed = [planned[each] for each in (context.plan.ids if context.plan else ()) if each in planned]
+        set_earlier = defaultdict[str, View](dict)
         calls = await take_in_steps(
-            self._as_shown(each) for each in listed if not context.asking.grants.is_denied(each)
+            self._with_changes(each, set_earlier) for each in listed if not context.asking.grants.is_denied(each)
         )
         volatile = tuple(dict.fromkeys(entry.name for entry in entries if entry.changes_in_a_row >= VOLATILE_AFTER))
         partial, is_job = context.plan.partial if context.plan else None, context.asked.job is not None
@@ -205,26 +267,39 @@ class Planning:
         run, caller = context.journal.run, context.asked.caller.name
         approval = Approval(run, caller, clock.now(), tuple(calls), partial, volatile, is_job, was_asked_for)
         left = context.plan.left if context.plan and approval.gated else ()
+        if (undoing := context.undoing) is not None:
+            approval = approval.replaced(undoes=undoing.run, cannot=undoing.cannot)
         return approval.replaced(left=left, still_struck=len(listed) - len(calls))
 
+    def _with_changes(self, entry: Entry, set_earlier: defaultdict[str, View]) -> PlannedCall:
+        call, things = self._as_shown(entry), self._context.things
+        if not entry.is_write or (tool := things.tool_at(entry.name)) is None:
+            return call
+        can_undo = can_be_undone(entry.thing, tool, things.pairing_of(tool.connector))
+        if entry.thing is None:
+            return call.replaced(can_be_undone=can_undo)
+        changes = planned_changes(entry.thing, json.loads(call.args_json), set_earlier[entry.thing.name])
+        return call.replaced(changes=changes, can_be_undone=can_undo)
+
     def _is_gated(self, entry: Entry) -> bool:
-        if entry.is_write and self._context.asking.grants.has_denied_a_plan:
+        if entry.is_write and self._context.needs_a_person(entry.name):
             return True
         return self._context.asked.caller.policy.asks_about(entry.name, is_write=entry.is_write)
 
     def _needs_approval(self, entry: Entry) -> bool:
         return self._is_gated(entry) and not self._context.asking.grants.is_decided(entry)
 
-    def _needs_job(self, listing: PlanListing) -> bool:
+    def _needs_job(self, listing: PlanListing, previewed: Previewed) -> bool:
+        """A checked write is read when the plan is made again and before it is sent, and takes as long as a read."""
         services = self._context.services
         of_run = run_allowance(services.settings.limits)
         paced_s = sum(
-            pace.gap_s
+            pace.gap_s * (3 if (thing := previewed.things.get(e.number, e.thing)) and thing.reader else 1)
             for e in listing.listed
             for name, pace in services.directory.paces.items()
             if e.name.startswith(f"{name}.")
         )
-        is_slow = listing.skipped_s + paced_s > of_run.timeout_ms.value / 1000 / 2
+        is_slow = listing.skipped_s + (paced_s or 2 * previewed.reading_s) > of_run.timeout_ms.value / 1000 / 2
         return is_slow or len(listing.listed) > min(of_run.writes.value, of_run.host_calls.value)
 
     def _has_listed_all_it_can(self, ending: Ending, listing: PlanListing) -> bool:

@@ -54,8 +54,9 @@ class ProgramPass:
         self._rounds = Rounds(
             context, self._replay, self._draft, listing, waits_for_added_work=way.waits_for_added_work
         )
-        self.calls = Calls(context, self._draft, self._replay, retries, self._rounds, guard, listing)
-        self.calls.has_new_data = bool(changed_reads)
+        self.calls = Calls(
+            context, self._draft, self._replay, retries, self._rounds, guard, listing, has_new_data=bool(changed)
+        )
         self._gate, self._rounds.has_calls_under_way = self.calls.gate, self.calls.are_under_way
 
     @property
@@ -160,13 +161,16 @@ class ProgramPass:
         if not self._gate.is_open and self._replay.may_write and not self._rounds.has_instant_answers:
             if self._listing is None:
                 self._draft.keep()
+            if self._changed_reads:
+                self._context.things.end_refreshes(have_failed=False)
             self._changed_reads = {}
             self._gate.open()
 
     def _reason_to_stop(self) -> Problem | StartOver | None:
         self._open_gate_if_caught_up()
-        if self.calls.rechecks.must_start_over:
-            return StartOver({**self._changed_reads, **self.calls.rechecks.changed})
+        if self.calls.seen.must_start_over:
+            self._retries.remember_way()
+            return StartOver({**self._changed_reads, **self.calls.seen.changed})
         is_stuck = self._replay.has_unmatched and self._gate.held and not self.calls.are_under_way()
         if not is_stuck or self._rounds.has_more_to_give:
             return None
@@ -174,7 +178,7 @@ class ProgramPass:
             return StartOver(self._changed_reads)
         if not self._changed_reads and self._gate.let_a_recorded_call_through(self._replay.unmatched):
             return None
-        return self._mismatch()
+        return self._without_new_answers() or self._mismatch()
 
     def _at_end(self, outcome: Returned | Failed) -> Ending | StartOver:
         ran_to_its_end = isinstance(outcome, Returned) or outcome.code == "runtime_error"
@@ -182,7 +186,14 @@ class ProgramPass:
             return outcome
         if self._can_try_another_way(is_only_waiting=False):
             return StartOver(self._changed_reads)
-        return self._mismatch() if self._changed_reads else outcome
+        return (self._without_new_answers() or self._mismatch()) if self._changed_reads else outcome
+
+    def _without_new_answers(self) -> StartOver | None:
+        """A program that cannot build on an edit goes back to what it had seen, and its write meets the conflict."""
+        if not (self._changed_reads and self._context.things.end_refreshes(have_failed=True)):
+            return None
+        self._retries.go_back_to_known_way()
+        return StartOver()
 
     def _can_try_another_way(self, *, is_only_waiting: bool) -> bool:
         impasse = Impasse(

@@ -25,4 +25,6 @@ class Rehearsal:
         self._met[entry.name, entry.site] += is_write
         if (outcome := self._latest.get((entry.name, entry.site)) or self._latest_of_tool.get(entry.name)) is None:
             return self._answers.stand_in(request, entry, None)
-        return self._answers.live(request, entry, None, outcome.value())
+        borrowed = self._answers.live(request, entry, None, outcome.value())
+        effect = self._answers.stand_in(request, entry, None).effect  # `retry` must take it for a write that was made.
+        return Answer(borrowed.id, borrowed.value_json, borrowed.failed, effect)

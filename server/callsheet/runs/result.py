@@ -5,6 +5,8 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 
+from msgspec import to_builtins
+
 from callsheet.core.allowance import job_allowance
 from callsheet.core.problems import Problem, quoted
 from callsheet.core.request import Pause, Result
@@ -17,11 +19,11 @@ from callsheet.records import approvals, kept_values
 from callsheet.records.journal import Conflict, Superseded
 from callsheet.records.run_log import decision_in_log
 from callsheet.records.stored import encode
-from callsheet.rules import passed_over, receipts
+from callsheet.rules import passed_over, receipts, surprises
 from callsheet.rules.epoch import End
-from callsheet.rules.plan import Approval
+from callsheet.rules.plan import Approval, PlannedCall
 from callsheet.rules.stops import Repeat
-from callsheet.runs import config_changes, hints, history_keeper, saved_programs
+from callsheet.runs import config_changes, hints, history_keeper, saved_programs, undoing
 from callsheet.runs.context import RunContext
 from callsheet.runs.program_pass import Ending
 from callsheet.store.base import Change, StoreError
@@ -31,6 +33,7 @@ logger = logging.getLogger(__name__)
 
 _STORE_OVERTIME_S = 1.5  # past the deadline
 _LONGEST_STORE_WAIT_S = 6
+_MAX_CHECKS_NAMED = 3
 _STOPPED = ("cancelled", "interrupted", "deadline_exceeded", "budget_exceeded")
 _SLOW_STORE = StoreError("The store did not answer in time.", "Try again shortly.", passing=True)
 
@@ -63,7 +66,17 @@ class Finish:
         contents = self._receipts()
         contents.calls, contents.warnings = report.call_counts(), report.warnings
         contents.logs, contents.logs_dropped = report.logs, report.logs_dropped
+        is_stopped = isinstance(ending, Problem) and ending.code in ("cancelled", "interrupted", "resume_failed")
+        if context.journal.is_open and not is_stopped and context.report.run_to_resume is None:
+            ending = (
+                context.things.erasure(context.overrides) or ending
+            )  # It may have been found after another failure.
+        if context.undoing is not None:
+            await undoing.note_undone(context, context.undoing, self._store_deadline)
         if isinstance(ending, Returned):
+            if context.undoing is not None and not context.asked.plan:
+                counts = context.undoing.counts(context.journal.entries.values())
+                ending = Returned(dumps(counts), counts)
             await self._take_value(ending, contents)
         elif isinstance(ending, Failed):
             contents.error = hints.explained(ending, report, context.catalog.connectors)
@@ -171,6 +184,11 @@ class Finish:
             report.warn(
                 "writes_skipped", f"{message} The program went on as if they were made, so its value may say so."
             )
+        for message in surprises.ignored_fields(context.journal.entries.values()):
+            report.warn("write_ignored", message)
+        if (conflicts := contents.writes.get("conflict")) and not (error and error.code == "conflict"):
+            message = f"Writes that were not sent, because somebody had changed their things: {conflicts}."
+            report.warn("conflict", f"{message} To overwrite one, resume with the `override` in its receipt.")
         if left := passed_over.not_made(report.passed_over, context.journal.entries.values()):
             report.warn("not_sent_again", hints.not_sent_again(left))
         if report.unmatched:
@@ -190,7 +208,8 @@ class Finish:
     def _show_plan(self, approval: Approval, contents: Contents) -> Change:
         """Put the plan in the envelope, and give the change that lets a person see all of it."""
         new = self._context.report.new_in_plan
-        contents.plan = [Planned(c.id, c.tool, c.args_json, c.is_write, c.id in new) for c in approval.calls]
+        contents.plan = [_planned(call, is_new=call.id in new) for call in approval.calls]
+        contents.cannot = None if approval.undoes is None else [to_builtins(each) for each in approval.cannot]
         contents.partial = approval.partial
         if contents.error is None:
             contents.hint = hints.how_to_apply(approval)
@@ -222,6 +241,8 @@ class Finish:
             if read := self._likely_read_among({repeat.tool}):
                 error = error.hinting_first(hints.about_a_read(read))
             return error.hinting_first(repeat.hint(own, has_written=has_written))
+        if error.code in ("conflict", "unexpected_change") and "override" in error.details:
+            return hints.with_data_hint(error, run)
         has_own_advice = context.report.run_to_resume is not None or error.code == "resume_failed"
         if has_own_advice:
             return error
@@ -234,6 +255,12 @@ class Finish:
         }:
             unknown = [write_id for write_id in unknown if write_id not in keyed]
             error = hints.with_key_hint(error, is_only_doubt=not unknown)
+        in_doubt = (
+            entry for entry in context.journal.entries.values() if entry.write_id in unknown[:_MAX_CHECKS_NAMED]
+        )
+        error = hints.with_reader_calls(
+            error, [(e, context.things.tool_at(e.thing.reader)) for e in in_doubt if e.thing]
+        )
         looks_failed = [receipt.id for receipt in contents.receipts if receipt.looks_failed]
         if error.code == "tool_error" and looks_failed and looks_failed == unknown and not error.replayed:
             return hints.with_looks_failed_hint(error, run, looks_failed[-1])
@@ -306,3 +333,8 @@ class Finish:
             return failure if isinstance(failure, StoreError) else _SLOW_STORE
         self.is_stored = True
         return None
+
+
+def _planned(call: PlannedCall, *, is_new: bool) -> Planned:
+    changes = None if call.changes is None else [change.fields() for change in call.changes]
+    return Planned(call.id, call.tool, call.args_json, call.is_write, is_new, changes, call.can_be_undone)

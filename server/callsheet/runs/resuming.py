@@ -19,6 +19,7 @@ from callsheet.rules.plan import Approval, Plan
 from callsheet.rules.replay import spaced_out
 from callsheet.rules.servers import compare
 from callsheet.rules.settling import Settlement, settle
+from callsheet.rules.undo import Undoing
 from callsheet.runs.asking import Asking, Paused
 from callsheet.runs.context import RunContext
 from callsheet.store.base import StoreError
@@ -71,6 +72,27 @@ async def _record_of_job(context: RunContext) -> Record:
     return record
 
 
+async def check_servers(context: RunContext, record: Record, *, to_undo: bool = False) -> bool:
+    """Whether a token lets it go on although some settings differ. Raises RunEnded."""
+    connectors, to_resume = context.services.directory.connectors, None if to_undo else record.run
+    for connector in (connectors[name] for name in record.servers if name in connectors):
+        # A REST API's description gives the exact names of its tools, and perhaps its server.
+        is_unread = isinstance(connector.spec.target, RestApi) and connector.listing is None
+        if (is_unread or not connector.identity.place) and (failure := await connector.ready()):
+            problem = Problem.from_failure(failure, None)
+            raise RunEnded(problem.replaced(message=f"Nothing was run. {problem.message}"), run=to_resume)
+    comparison = compare(record.servers, connectors)
+    if comparison.other_servers:
+        raise RunEnded(stops.other_server(record.run, comparison.other_servers))
+    held = decode(record.fields.get("overrides", "[]"), list[str])
+    overrides = stops.Overrides([*held, *context.asked.overrides], record.head.seed)
+    if comparison.differences and not overrides.allow_servers(comparison.digest):
+        argument = "undo" if to_undo else "resume"
+        problem = stops.server_changed(record.run, comparison.differences, comparison.digest, argument)
+        raise RunEnded(problem, run=to_resume)
+    return bool(comparison.differences)
+
+
 class _Claim:
     """One try at the next epoch. It prepares a journal of its own, which the run gets only if the claim holds."""
 
@@ -87,11 +109,12 @@ class _Claim:
         """None if the record has changed since it was read. Raises RunEnded or StoreError."""
         context, record, journal, summary = self._context, self._record, self._journal, self._context.log.summary
         approval = await approvals.read(self._store, record.run)
-        has_other_settings = await self._check_servers()
+        has_other_settings = await check_servers(context, record)
         plan = await self._plan_as_seen(approval)
         cleared = (*_OF_AN_EPOCH, *(() if self._is_same_run else (*_OF_A_RUN, "settled")))
         is_leg = self._asked.is_later_leg
-        journal.claim(record, cleared, {} if is_leg else {"closed": None, "settled": record.fields.get("settled")})
+        unclosed = {"closed": None, "undone": None, "settled": record.fields.get("settled")}
+        journal.claim(record, cleared, {} if is_leg else unclosed)
         self._take_in_entries(has_other_settings)
         asked = self._with_recorded_program(plan)
         has_new_program = digest_of_request(asked.code, asked.inputs_json) != record.fields[f"run:{record.run}"]
@@ -99,6 +122,10 @@ class _Claim:
         terms = context.terms.replaced(epoch=journal.epoch, **self._terms())
         claimed = dataclasses.replace(context, asked=asked, journal=journal, terms=terms, asking=asking, plan=plan)
         claimed.has_new_program, claimed.has_given_code = has_new_program, bool(self._asked.code) and not is_leg
+        claimed.undoing = decode(record.fields["undoing"], Undoing) if "undoing" in record.fields else None
+        if claimed.undoing is not None and has_new_program:
+            message, hint = "An undo takes no `code` or `inputs`. Nothing was run.", "Pass `resume` alone."
+            raise RunEnded(Problem("invalid_args", message, hints=(hint,)), run=record.run)
         claimed.earlier_end = None if is_leg else record.end
         claimed.note_request()
         grants = asking.grants.stored(open_epoch=journal.epoch.number)
@@ -120,25 +147,6 @@ class _Claim:
             context.report.warn("settle_ignored", warning)
         return claimed
 
-    async def _check_servers(self) -> bool:
-        """Whether a token lets it go on although some settings differ. Raises RunEnded."""
-        record, connectors = self._record, self._context.services.directory.connectors
-        for connector in (connectors[name] for name in record.servers if name in connectors):
-            # A REST API's description gives the exact names of its tools, and perhaps its server.
-            is_unread = isinstance(connector.spec.target, RestApi) and connector.listing is None
-            if (is_unread or not connector.identity.place) and (failure := await connector.ready()):
-                problem = Problem.from_failure(failure, None)
-                raise RunEnded(problem.replaced(message=f"Nothing was run. {problem.message}"), run=record.run)
-        comparison = compare(record.servers, connectors)
-        if comparison.other_servers:
-            raise RunEnded(stops.other_server(record.run, comparison.other_servers))
-        held = decode(record.fields.get("overrides", "[]"), list[str])
-        overrides = stops.Overrides([*held, *self._asked.overrides], record.head.seed)
-        if comparison.differences and not overrides.allow_servers(comparison.digest):
-            problem = stops.server_changed(record.run, comparison.differences, comparison.digest)
-            raise RunEnded(problem, run=record.run)
-        return bool(comparison.differences)
-
     async def _plan_as_seen(self, approval: Approval | None) -> Plan | None:
         """A changed plan is applied only once its envelope has reached the agent, or a person has decided it."""
         if (plan := self._record.plan) is None or not plan.is_unseen:
@@ -157,6 +165,8 @@ class _Claim:
         for entry in list(journal.entries.values()):
             if entry.status == "sending":
                 journal.put(entry := entry.changed(status="unknown"))
+            if entry.conflict and set(entry.conflict.split("+")) <= set(asked.overrides):
+                journal.put(entry := entry.changed(is_settled=True))  # It goes out even if the program wrote past it.
             if has_other_settings and (entry.is_approved or entry.idempotency_key):
                 journal.put(entry.changed(is_approved=False, idempotency_key=None))
         for name, server in record.servers.items():

@@ -39,6 +39,7 @@ class Rounds:
     ) -> None:
         self.clock = Clock(context.journal.head.now_ms, context.journal.head.remaining_ms)
         self.draws = 0, 0  # how many random numbers and ids the program has drawn
+        self.pauses_ended = 0
         self.has_hurried_added_work = False
         self.has_calls_under_way: Callable[[], bool] = lambda: False
         self._replay, self._draft, self._journal, self._deadline = replay, draft, context.journal, context.deadline
@@ -133,6 +134,7 @@ class Rounds:
         queue = self._earliest_queue()
         if queue is not None and (self._wait_s(queue) == 0 or self._skip_to(queue)):
             timer = queue.pop()
+            self.pauses_ended += 1
             return self._live_round([(Answer(timer.id), timer.entry.changed(status="answered"))], timer.fires_at_ms)
         return None
 
@@ -155,6 +157,7 @@ class Rounds:
 
     def _end_pause(self, timer_id: int, entry: Entry) -> None:
         del self._planned_pauses[timer_id]
+        self.pauses_ended += 1
         self._draft.put(entry.changed(status="answered"))
         self._put_recorded(Answer(timer_id))
 

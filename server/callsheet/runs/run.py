@@ -10,7 +10,7 @@ from callsheet.core.tasks import describe_bug
 from callsheet.records import cancels
 from callsheet.records.journal import Conflict, Journal, Superseded
 from callsheet.rules.repeats import RUNNING_COUNTS_AFTER_S
-from callsheet.runs import config_changes, saved_programs, telemetry
+from callsheet.runs import config_changes, saved_programs, telemetry, undoing
 from callsheet.runs.context import Services, new_context
 from callsheet.runs.history_keeper import HistoryKeeper
 from callsheet.runs.passes import Passes
@@ -126,6 +126,9 @@ class Run:
             self._context.deadline.start()
             if (earlier := self.asked.earlier_run) is not None:
                 await self._claim(earlier)
+            elif self.asked.undo is not None:
+                async with self._context.deadline.guard():
+                    await undoing.prepare(self._context, self.asked.undo)
             self._record_job()
         finally:
             self._passes = Passes(self._context, sandbox)

@@ -1,42 +1,54 @@
-"""Takes one live tool call through the steps of `rules/next_step.py`, and sends it. Nothing else calls a tool."""
+"""Takes one live tool call through the steps of `rules/next_step.py`, and sends it."""
 
-import asyncio
 import uuid
-from collections import defaultdict
 from typing import Any
+
+from msgspec import Struct
 
 from callsheet.catalog.tool import Tool
 from callsheet.core.outcomes import Outcome
 from callsheet.core.problems import RETRYABLE, CallRefused, Problem, RunEnded
-from callsheet.records import cancels
+from callsheet.records import cancels, undone
 from callsheet.records.draft import Draft
 from callsheet.records.journal import Conflict, Superseded
-from callsheet.records.log_shapes import Row
 from callsheet.rules.doubts import Doubts
 from callsheet.rules.next_step import Step, next_step
+from callsheet.rules.own_writes import OwnWrites
 from callsheet.rules.plan import Coverage
+from callsheet.rules.readers import Target
 from callsheet.rules.replay import Replay
 from callsheet.rules.servers import Server
-from callsheet.runs import config_changes, refusals, telemetry
-from callsheet.runs.backoff import Backoff
+from callsheet.runs import config_changes, refusals
 from callsheet.runs.call import Call, Gate
+from callsheet.runs.check_after import CheckAfter
+from callsheet.runs.check_before import CheckBefore
 from callsheet.runs.context import RunContext
+from callsheet.runs.outgoing import Outgoing
 from callsheet.runs.plan_listing import PlanListing
-from callsheet.runs.rechecks import Rechecks, ReplayedRead
+from callsheet.runs.rechecks import Rechecks
 from callsheet.runs.repeat_guard import RepeatGuard
-from callsheet.runs.server_questions import RunAsker
-from callsheet.runs.write_lines import WriteLine, writes_at_once
+from callsheet.runs.write_lines import Places, WriteLines
 from callsheet.store.base import StoreError
 from callsheet_connectors import clock
 from callsheet_connectors.connector import Connector
-from callsheet_connectors.heavy_replies import with_value
-from callsheet_connectors.outcomes import Attempt, Failure, Reply
-from callsheet_connectors.replies import error_of, failure_it_looks_like
+from callsheet_connectors.outcomes import Failure, Reply
+from callsheet_connectors.replies import failure_it_looks_like
 from callsheet_connectors.spec import RestApi
-from callsheet_connectors.turns import HEAVY_BYTES
 
 # A commit that took this long may mean that the process was frozen, and that another has taken over since.
 _TRUSTED_COMMIT_S = 5
+_TRUSTED_CHECK_S = 2
+
+
+class Checks(Struct, frozen=True):
+    """What a write is held against before it is sent."""
+
+    repeats: RepeatGuard
+    replayed_reads: Rechecks
+    before: CheckBefore
+    own_writes: OwnWrites
+    doubts: Doubts
+    coverage: Coverage | None
 
 
 class Sender:
@@ -48,21 +60,16 @@ class Sender:
         draft: Draft,
         replay: Replay,
         gate: Gate,
-        rechecks: Rechecks,
-        guard: RepeatGuard,
+        outgoing: Outgoing,
+        checks: Checks,
         listing: PlanListing | None,
-        doubts: Doubts,
-        coverage: Coverage | None,
     ) -> None:
-        at_once = context.services.settings.limits.max_concurrent_calls
         self._context, self._draft, self._replay, self._gate = context, draft, replay, gate
-        self._rechecks, self._guard, self._listing, self._doubts = rechecks, guard, listing, doubts
-        self._coverage = coverage
-        self._lines: dict[str, WriteLine] = {}
-        self._slots: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(at_once))
-        self._asker = RunAsker(context)
-        self._backoff = Backoff(context.deadline, is_on=context.asked.job is not None)
+        self._outgoing, self._backoff, self._checks, self._listing = outgoing, outgoing.backoff, checks, listing
+        self._lines = WriteLines()
+        self._after = CheckAfter(context, outgoing, self._lines)
         self._has_forgotten_answers = False
+        self._to_close = context.undoing  # until the chain that it takes back has been closed
 
     async def perform(self, call: Call, saved_program: Tool | None) -> Outcome:
         """Moves the call to its last state if it got as far as being sent. Raises CallRefused or RunEnded if not.
@@ -83,23 +90,35 @@ class Sender:
         args, refusal = self._checked_arguments(call, tool, is_saved=connector is None)
         end_of_plan = listing.end_at(call.request, call.entry) if listing and not facts.is_listed else None
         facts.has_bad_arguments, facts.needs_a_real_result = refusal is not None, end_of_plan is not None
-        line = self._line_of(connector) if connector is not None and facts.is_write else None
-        slot, place, tries = None, None, 0
+        is_sent_write = connector is not None and facts.is_write and not facts.is_listed
+        if is_sent_write and refusal is None and not facts.is_resend:
+            is_repeat = call.earlier is not None and call.earlier.may_have_happened
+            call.target = None if is_repeat else context.things.target_of(tool, args)
+            if call.earlier is not None and is_repeat:
+                call.entry = call.entry.changed(thing=call.earlier.thing)
+        slot, places, tries = None, None, 0
         try:
             while True:
                 step = next_step(facts).then
-                if line is not None and place is None and step not in (Step.CHARGE, Step.HOLD):
-                    place = line.join()
+                if connector and is_sent_write and places is None and step not in (Step.CHARGE, Step.HOLD):
+                    places = Places(self._lines, connector.spec, call.target)
                 match step:
                     case Step.WAIT_FOR_TURN:
                         self._admit(call, is_counted=connector is not None)
-                        if place is not None:
-                            await place.wait()
+                        if places is not None:
+                            await places.wait(context.things.lessons)
                         if connector is not None and slot is None:
-                            await self._slots[connector.name].acquire()
-                            slot = self._slots[connector.name]
-                        await self._wait_for_turn(tool.connector)
+                            await self._outgoing.slots[connector.name].acquire()
+                            slot = self._outgoing.slots[connector.name]
+                        facts.has_checked_thing = call.target is None or not self._checks.before.is_needed(call.target)
+                        if facts.has_checked_thing:
+                            await self._outgoing.wait_for_turn(tool.connector)
                         facts.has_turn, facts.has_checked_repeats = True, False
+                    case Step.CHECK_THING if call.target and places and slot:
+                        facts.has_checked_thing = await self._check_thing(call, call.target, places)
+                        if not facts.has_checked_thing:  # The write that it now waits for may need this slot.
+                            slot.release()
+                            slot, facts.has_turn = None, False
                     case Step.SEND | Step.CHECK_REPEATS:
                         if (outcome := await self._try(step, call, connector, tool, args, tries)) is not None:
                             return outcome
@@ -110,7 +129,9 @@ class Sender:
                         await self._gate.wait(call)
                     case Step.CHECK_READS:
                         if self._gate.is_open or facts.goes_early:
-                            await self._rechecks.before_write(tool, call.request.args, self._read_again)
+                            call.is_being_checked = True
+                            await self._checks.replayed_reads.before_write(call, call.target or Target(tool, args))
+                            call.is_being_checked = False
                         facts.has_checked_reads = True
                     case Step.ASK:
                         await self._ask(call)
@@ -131,13 +152,17 @@ class Sender:
         finally:
             if slot is not None:
                 slot.release()
-            if line is not None and place is not None:
-                line.leave(place)
+            if places is not None:
+                places.leave()
 
-    def _line_of(self, connector: Connector) -> WriteLine | None:
-        if connector.name not in self._lines and (at_once := writes_at_once(connector.spec)) is not None:
-            self._lines[connector.name] = WriteLine(at_once)
-        return self._lines.get(connector.name)
+    async def _check_thing(self, call: Call, write: Target, places: Places) -> bool:
+        """False if it must wait for another write first, and then be checked again. Raises CallRefused or RunEnded."""
+        call.is_being_checked = True
+        await self._checks.before.check(call, write)
+        call.is_being_checked, thing = False, call.entry.thing
+        if thing is not None and thing.reader and self._context.things.lessons.is_a_trial(write.tool.address, thing):
+            return places.go_alone() and not self._lines.are_held
+        return not self._lines.are_held
 
     def _note_tool(self, call: Call, connector: Connector | None, tool: Tool) -> None:
         context, facts = self._context, call.facts
@@ -171,11 +196,11 @@ class Sender:
         if connector is not None and context.services.live.settings is not context.services.settings:
             config_changes.check_still_configured(context, connector, tool.name)
         facts.verdict = context.asked.caller.policy.verdict(tool)
-        if facts.is_write and facts.verdict == "allow" and context.asking.grants.has_denied_a_plan:
+        if facts.is_write and facts.verdict == "allow" and context.needs_a_person(tool.address):
             facts.verdict = "ask"
         facts.is_denied = not facts.is_approved and context.asking.grants.is_denied(call.entry)
         facts.has_caught_up = self._gate.is_open_to(call)
-        facts.has_unknown_twin = facts.is_write and self._doubts.holds_back(call.entry)
+        facts.has_unknown_twin = facts.is_write and self._checks.doubts.holds_back(call.entry)
 
     def _checked_arguments(self, call: Call, tool: Tool, *, is_saved: bool) -> tuple[Any, CallRefused | None]:
         stand_ins = self._context.stand_ins if call.facts.is_listed else None
@@ -200,15 +225,19 @@ class Sender:
             self._context.report.admit(call.entry.number, call.entry.name)
 
     async def _ask(self, call: Call) -> None:
-        asking = self._context.asking
-        if self._coverage is not None and call.earlier is not None:
-            asking.grants.withdraw_plan_approvals(self._coverage.calls_after_a_gap(call.earlier))
+        asking, coverage, write = self._context.asking, self._checks.coverage, call.target
+        if coverage is not None and call.earlier is not None:
+            asking.grants.withdraw_plan_approvals(coverage.calls_after_a_gap(call.earlier))
+        if write and write.pair and write.key is not None and not call.facts.has_turn and asking.would_show(call.entry):
+            async with self._outgoing.slots[write.tool.connector]:
+                look = await self._outgoing.look(write.pair.reader, write.key)
+            call.entry = call.entry.changed(thing=self._context.things.thing_of(write, look, call.entry.thing))
         call.move_to("waiting")
         await asking.about_call(call.request.id, call.entry, call.request.args_json)
         if is_approved := not asking.grants.is_denied(call.entry):
             call.used_grant = asking.grants.use(call.entry)
         call.move_to("open", is_approved=is_approved)
-        call.facts.is_approved, call.facts.has_checked_repeats = is_approved, False
+        call.facts.is_approved, call.facts.has_checked_repeats, call.facts.has_turn = is_approved, False, False
 
     def _list(self, call: Call, listing: PlanListing) -> str:
         """Gives the prefix of the call's stand-in."""
@@ -229,20 +258,23 @@ class Sender:
             return "null"
         try:
             if step is Step.CHECK_REPEATS:
-                await self._guard.check(call.entry, is_idempotent=tool.is_idempotent)
+                await self._checks.repeats.check(call.entry, is_idempotent=tool.is_idempotent)
                 facts.has_checked_repeats = True
                 return None
             if facts.is_write and not facts.is_resend:
                 await self._record_intent(call, connector, tool)
+                if not tries and call.checked_at and clock.monotonic() - call.checked_at > _TRUSTED_CHECK_S:
+                    return self._wait_for_another_turn(call)
         except StoreError as error:
             problem = Problem.from_store(error, f"{tool.address} was not sent, since it could not be recorded.")
             if not self._backoff.agrees_to_wait(connector.name, problem, tries):
                 raise CallRefused(problem) from None
         else:
             call.attempt.idempotency_key = call.entry.idempotency_key
-            outcome, failure = await self._send(connector, tool, args, call.row, call.attempt, is_write=facts.is_write)
+            send = self._outgoing.send
+            outcome, failure = await send(connector, tool, args, call.row, call.attempt, is_write=facts.is_write)
             if failure is None or (facts.is_write and failure.effect == "applied"):
-                return self._conclude(call, connector, outcome, failure)
+                return await self._read_back(call, self._conclude(call, connector, outcome, failure))
             problem = Problem.from_failure(failure, tool.address)
             is_read = not facts.is_write
             is_harmless = is_read or facts.is_resend or failure.effect != "unknown"
@@ -250,17 +282,37 @@ class Sender:
                 if facts.is_resend:  # Its refusal says nothing of the first request, whose key may still be in use.
                     raise CallRefused(problem)
                 return self._conclude(call, connector, outcome, failure)
-        facts.has_turn = call.attempt.sent = False
+        return self._wait_for_another_turn(call)
+
+    def _wait_for_another_turn(self, call: Call) -> Outcome | None:
+        call.facts.has_turn = call.attempt.sent = False
         if call.entry.status == "sending":  # A crash during the wait must not leave it in doubt.
             call.move_to("open")
             self._draft.put(call.entry)
             self._context.journal.flush_soon()
         return None
 
+    async def _read_back(self, call: Call, outcome: Outcome) -> Outcome:
+        """The write's answer goes on record first, and the program gets it only afterwards."""
+        write, journal, sent_at = call.target, self._context.journal, call.entry.answered_at_ms / 1000
+        if write is None or write.pair is None or call.entry.status != "applied" or not isinstance(outcome, Reply):
+            return outcome
+        kept = journal.kept(outcome, is_write=True)
+        call.entry = call.entry.changed(outcome=kept, answered_at_ms=clock.now_ms())
+        self._draft.put(call.entry, lasts=True)
+        journal.flush_after_next_step()
+        await self._after.check(call, write, write.pair, outcome, sent_at)
+        return outcome
+
     async def _record_intent(self, call: Call, connector: Connector, tool: Tool) -> None:
         """From here a crash leaves the write on record as unknown. Raises RunEnded or StoreError."""
         context, journal, target = self._context, self._context.journal, connector.spec.target
-        key = self._doubts.take_key(call.entry) or call.entry.idempotency_key
+        if context.things.lessons.erasures and (stop := context.things.erasure(context.overrides)):
+            raise RunEnded(stop)
+        if self._to_close is not None:
+            await undone.close(context.services.store, self._to_close.run, journal.run)
+            self._to_close = None
+        key = self._checks.doubts.take_key(call.entry) or call.entry.idempotency_key
         if key is None and isinstance(target, RestApi) and target.idempotency_header:
             key = str(uuid.UUID(clock.new_id(16), version=4))
         sent = {"args_json": call.request.args_json, "answered_at_ms": clock.now_ms(), "idempotency_key": key}
@@ -271,6 +323,7 @@ class Sender:
             self._draft.forget(self._replay.forget_answers())
         journal.note_server(connector.name, Server(connector.identity, connector.session_token))
         self._draft.put(call.entry, lasts=True)
+        self._checks.own_writes.note(call.entry.number, tool)
         while True:
             # On replicas the commit also holds that no replica has heard of a cancel, so that one counts at once.
             began, cancel_key = clock.monotonic(), context.asked.cancel_key
@@ -314,66 +367,6 @@ class Sender:
                     raise
             await self._backoff.wait_for(connector)
             tries += 1
-
-    async def _wait_for_turn(self, connector: str) -> None:
-        await self._backoff.wait_for(connector)
-        if (pace := self._context.services.directory.paces.get(connector)) is not None:
-            await pace.wait_for_turn()
-            if self._backoff.is_waiting_for(connector):
-                await self._wait_for_turn(connector)  # Another call was refused while this one stood in line.
-
-    async def _read_again(self, read: ReplayedRead) -> Reply | Failure:
-        log, tool = self._context.log, read.tool
-        connector = self._context.services.directory.connectors[tool.connector]
-        row = log.begin(None, tool.address, len(read.request.args_json))
-        code: str | None = "cancelled"
-        try:
-            args, attempt = refusals.check_arguments(tool, read.request), Attempt(page_url=read.request.page_url)
-            async with self._slots[tool.connector]:
-                await self._wait_for_turn(tool.connector)
-                outcome, failure = await self._send(connector, tool, args, row, attempt)
-            code = failure.code if failure else None
-        finally:
-            log.end(row, code)
-        return outcome
-
-    async def _send(
-        self, connector: Connector, tool: Tool, args: Any, row: Row | None, attempt: Attempt, *, is_write: bool = False
-    ) -> tuple[Reply | Failure, Failure | None]:
-        """What came back, and the failure that it is or holds."""
-        log, timeout = self._context.log, self._context.allowance.call_timeout_of(connector.spec)
-        attempt.asker = self._asker
-        if row is not None:
-            row.sent_ms = log.now_ms()
-
-        def on_progress(done: float, total: float | None, message: str | None) -> None:
-            amount = f"{done:g}" if total is None else f"{done:g} of {total:g}"
-            log.latest_call_progress = f"{tool.address}: {amount}{f', {message}' if message else ''}"
-
-        span, carried = telemetry.start_call_span(tool) or (None, None)
-        code: str | None = "cancelled"
-        try:
-            outcome = await connector.call(
-                tool.name,
-                args,
-                read_only=not is_write,
-                attempt=attempt,
-                meta=carried,
-                timeout_s=timeout.value / 1000,
-                timeout_setting=timeout.setting,
-                on_progress=on_progress,
-            )
-            failure = outcome if isinstance(outcome, Failure) else error_of(outcome, connector.redact)
-            code = failure.code if failure else None
-            if isinstance(outcome, Reply):
-                self._context.services.directory.members[connector.name].answered_at = clock.now()
-                if outcome.size_bytes >= HEAVY_BYTES:
-                    outcome = await with_value(outcome, connector.redact)
-        finally:
-            if span is not None:
-                telemetry.mark(span, code)
-                span.end()
-        return outcome, failure
 
 
 def _was_only_put_off(failure: Failure) -> bool:

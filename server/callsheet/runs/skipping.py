@@ -59,7 +59,9 @@ def _to_skip(
     """Which of the calls that threw in this try the program did not get past."""
     if ending is None:
         return set() if listing.has_listed_all_expected else throwing
-    errors = ending.rejections if isinstance(ending, Returned) else [ending.thrown] if isinstance(ending, Failed) else []
+    errors = (
+        ending.rejections if isinstance(ending, Returned) else [ending.thrown] if isinstance(ending, Failed) else []
+    )
     unhandled = [listing.refused[each.request_id] for each in errors if each.request_id in listing.refused]
     of_calls = {each.request_id: context.report.problems.get(each.request_id or 0) for each in errors}
     # A second try at a struck call is denied too, and that is the error which a retry by hand ends with.

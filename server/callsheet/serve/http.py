@@ -77,7 +77,11 @@ def _routes(gateway: Gateway, endpoint: Endpoint, doorkeeper: Doorkeeper, metric
     if origins := settings.http.allowed_origins:
         exposed = ["mcp-session-id", "www-authenticate"]
         mcp = CORSMiddleware(endpoint, origins, allow_methods=["*"], allow_headers=["*"], expose_headers=exposed)
-    page = operator_page(gateway.for_operator(), settings, settings.http.operator_token, is_local=False)
+
+    async def own_gateway() -> Gateway:
+        return gateway
+
+    page = operator_page(gateway.for_operator(), settings, settings.http.operator_token, own_gateway, is_local=False)
     return Starlette(
         routes=[
             Route("/mcp", mcp),

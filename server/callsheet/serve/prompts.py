@@ -56,7 +56,7 @@ def _schema(question: Question) -> dict[str, Any]:
 def _message(question: Question) -> str:
     if question.plan_summary is not None:
         return f"The agent plans these calls:\n\n{question.plan_summary}"
-    return visible(f"The agent wants to call {question.tool} with:\n{question.args_json}")
+    return visible(f"The agent wants to call {question.tool} with:\n{question.args_json}\n{question.changes}".rstrip())
 
 
 def _decision(answer: object) -> Decision:

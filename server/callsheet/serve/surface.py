@@ -13,6 +13,7 @@ _INPUTS = {"type": "object", "description": "Data for the program, as the global
 _TIMEOUT = {"type": "integer", "description": "Lowers the deadline."}
 _BACKGROUND = {"type": "boolean", "description": "Run it as a job: for bulk or slow work."}
 _PLAN = {"type": "boolean", "description": "List its writes, and send none. Resume the result to make them."}
+_UNDO = {"type": "string", "description": "A `run` that wrote. Plans taking its writes back. Needs no code."}
 _RESUME = {"type": "string", "description": "The `run` of an earlier result, to go on from it. Needs no code."}
 _SETTLE = {"type": "object", "description": 'With resume: {receipt id: "applied" or "failed"} for unknown writes.'}
 _OVERRIDE = {
@@ -35,7 +36,8 @@ Callsheet runs your JavaScript against these MCP connectors: {_named(connectors,
 const {{items}} = await tools.tracker.list_issues({{state: "open"}});
 return items.filter(i => !i.assignee).map(i => i.title);
 Use execute_read_code unless the program writes. \
-Before many or risky writes, list them with plan: true on execute_read_code.{_WRITES[policy.writes]}{denials}
+Before many or risky writes, see old and new values with plan: true on execute_read_code. \
+undo: RUN there plans taking a run back.{_WRITES[policy.writes]}{denials}
 A run gets {limits.timeout_ms / 1000:g} s, {limits.max_host_calls} calls, {limits.max_writes} writes and \
 {limits.max_output_bytes} bytes of output. Promise.all runs calls side by side. \
 Variables do not outlast a run.{_jobs(limits)}
@@ -79,7 +81,7 @@ def tools(connectors: Sequence[str], policy: Policy, *, takes_sign_ins: bool = F
     wait = "Wait for a job's result, or cancel it. An answer without `ok` is not done: call again. No `run` lists jobs."
     return [
         _tool("search_tools", search, finding, {"readOnlyHint": True}),
-        _tool("execute_read_code", read, running | {"plan": _PLAN}, {"readOnlyHint": True}),
+        _tool("execute_read_code", read, running | {"plan": _PLAN, "undo": _UNDO}, {"readOnlyHint": True}),
         _tool(
             "execute_code",
             write,
@@ -102,8 +104,7 @@ def _jobs(limits: Limits) -> str:
 
 
 def _tool(name: str, description: str, properties: dict[str, Any], hints: dict[str, bool]) -> dict[str, Any]:
-    needs_code = "code" in properties and "resume" not in properties
-    schema = {"type": "object", "properties": properties, **({"required": ["code"]} if needs_code else {})}
+    schema = {"type": "object", "properties": properties}
     return {"name": name, "description": description, "inputSchema": schema, "annotations": hints}
 
 

@@ -23,6 +23,7 @@ Space = Literal[
     "record",
     "shapes",
     "sighting",
+    "things",
     "token",
     "unfinished",
 ]

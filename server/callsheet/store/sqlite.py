@@ -46,7 +46,7 @@ class SqliteStore:
         self.jobs = SqliteJobQueue(self)
 
     async def read(self, space: Space, key: str) -> dict[str, str]:
-        if space in ("record", "reads"):  # One can hold a hundred megabytes of results.
+        if space in ("record", "reads", "things"):  # One can hold a hundred megabytes of results.
             return await self._side_queue.run_on_thread(lambda db: documents.read(db, space, key))
         return await self._query(lambda db: documents.read(db, space, key))
 

@@ -19,6 +19,7 @@ from callsheet.ui.rendering import asset
 from callsheet.ui.run_views import RunViews
 from callsheet.ui.sign_in_views import SignInViews
 from callsheet.ui.tool_views import ToolViews
+from callsheet.ui.undo_views import OpenGateway, UndoViews
 
 _ASSETS = {
     "page.css": "text/css",
@@ -28,12 +29,15 @@ _ASSETS = {
 }
 
 
-def operator_page(resources: Resources, settings: Settings, key: str | None, *, is_local: bool) -> ASGIApp:
-    """With no key, the page is off."""
+def operator_page(
+    resources: Resources, settings: Settings, key: str | None, open_gateway: OpenGateway, *, is_local: bool
+) -> ASGIApp:
+    """With no key, the page is off. Only an undo needs the gateway."""
     public_url = None if is_local else settings.http.base_url
     frame = Frame(resources, settings, is_local=is_local)
     sign_ins, programs = SignInViews(frame, public_url), ProgramViews(frame)
-    runs, approvals, connectors = RunViews(frame), ApprovalViews(frame), ConnectorViews(frame, sign_ins)
+    undos = UndoViews(frame, open_gateway)
+    runs, approvals, connectors = RunViews(frame), ApprovalViews(frame, undos), ConnectorViews(frame, sign_ins)
 
     async def static(request: Request) -> Response:
         name = request.path_params["name"]
@@ -46,6 +50,7 @@ def operator_page(resources: Resources, settings: Settings, key: str | None, *, 
         Route("/", runs.runs),
         Route("/runs/{run}", runs.run),
         Route("/runs/{run}/stop", runs.stop, methods=["POST"]),
+        Route("/runs/{run}/undo", undos.plan, methods=["POST"]),
         Route("/runs/{run}/writes/{write}", runs.unknown_write),
         Route("/runs/{run}/writes/{write}/{status}", runs.settle, methods=["POST"]),
         Route("/approvals", approvals.approvals),

@@ -13,14 +13,15 @@ from callsheet.rules.plan import Approval
 from callsheet.rules.strikes import followers_of
 from callsheet.ui.addresses import redirect_to
 from callsheet.ui.frame import OPERATOR, Frame, number_in
+from callsheet.ui.undo_views import UndoViews
 
 _VERDICTS: dict[str, Verdict] = {"approve": "approved", "deny": "denied"}
 _REPEAT_WITHIN_S = 10
 
 
 class ApprovalViews:
-    def __init__(self, frame: Frame) -> None:
-        self._frame, self._store = frame, frame.store
+    def __init__(self, frame: Frame, undos: UndoViews) -> None:
+        self._frame, self._store, self._undos = frame, frame.store, undos
 
     async def approvals(self, request: Request) -> Response:
         """With `only`, just the cards that the script is about to add."""
@@ -77,6 +78,9 @@ class ApprovalViews:
         decided = logged[-1] if logged else None
         if refusal is not None and not _is_repeat(decided, approval, (verdict, OPERATOR, rest), struck):
             return await self._frame.problem(request, 409, "Nothing was decided", refusal, run)
+        is_an_undo = verdict == "approved" and refusal is None and approval is not None and approval.undoes
+        if is_an_undo and (applied := await self._undos.apply_if_own(request, run)) is not None:
+            return applied
         summary = await read_summary(self._store, run)
         goes_on = summary is not None and summary.is_job and summary.state != "planned"
         return await self._frame.page(

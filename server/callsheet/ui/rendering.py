@@ -56,7 +56,12 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: visible(value) if type(value) is str else "" if value is None else value,
     )
     environment.globals["inline_styles"] = Markup(asset("page.css"))
-    environment.globals |= {"at": at, "connector_key": connector_key}
+    environment.globals |= {
+        "at": at,
+        "connector_key": connector_key,
+        "LEFT": plan_text.LEFT,
+        "CANNOT": plan_text.CANNOT,
+    }
     environment.filters |= {
         "size": run_text.size_text,
         "duration": run_text.duration_text,
@@ -66,6 +71,7 @@ def _environment() -> jinja2.Environment:
         "decision": run_text.decision_text,
         "groups": plan_text.groups_of,
         "notes": plan_text.notes_of,
+        "standing": plan_text.standing_text,
         "follows": plan_text.follower_text,
         "shown": shown_values.shown,
         "arguments": shown_values.arguments_in,

@@ -67,6 +67,7 @@ class RunViews:
             bars=timeline.bars(account.summary, shown, span_ms),
             span_ms=span_ms,
             arguments=await run_details.arguments_of(self._store, account, shown, mask),
+            changes=await run_details.changes_of(self._store, account, shown, mask),
             paging={"kind": kind, "offset": offset, "step": _CALLS_PER_PAGE, "total": len(rows)},
         )
 

@@ -33,7 +33,9 @@ _SENTENCE_END = re.compile(r"[.;]\s|\n")
 
 
 class Api(Struct):
-    """A tool has the fields of MCP's, with schemas as JSON text, and `route`, `deprecated` and `mayOnlyRead`."""
+    """A tool has the fields of MCP's, with schemas as JSON text, and `route`, `operation`, `deprecated` and
+    `mayOnlyRead`.
+    """
 
     instructions: str
     version: str
@@ -185,7 +187,9 @@ class _ToolMaker:
             result = {"type": "null"}
         if result is not None:
             tool["outputSchema"] = dumps(result)
-        return tool | {"route": encode_route(route)} | _hints_of(operation)
+        in_path = {each.name: each.argument for each in parameters if each.place == "path"}
+        path = PLACEHOLDER.sub(lambda found: f"{{{in_path.get(found[1], found[1])}}}", template)
+        return tool | {"route": encode_route(route), "operation": [operation.method, path]} | _hints_of(operation)
 
     def _as_version_3(self, operation: _Operation) -> dict[str, Any]:
         """The operation, with its path's parameters before its own, which replace them."""

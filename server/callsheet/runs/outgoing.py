@@ -1,0 +1,96 @@
+"""Hands a call to its connector, within the bounds on how many go at once and how fast. Nothing else calls a tool."""
+
+import asyncio
+from collections import defaultdict
+from typing import Any
+
+from callsheet.catalog.defaults import with_defaults
+from callsheet.catalog.tool import Tool
+from callsheet.core.problems import Problem
+from callsheet.records.log_shapes import Row
+from callsheet.rules.looks import REFUSALS, Look, look_at
+from callsheet.runs import telemetry
+from callsheet.runs.backoff import Backoff
+from callsheet.runs.context import RunContext
+from callsheet.runs.server_questions import RunAsker
+from callsheet_connectors import clock
+from callsheet_connectors.connector import Connector
+from callsheet_connectors.heavy_replies import with_value
+from callsheet_connectors.outcomes import Attempt, Failure, Reply
+from callsheet_connectors.replies import error_of
+from callsheet_connectors.turns import HEAVY_BYTES
+
+
+class Outgoing:
+    """It serves one pass through the program, or the reads of one undo."""
+
+    def __init__(self, context: RunContext) -> None:
+        at_once = context.services.settings.limits.max_concurrent_calls
+        self.slots: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(at_once))
+        self.backoff = Backoff(context.deadline, is_on=context.asked.job is not None)
+        self._context, self._asker = context, RunAsker(context)
+
+    async def wait_for_turn(self, connector: str) -> None:
+        await self.backoff.wait_for(connector)
+        if (pace := self._context.services.directory.paces.get(connector)) is not None:
+            await pace.wait_for_turn()
+            if self.backoff.is_waiting_for(connector):
+                await self.wait_for_turn(connector)  # Another call was refused while this one stood in line.
+
+    async def read(self, tool: Tool, args: dict[str, Any], page_url: str | None = None) -> Reply | Problem:
+        """One of Callsheet's own, for which the caller holds a slot. The tool's own refusal is a reply too."""
+        connector, tries = self._context.services.directory.connectors[tool.connector], 0
+        args = with_defaults(args, tool.input_schema)
+        while True:
+            await self.wait_for_turn(tool.connector)
+            outcome, failure = await self.send(connector, tool, args, None, Attempt(page_url=page_url))
+            if isinstance(outcome, Reply) and (failure is None or failure.code in REFUSALS):
+                return outcome
+            assert failure is not None
+            problem = Problem.from_failure(failure, tool.address)
+            if not self.backoff.agrees_to_wait(tool.connector, problem, tries, is_read=True, is_own=True):
+                return problem
+            tries += 1
+
+    async def look(self, reader: Tool, key: dict[str, Any], *, absent_as: str | None = None) -> Look | Problem:
+        look = look_at(await self.read(reader, key), reader, absent_as=absent_as)
+        self._context.things.note_look(reader, look)
+        return look
+
+    async def send(
+        self, connector: Connector, tool: Tool, args: Any, row: Row | None, attempt: Attempt, *, is_write: bool = False
+    ) -> tuple[Reply | Failure, Failure | None]:
+        """What came back, and the failure that it is or holds."""
+        log, timeout = self._context.log, self._context.allowance.call_timeout_of(connector.spec)
+        attempt.asker = self._asker
+        if row is not None:
+            row.sent_ms = log.now_ms()
+
+        def on_progress(done: float, total: float | None, message: str | None) -> None:
+            amount = f"{done:g}" if total is None else f"{done:g} of {total:g}"
+            log.latest_call_progress = f"{tool.address}: {amount}{f', {message}' if message else ''}"
+
+        span, carried = telemetry.start_call_span(tool) or (None, None)
+        code: str | None = "cancelled"
+        try:
+            outcome = await connector.call(
+                tool.name,
+                args,
+                read_only=not is_write,
+                attempt=attempt,
+                meta=carried,
+                timeout_s=timeout.value / 1000,
+                timeout_setting=timeout.setting,
+                on_progress=on_progress,
+            )
+            failure = outcome if isinstance(outcome, Failure) else error_of(outcome, connector.redact)
+            code = failure.code if failure else None
+            if isinstance(outcome, Reply):
+                self._context.services.directory.members[connector.name].answered_at = clock.now()
+                if outcome.size_bytes >= HEAVY_BYTES:
+                    outcome = await with_value(outcome, connector.redact)
+        finally:
+            if span is not None:
+                telemetry.mark(span, code)
+                span.end()
+        return outcome, failure
