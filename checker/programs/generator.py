@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
+from typing import Any
 
 from checker.programs import steps
 from checker.programs.faults import Fault, choose_faults
@@ -70,7 +71,7 @@ def generate(seed: int, *, with_faults: bool = True, roughness: float = 1) -> Jo
     faults = faults if with_faults else []
     short_turns = random.randint(1, 3) if any(fault.kind == "late" for fault in faults) else 0
     crossed_turn = random.randint(1, 3) if with_faults and random.random() < 0.15 else None
-    ways = {"plans_first": plans_first, "in_background": in_background, "person_refuses": refuses}
+    ways: dict[str, Any] = {"plans_first": plans_first, "in_background": in_background, "person_refuses": refuses}
     ways |= {"resends": random.random() < 0.25, "ignores_hints": random.random() < 0.25}
     job = Job(seed, program, faults, over_stdio, short_turns, adds_pauses, person_edits, crossed_turn, **ways)
     if not program.has_items:

@@ -1,6 +1,7 @@
 """The items of the checker's server: things with fields, which a person edits too, on a server that has quirks."""
 
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Literal
 
 from callsheet_connectors import clock
@@ -94,16 +95,18 @@ class Item:
         fields = {name: [v for v in each if v.shows_at <= now][-1].value for name, each in self.versions.items()}
         return fields | ({} if self.made_at is None else {"created_at": self.made_at})
 
-    def old_values(self, name: str) -> list[str]:
-        """What the field was before the chain's latest run of writes to it, and before each earlier one."""
+    def old_values(self, name: str, *, has_lost_an_edit: bool) -> list[str]:
+        """What the field was before the chain's latest writes to it. A gateway may never have seen a lost edit."""
         versions = self.versions[name]
-        pairs = zip(versions, versions[1:], strict=False)
-        return [old.value for old, new in pairs if new.author == "chain" and old.author != "chain"][::-1]
+        starts = [n for n, (old, new) in enumerate(pairwise(versions)) if new.author == "chain" != old.author]
+        if not starts:
+            return []
+        return [each.value for each in versions[0 if has_lost_an_edit else starts[-1] : starts[-1] + 1]]
 
-    def is_as_before(self, *, may_skip_an_edit: bool) -> bool:
+    def is_as_before(self, *, has_lost_an_edit: bool) -> bool:
         if self.made_at is not None:
             return self.is_deleted
-        olds = {name: self.old_values(name)[: None if may_skip_an_edit else 1] for name in FIELDS}
+        olds = {name: self.old_values(name, has_lost_an_edit=has_lost_an_edit) for name in FIELDS}
         return all(self.value(name) in values for name, values in olds.items() if values)
 
     @property
@@ -158,7 +161,7 @@ class Items:
 
     def note_restored(self) -> None:
         for key, item in self.by_key.items() if self.author == "undo" else ():
-            item.was_restored |= item.is_as_before(may_skip_an_edit=self.has_overwritten(key))
+            item.was_restored |= item.is_as_before(has_lost_an_edit=self.has_overwritten(key))
 
     def has_overwritten(self, key: str) -> bool:
         return any(each.item == key for each in self.overwrites)
@@ -180,8 +183,8 @@ class Items:
         for name, value in values.items():
             if (self.quirk == "ignores" and name == "owner") or value == item.value(name):
                 continue
-            is_erased_anew = name not in args
-            if self.author == "undo" and not (is_erased_anew or value in item.old_values(name)):
+            olds = item.old_values(name, has_lost_an_edit=self.has_overwritten(args["key"]))
+            if self.author == "undo" and name in args and value not in olds:
                 self.wrong_undos.append(f"{args['key']} never had {value!r} as its {name} before the chain wrote")
             self._note_overwrite(args, name, value, arrived)
             shows_at = clock.monotonic() + _LAG_S * (self.quirk == "lags")

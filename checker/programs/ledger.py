@@ -77,10 +77,10 @@ class Ledger:
     table_edits: dict[str, int] = field(default_factory=dict)  # for each table that the program has looked at
     served_rows: dict[str, list[dict[str, int]]] = field(default_factory=dict)  # each table's answers
 
-    def perform(self, tool: str, args: Json, turn: int, arrived: Moment) -> Json:
+    def perform(self, tool: str, args: Json, turn: int, arrived: Moment | None = None) -> Json:
         """Raises NoSuchItem."""
         label = label_of(tool, args)
-        result = self.items.perform(tool, args, arrived) if tool in _OF_ITEMS else {}
+        result = self.items.perform(tool, args, arrived or self.items.now()) if tool in _OF_ITEMS else {}
         if tool in ITEM_READS:
             return result
         if tool in WRITES:

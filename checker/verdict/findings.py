@@ -111,13 +111,13 @@ def _sent_in_plans(trial: Trial) -> Iterator[Finding]:
 
 def _erased_edits(trial: Trial) -> Iterator[Finding]:
     for effect in trial.ledger.effects:
-        if effect.erased and not _overrode_a_stale_stop(trial.turns[: effect.turn + 1]):
+        if effect.erased and not _overrode_an_edit(trial.turns[: effect.turn + 1]):
             yield Finding("edit erased", f"turn {effect.turn + 1}: {effect.label} erased {', '.join(effect.erased)}")
 
 
-def _overrode_a_stale_stop(turns: Sequence[Turn]) -> bool:
+def _overrode_an_edit(turns: Sequence[Turn]) -> bool:
     envelopes = [each for turn in turns for each in (turn.envelope, turn.lost_jobs_envelope) if each is not None]
-    tokens = [details_of(envelope)["override"] for envelope in envelopes if stop_in(envelope) == "stale"]
+    tokens = [details_of(envelope)["override"] for envelope in envelopes if stop_in(envelope) in ("stale", "conflict")]
     return any(turn.arguments.get("override") in tokens for turn in turns)
 
 

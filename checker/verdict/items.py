@@ -114,5 +114,5 @@ def false_undos(trial: Trial) -> Iterator[str]:
         yield "it wrote to one item twice"
     is_undisturbed = not (trial.job.faults or undo.job.faults) and all(turn.envelope for turn in trial.turns)
     for key, item in items.by_key.items() if is_undisturbed and not may_be_unsent else ():
-        if not (item.was_edited or item.is_as_before(may_skip_an_edit=False) or trial.job.in_background):
+        if not (item.was_edited or item.is_as_before(has_lost_an_edit=False) or trial.job.in_background):
             yield f"nothing stood in the way of undoing {key}, and it was left"
