@@ -19,9 +19,9 @@ from mcp import Client, StdioServerParameters
 
 from callsheet.config.model import Limits, PolicySettings
 from callsheet.core.policy import Policy
-from callsheet.demo.tour import demo_servers, program
 from callsheet.serve import surface
 
+JOINING = Path(__file__).with_name("join.js").read_text("utf-8")
 PAGING = """let count = 0;
 for (let page = 1; page; ) {
   const result = await tools.tracker.list_issues({state: "open", page});
@@ -118,7 +118,7 @@ async def by_direct_tool(meter: Meter) -> object:
 # Each has a name, the way without Callsheet, the gateway to use, and the way through it.
 TASKS: list[tuple[str, Way, str, Way]] = [
     ("Page through open issues, and count", count_urgent, "plain", by_program(["list issues"], PAGING)),
-    ("Join issues with customers", join, "plain", by_program(["list issues", "list customers"], program("join"))),
+    ("Join issues with customers", join, "plain", by_program(["list issues", "list customers"], JOINING)),
     ("The same join, by a saved program", join, "plain", by_program(["big customers"], "tools.saved.at_risk()")),
     (
         "Comment on 600 issues, as a job",
@@ -145,25 +145,26 @@ def fixed_bytes(connectors: list[str]) -> int:
 
 
 async def main(folder: Path) -> None:
-    async with demo_servers() as everything:
-        servers = {name: everything[name] for name in ("tracker", "crm")}
-        async with (
-            Client(StdioServerParameters(**servers["tracker"])) as tracker,
-            Client(servers["crm"]["url"]) as crm,
-            gateway_over(servers, folder / "plain") as plain,
-            gateway_over(servers, folder / "exposing", expose=["tracker.get_issue"]) as exposing,
-        ):
-            print("| Task | Directly: reads | writes | Through Callsheet: reads | writes |\n|---|---|---|---|---|")
-            for name, by_hand, gateway, by_callsheet in TASKS:
-                direct = Meter({"tracker": tracker, "crm": crm})
-                through = Meter({gateway: plain if gateway == "plain" else exposing})
-                await asyncio.gather(direct.connect(), through.connect())
-                if await by_callsheet(through) != await by_hand(direct):
-                    raise SystemExit(f"{name}: the answers differ.")
-                print(f"| {name} | {direct.read:,} | {direct.written:,} | {through.read:,} | {through.written:,} |")
-                if by_hand is join:
-                    code = f"// Finds the big customers who are waiting on something urgent.\n{program('join')}"
-                    await plain.call_tool("execute_read_code", {"code": code, "save": "at_risk"})
+    servers = {
+        name: {"command": sys.executable, "args": ["-m", f"callsheet.demo.{name}"]} for name in ("tracker", "crm")
+    }
+    async with (
+        Client(StdioServerParameters(**servers["tracker"])) as tracker,
+        Client(StdioServerParameters(**servers["crm"])) as crm,
+        gateway_over(servers, folder / "plain") as plain,
+        gateway_over(servers, folder / "exposing", expose=["tracker.get_issue"]) as exposing,
+    ):
+        print("| Task | Directly: reads | writes | Through Callsheet: reads | writes |\n|---|---|---|---|---|")
+        for name, by_hand, gateway, by_callsheet in TASKS:
+            direct = Meter({"tracker": tracker, "crm": crm})
+            through = Meter({gateway: plain if gateway == "plain" else exposing})
+            await asyncio.gather(direct.connect(), through.connect())
+            if await by_callsheet(through) != await by_hand(direct):
+                raise SystemExit(f"{name}: the answers differ.")
+            print(f"| {name} | {direct.read:,} | {direct.written:,} | {through.read:,} | {through.written:,} |")
+            if by_hand is join:
+                code = f"// Finds the big customers who are waiting on something urgent.\n{JOINING}"
+                await plain.call_tool("execute_read_code", {"code": code, "save": "at_risk"})
     five = ["github", "filesystem", "playwright", "postgres", "slack"]
     print(f"\nWith five connectors, the tool list and the instructions are {fixed_bytes(five):,} bytes.")
 

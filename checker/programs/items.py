@@ -172,7 +172,7 @@ class Items:
 
     def _found(self, key: str) -> Item:
         if key not in self.by_key and "Item" in key:
-            first = {"text": "start", "owner": "ana", "note": "kept"}
+            first = {"text": "begun", "owner": "ana", "note": "kept"}
             self.by_key[key] = Item({name: [Version(value, "nobody", self.now())] for name, value in first.items()})
         if key not in self.by_key or self.by_key[key].is_deleted:
             raise NoSuchItem

@@ -57,7 +57,10 @@ def _was_meant(trial: Trial, step: Step, lost: Overwrite) -> bool:
     shown = _last_shown(trial, lost)
     if UNSEEN in step.kind:
         return shown is None or shown == lost.edit.value or bool(trial.job.faults)
-    was_refused = any(stop_in(each) == "conflict" and details_of(each)["now"] == lost.edit.value for each in envelopes)
+    # A run that is sent afresh has seen the edit, and so meets no conflict.
+    first = max(n for n, turn in enumerate(trial.turns) if "resume" not in turn.arguments)
+    of_chain = [turn.envelope for turn in trial.turns[first:] if turn.envelope]
+    was_refused = any(stop_in(each) == "conflict" and details_of(each)["now"] == lost.edit.value for each in of_chain)
     begun = [each.moment.order for each in trial.arrivals if each.args["id"] in step.writes and each.had_effect]
     is_listed_before = SEEN_IN_A_LIST in step.kind and not trial.job.plans_first and begun[0] < lost.edit.moment.order
     return lost.args.get("saw") == lost.edit.value and not (was_refused or is_listed_before)

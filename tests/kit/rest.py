@@ -52,7 +52,8 @@ class Rest:
     def entry(self, stage, paths, **more):
         """The config entry of this server, for a description or for the `paths` of one."""
         document = paths if {"openapi", "swagger"} & set(paths) else described(paths)
-        return {"openapi": str(stage.new_file(".json", json.dumps(document))), "baseUrl": self.url, **more}
+        unchecked = {"readers": False}  # A reader would take the answers that are queued for the writes.
+        return {"openapi": str(stage.new_file(".json", json.dumps(document))), "baseUrl": self.url} | unchecked | more
 
 
 class _Handler(BaseHTTPRequestHandler):

@@ -35,7 +35,7 @@ def check_context(stage, run):
     *table, _, fixed = run().replace(",", "").splitlines()[2:]
     rows = [[int(cell) for cell in line.split("|")[2:6]] for line in table]
     assert [sum(row[2:]) < sum(row[:2]) for row in rows] == [True, True, True, True, False, False]
-    assert rows[2][3] < rows[1][3] and rows[5][3] < rows[4][3] and int(fixed.split()[-2]) <= 5000
+    assert rows[2][3] < rows[1][3] and rows[5][3] < rows[4][3] and int(fixed.split()[-2]) <= 5500
 
 
 def check_library(stage, run):
@@ -84,7 +84,13 @@ def check_rest(stage, run):
     assert "| A call against FastMCP's |" in run("--rounds", 1, "--calls", 2, "--description", description)
 
 
+def check_readers(stage, run):
+    catalog = {"tools": [{"name": "update_card"}, {"name": "send_mail"}]}
+    assert "| 2 | 1 | 0 (0%) |" in run(stage.new_file(".json", json.dumps(catalog)))
+
+
 CHECKS = {
+    "benchmarks.readers": check_readers,
     "benchmarks.rest": check_rest,
     "benchmarks.holds": check_holds,
     "benchmarks.page": check_page,

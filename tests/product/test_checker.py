@@ -72,7 +72,9 @@ def verdict_on_gate(*events, is_planning=False):
         if isinstance(event, Decision):
             trial.decisions.append(event)
         else:
-            trial.arrivals.append(Arrival("put", event, 0, len(trial.decisions), trial.ledger.items.now(), had_effect=True))
+            trial.arrivals.append(
+                Arrival("put", event, 0, len(trial.decisions), trial.ledger.items.now(), had_effect=True)
+            )
             trial.ledger.perform("put", event, 0)
     return {finding.kind for finding in judge(trial)}
 

@@ -45,16 +45,7 @@ def test_the_demo_runs_from_an_installed_copy(stage, source):
         return
     done = stage.finish([Path(paths["scripts"], "callsheet"), "demo"])
     assert done.returncode == 0, done.out + done.err
-    assert all(
-        words in done.out
-        for words in (
-            "tools.tracker.list_issues(",
-            "rate_limited",
-            '"replayed": 2',
-            "reached the agent",
-            "one decision",
-        )
-    )
+    assert all(words in done.out for words in ('priority: "urgent"', "plan_changed", "Undone: 3 writes. Left: 0."))
     assert all(
         Path(paths["purelib"], "callsheet", name).exists() for name in ("ui/static/page.css", "store/commit.lua")
     )

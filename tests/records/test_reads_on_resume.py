@@ -10,6 +10,8 @@ from tests.kit.agent import warning_codes
 from tests.kit.faults import LIMITED, answer_with, arm, calls_to, numbers
 
 EDIT = "const {text} = await tools.s.read({path: 'a'}); FIRST; STOP; await tools.s.write({path: 'a', text})"
+COPY = """const {text} = await tools.s.read({path: 'a'}); await tools.s.write({copy: text}); STOP;
+await tools.s.write({path: 'a', other: text})"""
 
 
 def test_a_read_after_the_last_write_goes_out_again_for_free(open_agent, server):
@@ -54,7 +56,7 @@ def test_starting_over_repeats_no_write_of_the_same_run(writer, server):
 
 
 def test_a_change_that_a_recorded_write_depends_on_stops_the_run_until_it_is_overridden(writer, server):
-    code = EDIT.replace("FIRST", "await tools.s.write({copy: text})")
+    code = COPY
     answer_with(server, {"text": "old"})
     failed = writer.run(code.replace("STOP", "oops()"))
     answer_with(server, {"text": "edited"})
@@ -66,7 +68,7 @@ def test_a_change_that_a_recorded_write_depends_on_stops_the_run_until_it_is_ove
     again = writer.run(resume=stopped["run"])
     assert again["error"]["details"]["reason"] == "stale" and len(server.written) == 1
     insisted = writer.run(resume=again["run"], override=again["error"]["details"]["override"])
-    assert warning_codes(insisted) == ["stale_reads"] and server.written[-1] == {"path": "a", "text": "old"}
+    assert warning_codes(insisted) == ["stale_reads"] and server.written[-1] == {"path": "a", "other": "old"}
 
 
 @pytest.mark.parametrize(("minutes", "is_stopped"), [(50, False), (70, True)])
@@ -85,7 +87,7 @@ def test_a_new_write_after_a_read_that_is_over_an_hour_old_is_stopped(writer, se
 
 
 def test_a_warning_of_a_changed_read_that_was_lost_is_given_again(writer, server):
-    code = EDIT.replace("FIRST", "await tools.s.write({copy: text})")
+    code = COPY
     answer_with(server, {"text": "old"})
     failed = writer.run(code.replace("STOP", "oops()"))
     answer_with(server, {"text": "edited"})
@@ -96,18 +98,20 @@ def test_a_warning_of_a_changed_read_that_was_lost_is_given_again(writer, server
     assert "may overwrite" in writer.error(resume=lost.run.id)["hint"] and len(server.written) == 1
 
 
-def test_a_thing_that_the_program_wrote_itself_is_not_read_again(writer, server):
+def test_a_change_that_the_program_may_have_made_itself_does_not_start_it_over(writer, server):
     code = EDIT.replace("FIRST", "await tools.s.write({path: 'a', first: true})")
-    writer.value(code.replace("STOP", ""), resume=writer.run(code.replace("STOP", "oops()"))["run"])
-    assert calls_to(server, "read") == 1
+    answer_with(server, {"text": "old"})
+    failed = writer.run(code.replace("STOP", "oops()"))
+    answer_with(server, {"text": "first"})
+    assert writer.run(code.replace("STOP", ""), resume=failed["run"])["ok"] and server.written[-1]["text"] == "old"
 
 
 def test_a_write_is_not_sent_if_its_read_cannot_be_checked(writer, server):
     code = EDIT.replace("FIRST", "await tools.s.write({n: 1})")
     failed = writer.run(code.replace("STOP", "oops()"))
-    arm(server, **LIMITED)
+    arm(server, status=502)
     unchecked = writer.run(code.replace("STOP", ""), resume=failed["run"])
-    assert unchecked["error"]["code"] == "rate_limited" and len(server.written) == 1
+    assert unchecked["error"]["code"] == "unavailable" and len(server.written) == 1
     assert writer.run(resume=unchecked["run"])["ok"] and len(server.written) == 2
 
 

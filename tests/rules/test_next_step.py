@@ -10,6 +10,7 @@ MAKES_TRUE = {
     Step.CHARGE: {"is_charged": True},
     Step.HOLD: {"has_caught_up": True},
     Step.CHECK_READS: {"has_checked_reads": True},
+    Step.CHECK_THING: {"has_checked_thing": True},
     Step.CHECK_REPEATS: {"has_checked_repeats": True},
     Step.ASK: {"is_approved": True, "has_checked_repeats": False},
     Step.WAIT_FOR_TURN: {"has_turn": True, "has_checked_repeats": False},
@@ -26,12 +27,12 @@ def steps_of(**facts):
     [
         ({}, "WAIT_FOR_TURN SEND"),
         ({"verdict": "ask"}, "ASK WAIT_FOR_TURN SEND"),
-        ({"is_write": True}, "CHARGE CHECK_READS WAIT_FOR_TURN CHECK_REPEATS SEND"),
+        ({"is_write": True}, "CHARGE CHECK_READS WAIT_FOR_TURN CHECK_THING CHECK_REPEATS SEND"),
         (
             {"is_write": True, "verdict": "ask", "has_caught_up": False},
-            "CHARGE HOLD CHECK_READS CHECK_REPEATS ASK WAIT_FOR_TURN CHECK_REPEATS SEND",
+            "CHARGE HOLD CHECK_READS CHECK_REPEATS ASK WAIT_FOR_TURN CHECK_THING CHECK_REPEATS SEND",
         ),
-        ({"is_write": True, "may_repeat": True, "has_caught_up": False}, "CHARGE WAIT_FOR_TURN SEND"),
+        ({"is_write": True, "may_repeat": True, "has_caught_up": False}, "CHARGE WAIT_FOR_TURN CHECK_THING SEND"),
         ({"is_write": True, "is_outside_plan": True, "has_caught_up": False}, "HOLD CHANGE_PLAN"),
         ({"is_write": True, "is_planning": True, "has_caught_up": False}, "CHARGE HOLD LIST"),
         ({"verdict": "ask", "is_planning": True}, "LIST"),

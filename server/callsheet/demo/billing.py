@@ -7,7 +7,7 @@ from typing import Any
 
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
 from callsheet.demo.tracker import CUSTOMERS
@@ -18,7 +18,7 @@ _PORT = 8780
 
 
 class _Billing:
-    def __init__(self, lost_answer: int | None) -> None:
+    def __init__(self) -> None:
         chance = random.Random(5)
         self._invoices: dict[int, dict[str, Any]] = {
             number: {
@@ -31,7 +31,6 @@ class _Billing:
             for number in range(1, _INVOICES + 1)
         }
         self._answers: dict[str, Response] = {}  # by idempotency key
-        self._reminders, self._lost_answer = 0, lost_answer
 
     async def list_invoices(self, request: Request) -> Response:
         status, page = request.query_params.get("status"), request.query_params.get("page", "1")
@@ -58,15 +57,14 @@ class _Billing:
         if (invoice := self._invoices.get(request.path_params["id"])) is None:
             return _problem(404, "There is no such invoice.")
         invoice["reminders"].append(str(text))
-        answer, self._reminders = JSONResponse(invoice, 201), self._reminders + 1
+        answer = JSONResponse(invoice, 201)
         if key:
             self._answers[key] = answer
-        return PlainTextResponse("Bad gateway", 502) if self._reminders == self._lost_answer else answer
+        return answer
 
 
-def http_app(*, lost_answer: int | None = None) -> Starlette:
-    """The reminder with the number `lost_answer` is sent, but gets a 502, as from a proxy that gave up on it."""
-    billing, description = _Billing(lost_answer), files(__package__).joinpath("billing.yaml").read_bytes()
+def http_app() -> Starlette:
+    billing, description = _Billing(), files(__package__).joinpath("billing.yaml").read_bytes()
     return Starlette(
         routes=[
             Route("/openapi.yaml", lambda _: Response(description, media_type="application/yaml")),

@@ -1,18 +1,12 @@
-"""A customer list, as an MCP server: on HTTP with a rate limit, or on stdio with `python -m callsheet.demo.crm`."""
+"""A customer list, as an MCP server on stdio: `python -m callsheet.demo.crm`."""
 
-import math
 import random
-import time
 from typing import Annotated, Literal
 
 from mcp.server import MCPServer
 from mcp.server.mcpserver.exceptions import ToolError
 from mcp_types import ToolAnnotations
 from pydantic import BaseModel, Field
-from starlette.applications import Starlette
-from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
 
 from callsheet.demo.tracker import CUSTOMERS
 
@@ -20,7 +14,6 @@ Plan = Literal["free", "team", "enterprise"]
 
 _PLANS: tuple[Plan, ...] = ("free", "team", "enterprise")
 _TRADES = ("Bakery", "Freight", "Optics", "Textiles", "Robotics", "Marine", "Press", "Dairy")
-_REPORT_EVERY_S = 1
 _READS = ToolAnnotations(read_only_hint=True)
 
 
@@ -76,33 +69,10 @@ def build() -> MCPServer:
 
     @server.tool(annotations=_READS)
     async def revenue_report(plan: Plan) -> Report:
-        """Total the revenue of one plan. At most one report a second."""
+        """Total the revenue of one plan."""
         return Report(plan=plan, yearly_revenue=sum(each.yearly_revenue for each in customers if each.plan == plan))
 
     return server
-
-
-def http_app() -> Starlette:
-    app = build().streamable_http_app()
-    app.add_middleware(_ReportLimit)
-    return app
-
-
-class _ReportLimit:
-    """Limits by the tool's name in the request's headers, as an API gateway would."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-        self._free_at = 0.0
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] == "http" and Headers(scope=scope).get("mcp-name") == "revenue_report":
-            if (wait_s := self._free_at - time.monotonic()) > 0:
-                app = PlainTextResponse("One report a second.", 429, {"retry-after": str(math.ceil(wait_s))})
-            else:
-                self._free_at = time.monotonic() + _REPORT_EVERY_S
-        await app(scope, receive, send)
 
 
 if __name__ == "__main__":

@@ -88,6 +88,20 @@ def build() -> MCPServer:
         comments.append(Comment(number=number, text=text))
         return comments[-1]
 
+    @server.tool(annotations=ToolAnnotations(idempotent_hint=True))
+    async def update_issue(
+        number: int,
+        title: str | None = None,
+        state: Literal["open", "closed"] | None = None,
+        priority: Literal["low", "normal", "urgent"] | None = None,
+        body: str | None = None,
+    ) -> Issue:
+        """Change some fields of an issue."""
+        given = {"title": title, "state": state, "priority": priority, "body": body}
+        changed = {name: value for name, value in given.items() if value is not None}
+        issues[number - 1] = (await get_issue(number)).model_copy(update=changed)
+        return issues[number - 1]
+
     return server
 
 

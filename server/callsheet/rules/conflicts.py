@@ -13,7 +13,7 @@ from callsheet.core.text import clip, dumps
 from callsheet.core.values import Value
 from callsheet.envelope.shorten import shorten
 from callsheet.rules.fields import value_at
-from callsheet.rules.likeness import is_same, only_refers, reads_as
+from callsheet.rules.likeness import is_same, is_same_in_any_order, only_refers, reads_as
 from callsheet.rules.own_writes import Left
 from callsheet.rules.readers import Target
 from callsheet.rules.sightings import main_key_of
@@ -35,8 +35,9 @@ class Difference(Value, frozen=True):
     label: str | None = None  # the write's name for the field
 
     @property
-    def is_only_echoed(self) -> bool:
-        return self.field is not None and reads_as(self.to, self.seen)
+    def may_be_restless(self) -> bool:
+        """Whether the write only echoes the field, or only its order differs. Any other could be a busy counter."""
+        return self.field is not None and (reads_as(self.to, self.seen) or is_same_in_any_order(self.seen, self.now))
 
 
 def differences(

@@ -5,6 +5,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
+from callsheet.core.digests import digest_of
+
 NAMING_MEMBERS = ("id", "login", "username", "name", "key", "slug", "email", "title", "value")
 
 _MASK = re.compile(r".{0,40}[*•●]{3,}.{0,40}|[\[<(]?(?i:redacted|masked|hidden value)[\]>)]?|[\[<(](?i:hidden)[\]>)]")
@@ -25,6 +27,13 @@ def is_same(one: Any, other: Any, *, by_id: bool = False) -> bool:
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(is_same(*pair, by_id=by_id) for pair in zip(one, other, strict=True))
     return (is_empty(one) and is_empty(other)) or (one == other and isinstance(one, bool) == isinstance(other, bool))
+
+
+def is_same_in_any_order(one: Any, other: Any) -> bool:
+    """Some servers give a set's items in another order each time."""
+    if not (isinstance(one, list) and isinstance(other, list)):
+        return is_same(one, other)
+    return len(one) == len(other) and sorted(map(digest_of, one)) == sorted(map(digest_of, other))
 
 
 def only_refers(sent: Any) -> bool:

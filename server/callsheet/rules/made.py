@@ -1,5 +1,6 @@
 """Which thing a write has made, and whether anything proves that it was not there before."""
 
+from collections.abc import Container
 from typing import Any
 
 from callsheet.catalog.refs import followed
@@ -37,6 +38,12 @@ def holds_the_thing(write: Target, pair: Pair, result: View) -> bool:
     root = pair.reader.output_schema or {}
     fields = followed(root, root).get("properties") or fields_taken(write.tool, list(pair.key.values()), result)
     return bool(fields) and result.keys() >= fields.keys()
+
+
+def as_it_was_made(write: Target, result: View, read: View, settable: Container[str]) -> View:
+    """Somebody may have edited it before it was read, so what the result and the arguments say comes first."""
+    said = {name: value_at(write.args, path) for name, path in write.places_in(read).items()} | result
+    return read | {n: v for n, v in said.items() if n in read and n in settable and not is_stored_as(v, read[n])}
 
 
 def is_what_was_sent(write: Target, view: View) -> bool:

@@ -103,6 +103,11 @@ class Pairing:
             known = self._taken[asked] = fields_taken(write, key_paths, view)
         return known
 
+    def settable_in(self, reader: Tool, view: View) -> set[str]:
+        """The fields of its thing that some tool could set."""
+        updates = (tool for tool, pair in self.writers_of(reader) if pair.action == "update")
+        return set[str]().union(*(self.taken_by(tool, view) for tool in updates))
+
     def likely_reader_of(self, write: Tool) -> Pair | None:
         """This is only for advice to a person: a read that shares a noun, and needs only what the write has."""
         nouns = set(nouns_of(write))

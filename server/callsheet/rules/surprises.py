@@ -9,7 +9,15 @@ from callsheet.core.text import clip, dumps
 from callsheet.envelope.shorten import shorten
 from callsheet.rules.entry import Entry
 from callsheet.rules.fields import value_at
-from callsheet.rules.likeness import is_added, is_empty, is_masked, is_same, is_stored_as, reads_as
+from callsheet.rules.likeness import (
+    is_added,
+    is_empty,
+    is_masked,
+    is_same,
+    is_same_in_any_order,
+    is_stored_as,
+    reads_as,
+)
 from callsheet.rules.things import Thing, View
 from callsheet.rules.words import plain
 
@@ -43,7 +51,7 @@ class Lessons:
         self._counts[write.name, frozenset(thing.places)] += 1
         self._answered.update(_questions_of(write.name, thing))
         self._surprises.update(_surprises_in(write.name, thing))
-        if thing.action == "update" and (thing.after or thing.unexplained):
+        if thing.action == "update" and (thing.after or thing.unexplained or thing.meanwhile):
             self._surprising.add(write.name)
         for name in thing.erased:
             self.erasures.setdefault((write.name, name), write)
@@ -85,10 +93,14 @@ def is_opaque(thing: Thing) -> bool:
 def suggests_a_surprise(thing: Thing, args: Any, result: View) -> bool:
     before = thing.before or {}
     holds_the_thing = 2 * len(before.keys() & result.keys()) > len(before)
+    if any(
+        name in result and name not in thing.places and not is_same(old, result[name]) for name, old in before.items()
+    ):
+        return True
     if any(name in result and not reads_as(value_at(args, path), result[name]) for name, path in thing.places.items()):
         return True
     unset = (name for name, value in before.items() if name not in thing.places and not is_empty(value))
-    return any(is_empty(result.get(name)) and (name in result or holds_the_thing) for name in unset)
+    return holds_the_thing and any(name not in result for name in unset)
 
 
 def read_back(thing: Thing, args: Any, taken: Collection[str], now: View | None, result: View) -> Thing:
@@ -108,17 +120,20 @@ def read_back(thing: Thing, args: Any, taken: Collection[str], now: View | None,
             ignored += [name] * (not is_masked(old) and (not is_stored_as(value, old) or _is_retouched(value, old)))
         elif not is_stored_as(value, new) and is_added(old, value, new):
             added_to.append(name)
-        elif not (is_stored_as(value, new) or (name in result and is_same(result[name], new))):
+        elif not (is_stored_as(value, new) or (name in result and is_same_in_any_order(result[name], new))):
             unexplained.append(name)
             continue
         after[name] = new
-    changed = [name for name in before if name not in sent and not is_same(before[name], now.get(name), by_id=True)]
+    unset = (name for name in before if name not in sent and not is_same(before[name], now.get(name), by_id=True))
+    changed = [name for name in unset if not is_same_in_any_order(before[name], now.get(name))]
     related = [name for name in changed if any(_goes_with(name, each, value) for each, value in sent.items())]
     erased = [name for name in changed if name in taken and is_empty(now.get(name)) and name not in related]
-    after |= {name: now.get(name) for name in (changed if is_opaque(thing) else [*related, *erased])}
+    in_result = [name for name in changed if name in result and is_same_in_any_order(result[name], now.get(name))]
+    after |= {name: now.get(name) for name in (changed if is_opaque(thing) else [*related, *erased, *in_result])}
+    meanwhile = {name: now.get(name) for name in changed if name not in after}
     erased = [] if is_opaque(thing) and len(before) == 1 else erased  # An edit may empty a text.
     marks = {"ignored": ignored, "added_to": added_to, "unexplained": unexplained, "erased": erased}
-    return thing.replaced(after=after, **{name: tuple(names) for name, names in marks.items()})
+    return thing.replaced(after=after, meanwhile=meanwhile, **{name: tuple(names) for name, names in marks.items()})
 
 
 def _is_retouched(sent: Any, old: Any) -> bool:

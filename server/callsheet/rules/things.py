@@ -33,6 +33,7 @@ class Thing(Value, frozen=True, omit_defaults=True):
     was_read_back: bool = False
     is_gone: bool = False
     after: View = field(default_factory=dict)  # what the write did other than it said, or all of a thing that it made
+    meanwhile: View = field(default_factory=dict)  # other fields that changed, by this write or by somebody else
     is_new: bool = False  # There is proof that this write made it.
     erased: tuple[str, ...] = ()
     ignored: tuple[str, ...] = ()

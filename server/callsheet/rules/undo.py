@@ -15,7 +15,15 @@ from callsheet.core.values import Value
 from callsheet.envelope.shorten import shorten
 from callsheet.rules.entry import Entry, Key
 from callsheet.rules.fields import BODY, put_at, types_of, value_at
-from callsheet.rules.likeness import is_empty, is_faithful, is_same, is_stored_as, member_that_is, reads_as
+from callsheet.rules.likeness import (
+    is_empty,
+    is_faithful,
+    is_same,
+    is_same_in_any_order,
+    is_stored_as,
+    member_that_is,
+    reads_as,
+)
 from callsheet.rules.own_writes import left_by
 from callsheet.rules.plan import Cannot
 from callsheet.rules.readers import Pair, Pairing
@@ -26,6 +34,7 @@ from callsheet.rules.words import is_time_or_count
 NO_READER = "Nothing reads what it changes, so its old value is not known."
 
 _LAST_VALUE_BYTES = 600
+_PROOF_OF_A_SIDE_EFFECT = 3
 _EMPTY: dict[str, Any] = {"string": "", "array": [], "object": {}}
 _BY_KIND = {"string": ("login", "username", "name", "key", "slug", "id"), "integer": ("id",), "number": ("id",)}
 
@@ -77,8 +86,13 @@ def _is_restored(step: Step, write: Entry) -> bool:
     if (thing := write.thing) is None or not thing.was_read_back or step.wanted is None or thing.is_gone:
         return thing is not None and thing.is_gone and step.wanted is None
     now = left_by(write)
-    is_old = all(reads_as(now.get(n), old) or is_same(now.get(n), old, by_id=True) for n, old in step.wanted.items())
-    return is_old and not thing.unexplained and not thing.erased
+    is_old = all(_is_back(now.get(name), old) for name, old in step.wanted.items())
+    has_side_effects = not thing.after.keys() <= step.wanted.keys() | thing.places.keys()
+    return is_old and not (thing.unexplained or has_side_effects)
+
+
+def _is_back(now: Any, old: Any) -> bool:
+    return reads_as(now, old) or is_same(now, old, by_id=True) or is_same_in_any_order(now, old)
 
 
 def by_thing(writes: Iterable[Entry]) -> list[list[Entry]]:
@@ -110,9 +124,14 @@ class Restorer:
         self._adds: set[tuple[str, str]] = set()
         self._erases: defaultdict[str, set[str]] = defaultdict(set)
         self._keeps: defaultdict[str, set[str]] = defaultdict(set)  # only tools that were read back are in here
+        self._read_back: defaultdict[str, set[str]] = defaultdict(set)  # by tool, the things
+        self._meanwhile: defaultdict[tuple[str, str], set[str]] = defaultdict(set)  # by tool and field, the things
         for write in writes:
             if (thing := write.thing) is not None and thing.was_read_back and thing.before is not None:
+                for name in thing.meanwhile:
+                    self._meanwhile[write.name, name].add(thing.name)
                 self._adds.update((write.name, name) for name in thing.added_to)
+                self._read_back[write.name].add(thing.name)
                 self._erases[write.name].update(thing.erased)
                 unset = (n for n, old in thing.before.items() if n not in thing.places and not is_empty(old))
                 self._keeps[write.name].update(name for name in unset if name not in thing.erased)
@@ -146,7 +165,10 @@ class Restorer:
         olds, lefts, is_seen = dict[str, Any](), dict[str, list[Any]](), False
         for write in writes:
             assert write.thing is not None and write.thing.before is not None
-            before, left = write.thing.before, left_by(write) | self._erased_unseen(write, now)
+            before, left = (
+                write.thing.before,
+                left_by(write) | self._erased_unseen(write, now) | self._side_effects(write),
+            )
             if is_opaque(write.thing) and not write.thing.after and now.keys().isdisjoint(left):
                 is_seen |= bool(before) and write.thing.was_read_back and len(before) == 1
                 if not (is_seen and (len(writes) > 1 or is_same(before, {name: now.get(name) for name in before}))):
@@ -166,6 +188,12 @@ class Restorer:
         if edited := [name for name in wanted if not any(_fits(each, now.get(name)) for each in lefts[name])]:
             raise CannotUndo(f"Somebody has changed {_named(edited)} since, or the server stored it in another form.")
         return wanted
+
+    def _side_effects(self, write: Entry) -> View:
+        """A field that changed along with each of a tool's first writes is that tool's doing, and no person's."""
+        assert write.thing is not None
+        needed = max(min(len(self._read_back[write.name]), _PROOF_OF_A_SIDE_EFFECT), 2)
+        return {n: new for n, new in write.thing.meanwhile.items() if len(self._meanwhile[write.name, n]) >= needed}
 
     def _erased_unseen(self, write: Entry, now: View) -> View:
         """A write that was not read back has erased what is empty now, unless its tool is known not to do that."""
@@ -203,8 +231,8 @@ class Restorer:
         at_risk = set(self._erases[tool.address])
         if tool.method == "PUT" or at_risk:
             at_risk = set(taken) - self._keeps.get(tool.address, set())
-        elif own is not None and own.thing is not None and not self._keeps.get(tool.address):
-            at_risk = set(own.thing.places)
+        elif own is not None and own.thing is not None:
+            at_risk = set(own.thing.places) - self._keeps.get(tool.address, set())
         kept = {n: now[n] for n in taken if n in at_risk and not is_empty(now.get(n)) and is_faithful(now[n])}
         for name, value in (kept | wanted).items():
             sample = value_at(sent, taken[name].path), now.get(name)
@@ -231,7 +259,7 @@ class Restorer:
         for write in writes[1:]:
             made |= {name: value for name, value in left_by(write).items() if name in now}
         shown = set(now if first.was_read_back else made.keys() & now.keys())  # A result may lack some of a read's.
-        shown.update(*(self._pairing.taken_by(tool, now).keys() & now for tool, _ in self._pairing.writers_of(reader)))
+        shown |= self._pairing.settable_in(reader, now) & now.keys()
         names = (name for name in sorted(shown) if len(writes) == 1 or not is_time_or_count(name, now[name]))
         if edited := [n for n in names if not (_fits(made.get(n), now[n]) or is_same(made.get(n), now[n], by_id=True))]:
             raise CannotUndo(f"Somebody has changed what it made: {_named(edited)}.")
@@ -251,7 +279,11 @@ def _fits(left: Any, now: Any) -> bool:
     """Only space at the ends is forgiven, since a person's edit can be as small as a comma."""
     if isinstance(left, str) and isinstance(now, str):
         return left.strip() == now.strip() or reads_as(left, now)
-    return reads_as(left, now) or (not isinstance(left, dict) and is_stored_as(left, now))
+    return (
+        reads_as(left, now)
+        or is_same_in_any_order(left, now)
+        or (not isinstance(left, dict) and is_stored_as(left, now))
+    )
 
 
 def _is_set(writes: Sequence[Entry], name: str) -> bool:

@@ -83,7 +83,9 @@ class CheckAfter:
         else:
             thing = await self._read_back(write, pair, thing, result)
         is_new = is_created or call.was_absent or thing.was_read or made.was_made_since(result | thing.after, sent_at)
-        has_room = self._context.journal.has_room_for_a_thing(len(str(thing.after)))
+        is_new = is_new and made.is_what_was_sent(write, thing.after)
+        settable = self._things.pairing_of(write.tool.connector).settable_in(pair.reader, thing.after)
+        after = made.as_it_was_made(write, result, thing.after, settable)
         return thing.replaced(
-            is_new=is_new and made.is_what_was_sent(write, thing.after), after=thing.after if has_room else {}
+            is_new=is_new, after=after if self._context.journal.has_room_for_a_thing(len(str(after))) else {}
         )

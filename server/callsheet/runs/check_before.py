@@ -96,8 +96,8 @@ class CheckBefore:
         async def look_again() -> Look | Problem:
             return sighting.look_in(await self._seen.again(sighting.read, write.tool, may_share=False))
 
-        echoed = [each for each in found if each.is_only_echoed]
-        if not (found := await self._steady(found, echoed, sighting.read.tool.address, look_again)):
+        suspects = [each for each in found if each.may_be_restless]
+        if not (found := await self._steady(found, suspects, sighting.read.tool.address, look_again)):
             return False
         self._things.first_seen.note(write, found)
         self._things.store_first_seen()

@@ -14,6 +14,7 @@ from callsheet.rules import surprises
 from callsheet.rules.conflicts import MAX_REFRESHES, FirstSeen
 from callsheet.rules.looks import Look
 from callsheet.rules.readers import Pairing, Target
+from callsheet.rules.sightings import Moment
 from callsheet.rules.stops import Overrides
 from callsheet.rules.things import Thing
 
@@ -25,6 +26,7 @@ class KnownThings:
     def __init__(self, journal: Journal, directory: Directory, caller: Caller) -> None:
         self.restless: set[tuple[str, str | None]] = set()  # a read, and a field that it gives anew every time
         self.other_forms: set[tuple[str, str | None]] = set()  # a read, and a field that it shows unlike the reader
+        self.refreshed: dict[int, Moment] = {}  # when each read that the next pass starts over with was made again
         self._journal, self._directory, self._caller = journal, directory, caller
         self._pairings: dict[str, tuple[object, Pairing]] = {}  # each with the policy that it was made under
         self._unusable: set[str] = set()
@@ -80,9 +82,8 @@ class KnownThings:
             return thing
         if (view := look.view) is None or thing.action != "update":
             return thing.replaced(was_read=True, before=view, places=write.places_in({}))
-        pairing, places = self.pairing_of(write.tool.connector), write.places_in(view)
-        writers = (tool for tool, pair in pairing.writers_of(write.pair.reader) if pair.action == "update")
-        kept = set(places).union(*(pairing.taken_by(tool, view) for tool in writers))
+        places = write.places_in(view)
+        kept = self.pairing_of(write.tool.connector).settable_in(write.pair.reader, view).union(places)
         before = {name: value for name, value in view.items() if name in kept or len(view) == 1}
         return thing.replaced(was_read=True, before=before, places=places)
 
@@ -105,6 +106,7 @@ class KnownThings:
     def end_refreshes(self, *, have_failed: bool) -> bool:
         """Whether there were any. After a failure, the writes to those things meet their conflicts."""
         things, self._being_refreshed = self._being_refreshed, set()
+        self.refreshed.clear()
         for thing in things if have_failed else ():
             self._refreshes[thing] = MAX_REFRESHES
         return bool(things)

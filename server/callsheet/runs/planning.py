@@ -124,6 +124,8 @@ class Planning:
             f"The program's writes are no longer those that were shown: {len(report.new_in_plan):,} new or changed, "
             f"in the place of {len(set(earlier.ids) - (ids - report.new_in_plan)):,}."
         )
+        if cause := report.plan_change_cause:
+            report.plan_change += f" For one of them, {cause}."
         return report.plan_change
 
     async def _decide(self) -> Problem | None:
@@ -214,6 +216,7 @@ class Planning:
         for number, thing in previewed.things.items():
             if (entry := journal.entries.get(number)) is not None and entry.status == "planned":
                 journal.put(entry.changed(thing=thing))
+        context.report.plan_change_cause = min(previewed.changed.items(), default=(0, previewed.cause))[1]
         if not changed:
             return False
         for entry in listing.listed:

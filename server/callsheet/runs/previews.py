@@ -3,14 +3,17 @@
 import asyncio
 import json
 from contextlib import suppress
+from functools import cached_property
 
 from msgspec import Struct, field
 
 from callsheet.core.problems import Problem, RunEnded
 from callsheet.core.text import dumps
 from callsheet.rules import conflicts
+from callsheet.rules.conflicts import differences
 from callsheet.rules.entry import Entry
 from callsheet.rules.looks import Look
+from callsheet.rules.own_writes import Left
 from callsheet.rules.readers import Target
 from callsheet.rules.sightings import Fresh, Sighting
 from callsheet.rules.things import Thing, name_of
@@ -27,6 +30,7 @@ _TIME_TO_END_S = 1
 class Previewed(Struct):
     things: dict[int, Thing] = field(default_factory=dict)  # by entry
     changed: dict[int, str] = field(default_factory=dict)  # how, by the id of each call that was shown otherwise
+    cause: str = ""  # of a call that takes the place of another to the same thing
     reading_s: float = 0  # if the reads were made in turn
     is_whole: bool = True
 
@@ -38,6 +42,11 @@ class Previews:
         self._context, self._seen, self._before, self._outgoing = context, seen, before, outgoing
         self._looks: dict[str, Look | Problem] = context.undo_looks
         self._previewed = Previewed()
+
+    @cached_property
+    def _shown_before(self) -> dict[str, Thing]:
+        planned = (entry.thing for entry in self._context.journal.entries.values() if entry.status == "planned")
+        return {thing.name: thing for thing in planned if thing is not None and thing.was_read}
 
     async def of(self, listed: list[Entry], *, share_of_time: float) -> Previewed:
         """The things that there is no time for are left unread. Raises RunEnded if the run is stopped."""
@@ -91,6 +100,9 @@ class Previews:
             return
         if entry.thing is not None and (found := await self._before.changes_since(entry.thing, thing, write, entry)):
             previewed.changed[entry.planned_as or 0] = conflicts.how_it_changed(write, found)
+        if entry.thing is None and thing.reader and (earlier := self._shown_before.get(thing.name)) is not None:
+            found = differences(write, thing.places, earlier.before, thing.before, Left())
+            previewed.cause = previewed.cause or (conflicts.how_it_changed(write, found) if found else "")
         if thing != entry.thing:
             previewed.things[entry.number] = thing
 

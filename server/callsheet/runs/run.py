@@ -197,7 +197,7 @@ class Run:
             self.stop(SUPERSEDED)
         elif not self.journal.is_flushing:
             is_old = self.log.now_ms() / 1000 > RUNNING_COUNTS_AFTER_S - 2 * _STORE_EVERY_S
-            if is_old and self.asked.earlier_run is None and not self.task.done():
+            if is_old and self.asked.earlier_run is None and self.asked.undo is None and not self.task.done():
                 self._context.announce()
             self._context.touch_record()
             if self.journal.is_open or not self.asked.is_later_leg:  # Until then, the log is the earlier leg's.

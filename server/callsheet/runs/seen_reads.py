@@ -48,9 +48,11 @@ class SeenReads:
             if is_replayed:
                 self.own_writes.note(entry.number, tool)
         elif context.keeps_entries and entry.is_admitted and isinstance(request.args, dict):
-            read = Read(entry.number, tool, request.args, request.page_url, None if is_replayed else self._now())
+            asked = context.things.refreshed.pop(entry.number, None) if is_replayed else self._now()
+            read = Read(entry.number, tool, request.args, request.page_url, asked)
             self.sightings.note(read)
-        self._last_answered[tool.connector] = read
+        if not is_replayed or (read is not None and read.asked is not None):
+            self._last_answered[tool.connector] = read
         return read
 
     async def of(self, write: Target, asked_in_round: int) -> list[Sighting]:
@@ -104,6 +106,8 @@ class SeenReads:
         old = self.changed.get(read.number) or self._draft.get(read.number)
         assert old is not None and old.outcome is not None
         outcome, epoch = change(old.outcome.value()), self._context.journal.epoch.number
+        if is_whole and read.asked is not None and self._last_answered.get(read.tool.connector) is read:
+            self._context.things.refreshed[read.number] = Moment(read.asked.at, 0, read.asked.prompts)
         self.changed[read.number] = old.made_again(epoch, old.asked_in_round, old.arrival).changed(
             status="refused" if isinstance(value_in(outcome), Problem) else "answered",
             outcome=KeptOutcome(outcome),

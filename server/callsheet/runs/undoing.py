@@ -11,10 +11,10 @@ from callsheet.core.problems import CallRefused, Problem, RunEnded
 from callsheet.core.text import dumps
 from callsheet.records import undone
 from callsheet.records.record import Record
+from callsheet.rules import surprises
 from callsheet.rules.entry import Entry
 from callsheet.rules.looks import Look
 from callsheet.rules.plan import Cannot
-from callsheet.rules.surprises import SHOWS_WITHIN_S
 from callsheet.rules.undo import NO_READER, CannotUndo, Restorer, Step, Undoing, by_thing
 from callsheet.runs.context import RunContext
 from callsheet.runs.outgoing import Outgoing
@@ -41,7 +41,7 @@ async def prepare(context: RunContext, run: str) -> None:
     await services.directory.settle(record.servers)
     groups = by_thing(undone.writes_of(record))
     settles_at = max((write.answered_at_ms for writes in groups for write in writes if write.thing), default=0) / 1000
-    settles_at += SHOWS_WITHIN_S
+    settles_at += surprises.SHOWS_WITHIN_S
     while True:
         is_settled, context.undo_looks = clock.now() >= settles_at, await _looks_at(context, groups)
         calls, context.undoing = _steps(context, record, groups)
@@ -49,7 +49,9 @@ async def prepare(context: RunContext, run: str) -> None:
             len(step.writes) for step in context.undoing.steps
         ):
             break
-        await asyncio.sleep(min(settles_at - clock.now(), SHOWS_WITHIN_S))  # The last writes may not show yet.
+        await asyncio.sleep(
+            min(settles_at - clock.now(), surprises.SHOWS_WITHIN_S)
+        )  # The last writes may not show yet.
         settles_at = 0
     # Its token keeps the chain that is undone from stopping a write that it has made too.
     tokens = (*context.asked.overrides, record.run)
