@@ -108,7 +108,9 @@ def false_undos(trial: Trial) -> Iterator[str]:
     may_be_unsent = counts.get("unknown", 0)
     if undone > restored + max(in_vain, may_be_unsent):
         yield f"it says that {undone} writes are undone, and only {restored} were"
-    is_certain = not may_be_unsent and "retry(" not in trial.turns[0].arguments["code"] and trial.turns[-1].envelope
+    ending = trial.turns[-1].envelope
+    is_on_record_unsent = "could not be recorded" in str(ending)  # Its commit may have landed, with the reply lost.
+    is_certain = ending and not (may_be_unsent or is_on_record_unsent or "retry(" in trial.turns[0].arguments["code"])
     if undone + left < len(trial.ledger.effects) or (is_certain and counts and undone + left > len(trial.arrivals)):
         yield f"it counts {undone + left} writes, and the chain made {len(trial.ledger.effects)}"
     if any(each.tool == "delete_item" and not each.decisions_by_then for each in undo.arrivals):

@@ -6,7 +6,7 @@ same noun. A write that makes a thing is paired too, with the reader of the dele
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Literal
 
@@ -175,6 +175,9 @@ def _guessed(write: Tool, read: Tool) -> Pair | None:
         return None
     if any(_OF_A_STATEMENT.intersection(words_in(name)[-1:]) and not is_naming(name) for name in pair.required):
         return None
+    choices = ((_choices_of(write, name), _choices_of(read, name)) for name in pair.required)
+    if any(own and its and not any(each in its for each in own) for own, its in choices):
+        return None  # As a `method` that is "update" in one and "get" in the other, it names no thing.
     unfit = _OF_A_STATEMENT | _OF_A_VALUE
     return pair.replaced(key={n: path for n, path in pair.key.items() if n in pair.required or n not in unfit})
 
@@ -189,6 +192,10 @@ def _paired(write: Tool, reader: Tool, given: Mapping[str, Path]) -> Pair | None
     if not key.keys() >= set(required):
         return None
     return Pair(reader, key, "delete" if deletes(write) else "update", tuple(dict.fromkeys([*required, *given])))
+
+
+def _choices_of(tool: Tool, name: str) -> Sequence[Any]:
+    return listed(followed(tool.input_schema, _parameters_of(tool).get(name)).get("enum"))
 
 
 def _parameters_of(tool: Tool) -> Mapping[str, Any]:

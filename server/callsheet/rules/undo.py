@@ -123,7 +123,7 @@ class Restorer:
         self._pairing, self._may_call = pairing, may_call
         self._adds: set[tuple[str, str]] = set()
         self._erases: defaultdict[str, set[str]] = defaultdict(set)
-        self._keeps: defaultdict[str, set[str]] = defaultdict(set)  # only tools that were read back are in here
+        self._keeps: defaultdict[str, set[str]] = defaultdict(set)
         self._read_back: defaultdict[str, set[str]] = defaultdict(set)  # by tool, the things
         self._meanwhile: defaultdict[tuple[str, str], set[str]] = defaultdict(set)  # by tool and field, the things
         for write in writes:
@@ -200,9 +200,9 @@ class Restorer:
         assert write.thing is not None and write.thing.before is not None
         if write.thing.was_read_back:
             return {}
-        before, is_unknown = write.thing.before, write.name not in self._keeps
+        before, spared = write.thing.before, self._keeps[write.name] - self._erases[write.name]
         unset = (name for name, old in before.items() if name not in write.thing.places and not is_empty(old))
-        suspects = (name for name in unset if is_unknown or name in self._erases[write.name])
+        suspects = (name for name in unset if name not in spared)
         return {name: now.get(name) for name in suspects if is_empty(now.get(name))}
 
     def _update(self, writes: Sequence[Entry], reader: Tool, wanted: View, now: View) -> tuple[Tool, Any]:
@@ -230,9 +230,9 @@ class Restorer:
         args = _with_key(pair, writes[0], {n: value for n, value in sent.items() if tool.method and n != BODY})
         at_risk = set(self._erases[tool.address])
         if tool.method == "PUT" or at_risk:
-            at_risk = set(taken) - self._keeps.get(tool.address, set())
+            at_risk = set(taken) - self._keeps[tool.address]
         elif own is not None and own.thing is not None:
-            at_risk = set(own.thing.places) - self._keeps.get(tool.address, set())
+            at_risk = set(own.thing.places) - self._keeps[tool.address]
         kept = {n: now[n] for n in taken if n in at_risk and not is_empty(now.get(n)) and is_faithful(now[n])}
         for name, value in (kept | wanted).items():
             sample = value_at(sent, taken[name].path), now.get(name)

@@ -58,6 +58,16 @@ class CheckBefore:
             await self._outgoing.wait_for_turn(connector)
         call.checked_at = clock.monotonic()
 
+    async def look_before_asking(self, call: Call, write: Target) -> None:
+        """Gives the call's entry the thing that a prompt shows. A planned call stays held to what its plan showed."""
+        if (thing := self._as_planned(call.entry)) is None or not thing.was_read:
+            if write.pair is None or write.key is None:
+                return
+            async with self._outgoing.slots[write.tool.connector]:
+                look = await self._outgoing.look(write.pair.reader, write.key)
+            thing = self._things.thing_of(write, look, call.entry.thing)
+        call.entry = call.entry.changed(thing=thing)
+
     async def look_for(self, write: Target, sightings: Sequence[Sighting]) -> Look | Problem | None:
         """The reader's answer, which is the program's own if that has only just come. None if there is no reader."""
         if write.pair is None or write.key is None:
@@ -116,8 +126,7 @@ class CheckBefore:
         if self._seen.changed:
             return
         thing = self._things.thing_of(write, look, entry.thing) or seen_thing(write, sightings)
-        plan = self._context.plan
-        is_in_a_plan = plan is not None and plan.was_asked_for and entry.planned_as is not None
+        is_in_a_plan = self._is_in_a_plan(entry)
         shown = (entry.thing or self._planned.get(entry.planned_as)) if is_in_a_plan or call.facts.is_approved else None
         if not (is_in_a_plan and shown is not None and shown.was_read):
             self._hold_to_first_seen(call, write, sightings)
@@ -135,6 +144,13 @@ class CheckBefore:
         if thing is not None and entry.planned_as is not None:
             self._planned[entry.planned_as] = thing
 
+    def _is_in_a_plan(self, entry: Entry) -> bool:
+        plan = self._context.plan
+        return plan is not None and plan.was_asked_for and entry.planned_as is not None
+
+    def _as_planned(self, entry: Entry) -> Thing | None:
+        return (entry.thing or self._planned.get(entry.planned_as)) if self._is_in_a_plan(entry) else None
+
     @cached_property
     def _planned(self) -> dict[int | None, Thing]:
         """For another try of a planned call, which has an entry of its own."""
@@ -149,7 +165,7 @@ class CheckBefore:
         by_reader = self._differences(call, write, sighting, look.view) if isinstance(look, Look) else None
         if by_reader == []:
             return
-        is_fresh = own_among([sighting], write) is not None or (by_reader is None and seen.is_just_answered(read))
+        is_fresh = own_among([sighting], write) is not None or (look is None and seen.is_just_answered(read))
         is_spared = is_fresh or (look is None and sighting.item is not None and not seen.may_be_long_past(read))
         if (fresh := read.fresh if is_spared else await seen.again(read, write.tool)) is None:
             return

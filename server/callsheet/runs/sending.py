@@ -228,10 +228,8 @@ class Sender:
         asking, coverage, write = self._context.asking, self._checks.coverage, call.target
         if coverage is not None and call.earlier is not None:
             asking.grants.withdraw_plan_approvals(coverage.calls_after_a_gap(call.earlier))
-        if write and write.pair and write.key is not None and not call.facts.has_turn and asking.would_show(call.entry):
-            async with self._outgoing.slots[write.tool.connector]:
-                look = await self._outgoing.look(write.pair.reader, write.key)
-            call.entry = call.entry.changed(thing=self._context.things.thing_of(write, look, call.entry.thing))
+        if write is not None and not call.facts.has_turn and asking.would_show(call.entry):
+            await self._checks.before.look_before_asking(call, write)
         call.move_to("waiting")
         await asking.about_call(call.request.id, call.entry, call.request.args_json)
         if is_approved := not asking.grants.is_denied(call.entry):
