@@ -56,6 +56,22 @@ def test_a_form_is_sent_once_across_a_failure_and_its_resume(stage, open_agent, 
     resumed = agent.run(order + "return tools.browser.browser_snapshot()", resume=failed["run"])
     assert "Thank you" in resumed["value"] and shop.orders == ["item=2+teas+%26+a+bun"]
 
+    # A page changes with every step, and none of that is somebody else's edit.
+    browsing = r"""const {browser} = tools;
+        for (const item of ["tea", "bun", "tea"]) {
+          await browser.browser_navigate({url: inputs.url});
+          const page = await browser.browser_snapshot();
+          const target = page.match(/textbox .*?ref=(\w+)/)[1];
+          await browser.browser_fill_form({fields: [{target, name: "Item", type: "textbox", value: item}]});
+          await browser.browser_snapshot({target});
+          await browser.browser_type({target, text: item, submit: true});
+        }
+        await browser.browser_tabs({action: "list"});
+        await browser.browser_navigate_back();"""
+    browsed = agent.run(browsing, inputs={"url": url})
+    assert browsed["ok"] and "warnings" not in browsed, browsed
+    assert shop.orders[1:] == ["item=tea", "item=bun", "item=tea"]
+
     # The schemas of these two require properties that have defaults.
     tools = agent.gateway.for_operator().directory
     assert all(

@@ -94,6 +94,20 @@ def test_a_rule_that_is_taken_out_is_missed(simulate, module, table, reason, fin
     assert done.returncode == 1 and finding in done.out.rpartition("Findings: ")[2]
 
 
+@pytest.mark.parametrize(
+    ("module", "fault", "finding"),
+    [
+        ("runs.check_before", "differences = lambda *_, **__: []", "edit erased"),
+        ("rules.undo", "_fits = lambda *_: True", "edit erased"),
+        ("rules.undo", "Restorer._old_values = lambda *_: {}", "false undo"),
+        ("rules.surprises", "Lessons.wants_read_back = lambda *_: False", "misreported"),
+    ],
+)
+def test_a_fault_in_the_checks_is_found(simulate, module, fault, finding):
+    done = simulate("--jobs", 80, "--show", 0, plant=f"import callsheet.{module} as module\nmodule.{fault}")
+    assert done.returncode == 1 and finding in done.out.rpartition("Findings: ")[2]
+
+
 @pytest.mark.parametrize("method", ["commit", "announce"])
 def test_an_unexpected_exception_in_a_gateway_is_a_finding(simulate, method):
     plant = f"from checker.simulated.store import MemoryStore\nMemoryStore.{method} = lambda *_: 1 / 0"

@@ -21,9 +21,11 @@ from callsheet.records.stored import decode, encode
 from callsheet.rules.entry import Arrival, Entry
 from callsheet.rules.epoch import End, Epoch, Head
 from callsheet.rules.grants import StoredGrants
-from callsheet.rules.plan import Approval, Plan, PlannedCall
+from callsheet.rules.plan import Approval, Cannot, Plan, PlannedCall
 from callsheet.rules.servers import Server
 from callsheet.rules.settling import Settlement
+from callsheet.rules.things import Thing
+from callsheet.rules.undo import Step, Undoing
 from callsheet.runs.asking import Paused
 from callsheet_connectors.identity import ServerIdentity
 from callsheet_connectors.outcomes import HttpReply, Listing, Reply
@@ -129,6 +131,29 @@ STRUCTS = {
         follows_prompt=True,
         open_calls=7,
         writes_in_flight=8,
+    ),
+    "thing": Thing(
+        reader="s.get",
+        key={"id": 1},
+        action="make",
+        was_read=True,
+        before={"a": 1},
+        places={"a": ("body", "a")},
+        was_read_back=True,
+        is_gone=True,
+        after={"a": 2},
+        meanwhile={"b": 3},
+        is_new=True,
+        erased=("c",),
+        ignored=("d",),
+        added_to=("e",),
+        unexplained=("f",),
+    ),
+    "undoing": Undoing(
+        run=RUN,
+        steps=(Step(call=("s.write", "d"), writes=((1, "s.write"),), wanted={"a": 1}),),
+        cannot=(Cannot(2, "s.send", "Why."),),
+        already=(3,),
     ),
 }
 
