@@ -78,3 +78,11 @@ def test_doctor_lists_the_pairs_and_what_is_wrong_with_an_entrys_own(stage, open
     assert "With no reader: add_comment" in text and 'no tool "list_card"' in text and 'no tool "gone"' in text
     broken = stage.command("doctor", "--config", stage.config({"b": board.entry | {"readers": {"update_card": 7}}}))
     assert "names no read for 'update_card'" in broken.out
+
+
+def test_a_member_that_goes_with_a_replaced_object_is_an_erasure(open_board):
+    board, agent = open_board()
+    for id in board.cards:
+        board.edit(id, place={"city": "Oslo"} | ({"zip": "0150"} if id > 1 else {}))
+    stopped = agent.run(board.code("for (const id of [1, 2, 3]) await update(id, {place: {city: 'Rome'}})"))
+    assert stopped["error"]["details"]["erased"] == {"place.zip": "0150"} and board.cards[3]["place"]["zip"] == "0150"

@@ -216,3 +216,16 @@ def test_a_prompt_shows_the_change_and_comes_again_if_that_is_no_longer_so(open_
 
     assert agent.run(board.code("await update(1, {owner: 'bo'})"), ask=ask)["writes"] == {"applied": 1}
     assert asked == ['owner: "ana" → "bo"', 'owner: "cy" → "bo"']
+
+
+def test_a_thing_that_changes_before_every_resume_is_still_read_again(open_board):
+    board, agent = open_board()
+    code = "const {notes} = await get(1); await comment(2, {}); await update(1, {notes: `${notes}!`})"
+    board.refuse_once("update_card", 1)
+    envelope = agent.run(board.code(code))
+    for edit in ("first", "second", "third"):
+        board.edit(1, notes=edit)
+        if edit != "third":
+            board.refuse_once("update_card", 1)
+        envelope = agent.run(resume=envelope["run"])
+    assert envelope["ok"] and board.cards[1]["notes"] == "third!" and board.count("add_comment") == 1

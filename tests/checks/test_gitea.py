@@ -68,10 +68,15 @@ def new_value(name, schema, old, unique):
 
 
 def fields_at(web, address, fields):
+    """Gitea gives an empty list as null until it has been set."""
     if not (answer := web.get(address)).is_success:
         return None
     shown = answer.json() | {"events": sorted(answer.json().get("events") or ())}
-    return {name: value for name, value in shown.items() if name in fields}
+    return {
+        name: [] if value is None and fields[name].get("type") == "array" else value
+        for name, value in shown.items()
+        if name in fields
+    }
 
 
 def is_empty(value):
@@ -118,7 +123,7 @@ def test_erasures_stop_ignored_fields_are_named_and_changes_are_undone(open_agen
                 undone = agent.run(resume=agent.run(undo=done["run"], read_only=True)["run"])
                 is_called_undone, is_restored = undone.get("value", {}).get("undone") == 1, read() == before
                 if is_called_undone and not is_restored:
-                    faults.append((tool, name, "falsely undone", before, read()))
+                    faults.append((tool, name, "falsely undone", before.get(name), read().get(name)))
                 counts.update(updates=1, erased=bool(erased), ignored=is_ignored, changed=bool(changed))
                 counts["undone"] += bool(changed) and is_called_undone
     print(counts)

@@ -2,6 +2,8 @@
 
 import subprocess
 
+import pytest
+
 from callsheet.history.plan_text import summary_text
 from tests.kit.agent import warning_codes
 from tests.kit.outside import program, reference_server
@@ -30,12 +32,36 @@ def test_a_refactor_of_thirty_files_is_planned_as_diffs_applied_and_undone_byte_
     before, agent = contents(), open_agent({"fs": reference_server("filesystem", str(folder))})
     planned = agent.run(REFACTOR, read_only=True, plan=True, inputs={"folder": str(folder)})
     text = summary_text(shown(agent, planned["run"]))
-    assert text.count("-fetchUser();") == text.count("+loadUser();") == 25 and len(text) < 16_000
+    assert text.count("-fetchUser();") == text.count("+loadUser();") == 28 and len(text) < 16_000
     done = agent.run(resume=planned["run"])
     assert done["writes"] == {"applied": 30} and warning_codes(done) == []
     assert not any(b"fetchUser" in each for each in contents().values())
     undoing = agent.run(undo=done["run"], read_only=True)
     assert agent.value(resume=undoing["run"]) == {"undone": 30, "left": 0} and contents() == before
+
+
+@pytest.mark.parametrize(
+    "read",
+    [
+        "(await tools.fs.read_text_file({path: path.split('/').pop()})).content",
+        r"(await several).content.split('\n---\n')[paths.indexOf(path)].slice(path.length + 2, -1)",
+    ],
+)
+def test_an_edit_is_kept_however_the_file_was_read(open_agent, tmp_path, read):
+    (folder := tmp_path / "notes").mkdir()
+    for file in (files := [folder / name for name in "abc"]):
+        file.write_text("base\n")
+    agent = open_agent({"fs": reference_server("filesystem", str(folder))})
+    code = f"""const {{paths}} = inputs, several = tools.fs.read_multiple_files({{paths}}), texts = []; await several;
+        for (const path of paths) texts.push({read});
+        for (const [n, path] of paths.entries()) {{
+            await tools.fs.write_file({{path, content: texts[n] + 'agent'}}); STOP }}"""
+    if "several" not in read:
+        code = code.replace("tools.fs.read_multiple_files({paths})", "0")
+    failed = agent.run(code.replace("STOP", "oops()"), inputs={"paths": list(map(str, files))})
+    files[1].write_text("base\ncolleague\n")
+    done = agent.run(code.replace("STOP", ""), resume=failed["run"])
+    assert [file.read_text() for file in files] == ["base\nagent", "base\ncolleague\nagent", "base\nagent"], done
 
 
 def test_a_file_that_is_not_utf_8_is_not_written_back(open_agent, tmp_path):

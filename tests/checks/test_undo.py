@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.kit.agent import warning_codes
 from tests.kit.board import Refused
 from tests.kit.person import approve
 
@@ -164,3 +165,27 @@ def test_what_changes_along_with_every_write_comes_back_and_a_persons_edit_does_
     board.after.clear()
     assert applied(agent, undo(agent, done)) == {"undone": 3, "left": 0}
     assert board.column("points") == ([5, 0, 5] if edited == [2] else [5, 5, 5])
+
+
+def test_an_undo_sends_the_version_that_the_thing_has_now(open_board):
+    board, agent = open_board()
+    board.edit(1, version=1)
+    board.stored = lambda name, value, old: (old + 1 if value == old else 1 / 0) if name == "version" else value
+    run = agent.run(board.code("await update(1, {title: 'New', version: (await get(1)).version})"))["run"]
+    assert agent.value(resume=agent.run(undo=run, read_only=True)["run"]) == {"undone": 1, "left": 0}
+    assert (board.cards[1]["title"], board.cards[1]["version"]) == ("Card 1", 3)
+
+
+@pytest.mark.parametrize("takes_null", [True, False])
+def test_a_member_that_was_merged_in_is_taken_away_or_the_undo_says_so(open_board, takes_null):
+    def merged(name, value, old):
+        given = {each: member for each, member in value.items() if takes_null or member}
+        return {each: member for each, member in (old | given).items() if member}
+
+    board, agent = open_board()
+    board.edit(1, place={"city": "Oslo"})
+    board.stored = merged
+    run = agent.run(board.code("await update(1, {place: {zip: '0150'}})"))["run"]
+    undone = agent.run(resume=agent.run(undo=run, read_only=True)["run"])
+    assert undone["value"]["undone"] == takes_null == (board.cards[1]["place"] == {"city": "Oslo"})
+    assert ("not_undone" in warning_codes(undone)) != takes_null

@@ -7,12 +7,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from tests.kit.rest import described, operation, parameter
 
 FIELDS = {"title": {"type": "string"}, "notes": {"type": "string"}, "owner": {"type": "string"}, "points": {}}
+_RARE_FIELDS = {"place": {"type": "object", "properties": {"city": {}, "zip": {}}}, "version": {"type": "integer"}}
 _ID = {"id": {"type": "integer"}}
 _TOOLS = {  # each with its method, its path, and what it takes besides an id
     "list_cards": ("GET", "/cards", {"page": {"type": "integer"}}),
     "create_card": ("POST", "/cards", FIELDS),
     "get_card": ("GET", "/cards/{id}", {}),
-    "update_card": ("PATCH", "/cards/{id}", FIELDS),
+    "update_card": ("PATCH", "/cards/{id}", FIELDS | _RARE_FIELDS),
     "delete_card": ("DELETE", "/cards/{id}", {}),
     "archive_card": ("POST", "/cards/{id}/archive", {}),
     "add_comment": ("POST", "/cards/{id}/comments", {"notes": {"type": "string"}}),

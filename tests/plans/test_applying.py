@@ -196,7 +196,7 @@ def test_a_file_that_is_edited_between_the_plan_and_its_turn_is_not_overwritten(
     code = """for (const path of ['a', 'b']) {
         const {text} = await tools.s.read({path, text: 'old'}); await tools.s.write({path, text: `${text}!`}) }"""
     run = approved(asker, code)
-    answer_with(server, {"text": "edited"}, after=3)
+    answer_with(server, {"text": "edited"}, after=4)
     changed = applied(asker, run)
     assert changed["error"]["code"] == "plan_changed" and server.written == [{"path": "a", "text": "old!"}]
 

@@ -10,6 +10,7 @@ import pytest
 from checker.actors.trial import Arrival, Decision, Trial, Turn
 from checker.programs import steps
 from checker.programs.generator import Job
+from checker.programs.items import Moment
 from checker.programs.program import Program
 from checker.verdict.findings import judge
 from tests.kit.docs import commands
@@ -102,7 +103,7 @@ def verdict_on_strike(*sent, asks_again=False, **facts):
     calls = [{"id": number, "tool": "web.put", "args": {"id": f"a{number}"}} for number in (1, 2, 3)]
     trial.decisions += [Decision(calls, frozenset([2]), is_strike=True)] * (1 + asks_again)
     for args in sent:
-        trial.arrivals.append(Arrival("put", args, 0, 1, had_effect=True))
+        trial.arrivals.append(Arrival("put", args, 0, 1, Moment(0, 0, 0, 0), had_effect=True))
         trial.ledger.perform("put", args, 0)
     return {finding.kind for finding in judge(trial)}
 

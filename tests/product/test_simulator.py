@@ -81,7 +81,7 @@ def test_a_failure_comes_with_a_command_that_replays_it(simulate):
         ("replay", "READS", "what came after it may depend on it", "dead end"),
         ("next_step", "WRITE", "another chain may have made it", "repeated"),
         ("next_step", "WRITE", "policy wants a person's word", "unseen"),
-        ("next_step", "WRITE", "it may rest on old data", "edit erased"),
+        ("next_step", "WRITE", "somebody may have edited it", "edit erased"),
         ("repeats", "_STANDINGS", "it failed, or was cancelled", "repeated"),
     ],
 )

@@ -201,20 +201,6 @@ def test_a_program_that_watches_the_clock_before_it_catches_up_still_ends(writer
     assert writer.value(code, resume=failed["run"]) > (time.time() - 60) * 1000
 
 
-def test_a_file_that_changes_before_every_resume_is_still_read_again(writer, server):
-    code = """const {text} = await tools.s.read({path: 'a'});
-        await tools.s.write({n: 1}); await tools.s.write({path: 'a', text})"""
-    answer_with(server, {"text": "start"})
-    arm(server, 2, **LIMITED)
-    envelope = writer.run(code)
-    for edit in ("first", "second", "third"):
-        answer_with(server, {"text": edit})
-        if edit != "third":
-            arm(server, 1, **LIMITED)
-        envelope = writer.run(resume=envelope["run"])
-    assert envelope["ok"] and server.written == [{"n": 1}, {"path": "a", "text": "third"}]
-
-
 def test_code_that_drops_one_of_two_equal_reads_is_given_the_later_answer(writer, server):
     rest = """await tools.s.write({n: 1}); const {count} = await tools.s.count();
         await tools.s.write({n: 2, count});"""

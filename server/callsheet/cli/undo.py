@@ -38,7 +38,8 @@ def undo(run: str, yes: bool, struck: frozenset[int], overrides: tuple[str, ...]
     for line in (*applied.get("logs", ()), *(each["message"] for each in applied.get("warnings", ()))):
         say(line, "yellow")
     undone, left = applied["value"]["undone"], applied["value"]["left"]
-    again = f" To take this back in turn: callsheet undo {applied['run']}" if "writes" in applied else ""
+    can_be_undone = "writes" in applied and any(call["undo"] for call in planned["plan"]["calls"])
+    again = f" To take this back in turn: callsheet undo {applied['run']}" if can_be_undone else ""
     say(f"Undone: {undone:,} write{'s' * (undone != 1)}. Left: {left:,}.{again}")
 
 

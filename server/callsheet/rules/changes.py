@@ -38,6 +38,7 @@ def planned_changes(thing: Thing | None, args: Any, earlier: View) -> tuple[Fiel
     if thing is None or not (thing.reader and thing.was_read) or thing.action == "make":
         return None
     before, sent = (thing.before or {}) | earlier, {n: value_at(args, path) for n, path in thing.places.items()}
+    sent = _after_edits(before, sent) or sent
     earlier |= sent
     return tuple(_of_a_delete(before) if thing.action == "delete" else _between(before, sent, thing.places))
 
@@ -53,6 +54,20 @@ def changes_made(thing: Thing, args: Any) -> tuple[FieldChange, ...] | None:
     left = {n: value for n, value in left_of(thing, args).items() if thing.before is not None or n in thing.places}
     is_only_an_order = thing.before is not None and thing.places.keys().isdisjoint(thing.before) and thing.after
     return tuple(_between(thing.before or {}, thing.after if is_only_an_order else left, thing.places))
+
+
+def _after_edits(before: View, sent: View) -> View | None:
+    """For a text, and a list of edits that each find their `oldText` in it."""
+    (name, text), *others = before.items() or [("", None)]
+    if others or not isinstance(text, str) or not isinstance(edits := sent.get("edits"), list) or sent.get("dryRun"):
+        return None
+    for edit in edits:
+        match edit:
+            case {"oldText": str(old), "newText": str(new)} if old in text:
+                text = text.replace(old, new, 1)
+            case _:
+                return None
+    return {name: text}
 
 
 def _of_a_delete(before: View) -> Iterator[FieldChange]:

@@ -18,7 +18,7 @@ from callsheet.rules.own_writes import Left
 from callsheet.rules.readers import Target
 from callsheet.rules.sightings import main_key_of
 from callsheet.rules.things import Path, View
-from callsheet.rules.words import is_time_or_count
+from callsheet.rules.words import is_time_or_count, plain
 
 MAX_REFRESHES = 5  # of one thing, in one run
 
@@ -70,7 +70,8 @@ def differences(
         is_as_seen = is_same(seen.get(name), now.get(name), by_id=write.deletes or only_refers(to)) and not is_replaced
         if not (is_as_seen or left.explains(name, now.get(name), is_in_a_list=is_in_a_list)):
             label = places[name][-1] if name in places else name or "text"
-            found.append(Difference(name, seen.get(name), now.get(name), to, label))
+            expected = left.values[plain(name)][0] if is_replaced else seen.get(name)
+            found.append(Difference(name, expected, now.get(name), to, label))
     return found
 
 

@@ -25,6 +25,10 @@ class Taken(Value, frozen=True):
     path: Path
     schema: Mapping[str, Any]
 
+    @property
+    def members(self) -> Collection[str]:
+        return _properties_of(self.schema).keys()
+
 
 def view_of(value: Any, reader: Tool) -> View:
     """The members of wrappers count as the thing's own. A text or a list is one field, with no name."""

@@ -13,7 +13,7 @@ from callsheet.rules.fields import value_at
 from callsheet.rules.likeness import is_start_of, is_stored_as, reads_as
 from callsheet.rules.readers import Target
 from callsheet.rules.sightings import main_key_of
-from callsheet.rules.things import Thing, View, is_id, name_of, scalars_in
+from callsheet.rules.things import Thing, View, file_name_in, is_id, name_of, scalars_in
 from callsheet.rules.words import adds, is_time_or_count, nouns_of, plain, sets_fields, words_in
 
 _MAX_OF_A_THING = 50
@@ -59,10 +59,15 @@ class OwnWrites:
     def __init__(self, entry_of: Callable[[int], Entry | None]) -> None:
         self._entry_of = entry_of
         self._unfiled: list[tuple[int, Tool]] = []
+        self._files: set[str] = set()
         self._by_value: defaultdict[tuple[str, str], list[tuple[int, Tool, str]]] = defaultdict(list)
 
     def note(self, number: int, tool: Tool) -> None:
         self._unfiled.append((number, tool))
+
+    def has_written_to(self, file: str) -> bool:
+        self._file()
+        return file in self._files
 
     def left_of(self, write: Target, view: View, *, but: int) -> Left:
         self._file()
@@ -88,6 +93,7 @@ class OwnWrites:
                 named[""] = ""
             for value, name in named.items():
                 self._by_value[tool.connector, value].append((number, tool, name))
+                self._files.add(file_name_in(name, value))
 
 
 def _take_checked(left: Left, entry: Entry) -> None:

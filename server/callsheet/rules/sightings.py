@@ -1,5 +1,6 @@
 """What the program has seen of a thing: in a read that has the write's key, or as the item of a list that has it."""
 
+import posixpath
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterator, Mapping
 from functools import cached_property, lru_cache
@@ -16,12 +17,14 @@ from callsheet.rules.entry import Entry
 from callsheet.rules.fields import view_of
 from callsheet.rules.looks import REFUSALS, Look, look_at, parsed, value_in
 from callsheet.rules.readers import Target
-from callsheet.rules.things import Named, Path, View, is_id, is_naming, scalars_in
+from callsheet.rules.sections import sections_in, with_section
+from callsheet.rules.things import Named, Path, View, file_name_in, is_id, is_naming, scalars_in
 from callsheet.rules.words import nouns_of, plain, sets_fields, words_in
 from callsheet_connectors import replies
 from callsheet_connectors.outcomes import Reply
 
 _MAX_OF_A_TOOL = 8  # Of the reads that share an argument with a write, only each tool's latest are looked at.
+_FILE = "(file)"
 _MAX_LISTS = 20
 _MAX_NESTED_VALUES = 1_000
 _MAX_LIST_DEPTH = 4
@@ -31,13 +34,13 @@ _NAMES_OF_AN_ITEM = ("name", "slug", "login", "username", "key", "id")
 class Fresh:
     """A new answer to a read. A list's is looked into once, however many writes ask."""
 
-    def __init__(self, outcome: Outcome) -> None:
-        self.outcome = outcome
+    def __init__(self, outcome: Outcome, args: dict[str, Any]) -> None:
+        self.outcome, self._args = outcome, args
         self._by_name: dict[str, defaultdict[str, list[Any]]] = {}
 
     @cached_property
     def items(self) -> list[Any]:
-        return list(_items_in(_value_of(self.outcome)))
+        return _items_in(_value_of(self.outcome), self._args)
 
     def items_with(self, name: str, value: str) -> list[Any]:
         if name not in self._by_name:
@@ -85,6 +88,8 @@ class Sighting(Struct, frozen=True):
         if self.item is None or not isinstance(old, Reply):
             return fresh.outcome
         value = _value_of(old)
+        if sections_in(value, self.read.args) and (sections := self._items_in(fresh)):
+            value = with_section(value, self.read.args, sections[0])
         for items in _lists_in(value):
             if (place := next((n for n, item in enumerate(items) if self._is_the_item(item)), None)) is not None:
                 items[place : place + 1] = self._items_in(fresh)[:1]
@@ -145,9 +150,13 @@ class Sightings:
                 self._items[connector, (key[0], _text_of(_field_of(item, name)))].append((read, name, place))
             yield
 
-    def of(self, write: Target, asked_in_round: int) -> list[Sighting]:
-        """The latest that show each field which the write sets. Reads with the write's own noun go first."""
-        found: list[tuple[Read, str, int]] = [(read, "", 0) for read in self._with_key_of(write)]
+    def of(self, write: Target, asked_in_round: int, has_written_to: Callable[[str], bool]) -> list[Sighting]:
+        """The latest that show each field which the write sets. Reads with the write's own noun go first.
+
+        `has_written_to` tells the names of files that the chain has written, under whichever spelling of their paths.
+        """
+        reads = self._with_key_of(write) or self._of_the_same_file(write, has_written_to)
+        found: list[tuple[Read, str, int]] = [(read, "", 0) for read in reads]
         if (key := main_key_of(write)) is not None:
             found += self._items.get((write.tool.connector, (key[0], _text_of(key[1]))), [])[-_MAX_LISTS:]
         noun, sightings, covered = nouns_of(write.tool)[-1:], list[Sighting](), set[Path]()
@@ -178,7 +187,8 @@ class Sightings:
     def _file(self) -> None:
         for read in self._unfiled:
             self._nested_names.update(name for name, value in read.args.items() if isinstance(value, dict | list))
-            for argument in _arguments_of(read) or [("", read.tool.name)]:
+            files = [(_FILE, file) for each in read.args.items() if (file := file_name_in(*each))]
+            for argument in _arguments_of(read) + files or [("", read.tool.name)]:
                 self._by_argument[read.tool.connector, argument].setdefault(read.tool.name, []).append(read)
         self._unfiled.clear()
 
@@ -198,6 +208,14 @@ class Sightings:
         if not (naming := frozenset((n, _text_of(value)) for n, value in scalars_in(write.args) if is_naming(n))):
             return []
         return [read for read in self._sharing(write.tool.connector, naming) if _shares_key(read, naming, write)]
+
+    def _of_the_same_file(self, write: Target, has_written_to: Callable[[str], bool]) -> list[Read]:
+        """A program may read by a relative path, and write by the whole one."""
+        if len(write.key or ()) != 1 or (key := main_key_of(write)) is None or not (file := file_name_in(*key)):
+            return []
+        near = self._sharing(write.tool.connector, frozenset({(_FILE, file)}))
+        same = [read for read in near if _may_be_one_file(str(read.args.get(key[0])), key[1])]
+        return same if same and not has_written_to(file) else []
 
     def _round_of(self, read: Read) -> int | None:
         entry = self._entry_of(read.number)
@@ -226,7 +244,9 @@ class Sightings:
     def _parse_items(self, read: Read) -> list[Any]:
         outcome = self.outcome_of(read)
         value_json = None if outcome is None else value_in(outcome)
-        return list(_items_in(parsed(value_json))) if isinstance(value_json, str) and "[" in value_json else []
+        has_a_list = any(isinstance(value, list) for value in read.args.values())
+        may_have_items = isinstance(value_json, str) and (has_a_list or "[" in value_json)
+        return _items_in(parsed(str(value_json)), read.args) if may_have_items else []
 
 
 def recur_in(read_args: Any, write_args: Any) -> bool:
@@ -277,6 +297,11 @@ def _has_key(read: Read, key: list[set[Named]], write: Target) -> bool:
     return all(each & arguments for each in key) and not any(is_id(n) or n in (write.key or ()) for n in others)
 
 
+def _may_be_one_file(one: str, other: str) -> bool:
+    short, long = sorted((posixpath.normpath(each.replace("\\", "/")) for each in (one, other)), key=len)
+    return short == long or (long.endswith(f"/{short}") and (long.startswith("/") or long[1:2] == ":"))
+
+
 def _shares_key(read: Read, naming: frozenset[Named], write: Target) -> bool:
     """`get_project` says nothing of the issue that `update_issue` names within that project."""
     own = {each for each in _arguments_of(read) if is_naming(each[0])}
@@ -308,8 +333,8 @@ def _lists_in(value: Any, depth: int = 1) -> Iterator[list[Any]]:
             yield from _lists_in(member, depth + 1)
 
 
-def _items_in(value: Any) -> Iterator[dict[str, Any]]:
-    return (item for items in _lists_in(value) for item in items if isinstance(item, dict))
+def _items_in(value: Any, args: dict[str, Any]) -> list[dict[str, Any]]:
+    return [item for items in _lists_in(value) for item in items if isinstance(item, dict)] or sections_in(value, args)
 
 
 def _value_of(outcome: Outcome) -> Any:

@@ -1,14 +1,14 @@
 """Which writes are read back, and what that read shows: a field that was erased, ignored, added to or tidied."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from callsheet.core.problems import Problem
 from callsheet.core.text import clip, dumps
 from callsheet.envelope.shorten import shorten
 from callsheet.rules.entry import Entry
-from callsheet.rules.fields import value_at
+from callsheet.rules.fields import Taken, value_at
 from callsheet.rules.likeness import (
     is_added,
     is_empty,
@@ -19,13 +19,14 @@ from callsheet.rules.likeness import (
     reads_as,
 )
 from callsheet.rules.things import Thing, View
-from callsheet.rules.words import plain
+from callsheet.rules.words import is_a_version, plain
 
 Question = tuple[str, str, str]  # a tool, what it does, and to which field
 
 SHOWS_WITHIN_S = 1  # A server may take a moment to show a write.
 
 _ALWAYS_READ_BACK = 3
+_MAX_MEMBERS = 30
 _ERASED_BYTES = 1_500
 
 
@@ -74,6 +75,8 @@ def _questions_of(tool: str, thing: Thing) -> Iterator[Question]:
         for name, value in (thing.before or {}).items():
             if not is_empty(value) and value != 0:
                 yield tool, "replaces" if name in thing.places else "keeps", name
+            for member in _members_of(value)[:_MAX_MEMBERS] if name in thing.places else ():
+                yield tool, "replaces", f"{name}.{member}"
 
 
 def _surprises_in(tool: str, thing: Thing) -> Iterator[Question]:
@@ -103,7 +106,7 @@ def suggests_a_surprise(thing: Thing, args: Any, result: View) -> bool:
     return holds_the_thing and any(name not in result for name in unset)
 
 
-def read_back(thing: Thing, args: Any, taken: Collection[str], now: View | None, result: View) -> Thing:
+def read_back(thing: Thing, args: Any, taken: Mapping[str, Taken], now: View | None, result: View) -> Thing:
     """`taken` has the fields that the tool could have been given."""
     thing = thing.replaced(was_read_back=True, is_gone=now is None)
     if now is None or thing.action == "delete":
@@ -116,6 +119,8 @@ def read_back(thing: Thing, args: Any, taken: Collection[str], now: View | None,
         old, new = before.get(name), now.get(name)
         if reads_as(value, new) or (name not in before and name not in now):
             continue
+        if is_a_version(name) and reads_as(value, old):
+            continue
         if is_same(old, new):
             ignored += [name] * (not is_masked(old) and (not is_stored_as(value, old) or _is_retouched(value, old)))
         elif not is_stored_as(value, new) and is_added(old, value, new):
@@ -125,15 +130,36 @@ def read_back(thing: Thing, args: Any, taken: Collection[str], now: View | None,
             continue
         after[name] = new
     unset = (name for name in before if name not in sent and not is_same(before[name], now.get(name), by_id=True))
-    changed = [name for name in unset if not is_same_in_any_order(before[name], now.get(name))]
+    changed = [n for n in unset if not (is_same_in_any_order(before[n], now.get(n)) or _has_moved_on(n, before, now))]
     related = [name for name in changed if any(_goes_with(name, each, value) for each, value in sent.items())]
     erased = [name for name in changed if name in taken and is_empty(now.get(name)) and name not in related]
     in_result = [name for name in changed if name in result and is_same_in_any_order(result[name], now.get(name))]
     after |= {name: now.get(name) for name in (changed if is_opaque(thing) else [*related, *erased, *in_result])}
     meanwhile = {name: now.get(name) for name in changed if name not in after}
     erased = [] if is_opaque(thing) and len(before) == 1 else erased  # An edit may empty a text.
+    erased += (
+        f"{name}.{each}" for name in sent if name in taken for each in _lost(taken[name], sent, before, now, name)
+    )
     marks = {"ignored": ignored, "added_to": added_to, "unexplained": unexplained, "erased": erased}
     return thing.replaced(after=after, meanwhile=meanwhile, **{name: tuple(names) for name, names in marks.items()})
+
+
+def _has_moved_on(name: str, before: View, now: View) -> bool:
+    return is_a_version(name) and type(before[name]) is int and now.get(name) == before[name] + 1
+
+
+def _lost(taken: Taken, sent: View, before: View, now: View, name: str) -> list[str]:
+    """The members of an object that the tool takes, and that went when the write set others."""
+    if not (isinstance(sent[name], dict) and sent[name] and isinstance(new := now.get(name), dict)):
+        return []
+    left_out = (each for each in _members_of(before.get(name)) if each not in sent[name] and each in taken.members)
+    return [each for each in left_out if is_empty(new.get(each))]
+
+
+def _members_of(value: Any) -> list[str]:
+    """Those that hold something. An object with an id is another thing, which a write only refers to."""
+    is_own = isinstance(value, dict) and "id" not in value
+    return [name for name, member in value.items() if not is_empty(member)] if is_own else []
 
 
 def _is_retouched(sent: Any, old: Any) -> bool:
@@ -160,7 +186,8 @@ def erasure_problem(erasures: Sequence[tuple[str, Entry]]) -> Problem:
     write = erasures[0][1]
     assert write.thing is not None
     names = [name for name, entry in erasures if entry is write]
-    erased = shorten({name: (write.thing.before or {}).get(name) for name in names}, _ERASED_BYTES)
+    before = write.thing.before or {}
+    erased = shorten({n: before.get(n) or value_at(before, tuple(n.rsplit(".", 1))) for n in names}, _ERASED_BYTES)
     message = (
         f"{write.name} was applied to {clip(dumps(write.thing.key), 300)}, and erased what it was not given: "
         f"{clip(', '.join(names), 600)}. No further write was sent."

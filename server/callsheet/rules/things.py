@@ -58,6 +58,12 @@ def is_naming(name: str) -> bool:
     return is_id(name) or _NAME.search(name) is not None
 
 
+def file_name_in(argument: str, value: Any) -> str:
+    """The last part of a path, or nothing if this argument is no path."""
+    is_a_path = isinstance(value, str) and argument.lower().endswith("path")
+    return str(value).replace("\\", "/").rpartition("/")[2] if is_a_path else ""
+
+
 def ids_in(args: Any) -> frozenset[Named]:
     """The arguments that say which thing is meant. A name, which a write can set, counts only without an id."""
     values = list(scalars_in(args))

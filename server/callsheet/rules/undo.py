@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec import field
@@ -34,6 +34,7 @@ from callsheet.rules.words import is_time_or_count
 NO_READER = "Nothing reads what it changes, so its old value is not known."
 
 _LAST_VALUE_BYTES = 600
+_BRIEF_BYTES = 60
 _PROOF_OF_A_SIDE_EFFECT = 3
 _EMPTY: dict[str, Any] = {"string": "", "array": [], "object": {}}
 _BY_KIND = {"string": ("login", "username", "name", "key", "slug", "id"), "integer": ("id",), "number": ("id",)}
@@ -73,6 +74,11 @@ class Undoing(Value, frozen=True):
         sent = {entry.key: entry for entry in entries if entry.status == "applied"}
         done = (step for step in self.steps if step.call in sent and _is_restored(step, sent[step.call]))
         return [*self.already, *(write_id for step in done for write_id, _ in step.writes)]
+
+    def sent_in_vain(self, entries: Sequence[Entry]) -> list[int]:
+        """The ids of the writes whose calls were applied, although no read shows them to be undone."""
+        sent, undone = {entry.key for entry in entries if entry.status == "applied"}, set(self.undone(entries))
+        return [n for step in self.steps if step.call in sent for n, _ in step.writes if n not in undone]
 
     def counts(self, entries: Iterable[Entry]) -> dict[str, int]:
         total = len(self.already) + len(
@@ -122,6 +128,7 @@ class Restorer:
     def __init__(self, writes: Iterable[Entry], pairing: Pairing, may_call: Callable[[Tool], bool]) -> None:
         self._pairing, self._may_call = pairing, may_call
         self._adds: set[tuple[str, str]] = set()
+        self._merges: set[tuple[str, str]] = set()
         self._erases: defaultdict[str, set[str]] = defaultdict(set)
         self._keeps: defaultdict[str, set[str]] = defaultdict(set)
         self._read_back: defaultdict[str, set[str]] = defaultdict(set)  # by tool, the things
@@ -131,6 +138,7 @@ class Restorer:
                 for name in thing.meanwhile:
                     self._meanwhile[write.name, name].add(thing.name)
                 self._adds.update((write.name, name) for name in thing.added_to)
+                self._merges.update((write.name, name) for name in _merged_by(write))
                 self._read_back[write.name].add(thing.name)
                 self._erases[write.name].update(thing.erased)
                 unset = (n for n, old in thing.before.items() if n not in thing.places and not is_empty(old))
@@ -186,7 +194,11 @@ class Restorer:
             raise CannotUndo(f"The old value of {_named(masked)} was masked or was not text, so it is not known.")
         wanted = {name: olds[name] for name in changed if not is_same(olds[name], now.get(name), by_id=True)}
         if edited := [name for name in wanted if not any(_fits(each, now.get(name)) for each in lefts[name])]:
-            raise CannotUndo(f"Somebody has changed {_named(edited)} since, or the server stored it in another form.")
+            old, new, found = (_brief(each) for each in (olds[edited[0]], lefts[edited[0]][-1], now.get(edited[0])))
+            raise CannotUndo(
+                f"Somebody has changed {_named(edited)} since, or the server stored it in another form: it was {old}, "
+                f"was set to {new}, and is now {found}. So {_named(wanted)} stayed."
+            )
         return wanted
 
     def _side_effects(self, write: Entry) -> View:
@@ -237,6 +249,9 @@ class Restorer:
         for name, value in (kept | wanted).items():
             sample = value_at(sent, taken[name].path), now.get(name)
             put_at(args, taken[name].path, _as_argument(value, tool.input_schema, taken[name].schema, sample))
+        for name in (name for name in wanted if (tool.address, name) in self._merges):
+            if isinstance(old := value_at(args, taken[name].path) or {}, dict) and isinstance(now.get(name), dict):
+                put_at(args, taken[name].path, dict.fromkeys(now[name]) | old)  # Only a null takes a member away.
         by_path = {each.path: (name, each.schema) for name, each in taken.items()}
         for path in _missing_in(args, tool.input_schema):
             name, schema = by_path.get(path, ("", {}))
@@ -273,6 +288,16 @@ class Restorer:
         if issues := tool.checker.issues(args):
             raise CannotUndo(f"{tool.address} needs more than is known: {issues[0]['path']}.")
         return tool, args
+
+
+def _merged_by(write: Entry) -> Iterator[str]:
+    """The objects that kept members which the write did not give."""
+    assert write.thing is not None
+    for name, path in write.thing.places.items():
+        if isinstance(after := write.thing.after.get(name), dict) and "id" not in after:
+            sent = value_at(json.loads(write.args_json), path)
+            if isinstance(sent, dict) and any(not is_empty(after[each]) for each in after.keys() - sent.keys()):
+                yield name
 
 
 def _fits(left: Any, now: Any) -> bool:
@@ -335,6 +360,10 @@ def _as_argument(value: Any, root: Any, schema: Mapping[str, Any], sample: tuple
     learned = member_that_is(sent, shown) if isinstance(shown, dict) else None
     members = (learned, *(name for each in types for name in _BY_KIND.get(each, ())))
     return next((value[name] for name in members if name in value), value)
+
+
+def _brief(value: Any) -> str:
+    return dumps(shorten(value, _BRIEF_BYTES))
 
 
 def _named(names: Iterable[str]) -> str:

@@ -68,6 +68,11 @@ def deletes(tool: Tool) -> bool:
     return tool.method == "DELETE" if tool.method else not DELETING.isdisjoint(words_in(tool.name))
 
 
+def is_a_version(name: str) -> bool:
+    """A server that guards against lost updates wants this sent back as it was read, and then moves it on."""
+    return "".join(words_in(name)[-1:]) in ("version", "revision", "rev", "etag")
+
+
 def is_time_or_count(name: str, value: Any) -> bool:
     """Such a field changes when nobody has edited the thing. A number with a plural name is a count."""
     if isinstance(value, str) and _INSTANT.fullmatch(value):

@@ -79,7 +79,7 @@ class CheckBefore:
             await self._seen.again(own.read, write.tool)
         outcome = self._seen.sightings.outcome_of(own.read)
         assert outcome is not None
-        return own.look_in(own.read.fresh or Fresh(outcome))
+        return own.look_in(own.read.fresh or Fresh(outcome, own.read.args))
 
     async def changes_since(self, shown: Thing, thing: Thing, write: Target, entry: Entry) -> list[Difference]:
         """Between what a plan or a prompt has shown and the thing as it is now."""

@@ -111,7 +111,7 @@ class Previews:
             return None
         own = own_among(sightings, write)
         if own is not None and own.read.asked is not None and (outcome := self._seen.sightings.outcome_of(own.read)):
-            return own.look_in(Fresh(outcome))
+            return own.look_in(Fresh(outcome, own.read.args))
         if (name := name_of(write.pair.reader.address, write.key)) not in self._looks:
             began_at, error = clock.monotonic(), next((each.error for each in sightings), None)
             self._looks[name] = await self._outgoing.look(write.pair.reader, write.key, absent_as=error)

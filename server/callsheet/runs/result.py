@@ -186,6 +186,11 @@ class Finish:
             )
         for message in surprises.ignored_fields(context.journal.entries.values()):
             report.warn("write_ignored", message)
+        if context.undoing is not None and (ids := context.undoing.sent_in_vain([*context.journal.entries.values()])):
+            message = (
+                f"The old values of write {quoted(', '.join(map(str, ids)))} were sent, but no read shows the thing"
+            )
+            report.warn("not_undone", f"{message} as it was. `callsheet runs` shows what each call changed.")
         if (conflicts := contents.writes.get("conflict")) and not (error and error.code == "conflict"):
             message = f"Writes that were not sent, because somebody had changed their things: {conflicts}."
             report.warn("conflict", f"{message} To overwrite one, resume with the `override` in its receipt.")

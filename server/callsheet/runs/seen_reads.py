@@ -61,7 +61,11 @@ class SeenReads:
             return []
         await take_in_steps(self.sightings.look_into_lists(write))
         may_read = self._context.asked.caller.policy.may_read_unasked
-        return [each for each in self.sightings.of(write, asked_in_round) if may_read(each.read.tool)]
+        return [
+            each
+            for each in self.sightings.of(write, asked_in_round, self.own_writes.has_written_to)
+            if may_read(each.read.tool)
+        ]
 
     def is_just_answered(self, read: Read) -> bool:
         """Whether it was the last answer from its connector, and has been followed by no wait."""
@@ -89,7 +93,7 @@ class SeenReads:
                 log.end(row, code)
             if isinstance(outcome, Problem):
                 raise self.refusal(write, read.tool, outcome)
-            read.fresh, read.asked, self._begun_at[read] = Fresh(outcome), self._now(), begun_at
+            read.fresh, read.asked, self._begun_at[read] = Fresh(outcome, read.args), self._now(), begun_at
             self._last_answered[read.tool.connector] = read
             return read.fresh
 
