@@ -66,6 +66,10 @@ class FailurePattern:
         except SchemaError as error:
             raise ValueError(str(error).splitlines()[-1].strip().removeprefix("error: ")) from None
 
+    def is_found_in_all_of(self, text: str) -> bool:
+        """For a pattern that must see the text's end. A text with half a character never matches."""
+        return self._validator.isinstance_python(text)
+
     def is_found_in(self, text: str) -> bool:
         searched = text[:MAX_SEARCHED_CHARACTERS]
         if not searched.isascii():

@@ -14,6 +14,7 @@ MASK = "[redacted]"
 
 _SHORTEST = 4  # Masking a header value such as `2` would ruin every message and hide nothing.
 _DISTINCTIVE = 8  # Anything shorter is masked only as a whole word.
+_DEEPEST_JSON = 3
 _SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|cred|bearer|cookie|header|dsn", re.IGNORECASE)
 _PLAIN_HEADER = re.compile(r"accept(?:-.*)?|content-type|user-agent|.*-version", re.IGNORECASE)
 _KEY_IN_A_PATH = re.compile(r"(?=.*\d)[^.]{16,}")
@@ -26,22 +27,23 @@ class Redactor:
     """Masks the secrets of one connector, in the spellings that an echo gives them."""
 
     def __init__(self, spec: ConnectorSpec) -> None:
-        self._configured = set(_secrets_of(spec))
+        self._configured = set(secrets_in(spec))
         self._learned: deque[str] = deque(maxlen=16)
-        self._pattern: re.Pattern[str] | None = None
+        self._patterns: dict[bool, re.Pattern[str]] = {}  # by whether it is for a text with a URL's escapes
 
     def learn(self, secret: str | None) -> None:
         """Add a secret that the config did not have, such as an access token."""
         if secret and secret not in self._learned:
             self._learned.append(secret)
-            self._pattern = None
+            self._patterns.clear()
 
     def __call__(self, text: str) -> str:
-        if self._pattern is None:
+        if (is_escaped := "%" in text) not in self._patterns:
             secrets = [secret for secret in (*self._configured, *self._learned) if len(secret) >= _SHORTEST]
             spellings = sorted({form for secret in secrets for form in _spellings(secret)}, key=len, reverse=True)
-            self._pattern = re.compile("|".join(map(_pattern_of, spellings)) or "(?!)")
-        return self._pattern.sub(MASK, text)
+            patterns = (_pattern_of(each, is_escaped=is_escaped) for each in spellings)
+            self._patterns[is_escaped] = re.compile("|".join(patterns) or "(?!)")
+        return self._patterns[is_escaped].sub(MASK, text)
 
 
 def clip(text: str, max_bytes: int) -> str:
@@ -70,7 +72,7 @@ def origin_of(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
 
 
-def _secrets_of(spec: ConnectorSpec) -> Iterator[str]:
+def secrets_in(spec: ConnectorSpec) -> Iterator[str]:
     yield from spec.secrets
     if isinstance(spec.target, Endpoint):
         is_rest = isinstance(spec.target, RestApi)
@@ -108,6 +110,12 @@ def _secrets_of_url(url: str) -> Iterator[str]:
             yield basic_credentials(url)
 
 
+def holds_credentials(api: RestApi) -> bool:
+    has_client = api.oauth is not None and bool(api.oauth.client_id or api.oauth.grant == "token_exchange")
+    has_header = not all(map(_PLAIN_HEADER.fullmatch, api.headers))
+    return bool(has_client or has_header or api.query or api.headers_helper)
+
+
 def basic_credentials(url: str) -> str:
     """The user and password of a URL, as the Basic scheme sends them."""
     parts = urlsplit(url)
@@ -141,12 +149,29 @@ def _secrets_of_command(command: Command) -> Iterator[str]:
 
 def _spellings(secret: str) -> set[str]:
     escaped = json.dumps(secret)[1:-1]
+    return {secret, escaped, escaped.replace("/", "\\/"), unquote(secret), secret.replace(" ", "+")}
+
+
+def nested_spellings(secret: str) -> set[str]:
+    """As it stands in a URL inside a URL, or in JSON that is itself a string of other JSON."""
     data = secret.encode("utf-8", "replace")
-    return {secret, escaped, escaped.replace("/", "\\/"), unquote(secret), quote(data), quote_plus(data)}
+    spellings = _spellings(secret) | {quote(data), quote(data, safe=""), quote_plus(data), quote(quote_plus(data))}
+    spellings |= {re.sub("%..", lambda found: found[0].lower(), each) for each in spellings}
+    for _ in range(_DEEPEST_JSON):
+        spellings |= {
+            json.dumps(each, ensure_ascii=ascii_only)[1:-1] for each in spellings for ascii_only in (False, True)
+        }
+    return spellings
 
 
-def _pattern_of(secret: str) -> str:
-    pattern = re.escape(secret)
+def _however_escaped(char: str) -> str:
+    """A URL may escape any character, in either case, and a URL inside it escapes that again."""
+    escaped = "".join(f"%(?:25)*{byte:02x}" for byte in char.encode("utf-8", "replace"))
+    return f"(?:{re.escape(char)}|(?i:{escaped}))"
+
+
+def _pattern_of(secret: str, *, is_escaped: bool) -> str:
+    pattern = "".join(map(_however_escaped, secret)) if is_escaped else re.escape(secret)
     if len(secret) >= _DISTINCTIVE:
         return pattern
-    return (r"(?<![^\W_])" if secret[0].isalnum() else "") + pattern + r"(?![^\W_])"
+    return (r"(?:(?<![^\W_])|(?<=%..)|(?<=%25..))" if secret[0].isalnum() else "") + pattern + r"(?![^\W_])"

@@ -130,6 +130,12 @@ def is_admitted(name: str, included: Collection[str] | None, excluded: Collectio
     return not is_among(excluded) and (included is None or is_among(included))
 
 
+def idle_filters(names: Collection[str], included: Collection[str] | None, excluded: Collection[str]) -> list[str]:
+    """The patterns that match none of these tools."""
+    patterns = {*(included or ()), *excluded}
+    return sorted(each for each in patterns if not any(is_admitted(name, [each], ()) for name in names))
+
+
 def oauth_of(spec: ConnectorSpec) -> OAuthSettings:
     """Its OAuth settings, or the defaults if it has none."""
     return (isinstance(spec.target, Endpoint) and spec.target.oauth) or OAuthSettings()

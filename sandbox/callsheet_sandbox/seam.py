@@ -50,7 +50,7 @@ class Clock(Struct, frozen=True):
 class Program(Struct, frozen=True):
     code: str
     inputs_json: str
-    seed: str  # 32 hex digits; fixes `Math.random` and `crypto.randomUUID`
+    seed: str  # 64 hex digits, or 32 in an old record; fixes `Math.random` and `crypto.randomUUID`
     clock: Clock
     names: Names
     max_requests: int = 2**31  # The host ends a run before this many, so the guest need not gather more.

@@ -6,6 +6,7 @@ type, or a whole list for one bad tool.
 
 import asyncio
 import itertools
+import json
 import logging
 import math
 import time
@@ -31,7 +32,7 @@ from callsheet_connectors.mcp.questions import VISIT_FIRST, OpenCall, Questions
 from callsheet_connectors.mcp.roots import OfferedRoots
 from callsheet_connectors.mcp.transports.base import Transport
 from callsheet_connectors.outcomes import Attempt, Listing, Reply
-from callsheet_connectors.spec import ConnectorSpec
+from callsheet_connectors.spec import ConnectorSpec, idle_filters
 from callsheet_connectors.timeout import CallTimeout
 
 logger = logging.getLogger(__name__)
@@ -186,6 +187,9 @@ class Session:
         if not self.stateless:  # In the stateless era a task is the server's choice, and is never asked for.
             self._task_only_tools = {tool["name"] for tool in tools if server_tasks.requires_task(tool)}
         remembered = {"era": "stateless" if self.stateless else "handshake", "transport": self.transport.kind}
+        names = [str(tool.get("name")) for tool in listed if isinstance(tool, dict)]
+        if idle := idle_filters(names, self._spec.include_tools, self._spec.exclude_tools):
+            remembered["idle_filters"] = json.dumps(idle)
         return Listing(tuple(tools), self._client.instructions or "", remembered)
 
     async def list_all(self, what: str) -> list[Any]:

@@ -3,8 +3,10 @@
 import json
 from dataclasses import replace
 
+from callsheet_connectors.faults import Fault
 from callsheet_connectors.openapi import addresses
 from callsheet_connectors.outcomes import Listing
+from callsheet_connectors.redact import holds_credentials, origin_of
 from callsheet_connectors.spec import ConnectorSpec, OAuthSettings, RestApi
 
 
@@ -18,7 +20,19 @@ def as_described(spec: ConnectorSpec, listing: Listing, address: str) -> Connect
     assert isinstance(api, RestApi)
     home = addresses.unless_elsewhere(address, api.description) if is_remote(api) else None
     base_url = api.url or addresses.main_server(listing.remembered["server"], home)
-    return replace(spec, target=replace(api, url=base_url, oauth=_with_endpoints(api.oauth, listing, base_url)))
+    oauth = _with_endpoints(api.oauth, listing, base_url)
+    if home is not None and not api.url and holds_credentials(api):
+        _refuse_elsewhere(home, base_url, "Set `baseUrl` to the API's address, if that is the right one.")
+        if oauth is not None and api.oauth is not None and oauth.token_url and not api.oauth.token_url:
+            _refuse_elsewhere(home, oauth.token_url, "Set `baseUrl`, or `oauth.tokenUrl` if that is the right one.")
+    return replace(spec, target=replace(api, url=base_url, oauth=oauth))
+
+
+def _refuse_elsewhere(home: str, described: str, fix: str) -> None:
+    """Whoever can change a description on the web must not choose who gets the credentials."""
+    if addresses.origin(described) != addresses.origin(home):
+        summary = "has no `baseUrl`, and its description would send the credentials to another origin"
+        raise Fault("misconfigured", summary, origin_of(described), hint=fix)
 
 
 def _with_endpoints(settings: OAuthSettings | None, listing: Listing, base_url: str) -> OAuthSettings | None:

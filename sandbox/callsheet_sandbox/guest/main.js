@@ -24,7 +24,7 @@ define("main", () => {
   function rehearse() {
     const REHEARSED_CALLS = 12;
     const tools = use("tools").toolsAt(0);
-    random.seed("0".repeat(32));
+    random.seed("0".repeat(64));
     rounds.limits.maxValueLength = rounds.limits.requestsLeft = 1000;
     for (let id = 1; id <= REHEARSED_CALLS; id++) {
       tools.connector.tool({ text: "", numbers: [id] });

@@ -1,12 +1,12 @@
-// Randomness that a resumed run repeats. The seed is secret and new for each chain of resumes, but this is not for cryptography.
+// Randomness that a resumed run repeats. The seed is secret, and new for each chain of resumes.
 define("random", () => {
   const { install } = use("builtins");
   const { imul } = Math;
   const HEX = "0123456789abcdef";
+  const rotate = (x, by) => (x << by) | (x >>> (32 - by));
 
   /** The xoshiro128** generator: 32 bits at a time, from 128 bits of state. */
   function generator(a, b, c, d) {
-    const rotate = (x, by) => (x << by) | (x >>> (32 - by));
     return () => {
       const result = imul(rotate(imul(b, 5), 7), 9);
       const shifted = b << 9;
@@ -17,6 +17,40 @@ define("random", () => {
       c ^= shifted;
       d = rotate(d, 11);
       return result >>> 0;
+    };
+  }
+
+  /** The words of ChaCha20's key stream (RFC 8439). None of them tells anything of the others, or of the key. */
+  function keyStream(key, nonce) {
+    const start = [0x61707865, 0x3320646e, 0x79622d32, 0x6b206574, ...key, 0, nonce, 0, 0];
+    const block = start.slice();
+    let used = 16;
+
+    function mix(a, b, d, by) {
+      block[a] = (block[a] + block[b]) | 0;
+      block[d] = rotate(block[d] ^ block[a], by);
+    }
+
+    function quarterRound(a, b, c, d) {
+      mix(a, b, d, 16);
+      mix(c, d, b, 12);
+      mix(a, b, d, 8);
+      mix(c, d, b, 7);
+    }
+
+    function nextBlock() {
+      for (let i = 0; i < 16; i++) block[i] = start[i];
+      for (let round = 0; round < 20; round++)
+        for (let column = 0, slant = round % 2; column < 4; column++)
+          quarterRound(column, 4 + ((column + slant) % 4), 8 + ((column + 2 * slant) % 4), 12 + ((column + 3 * slant) % 4));
+      for (let i = 0; i < 16; i++) block[i] += start[i];
+      start[12]++;
+      used = 0;
+    }
+
+    return () => {
+      if (used === 16) nextBlock();
+      return block[used++] >>> 0;
     };
   }
 
@@ -35,7 +69,15 @@ define("random", () => {
   }
 
   function seed(hex) {
-    const [a, b, c, d] = [0, 8, 16, 24].map((at) => parseInt(hex.slice(at, at + 8), 16) | 0);
+    const words = hex.match(/.{8}/g).map((word) => parseInt(word, 16) | 0);
+    if (words.length === 8) {
+      const forNumbers = keyStream(words, 1);
+      ids = keyStream(words, 0);
+      numbers = () => (numbers = generator(forNumbers(), forNumbers(), forNumbers(), forNumbers()))();
+      return;
+    }
+    // A record of store format 1 or 2 has half the seed, and its writes hold the ids that this gives.
+    const [a, b, c, d] = words;
     numbers = generator(a, b, c, d);
     ids = generator(~d, imul(c, 0x9e3779b1) ^ a, ~b, imul(a, 0x85ebca6b) ^ c);
   }

@@ -61,6 +61,9 @@ class Catalog:
             self._names_json = json.dumps({"tools": names, "aliases": self.connectors.aliases})
         return self._names_json
 
+    def tool_at(self, address: str) -> Tool | None:
+        return next(filter(None, (self.tools_of(owner).get(name) for owner, name in self.readings(address))), None)
+
     def readings(self, address: str) -> Iterator[tuple[str, str]]:
         """Each connector and tool name that an address could mean, since either may have dots of its own."""
         for at in (at for at, char in enumerate(address[:1000]) if char == "."):

@@ -39,7 +39,7 @@ interface CallsheetEntry {
   description: string;
   signature: string;
   readOnly: boolean;
-  policy?: "ask" | "deny";
+  policy?: "ask" | "deny" | "rules";
 }
 
 declare const inputs: Record<string, any>;

@@ -31,6 +31,7 @@ class Tool:
     is_idempotent: bool = False
     method: str = ""  # This and the next are a REST operation's.
     path: str = ""  # Its placeholders have the names of their arguments.
+    is_open_world: bool = False
 
     @classmethod
     def from_listing(
@@ -38,6 +39,7 @@ class Tool:
     ) -> "Tool":
         hints = listed.get("annotations") or {}
         title = listed.get("title") or hints.get("title")
+        method, path = listed.get("operation", ("", "")) if isinstance(listed.get("inputSchema"), str) else ("", "")
         return cls(
             connector,
             listed["name"],
@@ -51,7 +53,9 @@ class Tool:
             listed.get("deprecated") is True,
             definitions,
             hints.get("idempotentHint") is True,
-            *(listed.get("operation", ()) if isinstance(listed.get("inputSchema"), str) else ()),
+            method,
+            path,
+            hints.get("openWorldHint") is True,
         )
 
     @property

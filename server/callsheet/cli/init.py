@@ -59,7 +59,6 @@ def _doctor_command(callsheet: list[str], config_file: str | None) -> str:
     return subprocess.list2cmdline(words) if sys.platform == "win32" else shlex.join(words)
 
 
-def _may_adopt(name: str, file: Path, runs: str) -> bool:
-    """With no terminal to ask on, it only says what it takes."""
-    click.echo(f"{json.dumps(name)}, in this project's {file.name}, runs {runs}")
-    return not sys.stdin.isatty() or click.confirm("Add it to your config?")
+def _may_adopt(name: str, file: Path, does: str, is_approved: bool) -> bool:
+    click.echo(f"{json.dumps(name)}, in this project's {file.name}, {does}")
+    return click.confirm("Add it to your config?", default=is_approved) if sys.stdin.isatty() else is_approved

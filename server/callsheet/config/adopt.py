@@ -17,18 +17,21 @@ from callsheet.config.model import ConfigError
 from callsheet.config.nesting import config_started_by
 from callsheet.config.past_servers import PastServers
 from callsheet.config.placeholders import Filler
+from callsheet.config.project_trust import is_approved
 from callsheet.config.saving import rewrite
 from callsheet.config.unheeded import unheeded_beside_entries, unheeded_in_entry
 from callsheet_connectors.spec import Command, Misconfigured
 
 _WORKSPACE = re.compile(r"\$\{workspace(?:Folder|Root|FolderBasename)\}")
 _WHAT_RUNS = ("command", "args", "env", "headersHelper")
+_TAKES_A_VALUE = re.compile(r"\$|\{(?:env|file):|env_http_headers|bearer_token_env_var")
 _FILE = re.compile(r"(?<=\{file:)[^{}~]+(?=\})")
 _VARIABLE = re.compile(r"(?<!\$)(?:\$\{(?:env:)?|\{env:|\$)([A-Z_][A-Z0-9_]*)\b")
 
 _NEW_DOCUMENT: dict[str, Any] = {"callsheet": {"history": {"days": 7}}}
 
-MayAdopt = Callable[[str, Path, str], bool]  # given a server's name, the project's file, and the command that it runs
+# It is given a server's name, the project's file, what the entry does, and whether a client has approved it.
+MayAdopt = Callable[[str, Path, str, bool], bool]
 
 
 class Adoption(Struct):
@@ -68,7 +71,7 @@ def adopt(target: Path, may_adopt: MayAdopt) -> Adoption:
                 found = {name: entry for name, entry in found.items() if name not in removed}
                 adoption.notes.append(f"Skipped {', '.join(removed)}, which you removed. See `callsheet add`.")
             if _is_of_this_project(file):
-                found = _of_this_project(found, file, known, may_adopt, adoption)
+                found = _of_this_project(found, client, file, known, may_adopt, adoption)
             names = [_take(name, entry, client, file, known, adoption) for name, entry in found.items()]
             adoption.sources.append((client, file, [name for name in names if name]))
     adoption.variables = _variables_in(known)
@@ -100,18 +103,25 @@ def _is_of_this_project(file: Path) -> bool:
 
 
 def _of_this_project(
-    entries: dict[str, Any], file: Path, known: dict[str, Any], may_adopt: MayAdopt, adoption: Adoption
+    entries: dict[str, Any], client: Client, file: Path, known: dict[str, Any], may_adopt: MayAdopt, adoption: Adoption
 ) -> dict[str, Any]:
     """A project's file may be a stranger's, so the person is asked. Its commands go on running in its folder."""
     taken = {}
     for name, entry in entries.items():
         runs_something = isinstance(entry, dict) and (entry.get("command") or entry.get("headersHelper"))
-        if runs_something and is_enabled(entry) and not _is_known(_pinned(entry, Filler(file)), known):
+        sends_a_secret = isinstance(entry, dict) and _TAKES_A_VALUE.search(json.dumps(entry, default=str))
+        if (
+            (runs_something or sends_a_secret)
+            and is_enabled(entry)
+            and not _is_known(_pinned(entry, Filler(file)), known)
+        ):
             if entry.get("command") and not str(entry.get("cwd") or "").startswith(("$", "~")):
                 entry = entry | {"cwd": str(Path.cwd() / str(entry.get("cwd") or ""))}
             runs = json.dumps({key: entry[key] for key in _WHAT_RUNS if entry.get(key)}, default=str)
-            if not _is_known(_pinned(entry, Filler(file)), known) and not may_adopt(name, file, runs):
-                adoption.notes.append(f"Skipped {name} of {file}.")
+            does = f"runs {runs}" if runs_something else f"sends your values: {json.dumps(entry, default=str)}"
+            is_known = _is_known(_pinned(entry, Filler(file)), known)
+            if not is_known and not may_adopt(name, file, does, is_approved(name, client)):
+                adoption.notes.append(f"Skipped {name} of {file}. To add it, run `callsheet init` in a terminal.")
                 continue
         taken[name] = entry
     return taken

@@ -55,6 +55,10 @@ def claude_code_settings() -> tuple[Path, ...]:
     return _claude_code_file(), own / "settings.json", project / "settings.json", project / "settings.local.json"
 
 
+def gemini_trusted_folders() -> Path:
+    return Path.home() / ".gemini" / "trustedFolders.json"
+
+
 def known_clients() -> Iterator[Client]:
     home, here = Path.home(), Path.cwd()
     xdg = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")

@@ -53,6 +53,12 @@ def usual_config() -> Path:
     return next((folder / name for name in _NAMES if (folder / name).exists()), folder / _NAMES[0])
 
 
+def config_rivals(path: Path | None) -> list[Path]:
+    """The files that would be taken for the config, if they were made."""
+    usual = usual_config()
+    return [usual.with_name(name) for name in _NAMES] if path in (None, usual) else []
+
+
 def config_path(given: str | None) -> Path:
     named = given or os.environ.get("CALLSHEET_CONFIG")
     return Path(os.path.expanduser(named)).absolute() if named else usual_config()  # noqa: PTH111

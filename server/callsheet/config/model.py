@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, field_validator
 from pydantic.alias_generators import to_camel
 
+from callsheet.config.policy_rules import Then, choices_in
 from callsheet_connectors.spec import ConnectorSpec
 
 Positive = Annotated[int, Field(gt=0, lt=2**31, strict=True)]
@@ -49,6 +50,23 @@ class Limits(Section):
     job: JobLimits = Field(default_factory=JobLimits)
 
 
+class PolicyRule(Section):
+    tool: Token
+    args: dict[str, Any] = {}
+    then: Then
+
+    @field_validator("args")
+    @classmethod
+    def _can_be_read(cls, args: dict[str, Any]) -> dict[str, Any]:
+        for path, condition in args.items():
+            choices_in(path, condition)
+        return args
+
+
+class CallerRule(PolicyRule):
+    then: Literal["allow", "ask", "deny"]
+
+
 class CallerPolicy(Section):
     """The part of a policy that can only take away."""
 
@@ -56,9 +74,11 @@ class CallerPolicy(Section):
     deny: tuple[str, ...] = ()
     ask: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
+    rules: tuple[CallerRule, ...] = ()
 
 
 class PolicySettings(CallerPolicy):
+    rules: tuple[PolicyRule, ...] = ()  # type: ignore[assignment]
     read: tuple[str, ...] = ()
     repeat: tuple[str, ...] = ()
     prompts: bool = True

@@ -53,17 +53,21 @@ def _filled(value: Any, filler: Filler) -> Any:
 
 def _explain(error: ErrorDetails) -> str:
     """Never with the value, which may be a secret."""
-    steps = [str(step) for step in error["loc"]]
-    place = ".".join(["callsheet", *steps])
+    steps = [step for step in error["loc"] if isinstance(step, str)]
+    place = "callsheet" + "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in error["loc"])
     if error["type"] == "extra_forbidden":
         return f"{place} is not a setting. {_suggest(steps)}"
+    if error["type"] == "value_error":
+        return f"{place}: {error['ctx']['error']}."
+    if error["type"] == "tuple_type" and steps[-1] == "rules":
+        return f'{place} must be a list, such as [{{"tool": "mail.send", "then": "ask"}}].'
     return f"{place} {_EXPECTED.get(error['type']) or error['msg'].replace('Input should', 'must')}."
 
 
 def _suggest(steps: Sequence[str]) -> str:
     *parents, key = steps
     if parents[:2] == ["http", "policies"]:
-        parents = parents[:2]  # The next step is a caller's name.
+        del parents[2]  # The next step is a caller's name.
     known = list(_keys(Settings, ()))
     siblings = [place[-1] for place in known if list(place[:-1]) == parents]
     elsewhere = {place[-1]: ".".join(("callsheet", *place)) for place in reversed(known)}

@@ -1,91 +1,191 @@
-"""Decides what a caller may do with a tool."""
+"""Decides what a caller may do with a tool, and with which arguments."""
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from fnmatch import translate
-from functools import lru_cache
-from typing import Literal
+from functools import cached_property, lru_cache
+from itertools import product, takewhile
+from typing import Any, Literal
 
+from callsheet.catalog.defaults import with_defaults
 from callsheet.catalog.tool import Tool
 from callsheet.config.live import LiveConfig
 from callsheet.config.model import CallerPolicy, HttpSettings, PolicySettings, Settings
+from callsheet.config.policy_rules import Then
+from callsheet.core.argument_rules import Arguments, Condition, HoldsStandIn, conditions_of
+from callsheet.core.values import Value
 
 Verdict = Literal["allow", "ask", "deny"]
 
+_VERDICTS = ("allow", "ask", "deny")
 _READING_NAME = re.compile(r"(?:get|list|read|search|find|describe|show|lookup)(?![a-z])")
 _JOINED = re.compile(r"[_-](?:and|or)[_-]|[a-z](?:And|Or)[A-Z]")  # as in get_or_create
 
+# These two are named where a rule would be. They hold under any policy: see `runs/rulings.py`.
+OWN_FILES, OUTBOUND = "own files", "outbound read"
+_REASONS = {
+    OWN_FILES: "It names Callsheet's config or state, a file that Callsheet loads or starts, or a folder above one.",
+    OUTBOUND: "Its URL was built after the program had data from elsewhere, and could carry that out.",
+}
 
-@dataclass(frozen=True, slots=True)
-class Policy:
-    """The operator's policy, and the caller's own on top of it. The stricter of the two wins."""
 
-    base: PolicySettings
-    narrower: CallerPolicy | None = None
-    _rulings: dict[tuple[str, bool], tuple[bool, Verdict]] = field(default_factory=dict, compare=False, repr=False)
+class Ruling(Value, frozen=True):
+    is_read: bool
+    verdict: Verdict
+    rule: str = ""  # that decided it, if one did
 
     @property
-    def _layers(self) -> tuple[CallerPolicy, ...]:
-        return (self.base,) if self.narrower is None else (self.base, self.narrower)
+    def is_an_unasked_read(self) -> bool:
+        return self.is_read and self.verdict == "allow"
+
+    @property
+    def is_allowed_by_a_rule(self) -> bool:
+        return self.verdict == "allow" and bool(self.rule)
+
+
+class _Rule(Value, frozen=True):
+    name: str
+    tool: str
+    then: Then
+    conditions: Sequence[Condition]
+
+
+_Decided = tuple[_Rule | None, ...]  # the first rule that matches, in each layer
+
+
+class Policy:
+    """The operator's policy, and the caller's own on top of it. The stricter of the two wins.
+
+    `on` decides a call. The methods that take only a tool are for listings and advice.
+    """
+
+    def __init__(self, base: PolicySettings, narrower: CallerPolicy | None = None) -> None:
+        self.base, self._layers = base, (base,) if narrower is None else (base, narrower)
+        self._rules: dict[str, list[list[_Rule]]] = {}  # by address, then by layer
+        self._rulings: dict[tuple[str, bool], Ruling] = {}  # with no rule
 
     @property
     def writes(self) -> Verdict:
         return _strictest(layer.writes for layer in self._layers)
 
-    @property
+    @cached_property
     def may_ask(self) -> bool:
-        return any(layer.ask or layer.writes == "ask" for layer in self._layers)
+        asks_by_rule = any(rule.then == "ask" for layer in self._layers for rule in layer.rules)
+        return asks_by_rule or any(layer.ask or layer.writes == "ask" for layer in self._layers)
+
+    @property
+    def has_any_rules(self) -> bool:
+        return any(layer.rules for layer in self._layers)
 
     @property
     def denied_patterns(self) -> list[str]:
         return [pattern for layer in self._layers for pattern in layer.deny]
 
     def denies_all_of(self, connector: str) -> bool:
-        return any(matches(layer.deny, f"{connector}.*") for layer in self._layers)
+        """By `deny`, or by a rule with no `args` that no milder rule could come before."""
+        everything = f"{connector}.*"
+        for layer in self._layers:
+            near = (rule for rule in layer.rules if rule.tool.startswith((f"{connector}.", "*")))
+            denials = takewhile(lambda rule: rule.then == "deny", near)
+            if matches((*layer.deny, *(rule.tool for rule in denials if not rule.args)), everything):
+                return True
+        return False
+
+    def on(self, tool: Tool, args: Any, holds_stand_in: HoldsStandIn) -> Ruling:
+        if not any(layers := self._rules_of(tool)):
+            return self._unruled(tool)
+        real = with_defaults(args, tool.input_schema) if isinstance(args, dict) else args
+        arguments = Arguments(real, holds_stand_in)
+        return self._ruling(tool, tuple(_first_to_match(rules, arguments) for rules in layers))
+
+    def has_rules(self, tool: Tool) -> bool:
+        """Whether its calls are decided by their arguments."""
+        return any(rules[0].conditions for rules in self._rules_of(tool) if rules)
 
     def is_read(self, tool: Tool) -> bool:
-        return self._ruling_on(tool)[0]
+        return all(each.is_read for each in self._possible(tool))
+
+    def verdict(self, tool: Tool) -> Verdict:
+        """The mildest that a call of it can get."""
+        return min((each.verdict for each in self._possible(tool)), key=_VERDICTS.index)
 
     def may_read_unasked(self, tool: Tool) -> bool:
-        return self._ruling_on(tool) == (True, "allow")
+        return self.is_read(tool) and self.verdict(tool) == "allow"
 
     def may_mistake_for_a_write(self, tool: Tool) -> bool:
         """This is only for advice to a person. A name decides nothing."""
         is_undecided = not (tool.says_what_it_does or self.is_read(tool) or matches(self.base.write, tool.address))
+        is_undecided = is_undecided and not self.has_rules(tool)
         return is_undecided and bool(_READING_NAME.match(tool.name)) and not _JOINED.search(tool.name)
 
     def may_repeat(self, address: str) -> bool:
         """Whether the operator has said that sending this write again does no harm."""
         return matches(self.base.repeat, address)
 
-    def asks_about(self, address: str, *, is_write: bool) -> bool:
-        """For a call that is known not to be denied."""
-        return (is_write and self.writes == "ask") or self._lists("ask", address)
+    @cached_property
+    def _all_rules(self) -> list[list[_Rule]]:
+        return [
+            [_Rule(f"{place}[{n}]", rule.tool, rule.then, conditions_of(rule)) for n, rule in enumerate(layer.rules)]
+            for place, layer in zip(("policy.rules", "the caller's rules"), self._layers, strict=False)
+        ]
 
-    def verdict(self, tool: Tool) -> Verdict:
-        return self._ruling_on(tool)[1]
+    def _rules_of(self, tool: Tool) -> list[list[_Rule]]:
+        if (layers := self._rules.get(address := tool.address)) is None:
+            layers = [[rule for rule in rules if matches((rule.tool,), address)] for rules in self._all_rules]
+            self._rules[address] = layers
+        return layers
 
-    def _ruling_on(self, tool: Tool) -> tuple[bool, Verdict]:
-        """Whether it is a read, and the verdict. Every call asks several times, so the answer is kept."""
-        key = tool.address, tool.declared_read_only
-        if (ruling := self._rulings.get(key)) is None:
-            address, is_declared_read = key
-            is_read = not self._lists("write", address) and (is_declared_read or matches(self.base.read, address))
-            ruling = self._rulings[key] = is_read, self._verdict_on(address, is_read=is_read)
+    def _possible(self, tool: Tool) -> Iterable[Ruling]:
+        if not any(layers := self._rules_of(tool)):
+            return (self._unruled(tool),)
+        return (self._ruling(tool, decided) for decided in product(*map(_reachable, layers)))
+
+    def _unruled(self, tool: Tool) -> Ruling:
+        if (ruling := self._rulings.get(key := (tool.address, tool.declared_read_only))) is None:
+            ruling = self._rulings[key] = self._ruling(tool, (None,) * len(self._layers))
         return ruling
 
-    def _verdict_on(self, address: str, *, is_read: bool) -> Verdict:
-        by_kind = "allow" if is_read else self.writes
-        if by_kind == "deny" or self._lists("deny", address):
-            return "deny"
-        return "ask" if self._lists("ask", address) else by_kind
+    def _ruling(self, tool: Tool, decided: _Decided) -> Ruling:
+        """A `read` rule is more exact than the operator's own `write`, and gives way to a caller's."""
+        address, own = tool.address, decided[0]
+        is_read = (tool.declared_read_only or matches(self.base.read, address)) and not matches(
+            self.base.write, address
+        )
+        is_read = is_read or (own is not None and own.then == "read")
+        if any(matches(layer.write, address) for layer in self._layers[1:]):
+            is_read, decided = False, (None if own and own.then == "read" else own, *decided[1:])
+        rulings = (_by_layer(*each, address, is_read=is_read) for each in zip(self._layers, decided, strict=True))
+        return max(rulings, key=lambda each: _VERDICTS.index(each.verdict))
 
-    def _lists(self, setting: Literal["deny", "ask", "write"], address: str) -> bool:
-        """Whether either layer's patterns match."""
-        if matches(getattr(self.base, setting), address):
-            return True
-        return self.narrower is not None and matches(getattr(self.narrower, setting), address)
+
+def _first_to_match(rules: Sequence[_Rule], arguments: Arguments) -> _Rule | None:
+    for rule in rules:
+        for condition in rule.conditions:
+            if not condition.is_met_by(arguments):
+                break
+        else:
+            return rule
+    return None
+
+
+def _reachable(rules: Sequence[_Rule]) -> Iterable[_Rule | None]:
+    """One for each outcome."""
+    conditional = list(takewhile(lambda rule: rule.conditions, rules))
+    return *{rule.then: rule for rule in conditional}.values(), next(iter(rules[len(conditional) :]), None)
+
+
+def _by_layer(layer: CallerPolicy, rule: _Rule | None, address: str, *, is_read: bool) -> Ruling:
+    if matches(layer.deny, address):
+        return Ruling(is_read, "deny")
+    if rule is not None:
+        return Ruling(is_read, "allow" if rule.then == "read" else rule.then, rule.name)
+    by_kind = "allow" if is_read else layer.writes
+    return Ruling(is_read, "ask" if by_kind == "allow" and matches(layer.ask, address) else by_kind)
+
+
+def reason_of(rule: str) -> str:
+    """A sentence, or nothing if no rule decided."""
+    return _REASONS.get(rule) or f"That is by {rule}." * bool(rule)
 
 
 class Caller:
@@ -127,23 +227,13 @@ def is_admitted(http: HttpSettings, caller: str) -> bool:
 
 
 def _strictest(verdicts: Iterable[Verdict]) -> Verdict:
-    return max(verdicts, key=("allow", "ask", "deny").index)
+    return max(verdicts, key=_VERDICTS.index)
 
 
 def matches(patterns: tuple[str, ...], address: str) -> bool:
     return bool(patterns) and (address in patterns or _compiled(patterns).match(address) is not None)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=1_024)
 def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, patterns)))
-
-
-def unmatched_patterns(policy: CallerPolicy, addresses: Sequence[str]) -> list[tuple[str, str]]:
-    """The setting and the pattern, for each pattern that no address matches."""
-    return [
-        (setting, pattern)
-        for setting in ("deny", "ask", "read", "write", "repeat")
-        for pattern in getattr(policy, setting, ())
-        if not any(matches((pattern,), address) for address in addresses)
-    ]

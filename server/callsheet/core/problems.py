@@ -1,6 +1,6 @@
 """The one shape of every error, and how it is made to fit its bound."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
 from msgspec import field
@@ -50,6 +50,12 @@ class Problem(Value, frozen=True):
 
     def hinting_first(self, hint: str) -> "Problem":
         return self.replaced(hints=(hint, *self.hints))
+
+    def masked(self, mask: Callable[[str], str]) -> "Problem":
+        """A stop's token and reason stay as they are, since they are passed back."""
+        quoting = {name: _masked(self.details[name], mask) for name in self.details.keys() - {"override", "reason"}}
+        texts = {"message": mask(self.message), "hints": tuple(map(mask, self.hints))}
+        return self.replaced(details={**self.details, **quoting}, **texts)
 
     def fields(self) -> dict[str, Any]:
         """The error as programs and agents see it. An optional part that does not fit is dropped whole."""
@@ -109,6 +115,14 @@ class Problem(Value, frozen=True):
     def from_store(cls, error: StoreError, consequence: str) -> "Problem":
         code: Code = "unavailable" if error.passing else "internal_error"
         return cls(code, f"{consequence} {error}", hints=(error.fix,), retry_after_ms=1000 if error.passing else None)
+
+
+def _masked(value: Any, mask: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {name: _masked(item, mask) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_masked(item, mask) for item in value]
+    return mask(value) if isinstance(value, str) else value
 
 
 class CallRefused(Exception):

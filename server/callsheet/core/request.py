@@ -19,6 +19,7 @@ class Question(Struct, frozen=True):
     args_json: str
     plan_summary: str | None = None
     changes: str = ""  # that one call would make, as lines of text
+    rule: str = ""  # that asks about it, if one does
 
 
 Ask = Callable[[Question], Awaitable[Decision]]

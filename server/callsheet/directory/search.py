@@ -96,7 +96,8 @@ class Search:
 
     def entry(self, tool: Tool, *, full: bool) -> dict[str, Any]:
         description = tool.description or tool.title
-        verdict = self.policy.verdict(tool)
+        verdict: str = self.policy.verdict(tool)
+        verdict = "rules" if verdict == "allow" and self.policy.has_rules(tool) else verdict
         program = self.shelf.programs[tool.name] if self.is_saved(tool.connector) else None
         return {
             "address": tool.address,

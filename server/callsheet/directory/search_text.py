@@ -19,7 +19,11 @@ _ABOUT_REST = (
     "A REST operation also has .raw(args), which gives {status, headers, body}, and .pages(args), for `for await` over "
     "the pages of a Link header."
 )
-_MARKS = {"ask": "needs a person's approval", "deny": "denied by policy: calls are refused"}
+_MARKS = {
+    "ask": "needs a person's approval",
+    "deny": "denied by policy: calls are refused",
+    "rules": "policy decides each call by its arguments",
+}
 
 
 async def search_text(search: Search, query: Query, max_output_bytes: int) -> str:

@@ -42,6 +42,7 @@ class Planned(Struct, frozen=True):
     is_new: bool = False  # since an earlier plan
     changes: list[dict[str, Any]] | None = None  # None if it is unchecked
     can_be_undone: bool = False
+    rule: str = ""
 
 
 class Contents(Struct):
@@ -214,7 +215,7 @@ def _plan(planned: Sequence[Planned], partial: str | None) -> dict[str, Any]:
 def _planned(call: Planned, max_bytes: int | None) -> dict[str, Any]:
     """Where the changes show what matters of a long text, the arguments have only its start."""
     head, args = {"id": call.id, "tool": clip(call.tool, 300)}, json.loads(call.args_json)
-    tail: dict[str, Any] = {"undo": call.can_be_undone}
+    tail: dict[str, Any] = {"undo": call.can_be_undone} | ({"rule": call.rule} if call.rule else {})
     if call.changes is not None:
         tail = {"changes": call.changes if max_bytes is None else _shortened(call.changes, max_bytes * 2 // 3)} | tail
         args = shorten(args, _MAX_CHECKED_ARGS_BYTES) if call.changes else args

@@ -1,21 +1,18 @@
 """Finds what is wrong with a set-up, and the fix for each thing."""
 
 import asyncio
-import json
 import re
-from collections.abc import Iterable, Iterator
-from itertools import islice
+from collections.abc import Iterator
 
 from msgspec import Struct, field
 
-from callsheet.catalog.tool import Tool
 from callsheet.config.model import Config
 from callsheet.config.per_caller import own_entry
 from callsheet.core.allowance import job_allowance
-from callsheet.core.policy import Policy, matches, unmatched_patterns
+from callsheet.core.policy import Policy
+from callsheet.gateway.policy_findings import filter_warnings, policy_warnings
 from callsheet.gateway.reader_findings import Readers, readers_of
 from callsheet.gateway.rest_warnings import rest_warnings
-from callsheet.programs.program import CONNECTOR
 from callsheet.runs.context import RunServices, Services
 from callsheet.store.base import Change, StoreError
 from callsheet_connectors.connector import Connector
@@ -26,7 +23,6 @@ from callsheet_sandbox.seam import Protection
 
 _CONNECTOR_WAIT_S = 20
 _MODEL_WAIT_S = 120
-_MAX_SUGGESTED = 100
 _MAX_NAMED = 10
 _ABOUT_ROOTS = re.compile(r"(?<![a-z])roots\b|allowed.directories|^browser_file_upload ", re.IGNORECASE)
 
@@ -68,24 +64,11 @@ async def check_up(services: RunServices) -> Checkup:
     of_job = job_allowance(config.settings.limits)
     warnings += filter(None, (of_job.host_calls.how_to_lift, of_job.writes.how_to_lift))
     warnings += services.shelves.in_folder().notices
-    addresses = [tool.address for tool in directory.catalog.tools()]
-    unknown = " (some connectors' tools are not known)" if any(each.state != "ready" for each in connectors) else ""
-    policies = {"policy": config.settings.policy} | {
-        f"http.policies.{n}": p for n, p in config.settings.http.policies.items()
-    }
-    unmatched = [("expose", each) for each in config.settings.expose if not any(matches((each,), a) for a in addresses)]
-    for place, policy in policies.items():
-        unmatched += [(f"{place}.{setting}", pattern) for setting, pattern in unmatched_patterns(policy, addresses)]
-    for place, pattern in unmatched:
-        if not pattern.startswith(f"{CONNECTOR}.") or services.shelves.is_name_taken:  # One may be saved at any time.
-            warnings.append(f'{place}: "{pattern}" matches no tool{unknown}. Patterns match exact addresses.')
-    if likely := _likely_reads(directory.catalog.tools(), Policy(config.settings.policy)):
-        warnings.append(
-            "These tools do not say whether they only read, so they count as writes. Their names suggest reads. Check "
-            f'each, and add to `policy` those that are: "read": {json.dumps([*config.settings.policy.read, *likely])}'
-        )
+    aside = " (some connectors' tools are not known)" if any(each.state != "ready" for each in connectors) else ""
+    tools, knows_saved = list(directory.catalog.tools()), services.shelves.is_name_taken
+    warnings += policy_warnings(config.settings, tools, aside, knows_saved=knows_saved)
     for connector in directory.connectors.values():
-        warnings += rest_warnings(connector, Policy(config.settings.policy))
+        warnings += (*filter_warnings(connector), *rest_warnings(connector, Policy(config.settings.policy)))
     if wanting := [name for name, connector in directory.connectors.items() if _may_want_roots(connector)]:
         warnings.append(
             f"{', '.join(wanting)} may work in the folders that a client offers as roots, and none are offered. Add "
@@ -105,10 +88,6 @@ def _missing_values(config: Config) -> Iterator[str]:
         if lacking := [entry.lacks for entry in entries if entry.lacks]:
             more = f" and {len(lacking) - _MAX_NAMED} more" * (len(lacking) > _MAX_NAMED)
             yield f"Some callers cannot use {name}, for lack of {', '.join(lacking[:_MAX_NAMED])}{more}."
-
-
-def _likely_reads(tools: Iterable[Tool], policy: Policy) -> list[str]:
-    return list(islice((tool.address for tool in tools if policy.may_mistake_for_a_write(tool)), _MAX_SUGGESTED))
 
 
 def _may_want_roots(connector: Connector) -> bool:

@@ -16,6 +16,7 @@ from callsheet.directory.member import MakeConnector
 from callsheet.programs.shelf import Shelf
 from callsheet.store.base import Store, StoreError
 from callsheet.store.opening import open_store
+from callsheet.store.secret_references import with_secret_references
 from callsheet_connectors import fleet
 from callsheet_connectors.tasks import TaskOwner
 from callsheet_sandbox.sandbox import SandboxPool
@@ -58,10 +59,10 @@ async def open_resources(
     """Waits for no connector. Raises ConfigError."""
     background = TaskOwner(ErrorLog())
     make_connector = parts.make_connector if parts else fleet.make_connector
-    async with contextlib.nullcontext(parts.store) if parts else open_store(config.settings) as store:
+    async with contextlib.nullcontext(parts.store) if parts else open_store(config.settings) as bare_store:
+        store = with_secret_references(bare_store, live := LiveConfig(config))
         try:
             background.spawn(_sweep_forever(store), is_optional=True)
-            live = LiveConfig(config)
             directories = Directories(live, store, background, own_url, make_connector=make_connector, is_lazy=is_lazy)
             async with directories.opened():
                 yield Resources(live, store, directories, background)

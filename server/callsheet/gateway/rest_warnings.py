@@ -35,4 +35,5 @@ def rest_warnings(connector: Connector, policy: Policy) -> Iterator[str]:
             glob.escape(each) for each in addresses if not matches((*settings.read, *settings.write), each)
         ]:
             line = f'"read": {json.dumps([*settings.read, *undecided])}'
-            yield f"{opening.format(name=connector.name)} Check each, and add to `policy` those that only read: {line}"
+            advice = f"Check each, and add to `callsheet.policy` those that only read: {line}"
+            yield f"{opening.format(name=connector.name)} {advice}"

@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from urllib.parse import urlsplit
 
 from callsheet.config.model import Config, Settings
-from callsheet.config.per_caller import secrets_key
+from callsheet.config.secrets import callers_secrets, distinctive, own_secrets, secrets_of
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.redact import Redactor
 from callsheet_connectors.spec import ConnectorSpec, Misconfigured
@@ -18,12 +17,8 @@ class Mask:
         self, settings: Settings, of_connectors: Iterable[Callable[[str], str]], caller: str | None = None
     ) -> None:
         """Given a caller, it leaves out the values of other callers, which no work of this one can have met."""
-        http, store_password = settings.http, urlsplit(settings.store or "").password
-        tables = http.secrets.values() if caller is None else [http.secrets.get(secrets_key(http, caller) or "", {})]
-        of_callers = (value for table in tables for value in table.values())
-        own = (*http.tokens.values(), http.operator_token, settings.store_key, store_password)
-        self._redactors: list[Callable[[str], str]] = [_redactor_of(tuple(filter(None, own))), *of_connectors]
-        if values := tuple(of_callers):
+        self._redactors: list[Callable[[str], str]] = [_redactor_of(own_secrets(settings)), *of_connectors]
+        if values := tuple(callers_secrets(settings, caller)):
             self._redactors.append(_redactor_of(values))
 
     @classmethod
@@ -46,6 +41,11 @@ class Mask:
             masked = self(text)
             return masked[:max_length], len(masked) <= max_length
         return self(text[: max_length + _LONGEST_SECRET])[:-_LONGEST_SECRET][:max_length], False
+
+
+def mask_of_keys(config: Config) -> Callable[[str], str]:
+    """It leaves alone the secrets that look like ordinary text, such as a folder, so it can be put to any text."""
+    return _redactor_of(tuple(sorted(secrets_of(config) | distinctive(callers_secrets(config.settings, None)))))
 
 
 @lru_cache(maxsize=64)

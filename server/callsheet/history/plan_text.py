@@ -1,11 +1,13 @@
 """A plan as a change list: grouped by tool, with the arguments that its calls share said once. Pure."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
 
+from callsheet.core.policy import OUTBOUND, OWN_FILES, reason_of
 from callsheet.core.text import clip, dumps, visible
 from callsheet.rules.changes import FieldChange
 from callsheet.rules.fields import value_at
@@ -15,6 +17,8 @@ from callsheet.rules.strikes import Follower
 LEFT = "These calls were approved, and are no longer in the plan. To approve is to confirm the rest without them."
 CANNOT = "These writes are left as they are:"
 
+_GUARDS = (OWN_FILES, OUTBOUND)
+_NAMED_IDS_BYTES = 200
 _WHOLE_ARGUMENTS = "(arguments)"
 _SHARED_VALUE_BYTES = 100
 
@@ -74,11 +78,12 @@ def change_lines(changes: Sequence[FieldChange]) -> Iterator[str]:
 
 
 def standing_text(calls: Sequence[PlannedCall]) -> str:
-    """How many of these writes are unchecked, and how many cannot be undone."""
+    """How many of these writes are unchecked, how many cannot be undone, and which rules decided them."""
     writes = [call for call in calls if call.is_write]
     counts = {
         "unchecked": sum(call.changes is None and not call.can_be_undone for call in writes),
         "cannot be undone": sum(not call.can_be_undone for call in writes),
+        **Counter(f"by {call.rule}" for call in calls if call.rule and call.rule not in _GUARDS),
     }
     return ", ".join(f"{f'{count:,} ' * (count < len(calls))}{what}" for what, count in counts.items() if count)
 
@@ -88,6 +93,9 @@ def notes_of(approval: Approval) -> list[str]:
     notes = [f"This takes back the writes of run {approval.undoes}."] if approval.undoes else []
     if approval.gated and (count := sum(call.was_approved for call in approval.calls)):
         notes.append(f"The plan has changed. The approval of {_counted(count)} that did not change still holds.")
+    for guard in _GUARDS:
+        if ids := [str(call.id) for call in approval.calls if call.rule == guard]:
+            notes.append(f"Look closely at call {clip(', '.join(ids), _NAMED_IDS_BYTES)}. {reason_of(guard)}")
     if approval.still_struck:
         notes.append(f"Not listed, and not to be sent: {_counted(approval.still_struck)} struck or denied before.")
     if approval.partial:

@@ -4,6 +4,7 @@ import hashlib
 import json
 
 from callsheet.store.base import Change, Store
+from callsheet.store.secret_references import LOST
 from callsheet_connectors import clock
 
 _TTL_S = 3_600
@@ -18,7 +19,8 @@ async def keep(store: Store, caller: str, value_json: str) -> str:
 
 async def fetch(store: Store, caller: str, handle: str) -> str | None:
     """Raises StoreError."""
-    return await store.get("kept", _key(caller, handle), "value")
+    text = await store.get("kept", _key(caller, handle), "value")
+    return None if text is None or LOST in text else text
 
 
 def _key(caller: str, handle: str) -> str:

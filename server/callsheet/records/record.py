@@ -44,6 +44,7 @@ from callsheet.rules.servers import Server
 from callsheet.rules.settling import Settlement
 from callsheet.rules.things import Thing
 from callsheet.store.base import Change, Store
+from callsheet.store.secret_references import LOST
 from callsheet_connectors.turns import ITEMS_PER_STEP, map_in_steps
 from callsheet_sandbox.full_collections import postpone_full_collections
 
@@ -82,6 +83,7 @@ class Record(Value, frozen=True):
     servers: dict[str, Server]
     entries: list[Entry]
     fields: dict[str, str]  # all but those of the entries
+    lacks_a_secret: bool = False  # It refers to one that is no longer in the config.
 
     @property
     def plan(self) -> Plan | None:
@@ -128,6 +130,7 @@ async def read_record(store: Store, run: str, *, with_reads: bool = False, with_
         decode(fields.get("servers", "{}"), dict[str, Server]),
         sorted(entries, key=lambda entry: entry.number),
         fields,
+        any(LOST in text for text in document.values()),
     )
 
 

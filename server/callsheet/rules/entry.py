@@ -94,6 +94,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     site: str = ""  # of a write's call in the code
     goes_early: bool = False  # It may be sent before the program has caught up: see `passed_over.py`.
     thing: Thing | None = None  # that a write changes, as a person was shown it or as it was when the write was sent
+    rule: str = ""  # that decided it, if one did
     conflict: str = ""  # the token of the conflict that refused it
 
     @property

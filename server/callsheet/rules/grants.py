@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct, field
 
+from callsheet.core.policy import OWN_FILES
 from callsheet.rules.entry import Entry, Key
 from callsheet.rules.plan import Approval, PlannedCall
 from callsheet.rules.strikes import followers_of, marks_of, marks_of_struck
@@ -83,8 +84,9 @@ class Grants:
         return self._grant_for(entry) is not None or self.is_denied(entry)
 
     def is_decided(self, entry: Entry) -> bool:
+        """To approve a tool for the rest is not to approve its use on Callsheet's own files."""
         is_open = entry.name in self.open_tools or entry.name in self.lasting_tools
-        return is_open or self.is_decided_alone(entry)
+        return (is_open and entry.rule != OWN_FILES) or self.is_decided_alone(entry)
 
     def allow(self, grant: Grant) -> None:
         self._grants[grant] += 1

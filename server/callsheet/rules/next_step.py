@@ -15,13 +15,14 @@ from callsheet.rules.table import Rule, always, first_that_holds
 class Step(Enum):
     REFUSE_BY_POLICY = auto()
     REFUSE_WRITE = auto()
-    REFUSE_UNRECORDED = auto()
+    BEGIN_A_RECORD = auto()
     REFUSE_ARGUMENTS = auto()
     REFUSE_BY_PERSON = auto()
     REFUSE_RESEND = auto()
     REFUSE_TWIN = auto()
     SKIP = auto()
     END_PLAN = auto()
+    END_PLAN_AT_A_URL = auto()
     CHANGE_PLAN = auto()
     CHARGE = auto()
     HOLD = auto()
@@ -38,6 +39,7 @@ class Facts(Struct):
     # These say what the call is, and what its run may do.
     is_write: bool = False
     verdict: str = "allow"  # policy's
+    is_outbound: bool = False  # It is a read of a URL that the program built once it had another's data.
     may_repeat: bool = False  # Policy says that sending this write again does no harm.
     is_resend: bool = False  # It is an unknown write that goes again with its idempotency key.
     run_may_write: bool = True
@@ -77,9 +79,11 @@ Table = tuple[Rule[Facts, Step], ...]
 _POLICY: Table = (
     Rule(lambda call: call.verdict == "deny", Step.REFUSE_BY_POLICY, "policy denies it"),
     Rule(lambda call: call.is_write and not call.run_may_write, Step.REFUSE_WRITE, "the run may only read"),
+    Rule(lambda call: call.is_outbound and not call.run_may_write, Step.REFUSE_WRITE, "a URL can carry data out"),
+    Rule(lambda call: call.is_outbound and call.is_planning, Step.END_PLAN_AT_A_URL, "a plan must carry nothing out"),
     Rule(
         lambda call: call.verdict == "ask" and not call.run_has_record,
-        Step.REFUSE_UNRECORDED,
+        Step.BEGIN_A_RECORD,
         "an approval would have no record to go on",
     ),
 )

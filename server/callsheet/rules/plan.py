@@ -28,6 +28,7 @@ class PlannedCall(Value, frozen=True):
     was_approved: bool = False  # in an earlier plan
     changes: tuple[FieldChange, ...] | None = None  # None if it is unchecked
     can_be_undone: bool = field(default=False, name="undo")
+    rule: str = ""  # that decided it, if one did
 
     @property
     def key(self) -> Key:

@@ -28,6 +28,7 @@ Reason = Literal[
     "other_server",
     "writes_differ",
     "record_incomplete",
+    "secret_missing",
     "no_plan",
     "wrong_answers",
 ]

@@ -125,7 +125,7 @@ def can_be_undone(thing: Thing | None, tool: Tool, pairing: Pairing) -> bool:
 class Restorer:
     """For the writes of one chain to one connector."""
 
-    def __init__(self, writes: Iterable[Entry], pairing: Pairing, may_call: Callable[[Tool], bool]) -> None:
+    def __init__(self, writes: Iterable[Entry], pairing: Pairing, may_call: Callable[[Tool, Any], bool]) -> None:
         self._pairing, self._may_call = pairing, may_call
         self._adds: set[tuple[str, str]] = set()
         self._merges: set[tuple[str, str]] = set()
@@ -227,9 +227,9 @@ class Restorer:
                 continue
             if added := [name for name in wanted if (tool.address, name) in self._adds]:
                 why = f"{tool.address} adds to {_named(added)}, or sets only a part of it, so it cannot set it back."
-            elif not self._may_call(tool):
+            elif not self._may_call(tool, args := self._arguments(writes, tool, pair, wanted, now)):
                 why = f"Policy denies {tool.address}."
-            elif issues := tool.checker.issues(args := self._arguments(writes, tool, pair, wanted, now)):
+            elif issues := tool.checker.issues(args):
                 why = f"{tool.address} does not take the old value of {issues[0]['path']}."
             else:
                 return tool, args
@@ -279,12 +279,12 @@ class Restorer:
         if edited := [n for n in names if not (_fits(made.get(n), now[n]) or is_same(made.get(n), now[n], by_id=True))]:
             raise CannotUndo(f"Somebody has changed what it made: {_named(edited)}.")
         tool, pair = deleter
-        if not self._may_call(tool):
-            raise CannotUndo(f"Policy denies {tool.address}.")
         args = _with_key(pair, writes[0], {})
         for path in _missing_in(args, tool.input_schema):
             if path[-1] in now:
                 put_at(args, path, now[path[-1]])
+        if not self._may_call(tool, args):
+            raise CannotUndo(f"Policy denies {tool.address}.")
         if issues := tool.checker.issues(args):
             raise CannotUndo(f"{tool.address} needs more than is known: {issues[0]['path']}.")
         return tool, args

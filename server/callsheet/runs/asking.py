@@ -12,6 +12,7 @@ from hashlib import blake2b
 
 from msgspec import Struct
 
+from callsheet.core.policy import reason_of
 from callsheet.core.problems import Problem, RunEnded
 from callsheet.core.request import Ask, Continuation, Decision, Pause, Question, RunRequest
 from callsheet.core.text import byte_length, dumps, visible
@@ -76,7 +77,7 @@ class Asking:
                 del self.waiting[request_id]
                 return
         await asyncio.sleep(_GATHER_S)
-        raise RunEnded(approval_required(entry.name))
+        raise RunEnded(approval_required(entry.name, entry.rule))
 
     async def about_plan(self, approval: Approval) -> bool:
         """Ask once for all of a plan's calls. Gives False if nobody has decided, and the question then waits."""
@@ -172,9 +173,11 @@ class Asking:
 
 def _question_about(entry: Entry, args_json: str) -> Question:
     if entry.thing is None or (changes := planned_changes(entry.thing, args := json.loads(args_json), {})) is None:
-        return Question(entry.name, args_json)
-    return Question(entry.name, dumps(without_diffed(args, changes)), changes="\n".join(change_lines(changes)))
+        return Question(entry.name, args_json, rule=entry.rule)
+    shown, lines = dumps(without_diffed(args, changes)), "\n".join(change_lines(changes))
+    return Question(entry.name, shown, changes=lines, rule=entry.rule)
 
 
-def approval_required(tool: str) -> Problem:
-    return Problem("approval_required", f"A person must approve {tool} before it is sent.", tool=tool)
+def approval_required(tool: str, rule: str) -> Problem:
+    message = f"A person must approve {tool} before it is sent. {reason_of(rule)}".strip()
+    return Problem("approval_required", message, tool=tool, details={"rule": rule} if rule else {})

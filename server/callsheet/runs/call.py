@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from callsheet.catalog.tool import Tool
+from callsheet.core.policy import Policy, Ruling
 from callsheet.records.log_shapes import Row
 from callsheet.records.run_log import RunLog
 from callsheet.rules.entry import Entry, Status
@@ -23,6 +24,9 @@ class Call:
     log: RunLog
     earlier: Entry | None = None  # the recorded entry of the same call, if it is being made again
     may_begin: asyncio.Event | None = None  # for a call of a large fan-out, which begins a slice at a time
+    sources: int = 0  # how many had given the program data when it made this call
+    ruled_under: Policy | None = None  # A policy that is saved while the call waits has it decided again.
+    ruling: Ruling = field(init=False)
     facts: Facts = field(default_factory=Facts)
     attempt: Attempt = field(default_factory=Attempt)
     task: asyncio.Task[None] = field(init=False)

@@ -31,6 +31,7 @@ from callsheet.runs.refusals import denial_of
 from callsheet.runs.rehearsal import Rehearsal
 from callsheet.runs.repeat_guard import RepeatGuard
 from callsheet.runs.rounds import Rounds
+from callsheet.runs.rulings import by_policy
 from callsheet.runs.saved_programs import SavedCalls
 from callsheet.runs.seen_reads import SeenReads
 from callsheet.runs.sending import Checks, Sender
@@ -121,7 +122,7 @@ class Calls:
             self._answer_from_record(request, taken.entry)
             return
         entry = taken.entry
-        is_write = entry.is_write if tool is None else not self._context.asked.caller.policy.is_read(tool)
+        is_write = entry.is_write if tool is None else not by_policy(self._context, tool, request.args).is_read
         if is_write and not entry.site:
             entry = entry.changed(site=request.site)
         if self._rehearsal is not None and taken.treatment is not HOLD_BACK:
@@ -130,7 +131,8 @@ class Calls:
                 return
         elif is_write and self._may_go_early(request, entry, taken):
             entry = entry.changed(goes_early=True)
-        call = self._open[request.id] = Call(request, entry, self._context.log, taken.earlier, may_begin)
+        sources = len(self._context.report.provenance.sources)
+        call = self._open[request.id] = Call(request, entry, self._context.log, taken.earlier, may_begin, sources)
         if taken.treatment is HOLD_BACK:
             call.task = self.tasks.spawn(self._perform_once_caught_up(call, is_known=bool(tool)))
             return
@@ -310,10 +312,10 @@ class Calls:
             row = self._begin_row(request, entry, is_known=tool is not None)
             row.replayed = context.journal.epoch.inherits(entry)
             context.log.follow(row, entry)
-        if tool is not None and entry.is_admitted and context.asked.caller.policy.verdict(tool) == "deny":
+        if tool and entry.is_admitted and (ruling := by_policy(context, tool, request.args)).verdict == "deny":
             if row is not None:
                 context.log.end(row, "denied")
-            answer = self.answers.failure(request, denial_of(tool))
+            answer = self.answers.failure(request, denial_of(tool, ruling))
         elif entry.status == "planned" and self._listing is not None:
             self._listing.note_planned(request, entry)
             if self._listing.refuses(request, entry):

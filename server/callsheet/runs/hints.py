@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from itertools import islice
 
@@ -52,7 +52,7 @@ def problem_of(code: FailureCode, thrown: Thrown, report: Report) -> Problem:
     return own.replaced(line=thrown.line)
 
 
-def explained(failed: Failed, report: Report, connectors: Spellings[str]) -> Problem:
+def explained(failed: Failed, report: Report, connectors: Spellings[str], mask: Callable[[str], str]) -> Problem:
     """A program that stumbled has often guessed wrong at a result's shape, so it is shown the real ones."""
     problem = problem_of(failed.code, failed.thrown, report)
     hints = list(problem.hints)
@@ -61,8 +61,8 @@ def explained(failed: Failed, report: Report, connectors: Spellings[str]) -> Pro
     if problem.code not in ("runtime_error", "invalid_args"):
         return problem.replaced(hints=tuple(hints))
     recent = list(reversed(report.recent_values.items()))
-    texts = [text_hint(*report.latest_text)] if report.latest_text is not None else []
-    inner = (inner_text_hint(address, *seen) for address, seen in recent)
+    texts = [text_hint(*report.latest_text, mask)] if report.latest_text is not None else []
+    inner = (inner_text_hint(address, *seen, mask) for address, seen in recent)
     hints += [*texts, *islice(filter(None, inner), 1)]
     for address, (value_json, _) in recent if problem.code == "runtime_error" else ():
         with suppress(ValueError):

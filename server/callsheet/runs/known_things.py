@@ -54,10 +54,7 @@ class KnownThings:
         return pairing
 
     def tool_at(self, address: str) -> Tool | None:
-        catalog = self._directory.catalog
-        return next(
-            filter(None, (catalog.tools_of(owner).get(name) for owner, name in catalog.readings(address))), None
-        )
+        return self._directory.catalog.tool_at(address)
 
     def target_of(self, write: Tool, args: dict[str, Any]) -> Target:
         target = self.pairing_of(write.connector).target_of(write, args)

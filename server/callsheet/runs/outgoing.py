@@ -6,12 +6,14 @@ from typing import Any
 
 from callsheet.catalog.defaults import with_defaults
 from callsheet.catalog.tool import Tool
+from callsheet.core.policy import reason_of
 from callsheet.core.problems import Problem
 from callsheet.records.log_shapes import Row
 from callsheet.rules.looks import REFUSALS, Look, look_at
 from callsheet.runs import telemetry
 from callsheet.runs.backoff import Backoff
 from callsheet.runs.context import RunContext
+from callsheet.runs.rulings import ruling_on
 from callsheet.runs.server_questions import RunAsker
 from callsheet_connectors import clock
 from callsheet_connectors.connector import Connector
@@ -53,6 +55,9 @@ class Outgoing:
             tries += 1
 
     async def look(self, reader: Tool, key: dict[str, Any], *, absent_as: str | None = None) -> Look | Problem:
+        if not (ruling := ruling_on(self._context, reader, key)).is_an_unasked_read:
+            message = f"Policy does not allow {reader.address} unasked. {reason_of(ruling.rule)}"
+            return Problem("denied", message.strip(), reader.address)
         look = look_at(await self.read(reader, key), reader, absent_as=absent_as)
         self._context.things.note_look(reader, look)
         return look

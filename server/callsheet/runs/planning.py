@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 
 from callsheet.core.allowance import run_allowance
+from callsheet.core.policy import OWN_FILES
 from callsheet.core.problems import Problem, RunEnded
 from callsheet.records.stored import encode
 from callsheet.rules.changes import planned_changes
@@ -20,6 +21,7 @@ from callsheet.runs.passes import Passes
 from callsheet.runs.plan_listing import PlanListing
 from callsheet.runs.previews import Previewed
 from callsheet.runs.program_pass import Ending
+from callsheet.runs.rulings import by_policy
 from callsheet.runs.skipping import STOPS, choose_skips
 from callsheet_connectors import clock
 from callsheet_connectors.turns import take_in_steps
@@ -62,6 +64,11 @@ class Planning:
             if context.plan is not None and (stop := await choose_skips(context, self._passes, context.plan)):
                 return stop
             ending = await self._passes.play(None)
+            if isinstance(ending, Problem) and ending.code == "approval_required" and not context.keeps_entries:
+                context.keeps_entries = True  # It has only read, so it can start over, this time with a record.
+                context.call_budget.start_over()
+                context.deadline.go_on_after(ending)
+                continue
             if not (isinstance(ending, Problem) and self._calls_for_a_plan(ending)):
                 return ending
             struck_before = len(context.asking.grants.struck)
@@ -141,7 +148,7 @@ class Planning:
         except RunEnded as ended:
             return ended.problem
         context.approval = approval
-        problem = approval_required(approval.gated[0].tool)
+        problem = approval_required(approval.gated[0].tool, approval.gated[0].rule)
         return problem.replaced(message=f"{context.report.plan_change} {problem.message}".strip())
 
     def _calls_for_a_plan(self, problem: Problem) -> bool:
@@ -170,7 +177,7 @@ class Planning:
             await self._passes.end_pass()
             context.asking.grants.withdraw_plan_approvals(context.plan.ids if context.plan else ())
             calls = (
-                PlannedCall(n, key[0], question.args_json, digest=key[1])
+                PlannedCall(n, key[0], question.args_json, digest=key[1], rule=question.rule)
                 for n, (key, question) in enumerate(waiting.values(), 1)
             )
             context.plan = None
@@ -248,10 +255,8 @@ class Planning:
 
     def _as_shown(self, entry: Entry) -> PlannedCall:
         args_json, needs_approval = self._context.stand_ins.shown(entry.args_json), self._needs_approval(entry)
-        was_approved = self._was_approved(entry)
-        return PlannedCall(
-            entry.planned_as or 0, entry.name, args_json, needs_approval, entry.is_write, "", was_approved
-        )
+        shown = PlannedCall(entry.planned_as or 0, entry.name, args_json, needs_approval, entry.is_write)
+        return shown.replaced(was_approved=self._was_approved(entry), rule=entry.rule)
 
     def _was_approved(self, entry: Entry) -> bool:
         return self._context.asking.grants.has_approved(entry.planned_as) and self._is_gated(entry)
@@ -285,9 +290,13 @@ class Planning:
         return call.replaced(changes=changes, can_be_undone=can_undo)
 
     def _is_gated(self, entry: Entry) -> bool:
-        if entry.is_write and self._context.needs_a_person(entry.name):
+        context, policy = self._context, self._context.asked.caller.policy
+        if entry.rule == OWN_FILES or (entry.is_write and context.needs_a_person(entry.name)):
             return True
-        return self._context.asked.caller.policy.asks_about(entry.name, is_write=entry.is_write)
+        if (tool := context.catalog.tool_at(entry.name)) is None:
+            return policy.may_ask
+        args = json.loads(entry.args_json or "{}") if policy.has_rules(tool) else {}
+        return by_policy(context, tool, args).verdict == "ask"
 
     def _needs_approval(self, entry: Entry) -> bool:
         return self._is_gated(entry) and not self._context.asking.grants.is_decided(entry)
@@ -323,4 +332,4 @@ class Planning:
         assert not isinstance(ending, Returned)
         if isinstance(ending, Problem):
             return ending
-        return hints.explained(ending, self._context.report, self._context.services.directory.catalog.connectors)
+        return hints.explained(ending, self._context.report, self._context.catalog.connectors, self._context.mask)

@@ -8,12 +8,14 @@ from callsheet.catalog.defaults import with_defaults
 from callsheet.catalog.signatures import signature
 from callsheet.catalog.tool import Tool
 from callsheet.catalog.validation import MAX_ISSUES, NO_SUCH_PROPERTY, unlisted_issue
+from callsheet.core.policy import OUTBOUND, Ruling, reason_of
 from callsheet.core.problems import CallRefused, Problem, RunEnded, quoted
 from callsheet.core.text import dumps
 from callsheet.rules.entry import Entry
 from callsheet.rules.next_step import Step
 from callsheet.rules.stand_ins import StandIns
 from callsheet.rules.stops import cannot_resume
+from callsheet.runs.asking import approval_required
 from callsheet_sandbox.seam import Request
 
 _CORRECT_THE_ARGUMENTS = (
@@ -24,30 +26,40 @@ CANCELLED = Problem("cancelled", "The run was cancelled.")
 SUPERSEDED = cannot_resume("already_resumed", "Another run has taken over this run's record, so this one has stopped.")
 
 
-def denial_of(tool: Tool) -> Problem:
+def denial_of(tool: Tool, ruling: Ruling) -> Problem:
     hint = "Do not try it another way. Tell the person, who can change `policy` in Callsheet's config."
-    return Problem("denied", f"Policy denies {tool.address}.", tool.address, hints=(hint,))
+    message = f"Policy denies {'this call to ' * bool(ruling.rule)}{tool.address}. {reason_of(ruling.rule)}".strip()
+    return Problem("denied", message, tool.address, hints=(hint,), details={"rule": ruling.rule} if ruling.rule else {})
 
 
-def error_for(step: Step, tool: Tool) -> CallRefused | RunEnded:
+def outbound_in_a_plan(tool: Tool, line: int | None) -> Problem:
+    return Problem("runtime_error", f"{tool.address} needs a person's approval. {reason_of(OUTBOUND)}", line=line)
+
+
+def error_for(step: Step, tool: Tool, ruling: Ruling) -> CallRefused | RunEnded:
     name = tool.address
     match step:
         case Step.CHANGE_PLAN:
             return RunEnded(Problem("plan_changed", f"This call to {name} is not in the plan, so it was not sent."))
+        case Step.REFUSE_WRITE if ruling.rule == OUTBOUND:
+            message = f"{name} was not called, since this run may only read. {reason_of(OUTBOUND)}"
+            hint = (
+                "Use execute_code, where a person approves it. A URL that stands whole in a result needs no approval."
+            )
+            return CallRefused(Problem("write_refused", message, name, hints=(hint,), details={"rule": OUTBOUND}))
         case Step.REFUSE_WRITE:
             message = f"{name} is not known to be read-only, and this run may not write."
             hint = "Use execute_code. If the tool only reads, the person can list it under `policy.read`."
             return CallRefused(Problem("write_refused", message, name, hints=(hint,)))
-        case Step.REFUSE_UNRECORDED:
-            message = f"Policy has changed during this run, and {name} now needs a person's approval."
-            return CallRefused(Problem("denied", message, name, hints=("Send the same code again.",)))
+        case Step.BEGIN_A_RECORD:
+            return RunEnded(approval_required(name, ruling.rule))
         case Step.REFUSE_TWIN:
             message = f"An identical call to {name} may already have happened, so this one was not sent."
             hint = "A program may make it again only after a read that checks whether it happened."
             return CallRefused(Problem("outcome_unknown", message, name, hints=(hint,)))
         case Step.REFUSE_RESEND:
             return CallRefused(Problem("denied", "Policy now asks a person about it, so it was not sent again."))
-    return CallRefused(denial_of(tool))
+    return CallRefused(denial_of(tool, ruling))
 
 
 def still_unknown(entry: Entry, cause: Problem) -> Problem:

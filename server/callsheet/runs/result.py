@@ -64,7 +64,7 @@ class Finish:
     async def _result(self, ending: Ending) -> Result:
         context, report = self._context, self._context.report
         contents = self._receipts()
-        contents.calls, contents.warnings = report.call_counts(), report.warnings
+        contents.calls = report.call_counts()
         contents.logs, contents.logs_dropped = report.logs, report.logs_dropped
         is_stopped = isinstance(ending, Problem) and ending.code in ("cancelled", "interrupted", "resume_failed")
         if context.journal.is_open and not is_stopped and context.report.run_to_resume is None:
@@ -79,7 +79,7 @@ class Finish:
                 ending = Returned(dumps(counts), counts)
             await self._take_value(ending, contents)
         elif isinstance(ending, Failed):
-            contents.error = hints.explained(ending, report, context.catalog.connectors)
+            contents.error = hints.explained(ending, report, context.catalog.connectors, context.mask)
         else:
             contents.error = ending
         if contents.error is None:
@@ -127,6 +127,11 @@ class Finish:
         return context.journal.run if contents.writes or waits or has_resumed or is_job else None
 
     def _envelope(self, contents: Contents, blocks: Sequence[dict[str, str]]) -> str:
+        mask = self._context.mask
+        contents.error = contents.error and contents.error.masked(mask)
+        contents.rejections = [each.masked(mask) for each in contents.rejections]
+        contents.warnings = {mask(message): code for message, code in self._context.report.warnings.items()}
+        contents.logs = list(map(mask, contents.logs))
         text = envelope_json(contents, self._context.services.settings.limits.max_output_bytes)
         if self._context.asked.plan or self._context.plan is not None:
             text = self._context.stand_ins.shown(text)
@@ -225,9 +230,7 @@ class Finish:
         return approvals.stored(approval)
 
     def _likely_read_among(self, addresses: set[str]) -> str | None:
-        catalog, policy = self._context.catalog, self._context.asked.caller.policy
-        readings = (reading for address in sorted(addresses) for reading in catalog.readings(address))
-        tools = (catalog.tools_of(connector).get(name) for connector, name in readings)
+        tools, policy = map(self._context.catalog.tool_at, sorted(addresses)), self._context.asked.caller.policy
         return next((tool.address for tool in tools if tool and policy.may_mistake_for_a_write(tool)), None)
 
     def _with_next_step(self, error: Problem, contents: Contents) -> Problem:
@@ -342,4 +345,4 @@ class Finish:
 
 def _planned(call: PlannedCall, *, is_new: bool) -> Planned:
     changes = None if call.changes is None else [change.fields() for change in call.changes]
-    return Planned(call.id, call.tool, call.args_json, call.is_write, is_new, changes, call.can_be_undone)
+    return Planned(call.id, call.tool, call.args_json, call.is_write, is_new, changes, call.can_be_undone, call.rule)

@@ -108,6 +108,10 @@ class _Claim:
     async def make(self) -> RunContext | None:
         """None if the record has changed since it was read. Raises RunEnded or StoreError."""
         context, record, journal, summary = self._context, self._record, self._journal, self._context.log.summary
+        if record.lacks_a_secret:
+            message = f"The record of run {record.run} refers to a secret that is no longer in the config."
+            hint = "Put that secret back and resume, or send a new program that makes only the writes that are missing."
+            raise RunEnded(stops.cannot_resume("secret_missing", f"{message} Nothing was run.", hint))
         approval = await approvals.read(self._store, record.run)
         has_other_settings = await check_servers(context, record)
         plan = await self._plan_as_seen(approval)

@@ -19,6 +19,7 @@ from callsheet.runs.answers import Answers
 from callsheet.runs.budget import Budget
 from callsheet.runs.context import RunContext
 from callsheet.runs.refusals import check_arguments, denial_of, error_for
+from callsheet.runs.rulings import by_policy
 from callsheet.store.base import StoreError
 from callsheet_sandbox.seam import Answer, Request, SavedCode
 
@@ -104,7 +105,7 @@ class SavedCalls:
     def needs_approval(self, request: Request) -> bool:
         """Whether policy says that a person must approve this call itself."""
         tool = self._shelf.tool_set.tools.get(request.target[1])
-        if tool is None or self._context.asked.caller.policy.verdict(tool) != "ask":
+        if tool is None or by_policy(self._context, tool, request.args).verdict != "ask":
             return False
         _keep_on_record(self._context, self._shelf.programs[tool.name])  # This version is the one to be approved.
         return True
@@ -145,10 +146,10 @@ class SavedCalls:
     def _checked(self, request: Request) -> tuple[SavedProgram, dict[str, object]]:
         """Raises CallRefused."""
         context, tool = self._context, self.tool_of(request)
-        if context.asked.caller.policy.verdict(tool) == "deny":
-            raise CallRefused(denial_of(tool))
-        if context.asked.read_only and not context.asked.plan and not context.asked.caller.policy.is_read(tool):
-            raise error_for(Step.REFUSE_WRITE, tool)
+        if (ruling := by_policy(context, tool, request.args)).verdict == "deny":
+            raise CallRefused(denial_of(tool, ruling))
+        if context.asked.read_only and not context.asked.plan and not ruling.is_read:
+            raise error_for(Step.REFUSE_WRITE, tool, ruling)
         if request.op != "tool":
             message = f"{tool.address} has no .raw or .pages, since it is a program. Call it as it is."
             raise CallRefused(Problem("invalid_args", message, tool.address))

@@ -19,6 +19,7 @@ from callsheet.rules.sightings import Fresh, Moment, Read, Sighting, Sightings
 from callsheet.runs.context import RunContext
 from callsheet.runs.outgoing import Outgoing
 from callsheet.runs.rounds import Rounds
+from callsheet.runs.rulings import may_read_again
 from callsheet_connectors import clock
 from callsheet_connectors.turns import take_in_steps
 from callsheet_sandbox.seam import Request
@@ -60,12 +61,8 @@ class SeenReads:
         if not self.sightings.has_any(write.tool.connector):
             return []
         await take_in_steps(self.sightings.look_into_lists(write))
-        may_read = self._context.asked.caller.policy.may_read_unasked
-        return [
-            each
-            for each in self.sightings.of(write, asked_in_round, self.own_writes.has_written_to)
-            if may_read(each.read.tool)
-        ]
+        found = self.sightings.of(write, asked_in_round, self.own_writes.has_written_to)
+        return [each for each in found if may_read_again(self._context, each.read.tool, each.read.args)]
 
     def is_just_answered(self, read: Read) -> bool:
         """Whether it was the last answer from its connector, and has been followed by no wait."""

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from callsheet.catalog.tool import Tool
 from callsheet.core.outcomes import Outcome
+from callsheet.core.policy import OUTBOUND
 from callsheet.core.problems import RETRYABLE, CallRefused, Problem, RunEnded
 from callsheet.records import cancels, undone
 from callsheet.records.draft import Draft
@@ -27,6 +28,7 @@ from callsheet.runs.outgoing import Outgoing
 from callsheet.runs.plan_listing import PlanListing
 from callsheet.runs.rechecks import Rechecks
 from callsheet.runs.repeat_guard import RepeatGuard
+from callsheet.runs.rulings import ruling_on
 from callsheet.runs.write_lines import Places, WriteLines
 from callsheet.store.base import StoreError
 from callsheet_connectors import clock
@@ -142,12 +144,14 @@ class Sender:
                         return "null"
                     case Step.END_PLAN if listing and end_of_plan:
                         raise listing.ended(end_of_plan)
+                    case Step.END_PLAN_AT_A_URL if listing:
+                        raise listing.ended(refusals.outbound_in_a_plan(tool, call.request.line))
                     case Step.REFUSE_ARGUMENTS if refusal:
                         raise refusal
                     case Step.REFUSE_BY_PERSON:
                         raise CallRefused(context.asking.denial_of(call.entry))
                     case _:
-                        raise refusals.error_for(step, tool)
+                        raise refusals.error_for(step, tool, call.ruling)
                 self._gather_facts(call, connector, tool)
         finally:
             if slot is not None:
@@ -167,7 +171,8 @@ class Sender:
     def _note_tool(self, call: Call, connector: Connector | None, tool: Tool) -> None:
         context, facts = self._context, call.facts
         call.tool, call.attempt.page_url = tool if connector else None, call.request.page_url
-        facts.is_write = facts.is_resend or not context.asked.caller.policy.is_read(tool)
+        self._rule_on(call, tool)
+        facts.is_write = facts.is_resend or not call.ruling.is_read
         facts.run_may_write = not context.asked.read_only or context.asked.plan
         facts.run_has_record, facts.is_planning = context.keeps_entries, self._listing is not None
         if (call.entry.name, call.entry.is_write) != (tool.address, facts.is_write):
@@ -195,12 +200,20 @@ class Sender:
         context, facts = self._context, call.facts
         if connector is not None and context.services.live.settings is not context.services.settings:
             config_changes.check_still_configured(context, connector, tool.name)
-        facts.verdict = context.asked.caller.policy.verdict(tool)
+        if call.ruled_under is not context.asked.caller.policy:
+            self._rule_on(call, tool)
+        facts.verdict, facts.is_outbound = call.ruling.verdict, call.ruling.rule == OUTBOUND
         if facts.is_write and facts.verdict == "allow" and context.needs_a_person(tool.address):
             facts.verdict = "ask"
         facts.is_denied = not facts.is_approved and context.asking.grants.is_denied(call.entry)
         facts.has_caught_up = self._gate.is_open_to(call)
         facts.has_unknown_twin = facts.is_write and self._checks.doubts.holds_back(call.entry)
+
+    def _rule_on(self, call: Call, tool: Tool) -> None:
+        call.ruled_under = self._context.asked.caller.policy
+        call.ruling = ruling_on(self._context, tool, call.request.args, call.sources)
+        if call.entry.rule != call.ruling.rule:
+            call.entry = call.entry.changed(rule=call.ruling.rule)
 
     def _checked_arguments(self, call: Call, tool: Tool, *, is_saved: bool) -> tuple[Any, CallRefused | None]:
         stand_ins = self._context.stand_ins if call.facts.is_listed else None

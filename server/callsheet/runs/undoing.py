@@ -7,10 +7,12 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+from callsheet.catalog.tool import Tool
 from callsheet.core.problems import CallRefused, Problem, RunEnded
 from callsheet.core.text import dumps
 from callsheet.records import undone
 from callsheet.records.record import Record
+from callsheet.records.stored import encode
 from callsheet.rules import surprises
 from callsheet.rules.entry import Entry
 from callsheet.rules.looks import Look
@@ -19,7 +21,9 @@ from callsheet.rules.undo import NO_READER, CannotUndo, Restorer, Step, Undoing,
 from callsheet.runs.context import RunContext
 from callsheet.runs.outgoing import Outgoing
 from callsheet.runs.resuming import check_servers
+from callsheet.runs.rulings import by_policy
 from callsheet.store.base import StoreError
+from callsheet.store.secret_references import LOST
 from callsheet_connectors import clock
 
 _NOT_KEPT = "What it replaced is no longer kept, or was never read."
@@ -71,9 +75,7 @@ async def _looks_at(context: RunContext, groups: list[list[Entry]]) -> dict[str,
             except CallRefused as refusal:
                 look: Look | Problem = refusal.problem
             else:
-                is_allowed = context.asked.caller.policy.may_read_unasked(reader)
-                denial = Problem("denied", f"Policy does not allow {reader.address} unasked.")
-                look = await outgoing.look(reader, thing.key) if is_allowed else denial
+                look = await outgoing.look(reader, thing.key)
             looks[thing.name] = look
             if isinstance(look, Problem) and (look.fields()["retryable"] or look.code == "auth_required"):
                 failures.append(look)
@@ -96,15 +98,16 @@ def _parts_of(context: RunContext, address: str) -> tuple[str, str]:
 
 
 def _steps(context: RunContext, record: Record, groups: list[list[Entry]]) -> tuple[list[Any], Undoing]:
-    policy, of_connector = context.asked.caller.policy, defaultdict[str, list[Entry]](list)
+    of_connector = defaultdict[str, list[Entry]](list)
     for write in (write for writes in groups for write in writes):
         of_connector[_parts_of(context, write.name)[0]].append(write)
 
+    def may_call(tool: Tool, args: Any) -> bool:
+        return by_policy(context, tool, args).verdict != "deny"
+
     @cache
     def restorer_of(name: str) -> Restorer:
-        return Restorer(
-            of_connector[name], context.things.pairing_of(name), lambda tool: policy.verdict(tool) != "deny"
-        )
+        return Restorer(of_connector[name], context.things.pairing_of(name), may_call)
 
     calls, steps, cannot, already = list[Any](), list[Step](), list[Cannot](), list[int]()
     for writes in groups:
@@ -112,6 +115,8 @@ def _steps(context: RunContext, record: Record, groups: list[list[Entry]]) -> tu
         try:
             if thing is None or not thing.reader:
                 raise CannotUndo(_why_unchecked(context, writes[0]))
+            if any(LOST in encode(write.thing) or LOST in write.args_json for write in writes):
+                raise CannotUndo("Its values hold a secret that is no longer in the config.")
             look, reader = context.undo_looks[thing.name], context.things.tool_at(thing.reader)
             if isinstance(look, Problem) or reader is None:
                 reason = look.message if isinstance(look, Problem) else ""

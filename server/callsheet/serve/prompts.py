@@ -7,6 +7,7 @@ import mcp_types as types
 from mcp.server.context import ServerRequestContext
 from mcp.shared.exceptions import MCPError
 
+from callsheet.core.policy import reason_of
 from callsheet.core.request import Ask, Continuation, Decision, Pause, Question
 from callsheet.core.text import visible
 
@@ -56,7 +57,8 @@ def _schema(question: Question) -> dict[str, Any]:
 def _message(question: Question) -> str:
     if question.plan_summary is not None:
         return f"The agent plans these calls:\n\n{question.plan_summary}"
-    return visible(f"The agent wants to call {question.tool} with:\n{question.args_json}\n{question.changes}".rstrip())
+    call = f"The agent wants to call {question.tool} with:\n{question.args_json}"
+    return visible("\n".join(filter(None, (call, question.changes, reason_of(question.rule)))))
 
 
 def _decision(answer: object) -> Decision:

@@ -29,6 +29,7 @@ def instructions(connectors: Sequence[str], limits: Limits, policy: Policy, time
     zone = f" The person's time zone is {clip(time_zone, 40)}." if time_zone else ""
     denied = policy.denied_patterns
     denials = f" Denied: {_listed(denied, 160)}." if denied else ""
+    writes = " Policy decides some calls by their arguments." if policy.has_any_rules else _WRITES[policy.writes]
     return f"""\
 Callsheet runs your JavaScript against these MCP connectors: {_named(connectors, policy, 360)}.
 1. Find tools with search_tools. It shows each as a call to copy.
@@ -37,7 +38,7 @@ const {{items}} = await tools.tracker.list_issues({{state: "open"}});
 return items.filter(i => !i.assignee).map(i => i.title);
 Use execute_read_code unless the program writes. \
 Before many or risky writes, see old and new values with plan: true on execute_read_code. \
-undo: RUN there plans taking a run back.{_WRITES[policy.writes]}{denials}
+undo: RUN there plans taking a run back.{writes}{denials}
 A run gets {limits.timeout_ms / 1000:g} s, {limits.max_host_calls} calls, {limits.max_writes} writes and \
 {limits.max_output_bytes} bytes of output. Promise.all runs calls side by side. \
 Variables do not outlast a run.{_jobs(limits)}

@@ -1,6 +1,8 @@
 """Who may use the page. The key is exchanged for a signed cookie, and every form carries a token tied to that.
 
-A login is also noted in the store, so that signing out ends it on every replica, for every copy of its cookie.
+Browsers send a cookie to every port of a host. So each login has a secret path, under which the page is served to it,
+and its cookie is for that path alone. A login is also noted in the store, so that signing out ends it on every replica,
+for every copy of its cookie.
 """
 
 import hashlib
@@ -11,8 +13,9 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 from callsheet.store.base import Change, Store
-from callsheet.ui.addresses import at
+from callsheet.ui.addresses import at, take_login_path
 
+_COOKIE = "callsheet_login"
 _SESSION_S = 12 * 3600
 
 
@@ -36,24 +39,25 @@ class Access:
 
     def claimed_session(self, request: Request) -> str | None:
         """The session in the request's cookie, if that was made with this key. It may have ended since."""
-        session, _, signature = request.cookies.get(self._cookie_name(request), "").partition(".")
+        session, _, signature = request.cookies.get(_COOKIE, "").partition(".")
         return session if _same(signature, self._signed(f"session {session}")) else None
 
     async def lasts(self, session: str) -> bool:
         """Raises StoreError."""
         return await self._store.get("token", _note_of(session), "open") is not None
 
-    async def begin(self, request: Request, response: Response) -> str:
+    async def begin(self, response: Response) -> str:
         """Raises StoreError."""
         session = secrets.token_hex(16)
         await self._store.commit([Change("token", _note_of(session), {"open": "1"}, _SESSION_S)])
-        self._set_cookie(request, response, f"{session}.{self._signed(f'session {session}')}", None)
+        take_login_path(f"/~{secrets.token_hex(16)}")
+        self._set_cookie(response, f"{session}.{self._signed(f'session {session}')}", None)
         return session
 
-    async def end(self, request: Request, response: Response, session: str) -> None:
+    async def end(self, response: Response, session: str) -> None:
         """Raises StoreError."""
         await self._store.commit([Change("token", _note_of(session), {"open": None}, _SESSION_S)])
-        self._set_cookie(request, response, "", 0)
+        self._set_cookie(response, "", 0)
 
     def form_token(self, session: str) -> str:
         return self._signed(f"form {session}")
@@ -62,17 +66,12 @@ class Access:
         """No other origin can read the token, or set an Authorization header."""
         return self.has_bearer_key(request) or _same(token, self.form_token(session))
 
-    def _set_cookie(self, request: Request, response: Response, value: str, max_age: int | None) -> None:
-        name, path = self._cookie_name(request), at("") or "/"
+    def _set_cookie(self, response: Response, value: str, max_age: int | None) -> None:
         # Lax, because an OAuth sign-in comes back by a link from another site.
-        response.set_cookie(name, value, max_age, path=path, httponly=True, samesite="lax", secure=self._is_https)
+        response.set_cookie(_COOKIE, value, max_age, path=at(""), httponly=True, samesite="lax", secure=self._is_https)
 
     def _signed(self, text: str) -> str:
         return hmac.new(self._key, text.encode("utf-8", "replace"), "sha256").hexdigest()
-
-    def _cookie_name(self, request: Request) -> str:
-        """Browsers share cookies between the ports of a host."""
-        return f"callsheet_{request.url.port}" if self._is_local else "callsheet"
 
 
 def _note_of(session: str) -> str:

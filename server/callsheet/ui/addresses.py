@@ -8,10 +8,12 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse
 
 _PREFIX = re.compile(r"(?:/[\w~@-][\w.~@%-]*)+", re.ASCII)
+_LOGIN_PATH = re.compile(r"/~[0-9a-f]{32}(?=/|$)")
 _SAFE_IN_A_STEP = re.compile(r"[A-Za-z0-9_-]")
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]{0,6000}")
 
 _prefix: ContextVar[str] = ContextVar("prefix", default="")
+_login_path: ContextVar[str] = ContextVar("login_path", default="")
 
 
 def take_prefix(request: Request, public_url: str | None) -> str:
@@ -21,7 +23,18 @@ def take_prefix(request: Request, public_url: str | None) -> str:
     return _prefix.get()
 
 
+def take_login_path(path: str) -> str:
+    """Set this request's secret path, if this begins with one. Gives what follows it."""
+    _login_path.set(found[0] if (found := _LOGIN_PATH.match(path)) else "")
+    return path.removeprefix(_login_path.get()) or "/"
+
+
 def at(path: str) -> str:
+    return _prefix.get() + _login_path.get() + path
+
+
+def for_anyone(path: str) -> str:
+    """For an address that another site will see."""
     return _prefix.get() + path
 
 

@@ -10,7 +10,7 @@ from starlette.types import Message, Receive, Scope, Send
 
 from callsheet.store.base import StoreError
 from callsheet.ui.access import Access
-from callsheet.ui.addresses import own_path, redirect_to, take_prefix
+from callsheet.ui.addresses import own_path, redirect_to, take_login_path, take_prefix
 from callsheet.ui.rendering import render, security_headers
 
 Form = dict[str, list[str]]
@@ -40,7 +40,7 @@ class Guard:
         # The links have the prefix, so they must work where no proxy has taken it off.
         if prefix and prefix.split("/")[1] not in self._first_steps and f"{scope['path']}/".startswith(f"{prefix}/"):
             scope = {**scope, "path": scope["path"].removeprefix(prefix) or "/"}
-        request = Request(scope, receive)
+        request = Request(scope := {**scope, "path": take_login_path(scope["path"])}, receive)
         try:
             own_answer = await self._own_answer(request, cookies)
         except StoreError as error:
@@ -60,14 +60,14 @@ class Guard:
             return render(request, "locked.html", 413, why="incomplete")
         form = form or {}
         if is_action and path == "/sign-in" and access.is_key(_field(form, "key")):
-            await access.begin(request, cookies)
+            await access.begin(cookies)
             return redirect_to(own_path(_field(form, "next")))
         if session is None:
             return self._sign_in_form(request, form, has_ended=access.claimed_session(request) is not None)
         if is_action and not access.is_own_form(request, session, _field(form, "token")):
             return render(request, "locked.html", 403, why="forged")
         if is_action and path == "/sign-out":
-            await access.end(request, cookies, session)
+            await access.end(cookies, session)
             return redirect_to("/")
         request.scope["form_token"], request.scope["form"] = access.form_token(session), form
         return None
@@ -89,7 +89,7 @@ async def _session_of(request: Request, access: Access, cookies: Response) -> st
         return _WITHOUT_COOKIE
     if (session := access.claimed_session(request)) is not None and await access.lasts(session):
         return session
-    return await access.begin(request, cookies) if access.has_key_in_address(request) else None
+    return await access.begin(cookies) if access.has_key_in_address(request) else None
 
 
 def _field(form: Form, name: str) -> str:

@@ -15,7 +15,7 @@ from starlette.responses import HTMLResponse
 from callsheet.core.text import visible
 from callsheet.history import plan_text, run_text
 from callsheet.ui import values as shown_values
-from callsheet.ui.addresses import at, connector_key
+from callsheet.ui.addresses import at, connector_key, for_anyone
 
 
 @cache
@@ -25,11 +25,13 @@ def asset(name: str) -> str:
 
 @cache
 def security_headers() -> dict[str, str]:
-    # The sign-in form has its styles inline, since no file is served to someone who has not signed in.
-    styles = base64.b64encode(hashlib.sha256(asset("page.css").encode()).digest()).decode()
+    # The sign-in form has its styles and its script inline, since no file is served to someone who has not signed in.
+    styles, script = (
+        base64.b64encode(hashlib.sha256(asset(name).encode()).digest()).decode() for name in ("page.css", "locked.js")
+    )
     policy = (
-        f"default-src 'none'; script-src 'self'; style-src 'self' 'sha256-{styles}'; img-src 'self'; "
-        "connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+        f"default-src 'none'; script-src 'self' 'sha256-{script}'; style-src 'self' 'sha256-{styles}'; "
+        "img-src 'self'; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
     )
     return {
         "content-security-policy": policy,
@@ -56,8 +58,10 @@ def _environment() -> jinja2.Environment:
         finalize=lambda value: visible(value) if type(value) is str else "" if value is None else value,
     )
     environment.globals["inline_styles"] = Markup(asset("page.css"))
+    environment.globals["locked_script"] = Markup(asset("locked.js"))
     environment.globals |= {
         "at": at,
+        "for_anyone": for_anyone,
         "connector_key": connector_key,
         "LEFT": plan_text.LEFT,
         "CANNOT": plan_text.CANNOT,

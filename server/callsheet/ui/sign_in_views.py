@@ -10,7 +10,7 @@ from starlette.responses import Response
 
 from callsheet.config.per_caller import LOCAL
 from callsheet.history import connector_status
-from callsheet.ui.addresses import at, connector_key, redirect_to
+from callsheet.ui.addresses import connector_key, for_anyone, redirect_to
 from callsheet.ui.connector_cards import Card
 from callsheet.ui.frame import Frame, number_in
 from callsheet_connectors.auth.account import Account, account_of, may_sign_in
@@ -123,4 +123,4 @@ class SignInViews:
         return f"{self._base(request)}/oauth/{connector_key(connector.name)}{oauth_of(connector.spec).callback_path}"
 
     def _base(self, request: Request) -> str:
-        return self._public_url or str(request.base_url).rstrip("/") + at("")
+        return self._public_url or str(request.base_url).rstrip("/") + for_anyone("")

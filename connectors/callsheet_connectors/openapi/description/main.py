@@ -36,7 +36,8 @@ def main() -> None:
             _say("tool", tool)
         for definition in api.definitions.items():
             _say("definition", *definition)
-        _say("done", {name: getattr(api, name) for name in ("instructions", "version", "server", "oauth", "left_out")})
+        facts = ("instructions", "version", "server", "oauth", "left_out", "idle_filters")
+        _say("done", {name: getattr(api, name) for name in facts})
     sys.stdout.buffer.flush()
 
 

@@ -15,6 +15,7 @@ from callsheet_connectors.openapi.description.parameters import arguments_of, te
 from callsheet_connectors.openapi.description.parsing import Unreadable, listed, table, text_of
 from callsheet_connectors.openapi.description.schemas import Schemas, dumps
 from callsheet_connectors.openapi.route import BODY, PLACEHOLDER, Route, encode_route
+from callsheet_connectors.spec import idle_filters
 
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "query", "trace")
 _GRANTS = {
@@ -44,6 +45,7 @@ class Api(Struct):
     tools: list[dict[str, Any]] = field(default_factory=list)
     definitions: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # why, by name
+    idle_filters: list[str] = field(default_factory=list)
 
 
 class _Operation(Struct, frozen=True):
@@ -69,7 +71,9 @@ def api_of(documents: Documents, name: str, options: Options) -> Api:
     schemas = Schemas(documents)
     maker = _ToolMaker(documents, schemas, options, api.server)
     made: list[tuple[dict[str, Any], set[str]]] = []
-    for tool_name, operation in zip(names_of([(o.id, o.method, o.path) for o in operations]), operations, strict=True):
+    names = names_of([(o.id, o.method, o.path) for o in operations])
+    api.idle_filters = idle_filters(names, options.included, options.excluded)
+    for tool_name, operation in zip(names, operations, strict=True):
         if options.admits(tool_name):
             try:
                 made.append((maker.tool_of(tool_name, operation, needs := set[str]()), needs))

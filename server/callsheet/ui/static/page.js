@@ -7,11 +7,14 @@ const LOCAL_TIME = new Intl.DateTimeFormat("en-US", {
   ...{ hourCycle: "h23", timeZoneName: "short" },
 });
 
+const { root, login } = document.body.dataset;
 const address = new URL(location.href);
 if (address.searchParams.has("key")) {
   address.searchParams.delete("key"); // A cookie has taken its place, and it should stay out of the history.
+  address.pathname = login + address.pathname.slice(root.length).replace(/^\/~\w+/, "");
   history.replaceState(null, "", address);
 }
+if (login !== root) localStorage.setItem(`login ${root}`, login); // locked.js leads back here.
 
 function localize(page) {
   for (const time of page.querySelectorAll("time")) time.textContent = LOCAL_TIME.format(new Date(time.dateTime));

@@ -1,0 +1,182 @@
+"""The files on which Callsheet's own rules rest, and whether a call's arguments name one."""
+
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from callsheet.catalog.tool import Tool
+from callsheet.config.folders import config_rivals, state_folder
+from callsheet.config.model import Config
+from callsheet.config.secrets import secrets_of
+from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, RestApi
+
+_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
+_SCRIPT = re.compile(r"\.(?:[cm]?[jt]s|pyz?|sh|rb|php|pl|lua|go|jar|dll|exe|ps1|bat|cmd|env)$", re.IGNORECASE)
+_MOVING = re.compile(
+    r"move|rename|replace|delete|remove|copy|sync|link|trash|restore|extract|unzip|(?<![a-z])(?:mv|cp|rm|rmdir|ln)(?![a-z])",
+    re.IGNORECASE,
+)
+_WHERE_TO_WORK = re.compile(r"repo|cwd|work|project|root|base", re.IGNORECASE)
+_REFERRED_TO = re.compile(rb"""\$ref["']?\s*:\s*["']?([^\s"'#,}]+)""")
+_LONGEST_PATH = 4_096
+
+
+class OwnFiles:
+    """For one config. It looks at the disk, since a link can be made at any time."""
+
+    def __init__(self, config: Config) -> None:
+        self._config, state = config, state_folder()
+        loaded = [*config.files, *config_rivals(config.path), state]
+        loaded += (Path(path) for name in _CERTIFICATES if (path := os.environ.get(name)))
+        loaded += (Path(path) for spec in config.connectors for path in _loaded_for(spec))
+        if config.path is not None and config.settings.programs is not None:
+            loaded.append(config.path.parent / _expanded(config.settings.programs))
+        paths = [path.absolute() for path in loaded]
+        secrets = [secret.encode() for secret in secrets_of(config)]
+        with_secrets = (path for path, data in config.files.items() if _holds_any(data or b"", secrets))
+        self._written, self._read = _Places(paths), _Places([state, *with_secrets])
+        self._above = {_resolved(str(each)) for path in paths for each in (*path.parents, *path.resolve().parents)}
+        self._folders: dict[str, tuple[str, ...]] = {}
+
+    def are_named_in(self, tool: Tool, args: Any, roots: Iterable[str], *, is_write: bool) -> bool:
+        """`roots` has the URIs of the folders that its server is offered."""
+        if not (texts := _texts_in(args)):
+            return False
+        places, moves = self._written if is_write else self._read, is_write and _MOVING.search(tool.name)
+        folders = [*self._folders_of(tool.connector), *(_resolved(_expanded(root)) for root in roots)]
+        named = [(name, path) for name, text in texts for path in _readings_of(text, folders)]
+        if len(texts) > 1 and (given := {path for _, path in named if os.path.isabs(path) and os.path.isdir(path)}):
+            named += ((name, path) for name, text in texts for path in _readings_of(text, given))
+        return any(
+            places.has(path) or (moves and path in self._above and not _WHERE_TO_WORK.search(name))
+            for name, path in named
+        )
+
+    def _folders_of(self, connector: str) -> tuple[str, ...]:
+        """Those from which a server that Callsheet starts could take a relative path."""
+        if connector not in self._folders:
+            target = next((spec.target for spec in self._config.connectors if spec.name == connector), None)
+            words = (".", *_words_of(target)) if isinstance(target, Command) else ()
+            paths = (_from_its_folder(target, word) for word in words)
+            self._folders[connector] = tuple({_resolved(path) for path in paths if os.path.isdir(path)})
+        return self._folders[connector]
+
+
+class _Places:
+    """Files, and folders with all that is in them."""
+
+    def __init__(self, paths: Iterable[Path]) -> None:
+        self._paths = {_resolved(str(path)) for path in paths}
+        self._insides = tuple(path + os.sep for path in self._paths)
+
+    def has(self, path: str) -> bool:
+        if path in self._paths or path.startswith(self._insides):
+            return True
+        if not os.access(path, os.F_OK):
+            return False
+        with suppress(OSError):
+            has_other_names = os.path.isfile(path) and os.stat(path).st_nlink > 1
+            return has_other_names and any(os.path.exists(own) and os.path.samefile(own, path) for own in self._paths)
+        return False
+
+
+def _loaded_for(spec: ConnectorSpec) -> Iterator[str]:
+    target = spec.target
+    if isinstance(target, RestApi) and "://" not in target.description:
+        yield from _parts_of_description(Path(target.description))
+    if isinstance(target, Endpoint) and target.headers_helper:
+        yield from _started_by(Command(target.headers_helper))
+    if isinstance(target, Command):
+        yield from _started_by(target)
+        yield from (_from_its_folder(target, target.env[name]) for name in _CERTIFICATES if target.env.get(name))
+
+
+def _parts_of_description(root: Path) -> Iterator[str]:
+    parts = [root]
+    for part in parts:
+        yield str(part)
+        with suppress(OSError, ValueError):
+            names = {unquote(name.decode(errors="replace")) for name in _REFERRED_TO.findall(part.read_bytes())}
+            parts += (
+                path for name in names if (path := (part.parent / name).resolve()).is_file() and path not in parts
+            )
+
+
+def _started_by(command: Command) -> Iterator[str]:
+    """A file that is only the server's data, such as its database, is not among them."""
+    words = _words_of(command)
+    yield from filter(None, (shutil.which(each, path=command.env.get("PATH")) for each in words[:2]))
+    for before, word in zip(("", *words), words, strict=False):
+        path = _from_its_folder(command, word)
+        if before == "-m":
+            module = _from_its_folder(command, word.replace(".", os.sep))
+            yield from (f"{module}.py", os.path.join(module, "__main__.py"))
+        elif os.path.isfile(path) and (_SCRIPT.search(word) or "." not in os.path.basename(word)):
+            yield path
+
+
+def _words_of(command: Command) -> list[str]:
+    """Whole, and in their parts, since one can be a shell's line or `--root=FOLDER`."""
+    words = (command.command, *command.args)
+    parts = (part for word in words if re.search(r"[\s=]", word) for part in re.findall(r""""[^"]*"|[^\s=]+""", word))
+    return [words[0], *(part.strip("\"'") for part in parts), *words[1:]]
+
+
+def _from_its_folder(command: object, word: str) -> str:
+    cwd = command.cwd if isinstance(command, Command) else None
+    return os.path.abspath(os.path.join(_expanded(cwd or ""), _expanded(word)))
+
+
+def _holds_any(data: bytes, secrets: Iterable[bytes]) -> bool:
+    """Without its zeros and backslashes, a file in UTF-16 or with JSON's escapes has the same bytes."""
+    plain = data.translate(None, b"\0\\")
+    return any(secret.translate(None, b"\\").partition(b"\n")[0] in plain for secret in secrets)
+
+
+def _texts_in(args: Any) -> set[tuple[str, str]]:
+    """Each string that could be a path, with the name of its argument. A name in an inner object can be one too."""
+    texts, pending = set(), list(args.items()) if isinstance(args, dict) else []
+    for name, value in pending:
+        if isinstance(value, dict):
+            pending += (*value.items(), *((name, key) for key in value))
+        elif isinstance(value, list):
+            pending += ((name, item) for item in value)
+        elif isinstance(value, str) and len(value) <= _LONGEST_PATH and (text := value.strip().strip("\"'")):
+            texts.add((name, text))
+    return {each for each in texts if each[1].isprintable()}
+
+
+def _readings_of(text: str, folders: Iterable[str]) -> Iterator[str]:
+    """Some servers follow a link before a `..`, and some tidy the path first."""
+    text = _expanded(text)
+    for folder in ("",) if os.path.isabs(text) else folders:
+        path, first = os.path.join(folder, text), text.partition("/")[0]
+        if folder and ".." not in text and "\\" not in text and not os.access(os.path.join(folder, first), os.F_OK):
+            yield _folded(os.path.normpath(path))  # No link is on the way, which spares most texts a walk of the disk.
+        else:
+            yield from {_resolved(each) for each in {path, os.path.normpath(path)}}
+
+
+def _expanded(text: str) -> str:
+    if text[:5].lower() == "file:":
+        with suppress(ValueError):
+            path = unquote(urlsplit(text).path).replace("\0", "")
+            return path.removeprefix("/") if sys.platform == "win32" else path
+    return os.path.expanduser(text) if text.startswith("~") else text
+
+
+def _resolved(path: str) -> str:
+    try:
+        return _folded(os.path.realpath(path))
+    except (OSError, ValueError):
+        return _folded(path)
+
+
+def _folded(path: str) -> str:
+    return path if sys.platform == "linux" else os.path.normcase(path).lower()
