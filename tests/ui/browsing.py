@@ -1,5 +1,6 @@
 """Starts the operator page, and a browser that can reach nothing but loopback."""
 
+import re
 import subprocess
 
 from tests.kit.outside import program
@@ -22,6 +23,11 @@ def open_ui(stage, config):
 
 
 def sign_in(page, stage, config):
-    """Gives the page's address, without a path."""
+    """Gives the page's address, as far as the login's own path."""
     page.goto(url := open_ui(stage, config))
-    return url.partition("/?")[0]
+    return url.partition("/?")[0] + page.get_attribute("body", "data-login")
+
+
+def login_in(response):
+    """The address that a client with no browser goes on under, from the answer that signed it in."""
+    return str(response.url.join(re.search(r"Path=([^;]+)", response.headers["set-cookie"])[1]))

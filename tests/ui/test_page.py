@@ -6,7 +6,8 @@ import httpx2
 import pytest
 
 from tests.kit.clients import WebClient
-from tests.ui.browsing import open_ui
+from tests.kit.rest import Rest
+from tests.ui.browsing import login_in, open_ui, sign_in
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 OPERATOR, CALLER = "o" * 32, "c" * 32
@@ -63,7 +64,7 @@ def test_markup_from_a_tool_or_a_program_stays_text_and_fits_a_phone(stage, page
         "run"
     ]
     page.set_viewport_size({"width": 360, "height": 700})
-    page.goto(url := open_ui(stage, config))
+    base = sign_in(page, stage, config)
     for path in (
         "/",
         "/approvals",
@@ -73,7 +74,7 @@ def test_markup_from_a_tool_or_a_program_stays_text_and_fits_a_phone(stage, page
         "/tools",
         f"/tools?connector=x{MARKUP}",
     ):
-        page.goto(url.partition("/?")[0] + path)
+        page.goto(base + path)
         assert MARKUP in page.inner_text("main") and page.locator("img, b").count() == 0
         assert page.locator("html").evaluate("(root) => root.scrollWidth <= root.clientWidth"), path
 
@@ -108,12 +109,25 @@ def test_every_route_is_refused_without_the_key(stage, where):
     assert all("default-src 'none'" in answer.headers["content-security-policy"] for answer in answers)
 
 
+def test_another_port_gets_no_login_and_a_plain_link_still_opens_the_page(stage, page):
+    url = open_ui(stage, stage.config({}))
+    page.goto(url)
+    with Rest() as other:
+        page.goto(f"{other.url}/approvals")
+    assert page.context.cookies() and other.seen and not re.search("cookie|/~", str(other.seen), re.IGNORECASE)
+    page.goto(url.partition("/?")[0] + "/tools?query=a")
+    page.get_by_role("heading", name="Tools").wait_for()
+    page.get_by_role("button", name="Sign out").click()
+    page.get_by_label("The address that").wait_for()
+    assert page.context.cookies() == []
+
+
 def test_an_action_from_another_origin_decides_nothing(stage, open_agent):
     agent = open_agent({"s": stage.server()}, policy={"writes": "ask"})
     path = f"/approvals/{agent.run('await tools.s.write()')['run']}/approve"
     url = open_ui(stage, agent.config)
     with httpx2.Client(base_url=url.partition("/?")[0], trust_env=False, timeout=60) as client:
-        client.get(url)
+        client.base_url = login_in(client.get(url))
         token = dict(re.findall(r'name="(token|shown)" value="(\w+)"', client.get("/approvals").text))
         forged = [
             client.post(path),

@@ -131,7 +131,6 @@ class Restorer:
         self._merges: set[tuple[str, str]] = set()
         self._erases: defaultdict[str, set[str]] = defaultdict(set)
         self._keeps: defaultdict[str, set[str]] = defaultdict(set)
-        self._read_back: defaultdict[str, set[str]] = defaultdict(set)  # by tool, the things
         self._meanwhile: defaultdict[tuple[str, str], set[str]] = defaultdict(set)  # by tool and field, the things
         for write in writes:
             if (thing := write.thing) is not None and thing.was_read_back and thing.before is not None:
@@ -139,7 +138,6 @@ class Restorer:
                     self._meanwhile[write.name, name].add(thing.name)
                 self._adds.update((write.name, name) for name in thing.added_to)
                 self._merges.update((write.name, name) for name in _merged_by(write))
-                self._read_back[write.name].add(thing.name)
                 self._erases[write.name].update(thing.erased)
                 unset = (n for n, old in thing.before.items() if n not in thing.places and not is_empty(old))
                 self._keeps[write.name].update(name for name in unset if name not in thing.erased)
@@ -204,8 +202,8 @@ class Restorer:
     def _side_effects(self, write: Entry) -> View:
         """A field that changed along with each of a tool's first writes is that tool's doing, and no person's."""
         assert write.thing is not None
-        needed = max(min(len(self._read_back[write.name]), _PROOF_OF_A_SIDE_EFFECT), 2)
-        return {n: new for n, new in write.thing.meanwhile.items() if len(self._meanwhile[write.name, n]) >= needed}
+        changes = write.thing.meanwhile.items()
+        return {n: new for n, new in changes if len(self._meanwhile[write.name, n]) >= _PROOF_OF_A_SIDE_EFFECT}
 
     def _erased_unseen(self, write: Entry, now: View) -> View:
         """A write that was not read back has erased what is empty now, unless its tool is known not to do that."""

@@ -66,7 +66,8 @@ class CheckAfter:
             await asyncio.sleep(surprises.SHOWS_WITHIN_S)
             second = await read()
         if second.was_read_back or not first.erased:
-            return second.replaced(erased=tuple(name for name in second.erased if name in first.erased))
+            meanwhile = {name: new for name, new in second.meanwhile.items() if name in first.meanwhile}
+            return second.replaced(erased=tuple(n for n in second.erased if n in first.erased), meanwhile=meanwhile)
         return first  # It is safer to stop than to go on erasing unseen.
 
     async def _made(
