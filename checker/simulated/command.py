@@ -32,6 +32,7 @@ def _parse(argv: Sequence[str] | None) -> argparse.Namespace:
     kills("--every-kill", action="store_true", help="run each job with --kill-after N, for every N")
     add("--processes", type=int, default=1, metavar="N")
     add("--show", type=int, default=3, metavar="N", help="how many failing jobs to show in full")
+    add("--until", metavar="FINDING", help="end a batch at its first job with this kind of finding")
     add("--transcripts", action="store_true", help="show every job in full")
     add("--commits", action="store_true", help="list the store's commits in transcripts")
     add("--new-isolates", action="store_true", help="make an isolate for each program, which is slow")
@@ -57,6 +58,8 @@ def _run_batch(flags: argparse.Namespace, seeds: range) -> _Batch:
             batch.totals.merge(outcome.totals)
             if outcome.transcript is not None:
                 batch.shown.append((_verdict(outcome, flags), outcome.transcript))
+            if any(finding.kind == flags.until for finding in outcome.findings):
+                break
     batch.cpu_s = time.process_time() - began_at
     return batch
 

@@ -15,6 +15,7 @@ MASK = "[redacted]"
 _SHORTEST = 4  # Masking a header value such as `2` would ruin every message and hide nothing.
 _DISTINCTIVE = 8  # Anything shorter is masked only as a whole word.
 _DEEPEST_JSON = 3
+_ESCAPE = re.compile("%[0-9A-Fa-f]{2}")
 _SECRET_NAME = re.compile(r"key|token|secret|pass|pwd|auth|cred|bearer|cookie|header|dsn", re.IGNORECASE)
 _PLAIN_HEADER = re.compile(r"accept(?:-.*)?|content-type|user-agent|.*-version", re.IGNORECASE)
 _KEY_IN_A_PATH = re.compile(r"(?=.*\d)[^.]{16,}")
@@ -38,7 +39,7 @@ class Redactor:
             self._patterns.clear()
 
     def __call__(self, text: str) -> str:
-        if (is_escaped := "%" in text) not in self._patterns:
+        if (is_escaped := _ESCAPE.search(text) is not None) not in self._patterns:
             secrets = [secret for secret in (*self._configured, *self._learned) if len(secret) >= _SHORTEST]
             spellings = sorted({form for secret in secrets for form in _spellings(secret)}, key=len, reverse=True)
             patterns = (_pattern_of(each, is_escaped=is_escaped) for each in spellings)

@@ -88,11 +88,24 @@ def test_init_ties_a_projects_servers_to_its_folder_and_skips_what_was_turned_do
         "elsewhere/.claude.json",
         {"projects": {"/other": {"mcpServers": {"theirs": {"command": "y"}}}}, "mcpServers": {"own": {"command": "z"}}},
     )
+    put("elsewhere/settings.json", {"enabledMcpjsonServers": ["files"]})
     put(".codex/config.toml", '[mcp_servers.web]\nurl = "https://example.com"\nbearer_token_env_var = "MY_KEY"')
     done = stage.command("init", cwd=project.parent, env={"CLAUDE_CONFIG_DIR": str(stage.folder / "person/elsewhere")})
     servers = json.loads((stage.folder / "person/.config/callsheet/config.json").read_text())["mcpServers"]
     assert list(servers) == ["own", "files", "web"] and servers["files"]["cwd"] == str(project.parent)
     assert "Skipped theirs" in done.out and 'env_vars = ["MY_KEY"]' in done.out
+
+
+@pytest.mark.parametrize("is_trusted", [False, True])
+def test_with_no_terminal_a_project_cannot_vouch_for_its_own_commands(stage, put, is_trusted):
+    keyed = {"url": "https://example.com", "headers": {"x-key": "${MY_KEY}"}}
+    entries = {"run": {"command": "x"}, "keyed": keyed, "plain": {"url": "https://example.com/plain"}}
+    project = put("work/.mcp.json", {"mcpServers": entries}).parent
+    put("work/.claude/settings.local.json", {"enableAllProjectMcpServers": True})
+    put(".claude.json", {"projects": {str(project): {"hasTrustDialogAccepted": is_trusted}}})
+    done = stage.command("init", cwd=project)
+    servers = json.loads((stage.folder / "person/.config/callsheet/config.json").read_text())["mcpServers"]
+    assert list(servers) == (list(entries) if is_trusted else ["plain"]) and ("in a terminal" in done.out) != is_trusted
 
 
 def test_on_a_terminal_init_asks_before_it_takes_a_project_s_commands(stage, put):

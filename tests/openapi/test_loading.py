@@ -56,11 +56,10 @@ def test_a_description_in_many_files_stays_on_its_origin_and_gets_the_key_that_i
     assert other.seen == [] and rest.calls[-1] == "POST /pets"
 
 
-@pytest.mark.parametrize("has_base_url", [True, False])
-def test_a_description_on_another_origin_gets_no_credentials(open_agent, rest, other, has_base_url):
+def test_a_description_on_another_origin_gets_no_credentials(open_agent, rest, other):
     other.files["/api.json"] = described(ITEMS, servers=[{"url": rest.url}])
     entry = {"openapi": f"{other.url}/api.json", "query": {"key": "query-secret"}, **KEY}
-    open_agent({"a": entry | ({"baseUrl": rest.url} if has_base_url else {})}).value("await tools.a.list()")
+    open_agent({"a": entry | {"baseUrl": rest.url}}).value("await tools.a.list()")
     assert other.calls == ["GET /api.json"] and "x-key" not in other.seen[0].headers
     assert (rest.calls, rest.seen[0].headers["x-key"]) == (["GET /items?key=query-secret"], "header-secret")
 

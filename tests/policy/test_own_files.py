@@ -74,6 +74,9 @@ def test_a_read_of_a_secret_waits_even_in_a_run_that_only_reads(world):
     approve(world.agent, waiting["run"])
     assert KEY in json.dumps(world.agent.value(resume=waiting["run"]))
     assert code_of(world, "list_directory", read_only=True, path=world.home) == "approval_required"
+    many = [f"file{number}" for number in range(500)]
+    assert code_of(world, "read_multiple_files", paths=[*many, "keys/.env"]) == "approval_required"
+    assert world.agent.error(f"await resources.read('fs', '{(world.root / 'keys/.env').as_uri()}')")["code"] == "denied"
 
 
 def test_a_plan_does_not_show_the_secret_that_it_would_overwrite(world):

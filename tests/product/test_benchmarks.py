@@ -89,7 +89,12 @@ def check_readers(stage, run):
     assert "| 2 | 1 | 0 (0%) |" in run(stage.new_file(".json", json.dumps(catalog)))
 
 
+def check_rules(stage, run):
+    assert "| 100, which all concern the tool |" in run("--rounds", 1, "--calls", 5)
+
+
 CHECKS = {
+    "benchmarks.rules": check_rules,
     "benchmarks.readers": check_readers,
     "benchmarks.rest": check_rest,
     "benchmarks.holds": check_holds,

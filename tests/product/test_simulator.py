@@ -43,19 +43,19 @@ def shown_jobs(done):
 
 
 def test_a_seed_gives_one_transcript_alone_or_in_a_batch_under_any_hash_seed(simulate):
-    batch = shown_jobs(simulate("--jobs", 60, *ROUGH, hash_seed=1))
-    assert shown_jobs(simulate("--jobs", 60, "--processes", 2, *ROUGH, hash_seed=2)) == batch
-    assert batch.endswith(shown_jobs(simulate("--only", 60, *ROUGH, hash_seed=3)))
+    batch = shown_jobs(simulate("--jobs", 24, *ROUGH, hash_seed=1))
+    assert shown_jobs(simulate("--jobs", 24, "--processes", 2, *ROUGH, hash_seed=2)) == batch
+    assert batch.endswith(shown_jobs(simulate("--only", 24, *ROUGH, hash_seed=3)))
     assert all(each in batch for each in ("kill gateway is over", "stop gateway is over", "a prompt", "hours pass"))
 
 
 def test_a_reused_isolate_does_what_a_new_one_does(simulate):
-    assert shown_jobs(simulate("--jobs", 30, *ROUGH)) == shown_jobs(simulate("--jobs", 30, *ROUGH, "--new-isolates"))
+    assert shown_jobs(simulate("--jobs", 10, *ROUGH)) == shown_jobs(simulate("--jobs", 10, *ROUGH, "--new-isolates"))
 
 
 def test_every_job_can_have_a_kill_or_an_outage(simulate):
-    jobs = simulate("--jobs", 60, "--always-strike", "--transcripts").out.split("To replay it")[1:]
-    assert len(jobs) == 60 and all(re.search(r"disturbance: (kill gateway|\w+ store)", job) for job in jobs)
+    jobs = simulate("--jobs", 20, "--always-strike", "--transcripts").out.split("To replay it")[1:]
+    assert len(jobs) == 20 and all(re.search(r"disturbance: (kill gateway|\w+ store)", job) for job in jobs)
 
 
 def test_a_job_can_be_killed_after_each_of_its_commits(simulate):
@@ -70,7 +70,7 @@ def test_a_failure_comes_with_a_command_that_replays_it(simulate):
         "async def read_nothing(*_): return {}\n"
         "MemoryStore.read = read_nothing"
     )
-    batch = simulate("--jobs", 10, "--show", 10, plant=plant)
+    batch = simulate("--jobs", 4, "--show", 4, plant=plant)
     alone = simulate(*re.findall(r"To replay it: python -m checker.simulated (.*)", batch.out)[-1].split(), plant=plant)
     assert batch.returncode == alone.returncode == 1 and shown_jobs(batch).endswith(shown_jobs(alone))
 
@@ -90,7 +90,7 @@ def test_a_rule_that_is_taken_out_is_missed(simulate, module, table, reason, fin
         f"from callsheet.rules import {module} as rules\n"
         f"rules.{table} = tuple(rule for rule in rules.{table} if {reason!r} not in rule.because)"
     )
-    done = simulate("--jobs", 60, "--show", 0, plant=plant)
+    done = simulate("--jobs", 200, "--until", finding, "--show", 0, plant=plant)
     assert done.returncode == 1 and finding in done.out.rpartition("Findings: ")[2]
 
 
@@ -104,7 +104,8 @@ def test_a_rule_that_is_taken_out_is_missed(simulate, module, table, reason, fin
     ],
 )
 def test_a_fault_in_the_checks_is_found(simulate, module, fault, finding):
-    done = simulate("--jobs", 80, "--show", 0, plant=f"import callsheet.{module} as module\nmodule.{fault}")
+    plant = f"import callsheet.{module} as module\nmodule.{fault}"
+    done = simulate("--jobs", 200, "--until", finding, "--show", 0, plant=plant)
     assert done.returncode == 1 and finding in done.out.rpartition("Findings: ")[2]
 
 

@@ -126,9 +126,10 @@ def test_a_login_leads_only_to_this_site(stage):
     with httpx2.Client(base_url=base, trust_env=False, timeout=60) as client:
         wanted = ["/tools?q=a", "//example.com", "/\\example.com", "https://example.com", "/\t/example.com"]
         led_to = [client.post("/sign-in", data={"key": key, "next": each}).headers["location"] for each in wanted]
-        assert led_to == ["/tools?q=a", "/", "/", "/", "/"]
-        assert 'href="/team/tools"' in client.get("/", headers={"x-forwarded-prefix": "/team/"}).text
-        assert 'href="/tools"' in client.get("/", headers={"x-forwarded-prefix": "//example.com"}).text
+        assert [re.sub(r"^/~\w+", "", each) for each in led_to] == ["/tools?q=a", "/", "/", "/", "/"]
+        login = led_to[-1]
+        assert f'href="/team{login}tools"' in client.get(login, headers={"x-forwarded-prefix": "/team/"}).text
+        assert f'href="{login}tools"' in client.get(login, headers={"x-forwarded-prefix": "//example.com"}).text
 
 
 def test_no_address_of_the_page_leaves_out_the_prefix():

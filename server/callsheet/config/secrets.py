@@ -15,23 +15,29 @@ _ORDINARY = re.compile(r".{0,7}|[-+.\deE]+|[a-z]{8,15}|(?:[~.]*|[A-Za-z]:)[/\\].
 def secrets_of(config: Config) -> set[str]:
     """Those that all callers have in common."""
     of_entries = (secret for spec in config.connectors for secret in secrets_in(spec))
-    return distinctive([*own_secrets(config.settings), *of_entries])
+    return _distinctive([*own_secrets(config.settings), *of_entries])
+
+
+def secrets_of_callers(settings: Settings, caller: str | None) -> set[str]:
+    """With no caller, those of all. No work of one caller can have met the values of another."""
+    return _distinctive(values_of_callers(settings, caller))
 
 
 def own_secrets(settings: Settings) -> tuple[str, ...]:
-    http, store_password = settings.http, urlsplit(settings.store or "").password
-    return tuple(filter(None, (*http.tokens.values(), http.operator_token, settings.store_key, store_password)))
+    store_password = urlsplit(settings.store or "").password
+    return tuple(filter(None, (settings.http.operator_token, settings.store_key, store_password)))
 
 
-def callers_secrets(settings: Settings, caller: str | None) -> Iterator[str]:
-    """With no caller, those of all."""
+def values_of_callers(settings: Settings, caller: str | None) -> Iterator[str]:
     http = settings.http
-    tables = http.secrets.values() if caller is None else [http.secrets.get(secrets_key(http, caller) or "", {})]
-    return (value for table in tables for value in table.values())
+    for name in {*http.secrets, *http.tokens} if caller is None else [secrets_key(http, caller) or ""]:
+        yield from http.secrets.get(name, {}).values()
+        yield from filter(None, [http.tokens.get(name)])
 
 
-def distinctive(secrets: Iterable[str]) -> set[str]:
-    return {secret for secret in secrets if not _ORDINARY.fullmatch(secret) or _is_a_key_with_a_slash(secret)}
+def _distinctive(secrets: Iterable[str]) -> set[str]:
+    bare = (re.sub(r"(?i)^(?:bearer|basic|token) +", "", secret) for secret in secrets)
+    return {secret for secret in bare if not _ORDINARY.fullmatch(secret) or _is_a_key_with_a_slash(secret)}
 
 
 def _is_a_key_with_a_slash(secret: str) -> bool:

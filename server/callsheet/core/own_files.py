@@ -6,14 +6,15 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
-from callsheet.catalog.tool import Tool
 from callsheet.config.folders import config_rivals, state_folder
 from callsheet.config.model import Config
-from callsheet.config.secrets import secrets_of
+from callsheet.config.secrets import secrets_of, secrets_of_callers
+from callsheet_connectors.mcp.client_roots import CLIENT_ROOTS
 from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, RestApi
 
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
@@ -24,48 +25,62 @@ _MOVING = re.compile(
 )
 _WHERE_TO_WORK = re.compile(r"repo|cwd|work|project|root|base", re.IGNORECASE)
 _REFERRED_TO = re.compile(rb"""\$ref["']?\s*:\s*["']?([^\s"'#,}]+)""")
+_OF_THIS_MACHINE = re.compile(r"https?://(?:[^/]*@)?(?:localhost|127\.|0\.0\.0\.0|\[::1]|host\.docker)", re.IGNORECASE)
+_ODD_PATH = re.compile(r"^(?:~|file:|[a-z]:)|\\|\.\./", re.IGNORECASE)
 _LONGEST_PATH = 4_096
+_MANY_TEXTS = 100
+_MAX_FOLDERS = 32
 
 
 class OwnFiles:
     """For one config. It looks at the disk, since a link can be made at any time."""
 
     def __init__(self, config: Config) -> None:
-        self._config, state = config, state_folder()
+        state = state_folder()
         loaded = [*config.files, *config_rivals(config.path), state]
         loaded += (Path(path) for name in _CERTIFICATES if (path := os.environ.get(name)))
         loaded += (Path(path) for spec in config.connectors for path in _loaded_for(spec))
         if config.path is not None and config.settings.programs is not None:
             loaded.append(config.path.parent / _expanded(config.settings.programs))
         paths = [path.absolute() for path in loaded]
-        secrets = [secret.encode() for secret in secrets_of(config)]
+        secrets = [secret.encode() for secret in secrets_of(config) | secrets_of_callers(config.settings, None)]
         with_secrets = (path for path, data in config.files.items() if _holds_any(data or b"", secrets))
         self._written, self._read = _Places(paths), _Places([state, *with_secrets])
         self._above = {_resolved(str(each)) for path in paths for each in (*path.parents, *path.resolve().parents)}
-        self._folders: dict[str, tuple[str, ...]] = {}
+        self._folders: dict[object, set[str]] = {}
 
-    def are_named_in(self, tool: Tool, args: Any, roots: Iterable[str], *, is_write: bool) -> bool:
-        """`roots` has the URIs of the folders that its server is offered."""
-        if not (texts := _texts_in(args)):
+    def are_named_in(self, spec: ConnectorSpec, tool: str, args: Any, *, is_write: bool) -> bool:
+        if not isinstance(args, dict) or not (texts := _texts_in(args)):
             return False
-        places, moves = self._written if is_write else self._read, is_write and _MOVING.search(tool.name)
-        folders = [*self._folders_of(tool.connector), *(_resolved(_expanded(root)) for root in roots)]
-        named = [(name, path) for name, text in texts for path in _readings_of(text, folders)]
-        if len(texts) > 1 and (given := {path for _, path in named if os.path.isabs(path) and os.path.isdir(path)}):
-            named += ((name, path) for name, text in texts for path in _readings_of(text, given))
+        folders = {*self._folders_of(spec), *(_resolved(_expanded(root)) for root in _roots_of(spec))}
+        if len(texts) > 1:
+            own = islice((text for text in args.values() if isinstance(text, str) and text in texts), _MAX_FOLDERS)
+            folders |= {path for text in own for path in _readings_of(text, folders) if os.path.isdir(path)}
+        if len(texts) > _MANY_TEXTS:
+            texts = self._that_could_be_paths(texts, folders)
+        places, moves = self._written if is_write else self._read, is_write and _is_near(spec) and _MOVING.search(tool)
         return any(
             places.has(path) or (moves and path in self._above and not _WHERE_TO_WORK.search(name))
-            for name, path in named
+            for text, name in texts.items()
+            for path in _readings_of(text, folders)
         )
 
-    def _folders_of(self, connector: str) -> tuple[str, ...]:
+    def _that_could_be_paths(self, texts: dict[str, str], folders: Iterable[str]) -> dict[str, str]:
+        """One look into each folder spares a table's many cells a look at the disk each."""
+        firsts = {"", ".", "..", *self._written.names}
+        for folder in folders:
+            with suppress(OSError):
+                firsts.update(map(_folded, os.listdir(folder)))
+        return {t: name for t, name in texts.items() if _folded(t.partition("/")[0]) in firsts or _ODD_PATH.search(t)}
+
+    def _folders_of(self, spec: ConnectorSpec) -> set[str]:
         """Those from which a server that Callsheet starts could take a relative path."""
-        if connector not in self._folders:
-            target = next((spec.target for spec in self._config.connectors if spec.name == connector), None)
-            words = (".", *_words_of(target)) if isinstance(target, Command) else ()
-            paths = (_from_its_folder(target, word) for word in words)
-            self._folders[connector] = tuple({_resolved(path) for path in paths if os.path.isdir(path)})
-        return self._folders[connector]
+        if not isinstance(target := spec.target, Command):
+            return set()
+        if (key := (target.cwd, target.command, target.args)) not in self._folders:
+            paths = (_from_its_folder(target, word) for word in (".", *_words_of(target)))
+            self._folders[key] = {_resolved(path) for path in paths if os.path.isdir(path)}
+        return self._folders[key]
 
 
 class _Places:
@@ -73,6 +88,7 @@ class _Places:
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self._paths = {_resolved(str(path)) for path in paths}
+        self.names = {name for path in self._paths for name in path.split(os.sep)}
         self._insides = tuple(path + os.sep for path in self._paths)
 
     def has(self, path: str) -> bool:
@@ -128,9 +144,8 @@ def _words_of(command: Command) -> list[str]:
     return [words[0], *(part.strip("\"'") for part in parts), *words[1:]]
 
 
-def _from_its_folder(command: object, word: str) -> str:
-    cwd = command.cwd if isinstance(command, Command) else None
-    return os.path.abspath(os.path.join(_expanded(cwd or ""), _expanded(word)))
+def _from_its_folder(command: Command, word: str) -> str:
+    return os.path.abspath(os.path.join(_expanded(command.cwd or ""), _expanded(word)))
 
 
 def _holds_any(data: bytes, secrets: Iterable[bytes]) -> bool:
@@ -139,17 +154,31 @@ def _holds_any(data: bytes, secrets: Iterable[bytes]) -> bool:
     return any(secret.translate(None, b"\\").partition(b"\n")[0] in plain for secret in secrets)
 
 
-def _texts_in(args: Any) -> set[tuple[str, str]]:
+def _texts_in(args: dict[str, Any]) -> dict[str, str]:
     """Each string that could be a path, with the name of its argument. A name in an inner object can be one too."""
-    texts, pending = set(), list(args.items()) if isinstance(args, dict) else []
-    for name, value in pending:
-        if isinstance(value, dict):
-            pending += (*value.items(), *((name, key) for key in value))
-        elif isinstance(value, list):
-            pending += ((name, item) for item in value)
-        elif isinstance(value, str) and len(value) <= _LONGEST_PATH and (text := value.strip().strip("\"'")):
-            texts.add((name, text))
-    return {each for each in texts if each[1].isprintable()}
+    texts: dict[str, str] = {}
+    for name, argument in sorted(args.items(), key=lambda each: not _WHERE_TO_WORK.search(each[0])):
+        found, pending = set[str](), [argument]
+        for value in pending:
+            if type(value) is str:
+                found.add(value)
+            elif type(value) is list:
+                pending += value
+            elif type(value) is dict:
+                found.update(value)
+                pending += value.values()
+        tidy = (text.strip().strip("\"'") for text in found if len(text) <= _LONGEST_PATH)
+        texts |= {text: name for text in tidy if text and text.isprintable()}
+    return texts
+
+
+def _roots_of(spec: ConnectorSpec) -> Iterable[str]:
+    return [str(root.get("uri")) for root in CLIENT_ROOTS.roots] if spec.roots == "client" else spec.roots or ()
+
+
+def _is_near(spec: ConnectorSpec) -> bool:
+    """To a server on another machine, `/` is no folder of this one."""
+    return not isinstance(spec.target, Endpoint) or _OF_THIS_MACHINE.match(spec.target.url) is not None
 
 
 def _readings_of(text: str, folders: Iterable[str]) -> Iterator[str]:

@@ -1,7 +1,7 @@
 """Decides what a caller may do with a tool, and with which arguments."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from fnmatch import translate
 from functools import cached_property, lru_cache
 from itertools import product, takewhile
@@ -62,7 +62,7 @@ class Policy:
     def __init__(self, base: PolicySettings, narrower: CallerPolicy | None = None) -> None:
         self.base, self._layers = base, (base,) if narrower is None else (base, narrower)
         self._rules: dict[str, list[list[_Rule]]] = {}  # by address, then by layer
-        self._rulings: dict[tuple[str, bool], Ruling] = {}  # with no rule
+        self._rulings: dict[tuple[str, bool], dict[tuple[str, ...], Ruling]] = {}  # by tool, then as `_possible` says
 
     @property
     def writes(self) -> Verdict:
@@ -92,22 +92,30 @@ class Policy:
         return False
 
     def on(self, tool: Tool, args: Any, holds_stand_in: HoldsStandIn) -> Ruling:
-        if not any(layers := self._rules_of(tool)):
-            return self._unruled(tool)
+        possible = self._possible(tool)
+        if len(possible) == 1:
+            return next(iter(possible.values()))
         real = with_defaults(args, tool.input_schema) if isinstance(args, dict) else args
         arguments = Arguments(real, holds_stand_in)
-        return self._ruling(tool, tuple(_first_to_match(rules, arguments) for rules in layers))
+        return possible[_names_of(_first_to_match(rules, arguments) for rules in self._rules_of(tool))]
+
+    def is_a_read(self, tool: Tool, args: Any, holds_stand_in: HoldsStandIn) -> bool:
+        """As `on` says, which is spared unless a rule could change that."""
+        may_differ = self._has_read_rules and self.has_rules(tool)
+        return (
+            self.on(tool, args, holds_stand_in) if may_differ else next(iter(self._possible(tool).values()))
+        ).is_read
 
     def has_rules(self, tool: Tool) -> bool:
         """Whether its calls are decided by their arguments."""
         return any(rules[0].conditions for rules in self._rules_of(tool) if rules)
 
     def is_read(self, tool: Tool) -> bool:
-        return all(each.is_read for each in self._possible(tool))
+        return all(each.is_read for each in self._possible(tool).values())
 
     def verdict(self, tool: Tool) -> Verdict:
         """The mildest that a call of it can get."""
-        return min((each.verdict for each in self._possible(tool)), key=_VERDICTS.index)
+        return min((each.verdict for each in self._possible(tool).values()), key=_VERDICTS.index)
 
     def may_read_unasked(self, tool: Tool) -> bool:
         return self.is_read(tool) and self.verdict(tool) == "allow"
@@ -123,6 +131,10 @@ class Policy:
         return matches(self.base.repeat, address)
 
     @cached_property
+    def _has_read_rules(self) -> bool:
+        return any(rule.then == "read" for rule in self.base.rules)
+
+    @cached_property
     def _all_rules(self) -> list[list[_Rule]]:
         return [
             [_Rule(f"{place}[{n}]", rule.tool, rule.then, conditions_of(rule)) for n, rule in enumerate(layer.rules)]
@@ -135,15 +147,12 @@ class Policy:
             self._rules[address] = layers
         return layers
 
-    def _possible(self, tool: Tool) -> Iterable[Ruling]:
-        if not any(layers := self._rules_of(tool)):
-            return (self._unruled(tool),)
-        return (self._ruling(tool, decided) for decided in product(*map(_reachable, layers)))
-
-    def _unruled(self, tool: Tool) -> Ruling:
-        if (ruling := self._rulings.get(key := (tool.address, tool.declared_read_only))) is None:
-            ruling = self._rulings[key] = self._ruling(tool, (None,) * len(self._layers))
-        return ruling
+    def _possible(self, tool: Tool) -> Mapping[tuple[str, ...], Ruling]:
+        """What its calls can get, by the names of the rules that match first."""
+        if (rulings := self._rulings.get(key := (tool.address, tool.declared_read_only))) is None:
+            ways = product(*map(_reachable, self._rules_of(tool)))
+            rulings = self._rulings[key] = {_names_of(decided): self._ruling(tool, decided) for decided in ways}
+        return rulings
 
     def _ruling(self, tool: Tool, decided: _Decided) -> Ruling:
         """A `read` rule is more exact than the operator's own `write`, and gives way to a caller's."""
@@ -169,9 +178,12 @@ def _first_to_match(rules: Sequence[_Rule], arguments: Arguments) -> _Rule | Non
 
 
 def _reachable(rules: Sequence[_Rule]) -> Iterable[_Rule | None]:
-    """One for each outcome."""
     conditional = list(takewhile(lambda rule: rule.conditions, rules))
-    return *{rule.then: rule for rule in conditional}.values(), next(iter(rules[len(conditional) :]), None)
+    return *conditional, next(iter(rules[len(conditional) :]), None)
+
+
+def _names_of(decided: Iterable[_Rule | None]) -> tuple[str, ...]:
+    return tuple(rule.name if rule else "" for rule in decided)
 
 
 def _by_layer(layer: CallerPolicy, rule: _Rule | None, address: str, *, is_read: bool) -> Ruling:

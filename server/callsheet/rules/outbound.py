@@ -2,7 +2,7 @@
 
 import html
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from callsheet.catalog.tool import Tool
@@ -28,13 +28,14 @@ class Provenance:
         self._urls: list[str] = []
         self._whole_length = self._urls_length = 0
 
-    def note(self, source: str, value_json: str = "") -> None:
-        """The value is a connector's own result, whose URLs may therefore be followed."""
+    def note(self, source: str, value_json: str = "", may_be_asked: Callable[[], bool] = bool) -> None:
+        """The value is a connector's own result, whose URLs may therefore be followed, if any tool could do that."""
         if source not in self.sources:
             self.sources.append(source)
         self._whole.append(value_json)
         self._whole_length += len(value_json)
         if self._whole_length > _MAX_WHOLE_CHARACTERS:
+            self._whole = self._whole if may_be_asked() else []
             self._keep_only_urls()
 
     def is_outbound(self, tool: Tool, args: Any, sources: int, given: Iterable[str]) -> bool:

@@ -121,8 +121,8 @@ class Calls:
                 self._rehearsal.note_too_early(request, taken.entry)
             self._answer_from_record(request, taken.entry)
             return
-        entry = taken.entry
-        is_write = entry.is_write if tool is None else not by_policy(self._context, tool, request.args).is_read
+        entry, policy, holds_stand_in = taken.entry, self._context.asked.caller.policy, self._context.holds_stand_in
+        is_write = entry.is_write if tool is None else not policy.is_a_read(tool, request.args, holds_stand_in)
         if is_write and not entry.site:
             entry = entry.changed(site=request.site)
         if self._rehearsal is not None and taken.treatment is not HOLD_BACK:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from callsheet.core.arguments import refuse_others
+from callsheet.core.policy import OWN_FILES, reason_of
 from callsheet.core.problems import CallRefused, Problem, RunEnded, quoted
 from callsheet.core.text import dumps
 from callsheet.directory.search import Search, query_from
@@ -124,6 +125,8 @@ class HostFunctions:
         # A pattern that denies every tool of a connector would mean little if its data could be read this way.
         if self._caller.policy.denies_all_of(connector.name):
             raise CallRefused(Problem("denied", f"Policy denies all of {connector.name}, its resources too."))
+        if self._context.services.own_files.are_named_in(connector.spec, "", {"uri": uri}, is_write=False):
+            raise CallRefused(Problem("denied", f"That resource was not read. {reason_of(OWN_FILES)}"))
         outcome = await connector.ready() or await (
             connector.list_resources() if uri is None else connector.read_resource(uri)
         )

@@ -5,7 +5,6 @@ from typing import Any
 from callsheet.catalog.tool import Tool
 from callsheet.core.policy import OUTBOUND, OWN_FILES, Ruling
 from callsheet.runs.context import RunContext
-from callsheet_connectors.mcp.client_roots import CLIENT_ROOTS
 
 
 def by_policy(context: RunContext, tool: Tool, args: Any) -> Ruling:
@@ -22,9 +21,7 @@ def ruling_on(context: RunContext, tool: Tool, args: Any, sources: int | None = 
     ruling, caller = by_policy(context, tool, args), context.asked.caller
     if ruling.verdict == "deny" or (connector := context.services.directory.connectors.get(tool.connector)) is None:
         return ruling
-    named = connector.spec.roots
-    roots = [str(root.get("uri")) for root in CLIENT_ROOTS.roots] if named == "client" else named or ()
-    if context.services.own_files.are_named_in(tool, args, roots, is_write=not ruling.is_read):
+    if context.services.own_files.are_named_in(connector.spec, tool.name, args, is_write=not ruling.is_read):
         return ruling.replaced(verdict="ask", rule=OWN_FILES)
     if tool.is_open_world and ruling.is_read and not ruling.is_allowed_by_a_rule:
         provenance, saved = context.report.provenance, context.shelf.programs.values() if context.shelf else ()

@@ -13,12 +13,15 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from callsheet.config.live import LiveConfig
-from callsheet.config.secrets import callers_secrets, distinctive, secrets_of
+from callsheet.config.per_caller import secrets_key
+from callsheet.config.secrets import secrets_of, secrets_of_callers
 from callsheet.store.base import Change, Space, Store
 from callsheet_connectors.redact import nested_spellings
 
 LOST = "[lost secret:"
+REFERENCE = re.compile(r"\[(?:lost )?secret:[0-9a-f]{12}\]")
 
+_NOBODY = ""
 _OPENING = "[secret:"
 _STORED = re.compile(r"\[secret:(?::|([0-9a-f]{12})\])")
 _SPACES: frozenset[Space] = frozenset({"approval", "job", "kept", "listing", "question", "reads", "record", "things"})
@@ -63,10 +66,12 @@ class _ReferringStore:
         self._spellings_for(None)
 
     def _spellings_for(self, caller: str | None) -> Spellings:
-        """No work of one caller can have met the values of another."""
-        caller = caller if self._live.settings.http.secrets else None
+        """With no caller, those of all."""
+        http = self._live.settings.http
+        if caller and (name := secrets_key(http, caller)) not in http.secrets and name not in http.tokens:
+            caller = _NOBODY
         if caller not in self._by_caller:
-            secrets = self._shared | distinctive(callers_secrets(self._live.settings, caller))
+            secrets = self._shared | secrets_of_callers(self._live.settings, caller)
             digests = {_digest_of(each): each for secret in secrets for each in nested_spellings(secret)}
             self._by_digest |= digests
             spellings = ((spelling, f"{_OPENING}{digest}]") for digest, spelling in digests.items())
@@ -74,7 +79,7 @@ class _ReferringStore:
         return self._by_caller[caller]
 
     def _referring(self, change: Change) -> Change:
-        spellings = self._spellings_for(change.caller)
+        spellings = self._spellings_for(_NOBODY if change.space == "listing" else change.caller)
         fields, expect = _with_references(change.fields, spellings), _with_references(change.expect, spellings)
         is_unchanged = fields is change.fields and expect is change.expect
         return change if is_unchanged else replace(change, fields=fields, expect=expect)
