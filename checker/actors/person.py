@@ -27,7 +27,7 @@ class Person:
         self._first_trial, self._store = trial, store
         self._random = Random(f"person {trial.job.seed}")
         self._prompt_numbers = itertools.count(1)
-        self._in_doubt: tuple[int, Decision] | None = None  # A frozen store may take a decision in later.
+        self._in_doubt: tuple[int, Decision, str] | None = None  # A frozen store may take a decision in later.
         self.still_edits = True
 
     @property
@@ -89,6 +89,8 @@ class Person:
     async def _look_and_decide(self, run: str, may_edit_first: bool) -> None:
         trial, approval = self._trial, await approvals.undecided(self._store, run)
         trial.ledger.items.decisions += 1
+        if self._in_doubt is not None and self._in_doubt[2] != approval.shown:  # It landed, and the job has gone on.
+            trial.decisions[self._in_doubt[0]], self._in_doubt = self._in_doubt[1], None
         if may_edit_first:
             self.maybe_edit_files()
         calls, ids = [_shown(call) for call in approval.calls], [call.id for call in approval.calls]
@@ -121,7 +123,7 @@ class Person:
         except StoreError:
             # The next look tells whether it was stored. If it was not, the person decides anew.
             if await self._is_still_undecided(run, approval.shown):
-                self._in_doubt = len(trial.decisions) - 1, decision
+                self._in_doubt = len(trial.decisions) - 1, decision, approval.shown
                 trial.decisions[-1] = Decision([], frozenset())
                 raise
 

@@ -6,6 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -46,7 +47,7 @@ class OwnFiles:
         secrets = [secret.encode() for secret in secrets_of(config) | secrets_of_callers(config.settings, None)]
         with_secrets = (path for path, data in config.files.items() if _holds_any(data or b"", secrets))
         self._written, self._read = _Places(paths), _Places([state, *with_secrets])
-        self._above = {_resolved(str(each)) for path in paths for each in (*path.parents, *path.resolve().parents)}
+        self._paths = paths
         self._folders: dict[object, set[str]] = {}
 
     def are_named_in(self, spec: ConnectorSpec, tool: str, args: Any, *, is_write: bool) -> bool:
@@ -64,6 +65,10 @@ class OwnFiles:
             for text, name in texts.items()
             for path in _readings_of(text, folders)
         )
+
+    @cached_property
+    def _above(self) -> set[str]:
+        return {_resolved(str(each)) for path in self._paths for each in (*path.parents, *path.resolve().parents)}
 
     def _that_could_be_paths(self, texts: dict[str, str], folders: Iterable[str]) -> dict[str, str]:
         """One look into each folder spares a table's many cells a look at the disk each."""

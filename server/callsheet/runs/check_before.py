@@ -58,6 +58,10 @@ class CheckBefore:
             await self._outgoing.wait_for_turn(connector)
         call.checked_at = clock.monotonic()
 
+    def note_wait(self, write: Target) -> None:
+        """For a write that goes again, since its thing must then be read again too."""
+        self._seen.note_wait(write.tool.connector)
+
     async def look_before_asking(self, call: Call, write: Target) -> None:
         """Gives the call's entry the thing that a prompt shows. A planned call stays held to what its plan showed."""
         if (thing := self._as_planned(call.entry)) is None or not thing.was_read:

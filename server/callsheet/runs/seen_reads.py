@@ -71,6 +71,9 @@ class SeenReads:
         now = self._now()
         return (then.pauses, then.prompts) == (now.pauses, now.prompts) and now.at - then.at < _COUNTS_AS_A_WAIT_S
 
+    def note_wait(self, connector: str) -> None:
+        self._last_answered[connector] = None
+
     def may_be_long_past(self, read: Read) -> bool:
         """Whether it was replayed, or came before a wait for a person."""
         return read.asked is None or read.asked.prompts != self._context.asking.prompts

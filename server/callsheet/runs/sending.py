@@ -297,6 +297,8 @@ class Sender:
 
     def _wait_for_another_turn(self, call: Call) -> Outcome | None:
         call.facts.has_turn = call.attempt.sent = False
+        if call.target is not None:
+            self._checks.before.note_wait(call.target)
         if call.entry.status == "sending":  # A crash during the wait must not leave it in doubt.
             call.move_to("open")
             self._draft.put(call.entry)
