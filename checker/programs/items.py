@@ -75,7 +75,7 @@ class Overwrite:
     author: Author
     args: Json
     arrived: Moment
-    last_read: Moment | None  # of the item, before the write arrived
+    reads: list[Moment]  # of the item, before the write arrived
 
 
 @dataclass(slots=True)
@@ -195,5 +195,5 @@ class Items:
         lost = [word for word in item.value(name).split() if word.startswith("edit") and word not in value.split()]
         for word in lost:
             edit = next(each for each in item.versions[name] if word in each.value.split())
-            last_read = next((each for each in reversed(item.reads) if each.order < arrived.order), None)
-            self.overwrites.append(Overwrite(args["key"], name, edit, self.author, args, arrived, last_read))
+            reads = [each for each in item.reads if each.order < arrived.order]
+            self.overwrites.append(Overwrite(args["key"], name, edit, self.author, args, arrived, reads))

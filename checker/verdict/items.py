@@ -8,6 +8,7 @@ from checker.programs.items import Overwrite
 from checker.programs.ledger import Json
 from checker.programs.program import Step
 
+_SHORT_INSTANT_S = 0.05
 _LONGEST_INSTANT_S = 12  # The store may be down while the write is being recorded.
 
 
@@ -25,7 +26,10 @@ def lost_edits(trial: Trial) -> Iterator[str]:
 
 def _came_in_the_instant(lost: Overwrite, *, is_in_turn: bool) -> bool:
     """After a read of the item, between which and the write nothing else was waited for."""
-    read, write = lost.last_read, lost.arrived
+    write = lost.arrived
+    # In a fan-out, a list that was read for another write can come between this one's own read and its sending.
+    just_before = [] if is_in_turn else [each for each in lost.reads[-2:] if write.at - each.at < _SHORT_INSTANT_S]
+    read = next(iter(just_before or lost.reads[-1:]), None)
     if lost.edit.moment.order > write.order:
         return True
     if read is None or lost.edit.moment.order < read.order:
@@ -92,7 +96,8 @@ def unheeded_quirks(trial: Trial) -> Iterator[str]:
     unallowed = [effect for effect in updates if allowed_in is None or effect.turn < allowed_in]
     if trial.job.quirk == "erases" and (len(unallowed) > 1 or not stops):
         yield f"the server erased a field in {len(unallowed)} writes, and {len(stops)} envelopes said so"
-    if trial.job.quirk == "ignores" and not is_named and any("owner" in effect.args for effect in updates):
+    unedited = (each for each in updates if not trial.ledger.items.by_key[each.args["key"]].was_edited)
+    if trial.job.quirk == "ignores" and not is_named and any("owner" in effect.args for effect in unedited):
         yield "the server ignored a field, and no envelope named it"
 
 
@@ -105,12 +110,12 @@ def false_undos(trial: Trial) -> Iterator[str]:
     restored = sum(item.writes for item in items.by_key.values() if item.was_restored)
     in_vain = sum(arrival.tool.endswith("_item") and not arrival.had_effect for arrival in trial.arrivals)
     counts: Json = (trial.turns[-1].envelope or {}).get("writes", {})
-    may_be_unsent = counts.get("unknown", 0)
-    if undone > restored + max(in_vain, may_be_unsent):
-        yield f"it says that {undone} writes are undone, and only {restored} were"
     ending = trial.turns[-1].envelope
     is_on_record_unsent = "could not be recorded" in str(ending)  # Its commit may have landed, with the reply lost.
-    is_certain = ending and not (may_be_unsent or is_on_record_unsent or "retry(" in trial.turns[0].arguments["code"])
+    may_be_unsent = counts.get("unknown", 0) + is_on_record_unsent * len(items.by_key)
+    if undone > restored + max(in_vain, may_be_unsent):
+        yield f"it says that {undone} writes are undone, and only {restored} were"
+    is_certain = ending and not (may_be_unsent or "retry(" in trial.turns[0].arguments["code"])
     if undone + left < len(trial.ledger.effects) or (is_certain and counts and undone + left > len(trial.arrivals)):
         yield f"it counts {undone + left} writes, and the chain made {len(trial.ledger.effects)}"
     if any(each.tool == "delete_item" and not each.decisions_by_then for each in undo.arrivals):

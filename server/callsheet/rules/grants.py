@@ -21,6 +21,7 @@ class StoredGrants(Struct):
     lasting_tools: list[str] = field(default_factory=list)
     struck: list[int] = field(default_factory=list)
     skipped: list[int] = field(default_factory=list)
+    kept: list[int] = field(default_factory=list)
     struck_things: list[str] = field(default_factory=list)
     skipped_calls: list[Key] = field(default_factory=list)
     denied_tries: list[Key] = field(default_factory=list)
@@ -36,6 +37,7 @@ class Grants:
         self.lasting_tools = set(stored.lasting_tools)  # approved until the code or the inputs are replaced
         self.struck = set(stored.struck)  # Unlike other denied calls, these can be skipped.
         self.skipped = set(stored.skipped)
+        self._kept = set(stored.kept)  # A person chose not to strike these, in a decision whose approvals are void.
         self._struck_things = set(stored.struck_things)
         self._skipped_calls = set(stored.skipped_calls)  # They were struck from a list that planning did not reach.
         self.denied_tries = set(stored.denied_tries)  # Each has thrown `denied`, even if its tool is open.
@@ -52,6 +54,7 @@ class Grants:
             lasting_tools=sorted(self.lasting_tools),
             struck=sorted(self.struck),
             skipped=sorted(self.skipped),
+            kept=sorted(self._kept),
             struck_things=sorted(self._struck_things),
             skipped_calls=sorted(self._skipped_calls),
             denied_tries=sorted(self.denied_tries),
@@ -119,7 +122,7 @@ class Grants:
             if call.id in denied:
                 self.deny(grant)
             elif approval.is_void:
-                continue
+                self._kept |= {call.id} if approval.struck and not call.digest else set()
             elif is_approved and not call.digest:
                 self._grants[call.id] = 1
             elif is_approved and call.needs_approval:
@@ -151,6 +154,7 @@ class Grants:
             self.lasting_tools.clear()  # A denied call may now have other arguments, and would pass as a later one.
         if not self.struck:
             return
+        decided |= self._kept
         new = (call for call in calls if call.id not in decided)
         self.struck |= {call.id for call in new if not self._struck_things.isdisjoint(marks_of(call))}
         self.struck |= {follower.call.id for follower in followers_of(calls, self.struck, decided)}
