@@ -71,6 +71,10 @@ class Tool:
         return self._completed(self.listed_output) if self.listed_output else None
 
     @cached_property
+    def has_defaults(self) -> bool:
+        return '"default"' in json.dumps(self.input_schema)
+
+    @cached_property
     def checker(self) -> Checker:
         return Checker(self.input_schema)
 

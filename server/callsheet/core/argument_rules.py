@@ -3,12 +3,12 @@
 A rule that allows is strict, so what is in doubt does not match it. A rule that asks or denies is loose, so it does.
 """
 
+import math
 import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote
 
 from callsheet.config.model import PolicyRule
@@ -23,6 +23,7 @@ _STOPS = r"\s\p{Cc},;@\\?#"
 _STARS = {"*": f"[^{_STOPS}/]*", "**": f"[^{_STOPS}]*"}
 _UP = re.compile(r"(?:^|[/\\])\.\.(?:[/\\;?#\s]|$)")
 _BETWEEN_ADDRESSES = re.compile(r"""[\s,;<>"']+""")
+_BETWEEN_PARTS = re.compile(r"[*/\s]")
 _MAX_DECODINGS = 4
 
 
@@ -31,16 +32,12 @@ class _Text:
 
     def __init__(self, text: str) -> None:
         self.text, self.decoded = text, _decoded(text)
+        self.tidy = _tidied(self.decoded)
 
-    @cached_property
-    def loosely(self) -> tuple[str, ...]:
-        tidy = _tidied(self.decoded)
-        as_a_path = re.sub("^//", "/", posixpath.normpath(tidy)) if "/" in tidy else tidy
-        return tuple({self.text.casefold(), tidy, as_a_path})
-
-    @cached_property
-    def addresses(self) -> tuple[str, ...]:
-        return (*self.loosely, *(each for each in _BETWEEN_ADDRESSES.split(_tidied(self.decoded)) if "@" in each))
+    def loosely(self, *, as_addresses: bool) -> set[str]:
+        as_a_path = re.sub("^//", "/", posixpath.normpath(self.tidy)) if "/" in self.tidy else self.tidy
+        addresses = _BETWEEN_ADDRESSES.split(self.tidy) if as_addresses else ()
+        return {self.text.casefold(), self.tidy, as_a_path, *addresses}
 
 
 class Arguments:
@@ -48,13 +45,20 @@ class Arguments:
 
     def __init__(self, args: Any, holds_stand_in: HoldsStandIn) -> None:
         self._args, self._holds_stand_in = args, holds_stand_in
-        self.found: dict[str, list[Any]] = {}
+        self._found: dict[str, list[Any]] = {}
 
     def at(self, path: str) -> list[Any]:
         """Every value there, through any lists."""
-        if path not in self.found:
-            self.found[path] = [self._prepared(each) for each in _values_at(self._args, path)]
-        return self.found[path]
+        if path not in self._found:
+            self._found[path] = [self._prepared(each) for each in _values_at(self._args, path)]
+        return self._found[path]
+
+    def sample_at(self, path: str) -> str | float | None:
+        """A lone number there, or a lone text in all its readings."""
+        value, *others = self.at(path)
+        if others or type(value) not in (_Text, int, float):
+            return None
+        return f"{value.text} {value.text.casefold()} {value.tidy}" if type(value) is _Text else cast(float, value)
 
     def _prepared(self, value: Any) -> Any:
         if not isinstance(value, str):
@@ -88,27 +92,30 @@ class Condition:
     """On one path."""
 
     def __init__(self, path: str, choices: Sequence[Choice], *, is_strict: bool) -> None:
-        self._path, self._is_strict = path, is_strict
+        self.path, self._is_strict = path, is_strict
+        # A lone text that lacks this part, or a lone number outside these ends, cannot meet it.
+        self.part, self.least, self.most = "", -math.inf, math.inf
+        match choices:
+            case [str(glob)]:
+                self.part = max(
+                    glob.split("*") if is_strict else _BETWEEN_PARTS.split(_tidied(_decoded(glob))), key=len
+                )
+            case [Range(least, most)]:
+                self.least, self.most = least, most
         self._takes_absence, self._takes_only_absence = None in choices, all(each is None for each in choices)
-        glob = _strict_glob if is_strict else _loose_glob
-        self._of_texts = [glob(each) for each in choices if isinstance(each, str)]
+        matcher_of = _strict_glob if is_strict else _loose_glob
+        self._of_texts = [matcher_of(each) for each in choices if isinstance(each, str)]
         self._of_texts += (_select(each.dialect) for each in choices if isinstance(each, Select))
         self._flags = {each for each in choices if isinstance(each, bool)}
         self._ranges = [each for each in choices if isinstance(each, Range)]
         self._ranges += (Range(each, each) for each in choices if type(each) is int or type(each) is float)
 
     def is_met_by(self, arguments: Arguments) -> bool:
-        values = arguments.at(self._path)
-        if len(values) == 1:
-            return self._fits(values[0])
-        return (all if self._is_strict else any)(map(self._fits, values))
+        return (all if self._is_strict else any)(map(self._fits, arguments.at(self.path)))
 
     def _fits(self, value: Any) -> bool:
         if type(value) is _Text and self._of_texts:
-            for fits in self._of_texts:  # noqa: SIM110 (A generator would double the time that a rule takes.)
-                if fits(value):
-                    return True
-            return False
+            return any(fits(value) for fits in self._of_texts)
         if value is _ABSENT or type(value) is list:  # A list here is an empty one.
             return self._takes_absence and (value is _ABSENT or not self._is_strict)
         if type(value) is bool and self._flags:
@@ -116,6 +123,26 @@ class Condition:
         if type(value) in (int, float) and self._ranges:
             return any(each.least <= value <= each.most for each in self._ranges)
         return not self._is_strict and (value is _IN_DOUBT or not self._takes_only_absence)
+
+
+def first_that_matches(rules: Sequence[Sequence[Condition]], arguments: Arguments) -> int | None:
+    """Its place. Most rules are passed over by one quick look, so that a hundred cost little more than one."""
+    samples: dict[str, str | float | None] = {}
+    for place, conditions in enumerate(rules):
+        if conditions:
+            first = conditions[0]
+            if first.path not in samples:
+                samples[first.path] = arguments.sample_at(first.path)
+            sample = samples[first.path]
+            if first.part not in sample if type(sample) is str else _is_outside(sample, first):
+                continue
+        if all(condition.is_met_by(arguments) for condition in conditions):
+            return place
+    return None
+
+
+def _is_outside(sample: Any, condition: Condition) -> bool:
+    return sample is not None and not condition.least <= sample <= condition.most
 
 
 def conditions_of(rule: PolicyRule) -> list[Condition]:
@@ -126,11 +153,11 @@ def conditions_of(rule: PolicyRule) -> list[Condition]:
 def _strict_glob(glob: str) -> Callable[[_Text], bool]:
     if "*" not in glob:
         return lambda value: value.text == glob
-    needle, pattern, decoded = max(glob.split("*"), key=len), _pattern_of(glob), _decoded(glob)
+    pattern, decoded = _pattern_of(glob), _decoded(glob)
     of_lookalikes = _pattern_of(unicodedata.normalize("NFKC", glob))
 
     def fits(value: _Text) -> bool:
-        if needle not in value.text or not pattern.is_found_in_all_of(value.text):
+        if not pattern.is_found_in_all_of(value.text):
             return False
         if value.decoded == value.text:
             return True
@@ -150,15 +177,9 @@ def _pattern_of(glob: str) -> FailurePattern:
 def _loose_glob(glob: str) -> Callable[[_Text], bool]:
     written, tidy = glob.casefold(), _tidied(_decoded(glob))
     patterns = [each.split("*") for each in {written, tidy}]
-    needle = max(re.split(r"[\W_]", tidy), key=len)
-
-    def fits(value: _Text) -> bool:
-        for text in value.addresses if "@" in glob else value.loosely:
-            if needle in text and any(_has_in_order(text, parts) for parts in patterns):
-                return True
-        return False
-
-    return fits
+    return lambda value: any(
+        _has_in_order(text, parts) for text in value.loosely(as_addresses="@" in glob) for parts in patterns
+    )
 
 
 def _has_in_order(text: str, parts: Sequence[str]) -> bool:

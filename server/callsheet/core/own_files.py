@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from itertools import islice
@@ -53,16 +53,16 @@ class OwnFiles:
     def are_named_in(self, spec: ConnectorSpec, tool: str, args: Any, *, is_write: bool) -> bool:
         if not isinstance(args, dict) or not (texts := _texts_in(args)):
             return False
-        folders = {*self._folders_of(spec), *(_resolved(_expanded(root)) for root in _roots_of(spec))}
-        if len(texts) > 1:
-            own = islice((text for text in args.values() if isinstance(text, str) and text in texts), _MAX_FOLDERS)
-            folders |= {path for text in own for path in _readings_of(text, folders) if os.path.isdir(path)}
-        if len(texts) > _MANY_TEXTS:
-            texts = self._that_could_be_paths(texts, folders)
+        folders = self._folders_of(spec).union(_resolved(_expanded(root)) for root in _roots_of(spec))
+        if not (paths := self._that_could_be_paths(texts, folders)):
+            return False
+        own = islice((text for text in args.values() if type(text) is str and text in paths), _MAX_FOLDERS)
+        if len(texts) > 1 and (given := {p for text in own for p in _readings_of(text, folders) if os.path.isdir(p)}):
+            paths = self._that_could_be_paths(texts, folders := folders | given)
         places, moves = self._written if is_write else self._read, is_write and _is_near(spec) and _MOVING.search(tool)
         return any(
             places.has(path) or (moves and path in self._above and not _WHERE_TO_WORK.search(name))
-            for text, name in texts.items()
+            for text, name in paths.items()
             for path in _readings_of(text, folders)
         )
 
@@ -70,13 +70,21 @@ class OwnFiles:
     def _above(self) -> set[str]:
         return {_resolved(str(each)) for path in self._paths for each in (*path.parents, *path.resolve().parents)}
 
-    def _that_could_be_paths(self, texts: dict[str, str], folders: Iterable[str]) -> dict[str, str]:
-        """One look into each folder spares a table's many cells a look at the disk each."""
-        firsts = {"", ".", "..", *self._written.names}
-        for folder in folders:
+    def _that_could_be_paths(self, texts: dict[str, str], folders: Collection[str]) -> dict[str, str]:
+        """Most texts begin with no name that is in a folder. For a table's many cells, each folder is listed once."""
+        if any(f"{folder}{os.sep}".startswith(self._written.insides) for folder in folders):
+            return texts
+        firsts, to_look_in = self._written.names, folders
+        if len(texts) > _MANY_TEXTS:
             with suppress(OSError):
-                firsts.update(map(_folded, os.listdir(folder)))
-        return {t: name for t, name in texts.items() if _folded(t.partition("/")[0]) in firsts or _ODD_PATH.search(t)}
+                firsts, to_look_in = firsts.union(*(map(_folded, os.listdir(folder)) for folder in folders)), ()
+        return {
+            text: name
+            for text, name in texts.items()
+            if _folded(first := text.partition("/")[0]) in firsts
+            or _ODD_PATH.search(text)
+            or any(os.access(f"{folder}{os.sep}{first}", os.F_OK) for folder in to_look_in)
+        }
 
     def _folders_of(self, spec: ConnectorSpec) -> set[str]:
         """Those from which a server that Callsheet starts could take a relative path."""
@@ -93,11 +101,11 @@ class _Places:
 
     def __init__(self, paths: Iterable[Path]) -> None:
         self._paths = {_resolved(str(path)) for path in paths}
-        self.names = {name for path in self._paths for name in path.split(os.sep)}
-        self._insides = tuple(path + os.sep for path in self._paths)
+        self.names = {"", ".", ".."} | {name for path in self._paths for name in path.split(os.sep)}
+        self.insides = tuple(path + os.sep for path in self._paths)
 
     def has(self, path: str) -> bool:
-        if path in self._paths or path.startswith(self._insides):
+        if path in self._paths or path.startswith(self.insides):
             return True
         if not os.access(path, os.F_OK):
             return False
@@ -189,12 +197,8 @@ def _is_near(spec: ConnectorSpec) -> bool:
 def _readings_of(text: str, folders: Iterable[str]) -> Iterator[str]:
     """Some servers follow a link before a `..`, and some tidy the path first."""
     text = _expanded(text)
-    for folder in ("",) if os.path.isabs(text) else folders:
-        path, first = os.path.join(folder, text), text.partition("/")[0]
-        if folder and ".." not in text and "\\" not in text and not os.access(os.path.join(folder, first), os.F_OK):
-            yield _folded(os.path.normpath(path))  # No link is on the way, which spares most texts a walk of the disk.
-        else:
-            yield from {_resolved(each) for each in {path, os.path.normpath(path)}}
+    for path in [text] if os.path.isabs(text) else (os.path.join(folder, text) for folder in folders):
+        yield from map(_resolved, {path, os.path.normpath(path)})
 
 
 def _expanded(text: str) -> str:

@@ -12,7 +12,7 @@ from callsheet.catalog.tool import Tool
 from callsheet.config.live import LiveConfig
 from callsheet.config.model import CallerPolicy, HttpSettings, PolicySettings, Settings
 from callsheet.config.policy_rules import Then
-from callsheet.core.argument_rules import Arguments, Condition, HoldsStandIn, conditions_of
+from callsheet.core.argument_rules import Arguments, Condition, HoldsStandIn, conditions_of, first_that_matches
 from callsheet.core.values import Value
 
 Verdict = Literal["allow", "ask", "deny"]
@@ -95,7 +95,7 @@ class Policy:
         possible = self._possible(tool)
         if len(possible) == 1:
             return next(iter(possible.values()))
-        real = with_defaults(args, tool.input_schema) if isinstance(args, dict) else args
+        real = with_defaults(args, tool.input_schema) if tool.has_defaults and isinstance(args, dict) else args
         arguments = Arguments(real, holds_stand_in)
         return possible[_names_of(_first_to_match(rules, arguments) for rules in self._rules_of(tool))]
 
@@ -168,13 +168,8 @@ class Policy:
 
 
 def _first_to_match(rules: Sequence[_Rule], arguments: Arguments) -> _Rule | None:
-    for rule in rules:
-        for condition in rule.conditions:
-            if not condition.is_met_by(arguments):
-                break
-        else:
-            return rule
-    return None
+    place = first_that_matches([rule.conditions for rule in rules], arguments)
+    return None if place is None else rules[place]
 
 
 def _reachable(rules: Sequence[_Rule]) -> Iterable[_Rule | None]:
