@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from callsheet.catalog.tool import Tool
+from callsheet.config.load import load_config
 from callsheet.config.model import CallerPolicy, ConfigError, PolicySettings
 from callsheet.config.settings import settings_of
 from callsheet.core.policy import Policy
@@ -167,3 +168,16 @@ def test_a_rule_that_cannot_be_read_is_an_error(tmp_path, rule, said):
 def test_a_caller_cannot_make_a_write_a_read(tmp_path):
     with pytest.raises(ConfigError, match=r"http\.policies\.ann\.rules\[0\]\.then"):
         settings_of(json.loads('{"http": {"policies": {"ann": {"rules": [{"tool": "*", "then": "read"}]}}}}'), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ('{"policy": {"rules": [RULE]}}', "Move them"),
+        ('{"callsheet": {"policy": {"rules": [RULE], "rules": []}}}', "stands twice"),
+    ],
+)
+def test_a_rule_that_would_be_overlooked_is_an_error(tmp_path, text, said):
+    (file := tmp_path / "config.json").write_text(text.replace("RULE", '{"tool": "*", "then": "deny"}'))
+    with pytest.raises(ConfigError, match=said):
+        load_config(str(file))

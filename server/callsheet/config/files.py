@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from callsheet.config.model import ConfigError
+from callsheet.config.policy_rules import holds_a_rule
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32-le"),
@@ -114,8 +115,17 @@ def _blank(found: re.Match[str]) -> str:
 
 
 def _parse_json(path: Path, text: str) -> Any:
+    def object_of(members: list[tuple[str, Any]]) -> dict[str, Any]:
+        kept = dict(members)
+        for name, value in members if len(kept) < len(members) else ():
+            if kept[name] is not value and holds_a_rule(value):
+                raise ConfigError(
+                    f'{path}: "{name}" stands twice, so the rules in the first would do nothing. Join them.'
+                )
+        return kept
+
     try:
-        return json.loads(_TRAILING_COMMA.sub(_blank, without_comments(text)), strict=True)
+        return json.loads(_TRAILING_COMMA.sub(_blank, without_comments(text)), object_pairs_hook=object_of)
     except json.JSONDecodeError as error:
         message = error.msg.removesuffix(" at").removesuffix(" starting") + _advice(text, error.lineno)
         raise _at(path, error.lineno, error.colno, message) from None

@@ -14,9 +14,12 @@ from callsheet.config.files import Files, read_document, remembering
 from callsheet.config.folders import config_path
 from callsheet.config.model import Config, ConfigError, HttpSettings
 from callsheet.config.per_caller import LOCAL, is_per_caller
+from callsheet.config.policy_rules import holds_a_rule
 from callsheet.config.settings import settings_of
 from callsheet.config.unheeded import unheeded_beside_entries, unheeded_in_entry
 from callsheet_connectors.spec import Command
+
+_NEAR_POLICY = ("policy", "rules", "Callsheet", "callSheet")
 
 
 def load_config(given: str | None, *, missing_ok: bool = False) -> Config:
@@ -35,6 +38,8 @@ def read_config(path: Path, files: Files) -> Config:
 
 def _config_at(path: Path) -> Config:
     document = read_document(path)
+    if stray := next((key for key, value in document.items() if key in _NEAR_POLICY and holds_a_rule(value)), None):
+        raise ConfigError(f"{path}: the rules under `{stray}` would do nothing. Move them to callsheet.policy.rules.")
     settings, http_problem = settings_of(document.get("callsheet") or {}, path)
     entries = entries_in(document, path)
     connectors, per_caller, notices = [], {}, list(_oddities(document, has_servers=bool(entries)))

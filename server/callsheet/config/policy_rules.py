@@ -21,6 +21,12 @@ Choice = str | int | float | bool | Range | Select | None  # None stands for a p
 _FORMS = 'a glob, a value, a list of those, null, {"min": 0, "max": 50} or {"selectsIn": "postgres"}'
 
 
+def holds_a_rule(written: Any) -> bool:
+    if isinstance(written, dict):
+        return {"tool", "then"} <= written.keys() or any(map(holds_a_rule, written.values()))
+    return isinstance(written, list) and any(map(holds_a_rule, written))
+
+
 def choices_in(path: str, condition: Any) -> tuple[Choice, ...]:
     """An argument meets its condition if it fits one of these. Raises ValueError, which names the fix."""
     if not all(path.split(".")) or "*" in path or "[]" in path:
