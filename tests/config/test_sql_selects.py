@@ -6,7 +6,7 @@ from callsheet.config.sql_selects import DIALECTS, is_a_select
 
 EVERYWHERE = [
     "SELECT name, sum(total) FROM orders WHERE note = 'drop; it' GROUP BY 1;",
-    "select a from t where a in (select b from u) and b is not null or c like 'x%' order by a desc -- the latest",
+    "select a from t where a in (select b from u) and b is not null or c like 'x%' order by a desc -- Ana's (old)",
     "WITH recent AS (SELECT * FROM t) SELECT count(*), max(a), coalesce(b, 0), lower(c) FROM recent",
     "SELECT CASE WHEN a > 1 THEN round(avg(b), 2) END, cast(c AS int), row_number() OVER (ORDER BY a) FROM t",
     "SELECT a FROM t WHERE NOT EXISTS (SELECT 1 FROM u) UNION ALL SELECT length(trim(b)) FROM s.u JOIN v ON u.a = v.a",
@@ -38,6 +38,8 @@ OTHERS = [
     ("postgres", "SELECT " + "(" * 5_000 + "1" + ")" * 5_000),
     ("mysql", "SELECT 1 /*!50000 INTO OUTFILE '/tmp/a' */"),
     ("mysql", "SELECT * FROM t INTO OUTFILE '/tmp/a'"),
+    ("mysql", "SELECT 1 /*M! , sleep(9) */"),
+    ("postgres", "SELECT '{#', 1 {# , pg_sleep(9) #}"),
     ("mysql", "SELECT @a := 1"),
     ("mysql", "SELECT 1 --sleep(9)"),
     ("mysql", "SELECT * FROM t LOCK IN SHARE MODE"),

@@ -65,7 +65,8 @@ def test_with_the_rule_that_doctor_offers_select_then_update_each_is_planned_who
     assert agent.run(resume=planned["run"])["writes"] == {"applied": 2}
     total = "return JSON.extract(await tools.db.read_query({query: 'SELECT sum(price) AS n FROM items'}))[0].n"
     assert agent.value(total, read_only=True) == 62
-    assert agent.error(total.replace("items", "items; DROP TABLE items"), read_only=True)["code"] == "write_refused"
+    refusal = agent.error(total.replace("items", "items; DROP TABLE items"), read_only=True)
+    assert refusal["code"] == "write_refused" and "`query` does not fit policy.rules[0]" in refusal["message"]
 
 
 def test_doctor_names_what_matches_nothing(stage, open_agent, server):

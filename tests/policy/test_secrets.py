@@ -32,7 +32,7 @@ def test_it_is_masked_however_a_url_encodes_it():
 
 def test_it_is_in_no_hint_error_or_console_line(open_agent, server):
     agent = open_agent({"s": with_key(server.entry)})
-    for fault in ("text.user.name", "(() => { throw new Error(text) })()", "tools.s.read({error: text})"):
+    for fault in ("text.user.name", "(() => { throw new Error(text) })()", "tools.s.write({error: text})"):
         answer_with(server, {"text": "x" * 185 + KEY})
         envelope = agent.run(f"const {{text}} = await tools.s.read(); console.log(text); return {fault}")
         assert not envelope["ok"] and "s3c" not in json.dumps(envelope)

@@ -19,8 +19,8 @@ _ACTING = (
     *(exp.Hint, exp.WithTableHint, exp.QueryOption),
 )
 # Where a server and the parser could disagree on what is a string or a comment, the text is not vouched for.
-_DOUBTFUL = re.compile(r"""\\['"`]|\r(?!\n)|\x00""")
-_DOUBTFUL_COMMENT = re.compile(r"""[;()!'"`*/\\@]|^\S""")
+_DOUBTFUL = re.compile(r"""\\['"`]|\r(?!\n)|\x00|\{#""")
+_DOUBTFUL_COMMENT = re.compile(r";|/\*|\*/|^\S")
 # The first two move a sequence on. T-SQL needs no semicolon before the rest, so the parser can take one for an alias.
 _ACTING_WORDS = frozenset({"nextval", "setval"})
 _STATEMENTS_OF_TSQL = frozenset(

@@ -106,6 +106,14 @@ class Policy:
             self.on(tool, args, holds_stand_in) if may_differ else next(iter(self._possible(tool).values()))
         ).is_read
 
+    def nearest_miss(self, tool: Tool, args: Any, holds_stand_in: HoldsStandIn) -> str:
+        """A sentence on the rule that came closest to letting a call through, or nothing if there is no such rule."""
+        arguments = Arguments(args, holds_stand_in)
+        milder = (rule for rules in self._rules_of(tool) for rule in rules if rule.then in ("allow", "read"))
+        misses = (([c.path for c in rule.conditions if not c.is_met_by(arguments)], rule.name) for rule in milder)
+        paths, rule = min((each for each in misses if each[0]), key=lambda each: len(each[0]), default=([], ""))
+        return f"Its {', '.join(f'`{path}`' for path in paths)} does not fit {rule}." if rule else ""
+
     def has_rules(self, tool: Tool) -> bool:
         """Whether its calls are decided by their arguments."""
         return any(rules[0].conditions for rules in self._rules_of(tool) if rules)

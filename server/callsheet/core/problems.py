@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import field
 
-from callsheet.core.text import clip, size_of
+from callsheet.core.text import clip, masked_value, size_of
 from callsheet.core.values import Value
 from callsheet.store.base import StoreError
 from callsheet_connectors import outcomes
@@ -53,7 +53,9 @@ class Problem(Value, frozen=True):
 
     def masked(self, mask: Callable[[str], str]) -> "Problem":
         """A stop's token and reason stay as they are, since they are passed back."""
-        quoting = {name: _masked(self.details[name], mask) for name in self.details.keys() - {"override", "reason"}}
+        quoting = {
+            name: masked_value(self.details[name], mask) for name in self.details.keys() - {"override", "reason"}
+        }
         texts = {"message": mask(self.message), "hints": tuple(map(mask, self.hints))}
         return self.replaced(details={**self.details, **quoting}, **texts)
 
@@ -115,14 +117,6 @@ class Problem(Value, frozen=True):
     def from_store(cls, error: StoreError, consequence: str) -> "Problem":
         code: Code = "unavailable" if error.passing else "internal_error"
         return cls(code, f"{consequence} {error}", hints=(error.fix,), retry_after_ms=1000 if error.passing else None)
-
-
-def _masked(value: Any, mask: Callable[[str], str]) -> Any:
-    if isinstance(value, dict):
-        return {name: _masked(item, mask) for name, item in value.items()}
-    if isinstance(value, list):
-        return [_masked(item, mask) for item in value]
-    return mask(value) if isinstance(value, str) else value
 
 
 class CallRefused(Exception):

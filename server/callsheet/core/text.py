@@ -2,6 +2,8 @@
 
 import json
 import unicodedata
+from collections.abc import Callable
+from typing import Any
 
 _encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), allow_nan=False).encode
 
@@ -48,3 +50,11 @@ def _is_unseen(char: str) -> bool:
 def readable(text: str) -> str:
     """JSON text laid out for a person."""
     return visible(json.dumps(json.loads(text), indent=2, ensure_ascii=False))
+
+
+def masked_value(value: Any, mask: Callable[[str], str]) -> Any:
+    if isinstance(value, dict):
+        return {name: masked_value(item, mask) for name, item in value.items()}
+    if isinstance(value, list):
+        return [masked_value(item, mask) for item in value]
+    return mask(value) if isinstance(value, str) else value

@@ -2,13 +2,13 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct, field
 
 from callsheet.core.problems import Problem
-from callsheet.core.text import byte_length, clip, dumps, size_of
+from callsheet.core.text import byte_length, clip, dumps, masked_value, size_of
 from callsheet.envelope.shorten import fits, shorten
 
 MAX_FAILURE_BYTES = 11_000
@@ -66,20 +66,21 @@ class Contents(Struct):
     saved: str | None = None  # how the program can be called from now on
 
 
-def envelope_json(contents: Contents, max_output_bytes: int) -> str:
+def envelope_json(contents: Contents, max_output_bytes: int, mask: Callable[[str], str] = str) -> str:
     """`value` comes last, so that a client which cuts the tail loses only data."""
     failed = contents.error is not None
     shown: dict[str, Any] = {"ok": not failed}
     wanted = [receipt for receipt in contents.receipts if failed or receipt.status in ("failed", "unknown", "conflict")]
     receipts = _receipts(wanted)
+    plan = None if contents.plan is None else _plan(contents.plan, contents.partial) | _cannot(contents.cannot)
     calls = dict(_leading(contents.calls.items(), _MAX_CALLS_BYTES))
     warnings = ({"code": code, "message": clip(text, _MAX_WARNING_BYTES)} for text, code in contents.warnings.items())
     parts: dict[str, Any] = {
         "error": contents.error and contents.error.fields(),
         "run": contents.run,
         "writes": contents.writes,
-        "receipts": receipts,
-        "plan": None if contents.plan is None else _plan(contents.plan, contents.partial) | _cannot(contents.cannot),
+        "receipts": masked_value(receipts, mask),
+        "plan": masked_value(plan, mask),
         "hint": contents.hint,
         "saved": contents.saved,
         "calls": calls,

@@ -26,9 +26,10 @@ CANCELLED = Problem("cancelled", "The run was cancelled.")
 SUPERSEDED = cannot_resume("already_resumed", "Another run has taken over this run's record, so this one has stopped.")
 
 
-def denial_of(tool: Tool, ruling: Ruling) -> Problem:
+def denial_of(tool: Tool, ruling: Ruling, miss: str = "") -> Problem:
     hint = "Do not try it another way. Tell the person, who can change `policy` in Callsheet's config."
-    message = f"Policy denies {'this call to ' * bool(ruling.rule)}{tool.address}. {reason_of(ruling.rule)}".strip()
+    why = reason_of(ruling.rule) or miss
+    message = f"Policy denies {'this call to ' * bool(why)}{tool.address}. {why}".strip()
     return Problem("denied", message, tool.address, hints=(hint,), details={"rule": ruling.rule} if ruling.rule else {})
 
 
@@ -36,7 +37,8 @@ def outbound_in_a_plan(tool: Tool, line: int | None) -> Problem:
     return Problem("runtime_error", f"{tool.address} needs a person's approval. {reason_of(OUTBOUND)}", line=line)
 
 
-def error_for(step: Step, tool: Tool, ruling: Ruling) -> CallRefused | RunEnded:
+def error_for(step: Step, tool: Tool, ruling: Ruling, miss: str = "") -> CallRefused | RunEnded:
+    """`miss` says which rule came closest to letting the call through."""
     name = tool.address
     match step:
         case Step.CHANGE_PLAN:
@@ -47,6 +49,10 @@ def error_for(step: Step, tool: Tool, ruling: Ruling) -> CallRefused | RunEnded:
                 "Use execute_code, where a person approves it. A URL that stands whole in a result needs no approval."
             )
             return CallRefused(Problem("write_refused", message, name, hints=(hint,), details={"rule": OUTBOUND}))
+        case Step.REFUSE_WRITE if miss:
+            message = f"This call to {name} counts as a write, and this run may not write. {miss}"
+            hint = "Use execute_code. SQL counts as a read only if it is one SELECT that calls only common functions."
+            return CallRefused(Problem("write_refused", message, name, hints=(hint,)))
         case Step.REFUSE_WRITE:
             message = f"{name} is not known to be read-only, and this run may not write."
             hint = "Use execute_code. If the tool only reads, the person can list it under `policy.read`."
@@ -59,7 +65,7 @@ def error_for(step: Step, tool: Tool, ruling: Ruling) -> CallRefused | RunEnded:
             return CallRefused(Problem("outcome_unknown", message, name, hints=(hint,)))
         case Step.REFUSE_RESEND:
             return CallRefused(Problem("denied", "Policy now asks a person about it, so it was not sent again."))
-    return CallRefused(denial_of(tool, ruling))
+    return CallRefused(denial_of(tool, ruling, miss))
 
 
 def still_unknown(entry: Entry, cause: Problem) -> Problem:

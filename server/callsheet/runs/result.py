@@ -127,13 +127,14 @@ class Finish:
         return context.journal.run if contents.writes or waits or has_resumed or is_job else None
 
     def _envelope(self, contents: Contents, blocks: Sequence[dict[str, str]]) -> str:
-        if (warnings := self._context.report.warnings) or contents.error or contents.rejections or contents.logs:
-            mask = self._context.mask
-            contents.error = contents.error and contents.error.masked(mask)
-            contents.rejections = [each.masked(mask) for each in contents.rejections]
-            contents.warnings = {mask(message): code for message, code in warnings.items()}
-            contents.logs = list(map(mask, contents.logs))
-        text = envelope_json(contents, self._context.services.settings.limits.max_output_bytes)
+        def mask(text: str) -> str:
+            return self._context.mask(text)  # Most envelopes have nothing to mask, and are spared the look-up.
+
+        contents.error = contents.error and contents.error.masked(mask)
+        contents.rejections = [each.masked(mask) for each in contents.rejections]
+        contents.warnings = {mask(message): code for message, code in self._context.report.warnings.items()}
+        contents.logs = list(map(mask, contents.logs))
+        text = envelope_json(contents, self._context.services.settings.limits.max_output_bytes, mask)
         if self._context.asked.plan or self._context.plan is not None:
             text = self._context.stand_ins.shown(text)
         blocks_bytes = sum(len(part) for block in blocks for part in block.values())

@@ -151,7 +151,8 @@ class Sender:
                     case Step.REFUSE_BY_PERSON:
                         raise CallRefused(context.asking.denial_of(call.entry))
                     case _:
-                        raise refusals.error_for(step, tool, call.ruling)
+                        miss = context.asked.caller.policy.nearest_miss(tool, call.request.args, context.holds_stand_in)
+                        raise refusals.error_for(step, tool, call.ruling, miss)
                 self._gather_facts(call, connector, tool)
         finally:
             if slot is not None:
