@@ -131,6 +131,11 @@ class Grants:
         for call in approval.left:
             del self._grants[call.id]
         if is_approved and approval.struck:
+            # An earlier try that kept its approval may be of a thing that is struck now.
+            listed = {call.id for call in approval.calls}
+            self.withdraw_plan_approvals(
+                [each for each in self._grants if isinstance(each, int) and each not in listed]
+            )
             self.struck |= {call.id for call in approval.calls if call.id in denied and not call.digest}
             self._skipped_calls |= {call.key for call in approval.calls if call.id in denied and call.digest}
             self._struck_things |= marks_of_struck(approval.calls, approval.struck)
