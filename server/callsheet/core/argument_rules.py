@@ -134,15 +134,14 @@ def first_that_matches(rules: Sequence[Sequence[Condition]], arguments: Argument
             if first.path not in samples:
                 samples[first.path] = arguments.sample_at(first.path)
             sample = samples[first.path]
-            if first.part not in sample if type(sample) is str else _is_outside(sample, first):
+            if isinstance(sample, str):
+                if first.part not in sample:
+                    continue
+            elif sample is not None and not first.least <= sample <= first.most:
                 continue
         if all(condition.is_met_by(arguments) for condition in conditions):
             return place
     return None
-
-
-def _is_outside(sample: Any, condition: Condition) -> bool:
-    return sample is not None and not condition.least <= sample <= condition.most
 
 
 def conditions_of(rule: PolicyRule) -> list[Condition]:

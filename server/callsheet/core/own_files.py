@@ -170,7 +170,9 @@ def _holds_any(data: bytes, secrets: Iterable[bytes]) -> bool:
 def _texts_in(args: dict[str, Any]) -> dict[str, str]:
     """Each string that could be a path, with the name of its argument. A name in an inner object can be one too."""
     texts: dict[str, str] = {}
-    for name, argument in sorted(args.items(), key=lambda each: not _WHERE_TO_WORK.search(each[0])):
+    for name, argument in args.items():
+        if not isinstance(argument, str | list | dict):
+            continue
         found, pending = set[str](), [argument]
         for value in pending:
             if type(value) is str:
@@ -181,7 +183,8 @@ def _texts_in(args: dict[str, Any]) -> dict[str, str]:
                 found.update(value)
                 pending += value.values()
         tidy = (text.strip().strip("\"'") for text in found if len(text) <= _LONGEST_PATH)
-        texts |= {text: name for text in tidy if text and text.isprintable()}
+        own = {text: name for text in tidy if text and text.isprintable()}
+        texts = own | texts if texts and _WHERE_TO_WORK.search(name) else texts | own
     return texts
 
 
