@@ -7,6 +7,7 @@ import math
 import posixpath
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, cast
 from urllib.parse import unquote
@@ -45,12 +46,16 @@ class Arguments:
 
     def __init__(self, args: Any, holds_stand_in: HoldsStandIn) -> None:
         self._args, self._holds_stand_in = args, holds_stand_in
+        self._is_in_lower_case = isinstance(args, dict) and (names := "".join(args)) == names.casefold()
         self._found: dict[str, list[Any]] = {}
 
     def at(self, path: str) -> list[Any]:
         """Every value there, through any lists."""
         if path not in self._found:
-            self._found[path] = [self._prepared(each) for each in _values_at(self._args, path)]
+            is_plain = self._is_in_lower_case and "." not in path and type(self._args.get(path)) in (str, int, float)
+            self._found[path] = list(
+                map(self._prepared, [self._args[path]] if is_plain else _values_at(self._args, path))
+            )
         return self._found[path]
 
     def sample_at(self, path: str) -> str | float | None:
@@ -125,23 +130,28 @@ class Condition:
         return not self._is_strict and (value is _IN_DOUBT or not self._takes_only_absence)
 
 
-def first_that_matches(rules: Sequence[Sequence[Condition]], arguments: Arguments) -> int | None:
-    """Its place. Most rules are passed over by one quick look, so that a hundred cost little more than one."""
-    samples: dict[str, str | float | None] = {}
-    for place, conditions in enumerate(rules):
-        if conditions:
-            first = conditions[0]
-            if first.path not in samples:
-                samples[first.path] = arguments.sample_at(first.path)
-            sample = samples[first.path]
-            if isinstance(sample, str):
-                if first.part not in sample:
-                    continue
-            elif sample is not None and not first.least <= sample <= first.most:
-                continue
-        if all(condition.is_met_by(arguments) for condition in conditions):
-            return place
-    return None
+class Sieve:
+    """For a list of rules. It passes over most of them by one quick look, so a hundred cost little more than one."""
+
+    def __init__(self, rules: Sequence[Sequence[Condition]]) -> None:
+        self._rules = rules
+        self._unconditional = [place for place, conditions in enumerate(rules) if not conditions]
+        self._by_path: defaultdict[str, list[tuple[int, str, float, float]]] = defaultdict(list)
+        for place, first in ((place, conditions[0]) for place, conditions in enumerate(rules) if conditions):
+            self._by_path[first.path].append((place, first.part, first.least, first.most))
+
+    def first_that_matches(self, arguments: Arguments) -> int | None:
+        """Its place."""
+        places = self._unconditional.copy()
+        for path, rules in self._by_path.items():
+            if isinstance(sample := arguments.sample_at(path), str):
+                places += [place for place, part, _, _ in rules if part in sample]
+            else:
+                places += [place for place, _, least, most in rules if sample is None or least <= sample <= most]
+        for place in sorted(places):
+            if all(condition.is_met_by(arguments) for condition in self._rules[place]):
+                return place
+        return None
 
 
 def conditions_of(rule: PolicyRule) -> list[Condition]:

@@ -1,7 +1,7 @@
 """Decides what a caller may do with a tool, and with which arguments."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import translate
 from functools import cached_property, lru_cache
 from itertools import product, takewhile
@@ -12,7 +12,7 @@ from callsheet.catalog.tool import Tool
 from callsheet.config.live import LiveConfig
 from callsheet.config.model import CallerPolicy, HttpSettings, PolicySettings, Settings
 from callsheet.config.policy_rules import Then
-from callsheet.core.argument_rules import Arguments, Condition, HoldsStandIn, conditions_of, first_that_matches
+from callsheet.core.argument_rules import Arguments, Condition, HoldsStandIn, Sieve, conditions_of
 from callsheet.core.values import Value
 
 Verdict = Literal["allow", "ask", "deny"]
@@ -50,7 +50,8 @@ class _Rule(Value, frozen=True):
     conditions: Sequence[Condition]
 
 
-_Decided = tuple[_Rule | None, ...]  # the first rule that matches, in each layer
+_Places = tuple[int | None, ...]  # of the first of a tool's rules that matches, in each layer
+_Decided = tuple[_Rule | None, ...]  # those rules
 
 
 class Policy:
@@ -62,7 +63,8 @@ class Policy:
     def __init__(self, base: PolicySettings, narrower: CallerPolicy | None = None) -> None:
         self.base, self._layers = base, (base,) if narrower is None else (base, narrower)
         self._rules: dict[str, list[list[_Rule]]] = {}  # by address, then by layer
-        self._rulings: dict[tuple[str, bool], dict[tuple[str, ...], Ruling]] = {}  # by tool, then as `_possible` says
+        self._rulings: dict[tuple[str, bool], dict[_Places, Ruling]] = {}  # by tool
+        self._sieves: dict[str, list[Sieve]] = {}  # by address, then by layer
 
     @property
     def writes(self) -> Verdict:
@@ -97,7 +99,7 @@ class Policy:
             return next(iter(possible.values()))
         real = with_defaults(args, tool.input_schema) if tool.has_defaults and isinstance(args, dict) else args
         arguments = Arguments(real, holds_stand_in)
-        return possible[_names_of(_first_to_match(rules, arguments) for rules in self._rules_of(tool))]
+        return possible[tuple([sieve.first_that_matches(arguments) for sieve in self._sieves[tool.address]])]
 
     def is_a_read(self, tool: Tool, args: Any, holds_stand_in: HoldsStandIn) -> bool:
         """As `on` says, which is spared unless a rule could change that."""
@@ -155,11 +157,13 @@ class Policy:
             self._rules[address] = layers
         return layers
 
-    def _possible(self, tool: Tool) -> Mapping[tuple[str, ...], Ruling]:
-        """What its calls can get, by the names of the rules that match first."""
+    def _possible(self, tool: Tool) -> Mapping[_Places, Ruling]:
+        """What its calls can get."""
         if (rulings := self._rulings.get(key := (tool.address, tool.declared_read_only))) is None:
-            ways = product(*map(_reachable, self._rules_of(tool)))
-            rulings = self._rulings[key] = {_names_of(decided): self._ruling(tool, decided) for decided in ways}
+            layers = self._rules_of(tool)
+            self._sieves[tool.address] = [Sieve([rule.conditions for rule in rules]) for rules in layers]
+            ways = (zip(*way, strict=True) for way in product(*map(_reachable, layers)))
+            rulings = self._rulings[key] = {places: self._ruling(tool, decided) for places, decided in ways}
         return rulings
 
     def _ruling(self, tool: Tool, decided: _Decided) -> Ruling:
@@ -175,18 +179,12 @@ class Policy:
         return max(rulings, key=lambda each: _VERDICTS.index(each.verdict))
 
 
-def _first_to_match(rules: Sequence[_Rule], arguments: Arguments) -> _Rule | None:
-    place = first_that_matches([rule.conditions for rule in rules], arguments)
-    return None if place is None else rules[place]
-
-
-def _reachable(rules: Sequence[_Rule]) -> Iterable[_Rule | None]:
-    conditional = list(takewhile(lambda rule: rule.conditions, rules))
-    return *conditional, next(iter(rules[len(conditional) :]), None)
-
-
-def _names_of(decided: Iterable[_Rule | None]) -> tuple[str, ...]:
-    return tuple(rule.name if rule else "" for rule in decided)
+def _reachable(rules: Sequence[_Rule]) -> Iterator[tuple[int | None, _Rule | None]]:
+    for place, rule in enumerate(rules):
+        yield place, rule
+        if not rule.conditions:
+            return
+    yield None, None
 
 
 def _by_layer(layer: CallerPolicy, rule: _Rule | None, address: str, *, is_read: bool) -> Ruling:
