@@ -53,6 +53,7 @@ def code_of(world, tool, read_only=False, **args):
 def test_a_write_to_any_of_them_waits_however_its_path_is_spelled(world):
     config, saved = world.config, world.config.read_text()
     spellings = [str(config), config.name, f"./made/../{config.name}", f' "{config}" ', config.as_uri(), "link", "twin"]
+    spellings += [f"no\t\0ne/../{config.name}", "./" * 5_000 + config.name, " " * 5_000 + config.name]
     others = ["keys/.env", "own.py", "api/root.json", "api/part.json", "programs/new.js", f"{world.home}/a"]
     codes = {path: code_of(world, "write_file", path=path, content="{}") for path in spellings + others}
     assert codes == dict.fromkeys(codes, "approval_required") and config.read_text() == saved

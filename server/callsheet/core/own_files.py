@@ -27,7 +27,7 @@ _MOVING = re.compile(
 _WHERE_TO_WORK = re.compile(r"repo|cwd|work|project|root|base", re.IGNORECASE)
 _REFERRED_TO = re.compile(rb"""\$ref["']?\s*:\s*["']?([^\s"'#,}]+)""")
 _OF_THIS_MACHINE = re.compile(r"https?://(?:[^/]*@)?(?:localhost|127\.|0\.0\.0\.0|\[::1]|host\.docker)", re.IGNORECASE)
-_ODD_PATH = re.compile(r"^(?:~|file:|[a-z]:)|\\|\.\./", re.IGNORECASE)
+_ODD_PATH = re.compile(r"^(?:~|file:|[a-z]:)|\\|\.\.(?:/|$)", re.IGNORECASE)
 _LONGEST_PATH = 4_096
 _MANY_TEXTS = 100
 _MAX_FOLDERS = 32
@@ -182,10 +182,18 @@ def _texts_in(args: dict[str, Any]) -> dict[str, str]:
             elif type(value) is dict:
                 found.update(value)
                 pending += value.values()
-        tidy = (text.strip().strip("\"'") for text in found if len(text) <= _LONGEST_PATH)
-        own = {text: name for text in tidy if text and text.isprintable()}
+        own = dict.fromkeys(filter(None, map(_as_a_path, found)), name)
         texts = own | texts if texts and _WHERE_TO_WORK.search(name) else texts | own
     return texts
+
+
+def _as_a_path(text: str) -> str:
+    """Empty if it can be none. A server may tidy away the very part that makes it too long, or unfit for a name."""
+    text = text.strip().strip("\"'")
+    if len(text) <= _LONGEST_PATH and text.isprintable():
+        return text
+    text = os.path.normpath(text.replace("\0", " "))
+    return text if len(text) <= _LONGEST_PATH and text.isprintable() else ""
 
 
 def _roots_of(spec: ConnectorSpec) -> Iterable[str]:
