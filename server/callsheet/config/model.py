@@ -1,5 +1,6 @@
 """The one validated model that every config dialect is read into."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -145,6 +146,13 @@ class Config:
     # These entries, as written. Their specs in `connectors` only show what all callers have in common.
     per_caller: Mapping[str, Any] = field(default_factory=dict, repr=False)
     files: Mapping[Path, bytes | None] = field(default_factory=dict, repr=False)  # all that it was read from
+
+    @property
+    def programs_folder(self) -> Path | None:
+        if self.settings.programs is None:
+            return None
+        named = Path(os.path.expanduser(self.settings.programs))  # noqa: PTH111
+        return self.path.parent / named if self.path else named
 
 
 class ConfigError(Exception):

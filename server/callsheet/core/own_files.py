@@ -41,8 +41,7 @@ class OwnFiles:
         loaded = [*config.files, *config_rivals(config.path), state]
         loaded += (Path(path) for name in _CERTIFICATES if (path := os.environ.get(name)))
         loaded += (Path(path) for spec in config.connectors for path in _loaded_for(spec))
-        if config.path is not None and config.settings.programs is not None:
-            loaded.append(config.path.parent / _expanded(config.settings.programs))
+        loaded += filter(None, [config.programs_folder])
         paths = [path.absolute() for path in loaded]
         secrets = [secret.encode() for secret in secrets_of(config) | secrets_of_callers(config.settings, None)]
         with_secrets = (path for path, data in config.files.items() if _holds_any(data or b"", secrets))

@@ -15,13 +15,6 @@ class Contents(Struct, frozen=True):
     notices: tuple[str, ...] = ()  # for the operator: what was left out, and why
 
 
-def folder_of(config: Config) -> Path | None:
-    if config.settings.programs is None:
-        return None
-    named = Path(os.path.expanduser(config.settings.programs))  # noqa: PTH111
-    return config.path.parent / named if config.path else named
-
-
 class Folder:
     def __init__(self) -> None:
         self._seen: object = None
@@ -29,7 +22,7 @@ class Folder:
 
     def contents(self, config: Config) -> Contents:
         """The same object for as long as nothing has changed."""
-        folder, max_bytes = folder_of(config), config.settings.limits.max_code_bytes
+        folder, max_bytes = config.programs_folder, config.settings.limits.max_code_bytes
         try:
             files, fault = _files_in(folder) if folder else [], None
         except (OSError, ValueError) as error:

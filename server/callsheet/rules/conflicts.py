@@ -90,10 +90,6 @@ class FirstSeen:
         for each in found:
             self.stored.setdefault(mark_of(write, each.field, each.to), (digest_of(each.seen), _shown(each.seen)))
 
-    def forget(self, write: Target, found: Collection[Difference]) -> None:
-        for each in found:
-            self.stored.pop(mark_of(write, each.field, each.to), None)
-
     def overwritten(self, write: Target, places: Mapping[str, Path], now: View | None, left: Left) -> list[Difference]:
         """Where the write makes the same choice as before, although the program has since been given a new value."""
         state = "absent" if now is None else "present"
