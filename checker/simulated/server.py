@@ -7,13 +7,14 @@ the faults that a transport reports, and the product's own rules classify those.
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from callsheet_connectors import clock
-from callsheet_connectors.classify import failure_of, parse_retry_after_ms
+from callsheet_connectors.classify import failure_of
 from callsheet_connectors.faults import Fault
+from callsheet_connectors.http import rate_limits
 from callsheet_connectors.identity import identity_of
-from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status
+from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status, ToolCall
 from callsheet_connectors.spec import ConnectorSpec
 from checker.actors.injector import Answer
 from checker.programs.ledger import TOOLS, Json
@@ -58,7 +59,7 @@ class Server:
 
 
 class SimulatedConnector:
-    status, listing, uses_oauth = Status("ready"), _LISTING, False
+    status, listing, offers = Status("ready"), _LISTING, None
 
     def __init__(
         self,
@@ -92,25 +93,28 @@ class SimulatedConnector:
 
     refresh = ready
 
-    async def call(
-        self, tool: str, args: Json, *, read_only: bool, attempt: Attempt, timeout_s: float | None = None, **_: object
-    ) -> Reply | Failure:
+    async def call(self, call: ToolCall, attempt: Attempt) -> Reply | Failure:
         if clock.monotonic() < self._server.is_back_at:
             outcome: Reply | Fault = Fault("unreached", "cannot be reached")
         else:
             attempt.sent = True
-            outcome = await self._exchange(tool, args, timeout_s or self._timeout_ms / 1000)
+            outcome = await self._exchange(call.tool, call.args, call.timeout_s or self._timeout_ms / 1000)
         if isinstance(outcome, Reply):
             return outcome
-        return failure_of(outcome, self.name, self.redact, sent=attempt.sent, read_only=read_only)
+        return failure_of(outcome, self.name, self.redact, sent=attempt.sent, read_only=call.read_only)
 
     def redact(self, text: str) -> str:
         return text
 
-    async def _unused(self, *_: Any, **__: Any) -> NoReturn:
+    def check(self, tool: str, args: Json) -> None:
+        return None
+
+    async def ping(self) -> NoReturn:
         raise NotImplementedError("The checker's programs only call tools.")
 
-    ping = list_resources = read_resource = begin_login = finish_login = fetch_token = logout = _unused
+    @property
+    def sign_in(self) -> NoReturn:
+        raise NotImplementedError("The checker's programs only call tools.")
 
     async def _exchange(self, tool: str, args: Json, timeout_s: float) -> Reply | Fault:
         call = self._server.take_call(tool, args, self._gateway)
@@ -126,7 +130,7 @@ class SimulatedConnector:
 def _outcome_of(answer: Answer) -> Reply | Fault:
     match answer:
         case Answer(status=int(status)):
-            retry_after_ms = parse_retry_after_ms(answer.headers.get("retry-after"), now_s=clock.now())
+            retry_after_ms = rate_limits.retry_after_ms(answer.headers)
             return Fault("refused", f"answered HTTP {status}", status=status, retry_after_ms=retry_after_ms)
         case Answer(outcome={"result": {"content": list()} as result}):
             return Reply(result, len(json.dumps(result)))

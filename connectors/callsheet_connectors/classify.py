@@ -1,8 +1,6 @@
 """Names a failure from protocol facts. What a server says in prose is passed on, and decides nothing."""
 
 from collections.abc import Callable
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from typing import Any
 
 from callsheet_connectors.asking import ServerQuestion
@@ -26,7 +24,6 @@ _UNANSWERED = (
     "Only a person can answer it, through a client that supports elicitation. Show them the question, or see whether "
     "the tool takes the answer as an argument."
 )
-_LONGEST_RETRY_AFTER_S = 365 * 24 * 3600
 _BY_KIND: dict[Kind, tuple[Code, Effect]] = {
     "unreached": ("unavailable", "failed"),
     "lost": ("unavailable", "unknown"),
@@ -61,6 +58,8 @@ def _of_refusal(fault: Fault) -> tuple[Code, Effect]:
     if status >= 500:
         # A proxy can answer 5xx after it has forwarded the call. Only a planned outage is a promise that it did not.
         return "unavailable", "failed" if status == 503 and fault.retry_after_ms is not None else "unknown"
+    if fault.is_rate_limit:
+        return "rate_limited", "failed"
     if status in _BY_STATUS:
         return _BY_STATUS[status], "failed"
     if fault.insufficient_scope:
@@ -107,18 +106,3 @@ def _as_shown(question: ServerQuestion, redact: Callable[[str], str]) -> dict[st
     elif question.form is not None and (fields := error_details(question.form["properties"], redact)):
         shown["fields"] = fields["data"]
     return shown
-
-
-def parse_retry_after_ms(header: str | None, *, now_s: float) -> int | None:
-    """The wait that a Retry-After header asks for, whether it gives seconds or a date."""
-    if header is None:
-        return None
-    try:
-        if header.strip().replace(".", "", 1).isdecimal():
-            seconds = float(header)
-        else:
-            date = parsedate_to_datetime(header)
-            seconds = (date if date.tzinfo else date.replace(tzinfo=UTC)).timestamp() - now_s
-    except (ValueError, OverflowError):
-        return None
-    return round(1000 * min(max(seconds, 0), _LONGEST_RETRY_AFTER_S))

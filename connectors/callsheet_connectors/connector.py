@@ -3,10 +3,30 @@
 from collections.abc import Mapping
 from typing import Any, Protocol
 
+from callsheet_connectors.auth.sign_in import SignIn
 from callsheet_connectors.identity import ServerIdentity
-from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status
+from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status, ToolCall
 from callsheet_connectors.spec import ConnectorSpec
-from callsheet_connectors.timeout import CALL_TIMEOUT_SETTING, OnProgress
+
+
+class Offers(Protocol):
+    """What a server has beside its tools. Each item is as MCP has it."""
+
+    async def list_resources(self) -> list[dict[str, Any]] | Failure:
+        """Its resources, and its templates, which have a `uriTemplate` in place of a `uri`."""
+
+    async def read_resource(self, uri: str) -> list[dict[str, Any]] | Failure:
+        """A resource's `contents`."""
+
+    def calls_at(self, uri: str) -> list[tuple[str, dict[str, Any]]] | None:
+        """For a server that would answer any address, the calls of tools that reading this one amounts to.
+
+        It is None for a server that offers its resources by choice.
+        """
+
+    async def list_prompts(self) -> list[dict[str, Any]] | Failure: ...
+
+    async def get_prompt(self, name: str, arguments: Mapping[str, str]) -> dict[str, Any] | Failure: ...
 
 
 class Connector(Protocol):
@@ -53,48 +73,21 @@ class Connector(Protocol):
     async def ping(self) -> float | Failure:
         """The time of one round trip, in milliseconds."""
 
-    async def call(
-        self,
-        tool: str,
-        args: dict[str, Any],
-        *,
-        read_only: bool,
-        attempt: Attempt,
-        meta: Mapping[str, str] | None = None,
-        timeout_s: float | None = None,
-        timeout_setting: str = CALL_TIMEOUT_SETTING,
-        on_progress: OnProgress | None = None,
-    ) -> Reply | Failure:
-        """Call a tool, at most once. `meta` is the trace context to pass on.
+    def check(self, tool: str, args: dict[str, Any]) -> Failure | None:
+        """What is wrong with arguments that fit the tool's schema, as far as that is known without sending them."""
+
+    async def call(self, call: ToolCall, attempt: Attempt) -> Reply | Failure:
+        """Call a tool, at most once. A server that keeps reporting progress is stopped only by a cancel.
 
         A tool's own error is a Reply with `isError`, and so is a result that matches the entry's `failsWhen`.
-
-        `timeout_s` replaces the connector's own timeout, and a timeout's message names `timeout_setting`. Each report
-        of progress starts the timeout again, so a server that keeps reporting is stopped only by a cancel.
         """
 
     def redact(self, text: str) -> str:
         """The text without this connector's headers, tokens, URL path and other secrets."""
 
-    async def list_resources(self) -> list[dict[str, Any]] | Failure: ...
-
-    async def read_resource(self, uri: str) -> list[dict[str, Any]] | Failure:
-        """A resource's `contents`."""
+    @property
+    def offers(self) -> Offers | None: ...
 
     @property
-    def uses_oauth(self) -> bool: ...
-
-    async def begin_login(self, redirect_uri: str) -> str:
-        """The address at which a person signs in. Raises LoginError.
-
-        `{issuer_hash}` in the path of `redirect_uri` gives each authorization server an address of its own.
-        """
-
-    async def finish_login(self, callback_url: str) -> None:
-        """Finish a sign-in that any process with the same token store began. Raises LoginError."""
-
-    async def fetch_token(self) -> None:
-        """Sign in with client credentials. Raises LoginError."""
-
-    async def logout(self) -> bool:
-        """Forget and revoke the tokens, and say whether there were any. Raises LoginError."""
+    def sign_in(self) -> SignIn:
+        """Raises LoginError if there can be none."""

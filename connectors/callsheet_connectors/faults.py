@@ -33,6 +33,7 @@ class Fault(Exception):
     rpc_data: Any = None  # not yet redacted or bounded
     retry_after_ms: int | None = None
     insufficient_scope: bool = False
+    is_rate_limit: bool = False  # whatever its status
     host: str | None = None
     errno_name: str | None = None
     exit_code: int | None = None
@@ -47,7 +48,8 @@ class Fault(Exception):
     @property
     def is_outage(self) -> bool:
         """Whether the same request may well work later."""
-        return self.kind in ("unreached", "lost", "timeout") or self.status == 429 or (self.status or 0) >= 500
+        is_busy = self.is_rate_limit or self.status == 429 or (self.status or 0) >= 500
+        return is_busy or self.kind in ("unreached", "lost", "timeout")
 
     def of_accepted_call(self) -> "Fault":
         """This fault, met while following up a call. It neither shows that the call did not run nor allows another."""

@@ -13,13 +13,22 @@ from callsheet_connectors.outcomes import Listing
 from callsheet_connectors.spec import ConnectorSpec, RestApi
 
 # These log whole URLs, payloads and tracebacks. What matters of it reaches the caller, redacted, as a Failure.
-_SILENCED_LOGGERS = ("client", "httpcore2", "httpx2", "mcp.client")
+_SILENCED_LOGGERS = ("client", "httpcore2", "httpx2", "mcp.client", "aiohttp")
 
 
 async def prepare_for(specs: Iterable[ConnectorSpec]) -> None:
     """Load what `make_connector` will need. On the event loop, that would hold up every run."""
     if any(isinstance(spec.target, RestApi) for spec in specs):
         await asyncio.to_thread(importlib.import_module, "callsheet_connectors.openapi.connector")
+
+
+def as_listed(spec: ConnectorSpec, listing: Listing | None) -> ConnectorSpec:
+    """With what an entry leaves to its description filled in. Raises a Fault."""
+    if not isinstance(spec.target, RestApi) or listing is None:
+        return spec
+    from callsheet_connectors.openapi.described_settings import as_described
+
+    return as_described(spec, listing, spec.target.description)
 
 
 def make_connector(

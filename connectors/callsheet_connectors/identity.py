@@ -6,7 +6,7 @@ import os
 
 from msgspec import Struct
 
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, RestApi
+from callsheet_connectors.spec import Api, Command, ConnectorSpec, Endpoint
 
 # Callsheet adds this to every command's environment. It says which gateways started the server, not which server it is.
 _LINEAGE_VARIABLE = "CALLSHEET_ANCESTORS"
@@ -31,7 +31,9 @@ def identity_of(spec: ConnectorSpec) -> ServerIdentity:
         return ServerIdentity(place, env=_digest(env), headers=nothing, folder=_digest(_real_folder(target)))
     if isinstance(target, Endpoint):
         headers = {name.lower(): value.strip() for name, value in target.headers.items()}
-        if isinstance(target, RestApi):
+        if target.tls is not None and target.tls.cert:  # Another certificate may be another account.
+            headers[":certificate"] = target.tls.cert
+        if isinstance(target, Api):
             place = _digest(["rest", target.url.rstrip("/")]) if target.url else ""
             sent = _digest([headers, dict(target.query), (target.idempotency_header or "").lower()])
             return ServerIdentity(place, env=nothing, headers=sent, folder="")

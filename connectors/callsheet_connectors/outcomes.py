@@ -1,9 +1,9 @@
 """What a connector tells its owner: results, failures, its tools and its state."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from callsheet_connectors.asking import Asker
 
@@ -23,6 +23,9 @@ Code = Literal[
 
 # What became of a call, were it a write. `unsent` is certain that the server never saw it.
 Effect = Literal["unsent", "failed", "applied", "unknown"]
+
+# It is given the progress so far, the total if that is known, and the server's message if there is one.
+OnProgress = Callable[[float, float | None, str | None], None]
 
 State = Literal["idle", "starting", "ready", "down", "auth_required", "misconfigured"]
 
@@ -58,10 +61,11 @@ class HttpReply(Reply, frozen=True):
         body_json: str,
         size_bytes: int,
         *,
-        next_page: str | None = None,
+        address: str | None = None,
+        next_address: str | None = None,
         failure: Failure | None = None,
     ) -> "HttpReply":
-        result = {"status": status, "headers": headers, "content": body_json, "next": next_page}
+        result = {"status": status, "headers": headers, "content": body_json, "url": address, "next": next_address}
         if failure is not None:
             error = [failure.code, failure.message, failure.effect, failure.hint, failure.retry_after_ms]
             result |= {"isError": True, "error": [*error, failure.details]}
@@ -80,8 +84,13 @@ class HttpReply(Reply, frozen=True):
         return str(self.result["content"])
 
     @property
-    def next_page(self) -> str | None:
-        """Its address, without the credentials that the config adds."""
+    def address(self) -> str | None:
+        """Where it came from, without the credentials that the config adds."""
+        return self.result.get("url")
+
+    @property
+    def next_address(self) -> str | None:
+        """Where its `Link` header leads, in the same form."""
         return self.result["next"] or None
 
     @property
@@ -89,12 +98,27 @@ class HttpReply(Reply, frozen=True):
         return Failure(*self.result["error"]) if "error" in self.result else None
 
 
+class ToolCall(Struct, frozen=True):
+    """What a connector is asked to do. It ignores what its kind of server has no use for."""
+
+    tool: str
+    args: dict[str, Any]
+    read_only: bool = False
+    meta: Mapping[str, str] = field(default_factory=dict)  # the trace context to pass on
+    timeout_s: float | None = None  # in place of the connector's own; each report of progress starts it again
+    timeout_setting: str = "limits.callTimeoutMs"  # for a timeout's message
+    on_progress: OnProgress | None = None
+    idempotency_key: str | None = None
+    address: str | None = None  # a next page's, to ask in the place of the tool's own
+
+    def replaced(self, **changes: Any) -> "ToolCall":
+        return structs.replace(self, **changes)
+
+
 class Attempt(Struct):
     """One try of a call. `sent` is filled in as it proceeds, so that whoever cancels it knows if it may have left."""
 
     sent: bool = False
-    idempotency_key: str | None = None  # This and the next are only for a REST API.
-    page_url: str | None = None  # an earlier reply's `next_page`, to ask in the place of the operation's own address
     asker: Asker | None = None
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from urllib.parse import parse_qsl, quote, quote_plus, unquote, urlsplit
 
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, RestApi
+from callsheet_connectors.spec import Api, Command, ConnectorSpec, Endpoint
 
 MASK = "[redacted]"
 
@@ -64,32 +64,23 @@ def without_tracebacks(text: str) -> str:
     return _FRAME.sub("", _TRACEBACK.sub("", text))
 
 
-def origin_of(url: str) -> str:
-    """The part of a URL that may be shown."""
-    try:
-        parts = urlsplit(url)
-    except ValueError:
-        return "an invalid address"
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-
-
 def secrets_in(spec: ConnectorSpec) -> Iterator[str]:
     yield from spec.secrets
     if isinstance(spec.target, Endpoint):
-        is_rest = isinstance(spec.target, RestApi)
-        yield from (
-            _secrets_of_api(spec.target) if isinstance(spec.target, RestApi) else _secrets_of_url(spec.target.url)
-        )
+        is_api = isinstance(spec.target, Api)
+        yield from (_secrets_of_api(spec.target) if isinstance(spec.target, Api) else _secrets_of_url(spec.target.url))
         for name, value in spec.target.headers.items():
-            if not (is_rest and _PLAIN_HEADER.fullmatch(name)):
+            if not (is_api and _PLAIN_HEADER.fullmatch(name)):
                 yield from _secrets_of_header(value.strip())
+        if (tls := spec.target.tls) and tls.passphrase:
+            yield tls.passphrase
         if oauth := spec.target.oauth:
             yield from filter(None, (oauth.client_secret, oauth.private_key))
     elif isinstance(spec.target, Command):
         yield from _secrets_of_command(spec.target)
 
 
-def _secrets_of_api(api: RestApi) -> Iterator[str]:
+def _secrets_of_api(api: Api) -> Iterator[str]:
     """A path such as /api/v1 is in every address that the API speaks of, so only a segment like a key is masked."""
     yield from api.query.values()
     for url in filter(None, (api.url, api.description if "://" in api.description else "")):
@@ -111,7 +102,7 @@ def _secrets_of_url(url: str) -> Iterator[str]:
             yield basic_credentials(url)
 
 
-def holds_credentials(api: RestApi) -> bool:
+def holds_credentials(api: Api) -> bool:
     has_client = api.oauth is not None and bool(api.oauth.client_id or api.oauth.grant == "token_exchange")
     has_header = not all(map(_PLAIN_HEADER.fullmatch, api.headers))
     return bool(has_client or has_header or api.query or api.headers_helper)

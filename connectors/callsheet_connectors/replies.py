@@ -1,7 +1,7 @@
 """What a program sees of a reply, whichever kind of connector gave it."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from callsheet_connectors.error_data import error_details
 from callsheet_connectors.failure_text import has_id, opens_like_an_error, says_it_failed
@@ -12,6 +12,13 @@ from callsheet_connectors.outcomes import Failure, HttpReply, Reply
 _REDACTED_CHARACTERS = 8_192
 _MAX_PARSED_CHARACTERS = 2**18
 _NAMES_A_VERDICT = re.compile(r'"(?:ok|success)"\s*:\s*false|"errors?"\s*:')
+
+
+KINDS: dict[str, type[Reply]] = {"r": Reply, "h": HttpReply}  # by the letter that stands before one in a record
+
+
+def kind_of(reply: Reply) -> str:
+    return "h" if isinstance(reply, HttpReply) else "r"
 
 
 def value_json(reply: Reply) -> str | Failure:
@@ -27,9 +34,27 @@ def raw_json(reply: Reply, redact: Callable[[str], str] = str) -> str | Failure:
     return f'{{"status":{reply.status},"headers":{encode(reply.headers).decode()},"body":{reply.body_json}}}'
 
 
-def page_json(reply: HttpReply) -> str:
-    """The value, with the address of the next page."""
-    return f'{{"value":{reply.body_json},"next":{encode(reply.next_page).decode()}}}'
+def headers_of(reply: Reply) -> Mapping[str, str]:
+    """With names in lower case. Only an API's reply has any."""
+    return reply.headers if isinstance(reply, HttpReply) else {}
+
+
+def address_of(reply: Reply) -> str | None:
+    return reply.address if isinstance(reply, HttpReply) else None
+
+
+def next_address_of(reply: Reply) -> str | None:
+    return reply.next_address if isinstance(reply, HttpReply) else None
+
+
+def says_it_created(reply: Reply) -> bool:
+    return isinstance(reply, HttpReply) and reply.status == 201
+
+
+def with_other_error(reply: Reply, failure: Failure) -> Reply | Failure:
+    if not isinstance(reply, HttpReply):
+        return failure
+    return HttpReply.of(reply.status, reply.headers, reply.body_json, reply.size_bytes, failure=failure)
 
 
 def error_of(reply: Reply, redact: Callable[[str], str]) -> Failure | None:

@@ -5,17 +5,71 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from callsheet_connectors.addresses import is_loopback, origin
+
 Grant = Literal["authorization_code", "client_credentials", "token_exchange"]
 
 
+class Target:
+    """The facts that a connector's owner may need of any kind of server. Each kind says where it differs."""
+
+    __slots__ = ()
+
+    @property
+    def source(self) -> object:
+        """Where its tools come from, as plain JSON. It stays the same when a credential is rotated."""
+        return None
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        """The files that Callsheet itself loads for it, apart from a command's."""
+        return ()
+
+    @property
+    def is_described(self) -> bool:
+        """Whether its tools are known from a description, without a call to the server."""
+        return False
+
+    @property
+    def is_on_this_machine(self) -> bool:
+        return True
+
+    @property
+    def takes_idempotency_keys(self) -> bool:
+        return False
+
+    @property
+    def signs_in(self) -> bool:
+        """Whether it could use OAuth."""
+        return False
+
+
 @dataclass(frozen=True, slots=True)
-class Command:
+class Command(Target):
     """A server that Callsheet starts and talks to over stdio."""
 
     command: str
     args: tuple[str, ...] = field(default=(), repr=False)
     env: Mapping[str, str] = field(default_factory=dict, repr=False)  # on top of the allow-listed environment
     cwd: str | None = None
+
+    @property
+    def source(self) -> object:
+        return [self.command, self.args, self.cwd]
+
+
+@dataclass(frozen=True, slots=True)
+class Tls:
+    """The paths of PEM files. The authorities in `ca` are trusted beside the system's."""
+
+    cert: str | None = None
+    key: str | None = None  # if `cert` does not hold it
+    ca: str | None = None
+    passphrase: str = field(default="", repr=False)
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(filter(None, (self.cert, self.key, self.ca)))
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +91,7 @@ class OAuthSettings:
     assumes_pkce: bool = False
     token_url: str | None = None  # With `client_id`, this and the next take the place of discovery.
     authorization_url: str | None = None
+    refresh_url: str | None = None  # if that is not `token_url`
     audience: str | None = None  # This and the next are for a token exchange.
     subject_token_type: str = "access_token"
 
@@ -47,7 +102,7 @@ class OAuthSettings:
 
 
 @dataclass(frozen=True, slots=True)
-class Endpoint:
+class Endpoint(Target):
     """A server at a URL. `auto` tries streamable HTTP, then SSE."""
 
     url: str = field(repr=False)
@@ -55,24 +110,75 @@ class Endpoint:
     headers: Mapping[str, str] = field(default_factory=dict, repr=False)
     oauth: OAuthSettings | None = OAuthSettings()  # None turns OAuth off
     headers_helper: str | None = field(default=None, repr=False)  # a shell command that prints more headers
+    tls: Tls | None = None
 
+    @property
+    def source(self) -> object:
+        return self.url
 
-@dataclass(frozen=True, slots=True)
-class RestApi(Endpoint):
-    """An API that has an OpenAPI description. `url` is its base URL, or empty if the description is to give that."""
+    @property
+    def files(self) -> tuple[str, ...]:
+        return self.tls.files if self.tls else ()
 
-    description: str = field(default="", repr=False)  # a URL, or an absolute path
-    query: Mapping[str, str] = field(default_factory=dict, repr=False)
-    idempotency_header: str | None = None
+    @property
+    def is_on_this_machine(self) -> bool:
+        _, host, _ = origin(self.url) or ("", "", 0)
+        return is_loopback(host) or host == "0.0.0.0" or host.startswith("host.docker")
 
     @property
     def signs_in(self) -> bool:
         has_password = "@" in self.url.partition("//")[2].partition("/")[0]
         return self.oauth is not None and not has_password and "authorization" not in map(str.lower, self.headers)
 
+    @property
+    def address_setting(self) -> str:
+        """What to correct in the entry if it cannot be reached."""
+        return "`url`"
+
 
 @dataclass(frozen=True, slots=True)
-class Misconfigured:
+class Api(Endpoint):
+    """A server that speaks no MCP, and has a description of what can be called."""
+
+    description: str = field(default="", repr=False)  # a URL, or an absolute path
+    query: Mapping[str, str] = field(default_factory=dict, repr=False)
+    idempotency_header: str | None = None
+
+    @property
+    def source(self) -> object:
+        return [self.url, self.description]
+
+    @property
+    def is_description_remote(self) -> bool:
+        return self.description.lower().startswith(("http://", "https://"))
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        own = () if self.is_description_remote or not self.description else (self.description,)
+        return own + (self.tls.files if self.tls else ())
+
+    @property
+    def is_described(self) -> bool:
+        return True
+
+    @property
+    def takes_idempotency_keys(self) -> bool:
+        return self.idempotency_header is not None
+
+
+@dataclass(frozen=True, slots=True)
+class RestApi(Api):
+    """An API that has an OpenAPI description. `url` is its base URL, or empty if the description is to give that."""
+
+    has_bracketed_forms: bool = False  # whether an object in a form goes as `a[b]=1`, and not as JSON
+
+    @property
+    def address_setting(self) -> str:
+        return "`baseUrl` or `openapi`"
+
+
+@dataclass(frozen=True, slots=True)
+class Misconfigured(Target):
     """An entry that cannot be used. It costs only its own connector."""
 
     problem: str
@@ -97,6 +203,15 @@ class NamedReader:
 
 
 @dataclass(frozen=True, slots=True)
+class NamedPaging:
+    """How one tool pages, as an entry says it. Each is a dotted path, and what is None is found by the rules."""
+
+    items: str | None = None  # in the answer
+    next: str | None = None  # in the answer: the value for `param`, or with no `param` an address
+    param: str | None = None  # in the arguments
+
+
+@dataclass(frozen=True, slots=True)
 class ConnectorSpec:
     name: str
     target: Command | Endpoint | Misconfigured
@@ -111,6 +226,7 @@ class ConnectorSpec:
     max_calls_per_second: float | None = None  # The connector's owner does the pacing.
     call_timeout_ms: int | None = None  # The owner applies this and the next, too.
     least_call_timeout_ms: int = 0
+    paging: Mapping[str, NamedPaging] = field(default_factory=dict)  # by tool; the owner's
     may_ask: bool = True  # whether the server is told that its questions can reach a person
     roots: tuple[str, ...] | Literal["client"] | None = None  # the URIs of folders to offer, or the stdio client's own
 

@@ -5,12 +5,10 @@ import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from callsheet_connectors.outcomes import OnProgress
 from callsheet_connectors.redact import clip
 
 logger = logging.getLogger(__name__)
-
-# It is given the progress so far, the total if that is known, and the server's message if there is one.
-OnProgress = Callable[[float, float | None, str | None], None]
 
 CALL_TIMEOUT_SETTING = "limits.callTimeoutMs"
 

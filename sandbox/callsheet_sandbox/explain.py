@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from callsheet_sandbox.fixes import fix_for
+from callsheet_sandbox.fixes import fix_for, other_language_in
 from callsheet_sandbox.seam import Failed, FailureCode, PoolLimits, Thrown
 
 _SENT_BREAK = re.compile(r"\r\n?|\n")
@@ -27,7 +27,10 @@ class CodeLines:
     def explained(self, code: FailureCode, thrown: Thrown) -> Thrown:
         if code == "stalled":
             return replace(thrown, hint="Look for a `new Promise` whose resolve is never called.")
-        hints = [fix_for(thrown.message)]
+        hints = [
+            other_language_in(self._code, thrown.message, is_syntax_error=code == "syntax_error")
+            or fix_for(thrown.message)
+        ]
         if thrown.saved_place is not None:
             address, line = thrown.saved_place
             lines = self.of_saved.get(address)

@@ -64,5 +64,24 @@ _FIXES = {
 }
 
 
+_SHELL = re.compile(
+    r"\s*(?:#!.*|\$ \S.*|(?:sudo|ls|cd|cat|pwd|echo|grep|rg|find|curl|wget|git|gh|npm|npx|pip3?|python3?|node|bash|sh"
+    r"|mkdir|rm|cp|mv|head|tail|sed|awk|docker|kubectl|whoami|which|dir|Get-\w+|export(?= [A-Z_]+=))"
+    r"(?:\s+[^\s=(].*|\s*))",
+    re.DOTALL,
+)
+_SQL = re.compile(
+    r"\s*(?:select\s.*\bfrom\b|insert\s+into|update\s+\S+\s+set|delete\s+from|show\s+tables)", re.I | re.S
+)
+
+
+def other_language_in(code: str, message: str, *, is_syntax_error: bool) -> str | None:
+    """A command such as `ls -la` is valid JavaScript, and fails only when it runs."""
+    if not (is_syntax_error or message.startswith("ReferenceError")):
+        return None
+    language = "a shell command" if _SHELL.fullmatch(code[:2_000]) else "SQL" if _SQL.match(code[:2_000]) else None
+    return language and f"A program is JavaScript, not {language}. Find a tool for this with search_tools. {_TOOLS}"
+
+
 def fix_for(message: str) -> str | None:
     return next((fix for pattern, fix in _FIXES.items() if re.match(pattern, message, re.DOTALL)), None)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from callsheet_sandbox.explain import CodeLines, out_of_memory
 from callsheet_sandbox.json_in_steps import SteppingParser, parse_at_once
-from callsheet_sandbox.seam import Failed, FailureCode, Op, PoolLimits, Request, Returned, Step, Thrown, Timer
+from callsheet_sandbox.seam import Failed, FailureCode, Op, Page, PoolLimits, Request, Returned, Step, Thrown, Timer
 from callsheet_sandbox.wire import SEPARATOR
 
 T = TypeVar("T")
@@ -99,14 +99,15 @@ def _started(
     problem = _excess("args", payload, limits) if item.problem is None else _text(item.problem)
     if problem is not None:
         return Request(item.id, op, item.target, "", None, line, problem)
-    args_json, page_url = payload.decode(), None
+    args_json, page_url, page = payload.decode(), None, None
     if op == "tool.page":
-        address_json, _, args_json = args_json.partition("\n")
-        page_url = None if address_json == "null" else _typed(parse_at_once(address_json), str)
+        head_json, _, args_json = args_json.partition("\n")
+        of_list, number, is_for_all, page_url = msgspec.json.decode(head_json, type=tuple[int, int, bool, str | None])
+        page = Page(of_list, number, is_for_all)
     args = parse(args_json)
     args = args if is_tool else _typed(args, list)
     skips_schema, site = item.op == "tool.unchecked", f"{item.line}:{item.column}" if item.line else ""
-    return Request(item.id, op, item.target, args_json, args, line, None, skips_schema, page_url, site)
+    return Request(item.id, op, item.target, args_json, args, line, None, skips_schema, page_url, site, page)
 
 
 def _outcome(

@@ -15,7 +15,7 @@ from msgspec import Struct
 Op = Literal[
     "tool",  # target: (connector, tool) as the program spelled them; args: the arguments object, `{}` for none
     "tool.raw",  # the same
-    "tool.page",  # the same; the answer is `{value, next}`, with the address of the next page or null
+    "tool.page",  # the same; guest/pages.js describes the answer
     "search",  # for this and all below, the target is empty and args is the array of the function's arguments
     "describe",
     "results.get",
@@ -62,6 +62,14 @@ class SavedCode(Struct, frozen=True):
     code: str
 
 
+class Page(Struct, frozen=True):
+    """Which page of which list a request is for."""
+
+    list: int
+    number: int  # as the host gave it, and 0 for the first
+    is_for_all: bool  # The program called `all`, not `pages`.
+
+
 class Request(Struct, frozen=True):
     """Something the program asked of the host. Requests and timers share one series of ids."""
 
@@ -73,8 +81,9 @@ class Request(Struct, frozen=True):
     line: int | None = None
     problem: str | None = None  # why the arguments are not JSON or are too large, with the path and the fix
     skips_schema: bool = False  # The program called the tool's `unchecked`.
-    page_url: str | None = None  # for each page but the first
+    page_url: str | None = None  # for a page that is asked for by its address
     site: str = ""  # It is the same for all the requests of one call in the code.
+    page: Page | None = None
 
 
 class Timer(Struct, frozen=True):

@@ -15,7 +15,7 @@ from callsheet.store.tokens import StoredTokens
 from callsheet_connectors.auth.login import sign_in
 from callsheet_connectors.auth.oauth import LoginError
 from callsheet_connectors.fleet import make_connector
-from callsheet_connectors.outcomes import Attempt, Failure
+from callsheet_connectors.outcomes import Attempt, Failure, ToolCall
 from callsheet_connectors.spec import ConnectorSpec, Endpoint, OAuthSettings
 
 SAMPLES = {"number": 2, "integer": 2, "string": "text", "boolean": True}
@@ -74,15 +74,15 @@ async def exercise(connector, given):
         given["toolCalls"] = [{"name": "json_schema_echo", "arguments": {"schema": each}} for each in schemas.values()]
     for call in given.get("toolCalls") or map(sample_call, connector.listing.tools):
         outcome = await connector.call(
-            call["name"], call["arguments"], read_only=True, attempt=Attempt(asker=Agreeable())
+            ToolCall(call["name"], call["arguments"], read_only=True), Attempt(asker=Agreeable())
         )
         if isinstance(outcome, Failure) and outcome.code == "auth_required":
             return outcome
     if "headers" in os.environ["MCP_CONFORMANCE_SCENARIO"] and isinstance(
-        listed := await connector.list_resources(), list
+        listed := await connector.offers.list_resources(), list
     ):
         for resource in listed:
-            await connector.read_resource(resource["uri"])
+            await connector.offers.read_resource(resource["uri"])
     return None
 
 

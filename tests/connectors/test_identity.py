@@ -5,7 +5,7 @@ from msgspec import to_builtins
 
 from callsheet.config.nesting import ANCESTORS
 from callsheet_connectors.identity import identity_of
-from callsheet_connectors.outcomes import Attempt
+from callsheet_connectors.outcomes import Attempt, ToolCall
 from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint
 
 URL = "http://127.0.0.1:1/mcp"
@@ -48,7 +48,7 @@ async def test_the_session_token_lasts_as_long_as_the_servers_state(stage, conne
     connector = await connect(server.entry)
 
     async def token_after_read(**args):
-        await connector.call("read", args, read_only=True, attempt=Attempt())
+        await connector.call(ToolCall("read", args, read_only=True), Attempt())
         return connector.session_token
 
     assert connector.session_token == ""

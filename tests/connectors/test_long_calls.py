@@ -8,14 +8,14 @@ import pytest
 from anyio.to_thread import run_sync
 
 from callsheet.config.entries import connector_of
-from callsheet_connectors.outcomes import Attempt, Reply
+from callsheet_connectors.outcomes import Attempt, Reply, ToolCall
 from tests.kit.stage import eventually, is_running
 
 pytestmark = pytest.mark.anyio
 
 
 def read(connector, args, **options):
-    return connector.call("read", args, read_only=True, attempt=Attempt(), **options)
+    return connector.call(ToolCall("read", args, read_only=True, **options), Attempt())
 
 
 async def test_a_call_has_its_own_timeout_and_the_message_names_its_setting(stage, connect):

@@ -10,7 +10,7 @@ from threading import Thread
 import pytest
 
 from callsheet.catalog.defaults import with_defaults
-from callsheet_connectors.http.proxy_tls import proxy_for
+from callsheet_connectors.http.environment import proxy_for
 from callsheet_connectors.mcp.transports.jsonrpc import read_messages
 from tests.kit.agent import warning_codes
 from tests.kit.stage import eventually

@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from callsheet_connectors.outcomes import Attempt
+from callsheet_connectors.outcomes import Attempt, ToolCall
 from tests.kit.outside import on_loopback, program, reference_server
 from tests.kit.stage import unused_port
 
@@ -67,8 +67,7 @@ async def test_server_everythings_task_and_progress_outlast_the_timeout(stage, c
 
     async def call(tool, **args):
         reports = []
-        reply = await connector.call(
-            tool, args, read_only=False, attempt=Attempt(), timeout_s=3, on_progress=lambda *each: reports.append(each)
+        reply = await connector.call(ToolCall(tool, args, read_only=False, timeout_s=3, on_progress=lambda *each: reports.append(each), Attempt())
         )
         return reply.result["content"][0]["text"], reports
 

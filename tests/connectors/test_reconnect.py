@@ -6,13 +6,13 @@ from anyio.to_thread import run_sync
 
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.mcp.backoff import Backoff
-from callsheet_connectors.outcomes import Attempt, Reply
+from callsheet_connectors.outcomes import Attempt, Reply, ToolCall
 from tests.kit.stage import eventually, is_running
 from tests.kit.systems import needs_posix
 
 
 async def read(connector, **args):
-    return await connector.call("read", args, read_only=True, attempt=Attempt())
+    return await connector.call(ToolCall("read", args, read_only=True), Attempt())
 
 
 @pytest.mark.anyio

@@ -7,7 +7,7 @@ import pytest
 from aiohttp import web
 from aiohttp.test_utils import TestServer as LoopbackServer
 
-from callsheet_connectors.outcomes import Attempt
+from callsheet_connectors.outcomes import Attempt, ToolCall
 
 pytestmark = pytest.mark.anyio
 
@@ -80,7 +80,7 @@ async def server(request, connect):
 
 def work(server, *states, read_only=False, **options):
     server.states = list(states)
-    return server.connector.call("work", {}, read_only=read_only, attempt=Attempt(), **options)
+    return server.connector.call(ToolCall("work", {}, read_only=read_only, **options), Attempt())
 
 
 async def test_a_task_is_followed_to_its_result_through_a_short_outage(server):

@@ -6,14 +6,14 @@ import pytest
 from anyio.to_thread import run_sync
 
 from callsheet_connectors.mcp import continuations
-from callsheet_connectors.outcomes import Attempt, Reply
+from callsheet_connectors.outcomes import Attempt, Reply, ToolCall
 from tests.kit.stage import eventually
 
 pytestmark = pytest.mark.anyio
 
 
 async def write(connector, **args):
-    return await connector.call("write", args, read_only=False, attempt=Attempt())
+    return await connector.call(ToolCall("write", args, read_only=False), Attempt())
 
 
 @pytest.mark.parametrize("http", [False, True])
@@ -67,7 +67,7 @@ async def test_a_write_whose_server_dies_between_continuations_is_unknown(stage,
     connector = await connect(server.entry)
     writing = asyncio.create_task(write(connector, continuations=10**6))
     await run_sync(eventually, lambda: len(server.events("continued")) >= 3)
-    await connector.call("read", {"exit": 1}, read_only=True, attempt=Attempt())
+    await connector.call(ToolCall("read", {"exit": 1}, read_only=True), Attempt())
     assert (await writing).effect == "unknown" and len(server.events("started")) == 1
 
 

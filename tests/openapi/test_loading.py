@@ -161,9 +161,9 @@ def test_oauth_uses_the_endpoints_that_the_description_names(stage, open_agent, 
         rest.answer(401)
         assert "callsheet login a" in agent.error("await tools.a.list()")["hint"]
         connector = agent.gateway.for_operator().directory.connectors["a"]
-        url = agent.portal.call(connector.begin_login, "http://localhost:1/callback")
+        url = agent.portal.call(connector.sign_in.begin, "http://localhost:1/callback")
         assert "resource" not in parse_qs(urlsplit(url).query)
-        agent.portal.call(connector.finish_login, authority.consent(url))
+        agent.portal.call(connector.sign_in.finish, authority.consent(url))
     rest.reset()
     rest.answer(401)
     assert agent.run("await tools.a.create({body: {}})")["writes"] == {"applied": 1}

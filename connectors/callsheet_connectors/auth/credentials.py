@@ -15,13 +15,14 @@ from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.redact import Redactor
 from callsheet_connectors.spec import (
+    Api,
     Command,
     ConnectorSpec,
     Endpoint,
     Misconfigured,
     OAuthSettings,
-    RestApi,
     is_exchange,
+    oauth_of,
 )
 from callsheet_connectors.tasks import TaskOwner, log_error_type
 
@@ -43,7 +44,9 @@ class Credentials:
         self._on_sign_in = on_sign_in
         self._obstacle = why_no_oauth(spec)
         self.uses_oauth = self._obstacle is None
-        self._is_exchange = is_exchange(spec)
+        # Such a server need not answer 401 to a request with no token. It may give 403, 404 or only what is public.
+        is_unattended_api = isinstance(spec.target, Api) and oauth_of(spec).grant == "client_credentials"
+        self._needs_a_token = is_exchange(spec) or is_unattended_api
         self._oauth: OAuth | None = None
         self._token: str | None = None
         self._checked_at: float | None = None
@@ -55,8 +58,9 @@ class Credentials:
     def hint(self) -> str:
         """What to do when the server refuses."""
         target = self._spec.target
-        assert isinstance(target, Endpoint)
-        if isinstance(target, RestApi) and not (target.oauth and target.oauth.client_id) and not target.headers:
+        if not isinstance(target, Endpoint):
+            return f"Tell the person, who can check the credentials in the `env` of {self._spec.name} in the config."
+        if isinstance(target, Api) and not (target.oauth and target.oauth.client_id) and not target.headers:
             or_sign_in = f" For OAuth, run `callsheet login {shlex.quote(self._spec.name)}`." * self.uses_oauth
             return (
                 f"Check that {self._spec.name} has a valid key, in its `headers` or `query` in the config.{or_sign_in}"
@@ -100,7 +104,7 @@ class Credentials:
                 await asyncio.wait([loading])
                 if not loading.cancelled() and (fault := loading.result()):
                     raise replace(fault)
-        if self._token is None and self._is_exchange:  # A server might serve a stranger, and the caller is none.
+        if self._token is None and self._needs_a_token:
             refusal = Fault("needs_login", "could not get a token", status=401, hint=self.hint)
             return await self.after_refusal(None, "", refusal)
         return self._token
@@ -163,11 +167,10 @@ def why_no_oauth(spec: ConnectorSpec) -> str | None:
             return f"is misconfigured: {problem} {fix}"
         case Command():
             return "is a local command, which has no sign-in. Give it its credentials in `env`."
-        case RestApi(oauth=None):
+        case Api(oauth=None):
             return "is not set up for OAuth. To sign in, give its entry an `oauth` with a `clientId`."
         case Endpoint(oauth=None):
             return 'has OAuth turned off. Remove `"oauth": false` from its entry to sign in.'
-        case Endpoint(url=url, headers=headers):
-            if "authorization" in map(str.lower, headers) or re.match(r"\w+://[^/?#]*@", url):
-                return "has its own Authorization header or password. Remove that to sign in with OAuth."
+        case Endpoint(signs_in=False):
+            return "has its own Authorization header or password. Remove that to sign in with OAuth."
     return None

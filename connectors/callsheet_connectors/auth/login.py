@@ -3,8 +3,10 @@
 import asyncio
 import html
 from collections.abc import Awaitable, Callable
-from contextlib import closing, suppress
+from contextlib import suppress
 from urllib.parse import parse_qs, urlsplit
+
+from aiohttp import web
 
 from callsheet_connectors.auth.oauth import LoginError
 from callsheet_connectors.connector import Connector
@@ -12,7 +14,7 @@ from callsheet_connectors.spec import OAuthSettings, oauth_of
 from callsheet_connectors.tasks import TaskOwner
 
 _SIGN_IN_TIMEOUT_S = 600
-_REQUEST_TIMEOUT_S = 10
+_LAST_ANSWER_S = 1
 _PAGE = """<!doctype html><meta charset="utf-8"><meta name="color-scheme" content="light dark"><title>Callsheet</title>
 <body style="font: 1.1rem system-ui; max-width: 34rem; margin: 20vh auto; padding: 1rem"><p>{}</p></body>"""
 
@@ -23,17 +25,13 @@ async def sign_in(
     """Raises LoginError. `read_pasted` is cancelled if the browser comes back first; empty text means no more input."""
     settings = oauth_of(connector.spec)
     if settings.grant == "client_credentials":
-        return await connector.fetch_token()
+        return await connector.sign_in.fetch_token()
     callback = _Callback(connector)
+    runner = web.ServerRunner(web.Server(callback.serve, access_log=None), shutdown_timeout=_LAST_ANSWER_S)
+    await runner.setup()
     try:
-        server = await asyncio.start_server(callback.serve, "127.0.0.1", settings.callback_port or 0)
-    except OSError as error:
-        raise LoginError(
-            f"Port {settings.callback_port} cannot take the browser's answer ({error.strerror}). "
-            "Stop whatever uses it, or change `oauth.callbackPort`."
-        ) from None
-    with closing(server):
-        url = await connector.begin_login(_redirect_uri(settings, server.sockets[0].getsockname()[1]))
+        await _listen(runner, settings.callback_port)
+        url = await _begin(connector, _redirect_uris(settings, runner.addresses[0][1]))
         callback.state = _state_of(url)
         show_url(url)
         pasting = TaskOwner(callback.fail)
@@ -45,9 +43,32 @@ async def sign_in(
             error_text = "Nobody finished signing in within ten minutes. Run the command again."
         finally:
             pasting.cancel()
+    finally:
+        await runner.cleanup()
     if error_text:
         raise LoginError(error_text)
     return None
+
+
+async def _listen(runner: web.ServerRunner, port: int | None) -> None:
+    try:
+        await web.TCPSite(runner, "127.0.0.1", port or 0).start()
+    except OSError as error:
+        raise LoginError(
+            f"Port {port} cannot take the browser's answer ({error.strerror}). "
+            "Stop whatever uses it, or change `oauth.callbackPort`."
+        ) from None
+
+
+async def _begin(connector: Connector, redirect_uris: list[str]) -> str:
+    """Some providers register only `localhost` and some only 127.0.0.1, and they refuse the other in many ways."""
+    try:
+        return await connector.sign_in.begin(redirect_uris[0])
+    except LoginError:
+        for other in redirect_uris[1:]:
+            with suppress(LoginError):
+                return await connector.sign_in.begin(other)
+        raise
 
 
 class _Callback:
@@ -56,20 +77,13 @@ class _Callback:
         self.state: str | None = None
         self.outcome: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
 
-    async def serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        # A browser also opens connections that it never uses, and asks for an icon.
-        unusable = (OSError, ValueError, EOFError, asyncio.LimitOverrunError, asyncio.CancelledError)
-        with closing(writer), suppress(*unusable):
-            head = await asyncio.wait_for(reader.readuntil(b"\r\n\r\n"), _REQUEST_TIMEOUT_S)
-            _, path, *_ = head.decode("latin-1").split()
-            url = f"http://127.0.0.1{path}"
-            if self.state is None or _state_of(url) != self.state:
-                writer.write(_response("404 Not Found", "This is not the sign-in that Callsheet is waiting for."))
-                return
-            error_text = await self._finish(url)
-            done = f"You are signed in to {self._connector.name}. You can close this tab."
-            writer.write(_response("400 Bad Request" if error_text else "200 OK", error_text or done))
-            self._settle(error_text)
+    async def serve(self, request: web.BaseRequest) -> web.Response:
+        url = f"http://127.0.0.1{request.raw_path}"
+        if self.state is None or _state_of(url) != self.state:  # A browser also asks for an icon.
+            return _response(404, "This is not the sign-in that Callsheet is waiting for.")
+        self._settle(error_text := await self._finish(url))
+        done = f"You are signed in to {self._connector.name}. You can close this tab."
+        return _response(400 if error_text else 200, error_text or done)
 
     async def take_pasted(self, read: Callable[[], Awaitable[str]] | None) -> None:
         with suppress(EOFError, OSError):
@@ -87,7 +101,7 @@ class _Callback:
 
     async def _finish(self, url: str) -> str | None:
         try:
-            await self._connector.finish_login(url)
+            await self._connector.sign_in.finish(url)
         except LoginError as error:
             return str(error)
         return None
@@ -97,11 +111,11 @@ class _Callback:
             self.outcome.set_result(error_text)
 
 
-def _redirect_uri(settings: OAuthSettings, port: int) -> str:
+def _redirect_uris(settings: OAuthSettings, port: int) -> list[str]:
     if settings.redirect_uri:
-        return settings.redirect_uri
-    host = "localhost" if settings.callback_port else "127.0.0.1"  # With a fixed port it is what other clients use.
-    return f"http://{host}:{port}{settings.callback_path}"
+        return [settings.redirect_uri]
+    hosts = ["localhost", "127.0.0.1"][:: 1 if settings.callback_port else -1]  # Other clients fix a port on localhost.
+    return [f"http://{host}:{port}{settings.callback_path}" for host in hosts[: 1 if settings.client_id else 2]]
 
 
 def _state_of(url: str) -> str | None:
@@ -111,7 +125,6 @@ def _state_of(url: str) -> str | None:
     return None
 
 
-def _response(status: str, text: str) -> bytes:
-    body = _PAGE.format(html.escape(text)).encode("utf-8", "replace")
-    head = f"HTTP/1.1 {status}\r\ncontent-type: text/html; charset=utf-8\r\ncontent-length: {len(body)}\r\n"
-    return f"{head}cache-control: no-store\r\nconnection: close\r\n\r\n".encode() + body
+def _response(status: int, text: str) -> web.Response:
+    page, headers = _PAGE.format(html.escape(text)), {"cache-control": "no-store", "connection": "close"}
+    return web.Response(status=status, text=page, content_type="text/html", headers=headers)

@@ -7,21 +7,22 @@ import secrets
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from urllib.parse import urlsplit
+from urllib.parse import parse_qsl, urlsplit
 
 import httpx2
 import jwt
 from mcp.client import oauth as sdk
 
+from callsheet_connectors.addresses import origin, origin_of, without_parameters
 from callsheet_connectors.auth.fixes import NO_REFRESH_TOKEN, fix_for
 from callsheet_connectors.auth.providers import ProviderSteps
 from callsheet_connectors.auth.sign_in_note import SignInNote
 from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.auth.token_exchange import ExchangeSteps, exchange_grant
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.http.proxy_tls import tls_context
-from callsheet_connectors.redact import Redactor, clip, origin_of
-from callsheet_connectors.spec import ConnectorSpec, Endpoint
+from callsheet_connectors.http.environment import httpx_client
+from callsheet_connectors.redact import Redactor, clip
+from callsheet_connectors.spec import ConnectorSpec, Endpoint, Tls
 
 _EVERYONE = "callsheet"  # the user of a sign-in that all who share the store share
 _MAX_CHALLENGE_CHARS = 4096
@@ -52,7 +53,7 @@ class OAuth:
         self._name, self._url, self._settings = spec.name, spec.target.url, spec.target.oauth
         self._store, self._redactor = _Store(store), redactor
         self._user = hashlib.sha256(spec.owner.id.encode()).hexdigest() if spec.owner else _EVERYONE
-        self._owner = spec.owner
+        self._owner, self._tls = spec.owner, spec.target.tls
         self._note = SignInNote(store, self._url, spec.name, spec.owner)
         self._issuer_note = SignInNote(store, self._url, spec.name)  # The client is the same for every owner.
         self._unattended = self._settings.grant != "authorization_code"
@@ -121,7 +122,7 @@ class OAuth:
 
     async def finish(self, callback_url: str) -> None:
         async with self._explained():
-            await (await self._auth()).finish_authorization(callback_url, session_id=self._user)
+            await (await self._auth()).finish_authorization(self._as_expected(callback_url), session_id=self._user)
             await self._note.update(begun=True, challenge=None)
 
     async def fetch(self) -> None:
@@ -154,6 +155,13 @@ class OAuth:
         if issuer not in self._auths:  # Kept, because its locks make concurrent calls share one renewal.
             self._auths = {issuer: self._build(issuer, None)}
         return self._auths[issuer]
+
+    def _as_expected(self, callback_url: str) -> str:
+        """With endpoints and no issuer, only the issuer's origin is known. Any `iss` there is the right one."""
+        settings, named = self._settings, dict(parse_qsl(urlsplit(callback_url).query)).get("iss", "")
+        known = {origin(url) for url in (settings.token_url, settings.authorization_url) if url}
+        is_right = settings.token_url and not settings.issuer and origin(named) in known
+        return without_parameters(callback_url, ["iss"]) if is_right else callback_url
 
     async def _discover_issuer(self) -> str:
         if self._settings.token_url:
@@ -206,8 +214,8 @@ class OAuth:
             store=self._store,
             client_metadata_url=settings.client_metadata_url,
             server_settings={self._url: server},
-            steps=ExchangeSteps() if self._is_exchange else ProviderSteps(),
-            http_client_factory=_http_client,
+            steps=ExchangeSteps() if self._is_exchange else ProviderSteps(settings.refresh_url),
+            http_client_factory=lambda: _http_client(self._tls),
         )
         return app.auth(self._url, user_id=self._user, account=clip(self._name, 200))
 
@@ -267,9 +275,9 @@ class OAuth:
             raise LoginError(f"The `oauth` settings of {self._name} are not valid: {self._reason(error)}.") from None
 
 
-def _http_client() -> httpx2.AsyncClient:
+def _http_client(tls: Tls | None) -> httpx2.AsyncClient:
+    """The entry's authorities hold for its sign-in too. Its certificate is for its own server alone."""
     try:
-        direct = dict.fromkeys(f"all://{host}" for host in ("localhost", "127.0.0.1", "[::1]"))
-        return httpx2.AsyncClient(verify=tls_context(), mounts=direct)
-    except (Fault, ImportError, ValueError):
-        raise sdk.OAuthError("The proxy or certificate settings in the environment cannot be used") from None
+        return httpx_client(tls and Tls(ca=tls.ca))
+    except Fault:
+        raise sdk.OAuthError("The certificate settings cannot be used") from None

@@ -23,6 +23,10 @@ _OPENID_SCOPES = ("openid", "profile", "email", "offline_access")
 class ProviderSteps(sdk.OAuthSteps):
     """The SDK's steps. The entry's own `authorizationParams` and `scopes` win over what is added here."""
 
+    def __init__(self, refresh_url: str | None = None) -> None:
+        super().__init__()
+        self._refresh_url = refresh_url
+
     async def discover(self, ctx: sdk.StepContext, /) -> sdk.Discovery:
         try:
             return await super().discover(ctx)
@@ -74,7 +78,11 @@ class ProviderSteps(sdk.OAuthSteps):
         return await super().finish_authorization(ctx, pending, callback_url, **params)
 
     async def refresh(self, ctx: sdk.StepContext, tokens: sdk.Tokens, /, **params: str | None) -> sdk.Tokens:
-        return await super().refresh(ctx, tokens, **params | _without_resource(tokens.authorization_server))
+        server = tokens.authorization_server
+        renewing = server.model_copy(update={"token_endpoint": self._refresh_url or server.token_endpoint})
+        tokens = tokens.model_copy(update={"authorization_server": renewing})
+        renewed = await super().refresh(ctx, tokens, **params | _without_resource(server))
+        return renewed.model_copy(update={"authorization_server": server})
 
     async def request_tokens(
         self,

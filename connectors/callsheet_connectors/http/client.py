@@ -1,174 +1,162 @@
-"""HTTP requests to one server: its headers and token, redirects within its origin, and every error as a Fault."""
+"""Sends the requests of one entry. This is the one place that adds credentials, and only for the entry's own origin.
 
-import asyncio
-import re
-import time
+A write leaves again only after an answer which says that it did not run: a refused token, a 307 or a 308.
+"""
+
+import dataclasses
 from collections.abc import Mapping
-from contextlib import closing, suppress
-from dataclasses import replace
+from typing import Literal
+from urllib.parse import parse_qsl, quote, urlencode
 
-from yarl import URL
+from msgspec.structs import replace
 
+from callsheet_connectors import addresses
 from callsheet_connectors.auth.credentials import Credentials
-from callsheet_connectors.classify import parse_retry_after_ms
-from callsheet_connectors.faults import Fault, reason_in
-from callsheet_connectors.http import compression
-from callsheet_connectors.http.connecting import ConnectionOpener
-from callsheet_connectors.http.cookies import Cookies
-from callsheet_connectors.http.pool import ConnectionPool
-from callsheet_connectors.http.proxy_tls import proxy_for
-from callsheet_connectors.http.request_head import request_head
+from callsheet_connectors.faults import Fault
+from callsheet_connectors.http.entry_headers import EntryHeaders
+from callsheet_connectors.http.request import HttpRequest
 from callsheet_connectors.http.response import Response
-from callsheet_connectors.jsontext import TooDeepError, decode
+from callsheet_connectors.http.wire import Wire
 from callsheet_connectors.outcomes import Attempt
-from callsheet_connectors.redact import basic_credentials, origin_of
-from callsheet_connectors.spec import Endpoint, RestApi
+from callsheet_connectors.redact import Redactor
+from callsheet_connectors.spec import Api, ConnectorSpec, Endpoint, Tls
+
+# Which redirects are followed. All but a write can also be sent again if their connection is lost.
+Following = Literal["write", "none", "origin", "any", "any but a sign-in"]
 
 _MAX_REDIRECTS = 5
 _MAX_RENEWALS = 2
-_MAX_REFUSAL_BYTES = 65_536
-_REFUSAL_BODY_TIMEOUT_S = 1
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_INSUFFICIENT_SCOPE = re.compile(r'\berror\s*=\s*"?insufficient_scope\b')
+_REDIRECTS = (301, 302, 303, 307, 308)
+_KEEPING_THE_REQUEST = (307, 308)
+_HEADERS_FOR_ANY_ORIGIN = ("accept", "range")
+_USUAL_HEADERS = {"accept": "*/*", "user-agent": "callsheet"}
+# Only the body decides its framing, or a server could read one request as two. Only gzip shows if it is cut short.
+_FRAMING, _COMPRESSION = ("content-length", "transfer-encoding"), {"accept-encoding": "gzip"}
+# Case should not matter, but some small servers know these only with their capitals.
+_SPELLINGS = {name.lower(): name for name in ("Accept", "Accept-Encoding", "Authorization", "Content-Type", "Cookie")}
 
 
 class HttpClient:
-    def __init__(self, endpoint: Endpoint, credentials: Credentials) -> None:
+    """It must be closed."""
+
+    def __init__(self, spec: ConnectorSpec, credentials: Credentials, redactor: Redactor) -> None:
         """Raises a Fault."""
-        self._is_rest = isinstance(endpoint, RestApi)
-        self.url = _checked_url(endpoint.url)
-        self._headers = {"accept": "*/*", "accept-encoding": compression.ACCEPTED, **checked_headers(endpoint)}
-        self._credentials = credentials
-        self._cookies = Cookies()
-        address_setting = "`baseUrl` or `openapi`" if self._is_rest else "`url`"
-        self._opener = ConnectionOpener(proxy_for(str(self.url)), address_setting)
-        self._pool = ConnectionPool(self._opener)
+        endpoint = spec.target
+        assert isinstance(endpoint, Endpoint)
+        self.spec, self.credentials, self._tls = spec, credentials, endpoint.tls
+        self.url = addresses.resolved(endpoint.url.strip(), "")
+        if addresses.origin(self.url) is None:
+            summary, hint = "has an address that is not valid", "Give a whole http:// or https:// address in"
+            raise Fault("misconfigured", summary, hint=f"{hint} {endpoint.address_setting}.")
+        self.query: dict[str, str] = {}  # that every request carries
+        if isinstance(endpoint, Api):
+            self.url, _, own_query = self.url.partition("?")
+            self.query = dict(parse_qsl(own_query, keep_blank_values=True)) | dict(endpoint.query)
+        self._query_text = urlencode(self.query, quote_via=quote)
+        self._headers = EntryHeaders(spec.name, endpoint, redactor)
+        # Load balancers pin an MCP session to a replica by cookies. An API has none, and they would join its callers.
+        self._wire = Wire(endpoint.address_setting, keeps_cookies=not isinstance(endpoint, Api))
+
+    def is_own(self, url: str) -> bool:
+        """Whether an address is on the origin that the credentials are for."""
+        return addresses.is_within(url, self.url)
 
     async def send(
-        self, method: str, url: URL, headers: Mapping[str, str], body: bytes | None, attempt: Attempt
+        self, request: HttpRequest, attempt: Attempt, following: Following, *, with_credentials: bool = True
     ) -> Response:
-        """A 2xx response, which the caller must close. A request goes again only if the answer says it did not run."""
-        token = await self._credentials.token()
-        redirects = renewals = 0
-        while True:
-            response = await self.send_once(method, url, headers, token, body, attempt)
-            if 200 <= response.status < 300:
-                return response
-            fault = await self._refusal(response)
-            if 300 <= response.status < 400:
-                url, redirects = self._redirect(response, fault, redirects), redirects + 1
-            elif response.status == 401 or fault.insufficient_scope:
-                fault.hint = self._credentials.hint
-                challenge = ", ".join(response.headers.getall("www-authenticate", ()))
-                if renewals == _MAX_RENEWALS:
-                    raise fault
-                token, renewals = await self._credentials.after_refusal(token, challenge, fault), renewals + 1
+        """A response of any status, which the caller must close. Raises a Fault."""
+        is_harmless = following != "write"
+        for _ in range(_MAX_REDIRECTS + 1):
+            if with_credentials and self.is_own(request.url):
+                response = await self._send_with_credentials(request, attempt, is_harmless=is_harmless)
             else:
-                raise fault
-            attempt.sent = False
+                response = await self._send(request, {}, attempt, is_harmless=is_harmless)
+            if response.status not in _REDIRECTS or (onward := self._redirected(request, response, following)) is None:
+                return response
+            response.close()
+            request, attempt.sent = onward, attempt.sent and is_harmless
+        raise Fault("refused", "redirected too many times", status=response.status)
 
-    def within_origin(self, base: URL, reference: str) -> URL | None:
-        """Where a reference leads, unless that is another origin. An upgrade to HTTPS on the usual ports is none."""
-        try:
-            url = base.join(URL(reference))
-            here, there = (base.scheme, base.port), (url.scheme, url.port)
-        except ValueError:
-            return None
-        same = url.host == base.host and (here == there or (here, there) == (("http", 80), ("https", 443)))
-        return url if same and url.user is None and url.password is None else None
+    async def close(self) -> None:
+        await self._wire.close()
 
-    def close(self) -> None:
-        self._pool.close()
+    async def _send_with_credentials(self, request: HttpRequest, attempt: Attempt, *, is_harmless: bool) -> Response:
+        if self.query:
+            url = addresses.without_parameters(request.url, self.query)
+            request = replace(request, url=url + ("&" if "?" in url else "?") + self._query_text)
+        configured, token, renewals = await self._headers.current(), await self.credentials.token(), 0
+        while True:
+            bearer = {"authorization": f"Bearer {token}"} if token else {}
+            response = await self._send(request, configured | bearer, attempt, is_harmless=is_harmless)
+            if response.status not in (401, 403):
+                return response
+            refusal = await response.refusal()
+            if not (response.status == 401 or refusal.insufficient_scope):
+                return response
+            refusal.hint = self.credentials.hint
+            if renewals == _MAX_RENEWALS:
+                return response
+            attempt.sent = False  # It did not run, so whatever happens during the renewal leaves nothing in doubt.
+            try:
+                if response.status == 401 and (anew := await self._headers.after_refusal(configured)) != configured:
+                    configured, renewals = anew, _MAX_RENEWALS
+                    continue
+                challenge = ", ".join(response.headers.getall("www-authenticate", ()))
+                token, renewals = await self.credentials.after_refusal(token, challenge, refusal), renewals + 1
+            except Fault as fault:
+                if fault.status != response.status:
+                    raise
+                attempt.sent, response.refused_as = True, dataclasses.replace(fault)
+                return response
 
-    async def send_once(
-        self, method: str, url: URL, headers: Mapping[str, str], token: str | None, body: bytes | None, attempt: Attempt
+    async def _send(
+        self, request: HttpRequest, configured: Mapping[str, str], attempt: Attempt, *, is_harmless: bool
     ) -> Response:
-        """A response of any status. Raises a Fault."""
-        merged = {"host": url.host_port_subcomponent or "", **self._headers}
-        for name, value in headers.items():
-            merged[name.lower()] = value
-        if token:
-            merged["authorization"] = f"Bearer {token}"
-        if body is not None:
-            merged.setdefault("content-type", "application/json")
-        self._cookies.add_to(merged, url)
-        target = url.raw_path_qs
-        if self._opener.is_forwarded(url):
-            target = f"http://{url.host_port_subcomponent}{target}"
-            merged |= self._opener.proxy_headers
-        # In MCP, a GET opens a stream and a DELETE ends the session. In a REST API, any method can be a write.
-        is_harmless = not self._is_rest and method != "POST"
-        head = request_head(method, target, merged, body)
-        response = await self._pool.send(method, url, head, body, attempt, is_harmless=is_harmless)
-        if not self._is_rest:  # A REST API has no session, and its cookies would join its callers.
-            self._cookies.take_from(response)
-        return response
+        merged = {**_USUAL_HEADERS, **request.defaults, **configured, **request.headers, **_COMPRESSION}
+        if "cookie" in request.defaults and "cookie" in configured:
+            merged["cookie"] = _joined_cookies(configured["cookie"], request.defaults["cookie"])
+        headers = {_SPELLINGS.get(name, name): value for name, value in merged.items() if name not in _FRAMING}
+        tls = self._tls if self._tls is None or self.is_own(request.url) else Tls(ca=self._tls.ca)
+        send = self._wire.send
+        return await send(request.method, request.url, headers, request.body, attempt, tls=tls, is_harmless=is_harmless)
 
-    async def _refusal(self, response: Response) -> Fault:
-        body = b""
-        with closing(response), suppress(Fault, TimeoutError):
-            async with asyncio.timeout(_REFUSAL_BODY_TIMEOUT_S):  # The status stands even if its body never comes.
-                while len(body) < _MAX_REFUSAL_BYTES and (piece := await response.read()):
-                    body += piece
-        return refusal_of(response, body)
-
-    def _redirect(self, response: Response, fault: Fault, redirects: int) -> URL:
-        location = response.headers.get("location")
-        fault = replace(fault, reason="", hint="Set `url` to the address that the server is really at.")
-        if location is None:
-            raise fault
-        if (url := self.within_origin(response.url, location)) is None:
-            raise replace(
-                fault, summary="redirected to another origin, which is not followed", reason=origin_of(location)
+    def _redirected(self, request: HttpRequest, response: Response, following: Following) -> HttpRequest | None:
+        """The request that follows a redirect, if it is one that may be followed."""
+        if following == "none" or not (location := response.headers.get("location")):
+            return None
+        if following in ("write", "any but a sign-in") and response.leads_to_sign_in:
+            return None
+        url = addresses.secured(addresses.resolved(request.url, location), request.url)
+        here, there = addresses.origin(request.url), addresses.origin(url)
+        if here is None or there is None:
+            return None
+        if response.status not in _KEEPING_THE_REQUEST and (following == "write" or request.method != "GET"):
+            if following == "write" or (response.status != 303 and request.method != "HEAD"):
+                return None
+            method = "HEAD" if request.method == "HEAD" else "GET"
+            request = HttpRequest(
+                method, url, _for_any_origin(request.headers), None, _for_any_origin(request.defaults)
             )
-        if response.method == "POST" and response.status not in (307, 308):
-            raise replace(fault, summary=f"redirected with HTTP {response.status}, which would drop the request's body")
-        if redirects == _MAX_REDIRECTS:
-            raise replace(fault, summary="redirected too many times")
-        return url
+        if addresses.is_within(url, request.url):
+            return replace(request, url=url)
+        # A download is often on another host. A certificate keeps that from being some service on a private network.
+        is_safe = there[0] == "https" or (addresses.is_loopback(here[1]) and addresses.is_loopback(there[1]))
+        if following in ("write", "origin") or not is_safe or request.body is not None:
+            return None
+        headers = _for_any_origin({**request.defaults, **request.headers})
+        return HttpRequest(request.method, _without_values(url, self.query), headers)
 
 
-def refusal_of(response: Response, body: bytes) -> Fault:
-    """The facts of a response whose status is not a success."""
-    status, headers = response.status, response.headers
-    fault = Fault(
-        "refused",
-        f"answered HTTP {status}",
-        status=status,
-        host=origin_of(str(response.url)) if status >= 500 else None,
-    )
-    fault.retry_after_ms = parse_retry_after_ms(headers.get("retry-after"), now_s=time.time())
-    challenges = headers.getall("www-authenticate", ())
-    fault.insufficient_scope = status == 403 and any(map(_INSUFFICIENT_SCOPE.search, challenges))
-    parsed = None
-    with suppress(ValueError, TooDeepError):
-        parsed = decode(body)
-    match parsed:
-        case {"jsonrpc": "2.0", "error": {"code": int(code)} as error}:
-            fault.rpc_code, fault.rpc_data = code, error.get("data")
-        case {"error": "insufficient_scope"} if status == 403:
-            fault.insufficient_scope = True
-    fault.reason = reason_in(parsed) or body[:_MAX_REFUSAL_BYTES].decode("utf-8", "replace")
-    if response.content_type == "text/html":
-        fault.reason = " ".join(re.sub(r"<[^<>]*>", " ", fault.reason).split())
-    return fault
+def _for_any_origin(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name in _HEADERS_FOR_ANY_ORIGIN}
 
 
-def _checked_url(text: str) -> URL:
-    with suppress(ValueError):
-        url = URL(text.strip())
-        if url.scheme in ("http", "https") and url.host and url.port:
-            return url.with_user(None)
-    raise Fault("misconfigured", "has a `url` that is not valid", hint="Give a whole http:// or https:// address.")
+def _joined_cookies(configured: str, own: str) -> str:
+    taken = {pair.partition("=")[0].strip() for pair in configured.split(";")}
+    return "; ".join([configured, *(pair for pair in own.split("; ") if pair.partition("=")[0] not in taken)])
 
 
-def checked_headers(endpoint: Endpoint) -> dict[str, str]:
-    headers = {"user-agent": "callsheet"}
-    if "@" in URL(endpoint.url.strip()).raw_authority:
-        headers["authorization"] = f"Basic {basic_credentials(endpoint.url)}"
-    for name, value in endpoint.headers.items():
-        if not _HEADER_NAME.fullmatch(name) or not value.strip().replace("\t", " ").isprintable():
-            hint = "Remove any line break or control character from it."
-            raise Fault("misconfigured", "has a header that cannot be sent", name.partition(":")[0], hint=hint)
-        headers[name.lower()] = value.strip()
-    return headers
+def _without_values(url: str, query: dict[str, str]) -> str:
+    """A server may copy the whole query into its redirect. A parameter that merely has the same name stays."""
+    theirs = parse_qsl(url.partition("?")[2])
+    return addresses.without_parameters(url, {name for name, value in theirs if query.get(name) == value})

@@ -1,131 +1,147 @@
-"""One HTTP response. Its connection adds the body as it arrives, and the caller reads it a piece at a time."""
+"""One HTTP response, whose body is read a piece at a time, and what its status says of a refusal."""
 
 import asyncio
-from contextlib import suppress
-from dataclasses import replace
-from typing import Protocol
+import re
+from collections.abc import AsyncIterator
+from contextlib import closing, suppress
 
-from multidict import CIMultiDict
-from yarl import URL
+import aiohttp
+import httpx2
 
-from callsheet_connectors.faults import Fault, errno_name
-from callsheet_connectors.http.compression import COMPRESSIONS, Decompressor
-from callsheet_connectors.jsontext import TooDeepError, is_json
-from callsheet_connectors.redact import origin_of
+from callsheet_connectors.addresses import leads_to_sign_in, origin_of
+from callsheet_connectors.faults import Fault, errno_name, reason_in
+from callsheet_connectors.http import rate_limits
+from callsheet_connectors.jsontext import TooDeepError, decode, is_json
 
-_MAX_UNREAD_BYTES = 2**21
-
-
-class Source(Protocol):
-    """What a response needs of its connection."""
-
-    def set_paused(self, is_paused: bool) -> None: ...
-
-    def close(self) -> None: ...
+_MAX_REFUSAL_BYTES = 2**20
+_MAX_REASON_BYTES = 65_536
+_REFUSAL_BODY_TIMEOUT_S = 1
+_INSUFFICIENT_SCOPE = re.compile(r'\berror\s*=\s*"?insufficient_scope\b')
 
 
 class Response:
     """Whoever gets one must close it, or read it to its end."""
 
-    def __init__(self, method: str, url: URL, source: Source) -> None:
-        self.method, self.url = method, url
-        self.status = 0  # until its head has arrived
-        self.headers: CIMultiDict[str] = CIMultiDict()
-        self.has_arrived = False  # whether all of its body has
-        self._source: Source | None = source  # until the body has arrived, or never will
-        self._unread: list[bytes] = []
-        self._unread_bytes = 0
-        self._decompressor: Decompressor | None = None
-        self._fault: Fault | None = None
-        self._waker: asyncio.Future[None] | None = None
+    def __init__(self, method: str, url: str, answer: aiohttp.ClientResponse) -> None:
+        self.method, self.url, self.status, self.headers = method, url, answer.status, answer.headers
+        self.body = bytearray()  # as far as `read_up_to` has got
+        self.refused_as: Fault | None = None  # once `refusal` has been asked for
+        self._answer, self._peeked = answer, b""
+        self._loss: BaseException | None = None
+        self._decoded = self._decompressed() if "content-encoding" in self.headers else None
 
     @property
     def content_type(self) -> str:
         """In lower case, and without its parameters."""
-        return self.headers.get("content-type", "").partition(";")[0].strip().lower() or "application/octet-stream"
+        written = self.headers.getall("content-type", [""])[-1]
+        return re.split("[;,]", written)[0].strip().lower() or "application/octet-stream"
 
     @property
     def declares_a_body(self) -> bool:
         return bool(self.headers.get("content-length", "").lstrip("0"))
 
-    async def wait_for_head(self) -> None:
-        """Raises a Fault."""
-        while not self.status:
-            await self._wait()
+    @property
+    def has_arrived(self) -> bool:
+        """Whether all of its body has."""
+        return self._answer.content.is_eof()
+
+    @property
+    def leads_to_sign_in(self) -> bool:
+        return 300 <= self.status < 400 and leads_to_sign_in(self.url, self.headers.get("location", ""))
 
     async def read(self) -> bytes:
         """The next piece of the body, or nothing at its end. Raises a Fault once all that did arrive has been read."""
-        if (decompressor := self._decompressor) is None:
-            return await self._read_as_sent()
-        await asyncio.sleep(0)  # All of a large body may be here already, and other runs must go on between its pieces.
-        while not (piece := decompressor.take()):
-            if not (compressed := await self._read_as_sent()):
-                decompressor.check_end()
-                return b""
-            decompressor.add(compressed)
-        return piece
+        if piece := self._peeked:
+            self._peeked = b""
+            return piece
+        return await (self._read_as_sent() if self._decoded is None else anext(self._decoded, b""))
+
+    async def peek(self) -> bytes:
+        """The piece that `read` will give next. Raises a Fault."""
+        self._peeked = await self.read()
+        return self._peeked
 
     async def read_up_to(self, max_bytes: int) -> bytearray:
         """The body, or more than `max_bytes` of it. Raises a Fault."""
-        body = bytearray()
         try:
-            while len(body) <= max_bytes and (piece := await self.read()):
-                body += piece
+            while len(self.body) <= max_bytes and (piece := await self.read()):
+                self.body += piece
         except Fault:
-            if not self._is_evidently_whole(body):
+            if not self._is_evidently_whole():
                 raise
-        return body
+        return self.body
+
+    async def refusal(self) -> Fault:
+        """The facts of a status that is no success. This closes the response."""
+        if self.refused_as is None:
+            with closing(self), suppress(Fault, TimeoutError):
+                async with asyncio.timeout(_REFUSAL_BODY_TIMEOUT_S):  # The status stands even if its body never comes.
+                    await self.read_up_to(_MAX_REFUSAL_BYTES)
+            self.refused_as = self._as_fault()
+        return self.refused_as
 
     def close(self) -> None:
         """If more of the body was to come, this closes its connection, which is how the server hears of it."""
-        if self._source is not None:
-            self._source.close()
+        if not self.has_arrived:
+            self._answer.close()
 
-    def note_head(self, status: int) -> None:
-        self.status = status
-        if (encoding := self.headers.get("content-encoding", "").lower()) in COMPRESSIONS:
-            self._decompressor = Decompressor(encoding)
-        self._wake()
+    def _as_fault(self) -> Fault:
+        status, headers, parsed = self.status, self.headers, None
+        host = origin_of(self.url) if status >= 500 else None
+        fault = Fault("refused", f"answered HTTP {status}", status=status, host=host)
+        challenges = headers.getall("www-authenticate", ())
+        fault.insufficient_scope = status == 403 and any(map(_INSUFFICIENT_SCOPE.search, challenges))
+        with suppress(ValueError, TooDeepError):
+            parsed = decode(self.body)
+        match parsed:
+            case {"jsonrpc": "2.0", "error": {"code": int(code)} as error}:
+                fault.rpc_code, fault.rpc_data = code, error.get("data")
+            case {"error": "insufficient_scope"} if status == 403:
+                fault.insufficient_scope = True
+        text = self.body[:_MAX_REASON_BYTES].decode("utf-8", "replace")
+        fault.reason = reason_in(parsed) or text
+        if self.content_type == "text/html":
+            fault.reason = " ".join(re.sub(r"<[^<>]*>", " ", fault.reason).split())
+        fault.is_rate_limit = status == 429 or (status == 403 and rate_limits.is_told_in(headers, text))
+        wait_ms = rate_limits.wait_for_quota_ms(headers, text) if fault.is_rate_limit else None
+        fault.retry_after_ms = wait_ms if fault.is_rate_limit else rate_limits.retry_after_ms(headers)
+        return fault
 
-    def note_body(self, piece: bytes) -> None:
-        self._unread.append(piece)
-        self._unread_bytes += len(piece)
-        if self._unread_bytes > _MAX_UNREAD_BYTES and self._source is not None:
-            self._source.set_paused(True)
-        self._wake()
-
-    def note_end(self, fault: Fault | None) -> None:
-        """With a fault, the rest of it will never arrive."""
-        self.has_arrived, self._fault, self._source = fault is None, fault, None
-        self._wake()
-
-    def _is_evidently_whole(self, body: bytearray) -> bool:
+    def _is_evidently_whole(self) -> bool:
         """Some servers end a body by resetting the connection. A JSON object or array shows if it is all there."""
         if "content-length" in self.headers or not self.content_type.endswith(("/json", "+json")):
             return False
         with suppress(TooDeepError):
-            return body.lstrip().startswith((b"{", b"[")) and is_json(bytes(body))
+            return self.body.lstrip().startswith((b"{", b"[")) and is_json(bytes(self.body))
         return False
 
     async def _read_as_sent(self) -> bytes:
-        while not (self._unread or self.has_arrived):
-            await self._wait()
-        if self._unread_bytes > _MAX_UNREAD_BYTES and self._source is not None:
-            self._source.set_paused(False)
-        pieces, self._unread, self._unread_bytes = self._unread, [], 0
-        return b"".join(pieces)
+        stream = self._answer.content
+        if self._loss is None:
+            try:
+                return await stream.readany()
+            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+                self._loss = error
+        # aiohttp holds back what came just before the loss, which may be a write's whole answer.
+        stream.set_exception(None)  # type: ignore[arg-type]
+        if rest := stream.read_nowait():
+            return rest
+        raise lost_connection(self.url, self._loss)
 
-    async def _wait(self) -> None:
-        if self._fault is not None:
-            raise replace(self._fault)
-        self._waker = asyncio.get_running_loop().create_future()
-        await self._waker
+    async def _decompressed(self) -> AsyncIterator[bytes]:
+        async def as_sent() -> AsyncIterator[bytes]:
+            while piece := await self._read_as_sent():
+                yield piece
 
-    def _wake(self) -> None:
-        if self._waker is not None and not self._waker.done():
-            self._waker.set_result(None)
+        encodings = [("content-encoding", each) for each in self.headers.getall("content-encoding") if each.isascii()]
+        try:
+            async for piece in httpx2.Response(200, headers=encodings, content=as_sent()).aiter_bytes():
+                yield piece
+                await asyncio.sleep(0)  # All of a large body may be here already, and other runs must go on.
+        except httpx2.DecodingError:
+            raise Fault("garbled", "sent a compressed body that is damaged or cut short") from None
 
 
-def lost_connection(url: URL, error: BaseException | None = None) -> Fault:
-    origin, name = origin_of(str(url)), (error and errno_name(error)) or "ECONNRESET"
+def lost_connection(url: str, error: BaseException | None = None) -> Fault:
+    origin, name = origin_of(url), (error and errno_name(error)) or "ECONNRESET"
     return Fault("lost", f"lost its connection to {origin} ({name})", host=origin, errno_name=name)

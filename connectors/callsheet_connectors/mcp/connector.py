@@ -9,7 +9,9 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from callsheet_connectors.addresses import origin_of
 from callsheet_connectors.auth.credentials import Credentials
+from callsheet_connectors.auth.sign_in import SignIn
 from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.classify import INVALID_PARAMS, failure_of
 from callsheet_connectors.failure_text import FailurePattern
@@ -18,11 +20,11 @@ from callsheet_connectors.identity import identity_of
 from callsheet_connectors.mcp.opener import SessionOpener
 from callsheet_connectors.mcp.reconnect import Reconnector
 from callsheet_connectors.mcp.session import Session
-from callsheet_connectors.mcp.values import marked_if_failed
-from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, State, Status
-from callsheet_connectors.redact import Redactor, origin_of
+from callsheet_connectors.mcp.values import challenge_in, marked_if_failed
+from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, State, Status, ToolCall
+from callsheet_connectors.redact import Redactor
 from callsheet_connectors.spec import ConnectorSpec, Endpoint, Misconfigured
-from callsheet_connectors.timeout import CALL_TIMEOUT_SETTING, CallTimeout, OnProgress
+from callsheet_connectors.timeout import CALL_TIMEOUT_SETTING, CallTimeout
 
 logger = logging.getLogger(__name__)
 
@@ -30,12 +32,13 @@ T = TypeVar("T")
 
 _RESOURCE_NOT_FOUND = -32002
 _METHOD_NOT_FOUND = -32601
+_HEADER_MISMATCH = -32020
 _MIN_READY_WAIT_S = 5  # A tight limit on calls should not fail a server that is merely loading.
 _TIMEOUTS_BEFORE_CHECK = 2
 
 
 class McpConnector:
-    """The `Connector` protocol says what each public method does."""
+    """The protocols `Connector` and `Offers` say what each public method does."""
 
     def __init__(
         self,
@@ -55,6 +58,7 @@ class McpConnector:
         self._call_timeout_s = call_timeout_ms / 1000
         self._redactor = Redactor(spec)
         self._credentials = Credentials(spec, tokens, self._redactor, on_sign_in=self._signed_in)
+        self.sign_in = SignIn(self._own_credentials, self._sign_in_changed)
         remembered = known.remembered if known else {}
         opener = self._opener = SessionOpener(spec, self._credentials, self._redactor, remembered, max_result_bytes)
         self._reconnector = Reconnector(
@@ -77,10 +81,6 @@ class McpConnector:
     def session_token(self) -> str:
         session = self._reconnector.live_session
         return session.transport.session_token if session else ""
-
-    @property
-    def uses_oauth(self) -> bool:
-        return self._credentials.uses_oauth
 
     def redact(self, text: str) -> str:
         return self._redactor(text)
@@ -126,23 +126,22 @@ class McpConnector:
 
         return await self.ready() or await self._read(timed)
 
-    async def call(
-        self,
-        tool: str,
-        args: dict[str, Any],
-        *,
-        read_only: bool,
-        attempt: Attempt,
-        meta: Mapping[str, str] | None = None,
-        timeout_s: float | None = None,
-        timeout_setting: str = CALL_TIMEOUT_SETTING,
-        on_progress: OnProgress | None = None,
-    ) -> Reply | Failure:
-        seconds = self._call_timeout_s if timeout_s is None else timeout_s
-        timeout = CallTimeout(seconds, timeout_setting, on_progress=on_progress, redact=self._redactor)
+    def check(self, tool: str, args: dict[str, Any]) -> Failure | None:
+        return None
 
-        def send(session: Session) -> Awaitable[Reply]:
-            return session.call_tool(tool, args, attempt, meta, timeout)
+    async def call(self, call: ToolCall, attempt: Attempt) -> Reply | Failure:
+        seconds, read_only = self._call_timeout_s if call.timeout_s is None else call.timeout_s, call.read_only
+        timeout = CallTimeout(seconds, call.timeout_setting, on_progress=call.on_progress, redact=self._redactor)
+
+        async def send(session: Session) -> Reply:
+            try:
+                return await session.call_tool(call.tool, call.args, attempt, call.meta, timeout)
+            except Fault as fault:
+                if fault.rpc_code != _HEADER_MISMATCH or fault.after_acceptance or (fault.status or 0) >= 500:
+                    raise
+            attempt.sent = False  # It did not run. The tool now wants other headers, which its new listing names.
+            await self._reconnector.relist(session)
+            return await session.call_tool(call.tool, call.args, attempt, call.meta, timeout)
 
         try:
             reply = await self._perform(send, attempt, timeout)
@@ -150,14 +149,27 @@ class McpConnector:
             return failure_of(fault, self.name, self._redactor, sent=attempt.sent, read_only=read_only)
         return self._checked_result(reply, read_only=read_only)
 
+    @property
+    def offers(self) -> "McpConnector":
+        return self
+
     async def list_resources(self) -> list[dict[str, Any]] | Failure:
-        listed = await self._read(lambda session: session.list_all("resources"))
-        return listed if isinstance(listed, Failure) else [item for item in listed if isinstance(item, dict)]
+        return await self._read(lambda session: session.list_resources())
+
+    def calls_at(self, uri: str) -> None:
+        return None
+
+    async def list_prompts(self) -> list[dict[str, Any]] | Failure:
+        return await self._read(lambda session: session.list_prompts())
+
+    async def get_prompt(self, name: str, arguments: Mapping[str, str]) -> dict[str, Any] | Failure:
+        reply = await self._read(lambda session: session.read("prompts/get", name, {"arguments": arguments}, Attempt()))
+        return reply if isinstance(reply, Failure) else dict(reply.result)
 
     async def read_resource(self, uri: str) -> list[dict[str, Any]] | Failure:
         attempt = Attempt()
         try:
-            reply = await self._perform(lambda session: session.read_resource(uri, attempt), attempt)
+            reply = await self._perform(lambda session: session.read("resources/read", uri, {}, attempt), attempt)
             self._check_size(reply)
             if not isinstance(contents := reply.result.get("contents"), list):
                 raise Fault("garbled", "sent a resource with no contents")
@@ -168,23 +180,12 @@ class McpConnector:
             return failure
         return [item for item in contents if isinstance(item, dict)]
 
-    async def begin_login(self, redirect_uri: str) -> str:
-        return await self._credentials.oauth().begin(redirect_uri)
+    async def _own_credentials(self) -> Credentials:
+        return self._credentials
 
-    async def finish_login(self, callback_url: str) -> None:
-        await self._credentials.oauth().finish(callback_url)
-        await self._credentials.reload()
-
-    async def fetch_token(self) -> None:
-        await self._credentials.oauth().fetch()
-        await self._credentials.reload()
-
-    async def logout(self) -> bool:
-        had_tokens = await self._credentials.oauth().logout()
-        await self._credentials.reload()
-        if session := self._reconnector.live_session:
+    def _sign_in_changed(self, is_signed_in: bool) -> None:
+        if not is_signed_in and (session := self._reconnector.live_session):
             self._reconnector.retire(session)
-        return had_tokens
 
     def _state(self, failure: Failure | None) -> State:
         if self._fault and self._fault.kind == "misconfigured":
@@ -264,11 +265,10 @@ class McpConnector:
             self._set_fault(fault)
         if session is None:
             return
-        if fault.status == 401 and isinstance(self.spec.target, Endpoint) and self.spec.target.headers_helper:
-            self._reconnector.retire(session)  # A new session runs the helper again.
-        may_be_forgotten = session.transport.kind != "stdio" and not session.stateless and fault.status is None
-        if may_be_forgotten and fault.rpc_code not in (None, INVALID_PARAMS, _METHOD_NOT_FOUND):
-            self._reconnector.retire_if_forgotten(session, fault.rpc_code)
+        may_be_forgotten = session.transport.kind != "stdio" and not session.stateless and fault.kind == "refused"
+        is_explained = fault.is_rate_limit or fault.rpc_code in (INVALID_PARAMS, _METHOD_NOT_FOUND)
+        if may_be_forgotten and not is_explained and fault.retry_after_ms is None:
+            self._reconnector.retire_if_forgotten(session, fault)
 
     def _count_timeout(self, session: Session) -> None:
         def start_counting_again(_check: object) -> None:
@@ -285,6 +285,9 @@ class McpConnector:
         return Fault("unreached", "is still starting", hint="Try again shortly. `callsheet doctor` shows its state.")
 
     def _checked_result(self, reply: Reply, *, read_only: bool) -> Reply | Failure:
+        if (challenged := challenge_in(reply)) is not None:
+            refusal = dataclasses.replace(challenged, hint=self._credentials.hint)
+            return failure_of(refusal, self.name, self._redactor, sent=True, read_only=read_only)
         if self._fails_when:
             reply = marked_if_failed(reply, self._fails_when)
         try:

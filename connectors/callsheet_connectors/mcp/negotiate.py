@@ -17,6 +17,7 @@ _PASSING_STATUSES = (401, 408, 429, 502, 503, 504)
 
 async def negotiate(client: ClientSession, likely: Era) -> None:
     """Try the likely era first, then the other. Raises a Fault."""
+    outage: Fault | None = None
     if likely == "stateless":
         try:
             async with asyncio.timeout(_PROBE_TIMEOUT_S):
@@ -24,15 +25,16 @@ async def negotiate(client: ClientSession, likely: Era) -> None:
         except TimeoutError:
             pass
         except Fault as fault:
-            # Some gateways answer 401 to any method that they do not know. A real 401 comes again for the handshake.
-            if not (is_mismatch(fault) or fault.kind == "lost" or fault.status == 401):
+            # Gateways answer a method that they do not know with any status. A real one comes again for the handshake.
+            if fault.kind not in ("refused", "garbled", "lost") or fault.retry_after_ms is not None:
                 raise
+            outage = None if is_mismatch(fault) or fault.kind == "lost" else fault
     try:
         await _speak(client, "handshake")
     except Fault as fault:
         # A slow starter can take the probe after all, and then refuse the handshake.
         names_versions = fault.rpc_code == UNSUPPORTED_PROTOCOL_VERSION
-        if not (names_versions or (likely == "handshake" and is_mismatch(fault))):
+        if not (names_versions or ((likely == "handshake" or outage) and is_mismatch(fault))):
             raise
         try:
             await _speak(client, "stateless")
@@ -43,7 +45,7 @@ async def negotiate(client: ClientSession, likely: Era) -> None:
 def is_mismatch(fault: Fault) -> bool:
     """Whether the server may just not speak this way. An outage or a missing token says nothing about that."""
     if fault.kind == "refused":
-        return fault.status not in _PASSING_STATUSES and not fault.insufficient_scope
+        return fault.status not in _PASSING_STATUSES and not (fault.insufficient_scope or fault.is_rate_limit)
     return fault.kind == "garbled"
 
 

@@ -1,9 +1,11 @@
 """Opens a session with a server, finding out which transport and which era it speaks."""
 
 import asyncio
+import importlib
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from callsheet_connectors.addresses import origin_of
 from callsheet_connectors.auth.credentials import Credentials
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.mcp.client_roots import CLIENT_ROOTS
@@ -12,7 +14,7 @@ from callsheet_connectors.mcp.session import Session
 from callsheet_connectors.mcp.transports.base import Transport
 from callsheet_connectors.mcp.transports.stdio import StdioTransport
 from callsheet_connectors.outcomes import Listing
-from callsheet_connectors.redact import Redactor, origin_of
+from callsheet_connectors.redact import Redactor
 from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint
 
 _START_TIMEOUT_S = 120  # npx or uvx may have to download the server first.
@@ -34,7 +36,7 @@ class SessionOpener:
         self._spec, self._credentials, self._redactor = spec, credentials, redactor
         self._max_message_bytes = max(max_result_bytes, _MIN_MESSAGE_BYTES)
         self._likely_era: Era = "handshake" if remembered.get("era") == "handshake" else "stateless"
-        self._likely_kind = "sse" if remembered.get("transport") == "sse" else "http"
+        self._worked_last = remembered.get("transport")
         CLIENT_ROOTS.is_wanted |= spec.roots == "client"
         self.on_tools_changed: Callable[[], None] = lambda: None
 
@@ -68,24 +70,21 @@ class SessionOpener:
         return await self._open_on(self._stdio_transport(command), "handshake", discard)
 
     async def _open_endpoint(self, endpoint: Endpoint, discard: Callable[[Transport], None]) -> tuple[Session, Listing]:
-        """An entry that names no transport gets the likely one, and then the other."""
-        from callsheet_connectors.http.headers_helper import with_helper_headers
-
-        endpoint = await with_helper_headers(endpoint, self._redactor)
-        may_try_both = endpoint.transport == "auto"
-        kind = self._likely_kind if may_try_both else endpoint.transport
+        """The likely transport, and then the other, since an entry's `type` is often out of date."""
+        await asyncio.to_thread(importlib.import_module, "callsheet_connectors.http.client")  # aiohttp loads slowly.
+        kind = self._worked_last or ("sse" if endpoint.transport == "sse" else "http")
         era: Era = "handshake" if kind == "sse" else self._likely_era  # SSE is older than the stateless era.
         try:
-            return await self._open_on(self._http_transport(endpoint, kind), era, discard)
+            return await self._open_on(self._http_transport(kind), era, discard)
         except Fault as fault:
-            if not (may_try_both and is_mismatch(fault)):
+            if not is_mismatch(fault):
                 raise
             first_fault = fault
 
         kind = "http" if kind == "sse" else "sse"
         era = "handshake" if kind == "sse" else "stateless"
         try:
-            return await self._open_on(self._http_transport(endpoint, kind), era, discard)
+            return await self._open_on(self._http_transport(kind), era, discard)
         except Fault as second_fault:
             says_nothing_new = is_mismatch(second_fault) or second_fault.kind == "lost"
             raise (first_fault if says_nothing_new else second_fault) from None
@@ -93,13 +92,13 @@ class SessionOpener:
     def _stdio_transport(self, command: Command) -> Transport:
         return StdioTransport(self._spec.name, command, self._max_message_bytes)
 
-    def _http_transport(self, endpoint: Endpoint, kind: str) -> Transport:
+    def _http_transport(self, kind: str) -> Transport:
         # A config with only stdio servers need not load these.
         from callsheet_connectors.http.client import HttpClient
         from callsheet_connectors.mcp.transports.legacy_sse import SseTransport
         from callsheet_connectors.mcp.transports.streamable_http import StreamableHttpTransport
 
-        http = HttpClient(endpoint, self._credentials)
+        http = HttpClient(self._spec, self._credentials, self._redactor)
         if kind == "sse":
             return SseTransport(http, self._max_message_bytes, self._redactor)
         return StreamableHttpTransport(http, self._max_message_bytes)
@@ -114,7 +113,7 @@ class SessionOpener:
             discard(transport)
             raise
         self._likely_era = "stateless" if session.stateless else "handshake"
-        self._likely_kind = transport.kind
+        self._worked_last = transport.kind
         return session, listing
 
     async def _negotiate_and_list(self, transport: Transport, era: Era) -> tuple[Session, Listing]:

@@ -115,13 +115,13 @@ class Reconnector:
         """Ping in the background. A server that answers is only slow, and keeps its session and its state."""
         return self._tasks.spawn(self._ping_or_retire(session))
 
-    def retire_if_forgotten(self, session: Session, rpc_code: int | None) -> None:
-        """Some servers refuse a session that they have forgotten inside HTTP 200. The refused call is not repeated."""
+    def retire_if_forgotten(self, session: Session, refusal: Fault) -> None:
+        """Servers refuse a session that they have forgotten with any status, 200 too. The call is not repeated."""
 
         async def check() -> None:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_PING_TIMEOUT_S):
-                    if await session.refuses_everything_with(rpc_code):
+                    if await session.refuses_everything_with(refusal):
                         self.retire(session)
 
         if self._checking_session is None or self._checking_session.done():

@@ -131,12 +131,12 @@ class Session:
             self._questions.note_ended(call, was_answered=was_answered)
             self._note_finished()
 
-    async def read_resource(self, uri: str, attempt: Attempt) -> Reply:
-        """Raises a Fault. It counts as a call, so that its question cannot be taken for another caller's."""
-        call, was_answered = OpenCall(uri, attempt), False
+    async def read(self, method: str, name: str, more: dict[str, Any], attempt: Attempt) -> Reply:
+        """A resource or a prompt. It counts as a call, so that its question cannot be taken for another caller's."""
+        call, was_answered = OpenCall(name, attempt), False
         self._questions.note_began(call)
         try:
-            reply, was_answered = await self.request("resources/read", {"uri": uri}, attempt), True
+            reply, was_answered = await self.request(method, {_NAMING_PARAMETERS[method]: name, **more}, attempt), True
         except Fault as fault:
             was_answered = fault.kind in ("refused", "needs_input")
             raise
@@ -166,12 +166,12 @@ class Session:
             if fault.kind != "refused" or fault.status:
                 raise
 
-    async def refuses_everything_with(self, rpc_code: int | None) -> bool:
+    async def refuses_everything_with(self, refusal: Fault) -> bool:
         """Whether a ping gets this same error, as from a server that has forgotten the session."""
         try:
             await self.request("ping", {})
         except Fault as fault:
-            return fault.stale or fault.rpc_code == rpc_code
+            return fault.stale or (fault.status, fault.rpc_code) == (refusal.status, refusal.rpc_code)
         return False
 
     async def list_tools(self) -> Listing:
@@ -192,11 +192,21 @@ class Session:
             remembered["idle_filters"] = json.dumps(idle)
         return Listing(tuple(tools), self._client.instructions or "", remembered)
 
-    async def list_all(self, what: str) -> list[Any]:
-        """Every page of `tools` or `resources`. A server that has none may not know the method."""
-        return (await self._list_pages(what))[0]
+    async def list_resources(self) -> list[dict[str, Any]]:
+        items, _ = await self._list_pages("resources")
+        try:
+            items += (await self._list_pages("resources/templates", "resourceTemplates"))[0]
+        except Fault as fault:
+            if not is_mismatch(fault):  # A server with no templates may refuse the method in any way.
+                raise
+        return [item for item in items if isinstance(item, dict)]
 
-    async def _list_pages(self, what: str) -> tuple[list[Any], list[object]]:
+    async def list_prompts(self) -> list[dict[str, Any]]:
+        capabilities = self._client.server_capabilities
+        items = (await self._list_pages("prompts"))[0] if capabilities and capabilities.prompts else []
+        return [item for item in items if isinstance(item, dict) and isinstance(item.get("name"), str)]
+
+    async def _list_pages(self, what: str, key: str | None = None) -> tuple[list[Any], list[object]]:
         """The items, and the `ttlMs` of each page."""
         items: list[Any] = []
         ttls_ms: list[object] = []
@@ -212,7 +222,7 @@ class Session:
                 if params == {"cursor": ""} and is_mismatch(fault):
                     return items, ttls_ms
                 raise
-            page, cursor = reply.result.get(what) or [], reply.result.get("nextCursor")
+            page, cursor = reply.result.get(key or what) or [], reply.result.get("nextCursor")
             if not isinstance(page, list):
                 raise Fault("garbled", f"sent a list of {what} that is not an array")
             # An empty cursor is a cursor, but some servers mean the end by it, and then start again.

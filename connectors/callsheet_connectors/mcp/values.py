@@ -6,6 +6,7 @@ from typing import Any
 
 from callsheet_connectors.error_data import error_details, redacted_json
 from callsheet_connectors.failure_text import FailurePattern, opens_like_an_error
+from callsheet_connectors.faults import Fault
 from callsheet_connectors.jsontext import (
     MAX_DEPTH,
     TooDeepError,
@@ -116,6 +117,15 @@ def error_of(reply: Reply, redact: Callable[[str], str]) -> Failure | None:
     return Failure(
         "tool_error", text if text.strip() else "The tool failed and gave no reason.", "failed", details=details
     )
+
+
+def challenge_in(reply: Reply) -> Fault | None:
+    """Some servers answer a call that lacks a sign-in with a tool's error, which carries the challenge of a 401."""
+    meta = reply.result.get("_meta") if reply.result.get("isError") else None
+    if not (isinstance(meta, dict) and (challenge := meta.get("mcp/www_authenticate"))):
+        return None
+    need = "more permissions" if "insufficient_scope" in str(challenge) else "a sign-in"
+    return Fault("needs_login", f"needs {need}", "\n".join(_texts(_blocks(reply)))[:_REDACTED_CHARACTERS])
 
 
 def marked_if_failed(reply: Reply, fails_when: FailurePattern) -> Reply:

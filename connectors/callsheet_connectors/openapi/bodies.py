@@ -3,11 +3,13 @@
 import base64
 import re
 from contextlib import suppress
+from typing import Any
 
 import pydantic_core
 
-from callsheet_connectors.jsontext import MAX_DEPTH, encode, is_json
+from callsheet_connectors.jsontext import MAX_DEPTH, decode, encode, is_json
 from callsheet_connectors.openapi.route import Promise, essence_of, media_kind
+from callsheet_connectors.outcomes import HttpReply
 
 _MAX_BODY_DEPTH = MAX_DEPTH - 2  # `.raw` and `.pages` put it inside an object.
 _OTHER_CHARSET = re.compile(r"charset\s*=\s*+\"?+(?!utf-?8)", re.IGNORECASE)
@@ -50,6 +52,15 @@ def value_json(body: bytes, content_type: str, promise: Promise = "other") -> st
     if not is_whole or (is_binary and parsed is None):
         return _as_bytes(body, content_type)
     return parsed or encode(text).decode()
+
+
+def as_resource(uri: str, reply: HttpReply) -> dict[str, Any]:
+    """As MCP has a resource's contents."""
+    text, media_type = reply.body_json, essence_of(reply.headers.get("content-type", ""))
+    value = decode(text.encode()) if text.startswith(('"', '{"base64":')) else None
+    if isinstance(value, dict) and value.keys() == {"base64", "mimeType"}:
+        return {"uri": uri, "mimeType": value["mimeType"], "blob": value["base64"]}
+    return {"uri": uri, "mimeType": media_type, "text": value if isinstance(value, str) else text}
 
 
 def _text_of(body: bytes, content_type: str) -> tuple[str, bool]:

@@ -7,21 +7,25 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from callsheet_connectors.addresses import resolved, secured
 from callsheet_connectors.auth.credentials import Credentials
+from callsheet_connectors.auth.sign_in import SignIn
 from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.classify import failure_of
 from callsheet_connectors.faults import Fault
+from callsheet_connectors.http.client import HttpClient
+from callsheet_connectors.http.request import HttpRequest
 from callsheet_connectors.identity import ServerIdentity, identity_of
+from callsheet_connectors.openapi.bodies import as_resource
 from callsheet_connectors.openapi.calls import Calls, not_reached_in_time
-from callsheet_connectors.openapi.client import RestClient
 from callsheet_connectors.openapi.loader import Loader
-from callsheet_connectors.openapi.request import HttpRequest
 from callsheet_connectors.openapi.response import ResponseReader
+from callsheet_connectors.openapi.route import Route
 from callsheet_connectors.openapi.styles import BadArgument
-from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status
+from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status, ToolCall
 from callsheet_connectors.redact import Redactor
 from callsheet_connectors.spec import ConnectorSpec, RestApi
-from callsheet_connectors.timeout import CALL_TIMEOUT_SETTING, CallTimeout, OnProgress
+from callsheet_connectors.timeout import CALL_TIMEOUT_SETTING, CallTimeout
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +33,7 @@ _MIN_READY_WAIT_S = 10  # A tight limit on calls should not fail a description t
 
 
 class RestConnector:
-    """The `Connector` protocol says what each public method does."""
+    """The protocols `Connector` and `Offers` say what each public method does."""
 
     session_token = ""
 
@@ -51,6 +55,7 @@ class RestConnector:
         self._loader = Loader(spec, tokens, self._redactor, known, self._listed)
         self._responses = ResponseReader(spec, self._redactor, max_result_bytes)
         self._call_timeout_s = call_timeout_ms / 1000
+        self.sign_in = SignIn(self._credentials, self._sign_in_changed)
         self._calls: Calls | None = None
         self._trouble: Failure | None = None  # of the latest call, if it would stop every call
 
@@ -69,10 +74,6 @@ class RestConnector:
         if loader.client is None and loader.fault and loader.fault.kind == "misconfigured":
             return Status("misconfigured", failure)
         return Status("auth_required" if failure.code == "auth_required" else "down", failure)
-
-    @property
-    def uses_oauth(self) -> bool:
-        return self._api.signs_in
 
     def redact(self, text: str) -> str:
         return self._redactor(text)
@@ -105,10 +106,10 @@ class RestConnector:
         if failure := await self.ready():
             return failure
         client, began = self._client, time.perf_counter()
-        request = HttpRequest("HEAD", client.base_url, {})
+        request = HttpRequest("HEAD", client.url)
         try:
             async with asyncio.timeout(self._call_timeout_s):
-                (await client.send(request, Attempt(), redirects="none", with_credentials=False)).close()
+                (await client.send(request, Attempt(), "none", with_credentials=False)).close()
         except TimeoutError:
             return self._unsent(not_reached_in_time(request))
         except Fault as fault:
@@ -117,60 +118,61 @@ class RestConnector:
             self._trouble = None  # It can be reached again. Only a call can show that it takes the key.
         return (time.perf_counter() - began) * 1000
 
-    async def call(
-        self,
-        tool: str,
-        args: dict[str, Any],
-        *,
-        read_only: bool,
-        attempt: Attempt,
-        meta: Mapping[str, str] | None = None,
-        timeout_s: float | None = None,
-        timeout_setting: str = CALL_TIMEOUT_SETTING,
-        on_progress: OnProgress | None = None,
-    ) -> Reply | Failure:
-        if failure := await self.ready():
-            return failure
+    def check(self, tool: str, args: dict[str, Any]) -> Failure | None:
+        made = self._request(ToolCall(tool, args)) if self._calls else None
+        return made if isinstance(made, Failure) and made.code == "invalid_args" else None
+
+    async def call(self, call: ToolCall, attempt: Attempt) -> Reply | Failure:
+        if isinstance(made := await self.ready() or self._request(call), Failure):
+            return made
         assert self._calls is not None
-        try:
-            request = self._calls.request(tool, args, attempt, meta or {})
-        except BadArgument as error:
-            return Failure("invalid_args", f"{self.name}.{tool} was not called. {error}", "unsent")
-        except Fault as fault:
-            return self._unsent(fault)
-        timeout = CallTimeout(self._call_timeout_s if timeout_s is None else timeout_s, timeout_setting)
-        outcome = await self._calls.exchange(request, attempt, timeout, read_only=read_only)
-        if self._client.is_own(request.url):
+        timeout = CallTimeout(self._call_timeout_s if call.timeout_s is None else call.timeout_s, call.timeout_setting)
+        outcome = await self._calls.exchange(*made, attempt, timeout, read_only=call.read_only)
+        if self._client.is_own(made[0].url):
             self._note_trouble(outcome if isinstance(outcome, Failure) else outcome.failure)
         return outcome
+
+    @property
+    def offers(self) -> "RestConnector":
+        return self
 
     async def list_resources(self) -> list[dict[str, Any]] | Failure:
         return []
 
     async def read_resource(self, uri: str) -> list[dict[str, Any]] | Failure:
-        return Failure("not_found", f"{self.name} is a REST API, which has operations and no resources.", "unsent")
+        if failure := await self.ready():
+            return failure
+        assert self._calls is not None
+        if not self._client.is_own(url := self._whole(uri)):
+            message = f"That address is not on the origin of {self.name}, so it was not read."
+            return Failure("invalid_args", message, "unsent")
+        timeout = CallTimeout(self._call_timeout_s, CALL_TIMEOUT_SETTING)
+        reply = await self._calls.exchange(HttpRequest("GET", url), None, Attempt(), timeout, read_only=True)
+        return reply if isinstance(reply, Failure) else reply.failure or [as_resource(uri, reply)]
 
-    async def begin_login(self, redirect_uri: str) -> str:
-        return await (await self._credentials()).oauth().begin(redirect_uri)
+    def calls_at(self, uri: str) -> list[tuple[str, dict[str, Any]]]:
+        return self._calls.calls_at(self._whole(uri)) if self._calls else []
 
-    async def finish_login(self, callback_url: str) -> None:
-        credentials = await self._credentials()
-        await credentials.oauth().finish(callback_url)
-        await self._take_up_sign_in(credentials)
+    async def list_prompts(self) -> list[dict[str, Any]] | Failure:
+        return []
 
-    async def fetch_token(self) -> None:
-        credentials = await self._credentials()
-        await credentials.oauth().fetch()
-        await self._take_up_sign_in(credentials)
+    async def get_prompt(self, name: str, arguments: Mapping[str, str]) -> dict[str, Any] | Failure:
+        return Failure("not_found", f"{self.name} is an API, which has no prompts.", "unsent")
 
-    async def logout(self) -> bool:
-        credentials = await self._credentials()
-        had_tokens = await credentials.oauth().logout()
-        await credentials.reload()
-        return had_tokens
+    def _whole(self, uri: str) -> str:
+        return secured(resolved(self._client.url, uri), self._client.url)
+
+    def _request(self, call: ToolCall) -> tuple[HttpRequest, Route] | Failure:
+        assert self._calls is not None
+        try:
+            return self._calls.request(call)
+        except BadArgument as error:
+            return Failure("invalid_args", f"{self.name}.{call.tool} was not called. {error}", "unsent")
+        except Fault as fault:
+            return self._unsent(fault)
 
     @property
-    def _client(self) -> RestClient:
+    def _client(self) -> HttpClient:
         assert self._loader.client is not None
         return self._loader.client
 
@@ -191,10 +193,10 @@ class RestConnector:
 
         raise LoginError(f"{failure.message} To sign in before the description is read, set `baseUrl`.")
 
-    async def _take_up_sign_in(self, credentials: Credentials) -> None:
-        await credentials.reload()
-        self._trouble = None
-        self._loader.read_again_soon()
+    def _sign_in_changed(self, is_signed_in: bool) -> None:
+        if is_signed_in:
+            self._trouble = None
+            self._loader.read_again_soon()
 
     def _unsent(self, fault: Fault) -> Failure:
         return failure_of(fault, self.name, self._redactor, sent=False, read_only=True)

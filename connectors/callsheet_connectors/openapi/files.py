@@ -2,25 +2,25 @@
 
 import asyncio
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from callsheet_connectors import addresses
+from callsheet_connectors.addresses import origin_of
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.http.client import refusal_of
-from callsheet_connectors.openapi import addresses
-from callsheet_connectors.openapi.client import Redirects, RestClient
+from callsheet_connectors.http.client import Following, HttpClient
+from callsheet_connectors.http.request import HttpRequest
 from callsheet_connectors.openapi.description.documents import file_name
 from callsheet_connectors.openapi.description.parsing import MAX_BYTES, TOO_LARGE
-from callsheet_connectors.openapi.request import HttpRequest
 from callsheet_connectors.outcomes import Attempt
-from callsheet_connectors.redact import basic_credentials, origin_of
+from callsheet_connectors.redact import basic_credentials
 
 FIX = "Check `openapi` in the config. It must be the URL or the path of the description itself, as JSON or YAML."
 
 _FETCH_TIMEOUT_S = 60
 _ACCEPT = "application/json, application/yaml;q=0.9, */*;q=0.8"
-_ERROR_BYTES = 4096
 
 
 def broken(reason: str) -> Fault:
@@ -55,7 +55,7 @@ class LocalFiles:
 
 
 class RemoteFiles:
-    def __init__(self, url: str, client: RestClient, *, has_base_url: bool) -> None:
+    def __init__(self, url: str, client: HttpClient, *, has_base_url: bool) -> None:
         """With no base URL, the client's is this origin. It then gets the credentials only if it demands some."""
         self.address = addresses.resolved(url, "")
         self._client, self._with_credentials = client, has_base_url
@@ -64,12 +64,12 @@ class RemoteFiles:
 
     async def root(self) -> bytes:
         try:
-            data, self.address = await self._fetch(self.address, "any")
+            data, self.address = await self._fetch(self.address, "any but a sign-in")
         except Fault as fault:
             if self._with_credentials or fault.status not in (401, 403):
                 raise
             self._with_credentials = True
-            data, self.address = await self._fetch(self.address, "any")
+            data, self.address = await self._fetch(self.address, "any but a sign-in")
         return data
 
     async def other(self, address: str) -> bytes:
@@ -78,26 +78,31 @@ class RemoteFiles:
         data, _ = await self._fetch(addresses.resolved(address, ""), "origin")
         return data
 
-    async def _fetch(self, url: str, redirects: Redirects) -> tuple[bytes, str]:
-        """The bytes, and the address that they came from."""
+    async def _fetch(self, url: str, following: Following) -> tuple[bytes, str]:
+        """The bytes, and the address that they came from. A redirect to a sign-in counts as a 401."""
         client, name = self._client, file_name(url)
         headers = {"accept": _ACCEPT} | (self._own_headers if addresses.origin(url) == self._origin else {})
         try:
             async with asyncio.timeout(_FETCH_TIMEOUT_S):
                 request = HttpRequest("GET", url, headers)
-                sent = client.send(request, Attempt(), redirects=redirects, with_credentials=self._with_credentials)
+                sent = client.send(request, Attempt(), following, with_credentials=self._with_credentials)
                 with closing(await sent) as response:
-                    data = await response.read_up_to(MAX_BYTES if response.status == 200 else _ERROR_BYTES)
+                    fault = None if response.status == 200 else await response.refusal()
+                    data = b"" if fault else bytes(await response.read_up_to(MAX_BYTES))
         except TimeoutError:
             raise Fault("unreached", f"could not fetch {name} from {origin_of(url)} in {_FETCH_TIMEOUT_S} s") from None
-        if response.status != 200:
-            fault = refusal_of(response, bytes(data))
-            fault.summary = f"could not fetch {name} from {origin_of(url)} (HTTP {response.status})"
-            fault.hint = self._hint_for_refusal(url) if response.status in (401, 403) else FIX
-            raise fault
+        reached = addresses.without_parameters(response.url, client.query)
+        is_elsewhere = urlsplit(reached).path.rstrip("/") != urlsplit(url).path.rstrip("/")
+        if response.leads_to_sign_in or (is_elsewhere and b'type="password"' in data and data.lstrip()[:1] == b"<"):
+            fault = Fault("refused", "", "it redirects to a sign-in", status=401)
+        if fault is not None:
+            summary = f"could not fetch {name} from {origin_of(url)} (HTTP {response.status})"
+            raise replace(
+                fault, summary=summary, hint=self._hint_for_refusal(url) if fault.status in (401, 403) else FIX
+            )
         if len(data) > MAX_BYTES:
             raise broken(f"{name} {TOO_LARGE}")
-        return bytes(data), addresses.without_parameters(str(response.url), client.query)
+        return data, reached
 
     def _hint_for_refusal(self, url: str) -> str:
         if self._client.is_own(url):

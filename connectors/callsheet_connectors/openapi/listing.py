@@ -39,8 +39,7 @@ async def current_listing(spec: ConnectorSpec, files: LocalFiles | RemoteFiles, 
         "server": facts["server"],
         "oauth": json.dumps(facts["oauth"]),
     }
-    if facts["idle_filters"]:
-        remembered["idle_filters"] = json.dumps(facts["idle_filters"])
+    remembered |= {name: json.dumps(facts[name]) for name in ("idle_filters", "filtered_out") if facts[name]}
     remembered["digest"] = hashlib.sha256(f"{reading.digest}{remembered}".encode()).hexdigest()
     listing = Listing(tuple(reading.tools), facts["instructions"], remembered, reading.definitions, facts["left_out"])
     return _in_use.setdefault(source, listing) if reading.is_one_file else listing

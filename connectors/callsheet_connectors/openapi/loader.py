@@ -7,15 +7,17 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
+from callsheet_connectors import addresses
+from callsheet_connectors.addresses import origin_of
+from callsheet_connectors.auth.credentials import Credentials
 from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.openapi import addresses
-from callsheet_connectors.openapi.client import RestClient
-from callsheet_connectors.openapi.described_settings import as_described, is_remote
+from callsheet_connectors.http.client import HttpClient
+from callsheet_connectors.openapi.described_settings import as_described
 from callsheet_connectors.openapi.files import LocalFiles, RemoteFiles
 from callsheet_connectors.openapi.listing import current_listing, suits
 from callsheet_connectors.outcomes import Listing
-from callsheet_connectors.redact import Redactor, origin_of
+from callsheet_connectors.redact import Redactor
 from callsheet_connectors.spec import ConnectorSpec, RestApi
 from callsheet_connectors.tasks import TaskOwner, log_error_type
 
@@ -38,12 +40,12 @@ class Loader:
     ) -> None:
         assert isinstance(spec.target, RestApi)
         self.listing = known
-        self.client: RestClient | None = None  # Its base URL never changes, so no credential moves while it runs.
+        self.client: HttpClient | None = None  # Its base URL never changes, so no credential moves while it runs.
         self.fault: Fault | None = None  # of the latest reading
         self._spec, self._api, self._tokens, self._redactor = spec, spec.target, tokens, redactor
         self._on_listing = on_listing
-        self._is_remote = is_remote(self._api)
-        self._fetcher: RestClient | None = None
+        self._is_remote = self._api.is_description_remote
+        self._fetcher: HttpClient | None = None
         self._tasks = TaskOwner(log_error_type(logger, f"Reading the description of {spec.name}"))
         self._reading: asyncio.Task[None] | None = None
         self._rest_until = 0.0
@@ -77,7 +79,7 @@ class Loader:
         if self.fault is not None:
             self.start()
 
-    def fetcher(self) -> RestClient:
+    def fetcher(self) -> HttpClient:
         """The client that can be had before the description. With no `baseUrl`, it is for the description's origin."""
         if self._fetcher is None:
             api = replace(self._api, url=self._api.url or origin_of(self._api.description))
@@ -90,6 +92,7 @@ class Loader:
             self._retry.cancel()
         await self._tasks.close(0)
         for client in filter(None, (self.client, self._fetcher)):
+            client.credentials.close()
             await client.close()
 
     async def _read(self) -> None:
@@ -141,5 +144,6 @@ class Loader:
     def _has_usable_listing(self) -> bool:
         return self.listing is not None and suits(self.listing, self._spec)
 
-    def _new_client(self, spec: ConnectorSpec) -> RestClient:
-        return RestClient(spec, self._tokens, self._redactor, self.read_again_soon)
+    def _new_client(self, spec: ConnectorSpec) -> HttpClient:
+        credentials = Credentials(spec, self._tokens, self._redactor, on_sign_in=self.read_again_soon)
+        return HttpClient(spec, credentials, self._redactor)

@@ -1,14 +1,21 @@
 """Turns the `body` argument into bytes: JSON, JSON lines, a form, multipart, text or a file."""
 
 import base64
+import hashlib
+import io
 import re
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+import aiohttp
+from msgspec import Struct
+from msgspec.structs import replace
+
+from callsheet_connectors.http.request import Body
 from callsheet_connectors.jsontext import encode
-from callsheet_connectors.openapi.route import Payload, Route, Style, media_kind
-from callsheet_connectors.openapi.styles import BadArgument, as_text, escaped, pairs
+from callsheet_connectors.openapi.route import Payload, Route, Style, essence_of, is_json_patch, media_kind
+from callsheet_connectors.openapi.styles import BadArgument, Pair, as_text, escaped, pairs
 
 _JSON = Payload("application/json", "json")
 _ANY_BYTES = "application/octet-stream"
@@ -17,53 +24,95 @@ _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(?:;[ -~]*)?", re.ASCII)
 _FROM_URL_SAFE = str.maketrans("-_", "+/", " \r\n")
 
 
-def encode_body(route: Route, body: Any) -> tuple[bytes, str]:
-    """The bytes and their media type. Raises BadArgument."""
-    payload = route.file_payload if route.file_payload and _holds_a_file(body) else route.payload or _JSON
-    if payload.kind == "json":
-        return encode(body), payload.media_type
-    if payload.kind == "multipart":
-        return _multipart(payload, _fields_of(body))
-    if payload.kind == "form":
-        return form_text(_fields_of(body), payload).encode(), payload.media_type
-    is_exact = "*" not in payload.media_type
-    if _is_file(body):
-        is_declared = is_exact and payload.media_type != _ANY_BYTES
-        return _bytes_of(body, "body"), _media_type_of(body, payload.media_type if is_declared else _ANY_BYTES)
-    if payload.kind == "lines" and isinstance(body, list):
-        opening = b"\x1e" if "seq" in payload.media_type else b""
-        return b"".join(opening + encode(line) + b"\n" for line in body), payload.media_type
-    if not isinstance(body, str):
-        raise BadArgument(f"`body` is sent as {payload.media_type}, so give a string or a file, {{base64}}.")
-    media_type = payload.media_type if is_exact else "text/plain"
-    needs_charset = not body.isascii() and media_type.startswith("text/") and "charset" not in media_type
-    return body.encode(), media_type + "; charset=utf-8" * needs_charset
+class BodyEncoder(Struct, frozen=True):
+    has_bracketed_forms: bool = False
+    idempotency_key: str | None = None
+
+    def encode(self, route: Route, body: Any, wanted_type: str | None) -> tuple[Body, str]:
+        """The body and its media type. Raises BadArgument."""
+        payload = _as_wanted(route, wanted_type) if wanted_type else _that_fits(route, body)
+        if payload.kind == "json":
+            return encode(body), payload.media_type
+        if payload.kind == "multipart":
+            is_bare = _is_file(body) or (isinstance(body, list) and body and all(map(_is_file, body)))
+            return self._multipart(payload, {payload.file_part: body} if is_bare else _fields_of(body))
+        if payload.kind == "form":
+            return self.form_text(_fields_of(body), payload).encode(), payload.media_type
+        is_exact = "*" not in payload.media_type
+        if _is_file(body):
+            is_declared = is_exact and payload.media_type != _ANY_BYTES
+            own_type = _media_type_of(body, payload.media_type if is_declared else _ANY_BYTES)
+            return _bytes_of(body, "body"), wanted_type or own_type
+        if payload.kind == "lines" and isinstance(body, list):
+            opening = b"\x1e" if "seq" in payload.media_type else b""
+            return b"".join(opening + encode(line) + b"\n" for line in body), payload.media_type
+        if "yaml" in payload.media_type and not isinstance(body, str):  # JSON is YAML too.
+            return encode(body), payload.media_type
+        if not isinstance(body, str):
+            raise BadArgument(f"`body` is sent as {payload.media_type}, so give a string or a file, {{base64}}.")
+        media_type = payload.media_type if is_exact else "text/plain"
+        needs_charset = not body.isascii() and media_type.startswith("text/") and "charset" not in media_type
+        return body.encode(), media_type + "; charset=utf-8" * needs_charset
+
+    def form_text(self, fields: dict[str, Any], payload: Payload | None = None) -> str:
+        found = (self._pairs(name, value, payload) for name, value in fields.items() if value is not None)
+        return "&".join(f"{name}={text}" for each in found for name, text in each)
+
+    def _pairs(self, name: str, value: Any, payload: Payload | None) -> list[Pair]:
+        style = payload.styles.get(name, Style()) if payload else Style()
+        if style.name == "deepObject":
+            return pairs(name, value, style, escaped)
+        if payload and media_kind(payload.part_types.get(name, "")) == "json" and not isinstance(value, str):
+            return pairs(name, value, Style("json"), escaped)
+        if self.has_bracketed_forms:
+            return pairs(name, value, Style("deepObject") if isinstance(value, dict) else style, escaped)
+        return pairs(name, list(map(as_text, value)) if isinstance(value, list) else as_text(value), style, escaped)
+
+    def _multipart(self, payload: Payload, fields: dict[str, Any]) -> tuple[Body, str]:
+        """A write that goes again under its key must have the same bytes, so the boundary comes from the key."""
+        boundary = hashlib.sha256((self.idempotency_key or secrets.token_hex()).encode()).hexdigest()[:32]
+        parts = [part for name, value in fields.items() for part in _parts(name, value, payload)]
+        dispositions = [_disposition(name, filename) for name, filename, _, _ in parts]
+
+        def written() -> aiohttp.MultipartWriter:
+            writer = aiohttp.MultipartWriter("form-data", boundary)
+            for (_, _, media_type, data), disposition in zip(parts, dispositions, strict=True):
+                part = writer.append(io.BytesIO(data), {"Content-Disposition": disposition})
+                del part.headers["Content-Type"]  # A browser gives a plain field none.
+                part.headers.update({"Content-Type": media_type} if media_type else {})
+            return writer
+
+        essence = "multipart/form-data" if "*" in payload.media_type else payload.media_type.partition(";")[0]
+        return written, f"{essence}; boundary={boundary}"
 
 
-def form_text(fields: dict[str, Any], payload: Payload | None = None) -> str:
-    found = (pairs(name, value, _style_of(name, value, payload), escaped) for name, value in fields.items())
-    return "&".join(f"{name}={text}" for each in found for name, text in each)
+def _as_wanted(route: Route, media_type: str) -> Payload:
+    listed = (each for each in route.payloads if essence_of(each.media_type) == essence_of(media_type))
+    return replace(next(listed, Payload(media_type, media_kind(media_type))), media_type=media_type)
 
 
-def _style_of(name: str, value: Any, payload: Payload | None) -> Style:
-    if payload is not None and name in payload.styles:
-        return payload.styles[name]
-    if payload is not None and media_kind(payload.part_types.get(name, "")) == "json" and not isinstance(value, str):
-        return Style("json")
-    return Style("deepObject") if isinstance(value, dict) else Style()
+def _that_fits(route: Route, body: Any) -> Payload:
+    """The first listed type that can carry the value. An object is never a JSON Patch."""
+    listed = route.payloads or (_JSON,)
+    fitting: Iterable[Payload] = (each for each in listed if not is_json_patch(each.media_type))
+    if _holds_a_file(body) and any(each.takes_files for each in listed):
+        is_whole = _is_file(body)
+        fitting = sorted(
+            (each for each in listed if each.takes_files), key=lambda p: (p.kind == "multipart") == is_whole
+        )
+    elif isinstance(body, list):
+        is_patch = bool(body) and all(isinstance(each, dict) and "op" in each for each in body)
+        patches = [each for each in listed if is_json_patch(each.media_type)] if is_patch else []
+        fitting = [*patches, *(each for each in listed if each.takes == "array" or each.kind == "lines"), *fitting]
+        fitting = [each for each in fitting if is_patch or not is_json_patch(each.media_type)] or listed
+    elif isinstance(body, str):
+        fitting = [*(each for each in listed if each.takes == "string"), *fitting]
+    return next(iter(fitting), _JSON)
 
 
-def _multipart(payload: Payload, fields: dict[str, Any]) -> tuple[bytes, str]:
-    boundary = secrets.token_hex(16)
-    pieces = []
-    for name, value in fields.items():
-        for part_name, filename, media_type, data in _parts(name, value, payload):
-            head = f'--{boundary}\r\nContent-Disposition: form-data; name="{_quoted(part_name)}"'
-            head += "" if filename is None else f'; filename="{_quoted(filename)}"'
-            head += f"\r\nContent-Type: {media_type}" if media_type else ""
-            pieces += [f"{head}\r\n\r\n".encode(), data, b"\r\n"]
-    essence = "multipart/form-data" if "*" in payload.media_type else payload.media_type.partition(";")[0]
-    return b"".join([*pieces, f"--{boundary}--\r\n".encode()]), f"{essence}; boundary={boundary}"
+def _disposition(name: str, filename: str | None) -> str:
+    text = f'form-data; name="{_quoted(name)}"' + ("" if filename is None else f'; filename="{_quoted(filename)}"')
+    return text.encode().decode()  # Half of a character raises now, and not while the body is being sent.
 
 
 def _parts(name: str, value: Any, payload: Payload) -> Iterator[tuple[str, str | None, str | None, bytes]]:
@@ -85,7 +134,7 @@ def _parts(name: str, value: Any, payload: Payload) -> Iterator[tuple[str, str |
 
 def _quoted(name: str) -> str:
     """As browsers write a name. A backslash is escaped too, since some servers take it to escape the next quote."""
-    return re.sub(r'["\\\x00-\x1f]', lambda found: f"%{ord(found[0]):02X}", name)
+    return re.sub(r'["\\\x00-\x1f\x7f]', lambda found: f"%{ord(found[0]):02X}", name)
 
 
 def _fields_of(body: Any) -> dict[str, Any]:
@@ -99,7 +148,7 @@ def _is_file(value: Any) -> bool:
 
 
 def _holds_a_file(body: Any) -> bool:
-    fields = body.values() if isinstance(body, dict) else ()
+    fields = body.values() if isinstance(body, dict) else [body]
     return _is_file(body) or any(
         any(map(_is_file, each)) if isinstance(each, list) else _is_file(each) for each in fields
     )

@@ -3,36 +3,28 @@
 from typing import Any
 from urllib.parse import unquote
 
-from msgspec import Struct
-
+from callsheet_connectors.addresses import as_address
+from callsheet_connectors.http.request import HttpRequest
 from callsheet_connectors.jsontext import TooDeepError
 from callsheet_connectors.openapi import styles
-from callsheet_connectors.openapi.addresses import as_address
-from callsheet_connectors.openapi.payloads import encode_body, form_text
-from callsheet_connectors.openapi.route import BODY, PLACEHOLDER, Parameter, Route
+from callsheet_connectors.openapi.payloads import BodyEncoder
+from callsheet_connectors.openapi.route import ACCEPT, BODY, CONTENT_TYPE, PLACEHOLDER, Parameter, Route
 from callsheet_connectors.openapi.styles import BadArgument
 
 
-class HttpRequest(Struct, frozen=True):
-    """It holds no credential. Those are added as it is sent, if it goes to the base URL's origin."""
-
-    method: str
-    url: str
-    headers: dict[str, str]  # with lowercase names
-    body: bytes | None = None
-    route: Route | None = None  # of the operation that it calls
-
-
-def request_of(route: Route, server: str, args: dict[str, Any]) -> HttpRequest:
+def request_of(route: Route, server: str, args: dict[str, Any], encoder: BodyEncoder) -> HttpRequest:
     """Raises BadArgument."""
-    if strangers := args.keys() - {BODY, *(each.argument for each in route.parameters)}:
+    if strangers := args.keys() - {BODY, CONTENT_TYPE, ACCEPT, *(each.argument for each in route.parameters)}:
         raise BadArgument(f"It has no parameter `{min(strangers)[:100]}`. The fields of a payload go in `body`.")
     given = [(each, args[each.argument]) for each in route.parameters if args.get(each.argument) is not None]
+    chosen = {name.lower(): _header_text(name, args[name]) for name in (ACCEPT, CONTENT_TYPE) if args.get(name)}
     try:
-        headers, body = {"accept": route.accept} | _headers(given), None
-        if args.get(BODY) is not None or (BODY in args and route.payload and route.payload.kind == "json"):
-            body, headers["content-type"] = encode_body(route, args[BODY])
-        return HttpRequest(route.method, _url(route, server, given), headers, body, route)
+        defaults, body, wanted = {"accept": route.accept} | _headers(given), None, chosen.pop("content-type", None)
+        if args.get(BODY) is not None or (BODY in args and route.payloads and route.payloads[0].kind == "json"):
+            body, media_type = encoder.encode(route, args[BODY], wanted)
+            # A config's own Content-Type is meant for plain JSON, and must not relabel a form, a file or a patch.
+            (defaults if media_type == "application/json" and not wanted else chosen)["content-type"] = media_type
+        return HttpRequest(route.method, _url(route, server, given), chosen, body, defaults)
     except UnicodeEncodeError:
         raise BadArgument("A string holds half of a character. Call its .toWellFormed() first.") from None
     except (TooDeepError, RecursionError):
@@ -50,7 +42,8 @@ def _url(route: Route, server: str, given: list[tuple[Parameter, Any]]) -> str:
 
     path, _, fixed_query = route.path.partition("?")
     path = filled(path)
-    if "." in path and any(unquote(segment) in (".", "..") for segment in path.split("/")):
+    segments = (unquote(path) if any(each.style.keeps_escapes for each, _ in given) else path).split("/")
+    if any(unquote(segment) in (".", "..") for segment in segments):
         raise BadArgument('A value in the path cannot be "." or "..", which would lead to another operation.')
     server, _, server_query = server.partition("?")
     query = [server_query, filled(fixed_query), *(_query_text(*each) for each in given)]
@@ -59,18 +52,32 @@ def _url(route: Route, server: str, given: list[tuple[Parameter, Any]]) -> str:
 
 
 def _path_text(parameter: Parameter, value: Any) -> str:
-    escape = styles.escaped_but_slashes if parameter.style.allows_reserved else styles.escaped
+    escape = _escape_for(parameter, styles.escaped_but_slashes)
     return styles.joined(parameter.name, value, parameter.style, escape)
 
 
 def _query_text(parameter: Parameter, value: Any) -> str:
     if parameter.place == "querystring":
         is_form = isinstance(value, dict) and parameter.style.name != "json"
-        return form_text(value) if is_form else styles.escaped(styles.as_text(value))
+        return (
+            BodyEncoder(has_bracketed_forms=True).form_text(value) if is_form else styles.escaped(styles.as_text(value))
+        )
     if parameter.place != "query":
         return ""
-    escape = styles.escaped_but_reserved if parameter.style.allows_reserved else styles.escaped
+    escape = _escape_for(parameter, styles.escaped_but_reserved)
     return "&".join(f"{name}={text}" for name, text in styles.pairs(parameter.name, value, parameter.style, escape))
+
+
+def _escape_for(parameter: Parameter, but_reserved: styles.Escape) -> styles.Escape:
+    if not parameter.style.allows_reserved:
+        return styles.escaped
+    return styles.but_for_escapes(but_reserved) if parameter.style.keeps_escapes else but_reserved
+
+
+def _header_text(argument: str, value: Any) -> str:
+    if not (text := styles.as_text(value)).replace("\t", " ").isprintable():
+        raise BadArgument(f"`{argument}` is a header, so it cannot hold a line break or a control.")
+    return text
 
 
 def _headers(given: list[tuple[Parameter, Any]]) -> dict[str, str]:
@@ -78,9 +85,7 @@ def _headers(given: list[tuple[Parameter, Any]]) -> dict[str, str]:
     for parameter, value in given:
         if parameter.place == "header":
             text = styles.joined(parameter.name, value, parameter.style, str)
-            if not text.replace("\t", " ").isprintable():
-                raise BadArgument(f"`{parameter.argument}` is a header, so it cannot hold a line break or a control.")
-            headers[parameter.name.lower()] = text
+            headers[parameter.name.lower()] = _header_text(parameter.argument, text)
         elif parameter.place == "cookie":
             cookies += styles.pairs(parameter.name, value, parameter.style, styles.escaped_for_cookie)
     if cookies:

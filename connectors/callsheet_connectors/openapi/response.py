@@ -1,40 +1,32 @@
 """Turns an HTTP response into a reply, and says what its status means for the call."""
 
-import asyncio
 import dataclasses
 import re
-import time
 from contextlib import suppress
 
 from msgspec.structs import replace
 
-from callsheet_connectors.classify import failure_of, parse_retry_after_ms
+from callsheet_connectors import addresses
+from callsheet_connectors.addresses import origin_of
+from callsheet_connectors.classify import failure_of
 from callsheet_connectors.error_data import error_details, redacted
 from callsheet_connectors.failure_text import FailurePattern
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.http.client import refusal_of
+from callsheet_connectors.http.client import HttpClient
 from callsheet_connectors.http.response import Response
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode, encode
-from callsheet_connectors.openapi import addresses
 from callsheet_connectors.openapi.bodies import NotJson, value_json
-from callsheet_connectors.openapi.client import RestClient
 from callsheet_connectors.openapi.route import Route
 from callsheet_connectors.outcomes import Failure, HttpReply
-from callsheet_connectors.redact import Redactor, origin_of
+from callsheet_connectors.redact import Redactor, clip
 from callsheet_connectors.spec import ConnectorSpec
 
 RESULT_WAS_LOST = "Do not make it again. Get what you need of its result with a read."
 
-_MAX_ERROR_BYTES = 2**20
-_ERROR_BODY_TIMEOUT_S = 1
-_QUOTAS = ("x-ratelimit", "ratelimit", "x-rate-limit")
-_EPOCH_FROM_S = 10**9  # A later reset than this is a date, not a wait.
+_OF_A_WRITE = "A write follows only a 307 or a 308 within its origin"
+_MAX_SHOWN_BYTES = 2_400
 _ADDRESS_HEADERS = frozenset({"link", "location", "content-location"})
 _SEARCHED_CHARACTERS = 65_536
-_SIGN_IN = re.compile(
-    r"(?:^|(?<=/))(?:log[-_]?[io]n|sign[-_]?[io]n|sso|saml2?|oauth2?|auth|authorize|authenticate|sessions?/new)\b(?!-)"
-    r"|(?<=//)(?:accounts|idp)(?=\.)|(?<=[?&])(?:redirect_uri|samlrequest)(?==)"
-)
 _TITLE = re.compile(r"<title[^<>]*>([^<]+)", re.IGNORECASE)
 _ADDRESS = re.compile(r"(?<=<)[^<>]+|^[^<>]+$")
 
@@ -42,17 +34,7 @@ _ADDRESS = re.compile(r"(?<=<)[^<>]+|^[^<>]+$")
 def is_success(response: Response, *, read_only: bool) -> bool:
     """A 303 is how a server says that a write is done, and a 304 answers a read that asked for one."""
     status = response.status
-    return 200 <= status < 300 or (status == (304 if read_only else 303) and not _leads_to_sign_in(response))
-
-
-def _leads_to_sign_in(response: Response) -> bool:
-    """A word that the call's own address has too is no sign, since an API can lie under `/auth`."""
-    if not 300 <= response.status < 400:
-        return False
-    own, there = (
-        set(_SIGN_IN.findall(url.lower())) for url in (str(response.url), response.headers.get("location", ""))
-    )
-    return bool(there - own)
+    return 200 <= status < 300 or (status == (304 if read_only else 303) and not response.leads_to_sign_in)
 
 
 class ResponseReader:
@@ -62,7 +44,7 @@ class ResponseReader:
         self._fails_when = FailurePattern(spec.fails_when) if spec.fails_when else None
 
     async def success(
-        self, client: RestClient, response: Response, route: Route | None, *, read_only: bool
+        self, client: HttpClient, response: Response, route: Route | None, *, read_only: bool
     ) -> HttpReply:
         """Raises a Fault."""
         body, headers = await response.read_up_to(self.max_result_bytes), _headers_of(response, client.query)
@@ -70,8 +52,7 @@ class ResponseReader:
             summary = f"sent more than the {self.max_result_bytes:,} bytes of limits.maxResultBytes"
             raise Fault("oversized", summary, hint="Ask for less, with a filter or a smaller page.")
         if self._fails_when and self._fails_when.is_found_in(body.decode("utf-8", "replace")):
-            fault = refusal_of(response, bytes(body))
-            fault.summary = "sent a result that matches its `failsWhen`"
+            fault = dataclasses.replace(await response.refusal(), summary="sent a result that matches its `failsWhen`")
             failure = failure_of(fault, self._name, self._redactor, sent=True, read_only=True)
             return self._failed(response.status, headers, body, replace(failure, code="tool_error", effect="failed"))
         content_type = headers.get("content-type", "")
@@ -84,38 +65,46 @@ class ResponseReader:
             )
         except TooDeepError:
             raise Fault("oversized", f"sent a result that is nested deeper than {MAX_DEPTH} levels") from None
-        next_page = _next_page(response, headers, client.query)
-        return HttpReply.of(response.status, headers, body_json, len(body), next_page=next_page)
+        address = addresses.without_parameters(response.url, client.query)
+        links = (target for relation, target, _ in addresses.links_in(headers.get("link", "")) if relation == "next")
+        onward = next((addresses.secured(addresses.resolved(address, each), address) for each in links), None)
+        return HttpReply.of(response.status, headers, body_json, len(body), address=address, next_address=onward)
 
     async def refusal(
-        self, client: RestClient, response: Response, hint_for_404: str | None, *, read_only: bool
+        self, client: HttpClient, response: Response, hint_for_404: str | None, *, read_only: bool
     ) -> HttpReply:
-        status, headers, body = response.status, _headers_of(response, client.query), bytearray()
-        with suppress(Fault, TimeoutError):
-            async with asyncio.timeout(_ERROR_BODY_TIMEOUT_S):  # The status stands even if its body never comes.
-                body = await response.read_up_to(min(_MAX_ERROR_BYTES, self.max_result_bytes))
-        fault = dataclasses.replace(refusal_of(response, bytes(body)), rpc_code=None, rpc_data=None)
-        wait_ms = _wait_for_quota_ms(response) if fault.retry_after_ms is None else fault.retry_after_ms
-        if status == 429 or (status == 403 and wait_ms is not None):
-            fault = dataclasses.replace(fault, status=429, retry_after_ms=wait_ms)
-        elif status == 401 or fault.insufficient_scope:
-            fault.hint = (
-                client.credentials.hint if client.is_own(str(response.url)) else _hint_for_other_origin(response)
-            )
+        fault = dataclasses.replace(await response.refusal(), rpc_code=None, rpc_data=None)
+        status, headers, body = response.status, _headers_of(response, client.query), response.body
+        if status == 401 or fault.insufficient_scope:
+            fault.hint = fault.hint if client.is_own(response.url) else _hint_for_other_origin(response)
         elif status == 404:
             fault.hint = hint_for_404
-        elif not read_only and _leads_to_sign_in(response):
+        elif not read_only and response.leads_to_sign_in:
             message = f"{self._name} redirected the write to a sign-in (HTTP {status}), so it may not have been made."
             hint = "Tell the person, who can check the credentials. Then check with a read whether it happened."
             return self._failed(status, headers, body, Failure("outcome_unknown", message, "unknown", hint))
         elif status < 400 and "location" in headers:
-            why = "Another origin is followed only over HTTPS" if read_only else "A write is never sent on"
+            why = "Another origin is followed only over HTTPS" if read_only else _OF_A_WRITE
             fault.summary, fault.reason = f"redirected with HTTP {status}", headers["location"]
             fault.hint = f"{why}. If the API has moved, set `baseUrl` to its new address."
         failure = failure_of(fault, self._name, self._redactor, sent=True, read_only=read_only)
         if status >= 400 and failure.code == "connector_call_failed":
             failure = replace(failure, code="not_found" if status == 404 else "tool_error")
         return self._failed(status, headers, body, failure)
+
+    def with_what_arrived(self, failure: Failure, response: Response) -> Failure:
+        """For a stream that stays open, such as a log's. Of lines of JSON, it has the whole ones."""
+        if not response.body:
+            return failure
+        text = clip(self._redactor(response.body[:_SEARCHED_CHARACTERS].decode("utf-8", "replace")), _MAX_SHOWN_BYTES)
+        data: object = text
+        with suppress(ValueError, TooDeepError):
+            data = [decode(line.strip("\x1e").encode()) for line in text.split("\n")[:-1] if line.strip()] or text
+        while not (shown := error_details(data, str)):
+            data = text = text[: len(text) // 2]
+        hint = f"The response stayed open, and `details.data` has the start of its {len(response.body):,} bytes. "
+        hint += failure.hint or "If it is a stream, look for an argument that ends it, such as `follow: false`."
+        return replace(failure, details={**failure.details, **shown}, hint=hint)
 
     def _not_json(self, broken: NotJson, *, read_only: bool) -> Failure:
         """A page may come from a proxy that never passed the call on. Half of the JSON comes from the API itself."""
@@ -154,34 +143,15 @@ def _headers_of(response: Response, query: dict[str, str]) -> dict[str, str]:
     headers: dict[str, str] = {}
     for written, raw in response.headers.items():
         name, value = written.lower(), raw if raw.isascii() else raw.encode("utf-8", "replace").decode()
-        headers[name] = f"{headers[name]}, {value}" if name in headers else value
+        headers[name] = f"{headers[name]}, {value}" if name in headers and name != "content-type" else value
     headers.pop("set-cookie", None)
     for name in _ADDRESS_HEADERS & headers.keys() if query else ():
         headers[name] = _ADDRESS.sub(lambda found: addresses.without_parameters(found[0], query), headers[name])
     return headers
 
 
-def _next_page(response: Response, headers: dict[str, str], query: dict[str, str]) -> str | None:
-    if "link" not in headers or (link := addresses.next_link(headers["link"])) is None:
-        return None
-    here = addresses.without_parameters(str(response.url), query)
-    return addresses.secured(addresses.resolved(here, link), here) or "invalid:"
-
-
-def _wait_for_quota_ms(response: Response) -> int | None:
-    """None unless the headers say that no quota is left."""
-    headers = response.headers
-    if (quota := next((each for each in _QUOTAS if headers.get(f"{each}-remaining", "").strip() == "0"), None)) is None:
-        return None
-    reset = headers.get(f"{quota}-reset", "").strip()
-    if reset.isdecimal() and len(reset) < 20 and int(reset) > _EPOCH_FROM_S:
-        reset_s = int(reset) / (1000 if int(reset) > 1000 * _EPOCH_FROM_S else 1)
-        reset = f"{max(reset_s - time.time(), 0):.3f}"
-    return parse_retry_after_ms(reset, now_s=time.time()) or 0
-
-
 def _hint_for_other_origin(response: Response) -> str:
     return (
-        f"This call went to {origin_of(str(response.url))}, and credentials go only to the base URL's origin. To "
+        f"This call went to {origin_of(response.url)}, and credentials go only to the base URL's origin. To "
         "send them there, add a second entry with that server as its `baseUrl`."
     )

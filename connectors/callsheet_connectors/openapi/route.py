@@ -10,6 +10,7 @@ MediaKind = Literal["json", "lines", "form", "multipart", "text", "bytes"]
 Promise = Literal["json", "bytes", "other"]  # what a description says that a response's body is
 
 BODY = "body"  # the argument that holds the payload
+CONTENT_TYPE, ACCEPT = "Content-Type", "Accept"  # the arguments that choose among the listed media types
 PLACEHOLDER = re.compile(r"\{([^{}]+)\}")
 
 _JSON = re.compile(r"[^/]+/(?:[^/]*\+|x-)?json|application/x-amz-json-[\d.]+")
@@ -23,6 +24,7 @@ class Style(Struct, frozen=True, array_like=True):
     name: str = "form"
     explode: bool = True
     allows_reserved: bool = False  # In a path, this allows slashes.
+    keeps_escapes: bool = False  # `%2B` is taken to be escaped already.
 
 
 class Parameter(Struct, frozen=True, array_like=True):
@@ -37,14 +39,16 @@ class Payload(Struct, frozen=True, array_like=True):
     kind: MediaKind
     styles: dict[str, Style] = field(default_factory=dict)  # of the fields of a form that name one
     part_types: dict[str, str] = field(default_factory=dict)  # the same, for their media types
+    takes_files: bool = False
+    file_part: str = "file"  # the name for a file that is given as the whole of a multipart body
+    takes: str = ""  # the type that its schema gives the whole body, if it gives one
 
 
 class Route(Struct, frozen=True, array_like=True):
     method: str
     path: str  # with placeholders, and perhaps a query
     parameters: tuple[Parameter, ...] = ()
-    payload: Payload | None = None
-    file_payload: Payload | None = None  # takes its place when the body has a file, which that one cannot carry
+    payloads: tuple[Payload, ...] = ()  # the likeliest first
     accept: str = "*/*"
     server: str | None = None  # the operation's own, as it was written
     promises: dict[str, dict[str, Promise]] = field(default_factory=dict)  # by status, then by media type
@@ -72,6 +76,10 @@ def media_kind(media_type: str) -> MediaKind:
     if essence.startswith("multipart/"):
         return "multipart"
     return "text" if _TEXT.fullmatch(essence) else "bytes"
+
+
+def is_json_patch(media_type: str) -> bool:
+    return essence_of(media_type) == "application/json-patch+json"
 
 
 def encode_route(route: Route) -> str:

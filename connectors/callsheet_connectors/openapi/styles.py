@@ -1,5 +1,6 @@
 """Spells a value as its parameter's style asks: in a path, a query, a header, a cookie or a form."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 from urllib.parse import quote
@@ -12,6 +13,7 @@ Pair = tuple[str, str]
 
 _DELIMITERS = {"spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
 _RESERVED_IN_A_VALUE = ":/?@!$'()*,"  # The other reserved characters would end a query's value, or change it.
+_ESCAPE = re.compile("(%[0-9A-Fa-f]{2})")
 _IN_A_COOKIE = "!#$%&'()*+/:<=>?@[]^`{|}"
 
 
@@ -29,6 +31,10 @@ def escaped_but_reserved(text: str) -> str:
 
 def escaped_but_slashes(text: str) -> str:
     return quote(text, safe="/")
+
+
+def but_for_escapes(escape: Escape) -> Escape:
+    return lambda text: "".join(part if at % 2 else escape(part) for at, part in enumerate(_ESCAPE.split(text)))
 
 
 def escaped_for_cookie(text: str) -> str:

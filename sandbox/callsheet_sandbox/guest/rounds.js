@@ -28,7 +28,7 @@ define("rounds", () => {
   let failure;
 
   /**
-   * `args` is what `encode` gave. With `takePage`, the value is a page, and the promise gives what that makes of it.
+   * `args` is what `encode` gave, perhaps with the `place` of the call. With `takePage`, the value is handed to that.
    * `depth` counts the saved programs that the call is made inside. `callee` is the function that the program called.
    */
   function request(op, target, args, takePage, depth = 0, callee = request) {
@@ -36,7 +36,7 @@ define("rounds", () => {
     if (limits.requestsLeft-- <= 0) throw new Error("The run is far past its budget of calls.");
     const strand = strands.state.current;
     const { attempt, failure: afterFailure } = strand;
-    const { line, column } = reasons.placeThatCalled(callee);
+    const { line, column } = args.place ?? reasons.placeThatCalled(callee);
     const call = { __proto__: null, op, target, args, line, column, afterFailure };
     const promise = promises.newPromise((resolve, reject) => {
       const onAnswer = (answer) => {
@@ -48,7 +48,7 @@ define("rounds", () => {
         const result = answer.isStandIn ? use("stand_ins").standIn(value) : value;
         if (takePage === undefined) return resolve(result);
         if (answer.isStandIn) result[Symbol.asyncIterator](); // A plan cannot know the pages, so this ends it.
-        return resolve(takePage(result));
+        return resolve(takePage(result, (fields) => errorFrom(fields, answer.id, call.line)));
       };
       if (attempt === undefined || target.length === 0) send(call, onAnswer, attempt?.wait());
       else attempt.route(call, onAnswer);

@@ -2,7 +2,7 @@
 define("tools", () => {
   const { install, parse, Proxy, quote, slice } = use("builtins");
   const { limits, noteListed, request } = use("rounds");
-  const { encode } = use("json");
+  const { encode, refuseSpread } = use("json");
   const { ask } = use("bridge");
   const MAX_NAME_LENGTH = 1000;
 
@@ -48,7 +48,10 @@ define("tools", () => {
     const tool = caller("tool");
     install(tool, "raw", caller("tool.raw"));
     install(tool, "unchecked", caller("tool.unchecked"));
-    install(tool, "pages", (args) => use("pages").pages(target, encoded(args)));
+    const pages = (args) => use("pages").pages(target, encoded(args), pages);
+    const all = (args) => refuseSpread(use("pages").all(target, encoded(args), all));
+    install(tool, "pages", pages);
+    install(tool, "all", all);
     return tool;
   }
 

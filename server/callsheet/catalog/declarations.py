@@ -25,7 +25,7 @@ def declarations(catalog: Catalog, observed: Callable[[Tool], Shape | None]) -> 
             args, result = types_of(tool, observed(tool), _MAX_TOOL_LENGTH, full=True)
             if tool.description:
                 lines.append(f"    /** {comment(tool.description, _MAX_COMMENT_LENGTH)} */")
-            kind = "CallsheetOperation" if tool.is_rest else "CallsheetTool"
+            kind = "CallsheetOperation" if tool.is_generated else "CallsheetTool"
             lines.append(f"    {key(name)}: {kind}<{args}, {'any' if result == UNKNOWN else result}>;")
         lines.append("  };")
     return "\n".join([*lines, "};", ""])

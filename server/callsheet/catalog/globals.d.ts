@@ -8,15 +8,17 @@ interface CallsheetTool<Args, Value> {
   raw(...args: CallsheetArgs<Args>): Promise<{ content: any[]; structuredContent?: any; isError?: boolean }>;
   /** The same call without the check against its schema, for a server whose schema is wrong. */
   unchecked(args?: object): Promise<Value>;
+  /** For a read: the items of all its pages, or `incomplete_list`. Each page is a call. */
+  all(...args: CallsheetArgs<Args>): Promise<any[]>;
+  /** For a read: the value of each page. To write to the items, get them with `all` first. */
+  pages(...args: CallsheetArgs<Args>): AsyncIterableIterator<Value>;
 }
 
-/** An operation of a REST API. */
+/** An operation of an API. */
 interface CallsheetOperation<Args, Value> extends Omit<CallsheetTool<Args, Value>, "raw"> {
   (...args: CallsheetArgs<Args>): Promise<Value>;
   /** The whole response. It does not throw for any status. */
   raw(...args: CallsheetArgs<Args>): Promise<{ status: number; headers: Record<string, string>; body: any }>;
-  /** The value of each page that the `Link` header leads to. Each is a call. */
-  pages(...args: CallsheetArgs<Args>): AsyncIterableIterator<Value>;
 }
 
 /** What a failed call throws. */
@@ -56,7 +58,7 @@ declare const results: {
 };
 
 declare const resources: {
-  list(connector: string): Promise<{ uri: string; name?: string; description?: string; mimeType?: string }[]>;
+  list(connector: string): Promise<{ uri?: string; uriTemplate?: string; name?: string; description?: string; mimeType?: string }[]>;
   read(connector: string, uri: string): Promise<{ uri: string; mimeType?: string; text?: string; blob?: string }[]>;
 };
 

@@ -57,7 +57,7 @@ class Segment:
             each = weight / (1 - _LENGTH_WEIGHT + _LENGTH_WEIGHT * len(terms) / usual_length)
             for term, count in Counter(terms).items():
                 counts[term] += each * count
-        standing = (_DEPRECATED_WEIGHT if tool.is_deprecated else 1) * (_OPERATION_WEIGHT if tool.is_rest else 1)
+        standing = (_DEPRECATED_WEIGHT if tool.is_deprecated else 1) * (_OPERATION_WEIGHT if tool.is_generated else 1)
         for term, frequency in counts.items():
             if term not in self.postings:
                 self.by_start[term[:_KIN_LENGTH]] += (term,)
@@ -67,7 +67,7 @@ class Segment:
 def _fields_of(tool: Tool) -> list[tuple[str, tuple[float, int]]]:
     parameters = list(_parameters(tool.bare_input_schema(), 3))
     names = " ".join(name for name, _ in parameters)
-    if tool.is_rest:  # Past its opening, an operation's description is mostly what it shares with all the others.
+    if tool.is_generated:  # Past its opening, an operation's description is mostly what it shares with all the others.
         opening, _, route = tool.description.rpartition("\n")
         said = f"{opening[:_OPERATION_OPENING_LENGTH]} {route}"
         return [(tool.name, _NAME), (tool.title, _SUMMARY), (said, _DESCRIPTION), (names, _PARAMETERS)]
@@ -105,7 +105,7 @@ def scores(segments: Sequence[Segment], query: str) -> dict[Tool, float]:
         found.update(compress(zip(segment.tools, sums, strict=True), sums))
     for tool in heapq.nlargest(_RERANKED, found, key=found.__getitem__):
         # Of two tools that match alike, the one whose name says nothing more is the one that was meant.
-        if tool.is_rest:
+        if tool.is_generated:
             found[tool] *= 1 + _OPERATION_COVERAGE_BONUS * (
                 _coverage(tool.name, weights) + _coverage(tool.title, weights)
             )

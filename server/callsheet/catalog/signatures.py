@@ -14,8 +14,8 @@ BRIEF_LENGTH = 1_100
 _PLAIN = (Detail(8, 100), Detail(4, 60), Detail(3, 40), Detail(2, 40), Detail(1, 40), Detail(1, 12), Detail(0, 4))
 _COMMENTED = (Detail(12, 400, 600), Detail(12, 400, 200), Detail(12, 400, 60), Detail(12, 400))
 # Some of a payload's fields say more than `body: object` does, and some of a result's more than `object`.
-_OF_REST_ARGS = (*_PLAIN[:4], Detail(2, 24), Detail(2, 12), *_PLAIN[4:])
-_OF_REST_RESULT = (*_PLAIN[:5], Detail(1, 24), Detail(1, 12), Detail(1, 6), Detail(1, 3), *_PLAIN[6:])
+_OF_GENERATED_ARGS = (*_PLAIN[:4], Detail(2, 24), Detail(2, 12), *_PLAIN[4:])
+_OF_GENERATED_RESULT = (*_PLAIN[:5], Detail(1, 24), Detail(1, 12), Detail(1, 6), Detail(1, 3), *_PLAIN[6:])
 
 
 def signature(tool: Tool, observed: Shape | None, *, full: bool = False) -> str:
@@ -27,8 +27,8 @@ def signature(tool: Tool, observed: Shape | None, *, full: bool = False) -> str:
 def types_of(tool: Tool, observed: Shape | None, max_length: int, *, full: bool) -> tuple[str, str]:
     """Of the arguments and of the value. The arguments come first for room, and leave the value a third at least."""
     commented = _COMMENTED if full else ()
-    of_args = [*commented, *(_OF_REST_ARGS if tool.is_rest else _PLAIN)]
-    of_result = [*commented, *(_OF_REST_RESULT if tool.is_rest else _PLAIN)]
+    of_args = [*commented, *(_OF_GENERATED_ARGS if tool.is_generated else _PLAIN)]
+    of_result = [*commented, *(_OF_GENERATED_RESULT if tool.is_generated else _PLAIN)]
     has_result = bool(tool.output_schema or observed)
     args = _fitting({"type": "object", **tool.input_schema}, of_args, max_length * 2 // 3 if has_result else max_length)
     if tool.output_schema:

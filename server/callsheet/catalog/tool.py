@@ -7,10 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from callsheet.catalog.definitions import Definitions
+from callsheet.catalog.paging import PagingArguments
 from callsheet.catalog.unlisted import ListedNames
 from callsheet.catalog.validation import Checker
 
-ListedSchema = Mapping[str, Any] | str  # A REST API's are JSON text, which refers to the listing's definitions.
+ListedSchema = Mapping[str, Any] | str  # An API's are JSON text, which refers to the listing's definitions.
 
 _NO_DEFINITIONS = Definitions({})
 
@@ -32,6 +33,8 @@ class Tool:
     method: str = ""  # This and the next are a REST operation's.
     path: str = ""  # Its placeholders have the names of their arguments.
     is_open_world: bool = False
+    sent_as_text: tuple[str, ...] = ()  # the arguments that go in a path, a query, a header or a form
+    links_pages: bool = False  # whether its description says that an answer leads to the next page
 
     @classmethod
     def from_listing(
@@ -39,7 +42,8 @@ class Tool:
     ) -> "Tool":
         hints = listed.get("annotations") or {}
         title = listed.get("title") or hints.get("title")
-        method, path = listed.get("operation", ("", "")) if isinstance(listed.get("inputSchema"), str) else ("", "")
+        described = listed if isinstance(listed.get("inputSchema"), str) else {}  # No MCP server can claim these.
+        method, path = described.get("operation", ("", ""))
         return cls(
             connector,
             listed["name"],
@@ -56,11 +60,22 @@ class Tool:
             method,
             path,
             hints.get("openWorldHint") is True,
+            tuple(described.get("sentAsText", ())),
+            described.get("linksPages") is True,
         )
 
     @property
-    def is_rest(self) -> bool:
+    def is_generated(self) -> bool:
+        """Whether it was made from an API's description. Such tools are many, alike, and have large types."""
         return isinstance(self.listed_input, str)
+
+    @property
+    def pages(self) -> bool:
+        return self.links_pages or self.paging.are_there
+
+    @cached_property
+    def paging(self) -> PagingArguments:
+        return PagingArguments(self.input_schema)
 
     @cached_property
     def input_schema(self) -> Mapping[str, Any]:

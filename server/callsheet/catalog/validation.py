@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import Any
 
+import jsonpointer
+
 from callsheet.catalog.cost import depth_of, is_affordable
 from callsheet.catalog.openings import can_judge_openings, opening_of
 from callsheet.catalog.refs import resolve
@@ -163,7 +165,7 @@ def _with_nulls(schema: Any) -> Any:
 
 
 def _pointer(steps: list[Any]) -> str:
-    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in steps)
+    return "".join(f"/{jsonpointer.escape(str(step))}" for step in steps)
 
 
 def unlisted_issue(name: str) -> Issue:

@@ -42,7 +42,7 @@ def init(config_file: str | None) -> None:
     for client in known_clients():
         if client.name in found or not found:
             click.echo(f"\nFor {client.name}:\n{client.entry(command, adoption.variables)}")
-            if link := client.install_link(command):
+            if link := client.install_link(command, adoption.variables):
                 click.echo(f"Or open this link: {link}")
     click.echo("\nThen turn those servers off in the client, so that the agent reaches them through Callsheet.")
     click.echo(f"Check it all with: {_doctor_command(own_command(), config_file)}")

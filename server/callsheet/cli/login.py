@@ -53,7 +53,7 @@ def logout(name: str, caller: str | None, config_file: str | None) -> None:
     async def act(connector: "Connector") -> None:
         if caller and connector.spec.owner is None:
             raise click.UsageError(f"{connector.name} has no sign-in of {caller}'s own. Leave out --caller.")
-        had_tokens = await connector.logout()
+        had_tokens = await connector.sign_in.end()
         click.echo(f"Signed out of {connector.name}." if had_tokens else f"Nobody was signed in to {connector.name}.")
 
     _with_connector(config_file, name, act, caller)

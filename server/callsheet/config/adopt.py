@@ -22,7 +22,9 @@ from callsheet.config.saving import rewrite
 from callsheet.config.unheeded import unheeded_beside_entries, unheeded_in_entry
 from callsheet_connectors.spec import Command, Misconfigured
 
-_WORKSPACE = re.compile(r"\$\{workspace(?:Folder|Root|FolderBasename)\}")
+_WORKSPACE = re.compile(
+    r"\$\{workspace(?:Folder|Root|FolderBasename|Path)\}|\$\{(?:CLAUDE_PLUGIN_ROOT|CLAUDE_PROJECT_DIR|extensionPath)\}"
+)
 _WHAT_RUNS = ("command", "args", "env", "headersHelper")
 _TAKES_A_VALUE = re.compile(r"\$|\{(?:env|file):|env_http_headers|bearer_token_env_var")
 _FILE = re.compile(r"(?<=\{file:)[^{}~]+(?=\})")

@@ -14,6 +14,12 @@ from msgspec import Struct
 
 from callsheet.config.folders import claude_package_caches
 
+_PLACEHOLDERS = {
+    **dict.fromkeys(("Cursor", "VS Code", "Windsurf"), "${env:NAME}"),
+    "Gemini CLI": "${NAME}",
+    "opencode": "{env:NAME}",
+}
+
 
 class Client(Struct, frozen=True):
     name: str
@@ -25,18 +31,25 @@ class Client(Struct, frozen=True):
         program, *args = command
         if self.name == "Claude Code":
             join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
-            return join(["claude", "mcp", "add", "--scope", "user", "callsheet", "--", *command])
+            passed_on = [word for name in variables for word in ("--env", f"{name}=${{{name}}}")]
+            return join(["claude", "mcp", "add", "--scope", "user", "callsheet", *passed_on, "--", *command])
         if self.name == "Codex":
             passed = f"\nenv_vars = {json.dumps(variables)}" if variables else ""  # Codex passes on no others.
             return f"[mcp_servers.callsheet]\ncommand = {json.dumps(program)}\nargs = {json.dumps(args)}{passed}"
-        fields = (
+        fields: dict[str, object] = (
             {"type": "local", "command": command} if self.name == "opencode" else {"command": program, "args": args}
         )
-        return json.dumps({self.table: {"callsheet": fields}})
+        return json.dumps({self.table: {"callsheet": fields | self._env(variables)}})
 
-    def install_link(self, command: list[str]) -> str | None:
+    def _env(self, variables: list[str]) -> dict[str, object]:
+        """Where a client has no placeholders, the person types each value. No value is ever printed."""
+        placeholder = _PLACEHOLDERS.get(self.name, "PUT THE VALUE OF NAME HERE")
+        passed = {name: placeholder.replace("NAME", name) for name in variables}
+        return {"environment" if self.name == "opencode" else "env": passed} if passed else {}
+
+    def install_link(self, command: list[str], variables: list[str]) -> str | None:
         """An address that has the client offer to add that entry, if the client takes one."""
-        fields = {"command": command[0], "args": command[1:]}
+        fields = {"command": command[0], "args": command[1:], **self._env(variables)}
         if self.name == "Cursor":
             config = quote(base64.b64encode(json.dumps(fields).encode()), safe="")
             return f"cursor://anysphere.cursor-deeplink/mcp/install?name=callsheet&config={config}"

@@ -8,7 +8,8 @@ from callsheet.config.filters import filtered
 from callsheet.config.model import ConfigError
 
 TABLES = ("mcpServers", "servers", "mcp_servers", "context_servers")
-TARGET_KEYS = ("command", "url", "serverUrl", "httpUrl", "openapi")
+URL_KEYS = ("url", "serverUrl", "serverURL", "server_url", "baseUrl", "baseURL", "base_url", "uri", "endpoint")
+TARGET_KEYS = ("command", *URL_KEYS, "httpUrl", "openapi")
 
 _SECTIONS = (*TABLES, "callsheet", "statusLine", "fileSuggestion", "telemetry", "tools", "mcp")
 

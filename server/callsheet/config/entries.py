@@ -2,16 +2,27 @@
 
 import json
 import math
+import os
 import re
 from contextlib import suppress
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Literal
 
-from callsheet.config.dialects import TARGET_KEYS
+from callsheet.config.dialects import TARGET_KEYS, URL_KEYS
+from callsheet.config.paging import paging_in
 from callsheet.config.placeholders import Filler, Unusable
 from callsheet.config.readers import readers_in
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Grant, Misconfigured, OAuthSettings, RestApi
+from callsheet_connectors.spec import (
+    Command,
+    ConnectorSpec,
+    Endpoint,
+    Grant,
+    Misconfigured,
+    OAuthSettings,
+    RestApi,
+    Tls,
+)
 
 _REMOTE_TYPES: dict[str, Literal["auto", "http", "sse"]] = {
     "": "auto",
@@ -64,7 +75,7 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
         fails_when = reader.fails_when()
         max_calls_per_second = reader.positive_number("maxCallsPerSecond")
         max_concurrent_writes = reader.positive_number("maxConcurrentWrites")
-        readers = readers_in(entry.get("readers"))
+        readers, paging = readers_in(entry.get("readers")), paging_in(entry.get("paging"))
     except Unusable as error:
         return ConnectorSpec(name, Misconfigured(error.problem, error.fix))
     return ConnectorSpec(
@@ -77,6 +88,7 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
         fails_when=fails_when,
         max_concurrent_writes=math.ceil(max_concurrent_writes) if max_concurrent_writes else None,
         readers=readers,
+        paging=paging,
         max_calls_per_second=max_calls_per_second,
         call_timeout_ms=math.ceil(call_timeout_ms) if call_timeout_ms else None,
         least_call_timeout_ms=least_call_timeout_ms,
@@ -179,8 +191,21 @@ class _Reader:
         return self.texts("env_vars")
 
     def _endpoint(self, transport: Literal["auto", "http", "sse"]) -> Endpoint:
-        url = self._filler.fill(self.text("httpUrl", "url", "serverUrl") or "").strip()
-        return Endpoint(url, transport, self._headers(), self._oauth(), self.text("headersHelper"))
+        url = self._filler.fill(self.text("httpUrl", *URL_KEYS) or "").strip()
+        return Endpoint(url, transport, self._headers(), self._oauth(), self.text("headersHelper"), self._tls())
+
+    def _tls(self) -> Tls | None:
+        if not (written := {name: self._filler.fill(value) for name, value in self.table("tls").items() if value}):
+            return None
+        if strangers := written.keys() - {"cert", "key", "ca", "passphrase"}:
+            fix = "Use `cert`, `key`, `ca` and `passphrase`. A server's certificate is always checked."
+            raise Unusable(f"Its `tls` has no `{min(strangers)[:40]}`.", fix)
+        if "key" in written and "cert" not in written:
+            raise Unusable("Its `tls` has a `key` and no `cert`.", "Add the certificate that goes with the key.")
+        paths = {name: self._filler.locate(text) for name, text in written.items() if name != "passphrase"}
+        for name in (name for name, path in paths.items() if not os.path.isfile(path)):  # noqa: PTH113
+            raise Unusable(f"Its `tls.{name}` names no file.", "Give the path of a PEM file, not its text.")
+        return Tls(**written | {name: str(path.absolute()) for name, path in paths.items()})
 
     def _rest_api(self) -> RestApi:
         filler = self._filler
@@ -196,6 +221,8 @@ class _Reader:
             where = str(filler.locate(where).absolute())
         if (header := self.text("idempotencyHeader")) and (header == "true" or not _HEADER_NAME.fullmatch(header)):
             raise Unusable("Its `idempotencyHeader` is not a header's name.", 'Write one such as "Idempotency-Key".')
+        if (forms := self.text("forms") or "json") not in ("json", "brackets"):
+            raise Unusable("Its `forms` is not known.", 'Use "brackets" to send `a[b]=1`, or leave it out for JSON.')
         headers, query = self._headers(), {n: filler.fill(value, bare=True) for n, value in self.table("query").items()}
         has_only_keys = (
             bool(headers or query or self._entry.get("headersHelper")) and not {"oauth", "auth"} & self._entry.keys()
@@ -205,6 +232,8 @@ class _Reader:
             headers=headers,
             oauth=None if has_only_keys else self._oauth(),
             headers_helper=self.text("headersHelper"),
+            tls=self._tls(),
+            has_bracketed_forms=forms == "brackets",
             description=where,
             query=query,
             idempotency_header=None if header == "false" else header,
@@ -256,6 +285,7 @@ class _Reader:
             assumes_pkce=_says(setting("assumePkce"), True),
             token_url=setting("tokenUrl"),
             authorization_url=setting("authorizationUrl"),
+            refresh_url=setting("refreshUrl"),
             audience=setting("audience"),
             subject_token_type=setting("subjectTokenType") or "access_token",
         )

@@ -138,6 +138,11 @@ class Filler(Struct):
                 return workspace_of(self.config).name
             case "pathSeparator" | "/":
                 return os.sep
+            case "CLAUDE_PLUGIN_ROOT" | "extensionPath" | "__dirname" if name not in os.environ:
+                folder = self.config.absolute().parent
+                return str(folder.parent if folder.name == ".claude-plugin" else folder)
+            case "CLAUDE_PROJECT_DIR" | "workspacePath" | "projectRoot" if name not in os.environ:
+                return str(workspace_of(self.config))
         return None
 
     def _read(self, name: str, what: str) -> str:

@@ -16,9 +16,9 @@ _ADVICE_BY_KEY = (
     (re.compile(r"^read_?only", re.IGNORECASE), "To stop its writes, use `policy.deny`."),
     (re.compile(r"sandbox", re.IGNORECASE), "Callsheet does not confine a server."),
     (re.compile(r"^auth\w|token$|api_?key|^header$", re.IGNORECASE), "Use `headers`, `env` or `oauth`."),
-    (re.compile(r"proxy|^ssl|^tls|cert", re.IGNORECASE), "Set HTTPS_PROXY or SSL_CERT_FILE for Callsheet itself."),
+    (re.compile(r"proxy|^ssl|^tls|cert", re.IGNORECASE), "Use `tls`, or set HTTPS_PROXY for Callsheet itself."),
 )
-_FOLLOWED = frozenset({"tools", *INCLUDING_KEYS, *EXCLUDING_KEYS})
+_FOLLOWED = frozenset({"tools", "tls", *INCLUDING_KEYS, *EXCLUDING_KEYS})
 
 
 def unheeded_in_entry(name: str, entry: object) -> Iterator[str]:

@@ -6,12 +6,11 @@ from callsheet.core.problems import Problem
 from callsheet.core.text import dumps
 from callsheet_connectors.heavy_results import decode_in_steps
 from callsheet_connectors.jsontext import decode_result, encode_result
-from callsheet_connectors.outcomes import HttpReply, Reply
+from callsheet_connectors.outcomes import Reply
+from callsheet_connectors.replies import KINDS, kind_of
 
 # A tool's whole reply, so that it can answer `.raw` too; an error; or a value as JSON text.
 Outcome = Reply | Problem | str
-
-_REPLIES = {"r": Reply, "h": HttpReply}
 
 
 class KeptOutcome:
@@ -30,8 +29,7 @@ class KeptOutcome:
     def text(self) -> str:
         if (value := self._value) is not None:
             if isinstance(value, Reply):
-                kind = "h" if isinstance(value, HttpReply) else "r"
-                self._text = kind + encode_result(value.result, value.size_bytes).decode()
+                self._text = kind_of(value) + encode_result(value.result, value.size_bytes).decode()
             else:
                 self._text = "e" + dumps(value.fields()) if isinstance(value, Problem) else "v" + value
             self._value = None  # The text takes far less memory.
@@ -41,15 +39,15 @@ class KeptOutcome:
         if self._value is not None:
             return self._value
         kind, body = self._text[0], self._text[1:]
-        if kind in _REPLIES:
-            return _REPLIES[kind](decode_result(body), len(body))
+        if kind in KINDS:
+            return KINDS[kind](decode_result(body), len(body))
         return Problem.from_fields(json.loads(body)) if kind == "e" else body
 
     async def value_in_steps(self) -> Outcome:
         """What `value` gives, with pauses for other runs."""
-        if self._value is not None or (kind := self._text[0]) not in _REPLIES:
+        if self._value is not None or (kind := self._text[0]) not in KINDS:
             return self.value()
-        return _REPLIES[kind](await decode_in_steps(self._text[1:]), len(self._text) - 1)
+        return KINDS[kind](await decode_in_steps(self._text[1:]), len(self._text) - 1)
 
 
 def size_of_outcome(outcome: Outcome) -> int:

@@ -16,7 +16,7 @@ from callsheet.config.folders import config_rivals, state_folder
 from callsheet.config.model import Config
 from callsheet.config.secrets import secrets_of, secrets_of_callers
 from callsheet_connectors.mcp.client_roots import CLIENT_ROOTS
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, RestApi
+from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint
 
 _CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
 _SCRIPT = re.compile(r"\.(?:[cm]?[jt]s|pyz?|sh|rb|php|pl|lua|go|jar|dll|exe|ps1|bat|cmd|env)$", re.IGNORECASE)
@@ -26,7 +26,6 @@ _MOVING = re.compile(
 )
 _WHERE_TO_WORK = re.compile(r"repo|cwd|work|project|root|base", re.IGNORECASE)
 _REFERRED_TO = re.compile(rb"""\$ref["']?\s*:\s*["']?([^\s"'#,}]+)""")
-_OF_THIS_MACHINE = re.compile(r"https?://(?:[^/]*@)?(?:localhost|127\.|0\.0\.0\.0|\[::1]|host\.docker)", re.IGNORECASE)
 _ODD_PATH = re.compile(r"^(?:~|file:|[a-z]:)|\\|\.\.(?:/|$)", re.IGNORECASE)
 _LONGEST_PATH = 4_096
 _MANY_TEXTS = 100
@@ -45,7 +44,9 @@ class OwnFiles:
         paths = [path.absolute() for path in loaded]
         secrets = [secret.encode() for secret in secrets_of(config) | secrets_of_callers(config.settings, None)]
         with_secrets = (path for path, data in config.files.items() if _holds_any(data or b"", secrets))
-        self._written, self._read = _Places(paths), _Places([state, *with_secrets])
+        tls = (spec.target.tls for spec in config.connectors if isinstance(spec.target, Endpoint))
+        keys = filter(None, (each.key or each.cert for each in tls if each))
+        self._written, self._read = _Places(paths), _Places([state, *with_secrets, *map(Path, keys)])
         self._paths = paths
         self._folders: dict[object, set[str]] = {}
 
@@ -58,7 +59,10 @@ class OwnFiles:
         own = islice((text for text in args.values() if type(text) is str and text in paths), _MAX_FOLDERS)
         if len(texts) > 1 and (given := {p for text in own for p in _readings_of(text, folders) if os.path.isdir(p)}):
             paths = self._that_could_be_paths(texts, folders := folders | given)
-        places, moves = self._written if is_write else self._read, is_write and _is_near(spec) and _MOVING.search(tool)
+        places, moves = (
+            self._written if is_write else self._read,
+            is_write and spec.target.is_on_this_machine and _MOVING.search(tool),
+        )
         return any(
             places.has(path) or (moves and path in self._above and not _WHERE_TO_WORK.search(name))
             for text, name in paths.items()
@@ -116,8 +120,8 @@ class _Places:
 
 def _loaded_for(spec: ConnectorSpec) -> Iterator[str]:
     target = spec.target
-    if isinstance(target, RestApi) and "://" not in target.description:
-        yield from _parts_of_description(Path(target.description))
+    for path in target.files:
+        yield from _parts_of_description(Path(path))
     if isinstance(target, Endpoint) and target.headers_helper:
         yield from _started_by(Command(target.headers_helper))
     if isinstance(target, Command):
@@ -197,11 +201,6 @@ def _as_a_path(text: str) -> str:
 
 def _roots_of(spec: ConnectorSpec) -> Iterable[str]:
     return [str(root.get("uri")) for root in CLIENT_ROOTS.roots] if spec.roots == "client" else spec.roots or ()
-
-
-def _is_near(spec: ConnectorSpec) -> bool:
-    """To a server on another machine, `/` is no folder of this one."""
-    return not isinstance(spec.target, Endpoint) or _OF_THIS_MACHINE.match(spec.target.url) is not None
 
 
 def _readings_of(text: str, folders: Iterable[str]) -> Iterator[str]:

@@ -23,6 +23,7 @@ HostCode = Literal[
     "interrupted",
     "plan_changed",
     "conflict",
+    "incomplete_list",
     "unexpected_change",
     "resume_failed",
     "internal_error",

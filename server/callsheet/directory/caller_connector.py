@@ -1,6 +1,6 @@
 """A connector that one caller has for itself. The real one is made on first use, and closed again when idle."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from functools import cached_property
 from typing import Any, Protocol, TypeVar, cast
 
@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from callsheet.config.per_caller import OwnEntry
 from callsheet_connectors import clock
-from callsheet_connectors.connector import Connector
+from callsheet_connectors.auth.sign_in import SignIn
+from callsheet_connectors.connector import Connector, Offers
 from callsheet_connectors.identity import ServerIdentity, identity_of
-from callsheet_connectors.outcomes import Failure, HttpReply, Listing, Reply, Status
+from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status, ToolCall
 from callsheet_connectors.redact import Redactor
+from callsheet_connectors.replies import error_of, with_other_error
 
 T = TypeVar("T")
 
@@ -33,7 +35,7 @@ class Host(Protocol):
 
 
 class CallerConnector:
-    """The `Connector` protocol says what each public method does."""
+    """The protocols `Connector` and `Offers` say what each public method does."""
 
     def __init__(self, entry: OwnEntry, host: Host) -> None:
         self.name, self.spec, self._identity = entry.spec.name, entry.spec, identity_of(entry.spec)
@@ -69,10 +71,6 @@ class CallerConnector:
     @property
     def session_token(self) -> str:
         return self._inner.session_token if self._inner else ""
-
-    @property
-    def uses_oauth(self) -> bool:
-        return self._inner is not None and self._inner.uses_oauth
 
     @property
     def status(self) -> Status:
@@ -122,26 +120,38 @@ class CallerConnector:
     async def ping(self) -> float | Failure:
         return await self._use(lambda inner: inner.ping())
 
-    async def call(self, tool: str, args: dict[str, Any], **options: Any) -> Reply | Failure:
-        return await self._use(lambda inner: inner.call(tool, args, **options))
+    def check(self, tool: str, args: dict[str, Any]) -> Failure | None:
+        return self._inner.check(tool, args) if self._inner else None
+
+    async def call(self, call: ToolCall, attempt: Attempt) -> Reply | Failure:
+        return await self._use(lambda inner: inner.call(call, attempt))
+
+    @property
+    def offers(self) -> "CallerConnector":
+        return self
 
     async def list_resources(self) -> list[dict[str, Any]] | Failure:
-        return await self._use(lambda inner: inner.list_resources())
+        return await self._use_offers(lambda offers: offers.list_resources())
 
     async def read_resource(self, uri: str) -> list[dict[str, Any]] | Failure:
-        return await self._use(lambda inner: inner.read_resource(uri))
+        return await self._use_offers(lambda offers: offers.read_resource(uri))
 
-    async def begin_login(self, redirect_uri: str) -> str:
-        return await self._for_login().begin_login(redirect_uri)
+    def calls_at(self, uri: str) -> list[tuple[str, dict[str, Any]]] | None:
+        return self._inner.offers.calls_at(uri) if self._inner and self._inner.offers else []
 
-    async def finish_login(self, callback_url: str) -> None:
-        await self._for_login().finish_login(callback_url)
+    async def list_prompts(self) -> list[dict[str, Any]] | Failure:
+        return await self._use_offers(lambda offers: offers.list_prompts())
 
-    async def fetch_token(self) -> None:
-        await self._for_login().fetch_token()
+    async def get_prompt(self, name: str, arguments: Mapping[str, str]) -> dict[str, Any] | Failure:
+        return await self._use_offers(lambda offers: offers.get_prompt(name, arguments))
 
-    async def logout(self) -> bool:
-        return await self._for_login().logout()
+    @property
+    def sign_in(self) -> SignIn:
+        from callsheet_connectors.auth.oauth import LoginError
+
+        if isinstance(inner := self._opened(), Failure):
+            raise LoginError(f"{inner.message} {inner.hint or ''}".strip())
+        return inner.sign_in
 
     @cached_property
     def _redactor(self) -> Redactor:
@@ -157,12 +167,12 @@ class CallerConnector:
         self._inner, self._refusal = (None, opened) if isinstance(opened, Failure) else (opened, None)
         return opened
 
-    def _for_login(self) -> Connector:
-        from callsheet_connectors.auth.oauth import LoginError
+    async def _use_offers(self, work: Callable[[Offers], Awaitable[T]]) -> T | Failure:
+        async def if_any(inner: Connector) -> T | Failure:
+            nothing = Failure("not_found", f"{self.name} has only tools.", "unsent")
+            return nothing if inner.offers is None else await work(inner.offers)
 
-        if isinstance(inner := self._opened(), Failure):
-            raise LoginError(f"{inner.message} {inner.hint or ''}".strip())
-        return inner
+        return await self._use(if_any)
 
     async def _use(self, work: Callable[[Connector], Awaitable[T]]) -> T | Failure:
         if isinstance(inner := self._opened(), Failure):
@@ -170,16 +180,12 @@ class CallerConnector:
         self._uses += 1
         try:
             outcome = await work(inner)
-            failure = outcome.failure if isinstance(outcome, HttpReply) else outcome
+            failure = error_of(outcome, inner.redact) if isinstance(outcome, Reply) else outcome
             if not isinstance(failure, Failure) or failure.code != "auth_required":
                 return outcome
             self._auth_hint = await self._host.how_to_authenticate(inner)
             failure = self._with_own_hint(failure)
-            if not isinstance(outcome, HttpReply):
-                return failure
-            return cast(
-                T, HttpReply.of(outcome.status, outcome.headers, outcome.body_json, outcome.size_bytes, failure=failure)
-            )
+            return cast(T, with_other_error(outcome, failure)) if isinstance(outcome, Reply) else failure
         finally:
             self._uses -= 1
             self.used_at = clock.monotonic()

@@ -79,7 +79,7 @@ class CallerMember(Member):
         has_own_values = has_caller_placeholder(config.per_caller.get(spec.name))
         oauth = spec.target.oauth if isinstance(spec.target, Endpoint) else None
         check = f"ask whoever runs Callsheet to check {'your `http.secrets`' if has_own_values else 'its entry'}."
-        if not connector.uses_oauth or oauth is None or oauth.grant != "authorization_code":
+        if not spec.target.signs_in or oauth is None or oauth.grant != "authorization_code":
             return f"Tell the person, who can {check}"
         try:
             link = await self._link(spec.owner.id)

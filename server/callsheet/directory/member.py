@@ -22,7 +22,7 @@ from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.identity import identity_of
 from callsheet_connectors.outcomes import Listing
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint, Misconfigured, RestApi
+from callsheet_connectors.spec import ConnectorSpec, Misconfigured
 from callsheet_connectors.tasks import TaskOwner
 
 MakeConnector = Callable[..., Connector]  # with the arguments of `fleet.make_connector`
@@ -166,13 +166,7 @@ class Member:
 
 def _fingerprint(spec: ConnectorSpec) -> str:
     """Changes when the entry points at another server, but not when a shared credential is rotated."""
-    target = spec.target
-    if isinstance(target, Command):
-        place: object = [target.command, target.args, target.cwd]
-    elif isinstance(target, RestApi):
-        place = [target.url, target.description]
-    else:
-        place = target.url if isinstance(target, Endpoint) else identity_of(spec).place
+    place = spec.target.source or identity_of(spec).place
     included = None if spec.include_tools is None else sorted(spec.include_tools)
     parts = [spec.name, place, included, sorted(spec.exclude_tools)]
     if spec.owner is not None:  # A caller's new key may be another account, which is shown other things.

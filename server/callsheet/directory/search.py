@@ -14,6 +14,7 @@ from callsheet.directory.directory import Directory
 from callsheet.programs.program import CONNECTOR
 from callsheet.programs.shelf import NO_PROGRAMS, Shelf
 
+_PAGED = " // paged: .all(args) gives the items of all pages"
 _MAX_QUERY_LENGTH = 10_000
 _BRIEF_DESCRIPTION_LENGTH = 240
 _FULL_DESCRIPTION_LENGTH = 8_000
@@ -99,6 +100,7 @@ class Search:
         verdict: str = self.policy.verdict(tool)
         verdict = "rules" if verdict == "allow" and self.policy.has_rules(tool) else verdict
         program = self.shelf.programs[tool.name] if self.is_saved(tool.connector) else None
+        is_paged = program is None and self.policy.is_read(tool) and self._pages(tool)
         return {
             "address": tool.address,
             "name": tool.name,
@@ -106,10 +108,13 @@ class Search:
             "description": description[:_FULL_DESCRIPTION_LENGTH]
             if full
             else brief(description, _BRIEF_DESCRIPTION_LENGTH),
-            "signature": signature(tool, self.directory.shapes.shape(tool), full=full),
+            "signature": signature(tool, self.directory.shapes.shape(tool), full=full) + _PAGED * is_paged,
             "readOnly": self.policy.is_read(tool) and (program is None or program.is_read_only),
             **({} if verdict == "allow" else {"policy": verdict}),
         }
+
+    def _pages(self, tool: Tool) -> bool:
+        return tool.pages or tool.name in self.directory.connectors[tool.connector].spec.paging
 
 
 def brief(text: str, max_length: int) -> str:

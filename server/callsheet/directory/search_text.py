@@ -15,10 +15,7 @@ _FOOTER_BYTES = 160
 _NOTES_BYTES = 1_000
 _MAX_INSTRUCTIONS_LENGTH = 300
 _MAX_SIGN_IN_LENGTH = 500
-_ABOUT_REST = (
-    "A REST operation also has .raw(args), which gives {status, headers, body}, and .pages(args), for `for await` over "
-    "the pages of a Link header."
-)
+_ABOUT_OPERATIONS = "An API's operation also has .raw(args), which gives {status, headers, body}."
 _MARKS = {
     "ask": "needs a person's approval",
     "deny": "denied by policy: calls are refused",
@@ -40,8 +37,8 @@ async def search_text(search: Search, query: Query, max_output_bytes: int) -> st
         nothing = f"No tool matches {quoted(query.text)!r}. Try other words, or list one connector's tools."
         head = "\n".join([nothing if has_words else f"No tools of {query.connector} are known.", *notes, ""])
         return head + "\n" + _overview(search, Query(), _DEFAULT_BYTES - byte_length(head) - 1)
-    if any(tool.is_rest for tool in found.page):
-        notes.append(_ABOUT_REST)
+    if any(tool.is_generated for tool in found.page):
+        notes.append(_ABOUT_OPERATIONS)
     if not has_words and query.connector is not None and not query.offset and not search.is_saved(query.connector):
         listing = search.directory.connector(query.connector).listing
         notes += [clip(brief(listing.instructions, 600), 900)] if listing and listing.instructions else []

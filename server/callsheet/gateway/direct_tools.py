@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
+from itertools import count
 from typing import Any
 
 from msgspec import Struct
@@ -18,6 +19,7 @@ from callsheet.programs.program import CONNECTOR
 from callsheet.programs.shelf import NO_PROGRAMS, Shelf
 
 _MAX_NAME_LENGTH = 64  # Model providers take no more, and only letters, digits, _ and -.
+_ARGUMENT_NAME = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _MAX_KEPT_LISTS = 64
 _PASSED_HINTS = ("destructiveHint", "idempotentHint", "openWorldHint")
 
@@ -33,7 +35,9 @@ class DirectTool(Struct, frozen=True):
 
     def as_run(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
         """The arguments of the execute tool that does the same."""
-        return {"code": one_line_program(self.tool.connector, self.tool.name), "inputs": dict(arguments)}
+        real = {shown: name for name, shown in _shown_names(self.tool.input_schema).items()}
+        inputs = {real.get(name, name): value for name, value in arguments.items()}
+        return {"code": one_line_program(self.tool.connector, self.tool.name), "inputs": inputs}
 
     def listed(self, policy: Policy) -> dict[str, Any]:
         """It has no output schema, since its result is an envelope."""
@@ -121,13 +125,24 @@ def _could_match(patterns: Sequence[str], connector: str) -> bool:
     return any(start.startswith(f"{connector}.") or f"{connector}.".startswith(start) for start in starts)
 
 
+def _shown_names(schema: Mapping[str, Any]) -> dict[str, str]:
+    """For each argument, a name that model providers take. One that they do not would cost the client its session."""
+    names = list(properties) if isinstance(properties := schema.get("properties"), dict) else []
+    shown = {name: name for name in names if _ARGUMENT_NAME.fullmatch(name)}
+    for name in (name for name in names if name not in shown):
+        spelled = name.replace("<", "_lt").replace(">", "_gt").replace("=", "_eq")
+        stem = re.sub(r"[^\w.-]+", "_", spelled, flags=re.ASCII).strip("_")[: _MAX_NAME_LENGTH - 4] or "argument"
+        shown[name] = next(each for n in count(1) if (each := f"{stem}_{n}" if n > 1 else stem) not in shown.values())
+    return shown
+
+
 def _listable(schema: Mapping[str, Any]) -> dict[str, Any]:
     """Clients refuse a whole list for one malformed schema. The call is still checked against the real one."""
     properties, required = schema.get("properties"), schema.get("required")
     listable = {key: value for key, value in schema.items() if key not in ("properties", "required")}
-    listable["type"] = "object"
+    listable["type"], shown = "object", _shown_names(schema)
     described = properties.items() if isinstance(properties, dict) else ()
-    listable["properties"] = {name: each if isinstance(each, dict) else {} for name, each in described}
+    listable["properties"] = {shown[name]: each if isinstance(each, dict) else {} for name, each in described}
     if isinstance(required, list):
-        listable["required"] = [name for name in required if isinstance(name, str)]
+        listable["required"] = [shown.get(name, name) for name in required if isinstance(name, str)]
     return listable

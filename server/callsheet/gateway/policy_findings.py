@@ -51,7 +51,10 @@ def policy_warnings(settings: Settings, tools: Sequence[Tool], aside: str, *, kn
 def filter_warnings(connector: Connector) -> Iterator[str]:
     remembered = connector.listing.remembered if connector.listing else {}
     for pattern in json.loads(remembered.get("idle_filters", "[]")):
-        yield f'The tool filter of {connector.name} names "{pattern}", which matches none of its tools.'
+        yield f'The tool filter of {connector.name} names "{pattern}", which matches no tool. Case matters.'
+    listed = {tool["name"] for tool in connector.listing.tools} if connector.listing else connector.spec.paging
+    for name in (name for name in connector.spec.paging if name not in listed):
+        yield f'`paging` of {connector.name} names "{name}", which matches no tool.'
 
 
 def _idle_rules(place: str, policy: CallerPolicy, tools: Sequence[Tool]) -> Iterator[str]:
@@ -85,7 +88,7 @@ def _may_have(root: Mapping[str, Any], part: Any, path: str, depth: int) -> bool
 
 
 def _argument_for_sql(tool: Tool) -> str | None:
-    if tool.is_rest or re.search("write|create|insert|update|delete|migrat", tool.name, re.IGNORECASE):
+    if tool.is_generated or re.search("write|create|insert|update|delete|migrat", tool.name, re.IGNORECASE):
         return None
     properties = tool.input_schema.get("properties")
     names = [name for name in ("sql", "query", "statement") if isinstance(properties, dict) and name in properties]

@@ -66,7 +66,7 @@ class SignIns:
         if (text := await self._tokens.get(key_of("link", ticket))) is None:
             raise Expired(f"This link is not known, or is over an hour old. {_ASK_AGAIN}")
         member = self._member_of(invitation := invitation_in(text))
-        url = await member.connector.begin_login(redirect_uri_of(member.spec))
+        url = await member.connector.sign_in.begin(redirect_uri_of(member.spec))
         if not url.startswith(("https://", "http://")):
             raise LoginError("The server gave no web address to sign in at.")
         await keep(self._tokens, key_of("state", invitation.connector, _state_in(url)), invitation, 2 * _STEP_LASTS_S)
@@ -80,7 +80,7 @@ class SignIns:
         invitation, holding = invitation_in(text), _HoldingStore(self._tokens)
         apart = self._member_of(invitation).connector_apart(holding)
         try:
-            await apart.finish_login(callback_url)
+            await apart.sign_in.finish(callback_url)
         finally:
             await apart.close()
         code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(_CODE_LENGTH))

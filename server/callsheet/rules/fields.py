@@ -61,7 +61,7 @@ def places_of(tool: Tool, args: Mapping[str, Any], key_paths: Collection[Path], 
     for path, value in pending:
         if path in key_paths:
             continue
-        if isinstance(value, dict) and names.is_wrapper(path, value, is_rest=has_body):
+        if isinstance(value, dict) and names.is_wrapper(path, value, has_body=has_body):
             pending += (((*path, name), item) for name, item in value.items())
         else:
             places[names.of(path[-1]) or path[-1]] = path
@@ -79,9 +79,9 @@ def fields_taken(tool: Tool, key_paths: Collection[Path], view: View) -> dict[st
     open_path: Path | None = None
     for path, schema in pending:
         properties = _properties_of(schema)
-        if not path or (_may_be_object(schema) and names.is_wrapper(path, properties, is_rest=has_body)):
+        if not path or (_may_be_object(schema) and names.is_wrapper(path, properties, has_body=has_body)):
             inner = [name for name in properties if path or not has_body or name == BODY]
-            pending += (((*path, n), followed(root, properties[n])) for n in inner if (*path, n) not in key_paths)
+            pending += (((*path, n), _as_an_object(root, properties[n])) for n in inner if (*path, n) not in key_paths)
             open_path = path if not properties or schema.get("additionalProperties") else open_path
         else:
             taken[names.of(path[-1]) or path[-1]] = Taken(path, schema)
@@ -115,8 +115,8 @@ class _Names:
         holders = (each for each, value in self._view.items() if isinstance(value, dict | list | None))
         return next((each for each in holders if words_in(each) == words[:-1]), None)
 
-    def is_wrapper(self, path: Path, members: Iterable[str], *, is_rest: bool) -> bool:
-        if is_rest and len(path) == 1:
+    def is_wrapper(self, path: Path, members: Iterable[str], *, has_body: bool) -> bool:
+        if has_body and len(path) == 1:
             return True
         if len(path) > _MAX_DEPTH or self.of(path[-1]) is not None:
             return False
@@ -143,6 +143,13 @@ def _sole_text_of(tool: Tool, key_paths: Collection[Path]) -> str | None:
 
 def _properties_of(schema: Mapping[str, Any]) -> Mapping[str, Any]:
     return properties if isinstance(properties := schema.get("properties"), Mapping) else {}
+
+
+def _as_an_object(root: Mapping[str, Any], part: Any) -> Mapping[str, Any]:
+    """A body that can also be a JSON Patch or a text has the fields of its one form that is an object."""
+    own = followed(root, part)
+    objects = [form for each in listed(own.get("anyOf")) if (form := followed(root, each)).get("properties")]
+    return objects[0] if len(objects) == 1 and not own.get("properties") else own
 
 
 def _may_be_object(schema: Mapping[str, Any]) -> bool:

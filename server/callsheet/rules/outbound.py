@@ -13,7 +13,7 @@ _SCHEME = r"(?:https?:|[a-z][a-z\d+.-]{0,20}://)"
 _OPENS_AS_A_URL = re.compile(rf"[\x00-\x20]*(?:{_SCHEME}|//\w|www\.)", re.IGNORECASE)
 _URL_IN_PROSE = re.compile(rf"{_SCHEME}\S+", re.IGNORECASE)
 _NAMES_A_URL = re.compile(r"(?:ur[il]|link|href|host|hostname|domain|endpoint)s?$", re.IGNORECASE)
-_AFTER_A_SCHEME = re.compile(r"""://[^\s"<>]+""")
+_AFTER_A_SCHEME = re.compile(r"""://[^\s"<>]+|(?<=["(])/[^\s"<>]+""")  # or a path that stands alone
 _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|(/))")
 _MAX_WHOLE_CHARACTERS = 4 * 2**20  # Of older results, only the URLs are kept.
 _MAX_URL_CHARACTERS = 16 * 2**20
@@ -46,6 +46,12 @@ class Provenance:
         built = [url for url in _urls_in(args) if not any(url in text for text in own)]
         return any(not self._has_had(url) for url in built)
 
+    def has_held(self, url: str) -> bool:
+        """Whether a result had this very address, whole or as a path, and not only one that begins so."""
+        self._keep_only_urls()
+        whole = re.compile(rf"^{re.escape(re.sub(r'^https?(?=://)', '', url))}(?:[.,;:!?]*$|[)\]'\\])", re.MULTILINE)
+        return any(whole.search(urls) for urls in self._urls)
+
     def _has_had(self, url: str) -> bool:
         self._keep_only_urls()
         address = re.sub(r"^[a-z]{1,10}(?=://)", "", url)
@@ -53,7 +59,7 @@ class Provenance:
 
     def _keep_only_urls(self) -> None:
         for text in self._whole:
-            if ("://" in text or ":\\" in text) and self._urls_length < _MAX_URL_CHARACTERS:
+            if "/" in text and self._urls_length < _MAX_URL_CHARACTERS:
                 urls = "\n".join(dict.fromkeys(_AFTER_A_SCHEME.findall(_unescaped(text))))
                 self._urls.append(f"{urls}\n{html.unescape(urls)}" if "&" in urls else urls)
                 self._urls_length += len(self._urls[-1])

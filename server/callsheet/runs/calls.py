@@ -36,7 +36,6 @@ from callsheet.runs.saved_programs import SavedCalls
 from callsheet.runs.seen_reads import SeenReads
 from callsheet.runs.sending import Checks, Sender
 from callsheet_connectors import clock
-from callsheet_connectors.outcomes import HttpReply
 from callsheet_connectors.tasks import TaskOwner
 from callsheet_sandbox.seam import Answer, Request
 
@@ -77,7 +76,9 @@ class Calls:
         self._rounds, self._listing = rounds, listing
         self._has_new_data = has_new_data
         self._doubts = Doubts(context.terms, draft.get)
-        checks = Checks(guard, self._rechecks, before, self.seen.own_writes, self._doubts, self.coverage)
+        checks = Checks(
+            guard, self._rechecks, before, self.seen.own_writes, self._doubts, self.coverage, self.answers.paging
+        )
         self._sender = Sender(context, draft, replay, self.gate, outgoing, checks, listing)
         self._rehearsal = Rehearsal(context, self.answers, retries) if retries.way.is_rehearsal else None
         self._early_writes = EarlyWrites(retries.rehearsed, list(context.journal.entries.values()), context.terms)
@@ -116,6 +117,11 @@ class Calls:
         name = tool.address if tool else ".".join(request.target) or f"{request.op}()"
         digest = (digest or digest_of_request(request)) if self._context.keeps_entries else ""
         taken = self._take(request, name, digest)
+        if request.target and request.page is None:
+            may_write = tool is None or not self._context.asked.caller.policy.is_read(tool)
+            self.answers.paging.note_call(request, may_write=may_write and self._listing is None)
+        elif tool is not None:
+            self.answers.paging.note_page(request, tool)
         if taken.treatment in (REPLAY, REPLAY_LATE):
             if self._rehearsal is not None and taken.entry.asked_in_round > self._replay.round:
                 self._rehearsal.note_too_early(request, taken.entry)
@@ -242,9 +248,6 @@ class Calls:
         self._note_answer(call.request, entry, answer)
         if call.tool is not None and not answer.is_stand_in:
             self.seen.note_answer(call.request, entry, call.tool, is_replayed=False)
-        if call.tool is not None and call.request.op != "tool.raw" and not answer.failed and not answer.is_stand_in:
-            value_json = outcome.body_json if isinstance(outcome, HttpReply) else answer.value_json
-            context.services.directory.shapes.note(call.tool, value_json)
         self._close(call)
         self._rounds.put(self._saved.after_approval(call.request, answer), entry)
 
@@ -254,8 +257,7 @@ class Calls:
         try:
             if refusal is not None:
                 raise refusal
-            if request.page_url and not self.answers.has_led_to(call.entry.name, request.page_url):
-                raise CallRefused(Problem("invalid_args", "No earlier page linked to this one."))
+            self.answers.paging.check_request(request)
             if request.target:
                 is_saved = self._saved.is_one(request)
                 return await self._sender.perform(call, self._saved.tool_of(request) if is_saved else None)

@@ -11,7 +11,8 @@ from callsheet.runs.call import Call
 from callsheet.runs.context import RunContext
 from callsheet.runs.outgoing import Outgoing
 from callsheet.runs.write_lines import WriteLines
-from callsheet_connectors.outcomes import HttpReply, Reply
+from callsheet_connectors.outcomes import Reply
+from callsheet_connectors.replies import says_it_created
 
 _LARGEST_RESULT_BYTES = 2**20
 
@@ -27,7 +28,7 @@ class CheckAfter:
         look = look_at(reply, pair.reader) if reply.size_bytes <= _LARGEST_RESULT_BYTES else None
         result = (look.view or {}) if isinstance(look, Look) else {}
         if pair.action == "make":
-            is_created = isinstance(reply, HttpReply) and reply.status == 201
+            is_created = says_it_created(reply)
             thing = await self._made(call, write, pair, result, sent_at, is_created=is_created)
         elif (thing := call.entry.thing) is not None and thing.was_read and self._is_due(write, thing, result):
             thing = await self._read_back(write, pair, thing, result)

@@ -7,7 +7,7 @@ from callsheet.rules.servers import Server, compare
 from callsheet.rules.stops import cannot_resume
 from callsheet.runs.context import RunContext
 from callsheet_connectors.connector import Connector
-from callsheet_connectors.spec import ConnectorSpec, RestApi, is_admitted
+from callsheet_connectors.spec import ConnectorSpec, is_admitted
 
 CALLER_REMOVED = Problem("denied", "The caller is no longer in the config, so its work was stopped.")
 
@@ -54,12 +54,8 @@ def _changed_servers(context: RunContext, called: Iterable[str]) -> list[str]:
         for name in called
         if name not in present
         or compare({name: Server(before[name].identity)}, present).other_servers
-        or (not present[name].identity.place and _address_of(present[name].spec) != _address_of(before[name].spec))
+        or (not present[name].identity.place and present[name].spec.target.source != before[name].spec.target.source)
     ]
-
-
-def _address_of(spec: ConnectorSpec) -> object:
-    return (spec.target.url, spec.target.description) if isinstance(spec.target, RestApi) else None
 
 
 def _is_admitted_by(spec: ConnectorSpec, tool: str) -> bool:

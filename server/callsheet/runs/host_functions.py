@@ -10,6 +10,7 @@ from callsheet.directory.search import Search, query_from
 from callsheet.records import kept_values
 from callsheet.runs.answers import Answers
 from callsheet.runs.context import RunContext
+from callsheet.runs.rulings import ruling_on
 from callsheet.runs.saved_programs import load_shelf
 from callsheet.store.base import StoreError
 from callsheet_connectors import clock
@@ -127,9 +128,14 @@ class HostFunctions:
             raise CallRefused(Problem("denied", f"Policy denies all of {connector.name}, its resources too."))
         if self._context.services.own_files.are_named_in(connector.spec, "", {"uri": uri}, is_write=False):
             raise CallRefused(Problem("denied", f"That resource was not read. {reason_of(OWN_FILES)}"))
-        outcome = await connector.ready() or await (
-            connector.list_resources() if uri is None else connector.read_resource(uri)
-        )
+        if (offers := connector.offers) is None:
+            if uri is None:
+                return "[]"
+            raise CallRefused(Problem("not_found", f"{connector.name} has tools, and no resources."))
+        failure = await connector.ready()
+        if failure is None and uri is not None and (calls := offers.calls_at(uri)) is not None:
+            self._check_address(connector.name, uri, calls)
+        outcome = failure or await (offers.list_resources() if uri is None else offers.read_resource(uri))
         if isinstance(outcome, Failure):
             raise CallRefused(Problem.from_failure(outcome, None))
         try:
@@ -139,3 +145,14 @@ class HostFunctions:
                 Problem("result_too_large", "The resource is nested too deeply (limits.maxResultBytes).")
             ) from None
         return data.decode()
+
+    def _check_address(self, connector: str, url: str, calls: list[tuple[str, dict[str, Any]]]) -> None:
+        """An API would answer any address, so this must be no way around policy. Raises CallRefused."""
+        if not self._report.provenance.has_held(url):
+            message = "That address was not read, since none of this run's results held it."
+            raise CallRefused(Problem("invalid_args", message, hints=("Pass an address just as a result gave it.",)))
+        for name, args in calls:
+            tool = self._directory.peek(connector, name)
+            if tool is None or not ruling_on(self._context, tool, args).is_an_unasked_read:
+                message = f"That address is {connector}.{name}, which is no read that policy allows unasked."
+                raise CallRefused(Problem("denied", message, hints=("Call that tool, if search finds it.",)))

@@ -18,7 +18,7 @@ from callsheet.runs.server_questions import RunAsker
 from callsheet_connectors import clock
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.heavy_replies import with_value
-from callsheet_connectors.outcomes import Attempt, Failure, Reply
+from callsheet_connectors.outcomes import Attempt, Failure, Reply, ToolCall
 from callsheet_connectors.replies import error_of
 from callsheet_connectors.turns import HEAVY_BYTES
 
@@ -45,7 +45,9 @@ class Outgoing:
         args = with_defaults(args, tool.input_schema)
         while True:
             await self.wait_for_turn(tool.connector)
-            outcome, failure = await self.send(connector, tool, args, None, Attempt(page_url=page_url))
+            outcome, failure = await self.send(
+                connector, tool, ToolCall(tool.name, args, True, address=page_url), None, Attempt()
+            )
             if isinstance(outcome, Reply) and (failure is None or failure.code in REFUSALS):
                 return outcome
             assert failure is not None
@@ -63,7 +65,7 @@ class Outgoing:
         return look
 
     async def send(
-        self, connector: Connector, tool: Tool, args: Any, row: Row | None, attempt: Attempt, *, is_write: bool = False
+        self, connector: Connector, tool: Tool, call: ToolCall, row: Row | None, attempt: Attempt
     ) -> tuple[Reply | Failure, Failure | None]:
         """What came back, and the failure that it is or holds."""
         log, timeout = self._context.log, self._context.allowance.call_timeout_of(connector.spec)
@@ -78,15 +80,9 @@ class Outgoing:
         span, carried = telemetry.start_call_span(tool) or (None, None)
         code: str | None = "cancelled"
         try:
+            limits = {"timeout_s": timeout.value / 1000, "timeout_setting": timeout.setting}
             outcome = await connector.call(
-                tool.name,
-                args,
-                read_only=not is_write,
-                attempt=attempt,
-                meta=carried,
-                timeout_s=timeout.value / 1000,
-                timeout_setting=timeout.setting,
-                on_progress=on_progress,
+                call.replaced(meta=carried or {}, on_progress=on_progress, **limits), attempt
             )
             failure = outcome if isinstance(outcome, Failure) else error_of(outcome, connector.redact)
             code = failure.code if failure else None

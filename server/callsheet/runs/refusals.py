@@ -4,10 +4,13 @@ from collections.abc import Callable
 from itertools import filterfalse, islice
 from typing import Any
 
+import jsonpointer
+
 from callsheet.catalog.defaults import with_defaults
 from callsheet.catalog.signatures import signature
 from callsheet.catalog.tool import Tool
 from callsheet.catalog.validation import MAX_ISSUES, NO_SUCH_PROPERTY, unlisted_issue
+from callsheet.catalog.wire_values import as_declared
 from callsheet.core.policy import OUTBOUND, Ruling, reason_of
 from callsheet.core.problems import CallRefused, Problem, RunEnded, quoted
 from callsheet.core.text import dumps
@@ -79,11 +82,10 @@ def still_unknown(entry: Entry, cause: Problem) -> Problem:
 
 def check_paging(tool: Tool, *, is_write: bool) -> None:
     """Raises CallRefused."""
-    if not tool.is_rest:
-        message = f"{tool.address} has no .pages, which is for REST APIs. Call it in a loop, with its own cursor."
-        raise CallRefused(Problem("invalid_args", message, tool.address, hints=(signature(tool, None),)))
     if is_write:
-        message = f"{tool.address} counts as a write, which .pages would make once for each page. It was not called."
+        message = (
+            f"{tool.address} counts as a write, which .all or .pages would make once for each page. It was not called."
+        )
         hint = "If it only reads, the person can list it under `policy.read`."
         raise CallRefused(Problem("invalid_args", f"{message} {hint}", tool.address))
 
@@ -103,7 +105,7 @@ def check_arguments(
         issues = [] if request.skips_schema else tool.checker.issues(args)
         if issues:
             args = with_defaults(args, tool.input_schema)
-            issues = issues if args == request.args else tool.checker.issues(args)
+            issues = _issues_on_the_wire(tool, args) if args != request.args or tool.method else issues
         if not request.skips_schema and (strangers := tool.listed_names.strangers_in(args)):
             strangers = list(islice(filterfalse(also_takes, strangers) if also_takes else strangers, MAX_ISSUES))
             unlisted = [unlisted_issue(name) for name in strangers]
@@ -123,11 +125,18 @@ def check_arguments(
     )
 
 
+def _issues_on_the_wire(tool: Tool, args: dict[str, Any]) -> list[dict[str, str]]:
+    """A body that is given as text, under a type that the program has chosen, is the server's to judge."""
+    issues = tool.checker.issues(as_declared(args, tool.input_schema, tool.sent_as_text))
+    is_verbatim = isinstance(args.get("body"), str) and "json" not in str(args.get("Content-Type") or "json")
+    return [issue for issue in issues if not (is_verbatim and issue["path"] == "/body")]
+
+
 def _concerns_a_stand_in(issue: dict[str, str], args: object, stand_ins: StandIns) -> bool:
     if issue["expected"] == NO_SUCH_PROPERTY:
         return stand_ins.are_in(issue["path"])
     value = args
-    for step in (step.replace("~1", "/").replace("~0", "~") for step in issue["path"].split("/")[1:]):
+    for step in map(jsonpointer.unescape, issue["path"].split("/")[1:]):
         if isinstance(value, dict) and step in value:
             value = value[step]
         elif isinstance(value, list) and step.isdecimal() and int(step) < len(value):

@@ -132,6 +132,8 @@ class Finish:
 
         contents.error = contents.error and contents.error.masked(mask)
         contents.rejections = [each.masked(mask) for each in contents.rejections]
+        for message in self._context.report.unread_pages.warnings():
+            self._context.report.warn("more_pages", message)
         contents.warnings = {mask(message): code for message, code in self._context.report.warnings.items()}
         contents.logs = list(map(mask, contents.logs))
         text = envelope_json(contents, self._context.services.settings.limits.max_output_bytes, mask)

@@ -24,7 +24,6 @@ from callsheet.runs.asking import Asking, Paused
 from callsheet.runs.context import RunContext
 from callsheet.store.base import StoreError
 from callsheet_connectors import clock
-from callsheet_connectors.spec import RestApi
 
 _CLAIM_ATTEMPTS = 3
 _OUT_OF_TIME = ("deadline_exceeded", "interrupted")
@@ -76,8 +75,8 @@ async def check_servers(context: RunContext, record: Record, *, to_undo: bool = 
     """Whether a token lets it go on although some settings differ. Raises RunEnded."""
     connectors, to_resume = context.services.directory.connectors, None if to_undo else record.run
     for connector in (connectors[name] for name in record.servers if name in connectors):
-        # A REST API's description gives the exact names of its tools, and perhaps its server.
-        is_unread = isinstance(connector.spec.target, RestApi) and connector.listing is None
+        # An API's description gives the exact names of its tools, and perhaps its server.
+        is_unread = connector.spec.target.is_described and connector.listing is None
         if (is_unread or not connector.identity.place) and (failure := await connector.ready()):
             problem = Problem.from_failure(failure, None)
             raise RunEnded(problem.replaced(message=f"Nothing was run. {problem.message}"), run=to_resume)

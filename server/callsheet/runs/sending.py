@@ -25,6 +25,7 @@ from callsheet.runs.check_after import CheckAfter
 from callsheet.runs.check_before import CheckBefore
 from callsheet.runs.context import RunContext
 from callsheet.runs.outgoing import Outgoing
+from callsheet.runs.paging import Paging
 from callsheet.runs.plan_listing import PlanListing
 from callsheet.runs.rechecks import Rechecks
 from callsheet.runs.repeat_guard import RepeatGuard
@@ -33,9 +34,8 @@ from callsheet.runs.write_lines import Places, WriteLines
 from callsheet.store.base import StoreError
 from callsheet_connectors import clock
 from callsheet_connectors.connector import Connector
-from callsheet_connectors.outcomes import Failure, Reply
+from callsheet_connectors.outcomes import Failure, Reply, ToolCall
 from callsheet_connectors.replies import failure_it_looks_like
-from callsheet_connectors.spec import RestApi
 
 # A commit that took this long may mean that the process was frozen, and that another has taken over since.
 _TRUSTED_COMMIT_S = 5
@@ -43,7 +43,7 @@ _TRUSTED_CHECK_S = 2
 
 
 class Checks(Struct, frozen=True):
-    """What a write is held against before it is sent."""
+    """What a call is held against."""
 
     repeats: RepeatGuard
     replayed_reads: Rechecks
@@ -51,6 +51,7 @@ class Checks(Struct, frozen=True):
     own_writes: OwnWrites
     doubts: Doubts
     coverage: Coverage | None
+    paging: Paging
 
 
 class Sender:
@@ -89,7 +90,7 @@ class Sender:
     async def _take_steps(self, call: Call, connector: Connector | None, tool: Tool) -> Outcome:
         context, facts, listing = self._context, call.facts, self._listing
         self._note_tool(call, connector, tool)
-        args, refusal = self._checked_arguments(call, tool, is_saved=connector is None)
+        args, refusal = self._checked_arguments(call, connector, tool)
         end_of_plan = listing.end_at(call.request, call.entry) if listing and not facts.is_listed else None
         facts.has_bad_arguments, facts.needs_a_real_result = refusal is not None, end_of_plan is not None
         is_sent_write = connector is not None and facts.is_write and not facts.is_listed
@@ -171,7 +172,7 @@ class Sender:
 
     def _note_tool(self, call: Call, connector: Connector | None, tool: Tool) -> None:
         context, facts = self._context, call.facts
-        call.tool, call.attempt.page_url = tool if connector else None, call.request.page_url
+        call.tool = tool if connector else None
         self._rule_on(call, tool)
         facts.is_write = facts.is_resend or not call.ruling.is_read
         facts.run_may_write = not context.asked.read_only or context.asked.plan
@@ -216,12 +217,16 @@ class Sender:
         if call.entry.rule != call.ruling.rule:
             call.entry = call.entry.changed(rule=call.ruling.rule)
 
-    def _checked_arguments(self, call: Call, tool: Tool, *, is_saved: bool) -> tuple[Any, CallRefused | None]:
+    def _checked_arguments(self, call: Call, connector: Connector | None, tool: Tool) -> tuple[Any, CallRefused | None]:
         stand_ins = self._context.stand_ins if call.facts.is_listed else None
         try:
             if call.request.op == "tool.page":
                 refusals.check_paging(tool, is_write=call.facts.is_write)
-            return refusals.check_arguments(tool, call.request, stand_ins, bool if is_saved else None), None
+            args = refusals.check_arguments(tool, call.request, stand_ins, None if connector else bool)
+            is_only_listed = stand_ins is not None and not stand_ins.are_in(call.request.args_json)
+            if connector and is_only_listed and (failure := connector.check(tool.name, args)):
+                raise CallRefused(Problem.from_failure(failure, tool.address))
+            return args, None
         except CallRefused as refusal:
             return None, refusal
 
@@ -282,9 +287,11 @@ class Sender:
             if not self._backoff.agrees_to_wait(connector.name, problem, tries):
                 raise CallRefused(problem) from None
         else:
-            call.attempt.idempotency_key = call.entry.idempotency_key
-            send = self._outgoing.send
-            outcome, failure = await send(connector, tool, args, call.row, call.attempt, is_write=facts.is_write)
+            key, address = call.entry.idempotency_key, call.request.page_url
+            asked = ToolCall(tool.name, args, not facts.is_write, idempotency_key=key, address=address)
+            outcome, failure = await self._outgoing.send(connector, tool, asked, call.row, call.attempt)
+            if failure is None and call.request.page is not None:
+                await self._checks.paging.check_not_shifted(call.request, tool, self._outgoing)
             if failure is None or (facts.is_write and failure.effect == "applied"):
                 return await self._read_back(call, self._conclude(call, connector, outcome, failure))
             problem = Problem.from_failure(failure, tool.address)
@@ -327,7 +334,7 @@ class Sender:
             await undone.close(context.services.store, self._to_close.run, journal.run)
             self._to_close = None
         key = self._checks.doubts.take_key(call.entry) or call.entry.idempotency_key
-        if key is None and isinstance(target, RestApi) and target.idempotency_header:
+        if key is None and target.takes_idempotency_keys:
             key = str(uuid.UUID(clock.new_id(16), version=4))
         sent = {"args_json": call.request.args_json, "answered_at_ms": clock.now_ms(), "idempotency_key": key}
         call.move_to("sending", is_idempotent=tool.is_idempotent, **sent)

@@ -13,7 +13,7 @@ from callsheet.config.model import Config, ConfigError, HttpSettings
 from callsheet.config.per_caller import LOCAL
 from callsheet.core.policy import Caller
 from callsheet.serve.jwts import IssuerUnreachable, JwtChecker
-from callsheet.serve.origins import is_loopback
+from callsheet_connectors.addresses import is_loopback
 
 logger = logging.getLogger(__name__)
 

@@ -11,7 +11,7 @@ import jwt
 
 from callsheet.config.model import JwtSettings
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.http.proxy_tls import proxy_for, tls_context
+from callsheet_connectors.http.environment import httpx_client
 
 # Never `none`, and never a shared secret, which a published key could be passed off as.
 _ALGORITHMS = ("RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA")
@@ -80,14 +80,10 @@ class JwtChecker:
         """If the issuer is down, the keys that it last published stay in use."""
         await asyncio.sleep(max(self._fetched_at + _FETCH_SPACING_S - time.monotonic(), 0))
         with suppress(httpx2.HTTPError, httpx2.InvalidURL, Fault, TimeoutError, ValueError, LookupError, TypeError):
-            async with asyncio.timeout(_FETCH_TIMEOUT_S), self._new_client() as client:
+            async with asyncio.timeout(_FETCH_TIMEOUT_S), httpx_client() as client:
                 response = await client.get(self._settings.jwks_url or await self._published_url(client))
                 self._keys = [key for key in response.raise_for_status().json()["keys"] if isinstance(key, dict)]
         self._fetched_at = time.monotonic()
-
-    def _new_client(self) -> httpx2.AsyncClient:
-        proxy = proxy_for(self._settings.jwks_url or self._settings.issuer)
-        return httpx2.AsyncClient(verify=tls_context(), proxy=proxy, trust_env=False)
 
     async def _published_url(self, client: httpx2.AsyncClient) -> str:
         issuer = urlsplit(self._settings.issuer)

@@ -9,12 +9,7 @@ from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from callsheet.config.model import HttpSettings
-
-
-def is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host).is_loopback
-    return host.lower() == "localhost"
+from callsheet_connectors.addresses import is_loopback
 
 
 def _is_address(host: str) -> bool:

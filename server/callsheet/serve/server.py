@@ -34,6 +34,7 @@ from callsheet.serve.front import Front, way_to_person
 from callsheet.serve.oversized import refuse_if_oversized
 from callsheet.serve.prompts import Context
 from callsheet.serve.results import tool_result
+from callsheet.serve.server_prompts import PromptHandlers
 from callsheet.serve.tasks import Tasks
 from callsheet.serve.tool_changes import ToolChanges
 
@@ -43,7 +44,7 @@ _GREETING_METHODS = ("initialize", "notifications/initialized")
 
 def build_server(gateway: Gateway, front: Front, changes: ToolChanges, time_zone: str | None = None) -> Server[Any]:
     """`time_zone` is the person's, which is known only where Callsheet runs on their own machine."""
-    tasks = Tasks(gateway, front)
+    tasks, server_prompts = Tasks(gateway, front), PromptHandlers(gateway, front)
     schemas = {tool["name"]: tool["inputSchema"] for tool in surface.tools([], gateway.local_caller.policy)}
     direct = DirectTools(gateway.for_operator(), schemas.keys())
     direct_changes = DirectChanges(gateway, direct, changes.announce)
@@ -101,6 +102,8 @@ def build_server(gateway: Gateway, front: Front, changes: ToolChanges, time_zone
         version=__version__,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        on_list_prompts=server_prompts.on_list,
+        on_get_prompt=server_prompts.on_get,
         get_tool_input_schema=schemas.get,
     )
     # The SDK marks `middleware` as provisional. Its version is bounded, and a test fails if this hook moves.

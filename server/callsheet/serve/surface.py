@@ -31,10 +31,10 @@ def instructions(connectors: Sequence[str], limits: Limits, policy: Policy, time
     denials = f" Denied: {_listed(denied, 160)}." if denied else ""
     writes = " Policy decides some calls by their arguments." if policy.has_any_rules else _WRITES[policy.writes]
     return f"""\
-Callsheet runs your JavaScript against these MCP connectors: {_named(connectors, policy, 360)}.
+Callsheet runs your JavaScript against these connectors: {_named(connectors, policy, 360)}.
 1. Find tools with search_tools. It shows each as a call to copy.
-2. Do the whole task in one program (page, filter, join) and return only what you need:
-const {{items}} = await tools.tracker.list_issues({{state: "open"}});
+2. Do the whole task in one program and return only what you need. A call may give one page; .all gives every item:
+const items = await tools.tracker.list_issues.all({{state: "open"}});
 return items.filter(i => !i.assignee).map(i => i.title);
 Use execute_read_code unless the program writes. \
 Before many or risky writes, see old and new values with plan: true on execute_read_code. \

@@ -1,6 +1,7 @@
 """The store that replicas share: Redis or Valkey. A document is a hash, and each space has an index by age."""
 
 import contextlib
+import re
 import secrets
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
@@ -200,8 +201,15 @@ class RedisStore:
         except (exceptions.ConnectionError, OSError):
             raise self._down("cannot be reached") from None
         except exceptions.RedisError as error:
+            if isinstance(error, exceptions.ReadOnlyError) or re.search("READONLY|read.only replica", str(error)):
+                await self._leave_the_old_primary()
             # The error's own text can quote the command, and with it a payload.
             raise self._down(f"refused a command ({type(error).__name__})") from None
+
+    async def _leave_the_old_primary(self) -> None:
+        """After a failover its name leads elsewhere, and only new connections follow that."""
+        with contextlib.suppress(exceptions.RedisError, OSError):
+            await self._redis.connection_pool.disconnect(inuse_connections=False)
 
     def _down(self, what: str) -> StoreError:
         fix = "Try again shortly; Callsheet reconnects by itself."

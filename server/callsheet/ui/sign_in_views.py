@@ -18,8 +18,8 @@ from callsheet_connectors.auth.credentials import RECHECK_S
 from callsheet_connectors.auth.oauth import LoginError
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.openapi.described_settings import as_described
-from callsheet_connectors.spec import RestApi, oauth_of
+from callsheet_connectors.fleet import as_listed
+from callsheet_connectors.spec import oauth_of
 
 _CALLERS_PER_PAGE = 50
 
@@ -54,10 +54,10 @@ class SignInViews:
             return await self._frame.not_found(request)
         try:
             if oauth_of(connector.spec).grant == "client_credentials":
-                await connector.fetch_token()
+                await connector.sign_in.fetch_token()
                 return await self._tell_gateways(connector)
             await connector.ready()  # Its refusal says which scopes to ask for.
-            url = await connector.begin_login(self._redirect_uri(request, connector))
+            url = await connector.sign_in.begin(self._redirect_uri(request, connector))
             if not url.startswith(("https://", "http://")):
                 raise LoginError("The server gave no web address.")
         except LoginError as error:
@@ -69,7 +69,7 @@ class SignInViews:
         if (connector := self._named(request)) is None:
             return await self._frame.not_found(request)
         try:
-            await connector.finish_login(f"{self._base(request)}{quote(request.scope['path'])}?{request.url.query}")
+            await connector.sign_in.finish(f"{self._base(request)}{quote(request.scope['path'])}?{request.url.query}")
         except LoginError as error:
             return await self._frame.problem(request, 400, "The sign-in failed", str(error))
         return await self._tell_gateways(connector)
@@ -79,7 +79,7 @@ class SignInViews:
         if (connector := self._named(request, caller or LOCAL)) is None:
             return await self._frame.not_found(request)
         try:
-            await connector.logout()
+            await connector.sign_in.end()
         except LoginError as error:
             return await self._frame.problem(request, 502, "The sign-out failed", str(error))
         await asyncio.sleep(RECHECK_S)  # Until then a gateway may go on with the token that it has in memory.
@@ -107,10 +107,8 @@ class SignInViews:
         return redirect_to("/connectors")
 
     async def _account_of(self, connector: Connector) -> Account | None:
-        spec = connector.spec
         with suppress(LoginError, Fault):
-            if isinstance(spec.target, RestApi) and connector.listing is not None:  # Tokens are kept by base URL.
-                spec = as_described(spec, connector.listing, spec.target.description)
+            spec = as_listed(connector.spec, connector.listing)  # Tokens are kept by the server's address.
             return await account_of(spec, self._frame.resources.directories.tokens)
         return None
 

@@ -38,6 +38,7 @@ Headers = Mapping[str, str]
 OnQuestion = Callable[[object, Attempt | None], Awaitable[Mapping[str, Any]]]
 
 _UNCANCELLABLE = ("initialize", "server/discover")
+_NEEDED_CAPABILITIES = ("tools", "prompts", "resources")
 _MAX_SIDE_MESSAGES = 1024
 _MAX_OPEN_QUESTIONS = 256
 _SIDE_MESSAGE_TIMEOUT_S = 5
@@ -258,8 +259,19 @@ class DuplexTransport(Transport):
 
 
 def _completed_greeting(greeting: Mapping[str, Any]) -> dict[str, Any]:
-    """The SDK insists on a name, a version and capabilities, none of which Callsheet needs."""
+    """The SDK insists on a name, a version and capabilities, of which Callsheet needs little."""
     about, capabilities = greeting.get("serverInfo"), greeting.get("capabilities")
     about = about if isinstance(about, dict) else {}
     names = {key: str(about.get(key, "")) for key in ("name", "version")}
-    return {**greeting, "serverInfo": names, "capabilities": capabilities if isinstance(capabilities, dict) else {}}
+    # PHP writes an empty object as [], and some servers write `true` or null for one.
+    offered = capabilities.items() if isinstance(capabilities, dict) else ()
+    kept = {
+        name: _flags_of(each) for name, each in offered if name in _NEEDED_CAPABILITIES and each not in (None, False)
+    }
+    instructions = said if isinstance(said := greeting.get("instructions"), str) else None
+    version = greeting.get("protocolVersion")
+    return {"protocolVersion": version, "serverInfo": names, "capabilities": kept, "instructions": instructions}
+
+
+def _flags_of(capability: object) -> dict[str, bool]:
+    return {"listChanged": isinstance(capability, dict) and capability.get("listChanged") in (True, "true")}

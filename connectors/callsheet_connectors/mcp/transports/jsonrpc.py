@@ -2,6 +2,8 @@
 
 import re
 import sys
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from msgspec import Struct
@@ -9,12 +11,13 @@ from msgspec import Struct
 from callsheet_connectors import large_json
 from callsheet_connectors.faults import Fault, reason_in
 from callsheet_connectors.heavy_results import UnreadResult
-from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode
+from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode, is_json
 from callsheet_connectors.outcomes import Reply
 from callsheet_connectors.turns import HEAVY_BYTES
 
 TOO_DEEP = f"is nested deeper than {MAX_DEPTH} levels (limits.maxResultBytes)"
 
+_NOBODYS = -1  # for an id that Callsheet never gives
 _EDGE_BYTES = 256
 _VERSION = rb'"jsonrpc"\s*:\s*"2\.0"'
 _ID = rb'"id"\s*:\s*"?(\d{1,18})"?'
@@ -23,6 +26,8 @@ _LEADING = re.compile(rb'\s*\{\s*(?:(?:%s|%s)\s*,\s*){0,2}"(result|error)"\s*:' 
 _LEADING_TERMINAL_CODES = re.compile(
     rb"(?:\x1b\][^\x07\x1b]*+(?:\x07|\x1b\\)|\x1b\[[0-?]*+[ -/]*+[@-~]|\x1b[()].|\x1b[=>]|\xef\xbb\xbf|[\r\x07\x0f])++"
 )
+_OPENS_A_MESSAGE = re.compile(rb'\{\s*"(?:jsonrpc|id|result|error)"')
+_MAX_OPENINGS_TRIED = 3
 _TRAILING_ID = re.compile(rb",\s*%s\s*(?:,\s*%s\s*)?\}\s*$" % (_ID, _VERSION))
 
 
@@ -63,10 +68,11 @@ class Gatherer:
         data, self._data, self.overflowed = self._data, bytearray(), False
         return data
 
-    def take_messages(self) -> list[Answer | Inbound]:
+    def take_messages(self, *, may_follow_noise: bool = False) -> list[Answer | Inbound]:
         if self.overflowed:
             return _salvage(self.take(), f"is over {self._max_bytes:,} bytes (limits.maxResultBytes)")
-        return read_messages(self.take())
+        data = self.take()
+        return read_messages(data) or (_after_noise(data) if may_follow_noise else [])
 
 
 def read_messages(data: bytes | bytearray) -> list[Answer | Inbound]:
@@ -81,6 +87,24 @@ def read_messages(data: bytes | bytearray) -> list[Answer | Inbound]:
         return _salvage(data, None)
     batch = parsed if isinstance(parsed, list) else [parsed]
     return [message for item in batch if isinstance(item, dict) and (message := _read(item, len(data)))]
+
+
+def _after_noise(line: bytearray) -> list[Answer | Inbound]:
+    """A server that prints a word with no line end, such as a progress note, puts it in front of its next message.
+
+    A log line that quotes a reply gives that same reply. One that quotes a request gives nothing.
+    """
+    for found in islice(_OPENS_A_MESSAGE.finditer(line, 1), _MAX_OPENINGS_TRIED):
+        if _is_whole_json(rest := line[found.start() :]):
+            is_a_message = b'"jsonrpc"' in rest and not line.startswith(b"{")
+            return [each for each in read_messages(rest) if isinstance(each, Answer) and is_a_message]
+    return []
+
+
+def _is_whole_json(data: bytearray) -> bool:
+    with suppress(TooDeepError):
+        return is_json(bytes(data))
+    return False
 
 
 def rpc_refusal(error: Any) -> Fault:
@@ -119,7 +143,7 @@ def _read(message: dict[str, Any], size_bytes: int) -> Answer | Inbound | None:
         wire_id = int(wire_id)
     request_id = wire_id if type(wire_id) is int else None
     if request_id is None and wire_id is not None:
-        return None
+        request_id = _NOBODYS
     if (error := message.get("error")) is not None:
         both = message.get("result") is not None
         return Answer(request_id, Fault("garbled", "sent both a result and an error") if both else rpc_refusal(error))

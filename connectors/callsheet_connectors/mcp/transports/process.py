@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -32,6 +33,7 @@ _INHERITED_ON_WINDOWS = (
     *("PROGRAMDATA", "PROGRAMFILES", "SYSTEMDRIVE", "SYSTEMROOT", "TEMP", "TMP", "USERNAME", "USERPROFILE", "WINDIR"),
     *("PROGRAMFILES(X86)", "PROGRAMW6432"),  # A server that opens a browser looks for it there.
 )
+_TILDE = re.compile(r"^((?:--?[\w-]+=)?)~(?=[/\\]|$)")
 _EXIT_GRACE_S = 0.4
 _TERM_GRACE_S = 1.0
 _POLL_S = 0.01
@@ -68,8 +70,13 @@ async def stop(process: Process) -> None:
     await _until(lambda: process.returncode is not None, _EXIT_GRACE_S)
 
 
+def from_home(text: str) -> str:
+    """No shell runs, so `~/` is expanded here: at the start, or as in `--dir=~/notes`. A bare `~` is a folder too."""
+    return _TILDE.sub(lambda found: found[1] + os.path.expanduser("~"), text)  # noqa: PTH111
+
+
 def environment_of(command: Command) -> dict[str, str]:
-    names, own = list(_INHERITED), dict(command.env)
+    names, own = list(_INHERITED), {name: from_home(value) for name, value in command.env.items()}
     if sys.platform == "win32":
         names = [name.upper() for name in (*_INHERITED, *_INHERITED_ON_WINDOWS)]
         own = {name.upper(): value for name, value in own.items()}
@@ -85,7 +92,7 @@ def _spawn(command: Command) -> Process:
     program, *leading_args = _words_of(command.command, path, cwd)
     program = os.path.expanduser(program)  # noqa: PTH111
     try:
-        process = _popen([program, *leading_args, *command.args], env, cwd or None)
+        process = _popen([program, *map(from_home, [*leading_args, *command.args])], env, cwd or None)
     except FileNotFoundError:
         raise Fault(
             "unreached",

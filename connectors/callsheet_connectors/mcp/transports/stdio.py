@@ -102,7 +102,7 @@ class StdioTransport(DuplexTransport):
         start = 0
         while (end := data.find(b"\n", start)) >= 0:
             self._line.add(data[start:end])
-            self._receive(self._line.take_messages())
+            self._receive(self._line.take_messages(may_follow_noise=True))
             start = end + 1
         self._line.add(data[start:])
 

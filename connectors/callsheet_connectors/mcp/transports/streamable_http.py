@@ -13,6 +13,7 @@ from callsheet_connectors.faults import Fault
 from callsheet_connectors.http.client import HttpClient
 from callsheet_connectors.http.response import Response, lost_connection
 from callsheet_connectors.mcp.transports.base import Headers, Transport
+from callsheet_connectors.mcp.transports.exchanges import exchange
 from callsheet_connectors.mcp.transports.jsonrpc import Answer, Gatherer, Inbound, read_messages
 from callsheet_connectors.mcp.transports.sse_parser import EventParser
 from callsheet_connectors.outcomes import Attempt, Reply
@@ -87,7 +88,7 @@ class StreamableHttpTransport(Transport):
             self.session_token = secrets.token_hex(8)
         if response.status == 202 and not response.declares_a_body and self._may_listen:
             outcome = await self._reply_on_the_stream(response, request_id)
-        elif response.headers.get("content-type", "").lower().startswith(_EVENTS):
+        elif response.content_type == _EVENTS and not await _opens_as_json(response):
             outcome = await self._read_events(response, request_id)
         else:
             outcome = await self._read_body(response, request_id)
@@ -118,14 +119,14 @@ class StreamableHttpTransport(Transport):
             if _SESSION_ID in self._session:
                 with suppress(Fault, TimeoutError):
                     async with asyncio.timeout(_DELETE_TIMEOUT_S):
-                        (await self._http.send("DELETE", self._http.url, self._session, None, Attempt())).close()
+                        (await exchange(self._http, "DELETE", self._http.url, self._session, None, Attempt())).close()
         finally:
-            self._http.close()
+            await self._http.close()
 
     async def _post(self, body: bytes, headers: Headers, attempt: Attempt) -> Response:
         headers = {"accept": f"application/json, {_EVENTS}", **self._session, **headers}
         try:
-            return await self._http.send("POST", self._http.url, headers, body, attempt)
+            return await exchange(self._http, "POST", self._http.url, headers, body, attempt)
         except Fault as fault:
             if fault.status == 404 and _SESSION_ID in headers and fault.rpc_code != INVALID_PARAMS:
                 fault.stale = True
@@ -133,7 +134,7 @@ class StreamableHttpTransport(Transport):
 
     async def _get(self, last_event_id: str | None) -> Response:
         headers = {"accept": _EVENTS, **self._session, **({"last-event-id": last_event_id} if last_event_id else {})}
-        response = await self._http.send("GET", self._http.url, headers, None, Attempt())
+        response = await exchange(self._http, "GET", self._http.url, headers, None, Attempt())
         if response.content_type != _EVENTS:
             response.close()
             raise Fault("garbled", "has no event stream")
@@ -210,8 +211,11 @@ class StreamableHttpTransport(Transport):
                 self._handle_inbound(message, self._attempts.get(request_id))
             elif message.request_id in (request_id, None):
                 outcome = message.outcome
-            elif (waiter := self._expected_elsewhere.get(message.request_id or 0)) and not waiter.done():
-                waiter.set_result(message.outcome)
+            elif not request_id and (waiter := self._expected_elsewhere.get(message.request_id or 0)):
+                if not waiter.done():
+                    waiter.set_result(message.outcome)
+            elif request_id and isinstance(error := message.outcome, Fault):
+                outcome = outcome or _under_another_id(error)
         return outcome
 
     def _drain(self, response: Response) -> None:
@@ -227,6 +231,22 @@ class StreamableHttpTransport(Transport):
             response.close()
         else:
             self.spawn(drain())
+
+
+async def _opens_as_json(response: Response) -> bool:
+    """Some servers label a plain reply as events. No event opens with a bracket."""
+    try:
+        return (await response.peek()).lstrip().startswith((b"{", b"["))
+    except BaseException as error:
+        response.close()
+        if not isinstance(error, Fault):
+            raise
+        return False
+
+
+def _under_another_id(error: Fault) -> Fault:
+    """A POST's response can be about nothing but that POST. Even so, such a code does not prove that it did not run."""
+    return Fault("garbled", f"{error.summary}, under another id", error.reason, rpc_data=error.rpc_data)
 
 
 def _no_reply_in(response: Response) -> Fault:

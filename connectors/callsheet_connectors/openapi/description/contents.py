@@ -8,11 +8,15 @@ from callsheet_connectors.openapi.description.documents import Documents
 from callsheet_connectors.openapi.description.options import Options
 from callsheet_connectors.openapi.description.parameters import style_of
 from callsheet_connectors.openapi.description.parsing import table, text_of
-from callsheet_connectors.openapi.description.schemas import FILE, Schema, Schemas, Use, is_binary
-from callsheet_connectors.openapi.route import MediaKind, Payload, Promise, essence_of, media_kind
+from callsheet_connectors.openapi.description.schemas import FILE, Schema, Schemas, Use, is_a_part, is_binary
+from callsheet_connectors.openapi.route import MediaKind, Payload, Promise, essence_of, is_json_patch, media_kind
 
 _PREFERENCE: tuple[MediaKind, ...] = ("json", "form", "multipart", "lines", "text", "bytes")
 _TEXT: Schema = {"type": "string"}
+_JSON_PATCH: Schema = {
+    "type": "array",
+    "items": {"type": "object", "properties": {"op": _TEXT, "path": _TEXT, "value": {}}, "required": ["op", "path"]},
+}
 _BYTES: Schema = {
     "type": "object",
     "properties": {"base64": _TEXT, "mimeType": _TEXT},
@@ -21,8 +25,7 @@ _BYTES: Schema = {
 
 
 class Body(Struct, frozen=True):
-    payload: Payload
-    file_payload: Payload | None
+    payloads: tuple[Payload, ...]
     schema: Schema
     is_required: bool
 
@@ -45,16 +48,17 @@ class Contents:
         if not declared:
             return None
         usual, *others = self._ranked(table(declared.get("content")) or {"application/json": {}})
-        for_files = None if self._takes_files(usual) else next(filter(self._takes_files, others), None)
         schema = self._input_schema(usual, needs)
         is_required = declared.get("required") is True
         if usual.kind in ("form", "multipart") and usual.schema.get("required") and not schema.get("required"):
             is_required = False  # All that it required was the token.
-        if for_files is not None:
-            schema = {"anyOf": [schema, self._input_schema(for_files, needs)]}
+        forms = [schema]
+        for other in (each for each in others if self._takes_another_value(each, usual)):
+            forms += [form] if (form := self._input_schema(other, needs)) not in forms else []
+        schema = {"anyOf": forms} if len(forms) > 1 else schema
         if description := text_of(declared.get("description")):
             schema = {"description": description[:600]} | schema
-        return Body(_payload_of(usual), _payload_of(for_files) if for_files else None, schema, is_required)
+        return Body(tuple(map(self._payload_of, (usual, *others))), schema, is_required)
 
     def result_of(self, operation: dict[str, Any], needs: set[str]) -> tuple[Schema | None, str]:
         """The type of its value, if the description says enough, and the media types to ask for."""
@@ -76,6 +80,16 @@ class Contents:
         )
         return {"anyOf": forms} if len(forms) > 1 else next(iter(forms), None), _sendable(accept) or "*/*"
 
+    def result_types_of(self, operation: dict[str, Any]) -> list[str]:
+        responses = table(operation.get("responses"))
+        listed = (each for status in _successes(responses) for each in self._content_of(responses[status]))
+        return list(map(_sendable, (*operation.get("produces", ()), *listed)))
+
+    def links_pages(self, operation: dict[str, Any]) -> bool:
+        responses = table(operation.get("responses"))
+        headers = (table(self._documents.follow(responses[each])).get("headers") for each in _successes(responses))
+        return any(name.lower() == "link" for each in headers for name in table(each))
+
     def promises_of(self, operation: dict[str, Any]) -> dict[str, dict[str, Promise]]:
         responses = table(operation.get("responses"))
         return {
@@ -89,7 +103,10 @@ class Contents:
 
     def _ranked(self, content: dict[str, Any]) -> list[_Media]:
         found = [self._media(media_type, table(self._documents.follow(each))) for media_type, each in content.items()]
-        return sorted(found, key=lambda media: (_PREFERENCE.index(media.kind), media.type != "application/json"))
+        return sorted(
+            found,
+            key=lambda each: (_PREFERENCE.index(each.kind), each.type != "application/json", is_json_patch(each.type)),
+        )
 
     def _media(self, media_type: str, declared: dict[str, Any]) -> _Media:
         schema = table(self._documents.follow(declared.get("schema")))
@@ -104,8 +121,32 @@ class Contents:
     def _takes_files(self, media: _Media) -> bool:
         if media.kind != "multipart":
             return media.kind == "bytes"
-        fields = [table(self._documents.follow(each)) for each in table(media.schema.get("properties")).values()]
-        return any(is_binary(each) or is_binary(table(each.get("items"))) for each in fields)
+        return bool(self._file_parts(media)) or not _has_fields(media.schema)
+
+    def _file_parts(self, media: _Media) -> list[str]:
+        fields = {n: table(self._documents.follow(each)) for n, each in table(media.schema.get("properties")).items()}
+        return [name for name, each in fields.items() if is_a_part(each) or is_a_part(table(each.get("items")))]
+
+    def _takes_another_value(self, media: _Media, usual: _Media) -> bool:
+        """Generators list one schema under every type that a framework has."""
+        if is_json_patch(media.type):  # Kubernetes gives it the schema of an object too.
+            return media.schema.get("type") == "array" or not _has_fields(media.schema)
+        is_a_twin = media.declared.get("schema") == usual.declared.get("schema")
+        return not is_a_twin or (self._takes_files(media) and not self._takes_files(usual))
+
+    def _payload_of(self, media: _Media) -> Payload:
+        encodings = {name: table(each) for name, each in table(media.declared.get("encoding")).items()}
+        styles = {n: style_of(each, "query") for n, each in encodings.items() if each.keys() & {"style", "explode"}}
+        written = {name: text_of(each.get("contentType")).split(",") for name, each in encodings.items()}
+        part_types = {name: _sendable(types[0]) for name, types in written.items() if types[0] and "*" not in types[0]}
+        for name, each in table(media.schema.get("properties")).items():
+            if "*" not in (own := _sendable(text_of(table(each).get("contentMediaType"))) or "*"):
+                part_types.setdefault(name, own)
+        file_part = next(iter(self._file_parts(media)), "file")
+        takes = text_of(media.schema.get("type")) or ("string" if media.kind == "text" else "")
+        return Payload(
+            _sendable(media.type), media.kind, styles, part_types, self._takes_files(media), file_part, takes
+        )
 
     def _input_schema(self, media: _Media, needs: set[str]) -> Schema:
         if media.kind == "bytes":
@@ -114,6 +155,11 @@ class Contents:
             return {"anyOf": [_TEXT, FILE]} if is_binary(media.schema) else _TEXT
         if media.kind == "lines":
             return {"anyOf": [{"type": "array", "items": self._line_schema(media, "input", needs)}, _TEXT]}
+        if media.kind == "multipart" and not _has_fields(media.schema):
+            files = {"anyOf": [FILE, {"type": "array", "items": FILE}]}
+            return {"type": "object", "properties": {"file": files}, "additionalProperties": True}
+        if is_json_patch(media.type) and media.schema.get("type") != "array" and not _has_fields(media.schema):
+            return _JSON_PATCH
         schema = self._schemas.convert(media.schema, "upload" if media.kind == "multipart" else "input", needs)
         if media.kind == "json":
             return schema
@@ -163,17 +209,8 @@ def _promise_of(media: _Media) -> Promise:
     return "json" if media.kind == "json" or is_mislabelled else "other"
 
 
-def _payload_of(media: _Media) -> Payload:
-    encodings = {name: table(each) for name, each in table(media.declared.get("encoding")).items()}
-    styles = {name: style_of(each, "query") for name, each in encodings.items() if each.keys() & {"style", "explode"}}
-    written = {name: text_of(each.get("contentType")).split(",") for name, each in encodings.items()}
-    part_types = {name: _sendable(types[0]) for name, types in written.items() if types[0] and "*" not in types[0]}
-    for name, each in table(media.schema.get("properties")).items():
-        if name not in part_types and "*" not in (
-            own := _sendable(text_of(table(each).get("contentMediaType"))) or "*"
-        ):
-            part_types[name] = own
-    return Payload(_sendable(media.type), media.kind, styles, part_types)
+def _has_fields(schema: Schema) -> bool:
+    return any(schema.get(key) for key in ("properties", "allOf", "oneOf", "anyOf"))
 
 
 def _says_something(schema: Schema) -> bool:

@@ -5,6 +5,8 @@ from functools import cached_property
 from typing import Any
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
+import jsonpointer
+
 from callsheet_connectors.openapi.description.parsing import MAX_BYTES, TOO_LARGE, Unreadable, parse
 
 # It is given a file's address, and those of others that are likely to be wanted next. It raises Unreadable.
@@ -39,7 +41,7 @@ class Documents:
         if not is_pointer:
             found = next((each for each in _objects_in(found) if each.get("$anchor") == fragment), None)
         for step in unquote(fragment).split("/")[1:] if is_pointer else ():
-            found = _member(found, step.replace("~1", "/").replace("~0", "~"))
+            found = _member(found, jsonpointer.unescape(step))
         if found is None:
             raise Unreadable(f"the $ref {shown} points at nothing")
         return found

@@ -30,6 +30,8 @@ _MAY_ACT = _words(
     refresh refund register request restore resume retry run save set share start stop sync transfer trigger upload
     vote write"""
 )
+_ENDINGS_OF_READS = _words("aggregate count filter find get history list lookup paginate query search")
+_WRITES_AS_A_VERB = _words("edit import insert put register save set write")
 _ONLY_LAST = _words("completed failed")  # as in Slack's workflows_stepFailed, but not in failedJobs
 _NEVER_NOUNS = _words("logout signout revoke uninstall unsubscribe")
 _OF_OAUTH = _words("access token")  # Exchanging a code uses it up.
@@ -55,6 +57,12 @@ def looks_like_a_read(method: str, operation_id: str, path: str) -> bool:
     if method != "POST":
         return method in ("QUERY", "OPTIONS")
     words = _words_in(operation_id)
+    ending = _words_in(path.rstrip("/").rpartition("/")[2].rpartition(":")[2])  # Google writes /things:search.
+    if not path.endswith("}") and ending and set(ending) <= _ENDINGS_OF_READS:
+        known = (word for word in words[words[:1] == ["post"] :] if word in _READS | _ACTS | _WRITES_AS_A_VERB)
+        return next(known, "get") in _READS and not _joins_an_act(words)
+    if words[:1] == ["read"] and len(words) > 1 and not {"read", "mark", "notification", "all"} & {*words[1:], *ending}:
+        return not _ACTS.intersection(words) and not _joins_an_act(words)
     if not words or words[0] == "post":  # Such a name only repeats the path.
         words = _last_words_of(path)
         candidates = words[:1] + words[-1:]

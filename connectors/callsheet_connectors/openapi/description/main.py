@@ -36,7 +36,7 @@ def main() -> None:
             _say("tool", tool)
         for definition in api.definitions.items():
             _say("definition", *definition)
-        facts = ("instructions", "version", "server", "oauth", "left_out", "idle_filters")
+        facts = ("instructions", "version", "server", "oauth", "left_out", "idle_filters", "filtered_out")
         _say("done", {name: getattr(api, name) for name in facts})
     sys.stdout.buffer.flush()
 

@@ -14,7 +14,7 @@ from callsheet_connectors.openapi.description.options import Options
 from callsheet_connectors.openapi.description.parameters import arguments_of, template_of
 from callsheet_connectors.openapi.description.parsing import Unreadable, listed, table, text_of
 from callsheet_connectors.openapi.description.schemas import Schemas, dumps
-from callsheet_connectors.openapi.route import BODY, PLACEHOLDER, Route, encode_route
+from callsheet_connectors.openapi.route import ACCEPT, BODY, CONTENT_TYPE, PLACEHOLDER, Route, encode_route
 from callsheet_connectors.spec import idle_filters
 
 _METHODS = ("get", "head", "post", "put", "patch", "delete", "options", "query", "trace")
@@ -24,6 +24,7 @@ _GRANTS = {
     "clientCredentials": "client_credentials",
     "application": "client_credentials",
 }
+_OAUTH_ENDPOINTS = ("tokenUrl", "authorizationUrl", "refreshUrl")
 _MAX_DESCRIPTION_LENGTH = 4_000
 _MAX_INSTRUCTIONS_LENGTH = 600
 _MAX_TITLE_LENGTH = 200
@@ -34,18 +35,19 @@ _SENTENCE_END = re.compile(r"[.;]\s|\n")
 
 
 class Api(Struct):
-    """A tool has the fields of MCP's, with schemas as JSON text, and `route`, `operation`, `deprecated` and
-    `mayOnlyRead`.
+    """A tool has the fields of MCP's, with schemas as JSON text, and `route`, `operation`, `deprecated`, `mayOnlyRead`,
+    `sentAsText` and `linksPages`.
     """
 
     instructions: str
     version: str
-    oauth: dict[str, dict[str, str]]  # the `tokenUrl` and the `authorizationUrl`, by grant
+    oauth: dict[str, dict[str, str]]  # the endpoints, by grant
     server: str = ""  # as it was written, which may be relative
     tools: list[dict[str, Any]] = field(default_factory=list)
     definitions: dict[str, str] = field(default_factory=dict)
     left_out: dict[str, str] = field(default_factory=dict)  # why, by name
     idle_filters: list[str] = field(default_factory=list)
+    filtered_out: dict[str, str] = field(default_factory=dict)  # the path of each such GET, by name
 
 
 class _Operation(Struct, frozen=True):
@@ -81,6 +83,8 @@ def api_of(documents: Documents, name: str, options: Options) -> Api:
                 api.left_out[tool_name] = str(error)
             except (TypeError, ValueError, AttributeError, LookupError, RecursionError):
                 api.left_out[tool_name] = "it is not laid out as OpenAPI requires"
+        elif operation.method == "GET":
+            api.filtered_out[tool_name] = operation.path
     problems = schemas.finish()
     for tool, needs in made:
         if broken := sorted(needs & problems.keys()):
@@ -113,7 +117,7 @@ def _oauth_endpoints(documents: Documents) -> dict[str, dict[str, str]]:
     for scheme in map(table, schemes.values()):
         for name, flow in (table(scheme.get("flows")) or {text_of(scheme.get("flow")): scheme}).items():
             if name in _GRANTS:
-                urls = {key: url for key in ("tokenUrl", "authorizationUrl") if (url := text_of(table(flow).get(key)))}
+                urls = {key: url for key in _OAUTH_ENDPOINTS if (url := text_of(table(flow).get(key)))}
                 found.setdefault(_GRANTS[name], urls)
     return found
 
@@ -177,20 +181,30 @@ class _ToolMaker:
             required += [BODY] * body.is_required
         try:
             result, accept = self._contents.result_of(declared, set())
+            given_as, links_pages = self._contents.result_types_of(declared), self._contents.links_pages(declared)
             promises = self._contents.promises_of(declared)
         except Unreadable:  # A result is never checked, so the operation works without its type.
-            result, accept, promises = None, "*/*", {}
+            result, accept, promises, given_as, links_pages = None, "*/*", {}, [], False
+        taken_as = [each.media_type for each in body.payloads] if body else []
+        for header, listed_types in ((CONTENT_TYPE, taken_as), (ACCEPT, given_as)):
+            is_taken = header.lower() in map(str.lower, properties)
+            if len(choices := _choices_among(listed_types)) > 1 and not is_taken:
+                properties[header] = {"enum": choices}
 
         own_server = None if operation.server == self._main_server else operation.server
-        payload, file_payload = (body.payload, body.file_payload) if body else (None, None)
+        payloads = body.payloads if body else ()
         parameters = tuple(each.parameter for each in arguments)
-        route = Route(operation.method, template, parameters, payload, file_payload, accept, own_server, promises)
+        route = Route(operation.method, template, parameters, payloads, accept, own_server, promises)
         schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-        tool = {"name": name, **_texts_of(operation), "inputSchema": dumps(schema)}
+        tool: dict[str, Any] = {"name": name, **_texts_of(operation), "inputSchema": dumps(schema)}
         if operation.method == "HEAD":
             result = {"type": "null"}
         if result is not None:
             tool["outputSchema"] = dumps(result)
+        as_text = [each.argument for each in parameters if each.style.name != "json"]
+        tool["sentAsText"] = as_text + [BODY] * bool(payloads and payloads[0].kind in ("form", "multipart"))
+        if links_pages:
+            tool["linksPages"] = True
         in_path = {each.name: each.argument for each in parameters if each.place == "path"}
         path = PLACEHOLDER.sub(lambda found: f"{{{in_path.get(found[1], found[1])}}}", template)
         return tool | {"route": encode_route(route), "operation": [operation.method, path]} | _hints_of(operation)
@@ -210,6 +224,11 @@ class _ToolMaker:
         if swagger.is_swagger(self._documents.root):
             return swagger.upgraded(declared, parameters, self._documents)
         return declared | {"parameters": parameters, "produces": []}
+
+
+def _choices_among(media_types: list[str]) -> list[str]:
+    """Without the other names for plain JSON that .NET lists beside it."""
+    return [each for each in dict.fromkeys(media_types) if "*" not in each and each != "text/json"]
 
 
 def _texts_of(operation: _Operation) -> dict[str, str]:

@@ -14,6 +14,19 @@ _STYLES = ("simple", "label", "matrix", "form", "spaceDelimited", "pipeDelimited
 _SET_BY_THE_CLIENT = ("host", "content-type", "content-length", "transfer-encoding", "connection")
 _SLASH_FLAGS = ("allowReserved", "x-multi-segment", "x-ms-skip-url-encoding")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_OF_MANY_SEGMENTS = (
+    r"\{\*+NAME\}",  # ASP.NET and Spring
+    r"\{NAME(?:=[^{}]*/[^{}]*|=\*\*|:\.[*+]|:path|\.\.\.)\}",  # gRPC, JAX-RS, Starlette and Go
+    r"<path:NAME>",  # Flask and Django
+    r"(?<=/)\*NAME\b",  # Rails and Gin
+)
+_OF_ONE_SEGMENT = (
+    r"(?<=[/.-]):NAME(?!\w)(?:\([^()]*\))?(?:\?(?=/|$))?",  # Express and Rails
+    r"<(?:\w+:)?NAME>",
+    r"\[NAME\]",  # Next.js
+    r"\$\{NAME\}",
+    r"\{NAME[:=?](?:[^{}]|\{[^{}]*\})*\}",
+)
 _QUERY_TEMPLATE = re.compile(r"\{[?&][^{}]*\}")
 
 
@@ -28,7 +41,7 @@ def template_of(key: str, declared: list[dict[str, Any]]) -> tuple[str, dict[str
 
     What follows a `#` only tells two keys apart. What follows a `?` is sent, unless a parameter gives it.
     """
-    path, _, query = _QUERY_TEMPLATE.sub("", key).partition("#")[0].partition("?")
+    path, _, query = _with_braces(_QUERY_TEMPLATE.sub("", key), declared).partition("#")[0].partition("?")
     in_query = {text_of(each.get("name")): each for each in declared if each.get("in") == "query"}
 
     def is_given_by_a_parameter(pair: str) -> bool:
@@ -39,6 +52,15 @@ def template_of(key: str, declared: list[dict[str, Any]]) -> tuple[str, dict[str
     template = "/" + path.removeprefix("/") + ("?" + "&".join(pairs) if pairs else "")
     names = {written.strip("+*"): written != written.strip("+*") for written in PLACEHOLDER.findall(template)}
     return PLACEHOLDER.sub(lambda found: f"{{{found[1].strip('+*')}}}", template), names
+
+
+def _with_braces(key: str, declared: list[dict[str, Any]]) -> str:
+    """Generators leave a router's own spelling of a parameter in the path."""
+    for name in (text_of(each.get("name")) for each in declared if each.get("in") == "path"):
+        if name and f"{{{name}}}" not in key.replace("${", ""):
+            for spellings, braced in ((_OF_MANY_SEGMENTS, f"{{+{name}}}"), (_OF_ONE_SEGMENT, f"{{{name}}}")):
+                key = braced.join(re.split("|".join(spellings).replace("NAME", re.escape(name)), key))
+    return key
 
 
 def arguments_of(declared: list[dict[str, Any]], placeholders: dict[str, bool], options: Options) -> list[Argument]:
@@ -72,7 +94,8 @@ def style_of(declared: dict[str, Any], place: Place, allows_slashes: bool = Fals
     usual = "simple" if place in ("path", "header") else "form"
     name = declared["style"] if declared.get("style") in _STYLES else usual
     explode = declared["explode"] if isinstance(declared.get("explode"), bool) else name == "form"
-    return Style(name, explode, allows_slashes or any(declared.get(flag) is True for flag in _SLASH_FLAGS))
+    allows_reserved = allows_slashes or any(declared.get(flag) is True for flag in _SLASH_FLAGS)
+    return Style(name, explode, allows_reserved, declared.get("allowReserved") is True)
 
 
 def _place_of(parameter: dict[str, Any]) -> Place:

@@ -8,6 +8,12 @@ from typing import Any
 MAX_BYTES = 64 * 2**20
 TOO_LARGE = "is over 64 MB, counting all its files and expanding its aliases"
 
+_SPACES, _INVISIBLES = "\u00a0\u2002-\u200a\u202f\u3000", "\u200b\u2060\ufeff"
+_ODD_SPACE, _INVISIBLE = re.compile(f"[{_SPACES}]"), re.compile(f"[{_INVISIBLES}]")
+_ODD_SPACE_IN_THE_LAYOUT = re.compile(
+    rf"^[ \t]*+(?:-|(?:- )?[^\s:]*+:)?[{_SPACES}]|^[ \t]*+[^\s:{_INVISIBLES}]*+[{_INVISIBLES}]", re.MULTILINE
+)
+_FENCE_OR_CURLY_KEY = re.compile(r"\s*(?:```|\{\s*\u201c)")
 _YAML_PLACE = re.compile(r"(?:YAML parse error: )?(.*) at byte \d+ line (\d+) column \d+", re.DOTALL)
 
 
@@ -22,6 +28,11 @@ def parse(data: bytes, name: str) -> tuple[Any, int]:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise Unreadable(f"{name}, line {line}: the text is not UTF-8") from None
+    if not text.isascii() and _ODD_SPACE_IN_THE_LAYOUT.search(text):  # It was copied from a web page or a chat.
+        text = _ODD_SPACE.sub(" ", _INVISIBLE.sub("", text))
+    if found := _FENCE_OR_CURLY_KEY.match(text):
+        cause = "a Markdown fence, ```. Remove it" if "`" in found[0] else 'curly quotes, U+201C. Write " for them'
+        raise Unreadable(f"{name} opens with {cause}")
     opening = text.lstrip()[:1]
     if opening == "<":
         raise Unreadable(f"{name} is a web page or XML, not JSON or YAML")

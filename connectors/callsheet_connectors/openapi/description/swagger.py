@@ -80,4 +80,5 @@ def _response(response: Any, documents: Documents, produces: list[str]) -> dict[
         return {}
     if table(schema).get("type") == "file":
         return {"content": {"application/octet-stream": {}}}
-    return {"content": {media_type: {"schema": schema} for media_type in produces}} if schema else {}
+    content = {"content": {media_type: {"schema": schema} for media_type in produces}} if schema else {}
+    return content | {"headers": table(documents.follow(response)).get("headers")}

@@ -1,0 +1,82 @@
+"""Notices a plain call whose answer says that there is more, when the program asks for no more."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from callsheet.catalog.tool import Tool
+from callsheet.lists.items import list_in
+from callsheet.lists.signs import may_say_more, signs_in
+from callsheet.lists.ways import first_place
+from callsheet_connectors.jsontext import decode, encode
+from callsheet_connectors.spec import NamedPaging
+
+_MAX_LISTS = 1_000
+
+
+class _Read(Struct):
+    """The calls for one list, whose answers may come in any order."""
+
+    items: int = 0
+    pages: int = 0
+    total: int | None = None
+    has_ended: bool = False
+    has_what_it_asked_for: bool = True
+
+
+class UnreadPages:
+    def __init__(self) -> None:
+        self._lists: dict[tuple[str, int], _Read] = {}
+        self._tools: set[str] = set()  # of those lists
+
+    def note_call(self, tool: Tool, args: dict[str, Any], value_json: str, headers: Mapping[str, str]) -> None:
+        if not (may_say_more(value_json, headers) or (tool.address in self._tools and tool.pages)):
+            return
+        value, arguments = decode(value_json.encode()), tool.paging
+        found = list_in(value, tool.name, None)
+        signs, place = signs_in(value, headers, found, arguments), first_place(args, arguments, NamedPaging())
+        if (found.items is None and not found.arrays and not signs.has_sure_cursor) or len(self._lists) == _MAX_LISTS:
+            return
+        read, count = self._list_of(tool, args), len(found.items or ())
+        asked = arguments.size and arguments.size.value_in(args)
+        read.items, read.pages, read.total = read.items + count, read.pages + 1, signs.total
+        before = (
+            place.position if place.counting == "offset" else max(place.position - 1, 0) * max(count, _number(asked))
+        )
+        is_midway = place.position > 1 and place.counting == "number" and not asked
+        if signs.flag is not None or signs.lead_on or signs.names_no_next:
+            is_spent = signs.total is not None and found.items is not None and count >= signs.total
+            says_more = signs.flag or (signs.flag is None and signs.lead_on and not is_spent)
+        elif signs.pages is not None:
+            says_more = max(read.pages, place.position if place.counting == "number" else 0) < signs.pages
+        else:
+            is_short = found.items is not None and max(read.items, before + count) < (signs.total or 0)
+            says_more = is_short and not found.is_empty and not (is_midway and read.pages == 1)
+        read.has_ended |= not says_more
+        read.has_what_it_asked_for &= 0 < _number(asked) <= count
+
+    def note_walk(self, tool: Tool, args: dict[str, Any]) -> None:
+        if tool.address in self._tools:
+            self._list_of(tool, args).has_ended = True
+
+    def warnings(self) -> Iterator[str]:
+        """One for each tool."""
+        cut = {
+            name: read for (name, _), read in self._lists.items() if not (read.has_ended or read.has_what_it_asked_for)
+        }
+        for address, read in cut.items():
+            share = f"{read.items:,} of {read.total:,} items" if read.total else "only a part of its list"
+            yield f"{address} gave {share}, and the program did not ask for the rest. Its .all(args) gives every item."
+
+    def _list_of(self, tool: Tool, args: dict[str, Any]) -> _Read:
+        """A tool that pages in a way that is not known has one list, whatever its arguments."""
+        own = tool.paging
+        for argument in filter(None, (own.cursor, own.last_id, own.number, own.offset, own.size)):
+            args = argument.set_in(args, None)
+        self._tools.add(tool.address)
+        return self._lists.setdefault((tool.address, hash(encode(sorted(args.items()))) * own.are_there), _Read())
+
+
+def _number(asked: object) -> int:
+    return int(text) if (text := str(asked)).isdecimal() and len(text) < 10 else 0
