@@ -93,7 +93,13 @@ def check_rules(stage, run):
     assert "| 100, which all concern the tool |" in run("--rounds", 1, "--calls", 5)
 
 
+def check_lists(stage, run):
+    """The benchmark fails unless each way of reading gives every row."""
+    assert "| 3 of 1,000 rows" in (report := run("--rounds", 1, "--pages", 3)) and "| GitHub |" in report
+
+
 CHECKS = {
+    "benchmarks.lists": check_lists,
     "benchmarks.rules": check_rules,
     "benchmarks.readers": check_readers,
     "benchmarks.rest": check_rest,

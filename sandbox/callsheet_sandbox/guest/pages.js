@@ -52,7 +52,7 @@ define("pages", () => {
       askForNext((values, turn) => {
         [isOver, error] = [turn.next.length === 0, turn.error];
         if (turn.kept.length === 0) stepAgain();
-        else resolve({ value: values[turn.kept[0][0]], done: false });
+        else resolve({ value: withoutRepeats(values[turn.kept[0][0]], turn.kept[0]), done: false });
       }, reject);
     }
 
@@ -92,13 +92,28 @@ define("pages", () => {
     });
   }
 
-  function gather(items, value, { 1: path, 2: areEdges, 3: repeated }) {
-    let own = path === null ? newList() : value;
-    for (let i = 0; path !== null && i < path.length; i++) own = own?.[path[i]];
-    for (let at = 0, left = 0; at < (own?.length ?? 0); at++) {
-      if (repeated[left] === at) left++;
-      else items[items.length] = areEdges ? own[at].node : own[at];
+  function itemsOf(value, path) {
+    for (let i = 0; path !== null && i < path.length; i++) value = value?.[path[i]];
+    return (path === null ? null : value) ?? newList();
+  }
+
+  /** Takes out of a page, in place, the items that an earlier page had. */
+  function withoutRepeats(value, { 1: path, 3: repeated }) {
+    if (repeated.length === 0) return value;
+    const own = itemsOf(value, path);
+    let left = 0;
+    for (let at = 0; at < own.length; at++) {
+      if (left < repeated.length && repeated[left] === at) left++;
+      else own[at - left] = own[at];
     }
+    own.length -= left;
+    return value;
+  }
+
+  function gather(items, value, kept) {
+    const { 1: path, 2: areEdges } = kept;
+    const own = itemsOf(withoutRepeats(value, kept), path);
+    for (let at = 0; at < own.length; at++) items[items.length] = areEdges ? own[at].node : own[at];
   }
 
   const from = (make) => (target, args, callee) => make(target, args, placeThatCalled(callee));

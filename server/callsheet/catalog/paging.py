@@ -29,7 +29,7 @@ _SIZES = _names(
     """limit perpage pagesize pagelimit maxresults maxitems pagelen top size count max maxcount take rows first
     itemsperpage hitsperpage numresults maxkeys"""
 )
-_WRAPPERS = _names("body params parameters query options pagination paging page request input args arguments")
+_WRAPPERS = _names("body params parameters query options pagination paging page request input args arguments variables")
 _MAX_DEPTH = 3
 
 

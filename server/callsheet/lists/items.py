@@ -15,7 +15,8 @@ _USUAL = _names("items data results value values records rows entries content no
 _ALSO_USUAL = _names("edges result resources entry collection member hydramember features children")
 _BESIDE_THE_LIST = _names(
     """errors warnings link links included includes facets aggregations schemas sort orderby columns fields headers
-    meta metadata responsemetadata pagination paging pageable pageinfo filters unreachable"""
+    meta metadata responsemetadata pagination paging pageable pageinfo filters unreachable warningmessages
+    errormessages"""
 )
 # An answer with no array, and with nothing but these, is an empty list that its server has left out.
 _ONLY_ABOUT = ("kind", "etag", "ok", "success", "count", "total", "page", "next", "limit", "size", "resultsize")
@@ -44,13 +45,16 @@ def list_in(value: Any, tool_name: str, known_path: Path | None) -> Found:
     if known_path is not None:
         if isinstance(own := value_at(value, known_path), list):
             return Found(own, _as_spelled(value, known_path), not own)
-        is_left_out = own is None and (value is None or isinstance(value, dict))
-        return Found([], known_path, True) if is_left_out else Found(None)
+        has_no_other = isinstance(value, dict) and not (_is_an_error(value) or any(_arrays_in(value).values()))
+        return Found([], known_path, True) if own is None and (value is None or has_no_other) else Found(None)
     if isinstance(value, list):
         return Found(value, (), not value)
     if not isinstance(value, dict):
         return Found([], None, True) if value is None else Found(None)
-    arrays = _arrays_in(value)
+    # A list of fields or of links is a list like any other, if there is no other.
+    arrays = _arrays_in(value) or {(name,): own for name, own in value.items() if isinstance(own, list) and own}
+    if _is_an_error(value) and arrays.keys() <= {("errors",)} and "error" not in tool_name.lower():
+        return Found(None)
     if (path := _the_list_among(arrays, plain(tool_name))) is not None:
         return Found(arrays[path], path, not arrays[path])
     if not arrays and all(map(_says_nothing, value.items())):
@@ -75,13 +79,25 @@ def id_of(item: Any, *, is_sure: bool = False) -> Any:
     """None if it has none. One that is not sure may be shared by several items."""
     if not isinstance(item, dict):
         return None
-    names = _IDS if is_sure else _IDS + _OTHER_IDS
-    own = next((item[name] for name in names if isinstance(item.get(name), str | int)), None)
-    return id_of(item.get("node"), is_sure=is_sure) if own is None else own
+    for name in _IDS if is_sure else _IDS + _OTHER_IDS:
+        if isinstance(own := item.get(name), (str, int)):
+            return own
+    return id_of(item.get("node"), is_sure=is_sure)
+
+
+def ids_of(items: list[Any], *, is_sure: bool) -> list[Any] | None:
+    """None unless they tell all the items apart."""
+    ids = [id_of(each, is_sure=is_sure) for each in items]
+    return ids if len({*ids} - {None}) == len(ids) else None
 
 
 def identity_of(item: Any) -> Any:
     return item if (own := id_of(item)) is None else own
+
+
+def _is_an_error(value: dict[str, Any]) -> bool:
+    """Some servers send one with the status of a success."""
+    return bool(value.get("error") or value.get("errors")) or value.get("ok", value.get("success")) is False
 
 
 def _says_nothing(member: tuple[str, Any]) -> bool:
@@ -101,8 +117,6 @@ def _arrays_in(value: dict[str, Any]) -> dict[Path, list[Any]]:
                 arrays[(*path, name)] = member
             elif isinstance(member, dict) and len(path) < _MAX_DEPTH and id_of(member, is_sure=True) is None:
                 levels.append(((*path, name), member))
-    if not arrays:  # A list of fields or of links is a list like any other.
-        arrays = {(name,): member for name, member in value.items() if isinstance(member, list) and member}
     return arrays
 
 

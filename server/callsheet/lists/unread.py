@@ -31,12 +31,13 @@ class UnreadPages:
         self._tools: set[str] = set()  # of those lists
 
     def note_call(self, tool: Tool, args: dict[str, Any], value_json: str, headers: Mapping[str, str]) -> None:
-        if not (may_say_more(value_json, headers) or (tool.address in self._tools and tool.pages)):
+        if not (may_say_more(value_json, headers) or tool.address in self._tools):
             return
         value, arguments = decode(value_json.encode()), tool.paging
         found = list_in(value, tool.name, None)
-        signs, place = signs_in(value, headers, found, arguments), first_place(args, arguments, NamedPaging())
-        if (found.items is None and not found.arrays and not signs.has_sure_cursor) or len(self._lists) == _MAX_LISTS:
+        place = first_place(args, arguments, NamedPaging())
+        signs = signs_in(value, headers, found, arguments, place.text)
+        if found.items is None and not found.arrays and not signs.has_sure_cursor:
             return
         read, count = self._list_of(tool, args), len(found.items or ())
         asked = arguments.size and arguments.size.value_in(args)
@@ -46,7 +47,7 @@ class UnreadPages:
         )
         is_midway = place.position > 1 and place.counting == "number" and not asked
         if signs.flag is not None or signs.lead_on or signs.names_no_next:
-            is_spent = signs.total is not None and found.items is not None and count >= signs.total
+            is_spent = signs.total is not None and found.items is not None and read.items >= signs.total
             says_more = signs.flag or (signs.flag is None and signs.lead_on and not is_spent)
         elif signs.pages is not None:
             says_more = max(read.pages, place.position if place.counting == "number" else 0) < signs.pages
@@ -75,7 +76,9 @@ class UnreadPages:
         for argument in filter(None, (own.cursor, own.last_id, own.number, own.offset, own.size)):
             args = argument.set_in(args, None)
         self._tools.add(tool.address)
-        return self._lists.setdefault((tool.address, hash(encode(sorted(args.items()))) * own.are_there), _Read())
+        key = tool.address, hash(encode(sorted(args.items()))) * own.are_there
+        keep = self._lists.setdefault if len(self._lists) < _MAX_LISTS else self._lists.get
+        return keep(key, _Read())
 
 
 def _number(asked: object) -> int:

@@ -11,9 +11,9 @@ from msgspec import Struct
 
 from callsheet.catalog.paging import Path
 from callsheet.catalog.tool import Tool
-from callsheet.lists.items import Found, id_of, list_in
+from callsheet.lists.items import Found, id_of, ids_of, list_in
 from callsheet.lists.signs import Signs, signs_in
-from callsheet.lists.ways import Ask, Page, first_place, position_in, told_way
+from callsheet.lists.ways import Ask, Page, first_place, named_next, position_in, told_way
 from callsheet_connectors.jsontext import encode
 from callsheet_connectors.spec import NamedPaging
 
@@ -44,9 +44,10 @@ class Walk:
         has_cursor = any(each is not None and each.value_in(args) for each in cursors)
         self._began_midway = has_cursor or (self.first.counting == "number" and self.first.position > 1)
         self._pages: set[int] = set()  # as hashes
-        self._items: set[int] = set()  # as hashes, for those with an id
-        self._first_ids: set[Any] = set()
-        self._taken = self._received = self._distinct = self._page_size = 0
+        self._items: set[int] = set()  # as hashes
+        self._first_items: list[Any] = []
+        self._to_come_again: set[bytes] = set()  # those of the first answer, if it was longer than a page
+        self._taken = self._received = self._distinct = self._page_size = self._empty_in_a_row = 0
         self._totals: list[int] = []
         self._page_count: int | None = None
         self._last_link: str | None = None
@@ -54,11 +55,11 @@ class Walk:
 
     def take(self, page: Page) -> Taken:
         found = list_in(page.value, self._tool.name, self._path)
-        if found.items is None and self._needs_items:
+        if found.items is None and (self._needs_items or self._path is not None):
             return Taken(found, False, why_incomplete=_no_list_in(found))
         self._path, items = self._path if found.path is None else found.path, found.items or []
-        signs = signs_in(page.value, page.headers, found, self._arguments)
-        content = page.value if found.items is None else [id_of(each, is_sure=True) or each for each in items]
+        signs = signs_in(page.value, page.headers, found, self._arguments, page.ask.text)
+        content = page.value if found.items is None else ids_of(items, is_sure=True) or items
         is_repeat = not found.is_empty and (digest := hash(encode(content))) in self._pages
         if not found.is_empty:
             self._pages.add(digest)
@@ -67,9 +68,10 @@ class Walk:
             has_ended = self._may_be_whole or self._says_it_ends(signs) or self._has_reached_its_total
             return self._end(found, False) if has_ended else Taken(found, False, why_incomplete=_REPEATS)
         self._counts_places |= self._taken > 0 and page.ask.counting is not None
-        repeated = () if is_repeat else self._count(items, is_the_first_again=is_the_first_again)
+        self._empty_in_a_row = self._empty_in_a_row + 1 if found.is_empty else 0
+        repeated = self._repeated_first(items) if is_the_first_again else self._count(page.ask, items)
         self._note_totals(page, signs, found)
-        is_kept = not is_repeat and (page.ask.is_told or not found.is_empty)
+        is_kept = len(repeated) < len(items) if items else not is_repeat and (page.ask.is_told or not found.is_empty)
         onward = self._way_on(page, signs, found)
         if isinstance(onward, str):
             return Taken(found, is_kept, repeated, why_incomplete=onward)
@@ -94,21 +96,42 @@ class Walk:
 
     def _is_the_first_again(self, ask: Ask, items: list[Any], *, is_repeat: bool) -> bool:
         """Page 1 follows an answer with no number. If it is much the same, the count is from 1."""
-        if self._taken == 0:
-            self._first_ids = {own for each in items if (own := id_of(each, is_sure=True)) is not None}
         if (self._taken, ask.counting, ask.position, ask.is_told) != (1, "number", 1, False):
             return False
-        return is_repeat or 2 * sum(id_of(each, is_sure=True) in self._first_ids for each in items) > len(items)
+        if is_repeat or not items:
+            return is_repeat
+        first = self._first_items
+        if ids := ids_of(first, is_sure=True):
+            return 2 * len({*ids} & {id_of(each, is_sure=True) for each in items}) > len(items)
+        return ids_of(first, is_sure=False) == [*map(id_of, items)] or first[: len(items)] == items
 
-    def _count(self, items: list[Any], *, is_the_first_again: bool) -> tuple[int, ...]:
+    def _repeated_first(self, items: list[Any]) -> tuple[int, ...]:
+        """Some servers give much more than a page when they are given no number, which the next pages then repeat."""
+        first = self._first_items
+        if len(first) > len(items):
+            self._to_come_again, self._received, self._page_size = {*map(encode, first)}, len(items), len(items)
+        ids = {*(ids_of(first, is_sure=True) or ())}
+        repeated = tuple(at for at, each in enumerate(items) if not ids or id_of(each, is_sure=True) in ids)
+        self._distinct += len(items) - len(repeated)
+        return repeated
+
+    def _count(self, ask: Ask, items: list[Any]) -> tuple[int, ...]:
         """When an item is added in front, the next page by number begins with one that has come already."""
-        hashes = {at: hash(encode(each)) for at, each in enumerate(items) if id_of(each, is_sure=True) is not None}
-        repeated = tuple(at for at, each in hashes.items() if each in self._items and self._counts_places)
-        self._items.update(hashes.values())
+        repeated: tuple[int, ...] = ()
+        if self._taken == 0:
+            self._first_items = items
+        if self._taken == 0 or ask.counting is not None:
+            texts = [*map(encode, items)]
+            repeated = tuple(
+                at
+                for at, text in enumerate(texts)
+                if text in self._to_come_again
+                or (hash(text) in self._items and id_of(items[at], is_sure=True) is not None)
+            )
+            self._items.update(map(hash, texts))
         self._distinct += len(items) - len(repeated)
         self._page_size = max(self._page_size, len(items))
-        if not is_the_first_again:
-            self._taken, self._received = self._taken + 1, self._received + len(items)
+        self._taken, self._received = self._taken + 1, self._received + len(items)
         return repeated
 
     def _note_totals(self, page: Page, signs: Signs, found: Found) -> None:
@@ -117,7 +140,7 @@ class Walk:
         if signs.total is None or found.items is None:
             return
         count, asked = len(found.items), self._arguments.size and self._arguments.size.value_in(page.ask.args)
-        looks_full = count == asked or count == 25 or (count >= _USUAL_SIZE_FROM and count % 10 == 0)
+        looks_full = str(count) == str(asked) or count == 25 or (count >= _USUAL_SIZE_FROM and count % 10 == 0)
         if signs.total == count and looks_full and not self._totals and not signs.has_link:
             self._may_be_whole = True
         elif signs.total >= count:
@@ -142,17 +165,30 @@ class Walk:
     def _way_on(self, page: Page, signs: Signs, found: Found) -> Ask | str | None:
         """The next page, or why it cannot be had, or None at the end."""
         ask, told = page.ask, told_way(page, signs, found, self._arguments, self._named)
+        is_spent, is_dry = (
+            self._has_reached_its_total,
+            self._empty_in_a_row > 1 and not (signs.pages or signs.last_link),
+        )
+        if told is not None and (told.args, told.address) == (ask.args, ask.address and page.address):
+            if found.is_empty and not signs.flag:
+                return None
+            if found.is_empty or told.address or ask.counting:  # Only a scroll goes on with the same cursor.
+                told = None
         if told is not None:
             self._was_told = True
-            is_itself = (told.args, told.address) == (ask.args, ask.address and page.address)
-            is_spent = signs.has_link and self._has_reached_its_total
-            return None if is_spent or (is_itself and (found.is_empty or told.address)) else told
-        if self._named.next is not None or signs.flag is False:
+            return None if (signs.has_link and is_spent) or (is_dry and told.counting and not signs.flag) else told
+        if self._named.next is not None:
+            is_misnamed = not self._was_told and (signs.flag or (signs.flag is None and signs.lead_on))
+            return _no_way_on(signs) if is_misnamed or named_next(page, self._named) else None
+        if signs.flag is False or (found.is_empty and is_spent):
             return None
-        says_more = signs.flag or signs.lead_on or (signs.pages is not None and not self._says_it_ends(signs))
-        has_ended = self._was_told or self._says_it_ends(signs) or self._has_reached_its_total
+        has_more_pages = signs.pages is not None and not self._says_it_ends(signs)
+        says_more = signs.flag or (signs.lead_on and not is_spent) or has_more_pages
+        has_ended = self._was_told or self._says_it_ends(signs) or is_spent
         if not says_more and (found.is_empty or (has_ended and not self._lacks_items)):
             return None
+        if is_dry:
+            return _no_way_on(signs)
         if ask.counting is None or (found.items is None and not found.arrays and not signs.flag and not signs.pages):
             return _no_way_on(signs) if says_more or ask.counting else None
         if ask.counting == "number":
@@ -175,5 +211,5 @@ def _no_list_in(found: Found) -> str:
 
 def _no_way_on(signs: Signs) -> str:
     if signs.has_link or signs.addresses:
-        return "it names its next page at an address that is not on the origin of `baseUrl`"
+        return "the address of its next page is on another origin than `baseUrl`, or is that of the same page"
     return "it may have more, and no way to ask for the next page was found"

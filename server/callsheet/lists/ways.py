@@ -9,7 +9,7 @@ from msgspec import Struct, field
 
 from callsheet.catalog.paging import NUMBERS, OFFSETS, Argument, PagingArguments, plain
 from callsheet.lists.items import Found, id_of, value_at
-from callsheet.lists.signs import Signs
+from callsheet.lists.signs import ADDRESS, Signs
 from callsheet_connectors.addresses import is_within, resolved, secured
 from callsheet_connectors.spec import NamedPaging
 
@@ -28,6 +28,10 @@ class Ask(Struct, frozen=True):
     position: int = 0
     argument: Argument | None = None  # that holds the position, unless the address does
     is_told: bool = True  # whether the answer before named it
+
+    @property
+    def text(self) -> str:
+        return f"{self.args} {unquote(self.address or '')}"
 
     def at(self, position: int) -> "Ask":
         if self.address is None:
@@ -59,6 +63,11 @@ def told_way(page: Page, signs: Signs, found: Found, arguments: PagingArguments,
     return next(filter(None, (way() for way in ways[: 1 if signs.flag is False else None])), None)
 
 
+def named_next(page: Page, named: NamedPaging) -> Any:
+    """What stands where the entry says that the way on does, or None."""
+    return named.next and (value_at(page.value, tuple(named.next.split("."))) or None)
+
+
 def first_place(args: dict[str, Any], arguments: PagingArguments, named: NamedPaging) -> Ask:
     """The first call, with how its tool counts. A page with no number has the position 0."""
     number, offset = arguments.number, arguments.offset
@@ -88,11 +97,12 @@ def _counting_of(written: str) -> Counting | None:
 
 
 def _as_the_entry_says(page: Page, arguments: PagingArguments, named: NamedPaging) -> Ask | None:
-    if (onward := value_at(page.value, tuple((named.next or "").split(".")))) in (None, "", False):
+    if (onward := named_next(page, named)) is None:
         return None
-    if named.param is None:
-        return _by_address(page, onward, arguments) if isinstance(onward, str) else None
-    return _with(page, arguments.named(named.param), onward, arguments)
+    if named.param is None and isinstance(onward, str) and (ADDRESS.match(onward) or arguments.cursor is None):
+        return _by_address(page, onward, arguments)
+    argument = arguments.named(named.param) if named.param else arguments.cursor or arguments.number or arguments.offset
+    return _with(page, argument, onward, arguments) if argument else None
 
 
 def _by_address(page: Page, written: str, arguments: PagingArguments) -> Ask | None:
