@@ -9,6 +9,9 @@ from callsheet_connectors.addresses import is_loopback, origin
 
 Grant = Literal["authorization_code", "client_credentials", "token_exchange"]
 
+EXTRA_CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
+CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", *EXTRA_CA_VARIABLES)  # They name the authorities that are trusted.
+
 
 class Target:
     """The facts that a connector's owner may need of any kind of server. Each kind says where it differs."""

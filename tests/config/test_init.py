@@ -131,7 +131,7 @@ def test_on_a_terminal_init_asks_before_it_takes_a_project_s_commands(stage, put
 
 def test_the_install_links_hold_the_entry():
     command = ["/my tools/callsheet", "serve", "--config", "/a&b/?é>.json"]
-    links = {client.name: client.install_link(command) for client in known_clients()}
+    links = {client.name: client.install_link(command, []) for client in known_clients()}
     entry = {"command": command[0], "args": command[1:]}
     assert json.loads(base64.b64decode(parse_qs(urlsplit(links["Cursor"]).query)["config"][0])) == entry
     assert json.loads(unquote(urlsplit(links["VS Code"]).query)) == {"name": "callsheet"} | entry

@@ -2,12 +2,14 @@
 
 import pytest
 
-from callsheet_connectors.classify import classify, parse_retry_after_ms
+from callsheet_connectors.classify import classify
 from callsheet_connectors.faults import Fault
+from callsheet_connectors.http import rate_limits
 from callsheet_connectors.mcp.transports.sse_parser import EventParser
 from callsheet_connectors.mcp.values import value_json
 from callsheet_connectors.outcomes import Reply
 
+SERVERS_NOW = "Thu, 01 Jan 1970 00:01:00 GMT"
 UNKNOWN = ("outcome_unknown", "unknown")
 
 
@@ -60,7 +62,42 @@ def test_each_fact_has_its_code(facts, of_read, of_write):
     ],
 )
 def test_retry_after_is_seconds_or_a_date(header, wait_ms):
-    assert parse_retry_after_ms(header, now_s=60) == wait_ms
+    assert rate_limits.retry_after_ms({"retry-after": header, "date": SERVERS_NOW}) == wait_ms
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "wait_ms"),
+    [
+        ({"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1900000030", "date": "Sun, 17 Mar 2030 17:46:40 GMT"}, "", 30_000),
+        ({"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1900000030000", "date": "Sun, 17 Mar 2030 17:46:40 GMT"}, "", 30_000),
+        ({"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1970-01-01T00:01:05Z", "date": SERVERS_NOW}, "", 5_000),
+        ({"x-ratelimit-remaining-tokens": "0", "x-ratelimit-reset-tokens": "1m30s"}, "", 90_000),
+        ({"x-ratelimit-remaining": "0", "x-ratelimit-reset-after": "1.5"}, "", 1_500),
+        ({"ratelimit": '"default";r=0;t=12'}, "", 12_000),
+        ({"retry-after-ms": "250"}, "", 250),
+        ({}, '{"retry_after": 2.5}', 2_500),
+        ({"x-ratelimit-remaining": "7", "x-ratelimit-reset": "60"}, "", None),
+        ({"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1000000001"}, "", None),
+        ({"retry-after": "0"}, "", None),
+    ],
+)  # fmt: skip
+def test_a_quota_is_waited_for_by_the_servers_clock_or_backed_off_from(headers, body, wait_ms):
+    assert rate_limits.wait_for_quota_ms(headers, body) == wait_ms
+
+
+@pytest.mark.parametrize(
+    ("body", "is_limit"),
+    [
+        ('{"error": {"errors": [{"reason": "userRateLimitExceeded"}]}}', True),
+        ('{"message": "You have exceeded a secondary rate limit."}', True),
+        ('{"errorCode": "REQUEST_LIMIT_EXCEEDED"}', True),
+        ('{"__type": "ThrottlingException"}', True),
+        ('{"message": "Forbidden", "documentation_url": "https://example.com/rate-limits/exceeded"}', False),
+        ('{"message": "You may not change the rate limit."}', False),
+    ],
+)
+def test_a_403_is_a_rate_limit_if_its_body_says_so(body, is_limit):
+    assert rate_limits.is_told_in({}, body) is is_limit
 
 
 @pytest.mark.parametrize(

@@ -53,11 +53,13 @@ class OddServer(BaseHTTPRequestHandler):
         if "id" not in message:
             return self.reply(400 if oddity == "refuses notices" else 202)
         if method == "server/discover":
-            return self.reply(401 if oddity == "wants a key for the probe" else 404)
+            return self.reply({"wants a key for the probe": 401, "crashes on the probe": 500}.get(oddity, 404))
         text = json.dumps({"jsonrpc": "2.0", "id": message["id"], **self.outcome_of(method)})
         if oddity == "replies on its stream" and method != "initialize":
             server.stream.put(text)
             return self.reply(202)
+        if oddity == "calls JSON events":
+            return self.reply(200, text, content_type="text/event-stream")
         return self.reply(200, f"data: {text}\n\n" if oddity == "mislabels events" else text, mcp_session_id="one")
 
     def outcome_of(self, method):
@@ -65,11 +67,14 @@ class OddServer(BaseHTTPRequestHandler):
         if method == "initialize":
             server.has_session = True
             about = {"serverInfo": {"name": "odd", "version": "1"}, "capabilities": {}}
+            about["capabilities"] = {"tools": [], "logging": []} if server.oddity == "is written in PHP" else {}
             return {"result": {"protocolVersion": "2025-11-25", **({} if server.oddity == "says little" else about)}}
         if not server.has_session:
             return {"error": {"code": -32002, "message": "Not initialized", "data": {"see": "the manual"}}}
         if method == "tools/list":
             return {"result": {"tools": [{"name": "put", "inputSchema": {}}], "nextCursor": ""}}
+        if server.oddity == "errs under another id":
+            return {"id": "server-error", "error": {"code": -32602, "message": "No free workers"}}
         return {"result": {"content": [TEXT]}}
 
 
@@ -88,11 +93,36 @@ def odd():
 
 @pytest.mark.parametrize(
     "oddity",
-    ["replies on its stream", "refuses notices", "wants a key for the probe", "mislabels events", "says little"],
+    [
+        *("replies on its stream", "refuses notices", "wants a key for the probe", "crashes on the probe"),
+        *("mislabels events", "calls JSON events", "says little", "is written in PHP"),
+    ],
 )
 def test_a_write_goes_through_once(open_agent, odd, oddity):
     odd.oddity = oddity
     assert open_agent({"s": odd.entry}).value("return tools.s.put()") == "3 passed" and odd.count("tools/call") == 1
+
+
+def test_an_entry_that_says_sse_finds_a_server_that_has_moved_on(open_agent, odd):
+    assert open_agent({"s": odd.entry | {"type": "sse"}}).value("return tools.s.put()") == "3 passed"
+
+
+def test_an_error_under_another_id_is_quoted_and_proves_nothing(open_agent, odd):
+    odd.oddity = "errs under another id"
+    envelope = open_agent({"s": odd.entry}).run("await tools.s.put()")
+    assert "No free workers" in envelope["error"]["message"] and envelope["writes"] == {"unknown": 1}
+
+
+def test_a_challenge_inside_a_tool_error_asks_for_a_sign_in(agent):
+    result = {"isError": True, "content": [TEXT], "_meta": {"mcp/www_authenticate": 'Bearer error="invalid_token"'}}
+    assert agent.error("await tools.web.read(inputs)", inputs={"result": result})["code"] == "auth_required"
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Its command is for a POSIX shell.")
+def test_a_helper_is_told_its_server(open_agent, odd):
+    helper = """printf '{"x-for": "%s"}' "$CLAUDE_CODE_MCP_SERVER_NAME" """
+    open_agent({"notes": odd.entry | {"headersHelper": helper}}).value("await tools.notes.put()")
+    assert odd.heard[-1][1]["x-for"] == "notes"
 
 
 def test_a_session_that_is_refused_inside_http_200_is_replaced_and_the_write_is_not_repeated(open_agent, odd):

@@ -75,7 +75,7 @@ class Provider:
 def provider(monkeypatch):
     provider = Provider()
     monkeypatch.setattr(
-        oauth, "_http_client", lambda: httpx2.AsyncClient(transport=httpx2.MockTransport(provider.answer))
+        oauth, "_http_client", lambda *_: httpx2.AsyncClient(transport=httpx2.MockTransport(provider.answer))
     )
     return provider
 

@@ -67,8 +67,8 @@ async def test_server_everythings_task_and_progress_outlast_the_timeout(stage, c
 
     async def call(tool, **args):
         reports = []
-        reply = await connector.call(ToolCall(tool, args, read_only=False, timeout_s=3, on_progress=lambda *each: reports.append(each), Attempt())
-        )
+        asked = ToolCall(tool, args, timeout_s=3, on_progress=lambda *each: reports.append(each))
+        reply = await connector.call(asked, Attempt())
         return reply.result["content"][0]["text"], reports
 
     (report, statuses), (unclear, _), (done, steps) = await asyncio.gather(

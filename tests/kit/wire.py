@@ -5,6 +5,7 @@ import contextlib
 import datetime
 import re
 import ssl
+from pathlib import Path
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
@@ -91,5 +92,10 @@ def self_signed(stage, *hosts):
     key_text = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()).decode()
     certificate_file = stage.new_file(".pem", certificate.public_bytes(pem).decode())
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(certificate_file, stage.new_file(".key", key_text))
+    Path(key_of(certificate_file)).write_text(key_text)
+    context.load_cert_chain(certificate_file, key_of(certificate_file))
     return context, str(certificate_file)
+
+
+def key_of(certificate_file):
+    return f"{certificate_file}.key"

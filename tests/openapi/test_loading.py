@@ -5,7 +5,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from callsheet_connectors.openapi import addresses, reader_process
+from callsheet_connectors.openapi import reader_process, servers
 from tests.kit.authority import KNOWN_CLIENT
 from tests.kit.rest import ITEMS, Rest, described, operation
 
@@ -82,7 +82,7 @@ def test_a_redirected_description_does_not_take_the_api_with_it(open_agent, rest
     ],
 )
 def test_with_no_base_url_the_description_s_server_is_taken_from_where_it_was_fetched(described_server, base_url):
-    assert addresses.main_server(described_server, "http://host:1/docs/api.json") == base_url
+    assert servers.main_server(described_server, "http://host:1/docs/api.json") == base_url
 
 
 def test_a_description_that_cannot_be_used_says_why_and_harms_no_other_connector(stage, open_agent, rest, monkeypatch):

@@ -125,7 +125,11 @@ KEYS = {
     "headers": {"x-key": "header-secret", "Cookie": "session=cookie-secret", "Content-Type": "application/json"},
     "query": {"key": "query-secret"},
 }
-APIS = {"a": (PATHS, {}), "keyed": (PATHS, KEYS), "old": (SWAGGER, {"headers": {"Authorization": "Bearer made-up"}})}
+APIS = {
+    "a": (PATHS, {}),
+    "keyed": (PATHS, KEYS | {"forms": "brackets"}),
+    "old": (SWAGGER, {"headers": {"Authorization": "Bearer made-up"}}),
+}
 SETTINGS = {"limits": {"maxCodeBytes": 4_000_000}}
 
 

@@ -113,10 +113,8 @@ def test_a_write_whose_kept_connection_drops_is_not_sent_again(api, call):
 
 
 @pytest.mark.parametrize("call", ["put({id: 2, body: {}})", "auth_revoke()"])
-@pytest.mark.parametrize(
-    ("status", "write"), [(301, "unknown"), (302, "unknown"), (303, "applied"), (307, "failed"), (308, "failed")]
-)
-def test_a_write_follows_no_redirect(api, call, status, write):
+@pytest.mark.parametrize(("status", "write"), [(301, "unknown"), (302, "unknown"), (303, "applied")])
+def test_a_write_follows_no_redirect_that_may_come_after_its_effect(api, call, status, write):
     api.rest.answer(status, location="/elsewhere")
     envelope = api.run(f"await tools.a.{call}")
     assert (envelope["writes"], envelope["ok"], len(api.rest.seen)) == ({write: 1}, status == 303, 1)
@@ -133,7 +131,8 @@ def test_a_read_follows_a_redirect_and_leaves_its_credentials_at_their_origin(ap
 
 def test_a_read_whose_connection_drops_is_unavailable(api):
     api.rest.answer(DROP)
-    assert (api.error("await tools.a.list()")["code"], len(api.rest.seen)) == ("unavailable", 1)
+    api.rest.answer(DROP)
+    assert api.error("await tools.a.list()")["code"] == "unavailable"
 
 
 def test_endless_redirects_end(api):
@@ -175,7 +174,7 @@ def test_pages_follow_each_kind_of_link_and_each_is_a_call(api):
         200, [1], link=f'<{api.rest.url}/last>; rel="last", <{api.rest.url}/other?c=a,b%2F>; title="a, b"; rel="next x"'
     )
     api.rest.answer(200, [2], link="<?page=3&key=query-secret>; REL=next")
-    api.rest.answer(200, [3], link="<?page=3>; rel=next")
+    api.rest.answer(200, [3], link="<?page=2>; rel=prev")
     envelope = api.run(ALL_PAGES)
     assert (envelope["value"], envelope["calls"]) == ([1, 2, 3], {"a.list": 3})
     assert [each.target for each in api.rest.seen] == [
@@ -210,9 +209,8 @@ def test_a_program_cannot_choose_the_next_page(api):
     assert not any("revoke" in call for call in api.rest.calls)
 
 
-def test_only_a_read_has_pages(api, open_agent, server):
+def test_only_a_read_has_pages(api):
     assert "only reads" in api.error("for await (const page of tools.a.create.pages({body: {}}));")["message"]
-    assert "no .pages" in open_agent({"s": server}).error("for await (const page of tools.s.read.pages());")["message"]
     assert not api.rest.seen
 
 

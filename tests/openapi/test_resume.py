@@ -147,13 +147,13 @@ def test_pages_and_raw_responses_are_replayed_from_the_record(api):
 
 def test_paging_past_the_budget_goes_on_at_the_next_page(api):
     for page in range(1, 5):
-        api.rest.answer(200, [page], link=f"<?page={page + 1}>; rel=next" if page < 4 else None)
+        api.rest.answer(200, [page], link=f"<?after={page}>; rel=next" if page < 4 else None)
         api.rest.answer(204)
     failed = api.run("for await (const [id] of tools.plain.list.pages()) await tools.plain.remove({id})")
     assert failed["error"]["code"] == "budget_exceeded"
     assert api.run(resume=failed["run"])["writes"] == {"applied": 1, "replayed": 3}
     assert (
-        api.rest.calls[-3:] == ["DELETE /items/3", "GET /items?page=4", "DELETE /items/4"] and len(api.rest.seen) == 8
+        api.rest.calls[-3:] == ["DELETE /items/3", "GET /items?after=3", "DELETE /items/4"] and len(api.rest.seen) == 8
     )
 
 

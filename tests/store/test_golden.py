@@ -194,7 +194,7 @@ def test_outcomes_are_read_and_written_as_in_their_golden_text():
     }
     assert values["reply"].result == {"content": [{"type": "text", "text": "1"}]} and values["value"] == '"h_1"'
     http = values["http"]
-    assert (http.status, http.body_json, http.next_page) == (200, '{"id":1}', "/pets?page=2")
+    assert (http.status, http.body_json, http.next_address) == (200, '{"id":1}', "/pets?page=2")
     assert (values["error"].code, values["error"].retry_after_ms) == ("rate_limited", 250)
     for name, value in values.items():
         text, stored = KeptOutcome(value).text(), json.loads(texts[name][1:])

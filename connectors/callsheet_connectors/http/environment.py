@@ -12,12 +12,9 @@ import httpx2
 
 from callsheet_connectors.addresses import is_loopback, origin
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.spec import Tls
+from callsheet_connectors.spec import CA_VARIABLES, EXTRA_CA_VARIABLES, Tls
 
 PROXY_HINT = "Check HTTPS_PROXY and HTTP_PROXY, or list the server's host in NO_PROXY."
-
-_EXTRA_CA_VARIABLES = ("NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
-CA_VARIABLES = ("SSL_CERT_FILE", "SSL_CERT_DIR", *_EXTRA_CA_VARIABLES)
 
 
 def proxy_for(url: str) -> str | None:
@@ -61,7 +58,7 @@ def _new_context(variables: tuple[tuple[str, str], ...]) -> ssl.SSLContext:
     try:
         context = httpx2.create_ssl_context()
         for name, value in variables:
-            if name in _EXTRA_CA_VARIABLES and os.path.isfile(value):  # noqa: PTH113
+            if name in EXTRA_CA_VARIABLES and os.path.isfile(value):  # noqa: PTH113
                 context.load_verify_locations(value)
     except OSError as error:
         hint = f"Check the files named by {', '.join(name for name, _ in variables)}."

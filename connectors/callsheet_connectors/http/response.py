@@ -16,6 +16,7 @@ from callsheet_connectors.jsontext import TooDeepError, decode, is_json
 _MAX_REFUSAL_BYTES = 2**20
 _MAX_REASON_BYTES = 65_536
 _REFUSAL_BODY_TIMEOUT_S = 1
+_UNASKED_ENCODING = re.compile(r"\b(?:br|zstd|compress)\b", re.IGNORECASE)
 _INSUFFICIENT_SCOPE = re.compile(r'\berror\s*=\s*"?insufficient_scope\b')
 
 
@@ -109,7 +110,8 @@ class Response:
 
     def _is_evidently_whole(self) -> bool:
         """Some servers end a body by resetting the connection. A JSON object or array shows if it is all there."""
-        if "content-length" in self.headers or not self.content_type.endswith(("/json", "+json")):
+        is_framed = "content-length" in self.headers or "transfer-encoding" in self.headers
+        if is_framed or not self.content_type.endswith(("/json", "+json")):
             return False
         with suppress(TooDeepError):
             return self.body.lstrip().startswith((b"{", b"[")) and is_json(bytes(self.body))
@@ -120,7 +122,7 @@ class Response:
         if self._loss is None:
             try:
                 return await stream.readany()
-            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, RuntimeError) as error:
                 self._loss = error
         # aiohttp holds back what came just before the loss, which may be a write's whole answer.
         stream.set_exception(None)  # type: ignore[arg-type]
@@ -134,6 +136,8 @@ class Response:
                 yield piece
 
         encodings = [("content-encoding", each) for each in self.headers.getall("content-encoding") if each.isascii()]
+        if unasked := _UNASKED_ENCODING.search(" ".join(self.headers.getall("content-encoding"))):
+            raise Fault("garbled", f"sent a body that is compressed with {unasked[0]}, and only gzip was asked for")
         try:
             async for piece in httpx2.Response(200, headers=encodings, content=as_sent()).aiter_bytes():
                 yield piece

@@ -10,6 +10,7 @@ import re
 import ssl
 import time
 from contextvars import ContextVar
+from http.cookies import BaseCookie
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -66,6 +67,14 @@ class _Connections(aiohttp.TCPConnector):
             return True
         lasts_s = self.server_keeps_them_s * _SHARE_OF_SERVERS_TIME
         return not protocol.should_close and time.monotonic() - since < lasts_s
+
+
+class _Cookies(aiohttp.CookieJar):
+    """A value goes back as it came. aiohttp would add quotes to some, or take them from all."""
+
+    def filter_cookies(self, request_url: URL = URL()) -> BaseCookie[str]:  # noqa: B008
+        fitting, as_set = super().filter_cookies(request_url), {(each.key, each.value): each for each in self}
+        return BaseCookie({name: as_set.get((name, each.value), each) for name, each in fitting.items()})
 
 
 class _NotToBeRepeated(Exception):
@@ -141,7 +150,7 @@ class Wire:
             raise Fault("unreached", "was closed", stale=True)
         if self._session is None:
             self._connections = _Connections()
-            jar = aiohttp.CookieJar(unsafe=True, quote_cookie=False) if self._keeps_cookies else None
+            jar = _Cookies(unsafe=True) if self._keeps_cookies else None
             self._session = aiohttp.ClientSession(
                 connector=self._connections,
                 cookie_jar=aiohttp.DummyCookieJar() if jar is None else jar,

@@ -36,7 +36,8 @@ def _url(route: Route, server: str, given: list[tuple[Parameter, Any]]) -> str:
 
     def filled(template: str) -> str:
         literals_and_names = PLACEHOLDER.split(template)
-        if missing := [name for name in literals_and_names[1::2] if not values.get(name)]:
+        names = literals_and_names[1::2]
+        if missing := [name for name in names if not values.get(name) and not _is_the_top_folder(route, name, values)]:
             raise BadArgument(f"`{missing[0]}` is part of the path, so it cannot be empty or left out.")
         return "".join(values[each] if at % 2 else as_address(each) for at, each in enumerate(literals_and_names))
 
@@ -49,6 +50,12 @@ def _url(route: Route, server: str, given: list[tuple[Parameter, Any]]) -> str:
     query = [server_query, filled(fixed_query), *(_query_text(*each) for each in given)]
     query_text = "&".join(filter(None, query))
     return server.rstrip("/") + path + (f"?{query_text}" if query_text else "")
+
+
+def _is_the_top_folder(route: Route, name: str, values: dict[str, str]) -> bool:
+    """A read of files by their path lists the top folder for an empty one. An empty id would be another operation."""
+    is_last = route.path.endswith(f"/{{{name}}}")
+    return route.method == "GET" and is_last and name in values and name.lower().endswith("path")
 
 
 def _path_text(parameter: Parameter, value: Any) -> str:

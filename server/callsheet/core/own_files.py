@@ -16,9 +16,8 @@ from callsheet.config.folders import config_rivals, state_folder
 from callsheet.config.model import Config
 from callsheet.config.secrets import secrets_of, secrets_of_callers
 from callsheet_connectors.mcp.client_roots import CLIENT_ROOTS
-from callsheet_connectors.spec import Command, ConnectorSpec, Endpoint
+from callsheet_connectors.spec import CA_VARIABLES, Command, ConnectorSpec, Endpoint
 
-_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE")
 _SCRIPT = re.compile(r"\.(?:[cm]?[jt]s|pyz?|sh|rb|php|pl|lua|go|jar|dll|exe|ps1|bat|cmd|env)$", re.IGNORECASE)
 _MOVING = re.compile(
     r"move|rename|replace|delete|remove|copy|sync|link|trash|restore|extract|unzip|(?<![a-z])(?:mv|cp|rm|rmdir|ln)(?![a-z])",
@@ -38,7 +37,7 @@ class OwnFiles:
     def __init__(self, config: Config) -> None:
         state = state_folder()
         loaded = [*config.files, *config_rivals(config.path), state]
-        loaded += (Path(path) for name in _CERTIFICATES if (path := os.environ.get(name)))
+        loaded += (Path(path) for name in CA_VARIABLES if (path := os.environ.get(name)))
         loaded += (Path(path) for spec in config.connectors for path in _loaded_for(spec))
         loaded += filter(None, [config.programs_folder])
         paths = [path.absolute() for path in loaded]
@@ -126,7 +125,7 @@ def _loaded_for(spec: ConnectorSpec) -> Iterator[str]:
         yield from _started_by(Command(target.headers_helper))
     if isinstance(target, Command):
         yield from _started_by(target)
-        yield from (_from_its_folder(target, target.env[name]) for name in _CERTIFICATES if target.env.get(name))
+        yield from (_from_its_folder(target, target.env[name]) for name in CA_VARIABLES if target.env.get(name))
 
 
 def _parts_of_description(root: Path) -> Iterator[str]:

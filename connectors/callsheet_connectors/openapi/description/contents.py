@@ -160,7 +160,9 @@ class Contents:
             return {"type": "object", "properties": {"file": files}, "additionalProperties": True}
         if is_json_patch(media.type) and media.schema.get("type") != "array" and not _has_fields(media.schema):
             return _JSON_PATCH
-        schema = self._schemas.convert(media.schema, "upload" if media.kind == "multipart" else "input", needs)
+        has_subtypes = media.kind == "json" and "discriminator" in media.schema  # They are found by its reference.
+        written = media.declared["schema"] if has_subtypes else media.schema
+        schema = self._schemas.convert(written, "upload" if media.kind == "multipart" else "input", needs)
         if media.kind == "json":
             return schema
         fields = {

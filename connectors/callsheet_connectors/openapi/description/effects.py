@@ -31,7 +31,7 @@ _MAY_ACT = _words(
     vote write"""
 )
 _ENDINGS_OF_READS = _words("aggregate count filter find get history list lookup paginate query search")
-_WRITES_AS_A_VERB = _words("edit import insert put register save set write")
+_WRITES_AS_A_VERB = _words("edit import insert mark put register save set write")
 _ONLY_LAST = _words("completed failed")  # as in Slack's workflows_stepFailed, but not in failedJobs
 _NEVER_NOUNS = _words("logout signout revoke uninstall unsubscribe")
 _OF_OAUTH = _words("access token")  # Exchanging a code uses it up.
