@@ -10,7 +10,7 @@ from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.mcp.connector import McpConnector
 from callsheet_connectors.outcomes import Listing
-from callsheet_connectors.spec import ConnectorSpec, RestApi
+from callsheet_connectors.spec import ConnectorSpec, Folder, RestApi
 
 # These log whole URLs, payloads and tracebacks. What matters of it reaches the caller, redacted, as a Failure.
 _SILENCED_LOGGERS = ("client", "httpcore2", "httpx2", "mcp.client", "aiohttp")
@@ -47,6 +47,10 @@ def make_connector(
         from callsheet_connectors.openapi.connector import RestConnector  # Most configs need not load it.
 
         kind = RestConnector
+    elif isinstance(spec.target, Folder):
+        from callsheet_connectors.folder.connector import FolderConnector
+
+        kind = FolderConnector
     return kind(
         spec,
         tokens=tokens,

@@ -6,7 +6,7 @@ import os
 
 from msgspec import Struct
 
-from callsheet_connectors.spec import Api, Command, ConnectorSpec, Endpoint
+from callsheet_connectors.spec import Api, Command, ConnectorSpec, Endpoint, Folder
 
 # Callsheet adds this to every command's environment. It says which gateways started the server, not which server it is.
 _LINEAGE_VARIABLE = "CALLSHEET_ANCESTORS"
@@ -28,7 +28,10 @@ def identity_of(spec: ConnectorSpec) -> ServerIdentity:
     if isinstance(target, Command):
         place = _digest(["command", target.command, target.args, target.cwd or None])
         env = {name: value for name, value in target.env.items() if name != _LINEAGE_VARIABLE}
-        return ServerIdentity(place, env=_digest(env), headers=nothing, folder=_digest(_real_folder(target)))
+        return ServerIdentity(place, env=_digest(env), headers=nothing, folder=_digest(_real_folder(target.cwd or os.curdir)))
+    if isinstance(target, Folder):  # A link that has been moved leads to another folder.
+        real = _digest(_real_folder(target.path))
+        return ServerIdentity(_digest(["folder", target.path]), env=nothing, headers=nothing, folder=real)
     if isinstance(target, Endpoint):
         headers = {name.lower(): value.strip() for name, value in target.headers.items()}
         if target.tls is not None and target.tls.cert:  # Another certificate may be another account.
@@ -41,8 +44,7 @@ def identity_of(spec: ConnectorSpec) -> ServerIdentity:
     return ServerIdentity(_digest(["misconfigured"]), env=nothing, headers=nothing, folder="")
 
 
-def _real_folder(command: Command) -> str:
-    folder = command.cwd or os.curdir
+def _real_folder(folder: str) -> str:
     try:
         return os.path.normcase(os.path.realpath(os.path.expanduser(folder)))  # noqa: PTH111
     except (OSError, ValueError):  # The working folder was deleted, or the name cannot be a path.

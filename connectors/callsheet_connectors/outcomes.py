@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field, structs
 
 from callsheet_connectors.asking import Asker
+from callsheet_connectors.files import Sink
 
 Code = Literal[
     "invalid_args",
@@ -110,6 +111,8 @@ class ToolCall(Struct, frozen=True):
     on_progress: OnProgress | None = None
     idempotency_key: str | None = None
     address: str | None = None  # a next page's, to ask in the place of the tool's own
+    answer_to: Sink | None = None  # if the answer is wanted as a file; the owner sees to a reply that is not yet one
+    replaced_to: Sink | None = None  # for the bytes that a write replaces
 
     def replaced(self, **changes: Any) -> "ToolCall":
         return structs.replace(self, **changes)

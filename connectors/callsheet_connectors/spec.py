@@ -42,6 +42,11 @@ class Target:
         return False
 
     @property
+    def streams_files(self) -> bool:
+        """Whether it takes a `StoredFile` wherever {base64} can go."""
+        return False
+
+    @property
     def signs_in(self) -> bool:
         """Whether it could use OAuth."""
         return False
@@ -179,6 +184,33 @@ class RestApi(Api):
     def address_setting(self) -> str:
         return "`baseUrl` or `openapi`"
 
+    @property
+    def streams_files(self) -> bool:
+        return True
+
+
+@dataclass(frozen=True, slots=True)
+class GraphqlApi(Api):
+    """`description` is the path of its SDL file, or empty if its schema comes by introspection."""
+
+    @property
+    def address_setting(self) -> str:
+        return "`graphql`"
+
+
+@dataclass(frozen=True, slots=True)
+class Folder(Target):
+    path: str  # absolute
+    is_read_only: bool = False
+
+    @property
+    def source(self) -> object:
+        return [self.path, self.is_read_only]
+
+    @property
+    def streams_files(self) -> bool:
+        return True
+
 
 @dataclass(frozen=True, slots=True)
 class Misconfigured(Target):
@@ -217,7 +249,7 @@ class NamedPaging:
 @dataclass(frozen=True, slots=True)
 class ConnectorSpec:
     name: str
-    target: Command | Endpoint | Misconfigured
+    target: Command | Endpoint | Folder | Misconfigured
     lazy: bool = False
     owner: Owner | None = None  # None shares the sign-in with everyone who shares the store.
     include_tools: frozenset[str] | None = None  # Here and in the next, a star stands for any text.

@@ -10,6 +10,7 @@ import pydantic_core
 from callsheet_connectors.jsontext import MAX_DEPTH, decode, encode, is_json
 from callsheet_connectors.openapi.route import Promise, essence_of, media_kind
 from callsheet_connectors.outcomes import HttpReply
+from callsheet_connectors.texts import text_of
 
 _MAX_BODY_DEPTH = MAX_DEPTH - 2  # `.raw` and `.pages` put it inside an object.
 _OTHER_CHARSET = re.compile(r"charset\s*=\s*+\"?+(?!utf-?8)", re.IGNORECASE)
@@ -43,7 +44,7 @@ def value_json(body: bytes, content_type: str, promise: Promise = "other") -> st
             if is_json(body, max_depth=_MAX_BODY_DEPTH):
                 return body.decode().strip()
 
-    text, is_whole = _text_of(body, content_type)
+    text, is_whole = text_of(body, content_type)
     parsed = _json_of(text, is_lines=kind == "lines", may_be_lines=kind in ("json", "lines")) if expects_json else None
     if expects_json and parsed is None and "\0" not in text:
         is_page = bool(_OPENS_PAGE.match(text)) or (essence_of(content_type) == "text/html" and "</" in text)
@@ -61,23 +62,6 @@ def as_resource(uri: str, reply: HttpReply) -> dict[str, Any]:
     if isinstance(value, dict) and value.keys() == {"base64", "mimeType"}:
         return {"uri": uri, "mimeType": value["mimeType"], "blob": value["base64"]}
     return {"uri": uri, "mimeType": media_type, "text": value if isinstance(value, str) else text}
-
-
-def _text_of(body: bytes, content_type: str) -> tuple[str, bool]:
-    """The text, by the body's mark or label, and whether all of the body was text in that encoding."""
-    from w3lib import encoding  # A gateway that only ever gets JSON is spared its memory.
-
-    is_markup = essence_of(content_type).endswith(("html", "xml"))
-    declared = encoding.html_body_declared_encoding(body) if is_markup else None
-    label = encoding.http_content_type_encoding(content_type) or declared or "utf-8"  # With none, it would guess.
-    codec, text = encoding.html_to_unicode(f"text/plain; charset={label}", body)
-    try:
-        # The library writes U+FFFD for what does not decode, but a text can hold that character too.
-        if "\ufffd" in text and text.count("\ufffd") != body.decode(codec).count("\ufffd"):
-            return text, False
-    except (ValueError, LookupError):
-        return text, False
-    return text, "\0" not in text
 
 
 def _json_of(text: str, *, is_lines: bool, may_be_lines: bool) -> str | None:

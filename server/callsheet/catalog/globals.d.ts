@@ -2,12 +2,22 @@
 
 type CallsheetArgs<Args> = {} extends Args ? [args?: Args] : [args: Args];
 
+/** Its bytes stay out of the program. It can go wherever `{base64}` or a string of base64 can. */
+interface CallsheetFile {
+  file: string;
+  size: number;
+  mimeType: string;
+  filename?: string;
+}
+
 interface CallsheetTool<Args, Value> {
   (...args: CallsheetArgs<Args>): Promise<Value>;
   /** The whole MCP result. It does not throw for `isError`. */
   raw(...args: CallsheetArgs<Args>): Promise<{ content: any[]; structuredContent?: any; isError?: boolean }>;
   /** The same call without the check against its schema, for a server whose schema is wrong. */
   unchecked(args?: object): Promise<Value>;
+  /** Its answer as a file, byte for byte. Pass that on to an upload or a folder's `write`, or read it with `files`. */
+  file(...args: CallsheetArgs<Args>): Promise<CallsheetFile>;
   /** For a read: the items of all its pages, or `incomplete_list`. Each page is a call. */
   all(...args: CallsheetArgs<Args>): Promise<any[]>;
   /** For a read: the value of each page. To write to the items, get them with `all` first. */
@@ -62,8 +72,14 @@ declare const resources: {
   read(connector: string, uri: string): Promise<{ uri: string; mimeType?: string; text?: string; blob?: string }[]>;
 };
 
+declare const files: {
+  text(file: CallsheetFile, options?: { encoding?: string }): Promise<string>;
+  bytes(file: CallsheetFile): Promise<Uint8Array>;
+  create(content: string | Uint8Array, options?: { filename?: string; mimeType?: string }): Promise<CallsheetFile>;
+};
+
 declare function emit(
-  block: { type: "text"; text: string } | { type: "image" | "audio"; data: string; mimeType: string },
+  block: CallsheetFile | { type: "text"; text: string } | { type: "image" | "audio"; data: string; mimeType: string },
 ): Promise<void>;
 
 /** `startOver` says that a failed attempt's own `catch` or `finally` undoes its writes, so the next makes them again. */

@@ -11,7 +11,7 @@ from callsheet.cli.common import config_option, configured, drive, explained
 if TYPE_CHECKING:
     from callsheet.config.model import Config
 
-_USAGE = "Give one of: a URL, -- and then a command, or --openapi and a description's URL or path."
+_USAGE = "Give one of: a URL, -- and then a command, --openapi and a description, --graphql and a URL, or --folder."
 _WEB_ADDRESS = re.compile(r"https?://|\$\{", re.IGNORECASE)
 
 
@@ -27,6 +27,10 @@ class _AddCommand(click.Command):
 @click.argument("words", nargs=-1, metavar="[URL | -- COMMAND...]")
 @click.option("--openapi", metavar="WHERE", help="The URL or path of a REST API's description.")
 @click.option("--base-url", metavar="URL", help="With --openapi: where the API is.")
+@click.option("--graphql", metavar="URL", help="Where a GraphQL API is.")
+@click.option("--schema", metavar="PATH", help="With --graphql: an SDL file, in place of introspection.")
+@click.option("--folder", metavar="PATH", help="A local folder, whose files programs can read and write.")
+@click.option("--read-only", is_flag=True, help="With --folder: leave only its reads.")
 @click.option("--header", "headers", metavar="'NAME: VALUE'", multiple=True, help="Sent with every request.")
 @click.option("--env", "variables", metavar="NAME=VALUE", multiple=True, help="A variable for the command.")
 @click.option("--per-caller", is_flag=True, help="Give each caller of the endpoint its own session and sign-in.")
@@ -39,6 +43,10 @@ def add(
     words: tuple[str, ...],
     openapi: str | None,
     base_url: str | None,
+    graphql: str | None,
+    schema: str | None,
+    folder: str | None,
+    read_only: bool,
     headers: tuple[str, ...],
     variables: tuple[str, ...],
     per_caller: bool,
@@ -54,13 +62,20 @@ def add(
 
     if not name.strip() or not name.isprintable() or "://" in name:
         raise click.UsageError("Give the server a name first, as in: callsheet add github https://example.com/mcp")
-    entry = _target(words, openapi, has_command=context.meta["has_command"])
-    misplaced = {"--env": variables and "command" not in entry, "--header": headers and "command" in entry}
-    for option, is_misplaced in (misplaced | {"--base-url": base_url and not openapi}).items():
-        if is_misplaced:
-            raise click.UsageError(f"{option} does not go with this kind of server. See `callsheet add --help`.")
-    options = {"baseUrl": base_url, "headers": _pairs(headers, ":", "--header"), "env": _pairs(variables, "=", "--env")}
-    entry |= {key: value for key, value in (options | {"perCaller": per_caller}).items() if value}
+    named = {"openapi": openapi, "graphql": graphql, "folder": folder}
+    entry = _target(words, {key: value for key, value in named.items() if value}, has_command=context.meta["has_command"])
+    misplaced = {
+        "--env": variables and "command" not in entry,
+        "--header": headers and ("command" in entry or folder),
+        "--base-url": base_url and not openapi,
+        "--schema": schema and not graphql,
+        "--read-only": read_only and not folder,
+    }
+    for option in (option for option, is_misplaced in misplaced.items() if is_misplaced):
+        raise click.UsageError(f"{option} does not go with this kind of server. See `callsheet add --help`.")
+    options = {"baseUrl": base_url, "schema": schema and _pinned(schema), "readOnly": read_only}
+    pairs = {"headers": _pairs(headers, ":", "--header"), "env": _pairs(variables, "=", "--env")}
+    entry |= {key: value for key, value in {**options, **pairs, "perCaller": per_caller}.items() if value}
     path = config_path(config_file)
     with explained():
         add_entry(path, name, entry, may_replace=may_replace)
@@ -84,12 +99,18 @@ def remove(name: str, config_file: str | None) -> None:
     click.echo(f"Removed {name} from {path}.")
 
 
-def _target(words: tuple[str, ...], openapi: str | None, *, has_command: bool) -> dict[str, Any]:
+def _pinned(where: str) -> str:
     """A gateway may run in any folder, so what is relative to this one is pinned to it."""
-    if openapi and not words:
-        return {"openapi": openapi if _WEB_ADDRESS.match(openapi) else str(Path(openapi).expanduser().absolute())}
-    if openapi or not words:
+    return where if _WEB_ADDRESS.match(where) else str(Path(where).expanduser().absolute())
+
+
+def _target(words: tuple[str, ...], named: dict[str, str], *, has_command: bool) -> dict[str, Any]:
+    if len(named) + bool(words) != 1:
         raise click.UsageError(_USAGE)
+    if not _WEB_ADDRESS.match(named.get("graphql", "https://")):
+        raise click.UsageError("--graphql takes a URL, which begins with https:// or http://.")
+    if named:
+        return {key: _pinned(where) for key, where in named.items()}
     if has_command:
         names_a_file_here = any(not os.path.isabs(word) and os.path.exists(word) for word in words)  # noqa: PTH110, PTH117
         return {"command": words[0], "args": list(words[1:])} | ({"cwd": str(Path.cwd())} if names_a_file_here else {})

@@ -9,7 +9,7 @@ from callsheet.config.model import ConfigError
 
 TABLES = ("mcpServers", "servers", "mcp_servers", "context_servers")
 URL_KEYS = ("url", "serverUrl", "serverURL", "server_url", "baseUrl", "baseURL", "base_url", "uri", "endpoint")
-TARGET_KEYS = ("command", *URL_KEYS, "httpUrl", "openapi")
+TARGET_KEYS = ("command", *URL_KEYS, "httpUrl", "openapi", "graphql", "folder")
 
 _SECTIONS = (*TABLES, "callsheet", "statusLine", "fileSuggestion", "telemetry", "tools", "mcp")
 

@@ -17,8 +17,11 @@ from callsheet_connectors.spec import (
     Command,
     ConnectorSpec,
     Endpoint,
+    Folder,
     Grant,
+    GraphqlApi,
     Misconfigured,
+    NamedReader,
     OAuthSettings,
     RestApi,
     Tls,
@@ -76,6 +79,8 @@ def connector_of(name: str, entry: object, config: Path) -> ConnectorSpec:
         max_calls_per_second = reader.positive_number("maxCallsPerSecond")
         max_concurrent_writes = reader.positive_number("maxConcurrentWrites")
         readers, paging = readers_in(entry.get("readers")), paging_in(entry.get("paging"))
+        if isinstance(target, Folder) and readers is not False:
+            readers = {"write": NamedReader("read"), "delete": NamedReader("read"), **readers}
     except Unusable as error:
         return ConnectorSpec(name, Misconfigured(error.problem, error.fix))
     return ConnectorSpec(
@@ -106,16 +111,20 @@ class _Reader:
         self._entry = {**entry, **nested, "command": nested.get("path")} if isinstance(nested, dict) else entry
         self._filler = filler
 
-    def target(self) -> Command | Endpoint:
+    def target(self) -> Command | Endpoint | Folder:
         written = self.text("type", "transport", "transportType") or ""
         kind = written.lower().replace("-", "").replace("_", "").strip()
-        if kind not in (*_LOCAL_TYPES, *_REMOTE_TYPES) and "openapi" not in self._entry:
+        described = [key for key in ("openapi", "graphql") if key in self._entry]
+        is_a_folder = "folder" in self._entry and not any(self._entry.get(key) for key in TARGET_KEYS[:-1])
+        if kind not in (*_LOCAL_TYPES, *_REMOTE_TYPES) and not described and not is_a_folder:
             raise Unusable(f"Its `type` is {written[:40]!r}.", 'Use "stdio", "http" or "sse".')
         env_file = self.text("envFile")
         from_file = self._filler.load_env_file(env_file) if env_file else {}
-        if "openapi" in self._entry:
-            return self._rest_api()
-        has_url = any(self._entry.get(key) for key in TARGET_KEYS[1:])
+        if len(rivals := [*described, *["command"] * bool(self._entry.get("command"))]) > 1:
+            raise Unusable(f"Its entry has both `{rivals[0]}` and `{rivals[1]}`.", "Remove one of them.")
+        if described or is_a_folder:
+            return self._folder() if is_a_folder else self._rest_api() if "openapi" in described else self._graphql_api()
+        has_url = any(self._entry.get(key) for key in (*URL_KEYS, "httpUrl"))
         if self._entry.get("command") and (kind in ("", *_LOCAL_TYPES) or not has_url):
             return self._command(from_file)
         if has_url:
@@ -209,8 +218,6 @@ class _Reader:
 
     def _rest_api(self) -> RestApi:
         filler = self._filler
-        if self._entry.get("command"):
-            raise Unusable("Its entry has both `openapi` and `command`.", "Remove one of them.")
         if not (where := filler.fill(self.text("openapi") or "").strip()):
             raise Unusable("Its `openapi` is empty.", "Give the URL or the path of the API's description.")
         if where.lower().startswith("file:"):
@@ -219,25 +226,40 @@ class _Reader:
             where = url2pathname(re.sub(r"(?i)^file:(?://localhost|//(?=/))?", "", where))
         if not where.lower().startswith(("http://", "https://")):
             where = str(filler.locate(where).absolute())
-        if (header := self.text("idempotencyHeader")) and (header == "true" or not _HEADER_NAME.fullmatch(header)):
-            raise Unusable("Its `idempotencyHeader` is not a header's name.", 'Write one such as "Idempotency-Key".')
         if (forms := self.text("forms") or "json") not in ("json", "brackets"):
             raise Unusable("Its `forms` is not known.", 'Use "brackets" to send `a[b]=1`, or leave it out for JSON.')
-        headers, query = self._headers(), {n: filler.fill(value, bare=True) for n, value in self.table("query").items()}
-        has_only_keys = (
-            bool(headers or query or self._entry.get("headersHelper")) and not {"oauth", "auth"} & self._entry.keys()
-        )
-        return RestApi(
-            filler.fill(self.text("baseUrl", "baseURL", "base_url", "url") or "").strip(),
-            headers=headers,
-            oauth=None if has_only_keys else self._oauth(),
-            headers_helper=self.text("headersHelper"),
-            tls=self._tls(),
-            has_bracketed_forms=forms == "brackets",
-            description=where,
-            query=query,
-            idempotency_header=None if header == "false" else header,
-        )
+        url = filler.fill(self.text("baseUrl", "baseURL", "base_url", "url") or "").strip()
+        return RestApi(url, has_bracketed_forms=forms == "brackets", description=where, **self._of_any_api())
+
+    def _graphql_api(self) -> GraphqlApi:
+        if not (url := self._filler.fill(self.text("graphql") or "").strip()):
+            raise Unusable("Its `graphql` is empty.", "Give the API's URL, such as https://example.com/graphql.")
+        schema = self._filler.fill(self.text("schema") or "").strip()
+        return GraphqlApi(url, description=schema and str(self._filler.locate(schema).absolute()), **self._of_any_api())
+
+    def _of_any_api(self) -> dict[str, Any]:
+        if (header := self.text("idempotencyHeader")) and (header == "true" or not _HEADER_NAME.fullmatch(header)):
+            raise Unusable("Its `idempotencyHeader` is not a header's name.", 'Write one such as "Idempotency-Key".')
+        headers, helper = self._headers(), self.text("headersHelper")
+        query = {name: self._filler.fill(value, bare=True) for name, value in self.table("query").items()}
+        has_only_keys = bool(headers or query or helper) and not {"oauth", "auth"} & self._entry.keys()
+        return {
+            "headers": headers,
+            "oauth": None if has_only_keys else self._oauth(),
+            "headers_helper": helper,
+            "tls": self._tls(),
+            "query": query,
+            "idempotency_header": None if header == "false" else header,
+        }
+
+    def _folder(self) -> Folder:
+        """A `readOnly` that cannot be read must not leave the folder open to writes."""
+        if not (where := self._filler.fill(self.text("folder") or "").strip()):
+            raise Unusable("Its `folder` is empty.", 'Give a path, such as "~/Documents/reports".')
+        flags = [value for key, value in self._entry.items() if re.fullmatch(r"read[-_]?only", key, re.IGNORECASE)]
+        if not all(_says(flag, True) or _says(flag, False) for flag in flags):
+            raise Unusable("Its `readOnly` is neither true nor false.", "Write true or false.")
+        return Folder(str(self._filler.locate(where).absolute()), any(_says(flag, True) for flag in flags))
 
     def _headers(self) -> dict[str, str]:
         filler = self._filler

@@ -43,6 +43,8 @@ class Limits(Section):
     max_queued_runs: Count = 64
     queue_timeout_ms: Count = 5_000
     max_store_mb: Positive = 512
+    max_file_mb: Positive = 1_024
+    max_files_mb: Positive = 4_096
     max_jobs: Count = 8
     wait_ms: Positive = 50_000
     question_timeout_ms: Positive = 300_000
