@@ -127,7 +127,7 @@ class RestConnector:
             return made
         assert self._calls is not None
         timeout = CallTimeout(self._call_timeout_s if call.timeout_s is None else call.timeout_s, call.timeout_setting)
-        outcome = await self._calls.exchange(*made, attempt, timeout, read_only=call.read_only)
+        outcome = await self._calls.exchange(*made, attempt, timeout, read_only=call.read_only, sink=call.answer_to)
         if self._client.is_own(made[0].url):
             self._note_trouble(outcome if isinstance(outcome, Failure) else outcome.failure)
         return outcome

@@ -17,6 +17,7 @@ from callsheet.core.values import Value
 from callsheet.rules.fields import BODY, Taken, fields_taken, places_of, value_at
 from callsheet.rules.things import Action, Path, View, is_naming
 from callsheet.rules.words import DELETING, READING, SETTING, deletes, nouns_of, sets_fields, words_in
+from callsheet_connectors.files import is_file
 from callsheet_connectors.spec import NamedReader
 
 _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
@@ -48,6 +49,11 @@ class Target(Value, frozen=True):
     @property
     def deletes(self) -> bool:
         return self.pair.action == "delete" if self.pair else deletes(self.tool)
+
+    @property
+    def sends_a_file(self) -> bool:
+        """Whether its whole body is one, so that its thing is a file too."""
+        return self.tool.method == "PUT" and is_file(self.args.get(BODY))
 
     def places_in(self, view: View) -> dict[str, Path]:
         return {} if self.deletes else places_of(self.tool, self.args, self.key_paths, view)
