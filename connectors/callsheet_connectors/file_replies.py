@@ -2,7 +2,7 @@
 
 import base64
 import binascii
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 from callsheet_connectors import replies
@@ -12,15 +12,19 @@ from callsheet_connectors.outcomes import Failure, HttpReply, Reply
 
 Content = tuple[bytes, str, str | None]  # with its media type and its name
 
-_KEY = "callsheet/file"  # Records store it.
+AnyReply = TypeVar("AnyReply", bound=Reply)
+
+_KEY, _IS_ALL = "callsheet/file", "callsheet/isOnlyAFile"  # Records store these.
 _BARE_BYTES = 200
 
 
-def with_file(reply: Reply | None, file: File) -> Reply:
-    """With no reply, the file is all that there is of the answer."""
-    if reply is None:
-        return Reply({_KEY: file}, _BARE_BYTES)
+def with_file(reply: AnyReply, file: File) -> AnyReply:
     return type(reply)({**reply.result, _KEY: file}, reply.size_bytes)
+
+
+def only_a_file(file: File, status: int = 200) -> HttpReply:
+    """A reply that has no value."""
+    return HttpReply({**HttpReply.of(status, {}, "null", 0).result, _KEY: file, _IS_ALL: True}, _BARE_BYTES)
 
 
 def file_of(reply: Reply) -> File | None:
@@ -28,7 +32,7 @@ def file_of(reply: Reply) -> File | None:
 
 
 def is_only_a_file(reply: Reply) -> bool:
-    return reply.result.keys() == {_KEY}
+    return _IS_ALL in reply.result
 
 
 def content_of(reply: Reply, tool: str) -> Content | Failure:

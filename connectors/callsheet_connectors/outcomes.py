@@ -123,6 +123,7 @@ class Attempt(Struct):
 
     sent: bool = False
     asker: Asker | None = None
+    on_piece: Callable[[bytes], None] = lambda _: None  # of a file, once it has been sent or has arrived
 
 
 class Listing(Struct, frozen=True, weakref=True):

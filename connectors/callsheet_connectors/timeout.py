@@ -67,6 +67,10 @@ class CallTimeout:
         except Exception:  # This runs in a transport's reader, which every other call depends on.
             logger.exception("A call's progress could not be passed on.")
 
+    def note_piece(self, piece: bytes) -> None:
+        """A file that is still moving has not timed out."""
+        self.note_progress(self._progress + len(piece) / 1e6, None, "MB moved")
+
     def _start_again(self) -> None:
         if self._scope is not None:
             with suppress(RuntimeError):  # The call has ended, or its time has run out.

@@ -92,7 +92,7 @@ def _started(
         return Timer(item.id, item.delay)
     payload = _next(payloads)
     op: Op = "tool" if item.op == "tool.unchecked" else item.op
-    is_tool = op in ("tool", "tool.raw", "tool.page")
+    is_tool = op.startswith("tool")
     if len(item.target) != 2 * is_tool:
         raise ValueError("No such request.")
     line = None if item.line is None else lines.sent_line(item.line)

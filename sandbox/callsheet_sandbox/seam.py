@@ -10,11 +10,12 @@ Every `*_json` field is valid JSON text that can be encoded as UTF-8: a lone sur
 from enum import IntEnum
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 Op = Literal[
     "tool",  # target: (connector, tool) as the program spelled them; args: the arguments object, `{}` for none
     "tool.raw",  # the same
+    "tool.file",  # the same
     "tool.page",  # the same; guest/pages.js describes the answer
     "search",  # for this and all below, the target is empty and args is the array of the function's arguments
     "describe",
@@ -23,6 +24,9 @@ Op = Literal[
     "resources.list",
     "resources.read",
     "emit",
+    "files.text",
+    "files.bytes",  # The answer is base64.
+    "files.create",  # args: a text or base64, whether it is a text, and the options
     "retry.guards",  # args: a connector and a tool; whether `retry` must keep a call to it from repeating
     "retry.spared",  # `retry` has answered a write from an earlier attempt
 ]
@@ -84,6 +88,9 @@ class Request(Struct, frozen=True):
     page_url: str | None = None  # for a page that is asked for by its address
     site: str = ""  # It is the same for all the requests of one call in the code.
     page: Page | None = None
+
+    def with_args(self, args: Any) -> "Request":
+        return structs.replace(self, args=args)
 
 
 class Timer(Struct, frozen=True):

@@ -11,7 +11,7 @@ from typing import Any, NoReturn
 
 from callsheet_connectors.classify import failure_of
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.file_replies import with_file
+from callsheet_connectors.file_replies import only_a_file, with_file
 from callsheet_connectors.files import ANY_BYTES, SHOWN_BYTES, StoredFile, file_with, handle_of, pieces_of, watched
 from callsheet_connectors.folder import disk
 from callsheet_connectors.folder.listing import listing_of
@@ -116,7 +116,7 @@ class FolderConnector:
                 (handle, size), data = await call.answer_to.take(pieces, size), bytes(start)
         file = file_with(handle, size, content_type, path)
         if len(data) < size:
-            return with_file(None, file)
+            return only_a_file(file)
         # A file's own declaration is left unread, since a text that is written back goes as UTF-8.
         text, is_text = await asyncio.to_thread(text_of, data, "")
         value = text if is_text else {"base64": base64.b64encode(data).decode(), "mimeType": content_type}

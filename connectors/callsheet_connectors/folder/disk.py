@@ -37,7 +37,9 @@ def located(root: Path, path: str) -> Path:
 
 
 def items_in(root: Path, path: str) -> list[dict[str, Any]]:
-    return sorted(_items_in(root, located(root, path), Path(os.path.normpath(path.lstrip("/")))), key=lambda e: e["path"])
+    return sorted(
+        _items_in(root, located(root, path), Path(os.path.normpath(path.lstrip("/")))), key=lambda e: e["path"]
+    )
 
 
 def _items_in(root: Path, folder: Path, shown_as: Path) -> Iterator[dict[str, Any]]:
@@ -52,7 +54,9 @@ def _items_in(root: Path, folder: Path, shown_as: Path) -> Iterator[dict[str, An
 def opened(file: Path) -> IO[bytes]:
     """Opening a pipe or a device could wait for ever. Raises BadPath too."""
     if file.exists() and not file.is_file():
-        raise BadPath("`path` is a folder. Its `list` gives the files in it." if file.is_dir() else "`path` is no file.")
+        raise BadPath(
+            "`path` is a folder. Its `list` gives the files in it." if file.is_dir() else "`path` is no file."
+        )
     return file.open("rb")
 
 

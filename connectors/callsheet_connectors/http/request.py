@@ -8,8 +8,9 @@ from msgspec import Struct, field
 if TYPE_CHECKING:
     from aiohttp import Payload
 
-# A request that is redirected, or whose token is refused, goes again. So a body that streams must be made anew.
-Body: TypeAlias = "bytes | Callable[[], Payload]"
+# A request that is redirected, or whose token is refused, goes again. So a body that streams must be made anew. It
+# is given what to call with each piece that it has sent.
+Body: TypeAlias = "bytes | Callable[[Callable[[bytes], None]], Payload]"
 
 
 class HttpRequest(Struct, frozen=True):

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import warnings
 from collections.abc import AsyncIterator
 from contextlib import closing, suppress
 
@@ -40,6 +41,17 @@ class Response:
     @property
     def declares_a_body(self) -> bool:
         return bool(self.headers.get("content-length", "").lstrip("0"))
+
+    @property
+    def size(self) -> int | None:
+        """That of its body, if it is announced."""
+        has_body = self.method != "HEAD" and self.status not in (204, 304)
+        return self._answer.content_length if has_body and self._decoded is None else None
+
+    @property
+    def filename(self) -> str | None:
+        with warnings.catch_warnings(action="ignore"):  # aiohttp warns of a header that it cannot read.
+            return disposition.filename if (disposition := self._answer.content_disposition) else None
 
     @property
     def has_arrived(self) -> bool:

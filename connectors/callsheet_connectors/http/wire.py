@@ -117,7 +117,8 @@ class Wire:
         if _UNSENDABLE.search("".join([url, *headers.values()])) or " " in url:
             hint = "Remove any line break, control character or half of a character from it."
             raise Fault("misconfigured", "has a header or an address that cannot be sent", hint=hint)
-        data = body() if callable(body) else io.BytesIO(body) if body and len(body) > _MAX_SMALL_BODY_BYTES else body
+        is_large = isinstance(body, bytes) and len(body) > _MAX_SMALL_BODY_BYTES
+        data = body(attempt.on_piece) if callable(body) else io.BytesIO(body) if body and is_large else body
         address, attempt.sent = URL(url, encoded=True), True
         token = _attempt.set(attempt)
         try:

@@ -147,7 +147,7 @@ class McpConnector:
             reply = await self._perform(send, attempt, timeout)
         except Fault as fault:
             return failure_of(fault, self.name, self._redactor, sent=attempt.sent, read_only=read_only)
-        return self._checked_result(reply, read_only=read_only)
+        return self._checked_result(reply, read_only=read_only, is_for_a_file=call.answer_to is not None)
 
     @property
     def offers(self) -> "McpConnector":
@@ -284,7 +284,7 @@ class McpConnector:
             return Fault("unreached", f"could not connect to {origin} in time", host=origin, errno_name="ETIMEDOUT")
         return Fault("unreached", "is still starting", hint="Try again shortly. `callsheet doctor` shows its state.")
 
-    def _checked_result(self, reply: Reply, *, read_only: bool) -> Reply | Failure:
+    def _checked_result(self, reply: Reply, *, read_only: bool, is_for_a_file: bool) -> Reply | Failure:
         if (challenged := challenge_in(reply)) is not None:
             refusal = dataclasses.replace(challenged, hint=self._credentials.hint)
             return failure_of(refusal, self.name, self._redactor, sent=True, read_only=read_only)
@@ -293,7 +293,8 @@ class McpConnector:
         try:
             if not isinstance(reply.result.get("content"), list | None):
                 raise Fault("garbled", "sent a result whose content is not an array")
-            self._check_size(reply)
+            if not is_for_a_file or reply.result.get("isError"):
+                self._check_size(reply)
         except Fault as fault:
             failure = failure_of(fault, self.name, self._redactor, sent=True, read_only=read_only)
             is_oversized_error = fault.kind == "oversized" and reply.result.get("isError")
@@ -303,7 +304,11 @@ class McpConnector:
     def _check_size(self, reply: Reply) -> None:
         if reply.size_bytes > self._max_result_bytes:
             summary = f"sent {reply.size_bytes:,} bytes, over the {self._max_result_bytes:,} of limits.maxResultBytes"
-            raise Fault("oversized", summary, hint="Ask the tool for less, with a filter or a smaller page.")
+            raise Fault(
+                "oversized",
+                summary,
+                hint="Ask the tool for less, with a filter or a smaller page, or get it with its .file.",
+            )
 
     def _unsent(self, fault: Fault) -> Failure:
         return failure_of(fault, self.name, self._redactor, sent=False, read_only=True)

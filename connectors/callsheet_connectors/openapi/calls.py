@@ -13,6 +13,7 @@ from callsheet_connectors import addresses
 from callsheet_connectors.addresses import origin_of
 from callsheet_connectors.classify import failure_of
 from callsheet_connectors.faults import Fault
+from callsheet_connectors.files import Sink
 from callsheet_connectors.http.client import HttpClient
 from callsheet_connectors.http.request import HttpRequest
 from callsheet_connectors.openapi import servers
@@ -72,15 +73,28 @@ class Calls:
         return found
 
     async def exchange(
-        self, request: HttpRequest, route: Route | None, attempt: Attempt, timeout: CallTimeout, *, read_only: bool
+        self,
+        request: HttpRequest,
+        route: Route | None,
+        attempt: Attempt,
+        timeout: CallTimeout,
+        *,
+        read_only: bool,
+        sink: Sink | None = None,
     ) -> HttpReply | Failure:
-        client, has_succeeded = self._client, False
+        """With a sink, the answer is kept as a file."""
+        client, responses, has_succeeded = self._client, self._responses, False
+        attempt.on_piece = timeout.note_piece
         try:
             async with timeout.start():
                 response = await client.send(request, attempt, "any" if read_only else "write")
                 if has_succeeded := is_success(response, read_only=read_only):
                     with closing(response):
-                        return await self._responses.success(client, response, route, read_only=read_only)
+                        if sink is not None:
+                            return await responses.success_as_file(
+                                client, response, route, sink, attempt, read_only=read_only
+                            )
+                        return await responses.success(client, response, route, read_only=read_only)
             return await self._responses.refusal(client, response, self._hint_for_404(), read_only=read_only)
         except TimeoutError:
             fault = Fault("timeout", timeout.summary) if attempt.sent else not_reached_in_time(request)

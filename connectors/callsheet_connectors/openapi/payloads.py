@@ -5,20 +5,22 @@ import hashlib
 import io
 import re
 import secrets
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import aiohttp
 from msgspec import Struct
 from msgspec.structs import replace
 
+from callsheet_connectors.files import ANY_BYTES, StoredFile
+from callsheet_connectors.http.file_payload import FilePayload
 from callsheet_connectors.http.request import Body
 from callsheet_connectors.jsontext import encode
 from callsheet_connectors.openapi.route import Payload, Route, Style, essence_of, is_json_patch, media_kind
 from callsheet_connectors.openapi.styles import BadArgument, Pair, as_text, escaped, pairs
 
 _JSON = Payload("application/json", "json")
-_ANY_BYTES = "application/octet-stream"
 _FILE_FIELDS = frozenset({"base64", "filename", "mimeType"})
 _MEDIA_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+(?:;[ -~]*)?", re.ASCII)
 _FROM_URL_SAFE = str.maketrans("-_", "+/", " \r\n")
@@ -31,6 +33,8 @@ class BodyEncoder(Struct, frozen=True):
     def encode(self, route: Route, body: Any, wanted_type: str | None) -> tuple[Body, str]:
         """The body and its media type. Raises BadArgument."""
         payload = _as_wanted(route, wanted_type) if wanted_type else _that_fits(route, body)
+        if isinstance(body, StoredFile) and payload.kind not in ("multipart", "bytes"):
+            return partial(FilePayload, body), payload.media_type if "*" not in payload.media_type else body.mime_type
         if payload.kind == "json":
             return encode(body), payload.media_type
         if payload.kind == "multipart":
@@ -40,8 +44,11 @@ class BodyEncoder(Struct, frozen=True):
             return self.form_text(_fields_of(body), payload).encode(), payload.media_type
         is_exact = "*" not in payload.media_type
         if _is_file(body):
-            is_declared = is_exact and payload.media_type != _ANY_BYTES
-            own_type = _media_type_of(body, payload.media_type if is_declared else _ANY_BYTES)
+            is_declared = is_exact and payload.media_type != ANY_BYTES
+            own_type = _media_type_of(body, payload.media_type if is_declared else ANY_BYTES)
+            if isinstance(body, StoredFile):  # Its type is only where it came from, so the one that is listed wins.
+                fits = not is_declared or essence_of(own_type) in (essence_of(p.media_type) for p in route.payloads)
+                return partial(FilePayload, body), wanted_type or (own_type if fits else payload.media_type)
             return _bytes_of(body, "body"), wanted_type or own_type
         if payload.kind == "lines" and isinstance(body, list):
             opening = b"\x1e" if "seq" in payload.media_type else b""
@@ -49,7 +56,7 @@ class BodyEncoder(Struct, frozen=True):
         if "yaml" in payload.media_type and not isinstance(body, str):  # JSON is YAML too.
             return encode(body), payload.media_type
         if not isinstance(body, str):
-            raise BadArgument(f"`body` is sent as {payload.media_type}, so give a string or a file, {{base64}}.")
+            raise BadArgument(f"`body` is sent as {payload.media_type}, so give a string or a file.")
         media_type = payload.media_type if is_exact else "text/plain"
         needs_charset = not body.isascii() and media_type.startswith("text/") and "charset" not in media_type
         return body.encode(), media_type + "; charset=utf-8" * needs_charset
@@ -74,10 +81,11 @@ class BodyEncoder(Struct, frozen=True):
         parts = [part for name, value in fields.items() for part in _parts(name, value, payload)]
         dispositions = [_disposition(name, filename) for name, filename, _, _ in parts]
 
-        def written() -> aiohttp.MultipartWriter:
+        def written(on_piece: Callable[[bytes], None]) -> aiohttp.MultipartWriter:
             writer = aiohttp.MultipartWriter("form-data", boundary)
             for (_, _, media_type, data), disposition in zip(parts, dispositions, strict=True):
-                part = writer.append(io.BytesIO(data), {"Content-Disposition": disposition})
+                content = FilePayload(data, on_piece) if isinstance(data, StoredFile) else io.BytesIO(data)
+                part = writer.append(content, {"Content-Disposition": disposition})
                 del part.headers["Content-Type"]  # A browser gives a plain field none.
                 part.headers.update({"Content-Type": media_type} if media_type else {})
             return writer
@@ -115,7 +123,7 @@ def _disposition(name: str, filename: str | None) -> str:
     return text.encode().decode()  # Half of a character raises now, and not while the body is being sent.
 
 
-def _parts(name: str, value: Any, payload: Payload) -> Iterator[tuple[str, str | None, str | None, bytes]]:
+def _parts(name: str, value: Any, payload: Payload) -> Iterator[tuple[str, str | None, str | None, bytes | StoredFile]]:
     """Each part's name, file name, media type and bytes."""
     declared_type = payload.part_types.get(name)
     if name in payload.styles and not _holds_a_file({name: value}):
@@ -123,9 +131,11 @@ def _parts(name: str, value: Any, payload: Payload) -> Iterator[tuple[str, str |
         return
     is_one_document = media_kind(declared_type or "") == "json" and not _holds_a_file({name: value})
     for item in value if isinstance(value, list) and not is_one_document else [value]:
-        if _is_file(item):
+        if isinstance(item, StoredFile):
+            yield name, item.filename or name, _media_type_of(item, declared_type or ANY_BYTES), item
+        elif _is_file(item):
             filename = as_text(item.get("filename")) or name
-            yield name, filename, _media_type_of(item, declared_type or _ANY_BYTES), _bytes_of(item, f"body.{name}")
+            yield name, filename, _media_type_of(item, declared_type or ANY_BYTES), _bytes_of(item, f"body.{name}")
         elif isinstance(item, dict | list):
             yield name, None, declared_type or "application/json", encode(item)
         elif item is not None:
@@ -144,7 +154,8 @@ def _fields_of(body: Any) -> dict[str, Any]:
 
 
 def _is_file(value: Any) -> bool:
-    return isinstance(value, dict) and isinstance(value.get("base64"), str) and value.keys() <= _FILE_FIELDS
+    is_inline = isinstance(value, dict) and isinstance(value.get("base64"), str) and value.keys() <= _FILE_FIELDS
+    return is_inline or isinstance(value, StoredFile)
 
 
 def _holds_a_file(body: Any) -> bool:
@@ -162,7 +173,9 @@ def _bytes_of(file: dict[str, Any], place: str) -> bytes:
         raise BadArgument(f"`{place}.base64` is not base64. Use new TextEncoder().encode(text).toBase64().") from None
 
 
-def _media_type_of(file: dict[str, Any], otherwise: str) -> str:
+def _media_type_of(file: dict[str, Any] | StoredFile, otherwise: str) -> str:
+    if isinstance(file, StoredFile):
+        return otherwise if file.mime_type == ANY_BYTES else file.mime_type
     if not (given := file.get("mimeType")):
         return otherwise
     if not isinstance(given, str) or not _MEDIA_TYPE.fullmatch(given):

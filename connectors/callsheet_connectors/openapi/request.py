@@ -27,6 +27,9 @@ def request_of(route: Route, server: str, args: dict[str, Any], encoder: BodyEnc
         return HttpRequest(route.method, _url(route, server, given), chosen, body, defaults)
     except UnicodeEncodeError:
         raise BadArgument("A string holds half of a character. Call its .toWellFormed() first.") from None
+    except TypeError:  # Only a stored file is not JSON.
+        advice = "If base64 is wanted there, give (await files.bytes(file)).toBase64()."
+        raise BadArgument(f"A file stands where only text or JSON can be sent. {advice}") from None
     except (TooDeepError, RecursionError):
         raise BadArgument("The arguments are nested too deeply.") from None
 

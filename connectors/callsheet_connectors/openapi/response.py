@@ -2,6 +2,7 @@
 
 import dataclasses
 import re
+from collections.abc import AsyncIterator
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -12,12 +13,14 @@ from callsheet_connectors.classify import failure_of
 from callsheet_connectors.error_data import error_details, redacted
 from callsheet_connectors.failure_text import FailurePattern
 from callsheet_connectors.faults import Fault
+from callsheet_connectors.file_replies import only_a_file, with_file
+from callsheet_connectors.files import SHOWN_BYTES, Sink, file_with, watched
 from callsheet_connectors.http.client import HttpClient
 from callsheet_connectors.http.response import Response
 from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError, decode, encode
 from callsheet_connectors.openapi.bodies import NotJson, value_json
 from callsheet_connectors.openapi.route import Route
-from callsheet_connectors.outcomes import Failure, HttpReply
+from callsheet_connectors.outcomes import Attempt, Failure, HttpReply
 from callsheet_connectors.redact import Redactor, clip
 from callsheet_connectors.spec import ConnectorSpec
 
@@ -47,10 +50,49 @@ class ResponseReader:
         self, client: HttpClient, response: Response, route: Route | None, *, read_only: bool
     ) -> HttpReply:
         """Raises a Fault."""
-        body, headers = await response.read_up_to(self.max_result_bytes), _headers_of(response, client.query)
-        if len(body) > self.max_result_bytes:
-            summary = f"sent more than the {self.max_result_bytes:,} bytes of limits.maxResultBytes"
-            raise Fault("oversized", summary, hint="Ask for less, with a filter or a smaller page.")
+        limit = self.max_result_bytes
+        if (response.size or 0) > limit or len(await response.read_up_to(limit)) > limit:
+            hint = "Ask for less, with a filter or a smaller page, or get it as a file with its .file(args)."
+            raise Fault("oversized", f"sent more than the {limit:,} bytes of limits.maxResultBytes", hint=hint)
+        return await self._of_body(client, response, route, read_only=read_only)
+
+    async def success_as_file(
+        self,
+        client: HttpClient,
+        response: Response,
+        route: Route | None,
+        sink: Sink,
+        attempt: Attempt,
+        *,
+        read_only: bool,
+    ) -> HttpReply:
+        """A small body is judged as any other first, since it may be an error or a sign-in page. Raises a Fault."""
+        start, reply = bytes(await response.read_up_to(SHOWN_BYTES)), None
+        if len(start) <= SHOWN_BYTES:
+            with suppress(Fault):  # What cannot be a value can still be a file.
+                reply = await self._of_body(client, response, route, read_only=read_only, is_for_a_file=True)
+            if reply is not None and reply.failure is not None:
+                return reply
+
+        async def pieces() -> AsyncIterator[bytes]:
+            yield start
+            while len(start) > SHOWN_BYTES and (piece := await response.read()):
+                yield piece
+
+        handle, size = await sink.take(watched(pieces(), attempt.on_piece), response.size)
+        file = file_with(handle, size, response.headers.get("content-type", ""), response.filename)
+        return only_a_file(file, response.status) if reply is None else with_file(reply, file)
+
+    async def _of_body(
+        self,
+        client: HttpClient,
+        response: Response,
+        route: Route | None,
+        *,
+        read_only: bool,
+        is_for_a_file: bool = False,
+    ) -> HttpReply:
+        body, headers = response.body, _headers_of(response, client.query)
         if self._fails_when and self._fails_when.is_found_in(body.decode("utf-8", "replace")):
             fault = dataclasses.replace(await response.refusal(), summary="sent a result that matches its `failsWhen`")
             failure = failure_of(fault, self._name, self._redactor, sent=True, read_only=True)
@@ -60,6 +102,8 @@ class ResponseReader:
             promise = route.promise_for(response.status, content_type) if route else "other"
             body_json = value_json(bytes(body), content_type, promise)
         except NotJson as broken:
+            if is_for_a_file and read_only and not broken.is_page:
+                raise Fault("garbled", "sent a file that is not the JSON that its label says") from None
             return self._failed(
                 response.status, headers, body, self._not_json(broken, read_only=read_only), broken.text
             )

@@ -7,8 +7,8 @@ define("globals", () => {
 
   const USE_TOOLS = "Call tools.<connector>.<tool>(args) instead; search(query) finds one.";
   const NO_MODULES =
-    `a program has no modules or files. ${USE_TOOLS} ` +
-    "Built in are CSV, YAML, XML.parse, HTML.select, JSON.extract, crypto.subtle.digest, URL, Temporal and Intl.";
+    `a program has no modules, and reaches files only through tools. ${USE_TOOLS} ` +
+    "Built in are files, CSV, YAML, XLSX.parse, ZIP.parse, GZIP.parse, TOML.parse, XML.parse, HTML.select, JSON.extract, crypto.subtle.digest, URL, Temporal and Intl.";
   const INSTEAD = {
     __proto__: null,
     fetch: `a program has no network. ${USE_TOOLS}`,
@@ -30,6 +30,7 @@ define("globals", () => {
     url: ["URL", "URLSearchParams"],
     encoding: ["TextEncoder", "TextDecoder", "atob", "btoa"],
     clone: ["structuredClone"],
+    files: ["files"],
   };
   for (const [file, names] of Object.entries(LAZY)) {
     for (const name of names) {

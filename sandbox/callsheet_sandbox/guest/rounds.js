@@ -28,10 +28,10 @@ define("rounds", () => {
   let failure;
 
   /**
-   * `args` is what `encode` gave, perhaps with the `place` of the call. With `takePage`, the value is handed to that.
+   * `args` is what `encode` gave, perhaps with the `place` of the call. With `takeValue`, the value is handed to that.
    * `depth` counts the saved programs that the call is made inside. `callee` is the function that the program called.
    */
-  function request(op, target, args, takePage, depth = 0, callee = request) {
+  function request(op, target, args, takeValue, depth = 0, callee = request) {
     // A loop that never waits would fill the memory before the host saw its first call.
     if (limits.requestsLeft-- <= 0) throw new Error("The run is far past its budget of calls.");
     const strand = strands.state.current;
@@ -46,9 +46,9 @@ define("rounds", () => {
         if (answer.isSaved)
           return resolve(strands.runIn(strand, use("saved").run, undefined, [value, depth + 1, call.line]));
         const result = answer.isStandIn ? use("stand_ins").standIn(value) : value;
-        if (takePage === undefined) return resolve(result);
+        if (takeValue === undefined) return resolve(result);
         if (answer.isStandIn) result[Symbol.asyncIterator](); // A plan cannot know the pages, so this ends it.
-        return resolve(takePage(result, (fields) => errorFrom(fields, answer.id, call.line)));
+        return resolve(takeValue(result, (fields) => errorFrom(fields, answer.id, call.line)));
       };
       if (attempt === undefined || target.length === 0) send(call, onAnswer, attempt?.wait());
       else attempt.route(call, onAnswer);

@@ -47,6 +47,7 @@ define("tools", () => {
     };
     const tool = caller("tool");
     install(tool, "raw", caller("tool.raw"));
+    install(tool, "file", caller("tool.file"));
     install(tool, "unchecked", caller("tool.unchecked"));
     const pages = (args) => use("pages").pages(target, encoded(args), pages);
     const all = (args) => refuseSpread(use("pages").all(target, encoded(args), all));

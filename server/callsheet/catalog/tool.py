@@ -35,6 +35,7 @@ class Tool:
     is_open_world: bool = False
     sent_as_text: tuple[str, ...] = ()  # the arguments that go in a path, a query, a header or a form
     links_pages: bool = False  # whether its description says that an answer leads to the next page
+    shows_files: bool = False  # whether its every answer says which bytes it was read from
 
     @classmethod
     def from_listing(
@@ -62,6 +63,7 @@ class Tool:
             hints.get("openWorldHint") is True,
             tuple(described.get("sentAsText", ())),
             described.get("linksPages") is True,
+            described.get("showsFiles") is True,
         )
 
     @property

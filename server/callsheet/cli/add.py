@@ -63,7 +63,9 @@ def add(
     if not name.strip() or not name.isprintable() or "://" in name:
         raise click.UsageError("Give the server a name first, as in: callsheet add github https://example.com/mcp")
     named = {"openapi": openapi, "graphql": graphql, "folder": folder}
-    entry = _target(words, {key: value for key, value in named.items() if value}, has_command=context.meta["has_command"])
+    entry = _target(
+        words, {key: value for key, value in named.items() if value}, has_command=context.meta["has_command"]
+    )
     misplaced = {
         "--env": variables and "command" not in entry,
         "--header": headers and ("command" in entry or folder),

@@ -40,10 +40,9 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
 def show_result(result: "Result") -> None:
     show_envelope(json.loads(result.envelope_json))
     for block in result.blocks:
-        say(
-            block.get("text")
-            or f"[{block['mimeType']}, {size_text(len(block['data']) * 3 // 4)}; pipe the output to get it]"
-        )
+        own = block.get("resource", block)
+        size = size_text(len(own.get("data", own.get("blob", ""))) * 3 // 4)
+        say(own["text"] if "text" in own else f"[{own['mimeType']}, {size}; pipe the output to get it]")
 
 
 def show_envelope(envelope: dict[str, Any]) -> None:

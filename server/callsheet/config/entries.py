@@ -123,7 +123,9 @@ class _Reader:
         if len(rivals := [*described, *["command"] * bool(self._entry.get("command"))]) > 1:
             raise Unusable(f"Its entry has both `{rivals[0]}` and `{rivals[1]}`.", "Remove one of them.")
         if described or is_a_folder:
-            return self._folder() if is_a_folder else self._rest_api() if "openapi" in described else self._graphql_api()
+            return (
+                self._folder() if is_a_folder else self._rest_api() if "openapi" in described else self._graphql_api()
+            )
         has_url = any(self._entry.get(key) for key in (*URL_KEYS, "httpUrl"))
         if self._entry.get("command") and (kind in ("", *_LOCAL_TYPES) or not has_url):
             return self._command(from_file)

@@ -13,6 +13,8 @@ from callsheet.config.folders import state_folder
 from callsheet.config.model import ConfigError
 from callsheet.config.saving import rewrite
 
+_USUAL_KEYS = ("command", "url", "serverUrl", "httpUrl", "openapi", "args")  # Stored digests are of these.
+
 
 class PastServers:
     """It is kept in the state folder, as names and digests. Without it, `init` only adds more than it should."""
@@ -37,7 +39,10 @@ class PastServers:
 
 
 def _digest_of_target(entry: Any) -> str:
-    return _digest([entry.get(key) or None for key in (*TARGET_KEYS, "args")] if isinstance(entry, dict) else None)
+    if not isinstance(entry, dict):
+        return _digest(None)
+    usual = [entry.get(key) or None for key in _USUAL_KEYS]
+    return _digest(usual if any(usual) else [entry.get(key) for key in TARGET_KEYS])
 
 
 def _digest(value: object) -> str:

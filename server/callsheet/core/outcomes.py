@@ -4,6 +4,7 @@ import json
 
 from callsheet.core.problems import Problem
 from callsheet.core.text import dumps
+from callsheet_connectors.file_replies import file_of
 from callsheet_connectors.heavy_results import decode_in_steps
 from callsheet_connectors.jsontext import decode_result, encode_result
 from callsheet_connectors.outcomes import Reply
@@ -63,5 +64,6 @@ def is_same_answer(kept: KeptOutcome | None, outcome: Outcome) -> bool:
 def _substance_of(outcome: Outcome) -> object:
     """Without a result's metadata, which can hold a new request id each time."""
     if isinstance(outcome, Reply):
-        return [outcome.result.get(name) or None for name in ("content", "structuredContent", "isError")]
+        parts = [outcome.result.get(name) or None for name in ("content", "structuredContent", "isError")]
+        return (file_of(outcome) or {}).get("file") or parts
     return outcome.code if isinstance(outcome, Problem) else outcome

@@ -16,7 +16,7 @@ from callsheet.config.folders import config_rivals, state_folder
 from callsheet.config.model import Config
 from callsheet.config.secrets import secrets_of, secrets_of_callers
 from callsheet_connectors.mcp.client_roots import CLIENT_ROOTS
-from callsheet_connectors.spec import CA_VARIABLES, Command, ConnectorSpec, Endpoint
+from callsheet_connectors.spec import CA_VARIABLES, Command, ConnectorSpec, Endpoint, Folder
 
 _SCRIPT = re.compile(r"\.(?:[cm]?[jt]s|pyz?|sh|rb|php|pl|lua|go|jar|dll|exe|ps1|bat|cmd|env)$", re.IGNORECASE)
 _MOVING = re.compile(
@@ -89,9 +89,9 @@ class OwnFiles:
         }
 
     def _folders_of(self, spec: ConnectorSpec) -> set[str]:
-        """Those from which a server that Callsheet starts could take a relative path."""
+        """Those from which a folder, or a server that Callsheet starts, could take a relative path."""
         if not isinstance(target := spec.target, Command):
-            return set()
+            return {_resolved(target.path)} if isinstance(target, Folder) else set()
         if (key := (target.cwd, target.command, target.args)) not in self._folders:
             paths = (_from_its_folder(target, word) for word in (".", *_words_of(target)))
             self._folders[key] = {_resolved(path) for path in paths if os.path.isdir(path)}

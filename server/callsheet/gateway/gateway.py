@@ -234,6 +234,7 @@ async def open_gateway(
             pool,
             GuardedObserver(observer) if observer else Observer(),
             own_url,
+            resources.files,
         )
         gateway = Gateway(services, _endpoint_name(config) if is_endpoint else None)
         stack.push_async_callback(gateway.close)

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 
 from msgspec import Struct
 
+from callsheet.config.folders import state_folder
 from callsheet.config.live import LiveConfig
 from callsheet.config.model import Config
 from callsheet.config.per_caller import LOCAL
@@ -15,6 +16,7 @@ from callsheet.directory.directory import Directory
 from callsheet.directory.member import MakeConnector
 from callsheet.programs.shelf import Shelf
 from callsheet.store.base import Store, StoreError
+from callsheet.store.files import FileStore
 from callsheet.store.opening import open_store
 from callsheet.store.secret_references import with_secret_references
 from callsheet_connectors import fleet
@@ -38,6 +40,7 @@ class Resources(Struct, frozen=True):
     store: Store
     directories: Directories
     background: TaskOwner
+    files: FileStore
 
     @property
     def directory(self) -> Directory:
@@ -62,10 +65,13 @@ async def open_resources(
     async with contextlib.nullcontext(parts.store) if parts else open_store(config.settings) as bare_store:
         store = with_secret_references(bare_store, live := LiveConfig(config))
         try:
+            files = FileStore(state_folder() / "files", lambda: live.settings.limits)
             background.spawn(_sweep_forever(store), is_optional=True)
+            if parts is None:
+                background.spawn(files.sweep_forever(), is_optional=True)
             directories = Directories(live, store, background, own_url, make_connector=make_connector, is_lazy=is_lazy)
             async with directories.opened():
-                yield Resources(live, store, directories, background)
+                yield Resources(live, store, directories, background, files)
         finally:
             background.spawn(_sweep(store))
             await background.close(_CLOSE_WAIT_S)

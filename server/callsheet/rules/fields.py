@@ -8,6 +8,7 @@ from callsheet.catalog.tool import Tool
 from callsheet.core.values import Value
 from callsheet.rules.things import WHOLE, Path, View
 from callsheet.rules.words import is_time_or_count, nouns_of, plain, words_in
+from callsheet_connectors.files import is_file
 
 BODY = "body"
 
@@ -61,11 +62,11 @@ def places_of(tool: Tool, args: Mapping[str, Any], key_paths: Collection[Path], 
     for path, value in pending:
         if path in key_paths:
             continue
-        if isinstance(value, dict) and names.is_wrapper(path, value, has_body=has_body):
+        if isinstance(value, dict) and not is_file(value) and names.is_wrapper(path, value, has_body=has_body):
             pending += (((*path, name), item) for name, item in value.items())
         else:
             places[names.of(path[-1]) or path[-1]] = path
-    kinds = {name: type(value_at(args, path)) for name, path in places.items()}
+    kinds = {name: _kind_of(value_at(args, path)) for name, path in places.items()}
     if (whole := names.whole_among(kinds, _sole_text_of(tool, key_paths))) is not None:
         places[next(iter(view))] = places.pop(whole)
     return places
@@ -97,6 +98,11 @@ def fields_taken(tool: Tool, key_paths: Collection[Path], view: View) -> dict[st
 _KINDS: dict[str, type] = {"string": str, "array": list}
 
 
+def _kind_of(value: Any) -> type:
+    """Bytes can take the place of a text, and a text of bytes."""
+    return str if is_file(value) or (isinstance(value, dict) and "base64" in value) else type(value)
+
+
 class _Names:
     """Finds a thing's field by a write's name for it."""
 
@@ -126,7 +132,7 @@ class _Names:
         """For a thing that is just a text or a list: the write's field that holds all of it."""
         if len(self._view) != 1 or not self._view.keys().isdisjoint(kinds):
             return None
-        kind = type(next(iter(self._view.values())))
+        kind = _kind_of(next(iter(self._view.values())))
         fitting = [name for name in kinds if kinds[name] is kind]
         if kind is str:
             fitting = [name for name in fitting if name == sole_text or not _OF_A_TEXT.isdisjoint(words_in(name))]

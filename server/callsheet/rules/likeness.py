@@ -1,17 +1,20 @@
 """When two values count as the same: two answers to one read, or what a write sent and what a read then shows."""
 
+import base64
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
 from callsheet.core.digests import digest_of
+from callsheet_connectors.files import File, handle_of, is_file
 
 NAMING_MEMBERS = ("id", "login", "username", "name", "key", "slug", "email", "title", "value")
 
 _MASK = re.compile(r".{0,40}[*•●]{3,}.{0,40}|[\[<(]?(?i:redacted|masked|hidden value)[\]>)]?|[\[<(](?i:hidden)[\]>)]")
 _MARKUP_OR_PUNCTUATION = re.compile(r"<[^<>]{1,200}>|[\W_]+")
 _MAX_UNORDERED = 200
+_MARKED = ("utf-8", "utf-16-le", "utf-16-be")
 
 
 def is_empty(value: Any) -> bool:
@@ -20,6 +23,8 @@ def is_empty(value: Any) -> bool:
 
 def is_same(one: Any, other: Any, *, by_id: bool = False) -> bool:
     """For two answers to one read. With `by_id`, another thing that they hold may have changed in itself."""
+    if is_file(one) or is_file(other):
+        return _have_same_bytes(one, other) if is_file(one) else _have_same_bytes(other, one)
     if isinstance(one, dict) and isinstance(other, dict):
         if by_id and one.get("id") is not None:
             return bool(one["id"] == other.get("id"))
@@ -27,6 +32,17 @@ def is_same(one: Any, other: Any, *, by_id: bool = False) -> bool:
     if isinstance(one, list) and isinstance(other, list):
         return len(one) == len(other) and all(is_same(*pair, by_id=by_id) for pair in zip(one, other, strict=True))
     return (is_empty(one) and is_empty(other)) or (one == other and isinstance(one, bool) == isinstance(other, bool))
+
+
+def _have_same_bytes(file: File, other: Any) -> bool:
+    """A text is its bytes with any byte order mark, or none."""
+    if isinstance(other, str):
+        spellings = (other.encode("utf-8", "replace"), *(f"\ufeff{other}".encode(each, "replace") for each in _MARKED))
+        return any(len(each) == file.get("size", len(each)) and handle_of(each) == file["file"] for each in spellings)
+    if isinstance(other, dict) and isinstance(other.get("base64"), str):
+        with suppress(ValueError):
+            return bool(handle_of(base64.b64decode(other["base64"])) == file["file"])
+    return is_file(other) and bool(other["file"] == file["file"])
 
 
 def is_same_in_any_order(one: Any, other: Any) -> bool:
@@ -44,7 +60,7 @@ def only_refers(sent: Any) -> bool:
 
 def reads_as(sent: Any, read: Any) -> bool:
     """Whether a read shows just what was sent, if perhaps in another form, as `{id: 3, name: "ana"}` shows `"ana"`."""
-    if is_empty(sent) or is_empty(read) or isinstance(sent, bool) or isinstance(read, bool):
+    if is_empty(sent) or is_empty(read) or bool in (type(sent), type(read)) or is_file(sent) or is_file(read):
         return is_same(sent, read)
     if isinstance(sent, list):
         return isinstance(read, list) and len(sent) == len(read) and all(map(reads_as, sent, read))
@@ -64,6 +80,8 @@ def is_stored_as(sent: Any, read: Any) -> bool:
     """Whether a server that tidies what it is given could have made the one of the other."""
     if reads_as(sent, read) or (not sent and not read):
         return True
+    if is_file(sent) or is_file(read):
+        return False
     if isinstance(sent, dict):
         return isinstance(read, dict) and all(is_stored_as(value, read.get(name)) for name, value in sent.items())
     if isinstance(sent, list):

@@ -12,6 +12,8 @@ from callsheet.rules.fields import view_of
 from callsheet.rules.things import WHOLE, View
 from callsheet.rules.words import nouns_of
 from callsheet_connectors import replies
+from callsheet_connectors.file_replies import file_of
+from callsheet_connectors.files import SHOWN_BYTES, File
 from callsheet_connectors.jsontext import decode
 from callsheet_connectors.outcomes import Failure, Reply
 
@@ -24,6 +26,7 @@ _OF_AN_ENVELOPE = ("content", "text")
 class Look(Value, frozen=True):
     view: View | None  # None if the thing is absent
     size_bytes: int = 0
+    file: File | None = None  # if it was read as one
 
 
 def value_in(outcome: Outcome, redact: Callable[[str], str] = str) -> str | Problem:
@@ -44,6 +47,9 @@ def look_at(outcome: Outcome, read: Tool, *, absent_as: str | None = None) -> Lo
         says_so = value_json.message == absent_as or _SAYS_IT_IS_ABSENT.search(value_json.message[:500])
         is_absent = value_json.code == "not_found" or (value_json.code == "tool_error" and says_so)
         return Look(None) if is_absent else value_json
+    if isinstance(outcome, Reply) and (file := file_of(outcome)) is not None:
+        is_text = value_json.startswith('"') and len(value_json) <= SHOWN_BYTES
+        return Look({WHOLE: parsed(value_json) if is_text else file}, len(value_json) * is_text, file)
     value = parsed(value_json)
     is_a_file = isinstance(outcome, Reply) and replies.is_plain_text(outcome) and "file" in nouns_of(read)
     is_an_envelope = isinstance(value, dict) and any(isinstance(value.get(name), str) for name in _OF_AN_ENVELOPE)

@@ -64,6 +64,7 @@ class Read(Struct, eq=False):
     args: dict[str, Any]
     page_url: str | None
     asked: Moment | None  # when its latest answer came; None if it has only been replayed
+    is_for_a_file: bool = False
     fresh: Fresh | None = None  # that answer, if the read has been made again
 
 

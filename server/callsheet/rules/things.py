@@ -21,6 +21,10 @@ _MAX_VALUES = 1_000
 _LONGEST_VALUE = 2_000
 
 
+class CannotUndo(Exception):
+    """The message says why."""
+
+
 class Thing(Value, frozen=True, omit_defaults=True):
     """A write's thing, before and after. A record stores these fields under these names."""
 
@@ -39,6 +43,8 @@ class Thing(Value, frozen=True, omit_defaults=True):
     ignored: tuple[str, ...] = ()
     added_to: tuple[str, ...] = ()
     unexplained: tuple[str, ...] = ()  # Nothing that was sent accounts for these, so somebody else may have set them.
+    is_a_file: bool = False  # It is read as one.
+    old_file: dict[str, Any] | None = None  # the bytes that `before` was read from
 
     @property
     def name(self) -> str:

@@ -24,11 +24,13 @@ from callsheet.rules.likeness import (
     member_that_is,
     reads_as,
 )
+from callsheet.rules.looks import Look
 from callsheet.rules.own_writes import left_by
 from callsheet.rules.plan import Cannot
 from callsheet.rules.readers import Pair, Pairing
 from callsheet.rules.surprises import is_opaque
-from callsheet.rules.things import Thing, View
+from callsheet.rules.things import WHOLE, CannotUndo, Thing, View
+from callsheet.rules.undo_files import content_to_restore
 from callsheet.rules.words import is_time_or_count
 
 NO_READER = "Nothing reads what it changes, so its old value is not known."
@@ -38,10 +40,6 @@ _BRIEF_BYTES = 60
 _PROOF_OF_A_SIDE_EFFECT = 3
 _EMPTY: dict[str, Any] = {"string": "", "array": [], "object": {}}
 _BY_KIND = {"string": ("login", "username", "name", "key", "slug", "id"), "integer": ("id",), "number": ("id",)}
-
-
-class CannotUndo(Exception):
-    """The message says why."""
 
 
 class Step(Value, frozen=True):
@@ -112,8 +110,10 @@ def by_thing(writes: Iterable[Entry]) -> list[list[Entry]]:
 
 def can_be_undone(thing: Thing | None, tool: Tool, pairing: Pairing) -> bool:
     """As far as can be told before the write is made."""
-    if (pair := pairing.of(tool)) is None or pair.action == "delete":
+    if (pair := pairing.of(tool)) is None:
         return False
+    if pair.action == "delete" or (thing is not None and thing.old_file is not None):
+        return thing is not None and thing.old_file is not None and (pair.action != "delete" or pair.reader.shows_files)
     if pair.action == "make" or (thing is not None and thing.was_read and thing.before is None):
         return pairing.deleter_of(pair.reader) is not None
     if thing is None or thing.before is None:
@@ -165,6 +165,30 @@ class Restorer:
             return None
         named = tuple((write.write_id or 0, write.name) for write in writes)
         return tool, args, Step((tool.address, digest_of_call(args)), named, wanted)
+
+    def call_for_a_file(
+        self, writes: Sequence[Entry], reader: Tool, now: Look, has_bytes: Callable[[str], bool]
+    ) -> tuple[Tool, Any, Step] | None:
+        """As `call_for`, if all its writes were made to it as a file."""
+        if (found := content_to_restore(writes, now, has_bytes, takes_text=reader.shows_files)) is None:
+            return None
+        content, used = found[0], [write.name for write in writes]
+        writers = (
+            each for each in self._pairing.writers_of(reader) if (each[1].action == "delete") == (content is None)
+        )
+        if (writer := min(writers, key=lambda each: each[0].address not in used, default=None)) is None:
+            raise CannotUndo(f"No tool can {'delete' if content is None else 'write'} its file.")
+        tool, args = writer[0], _with_key(writer[1], writes[0], {})
+        if content is not None:
+            args[BODY if tool.method else "content"] = content
+        if not self._may_call(tool, args):
+            raise CannotUndo(f"Policy denies {tool.address}.")
+        named = tuple((write.write_id or 0, write.name) for write in writes)
+        return (
+            tool,
+            args,
+            Step((tool.address, digest_of_call(args)), named, None if content is None else {WHOLE: content}),
+        )
 
     def _old_values(self, writes: Sequence[Entry], now: View) -> View:
         """Of each field that the chain changed. If somebody set it between two writes, theirs is the old value."""

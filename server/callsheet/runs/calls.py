@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 from typing import Any
 
-from callsheet.core.digests import digest_of_call
+from callsheet.core.digests import digest_of, digest_of_call
 from callsheet.core.outcomes import Outcome, is_same_answer
 from callsheet.core.problems import RETRYABLE, CallRefused, Problem, RunEnded
 from callsheet.core.tasks import describe_bug
@@ -22,6 +22,7 @@ from callsheet.runs.call import Call, Gate
 from callsheet.runs.check_before import CheckBefore
 from callsheet.runs.context import RunContext
 from callsheet.runs.deadline import Deadline
+from callsheet.runs.file_calls import FileCalls
 from callsheet.runs.host_functions import INSTANT_OPS, MAX_REFUSED_EMITS, HostFunctions
 from callsheet.runs.outgoing import Outgoing
 from callsheet.runs.plan_listing import PlanListing
@@ -76,13 +77,13 @@ class Calls:
         self._rounds, self._listing = rounds, listing
         self._has_new_data = has_new_data
         self._doubts = Doubts(context.terms, draft.get)
-        checks = Checks(
-            guard, self._rechecks, before, self.seen.own_writes, self._doubts, self.coverage, self.answers.paging
-        )
+        self._call_budget = listing.call_budget if listing else context.call_budget
+        self.files = FileCalls(context, outgoing, self.answers, listing, self._call_budget.limit)
+        own_writes, paging = self.seen.own_writes, self.answers.paging
+        checks = Checks(guard, self._rechecks, before, own_writes, self._doubts, self.coverage, paging, self.files)
         self._sender = Sender(context, draft, replay, self.gate, outgoing, checks, listing)
         self._rehearsal = Rehearsal(context, self.answers, retries) if retries.way.is_rehearsal else None
         self._early_writes = EarlyWrites(retries.rehearsed, list(context.journal.entries.values()), context.terms)
-        self._call_budget = listing.call_budget if listing else context.call_budget
         self._host_functions = HostFunctions(context, self.answers)
         self._saved = SavedCalls(context, self.answers, self._call_budget)
         self._open: dict[int, Call] = {}
@@ -93,7 +94,7 @@ class Calls:
     def max_requests(self) -> int:
         """More than any program can make without being ended, however many the record answers."""
         calls = self._call_budget.limit * (1 if self._context.shelf is None else 2)
-        return 2 * (calls + MAX_REFUSED_EMITS) + len(self._context.journal.entries)
+        return 2 * (calls + MAX_REFUSED_EMITS + self.files.max_requests) + len(self._context.journal.entries)
 
     @property
     def unanswered_writes(self) -> tuple[int, ...]:
@@ -107,6 +108,9 @@ class Calls:
         """A large request comes with its digest. With `may_begin`, the call waits for that event. Raises RunEnded."""
         if self._is_doomed:
             return
+        if (of_a_file := self.files.answers.pop(request.id, None)) is not None:
+            self._rounds.put_instant(of_a_file)
+            return
         if request.op in INSTANT_OPS:
             self._rounds.put_instant(self._host_functions.answer_at_once(request))
             return
@@ -116,6 +120,8 @@ class Calls:
         tool = self._context.services.directory.peek(*request.target) if request.target else None
         name = tool.address if tool else ".".join(request.target) or f"{request.op}()"
         digest = (digest or digest_of_request(request)) if self._context.keeps_entries else ""
+        if request.op == "tool.file" and tool is not None and self._context.asked.caller.policy.is_read(tool):
+            digest = digest and digest_of([digest, request.op])  # A write is the same write in either form.
         taken = self._take(request, name, digest)
         if request.target and request.page is None:
             may_write = tool is None or not self._context.asked.caller.policy.is_read(tool)

@@ -26,7 +26,7 @@ class CheckAfter:
     async def check(self, call: Call, write: Target, pair: Pair, reply: Reply, sent_at: float) -> None:
         """For a write that was applied. It adds what it finds to the call's entry."""
         look = look_at(reply, pair.reader) if reply.size_bytes <= _LARGEST_RESULT_BYTES else None
-        result = (look.view or {}) if isinstance(look, Look) else {}
+        result = (look.view or {}) if isinstance(look, Look) and look.file is None else {}
         if pair.action == "make":
             is_created = says_it_created(reply)
             thing = await self._made(call, write, pair, result, sent_at, is_created=is_created)
@@ -52,7 +52,7 @@ class CheckAfter:
         taken = self._things.pairing_of(write.tool.connector).taken_by(write.tool, thing.before or {})
 
         async def read() -> Thing:
-            look = await self._outgoing.look(pair.reader, thing.key)
+            look = await self._outgoing.look_after(pair.reader, thing)
             return (
                 thing if isinstance(look, Problem) else surprises.read_back(thing, write.args, taken, look.view, result)
             )

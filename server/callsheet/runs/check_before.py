@@ -68,7 +68,7 @@ class CheckBefore:
             if write.pair is None or write.key is None:
                 return
             async with self._outgoing.slots[write.tool.connector]:
-                look = await self._outgoing.look(write.pair.reader, write.key)
+                look = await self._outgoing.look_before(write)
             thing = self._things.thing_of(write, look, call.entry.thing)
         call.entry = call.entry.changed(thing=thing)
 
@@ -78,7 +78,7 @@ class CheckBefore:
             return None
         if (own := own_among(sightings, write)) is None:
             errors = (each.error for each in sightings)
-            return await self._outgoing.look(write.pair.reader, write.key, absent_as=next(errors, None))
+            return await self._outgoing.look_before(write, absent_as=next(errors, None))
         if not self._seen.is_just_answered(own.read):
             await self._seen.again(own.read, write.tool)
         outcome = self._seen.sightings.outcome_of(own.read)
@@ -97,9 +97,7 @@ class CheckBefore:
         found = differences(write, places, shown.before, thing.before, left, counts_all=is_an_undo)
         if not (found and write.pair and thing.reader):
             return found
-        return await self._steady(
-            found, found, thing.reader, partial(self._outgoing.look, write.pair.reader, thing.key)
-        )
+        return await self._steady(found, found, thing.reader, partial(self._outgoing.look_before, write))
 
     async def look_for_conflicts(self, call: Call, write: Target, sighting: Sighting, fresh: Fresh) -> bool:
         """Whether the new answer differs in what the write sets, and that has been dealt with. Raises CallRefused."""

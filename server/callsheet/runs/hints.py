@@ -28,6 +28,7 @@ _PARTIAL_BYTES = 400
 _SHAPE_LENGTH = 600
 _MAX_NAMED_WRITES = 20
 _OWN_MESSAGE_BYTES = 512
+_LARGE_RESULTS_BYTES = 4 * 2**20
 _FAULTS_OF_THE_CODE = (
     *("syntax_error", "runtime_error", "invalid_output", "stalled", "memory_exceeded"),
     *("invalid_args", "unknown_tool", "result_too_large"),
@@ -58,6 +59,10 @@ def explained(failed: Failed, report: Report, connectors: Spellings[str], mask: 
     hints = list(problem.hints)
     if (missing := _UNDEFINED.fullmatch(problem.message)) and connectors.get(missing[1]):
         hints.insert(0, f"Write tools.{missing[1]}.<tool>(args): connectors are under `tools`.")
+    if problem.code == "memory_exceeded" and report.result_bytes > _LARGE_RESULTS_BYTES:
+        hints.insert(
+            0, "To move a large result without holding it, get it with the tool's .file(args), and pass that on."
+        )
     if problem.code not in ("runtime_error", "invalid_args"):
         return problem.replaced(hints=tuple(hints))
     recent = list(reversed(report.recent_values.items()))

@@ -73,10 +73,12 @@ class KnownThings:
         """What the record is to keep of it. Of an update's thing, that is what some tool could set."""
         if write.pair is None or write.key is None:
             return None
-        thing = Thing(write.pair.reader.address, write.key, write.pair.action)
+        is_a_file = write.pair.reader.shows_files or write.sends_a_file
+        thing = Thing(write.pair.reader.address, write.key, write.pair.action, is_a_file=is_a_file)
         is_counted = earlier is not None and earlier.was_read
         if not isinstance(look, Look) or not (is_counted or self._journal.has_room_for_a_thing(look.size_bytes)):
             return thing
+        thing = thing.replaced(old_file=look.file, is_a_file=is_a_file and (look.view is None or bool(look.file)))
         if (view := look.view) is None or thing.action != "update":
             return thing.replaced(was_read=True, before=view, places=write.places_in({}))
         places = write.places_in(view)

@@ -10,11 +10,15 @@ from callsheet.core.policy import reason_of
 from callsheet.core.problems import Problem
 from callsheet.records.log_shapes import Row
 from callsheet.rules.looks import REFUSALS, Look, look_at
+from callsheet.rules.readers import Target
+from callsheet.rules.things import Thing
 from callsheet.runs import telemetry
 from callsheet.runs.backoff import Backoff
 from callsheet.runs.context import RunContext
 from callsheet.runs.rulings import ruling_on
+from callsheet.runs.run_files import FileSink
 from callsheet.runs.server_questions import RunAsker
+from callsheet.store.files import Keeping
 from callsheet_connectors import clock
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.heavy_replies import with_value
@@ -39,14 +43,16 @@ class Outgoing:
             if self.backoff.is_waiting_for(connector):
                 await self.wait_for_turn(connector)  # Another call was refused while this one stood in line.
 
-    async def read(self, tool: Tool, args: dict[str, Any], page_url: str | None = None) -> Reply | Problem:
+    async def read(
+        self, tool: Tool, args: dict[str, Any], page_url: str | None = None, *, sink: FileSink | None = None
+    ) -> Reply | Problem:
         """One of Callsheet's own, for which the caller holds a slot. The tool's own refusal is a reply too."""
         connector, tries = self._context.services.directory.connectors[tool.connector], 0
         args = with_defaults(args, tool.input_schema)
         while True:
             await self.wait_for_turn(tool.connector)
             outcome, failure = await self.send(
-                connector, tool, ToolCall(tool.name, args, True, address=page_url), None, Attempt()
+                connector, tool, ToolCall(tool.name, args, True, address=page_url, answer_to=sink), None, Attempt()
             )
             if isinstance(outcome, Reply) and (failure is None or failure.code in REFUSALS):
                 return outcome
@@ -56,11 +62,24 @@ class Outgoing:
                 return problem
             tries += 1
 
-    async def look(self, reader: Tool, key: dict[str, Any], *, absent_as: str | None = None) -> Look | Problem:
+    async def look_before(self, write: Target, *, absent_as: str | None = None) -> Look | Problem:
+        assert write.pair is not None and write.key is not None
+        as_file: Keeping | None = "old" if write.sends_a_file else None
+        return await self._look(write.pair.reader, write.key, absent_as=absent_as, as_file=as_file)
+
+    async def look_after(self, reader: Tool, thing: Thing) -> Look | Problem:
+        return await self._look(reader, thing.key, as_file="digest" if thing.is_a_file else None)
+
+    async def _look(
+        self, reader: Tool, key: dict[str, Any], *, absent_as: str | None = None, as_file: Keeping | None = None
+    ) -> Look | Problem:
+        """A thing that is a file is read as one. A folder's can have any size, and its write keeps the old bytes."""
         if not (ruling := ruling_on(self._context, reader, key)).is_an_unasked_read:
             message = f"Policy does not allow {reader.address} unasked. {reason_of(ruling.rule)}"
             return Problem("denied", message.strip(), reader.address)
-        look = look_at(await self.read(reader, key), reader, absent_as=absent_as)
+        files, max_bytes = self._context.files, self._context.services.settings.limits.max_result_bytes
+        sink = files.sink("digest") if reader.shows_files else files.sink(as_file, max_bytes) if as_file else None
+        look = look_at(await self.read(reader, key, sink=sink), reader, absent_as=absent_as)
         self._context.things.note_look(reader, look)
         return look
 
@@ -88,7 +107,10 @@ class Outgoing:
             code = failure.code if failure else None
             if isinstance(outcome, Reply):
                 self._context.services.directory.members[connector.name].answered_at = clock.now()
-                if outcome.size_bytes >= HEAVY_BYTES:
+                if failure is None and isinstance(call.answer_to, FileSink):
+                    outcome = await call.answer_to.kept(outcome, tool.address, is_read=call.read_only)
+                    failure = outcome if isinstance(outcome, Failure) else None
+                if isinstance(outcome, Reply) and outcome.size_bytes >= HEAVY_BYTES:
                     outcome = await with_value(outcome, connector.redact)
         finally:
             if span is not None:

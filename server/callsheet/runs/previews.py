@@ -114,6 +114,6 @@ class Previews:
             return own.look_in(Fresh(outcome, own.read.args))
         if (name := name_of(write.pair.reader.address, write.key)) not in self._looks:
             began_at, error = clock.monotonic(), next((each.error for each in sightings), None)
-            self._looks[name] = await self._outgoing.look(write.pair.reader, write.key, absent_as=error)
+            self._looks[name] = await self._outgoing.look_before(write, absent_as=error)
             self._previewed.reading_s += clock.monotonic() - began_at
         return self._looks[name]

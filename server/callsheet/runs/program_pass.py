@@ -16,6 +16,7 @@ from callsheet.runs.call import Call
 from callsheet.runs.calls import Calls, digest_of_request
 from callsheet.runs.context import RunContext
 from callsheet.runs.fan_out import FanOut
+from callsheet.runs.file_calls import is_about_files
 from callsheet.runs.plan_listing import PlanListing
 from callsheet.runs.repeat_guard import RepeatGuard
 from callsheet.runs.rounds import Rounds
@@ -138,6 +139,8 @@ class ProgramPass:
                 await let_others_go()
                 digests[item.id] = digest_of_request(item)
                 await let_others_go()
+        if of_files := [item for item in step.started if isinstance(item, Request) and is_about_files(item)]:
+            await self.calls.files.prepare_answers(of_files)
         if self.calls.coverage is not None:
             await take_in_steps(self.calls.coverage.fill_stand_ins())
         self._rounds.draws = step.draws

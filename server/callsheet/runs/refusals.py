@@ -7,6 +7,7 @@ from typing import Any
 import jsonpointer
 
 from callsheet.catalog.defaults import with_defaults
+from callsheet.catalog.file_arguments import may_hold_files, placeholder_for, with_files_as
 from callsheet.catalog.signatures import signature
 from callsheet.catalog.tool import Tool
 from callsheet.catalog.validation import MAX_ISSUES, NO_SUCH_PROPERTY, unlisted_issue
@@ -25,6 +26,7 @@ _CORRECT_THE_ARGUMENTS = (
     "Correct the arguments as `issues` says. Only if the schema itself is wrong, call the tool's .unchecked(args), "
     "which skips this check."
 )
+_WHERE_FILES_GO = "A file goes where {base64} or a string of base64 is taken. For text, pass await files.text(file)."
 CANCELLED = Problem("cancelled", "The run was cancelled.")
 SUPERSEDED = cannot_resume("already_resumed", "Another run has taken over this run's record, so this one has stopped.")
 
@@ -99,6 +101,8 @@ def check_arguments(
     """
     if request.problem is not None:
         raise CallRefused(Problem("invalid_args", f"{tool.address} was not called: {request.problem}", tool.address))
+    if also_takes is None and may_hold_files(request.args_json):
+        return _check_with_files(tool, request, stand_ins)
     args: dict[str, Any] = request.args
     issues, strangers = [{"path": "", "code": "type", "expected": "object"}], list[str]()
     if isinstance(args, dict):
@@ -123,6 +127,15 @@ def check_arguments(
     raise CallRefused(
         Problem("invalid_args", message, tool.address, hints=hints, issues=tuple(issues), suggestions=nearest)
     )
+
+
+def _check_with_files(tool: Tool, request: Request, stand_ins: StandIns | None) -> dict[str, Any]:
+    args = with_files_as(request.args, tool.input_schema, placeholder_for)
+    try:
+        checked = check_arguments(tool, request.with_args(args), stand_ins, lambda _: False)
+    except CallRefused as refusal:
+        raise CallRefused(refusal.problem.replaced(hints=(_WHERE_FILES_GO, *refusal.problem.hints))) from None
+    return checked | request.args
 
 
 def _issues_on_the_wire(tool: Tool, args: dict[str, Any]) -> list[dict[str, str]]:

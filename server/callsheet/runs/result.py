@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from msgspec import to_builtins
 
@@ -126,7 +127,7 @@ class Finish:
         is_job = context.asked.job is not None and context.journal.is_open
         return context.journal.run if contents.writes or waits or has_resumed or is_job else None
 
-    def _envelope(self, contents: Contents, blocks: Sequence[dict[str, str]]) -> str:
+    def _envelope(self, contents: Contents, blocks: Sequence[dict[str, Any]]) -> str:
         def mask(text: str) -> str:
             return self._context.mask(text)  # Most envelopes have nothing to mask, and are spared the look-up.
 
@@ -139,7 +140,7 @@ class Finish:
         text = envelope_json(contents, self._context.services.settings.limits.max_output_bytes, mask)
         if self._context.asked.plan or self._context.plan is not None:
             text = self._context.stand_ins.shown(text)
-        blocks_bytes = sum(len(part) for block in blocks for part in block.values())
+        blocks_bytes = sum(len(part) for block in blocks for part in block.get("resource", block).values())
         self._context.log.summary.agent_bytes = byte_length(text) + blocks_bytes
         return text
 
@@ -332,6 +333,10 @@ class Finish:
                 context.services.background.spawn(journal.flush(along))
             return None
         self._note_plan(contents)
+        if summary.state == "ok" and not contents.writes.keys() - {"applied", "replayed"}:
+            context.files.let_go()
+        else:
+            context.files.keep_for_the_record()
         end = End(summary.code, hints.fingerprint_of(error) if error else "", self._unanswered)
         grants, listening = encode(context.asking.grants.stored()), "1" if self._is_listening else None
         journal.set_fields(ended=encode(end), grants=grants, listening=listening)

@@ -151,7 +151,7 @@ class SavedCalls:
         if context.asked.read_only and not context.asked.plan and not ruling.is_read:
             raise error_for(Step.REFUSE_WRITE, tool, ruling)
         if request.op != "tool":
-            message = f"{tool.address} has no .raw, .pages or .all, since it is a program. Call it as it is."
+            message = f"{tool.address} has no .raw, .file, .pages or .all, since it is a program. Call it as it is."
             raise CallRefused(Problem("invalid_args", message, tool.address))
         program = self._shelf.programs[tool.name]
         inputs = check_arguments(tool, request, context.stand_ins, program.may_read)

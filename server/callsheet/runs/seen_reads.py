@@ -50,7 +50,7 @@ class SeenReads:
                 self.own_writes.note(entry.number, tool)
         elif context.keeps_entries and entry.is_admitted and isinstance(request.args, dict):
             asked = context.things.refreshed.pop(entry.number, None) if is_replayed else self._now()
-            read = Read(entry.number, tool, request.args, request.page_url, asked)
+            read = Read(entry.number, tool, request.args, request.page_url, asked, request.op == "tool.file")
             self.sightings.note(read)
         if not is_replayed or (read is not None and read.asked is not None):
             self._last_answered[tool.connector] = read
@@ -87,7 +87,8 @@ class SeenReads:
             begun_at, row = clock.monotonic(), log.begin(None, read.tool.address, 0)
             code: str | None = "cancelled"
             try:
-                outcome = await self._outgoing.read(read.tool, read.args, read.page_url)
+                sink = self._context.files.sink() if read.is_for_a_file else None
+                outcome = await self._outgoing.read(read.tool, read.args, read.page_url, sink=sink)
                 code = outcome.code if isinstance(outcome, Problem) else None
             finally:
                 log.end(row, code)

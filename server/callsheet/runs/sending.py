@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from callsheet.catalog.file_arguments import may_hold_files
 from callsheet.catalog.tool import Tool
 from callsheet.core.outcomes import Outcome
 from callsheet.core.policy import OUTBOUND
@@ -24,6 +25,7 @@ from callsheet.runs.call import Call, Gate
 from callsheet.runs.check_after import CheckAfter
 from callsheet.runs.check_before import CheckBefore
 from callsheet.runs.context import RunContext
+from callsheet.runs.file_calls import FileCalls
 from callsheet.runs.outgoing import Outgoing
 from callsheet.runs.paging import Paging
 from callsheet.runs.plan_listing import PlanListing
@@ -52,6 +54,7 @@ class Checks(Struct, frozen=True):
     doubts: Doubts
     coverage: Coverage | None
     paging: Paging
+    files: FileCalls
 
 
 class Sender:
@@ -91,6 +94,8 @@ class Sender:
         context, facts, listing = self._context, call.facts, self._listing
         self._note_tool(call, connector, tool)
         args, refusal = self._checked_arguments(call, connector, tool)
+        if connector is not None and refusal is None:
+            refusal = await self._refusal_of_arguments(call, connector, tool, args)
         end_of_plan = listing.end_at(call.request, call.entry) if listing and not facts.is_listed else None
         facts.has_bad_arguments, facts.needs_a_real_result = refusal is not None, end_of_plan is not None
         is_sent_write = connector is not None and facts.is_write and not facts.is_listed
@@ -222,13 +227,22 @@ class Sender:
         try:
             if call.request.op == "tool.page":
                 refusals.check_paging(tool, is_write=call.facts.is_write)
-            args = refusals.check_arguments(tool, call.request, stand_ins, None if connector else bool)
-            is_only_listed = stand_ins is not None and not stand_ins.are_in(call.request.args_json)
-            if connector and is_only_listed and (failure := connector.check(tool.name, args)):
-                raise CallRefused(Problem.from_failure(failure, tool.address))
-            return args, None
+            return refusals.check_arguments(tool, call.request, stand_ins, None if connector else bool), None
         except CallRefused as refusal:
             return None, refusal
+
+    async def _refusal_of_arguments(
+        self, call: Call, connector: Connector, tool: Tool, args: Any
+    ) -> CallRefused | None:
+        """What the schema cannot tell: whether its files are here, and in a plan, whether its connector would send it."""
+        try:
+            if may_hold_files(call.request.args_json):
+                args = await self._checks.files.arguments_for(tool, args, are_sent=False)
+        except CallRefused as refusal:
+            return refusal
+        is_only_listed = call.facts.is_listed and not self._context.stand_ins.are_in(call.request.args_json)
+        failure = connector.check(tool.name, args) if is_only_listed else None
+        return failure and CallRefused(Problem.from_failure(failure, tool.address))
 
     def _charge(self, call: Call) -> None:
         (self._listing or self._context).write_budget.spend()
@@ -278,6 +292,8 @@ class Sender:
                 await self._checks.repeats.check(call.entry, is_idempotent=tool.is_idempotent)
                 facts.has_checked_repeats = True
                 return None
+            if may_hold_files(call.request.args_json):
+                args = await self._checks.files.arguments_for(tool, args, are_sent=True)
             if facts.is_write and not facts.is_resend:
                 await self._record_intent(call, connector, tool)
                 if not tries and call.checked_at and clock.monotonic() - call.checked_at > _TRUSTED_CHECK_S:
@@ -287,8 +303,7 @@ class Sender:
             if not self._backoff.agrees_to_wait(connector.name, problem, tries):
                 raise CallRefused(problem) from None
         else:
-            key, address = call.entry.idempotency_key, call.request.page_url
-            asked = ToolCall(tool.name, args, not facts.is_write, idempotency_key=key, address=address)
+            asked = self._as_tool_call(call, tool, args)
             outcome, failure = await self._outgoing.send(connector, tool, asked, call.row, call.attempt)
             if failure is None and call.request.page is not None:
                 await self._checks.paging.check_not_shifted(call.request, tool, self._outgoing)
@@ -302,6 +317,18 @@ class Sender:
                     raise CallRefused(problem)
                 return self._conclude(call, connector, outcome, failure)
         return self._wait_for_another_turn(call)
+
+    def _as_tool_call(self, call: Call, tool: Tool, args: Any) -> ToolCall:
+        files, thing = self._context.files, call.entry.thing
+        return ToolCall(
+            tool.name,
+            args,
+            not call.facts.is_write,
+            idempotency_key=call.entry.idempotency_key,
+            address=call.request.page_url,
+            answer_to=files.sink() if call.request.op == "tool.file" else None,
+            replaced_to=files.sink("old") if thing is not None and thing.old_file is not None else None,
+        )
 
     def _wait_for_another_turn(self, call: Call) -> Outcome | None:
         call.facts.has_turn = call.attempt.sent = False
@@ -339,6 +366,9 @@ class Sender:
         sent = {"args_json": call.request.args_json, "answered_at_ms": clock.now_ms(), "idempotency_key": key}
         call.move_to("sending", is_idempotent=tool.is_idempotent, **sent)
         context.open_record()
+        context.files.keep_for_the_record()
+        if call.entry.thing is not None and call.entry.thing.old_file is not None:
+            context.files.keep_as_old(call.entry.thing.old_file["file"])
         if self._gate.is_open and not self._has_forgotten_answers:
             self._has_forgotten_answers = True
             self._draft.forget(self._replay.forget_answers())

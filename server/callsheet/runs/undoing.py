@@ -17,7 +17,8 @@ from callsheet.rules import surprises
 from callsheet.rules.entry import Entry
 from callsheet.rules.looks import Look
 from callsheet.rules.plan import Cannot
-from callsheet.rules.undo import NO_READER, CannotUndo, Restorer, Step, Undoing, by_thing
+from callsheet.rules.things import CannotUndo
+from callsheet.rules.undo import NO_READER, Restorer, Step, Undoing, by_thing
 from callsheet.runs.context import RunContext
 from callsheet.runs.outgoing import Outgoing
 from callsheet.runs.resuming import check_servers
@@ -75,7 +76,7 @@ async def _looks_at(context: RunContext, groups: list[list[Entry]]) -> dict[str,
             except CallRefused as refusal:
                 look: Look | Problem = refusal.problem
             else:
-                look = await outgoing.look(reader, thing.key)
+                look = await outgoing.look_after(reader, thing)
             looks[thing.name] = look
             if isinstance(look, Problem) and (look.fields()["retryable"] or look.code == "auth_required"):
                 failures.append(look)
@@ -122,7 +123,11 @@ def _steps(context: RunContext, record: Record, groups: list[list[Entry]]) -> tu
                 reason = look.message if isinstance(look, Problem) else ""
                 redact = context.services.directory.connectors[_parts_of(context, writes[0].name)[0]].redact
                 raise CannotUndo(f"Its thing cannot be read now: {redact(reason)[:200]}")
-            call = restorer_of(reader.connector).call_for(writes, reader, look.view)
+            restorer = restorer_of(reader.connector)
+            if all(write.thing and write.thing.is_a_file for write in writes):
+                call = restorer.call_for_a_file(writes, reader, look, lambda handle: bool(context.files.find(handle)))
+            else:
+                call = restorer.call_for(writes, reader, look.view)
         except CannotUndo as why:
             cannot += (Cannot(write.write_id or 0, write.name, str(why)) for write in writes)
             continue
