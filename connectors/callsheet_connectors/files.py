@@ -68,6 +68,10 @@ async def pieces_of(source: IO[bytes]) -> AsyncIterator[bytes]:
         yield piece
 
 
+async def one_piece(data: bytes) -> AsyncIterator[bytes]:
+    yield data
+
+
 async def watched(pieces: AsyncIterator[bytes], on_piece: Callable[[bytes], object]) -> AsyncIterator[bytes]:
     async for piece in pieces:
         on_piece(piece)

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 from callsheet_connectors.classify import failure_of
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.file_replies import only_a_file, with_file
-from callsheet_connectors.files import ANY_BYTES, SHOWN_BYTES, StoredFile, file_with, handle_of, pieces_of, watched
+from callsheet_connectors.files import ANY_BYTES, SHOWN_BYTES, StoredFile, file_with, handle_of, one_piece, pieces_of
 from callsheet_connectors.folder import disk
 from callsheet_connectors.folder.listing import listing_of
 from callsheet_connectors.identity import identity_of
@@ -106,17 +106,14 @@ class FolderConnector:
         media_type = mimetypes.guess_type(path)
         content_type = (not media_type[1] and media_type[0]) or ANY_BYTES
         with await asyncio.to_thread(disk.opened, disk.located(self._root, path)) as source:
-            size, start = os.fstat(source.fileno()).st_size, bytearray()
-            if call.answer_to is None:
+            size, sink = os.fstat(source.fileno()).st_size, call.answer_to
+            if sink is not None and size > SHOWN_BYTES:
+                return only_a_file(file_with(*await sink.take(pieces_of(source), size), content_type, path))
+            if sink is None:
                 self._refuse_past_the_limit(size, "Call read.file({path}), which gives it as a file.")
-                data = await asyncio.to_thread(source.read)
-                handle, size = await asyncio.to_thread(handle_of, data), len(data)
-            else:
-                pieces = watched(pieces_of(source), lambda piece: len(start) > SHOWN_BYTES or start.extend(piece))
-                (handle, size), data = await call.answer_to.take(pieces, size), bytes(start)
-        file = file_with(handle, size, content_type, path)
-        if len(data) < size:
-            return only_a_file(file)
+            data = await asyncio.to_thread(source.read)
+        handle = (await sink.take(one_piece(data), size))[0] if sink else await asyncio.to_thread(handle_of, data)
+        file = file_with(handle, len(data), content_type, path)
         # A file's own declaration is left unread, since a text that is written back goes as UTF-8.
         text, is_text = await asyncio.to_thread(text_of, data, "")
         value = text if is_text else {"base64": base64.b64encode(data).decode(), "mimeType": content_type}

@@ -70,7 +70,7 @@ class Gateway:
     def for_operator(self) -> Resources:
         """What the operator page reads and acts on."""
         services = self._services
-        return Resources(self.live, services.store, services.directories, services.background)
+        return Resources(self.live, services.store, services.directories, services.background, services.files)
 
     def count_jobs(self, state: str) -> int:
         return self._jobs.count(state)

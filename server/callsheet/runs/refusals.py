@@ -135,7 +135,7 @@ def _check_with_files(tool: Tool, request: Request, stand_ins: StandIns | None) 
         checked = check_arguments(tool, request.with_args(args), stand_ins, lambda _: False)
     except CallRefused as refusal:
         raise CallRefused(refusal.problem.replaced(hints=(_WHERE_FILES_GO, *refusal.problem.hints))) from None
-    return checked | request.args
+    return {**checked, **request.args}
 
 
 def _issues_on_the_wire(tool: Tool, args: dict[str, Any]) -> list[dict[str, str]]:

@@ -11,7 +11,7 @@ from callsheet.store.files import FileStore, Keeping
 from callsheet_connectors import file_replies
 from callsheet_connectors.classify import failure_of
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.files import SHOWN_BYTES, File, file_with, watched
+from callsheet_connectors.files import SHOWN_BYTES, File, file_with, one_piece, watched
 from callsheet_connectors.outcomes import Failure, HttpReply, Reply
 
 Source = tuple[Tool, dict[str, Any]] | Reply  # the read that gives a file, or a write's reply that holds it
@@ -37,7 +37,7 @@ class FileSink(Struct, frozen=True):
         return await self.store.take(self.caller, self.keeping, watched(pieces, count), size)
 
     async def kept(self, reply: Reply, tool: str, *, is_read: bool) -> Reply | Failure:
-        """The reply with its file. A write's small result stays too, since it is checked, and may be asked for later."""
+        """The reply with its file. A write's small result stays too, since it is checked, and may be wanted later."""
         if (file := file_replies.file_of(reply) if isinstance(reply, HttpReply) else None) is None:
             if isinstance(content := file_replies.content_of(reply, tool), Failure):
                 return content if is_read else reply
@@ -49,12 +49,8 @@ class FileSink(Struct, frozen=True):
 
     async def keep(self, content: file_replies.Content, source: str) -> File | Failure:
         data, media_type, name = content
-
-        async def at_once() -> AsyncIterator[bytes]:
-            yield data
-
         try:
-            return file_with(*await self.take(at_once(), len(data)), media_type, name)
+            return file_with(*await self.take(one_piece(data), len(data)), media_type, name)
         except Fault as fault:
             return failure_of(fault, source, str, sent=True, read_only=True)
 

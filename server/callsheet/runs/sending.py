@@ -234,7 +234,7 @@ class Sender:
     async def _refusal_of_arguments(
         self, call: Call, connector: Connector, tool: Tool, args: Any
     ) -> CallRefused | None:
-        """What the schema cannot tell: whether its files are here, and in a plan, whether its connector would send it."""
+        """What the schema cannot tell: whether its files are here, and in a plan, whether it could be sent."""
         try:
             if may_hold_files(call.request.args_json):
                 args = await self._checks.files.arguments_for(tool, args, are_sent=False)
@@ -242,7 +242,7 @@ class Sender:
             return refusal
         is_only_listed = call.facts.is_listed and not self._context.stand_ins.are_in(call.request.args_json)
         failure = connector.check(tool.name, args) if is_only_listed else None
-        return failure and CallRefused(Problem.from_failure(failure, tool.address))
+        return CallRefused(Problem.from_failure(failure, tool.address)) if failure else None
 
     def _charge(self, call: Call) -> None:
         (self._listing or self._context).write_budget.spend()
