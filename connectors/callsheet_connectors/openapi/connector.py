@@ -13,6 +13,7 @@ from callsheet_connectors.auth.sign_in import SignIn
 from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.classify import failure_of
 from callsheet_connectors.faults import Fault
+from callsheet_connectors.files import Sink
 from callsheet_connectors.http.client import HttpClient
 from callsheet_connectors.http.request import HttpRequest
 from callsheet_connectors.identity import ServerIdentity, identity_of
@@ -139,7 +140,7 @@ class RestConnector:
     async def list_resources(self) -> list[dict[str, Any]] | Failure:
         return []
 
-    async def read_resource(self, uri: str) -> list[dict[str, Any]] | Failure:
+    async def read_resource(self, uri: str, sink: Sink | None = None) -> list[dict[str, Any]] | Failure:
         if failure := await self.ready():
             return failure
         assert self._calls is not None
@@ -147,7 +148,7 @@ class RestConnector:
             message = f"That address is not on the origin of {self.name}, so it was not read."
             return Failure("invalid_args", message, "unsent")
         timeout = CallTimeout(self._call_timeout_s, CALL_TIMEOUT_SETTING)
-        reply = await self._calls.exchange(HttpRequest("GET", url), None, Attempt(), timeout, read_only=True)
+        reply = await self._calls.exchange(HttpRequest("GET", url), None, Attempt(), timeout, read_only=True, sink=sink)
         return reply if isinstance(reply, Failure) else reply.failure or [as_resource(uri, reply)]
 
     def calls_at(self, uri: str) -> list[tuple[str, dict[str, Any]]]:
