@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any, Protocol
 
 from callsheet_connectors.auth.sign_in import SignIn
+from callsheet_connectors.files import Sink
 from callsheet_connectors.identity import ServerIdentity
 from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status, ToolCall
 from callsheet_connectors.spec import ConnectorSpec
@@ -15,8 +16,8 @@ class Offers(Protocol):
     async def list_resources(self) -> list[dict[str, Any]] | Failure:
         """Its resources, and its templates, which have a `uriTemplate` in place of a `uri`."""
 
-    async def read_resource(self, uri: str) -> list[dict[str, Any]] | Failure:
-        """A resource's `contents`."""
+    async def read_resource(self, uri: str, sink: Sink | None = None) -> list[dict[str, Any]] | Failure:
+        """A resource's `contents`. A server that can stream it into the sink gives that one file in their place."""
 
     def calls_at(self, uri: str) -> list[tuple[str, dict[str, Any]]] | None:
         """For a server that would answer any address, the calls of tools that reading this one amounts to.

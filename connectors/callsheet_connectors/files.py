@@ -1,10 +1,9 @@
-"""A file, as a program holds it and as a connector sends it. Its handle is its SHA-256, so a resume gets the same one."""
+"""A file, as a program holds it and as a connector sends it. Its handle is its SHA-256, so a resume gets it again."""
 
 import asyncio
 import hashlib
 import re
 from collections.abc import AsyncIterator, Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, Protocol, TypeGuard
 
@@ -27,17 +26,11 @@ class Sink(Protocol):
         """Gives their handle and their size. `size` is what the server has announced. Raises a Fault."""
 
 
-@dataclass(frozen=True, slots=True, repr=False)
 class StoredFile:
-    """It stands in a call's arguments in the place of a file. It can be read any number of times."""
+    """It stands in a call's arguments in the place of a file. It is no dataclass, so that no encoder can write it."""
 
-    path: Path
-    size: int
-    mime_type: str
-    filename: str | None = None
-
-    def __repr__(self) -> str:
-        return "[a file]"
+    def __init__(self, path: Path, size: int, mime_type: str, filename: str | None = None) -> None:
+        self.path, self.size, self.mime_type, self.filename = path, size, mime_type, filename
 
     async def pieces(self) -> AsyncIterator[bytes]:
         """Raises OSError."""

@@ -23,6 +23,7 @@ Op = Literal[
     "results.keep",
     "resources.list",
     "resources.read",
+    "resources.file",
     "emit",
     "files.text",
     "files.bytes",  # The answer is base64.

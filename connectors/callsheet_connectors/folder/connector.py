@@ -159,7 +159,7 @@ def _path_in(args: dict[str, Any]) -> str:
 def _content_in(args: dict[str, Any]) -> str | bytes | Path:
     try:
         match args.get("content"):
-            case StoredFile(path):
+            case StoredFile(path=path):
                 return path
             case str(text):
                 return text.encode().decode()

@@ -166,7 +166,7 @@ class McpConnector:
         reply = await self._read(lambda session: session.read("prompts/get", name, {"arguments": arguments}, Attempt()))
         return reply if isinstance(reply, Failure) else dict(reply.result)
 
-    async def read_resource(self, uri: str) -> list[dict[str, Any]] | Failure:
+    async def read_resource(self, uri: str, sink: object = None) -> list[dict[str, Any]] | Failure:
         attempt = Attempt()
         try:
             reply = await self._perform(lambda session: session.read("resources/read", uri, {}, attempt), attempt)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pydantic_core
 
+from callsheet_connectors.file_replies import file_of
 from callsheet_connectors.jsontext import MAX_DEPTH, decode, encode, is_json
 from callsheet_connectors.openapi.route import Promise, essence_of, media_kind
 from callsheet_connectors.outcomes import HttpReply
@@ -56,7 +57,9 @@ def value_json(body: bytes, content_type: str, promise: Promise = "other") -> st
 
 
 def as_resource(uri: str, reply: HttpReply) -> dict[str, Any]:
-    """As MCP has a resource's contents."""
+    """As MCP has a resource's contents, unless it was kept as a file."""
+    if (file := file_of(reply)) is not None:
+        return file
     text, media_type = reply.body_json, essence_of(reply.headers.get("content-type", ""))
     value = decode(text.encode()) if text.startswith(('"', '{"base64":')) else None
     if isinstance(value, dict) and value.keys() == {"base64", "mimeType"}:

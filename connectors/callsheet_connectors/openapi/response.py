@@ -67,8 +67,9 @@ class ResponseReader:
         read_only: bool,
     ) -> HttpReply:
         """A small body is judged as any other first, since it may be an error or a sign-in page. Raises a Fault."""
-        start, reply = bytes(await response.read_up_to(SHOWN_BYTES)), None
-        if len(start) <= SHOWN_BYTES:
+        is_large, reply = (response.size or 0) > SHOWN_BYTES, None
+        start = b"" if is_large else bytes(await response.read_up_to(SHOWN_BYTES))
+        if not (is_large := is_large or len(start) > SHOWN_BYTES):
             with suppress(Fault):  # What cannot be a value can still be a file.
                 reply = await self._of_body(client, response, route, read_only=read_only, is_for_a_file=True)
             if reply is not None and reply.failure is not None:
@@ -76,7 +77,7 @@ class ResponseReader:
 
         async def pieces() -> AsyncIterator[bytes]:
             yield start
-            while len(start) > SHOWN_BYTES and (piece := await response.read()):
+            while is_large and (piece := await response.read()):
                 yield piece
 
         handle, size = await sink.take(watched(pieces(), attempt.on_piece), response.size)

@@ -94,6 +94,7 @@ define("tools", () => {
       read: hostFunction("resources.read", "connector", "uri"),
     },
   };
+  install(globals.resources.read, "file", hostFunction("resources.file", "connector", "uri"));
   for (const name in globals) install(globalThis, name, globals[name]);
 
   return { toolsAt };

@@ -69,7 +69,11 @@ declare const results: {
 
 declare const resources: {
   list(connector: string): Promise<{ uri?: string; uriTemplate?: string; name?: string; description?: string; mimeType?: string }[]>;
-  read(connector: string, uri: string): Promise<{ uri: string; mimeType?: string; text?: string; blob?: string }[]>;
+  read: {
+    (connector: string, uri: string): Promise<{ uri: string; mimeType?: string; text?: string; blob?: string }[]>;
+    /** The same as a file. For an API, `uri` is an address that a result gave, such as an attachment's. */
+    file(connector: string, uri: string): Promise<CallsheetFile>;
+  };
 };
 
 declare const files: {

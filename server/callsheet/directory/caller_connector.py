@@ -10,6 +10,7 @@ from callsheet.config.per_caller import OwnEntry
 from callsheet_connectors import clock
 from callsheet_connectors.auth.sign_in import SignIn
 from callsheet_connectors.connector import Connector, Offers
+from callsheet_connectors.files import Sink
 from callsheet_connectors.identity import ServerIdentity, identity_of
 from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status, ToolCall
 from callsheet_connectors.redact import Redactor
@@ -133,8 +134,8 @@ class CallerConnector:
     async def list_resources(self) -> list[dict[str, Any]] | Failure:
         return await self._use_offers(lambda offers: offers.list_resources())
 
-    async def read_resource(self, uri: str) -> list[dict[str, Any]] | Failure:
-        return await self._use_offers(lambda offers: offers.read_resource(uri))
+    async def read_resource(self, uri: str, sink: Sink | None = None) -> list[dict[str, Any]] | Failure:
+        return await self._use_offers(lambda offers: offers.read_resource(uri, sink))
 
     def calls_at(self, uri: str) -> list[tuple[str, dict[str, Any]]] | None:
         return self._inner.offers.calls_at(uri) if self._inner and self._inner.offers else []

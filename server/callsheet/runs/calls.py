@@ -120,11 +120,12 @@ class Calls:
         tool = self._context.services.directory.peek(*request.target) if request.target else None
         name = tool.address if tool else ".".join(request.target) or f"{request.op}()"
         digest = (digest or digest_of_request(request)) if self._context.keeps_entries else ""
-        if request.op == "tool.file" and tool is not None and self._context.asked.caller.policy.is_read(tool):
+        policy, holds_stand_in = self._context.asked.caller.policy, self._context.holds_stand_in
+        may_write = tool is None or not policy.is_a_read(tool, request.args, holds_stand_in)
+        if request.op == "tool.file" and not may_write:
             digest = digest and digest_of([digest, request.op])  # A write is the same write in either form.
         taken = self._take(request, name, digest)
         if request.target and request.page is None:
-            may_write = tool is None or not self._context.asked.caller.policy.is_read(tool)
             self.answers.paging.note_call(request, may_write=may_write and self._listing is None)
         elif tool is not None:
             self.answers.paging.note_page(request, tool)
@@ -133,8 +134,8 @@ class Calls:
                 self._rehearsal.note_too_early(request, taken.entry)
             self._answer_from_record(request, taken.entry)
             return
-        entry, policy, holds_stand_in = taken.entry, self._context.asked.caller.policy, self._context.holds_stand_in
-        is_write = entry.is_write if tool is None else not policy.is_a_read(tool, request.args, holds_stand_in)
+        entry = taken.entry
+        is_write = entry.is_write if tool is None else may_write
         if is_write and not entry.site:
             entry = entry.changed(site=request.site)
         if self._rehearsal is not None and taken.treatment is not HOLD_BACK:

@@ -172,11 +172,16 @@ class FileCalls:
         """The program's work rests on the bytes that it had, so no others will do."""
         context, again = self._context, None
         match context.files.sources.get(handle):
-            case (tool, args) if may_read_again(context, tool, args):
+            case (Tool() as tool, dict(args)) if may_read_again(context, tool, args):
                 if isinstance(reply := await self._outgoing.read(tool, args, sink=context.files.sink()), Problem):
                     raise CallRefused(reply.replaced(message=f"A file had to be read again: {reply.message}"))
                 again = None if replies.error_of(reply, str) else file_replies.file_of(reply)
                 why = f"{tool.address} no longer gives the same ones"
+            case (str(name), str(uri)):
+                got = await context.files.sink().resource(context.services.directory.connector(name), uri)
+                if isinstance(got, Failure):
+                    raise CallRefused(Problem.from_failure(got, None))
+                again, why = got, "its address no longer gives the same ones"
             case Reply() as reply if not isinstance(content := file_replies.content_of(reply, ""), Failure):
                 kept = await context.files.sink().keep(content, "A write's result")
                 again, why = None if isinstance(kept, Failure) else kept, "they came from a write"

@@ -31,6 +31,7 @@ _USAGE = {
     "results.get": "results.get(handle)",
     "resources.list": "resources.list(connector)",
     "resources.read": "resources.read(connector, uri)",
+    "resources.file": "resources.read.file(connector, uri)",
 }
 
 
@@ -89,8 +90,8 @@ class HostFunctions:
                     return await self._get(handle)
                 case "resources.list", [str(connector)]:
                     return await self._resources(connector, None)
-                case "resources.read", [str(connector), str(uri)]:
-                    return await self._resources(connector, uri)
+                case "resources.read" | "resources.file", [str(connector), str(uri)]:
+                    return await self._resources(connector, uri, as_file=request.op == "resources.file")
         except StoreError as error:
             raise CallRefused(Problem.from_store(error, f"{request.op} needs the store.")) from None
         raise CallRefused(Problem("invalid_args", f"Call it as {_USAGE.get(request.op)}."))
@@ -121,7 +122,7 @@ class HostFunctions:
             raise CallRefused(Problem("not_found", f"No value is kept under {quoted(handle)!r}.", hints=(hint,)))
         return value_json
 
-    async def _resources(self, spelled: str, uri: str | None) -> str:
+    async def _resources(self, spelled: str, uri: str | None, *, as_file: bool = False) -> str:
         connector = self._directory.connector(spelled)
         # A pattern that denies every tool of a connector would mean little if its data could be read this way.
         if self._caller.policy.denies_all_of(connector.name):
@@ -135,7 +136,12 @@ class HostFunctions:
         failure = await connector.ready()
         if failure is None and uri is not None and (calls := offers.calls_at(uri)) is not None:
             self._check_address(connector.name, uri, calls)
-        outcome = failure or await (offers.list_resources() if uri is None else offers.read_resource(uri))
+        outcome: object = failure
+        if failure is None and uri is not None:
+            read = self._context.files.sink().resource(connector, uri) if as_file else offers.read_resource(uri)
+            outcome = await read
+        elif failure is None:
+            outcome = await offers.list_resources()
         if isinstance(outcome, Failure):
             raise CallRefused(Problem.from_failure(outcome, None))
         try:

@@ -10,11 +10,13 @@ from callsheet.catalog.tool import Tool
 from callsheet.store.files import FileStore, Keeping
 from callsheet_connectors import file_replies
 from callsheet_connectors.classify import failure_of
+from callsheet_connectors.connector import Connector
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.files import SHOWN_BYTES, File, file_with, one_piece, watched
 from callsheet_connectors.outcomes import Failure, HttpReply, Reply
 
-Source = tuple[Tool, dict[str, Any]] | Reply  # the read that gives a file, or a write's reply that holds it
+# The read that gives a file; a connector's name and a resource's URI; or a write's reply that holds it.
+Source = tuple[Tool, dict[str, Any]] | tuple[str, str] | Reply
 
 
 class FileSink(Struct, frozen=True):
@@ -46,6 +48,16 @@ class FileSink(Struct, frozen=True):
             file = made
         is_wanted = (not is_read or self.keeping != "file") and reply.size_bytes <= SHOWN_BYTES
         return file_replies.with_file(reply, file) if is_wanted else file_replies.only_a_file(file)
+
+    async def resource(self, connector: Connector, uri: str) -> File | Failure:
+        assert connector.offers is not None
+        if isinstance(contents := await connector.offers.read_resource(uri, self), Failure):
+            return contents
+        if connector.spec.target.streams_files:
+            return contents[0]
+        reply = Reply({"content": [{"type": "resource", "resource": each} for each in contents]}, 0)
+        content = file_replies.content_of(reply, f"{connector.name}'s resource")
+        return content if isinstance(content, Failure) else await self.keep(content, connector.name)
 
     async def keep(self, content: file_replies.Content, source: str) -> File | Failure:
         data, media_type, name = content

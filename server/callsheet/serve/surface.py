@@ -40,10 +40,12 @@ Use execute_read_code unless the program writes. \
 Before many or risky writes, see old and new values with plan: true on execute_read_code. \
 undo: RUN there plans taking a run back.{writes}{denials}
 A run gets {limits.timeout_ms / 1000:g} s, {limits.max_host_calls} calls, {limits.max_writes} writes and \
-{limits.max_output_bytes} bytes of output. Promise.all runs calls side by side. \
+{limits.max_output_bytes} bytes of output. Promise.all overlaps calls. \
 Variables do not outlast a run.{_jobs(limits)}
 Built in: CSV and YAML parse and stringify; to change a file, CSV.edit or YAML.edit(text, doc => {{...}}); \
-XML.parse, HTML.select(html, css); JSON.extract, for JSON or Python in text; Temporal, Intl. Date is in UTC.{zone}
+XML, TOML, XLSX, ZIP and GZIP parse; HTML.select(html, css); \
+JSON.extract, for JSON or Python in text; Temporal, Intl. Date is in UTC.{zone}
+A tool's .file(args) gives a file, for an upload or files.bytes(file).
 For work that will recur, take its data from `inputs`, open with a // description, and pass save: "NAME". \
 Then call tools.saved.NAME(inputs).
 On failure read error.hint. If error.retryable, wait retryAfterMs, or wrap that call in retry(() => ...). \
@@ -61,7 +63,7 @@ def tools(connectors: Sequence[str], policy: Policy, *, takes_sign_ins: bool = F
         "await tools.<connector>.<tool>(args) gives the result as parsed JSON or text, or throws "
         "{code, message, retryable}. Also there: search(query), describe(address), results.get(handle) for a "
         "truncated value, results.keep(value), resources.list(connector), resources.read(connector, uri), "
-        "emit(block), retry(fn), sleep(ms), console.log. No fetch, import or files."
+        "files.text/bytes/create, emit(block), retry(fn), sleep(ms), console.log. No fetch or import."
     )
     write = (
         f"Run a program that may write to {named}. Programs are as in execute_read_code.\n"
