@@ -98,7 +98,13 @@ def check_lists(stage, run):
     assert "| 3 of 1,000 rows" in (report := run("--rounds", 1, "--pages", 3)) and "| GitHub |" in report
 
 
+def check_files(stage, run):
+    """The benchmark fails unless every copy has the right sum."""
+    assert "| 2 files of 1 MB" in run("--rounds", 1, "--large-mb", 3, "--count", 2, "--each-mb", 1)
+
+
 CHECKS = {
+    "benchmarks.files": check_files,
     "benchmarks.lists": check_lists,
     "benchmarks.rules": check_rules,
     "benchmarks.readers": check_readers,

@@ -17,7 +17,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
 from contextlib import nullcontext, suppress
 from pathlib import Path
-from typing import IO, Literal
+from typing import Literal
 
 from callsheet.config.model import Limits
 from callsheet_connectors.faults import Fault
@@ -64,24 +64,24 @@ class FileStore:
         """Gives their handle and their size. Raises a Fault, and then leaves nothing behind."""
         digest, written = hashlib.sha256(), 0
         part = None if keeping == "digest" else self._path_of(caller, secrets.token_hex(8), ".part")
-
-        def write(sink: IO[bytes] | None, piece: bytes) -> None:
-            digest.update(piece)
-            if sink is not None:
-                sink.write(piece)
-
         try:
             if part is not None:
                 await self._make_room(size or 0, size or 0)
                 for folder in (self._folder.parent, self._folder, part.parent):
                     folder.mkdir(0o700, parents=True, exist_ok=True)
             with open(part, "xb", opener=_private) if part else nullcontext() as sink:
-                async for piece in pieces:
-                    if part is not None:
-                        await self._make_room(len(piece), written + len(piece))
-                        self._used_bytes += len(piece)
-                    await asyncio.to_thread(write, sink, piece)
-                    written += len(piece)
+                # One piece is written and hashed on two threads while the next one arrives.
+                steps, working = [digest.update, *([sink.write] if sink else ())], list[asyncio.Future[object]]()
+                try:
+                    async for piece in pieces:
+                        if part is not None:
+                            await self._make_room(len(piece), written + len(piece))
+                            self._used_bytes += len(piece)
+                        await asyncio.gather(*working)
+                        working = [asyncio.get_running_loop().run_in_executor(None, step, piece) for step in steps]
+                        written += len(piece)
+                finally:
+                    await asyncio.gather(*working)
             if part is not None:
                 self._name(part, self._path_of(caller, digest.hexdigest(), _OLD * (keeping == "old")))
         except OSError as error:
