@@ -58,6 +58,11 @@ def test_every_job_can_have_a_kill_or_an_outage(simulate):
     assert len(jobs) == 20 and all(re.search(r"disturbance: (kill gateway|\w+ store)", job) for job in jobs)
 
 
+@pytest.mark.parametrize("seed", [529394, 530718], ids=["a struck call that got no answer", "a lost job that plans"])
+def test_a_rare_order_of_events_that_once_led_nowhere_is_exact(simulate, seed):
+    assert simulate("--only", seed, "--idle-hours", 144, "--always-strike").returncode == 0
+
+
 def test_a_job_can_be_killed_after_each_of_its_commits(simulate):
     out = simulate("--only", 2, "--every-kill").out
     runs, kills = int(re.search(r"(\d+) jobs took", out)[1]), int(re.search(r"(\d+) kill gateway", out)[1])

@@ -47,6 +47,7 @@ def timer():
         (write(seen_as_unknown=True), {}, "HOLD_BACK"),
         (write(status="planned", planned_as=1), {}, "REFRESH"),
         (write(status="planned", planned_as=1), {"is_planning": True}, "REPLAY"),
+        (write(status="planned", planned_as=1, arrival=None), {"is_planning": True}, "REPLAY_LATE"),
         (write(status="open", arrival=None), {}, "SEND"),
         (read(), {}, "SEND"),
         (read(epoch=2), {}, "REPLAY"),

@@ -22,7 +22,7 @@ _OF_THE_LATEST = ("run", "epoch", "ended", "delivered", "lost", "unattended", "s
 
 
 async def latest_of(store: Store, chain: str, *, waits: bool) -> Latest | None:
-    """None if its record is gone or closed. Raises StoreError.
+    """None if its record is gone or closed, or it may only read. Raises StoreError.
 
     With `waits`, a gateway that could be about to store a run's end, or what became of its envelope, gets a moment to.
     """
@@ -46,6 +46,8 @@ async def _look_at(store: Store, chain: str) -> tuple[Latest | None, bool]:
     code, began_at = decode(ended, End).code if ended else "interrupted", epoch.began_at
     may_have_news = delivery == "pending" and is_alive and (is_elsewhere or bool(unattended and ended))
     if epoch.is_job and (job := await job_documents.read(store, run)) is not None:
+        if job.about.read_only:  # It can only plan, so nothing that it does could be repeated.
+            return None, False
         is_going = job.state != "ended" and (job.about.endpoint is not None or await store.is_alive(job.process))
         code, began_at = job.result.code if job.state == "ended" and job.result else "interrupted", job.about.began_at
         may_have_news |= job.state == "running" and is_alive and is_elsewhere

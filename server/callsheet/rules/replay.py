@@ -113,6 +113,7 @@ UNANSWERED: Table = (
     Rule(lambda call: call.must_repeat, SEND, "policy lets it repeat"),
     Rule(lambda call: call.terms.has_live_key(call.entry), RESEND, "its key can settle the doubt"),
     Rule(lambda call: call.entry.may_have_happened, REPLAY_LATE, "it must not be made twice"),
+    Rule(lambda call: call.is_planning and call.entry.status == "planned", REPLAY_LATE, "it was listed all the same"),
     Rule(always, SEND, "it never got an answer"),
 )
 PLANNED: Table = (
