@@ -10,16 +10,17 @@ from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.mcp.connector import McpConnector
 from callsheet_connectors.outcomes import Listing
-from callsheet_connectors.spec import ConnectorSpec, Folder, RestApi
+from callsheet_connectors.spec import ConnectorSpec, Folder, GraphqlApi, RestApi
 
 # These log whole URLs, payloads and tracebacks. What matters of it reaches the caller, redacted, as a Failure.
 _SILENCED_LOGGERS = ("client", "httpcore2", "httpx2", "mcp.client", "aiohttp")
+_PACKAGES: dict[type, str] = {RestApi: "openapi", GraphqlApi: "graphql"}
 
 
 async def prepare_for(specs: Iterable[ConnectorSpec]) -> None:
     """Load what `make_connector` will need. On the event loop, that would hold up every run."""
-    if any(isinstance(spec.target, RestApi) for spec in specs):
-        await asyncio.to_thread(importlib.import_module, "callsheet_connectors.openapi.connector")
+    for package in {_PACKAGES[kind] for spec in specs if (kind := type(spec.target)) in _PACKAGES}:
+        await asyncio.to_thread(importlib.import_module, f"callsheet_connectors.{package}.connector")
 
 
 def as_listed(spec: ConnectorSpec, listing: Listing | None) -> ConnectorSpec:
@@ -47,6 +48,10 @@ def make_connector(
         from callsheet_connectors.openapi.connector import RestConnector  # Most configs need not load it.
 
         kind = RestConnector
+    elif isinstance(spec.target, GraphqlApi):
+        from callsheet_connectors.graphql.connector import GraphqlConnector
+
+        kind = GraphqlConnector
     elif isinstance(spec.target, Folder):
         from callsheet_connectors.folder.connector import FolderConnector
 

@@ -23,7 +23,7 @@ from callsheet_connectors.openapi.response import RESULT_WAS_LOST, ResponseReade
 from callsheet_connectors.openapi.route import PLACEHOLDER, Route, decode_route
 from callsheet_connectors.outcomes import Attempt, Failure, HttpReply, Listing, ToolCall
 from callsheet_connectors.redact import Redactor
-from callsheet_connectors.spec import RestApi
+from callsheet_connectors.spec import Api, RestApi
 from callsheet_connectors.timeout import CallTimeout
 
 _TRACE_HEADERS = ("traceparent", "tracestate")
@@ -53,9 +53,7 @@ class Calls:
         request = request_of(route, self._server_of(route), call.args, encoder)
         if call.address is not None and not addresses.is_within(call.address, request.url):
             raise Fault("misconfigured", "links its next page to another origin", origin_of(call.address))
-        added = {name: call.meta[name] for name in _TRACE_HEADERS if name in call.meta}
-        if call.idempotency_key is not None and (header := self._api.idempotency_header):
-            added[header.lower()] = call.idempotency_key
+        added = added_headers(call, self._api)
         return replace(request, url=call.address or request.url, headers={**request.headers, **added}), route
 
     def calls_at(self, url: str) -> list[tuple[str, dict[str, Any]]]:
@@ -124,6 +122,13 @@ class Calls:
         if not described_path or urlsplit(self._client.url).path.rstrip("/"):
             return None
         return f"If every call fails so, add {described_path[:100]} to `baseUrl`, as the description's server has it."
+
+
+def added_headers(call: ToolCall, api: Api) -> dict[str, str]:
+    added = {name: call.meta[name] for name in _TRACE_HEADERS if name in call.meta}
+    if call.idempotency_key is not None and (header := api.idempotency_header):
+        added[header.lower()] = call.idempotency_key
+    return added
 
 
 def not_reached_in_time(request: HttpRequest) -> Fault:

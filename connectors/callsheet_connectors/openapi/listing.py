@@ -8,33 +8,44 @@ from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
 from weakref import WeakValueDictionary
 
-from msgspec import to_builtins
+from msgspec import Struct, to_builtins
 
 from callsheet_connectors.openapi.description.options import Options
-from callsheet_connectors.openapi.files import LocalFiles, RemoteFiles
 from callsheet_connectors.openapi.reader_process import ReaderProcess
 from callsheet_connectors.outcomes import Listing
-from callsheet_connectors.spec import ConnectorSpec, RestApi
+from callsheet_connectors.spec import Api, ConnectorSpec
 
 # Callers who each have an API for themselves, and are each sent the very same description, share one reading of it.
 _in_use: WeakValueDictionary[tuple[str, str], Listing] = WeakValueDictionary()
 
 
-async def current_listing(spec: ConnectorSpec, files: LocalFiles | RemoteFiles, known: Listing | None) -> Listing:
+class Reader(Struct, frozen=True):
+    """The code that makes a listing."""
+
+    module: str  # whose `main` its process runs
+    folder: Path
+    sources: tuple[str, ...]  # patterns within that folder
+
+
+REST_READER = Reader(f"{__package__}.description.main", Path(__file__).parent, ("route.py", "description/*.py"))
+
+
+async def current_listing(
+    root: bytes, process: ReaderProcess, options: Options, terms: str, known: Listing | None
+) -> Listing:
     """Raises a Fault. `remembered` has the description's `version`, `server` and `oauth`, and what it came from."""
-    root = await files.root()
     digest = await asyncio.to_thread(lambda: hashlib.sha256(root).hexdigest())
-    source = digest, _terms_of(spec)
-    if known is not None and suits(known, spec) and known.remembered.get("description") == digest:
+    source = digest, terms
+    if known is not None and suits(known, terms) and known.remembered.get("description") == digest:
         _in_use.setdefault(source, known)
         return known
     if (same := _in_use.get(source)) is not None:
         return same
-    reading = await ReaderProcess(files).read(root, _options_of(spec))
+    reading = await process.read(root, options)
     facts = reading.facts
     remembered = {
         "description": digest if reading.is_one_file else "",
-        "terms": _terms_of(spec),
+        "terms": terms,
         "version": facts["version"],
         "server": facts["server"],
         "oauth": json.dumps(facts["oauth"]),
@@ -45,14 +56,14 @@ async def current_listing(spec: ConnectorSpec, files: LocalFiles | RemoteFiles, 
     return _in_use.setdefault(source, listing) if reading.is_one_file else listing
 
 
-def suits(listing: Listing, spec: ConnectorSpec) -> bool:
+def suits(listing: Listing, terms: str) -> bool:
     """Whether it was made by this code, for an entry that names, fills and filters the same."""
-    return listing.remembered.get("terms") == _terms_of(spec)
+    return listing.remembered.get("terms") == terms
 
 
-def _options_of(spec: ConnectorSpec) -> Options:
+def options_of(spec: ConnectorSpec) -> Options:
     api = spec.target
-    assert isinstance(api, RestApi)
+    assert isinstance(api, Api)
     headers = {name.lower(): value for name, value in api.headers.items()}
     cookies = [pair.partition("=")[0].strip() for pair in headers.get("cookie", "").split(";") if pair]
     base = urlsplit(api.url)
@@ -67,15 +78,14 @@ def _options_of(spec: ConnectorSpec) -> Options:
     return Options(sorted(filled), has_authorization, included, sorted(spec.exclude_tools))
 
 
-def _terms_of(spec: ConnectorSpec) -> str:
-    assert isinstance(spec.target, RestApi)
-    terms = [_code_digest(), spec.target.description, to_builtins(_options_of(spec))]
+def terms_of(spec: ConnectorSpec, reader: Reader) -> str:
+    assert isinstance(spec.target, Api)
+    terms = [_code_digest(reader), spec.target.description, to_builtins(options_of(spec))]
     return hashlib.sha256(json.dumps(terms).encode()).hexdigest()
 
 
 @cache
-def _code_digest() -> str:
+def _code_digest(reader: Reader) -> str:
     """A new release may read the same description differently."""
-    here = Path(__file__).parent
-    sources = [here / "route.py", *sorted(here.glob("description/*.py"))]
+    sources = (path for pattern in reader.sources for path in sorted(reader.folder.glob(pattern)))
     return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -15,10 +16,11 @@ from callsheet_connectors.faults import Fault
 from callsheet_connectors.http.client import HttpClient
 from callsheet_connectors.openapi.described_settings import as_described
 from callsheet_connectors.openapi.files import LocalFiles, RemoteFiles
-from callsheet_connectors.openapi.listing import current_listing, suits
+from callsheet_connectors.openapi.listing import REST_READER, current_listing, options_of, suits, terms_of
+from callsheet_connectors.openapi.reader_process import ReaderProcess
 from callsheet_connectors.outcomes import Listing
 from callsheet_connectors.redact import Redactor
-from callsheet_connectors.spec import ConnectorSpec, RestApi
+from callsheet_connectors.spec import Api, ConnectorSpec
 from callsheet_connectors.tasks import TaskOwner, log_error_type
 
 logger = logging.getLogger(__name__)
@@ -29,7 +31,9 @@ _REST_AFTER_FETCH_S = 2  # Each name that a program gets wrong asks for the desc
 _RETRY_S = (1, 60)
 
 
-class Loader:
+class Loader(ABC):
+    subject = "description"  # what it reads, for messages
+
     def __init__(
         self,
         spec: ConnectorSpec,
@@ -38,15 +42,14 @@ class Loader:
         known: Listing | None,
         on_listing: Callable[[Listing], None],
     ) -> None:
-        assert isinstance(spec.target, RestApi)
+        assert isinstance(spec.target, Api)
         self.listing = known
         self.client: HttpClient | None = None  # Its base URL never changes, so no credential moves while it runs.
         self.fault: Fault | None = None  # of the latest reading
         self._spec, self._api, self._tokens, self._redactor = spec, spec.target, tokens, redactor
         self._on_listing = on_listing
-        self._is_remote = self._api.is_description_remote
         self._fetcher: HttpClient | None = None
-        self._tasks = TaskOwner(log_error_type(logger, f"Reading the description of {spec.name}"))
+        self._tasks = TaskOwner(log_error_type(logger, f"Reading the {self.subject} of {spec.name}"))
         self._reading: asyncio.Task[None] | None = None
         self._rest_until = 0.0
         self._retry: asyncio.TimerHandle | None = None
@@ -95,32 +98,38 @@ class Loader:
             client.credentials.close()
             await client.close()
 
+    @property
+    def _is_remote(self) -> bool:
+        return self._api.is_description_remote
+
+    @abstractmethod
+    async def _current(self) -> tuple[Listing, str]:
+        """The listing, and the address that it came from. Raises a Fault."""
+
+    @abstractmethod
+    def _terms(self) -> str:
+        """A digest of the code and the settings that a listing must have been made with."""
+
+    def _as_listed(self, listing: Listing, address: str) -> ConnectorSpec:
+        """With what the entry leaves to its description filled in. Raises a Fault."""
+        return self._spec
+
     async def _read(self) -> None:
         try:
-            files = self._files()
-            self._take(await current_listing(self._spec, files, self.listing), files.address)
+            self._take(*await self._current())
         except Fault as fault:
             self._note_failure(fault)
         except Exception as error:  # Whatever a library raises, the owner gets a Failure.
-            self._note_failure(Fault("misconfigured", f"could not read its description ({type(error).__name__})"))
+            self._note_failure(Fault("misconfigured", f"could not read its {self.subject} ({type(error).__name__})"))
         else:
             self.fault, self._outages_in_a_row = None, 0
             self._rest_until = time.monotonic() + _REST_AFTER_FETCH_S * self._is_remote
-
-    def _files(self) -> LocalFiles | RemoteFiles:
-        if self._api.url and addresses.origin(self._api.url) is None:
-            raise Fault("misconfigured", "has a `baseUrl` that is not valid", hint="Give a whole http(s):// address.")
-        if not self._is_remote:
-            return LocalFiles(self._api.description)
-        if addresses.origin(self._api.description) is None:
-            raise Fault("misconfigured", "has an `openapi` that is not valid", hint="Give a whole URL, or a path.")
-        return RemoteFiles(self._api.description, self.fetcher(), has_base_url=bool(self._api.url))
 
     def _take(self, listing: Listing, address: str) -> None:
         """`address` is where its description came from, after any redirects. Raises a Fault."""
         is_news = listing is not self.listing or self.client is None
         if self.client is None:
-            self.client = self._new_client(as_described(self._spec, listing, address))
+            self.client = self._new_client(self._as_listed(listing, address))
         if is_news:
             self.listing = listing
             self._on_listing(listing)
@@ -142,8 +151,31 @@ class Loader:
         self._retry = asyncio.get_running_loop().call_later(delay_s, self.read_again_soon)
 
     def _has_usable_listing(self) -> bool:
-        return self.listing is not None and suits(self.listing, self._spec)
+        return self.listing is not None and suits(self.listing, self._terms())
 
     def _new_client(self, spec: ConnectorSpec) -> HttpClient:
         credentials = Credentials(spec, self._tokens, self._redactor, on_sign_in=self.read_again_soon)
         return HttpClient(spec, credentials, self._redactor)
+
+
+class RestLoader(Loader):
+    async def _current(self) -> tuple[Listing, str]:
+        files = self._files()
+        root = await files.root()
+        process = ReaderProcess(REST_READER.module, files.address, files)
+        return await current_listing(root, process, options_of(self._spec), self._terms(), self.listing), files.address
+
+    def _terms(self) -> str:
+        return terms_of(self._spec, REST_READER)
+
+    def _as_listed(self, listing: Listing, address: str) -> ConnectorSpec:
+        return as_described(self._spec, listing, address)
+
+    def _files(self) -> LocalFiles | RemoteFiles:
+        if self._api.url and addresses.origin(self._api.url) is None:
+            raise Fault("misconfigured", "has a `baseUrl` that is not valid", hint="Give a whole http(s):// address.")
+        if not self._is_remote:
+            return LocalFiles(self._api.description)
+        if addresses.origin(self._api.description) is None:
+            raise Fault("misconfigured", "has an `openapi` that is not valid", hint="Give a whole URL, or a path.")
+        return RemoteFiles(self._api.description, self.fetcher(), has_base_url=bool(self._api.url))

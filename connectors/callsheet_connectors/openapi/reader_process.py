@@ -18,7 +18,7 @@ from callsheet_connectors.openapi.description.options import Options
 from callsheet_connectors.openapi.description.parsing import MAX_BYTES, TOO_LARGE
 from callsheet_connectors.openapi.files import LocalFiles, RemoteFiles, broken
 
-_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from callsheet_connectors.openapi.description.main import main; main()"
+_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from {} import main; main()"
 _TIMEOUT_S = 180
 _MAX_FILES = 10_000
 _FILES_AT_ONCE = 8
@@ -39,8 +39,9 @@ class Reading(Struct):
 class ReaderProcess:
     """It serves one reading. Its pipes are used from threads, which works under every platform's event loop."""
 
-    def __init__(self, files: LocalFiles | RemoteFiles) -> None:
-        self._files = files
+    def __init__(self, module: str, address: str, files: LocalFiles | RemoteFiles | None = None) -> None:
+        """`files` gets those that the description at this address refers to."""
+        self._module, self._address, self._files = module, address, files
         self._reading = Reading()
         self._hash = hashlib.sha256()
         self._fetches: dict[str, asyncio.Task[bytes | Fault]] = {}
@@ -50,9 +51,9 @@ class ReaderProcess:
 
     async def read(self, root: bytes, options: Options) -> Reading:
         """Raises a Fault."""
-        name = file_name(self._files.address)
+        name = file_name(self._address)
         try:
-            process = _start()
+            process = _start(self._module)
         except OSError as error:
             raise Fault("unreached", "could not start the process that reads its description", str(error)) from None
         watching = asyncio.create_task(self._watch_memory(process))
@@ -72,7 +73,7 @@ class ReaderProcess:
         return self._reading
 
     async def _converse(self, process: subprocess.Popen[bytes], root: bytes, options: Options) -> None:
-        lines: list[Any] = [{"address": self._files.address, "options": to_builtins(options)}, {"size": len(root)}]
+        lines: list[Any] = [{"address": self._address, "options": to_builtins(options)}, {"size": len(root)}]
         data = root
         while True:
             self._bytes_sent += len(data)
@@ -117,10 +118,11 @@ class ReaderProcess:
         return found
 
     async def _fetch(self, address: str) -> bytes | Fault:
+        assert self._files is not None
         async with self._slots:
             try:
                 if self._bytes_fetched > MAX_BYTES:
-                    raise broken(f"{file_name(self._files.address)} {TOO_LARGE}")
+                    raise broken(f"{file_name(self._address)} {TOO_LARGE}")
                 data = await self._files.other(address)
             except Fault as fault:
                 return fault
@@ -136,9 +138,17 @@ class ReaderProcess:
             process.kill()
 
 
-def _start() -> subprocess.Popen[bytes]:
+def _start(module: str) -> subprocess.Popen[bytes]:
     """Isolated mode reads no environment, so the process is told where this one finds packages."""
-    argv = [sys.executable, "-I", "-S", "-c", _BOOT, "callsheet-openapi", *filter(os.path.isabs, sys.path)]
+    argv = [
+        sys.executable,
+        "-I",
+        "-S",
+        "-c",
+        _BOOT.format(module),
+        "callsheet-openapi",
+        *filter(os.path.isabs, sys.path),
+    ]
     pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
     if sys.platform == "win32":
         env = {"SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}  # Python cannot start without it.

@@ -24,6 +24,7 @@ _OPERATION_WEIGHT = 0.8
 _OPERATION_COVERAGE_BONUS = 0.25
 _OPERATION_OPENING_LENGTH = 300
 _SUMMARY = (1.5, 5)
+_SELECTABLE = (0.6, 60)
 _GUESS_WEIGHT = 0.6
 _KIN_WEIGHT = 0.4
 _KIN_LENGTH = 4  # A term this long is kin to those that start with it: photo and photographi, crypto and cryptocurr.
@@ -67,6 +68,9 @@ class Segment:
 def _fields_of(tool: Tool) -> list[tuple[str, tuple[float, int]]]:
     parameters = list(_parameters(tool.bare_input_schema(), 3))
     names = " ".join(name for name, _ in parameters)
+    if tool.graphql:
+        said, selectable = tool.description[:_OPERATION_OPENING_LENGTH], tool.graphql["words"]
+        return [(tool.name, _NAME), (said, _DESCRIPTION), (names, _PARAMETERS), (selectable, _SELECTABLE)]
     if tool.is_generated:  # Past its opening, an operation's description is mostly what it shares with all the others.
         opening, _, route = tool.description.rpartition("\n")
         said = f"{opening[:_OPERATION_OPENING_LENGTH]} {route}"

@@ -36,6 +36,7 @@ class Tool:
     sent_as_text: tuple[str, ...] = ()  # the arguments that go in a path, a query, a header or a form
     links_pages: bool = False  # whether its description says that an answer leads to the next page
     shows_files: bool = False  # whether its every answer says which bytes it was read from
+    graphql: Mapping[str, Any] | None = None  # a GraphQL field's `RootField`
 
     @classmethod
     def from_listing(
@@ -64,6 +65,7 @@ class Tool:
             tuple(described.get("sentAsText", ())),
             described.get("linksPages") is True,
             described.get("showsFiles") is True,
+            described.get("graphql"),
         )
 
     @property

@@ -173,11 +173,13 @@ class _Writer:
             name: each["default"] for name, each in declared.items() if isinstance(each, dict) and "default" in each
         }
         names = [name for name in declared | required if len(name) <= _MAX_LITERAL_LENGTH]
-        kept = set(sorted(names, key=lambda name: name not in required)[: self._detail.width])
+        ranked = names if schema.get("x-ranked") else sorted(names, key=lambda name: name not in required)
+        kept, inner_depth = set(ranked[: self._detail.width]), depth - (not schema.get("x-wrapper"))
         fields, outer_length = [], self._length_so_far
         for name in filter(kept.__contains__, names):
             mark = "" if name in required and name not in defaults else "?"
-            kind = self.write(declared.get(name), depth - 1).text + self._brief_default(defaults.get(name))
+            kind = self.write(declared.get(name), inner_depth).text + self._brief_default(defaults.get(name))
+            kind += _brief_note(declared.get(name))
             fields.append(f"{self._note(declared.get(name))}{key(name)}{mark}: {kind}")
             self._length_so_far += len(fields[-1])
             if self._length_so_far > self._max_length:
@@ -219,6 +221,12 @@ class _Writer:
             wider = "string" if all(member.startswith('"') for member in members) else UNKNOWN
             members[self._detail.width :] = [f"{wider} /* and more */"]
         return _Type(tuple(members), len(members) == 1 and any(each.is_intersection for each in types))
+
+
+def _brief_note(schema: Any) -> str:
+    """Such as the arguments that a GraphQL field needs."""
+    note = schema.get("x-note") if isinstance(schema, dict) else None
+    return f" /* {comment(note, 80)} */" if isinstance(note, str) else ""
 
 
 def _listed(schema: dict[str, Any], keyword: str) -> list[Any]:

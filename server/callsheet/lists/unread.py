@@ -1,18 +1,21 @@
 """Notices a plain call whose answer says that there is more, when the program asks for no more."""
 
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 from msgspec import Struct
 
 from callsheet.catalog.tool import Tool
-from callsheet.lists.items import list_in
+from callsheet.lists.items import list_in, value_at
 from callsheet.lists.signs import may_say_more, signs_in
 from callsheet.lists.ways import first_place
+from callsheet_connectors.graphql.connections import Connections
 from callsheet_connectors.jsontext import decode, encode
 from callsheet_connectors.spec import NamedPaging
 
 _MAX_LISTS = 1_000
+_NESTED_CURSOR = re.compile(r'\bafter\s*:\s*(?:"[^"]*"|null)')
 
 
 class _Read(Struct):
@@ -29,8 +32,13 @@ class UnreadPages:
     def __init__(self) -> None:
         self._lists: dict[tuple[str, int], _Read] = {}
         self._tools: set[str] = set()  # of those lists
+        self._cut: dict[str, str] = {}  # by tool, a nested connection that has more than it showed
 
     def note_call(self, tool: Tool, args: dict[str, Any], value_json: str, headers: Mapping[str, str]) -> None:
+        self.note_nested(tool, headers)
+        if tool.graphql and (said := Connections.in_headers(headers)).outermost:
+            self._note_connection(tool, args, value_json, said)
+            return
         if not (may_say_more(value_json, headers) or tool.address in self._tools):
             return
         value, arguments = decode(value_json.encode()), tool.paging
@@ -57,6 +65,10 @@ class UnreadPages:
         read.has_ended |= not says_more
         read.has_what_it_asked_for &= 0 < _number(asked) <= count
 
+    def note_nested(self, tool: Tool, headers: Mapping[str, str]) -> None:
+        if tool.graphql and (cut := Connections.in_headers(headers).cut):
+            self._cut.setdefault(tool.address, cut[0])
+
     def note_walk(self, tool: Tool, args: dict[str, Any]) -> None:
         if tool.address in self._tools:
             self._list_of(tool, args).has_ended = True
@@ -69,14 +81,31 @@ class UnreadPages:
         for address, read in cut.items():
             share = f"{read.items:,} of {read.total:,} items" if read.total else "only a part of its list"
             yield f"{address} gave {share}, and the program did not ask for the rest. Its .all(args) gives every item."
+        for address, path in self._cut.items():
+            yield (
+                f"{address} gave only a part of the list at {path}, as its pageInfo says. Give it a larger `first`, or "
+                "get it with the .all(args) of a field whose `select` has it as its only connection."
+            )
+
+    def _note_connection(self, tool: Tool, args: dict[str, Any], value_json: str, said: Connections) -> None:
+        """A nested one must name a size, so a full page is no sign that the program has all that it wants."""
+        if (own := said.own) is None or own.items is None or said.has_more is None:
+            return
+        read, items = self._list_of(tool, args), value_at(decode(value_json.encode()), (*own.path, own.items))
+        count, asked = len(items or ()), 0 if own.path else _number(args.get("last" if own.is_backward else "first"))
+        read.has_ended |= not said.has_more or (own.is_backward and bool(own.path))
+        read.has_what_it_asked_for &= 0 < asked <= count
 
     def _list_of(self, tool: Tool, args: dict[str, Any]) -> _Read:
         """A tool that pages in a way that is not known has one list, whatever its arguments."""
         own = tool.paging
         for argument in filter(None, (own.cursor, own.last_id, own.number, own.offset, own.size)):
             args = argument.set_in(args, None)
+        if tool.graphql:
+            select = _NESTED_CURSOR.sub("", str(args.get(tool.graphql["select"]) or ""))
+            args = args | {tool.graphql["select"]: re.findall(r"\w+", select), "before": None}
         self._tools.add(tool.address)
-        key = tool.address, hash(encode(sorted(args.items()))) * own.are_there
+        key = tool.address, hash(encode(sorted(args.items()))) * (own.are_there or bool(tool.graphql))
         keep = self._lists.setdefault if len(self._lists) < _MAX_LISTS else self._lists.get
         return keep(key, _Read())
 

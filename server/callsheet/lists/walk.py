@@ -7,27 +7,18 @@ since servers cap a page's size in silence.
 import math
 from typing import Any
 
-from msgspec import Struct
-
 from callsheet.catalog.paging import Path
 from callsheet.catalog.tool import Tool
 from callsheet.lists.items import Found, id_of, ids_of, list_in
+from callsheet.lists.relay import RelayWalk
 from callsheet.lists.signs import Signs, signs_in
-from callsheet.lists.ways import Ask, Page, first_place, named_next, position_in, told_way
+from callsheet.lists.ways import REPEATS, Ask, Page, Taken, first_place, named_next, position_in, told_way
+from callsheet_connectors.graphql.connections import Connections
 from callsheet_connectors.jsontext import encode
 from callsheet_connectors.spec import NamedPaging
 
 _MAX_SIDE_BY_SIDE = 64
 _USUAL_SIZE_FROM = 10
-_REPEATS = "it gave the same page again, with no sign that the list has ended"
-
-
-class Taken(Struct, frozen=True):
-    found: Found
-    is_kept: bool  # It is false for a page that came before, and for the empty one that shows the end.
-    repeated: tuple[int, ...] = ()  # the places of the items that an earlier page had
-    next: Ask | None = None
-    why_incomplete: str = ""
 
 
 class Walk:
@@ -52,8 +43,11 @@ class Walk:
         self._page_count: int | None = None
         self._last_link: str | None = None
         self._counts_places = self._was_told = self._may_be_whole = False
+        self._relay = RelayWalk() if tool.graphql and named is None else None
 
     def take(self, page: Page) -> Taken:
+        if self._relay is not None and (said := Connections.in_headers(page.headers)).outermost:
+            return self._relay.take(page, said)
         found = list_in(page.value, self._tool.name, self._path)
         if found.items is None and (self._needs_items or self._path is not None):
             return Taken(found, False, why_incomplete=_no_list_in(found))
@@ -66,7 +60,7 @@ class Walk:
         is_the_first_again = self._is_the_first_again(page.ask, items, is_repeat=is_repeat)
         if is_repeat and not is_the_first_again:
             has_ended = self._may_be_whole or self._says_it_ends(signs) or self._has_reached_its_total
-            return self._end(found, False) if has_ended else Taken(found, False, why_incomplete=_REPEATS)
+            return self._end(found, False) if has_ended else Taken(found, False, why_incomplete=REPEATS)
         self._counts_places |= self._taken > 0 and page.ask.counting is not None
         self._empty_in_a_row = self._empty_in_a_row + 1 if found.is_empty else 0
         repeated = self._repeated_first(items) if is_the_first_again else self._count(page.ask, items)

@@ -15,6 +15,8 @@ from callsheet_connectors.spec import NamedPaging
 
 Counting = Literal["number", "offset"]
 
+REPEATS = "it gave the same page again, with no sign that the list has ended"
+
 _COUNTED = re.compile(r"(?<=[?&])([^=&]+)=([0-9]{1,9})(?=&|$)")
 _HAS_A_CURSOR = re.compile(r"[?&][^=&]*(?:cursor|token|after|before|since|marker|max_id)[^=&]*=", re.IGNORECASE)
 
@@ -48,6 +50,14 @@ class Page(Struct, frozen=True):
     headers: Mapping[str, str] = field(default_factory=dict)
     address: str | None = None  # that an API's answer came from
     link: str | None = None  # where its `Link` header leads
+
+
+class Taken(Struct, frozen=True):
+    found: Found
+    is_kept: bool  # It is false for a page that came before, and for the empty one that shows the end.
+    repeated: tuple[int, ...] = ()  # the places of the items that an earlier page had
+    next: Ask | None = None
+    why_incomplete: str = ""
 
 
 def told_way(page: Page, signs: Signs, found: Found, arguments: PagingArguments, named: NamedPaging) -> Ask | None:

@@ -50,7 +50,8 @@ def look_at(outcome: Outcome, read: Tool, *, absent_as: str | None = None) -> Lo
     if isinstance(outcome, Reply) and (file := file_of(outcome)) is not None:
         is_text = value_json.startswith('"') and len(value_json) <= SHOWN_BYTES
         return Look({WHOLE: parsed(value_json) if is_text else file}, len(value_json) * is_text, file)
-    value = parsed(value_json)
+    if (value := parsed(value_json)) is None and read.graphql:
+        return Look(None)
     is_a_file = isinstance(outcome, Reply) and replies.is_plain_text(outcome) and "file" in nouns_of(read)
     is_an_envelope = isinstance(value, dict) and any(isinstance(value.get(name), str) for name in _OF_AN_ENVELOPE)
     if is_a_file and not (isinstance(value, str) or is_an_envelope):  # A file of JSON is still its text.

@@ -1,7 +1,8 @@
 """Pairs a write with its reader, which is the read that shows the thing that the write changes.
 
 The first of these is the reader: what the entry's `readers` names; the GET of the write's own path; a read with the
-same noun. A write that makes a thing is paired too, with the reader of the delete that would take it back.
+same noun, which in GraphQL needs no verb. A write that makes a thing is paired too, with the reader of the delete
+that would take it back.
 """
 
 import re
@@ -24,6 +25,7 @@ _PLACEHOLDER = re.compile(r"\{([^{}]*)\}")
 # A read that took one of these from a write would carry the write out, as `read_query` would for `write_query`.
 _OF_A_STATEMENT = frozenset({"query", "sql", "statement", "command", "script", "code", "cypher", "prompt"})
 _OF_A_VALUE = frozenset({"content", "text", "body", "data", "value"})
+_HOLDERS_OF_A_KEY = ("pk_columns", "where", "identifier", "input")
 _ABOUT_A_THING = frozenset({"info", "metadata", "stat"})
 
 
@@ -56,7 +58,7 @@ class Target(Value, frozen=True):
         return self.tool.method == "PUT" and is_file(self.args.get(BODY))
 
     def places_in(self, view: View) -> dict[str, Path]:
-        return {} if self.deletes else places_of(self.tool, self.args, self.key_paths, view)
+        return {} if self.deletes else places_of(self.tool, self.args, [*self.key_paths, *_no_fields(self.tool)], view)
 
 
 class Pairing:
@@ -106,7 +108,7 @@ class Pairing:
         if (known := self._taken.get(asked := (write.name, tuple(view)))) is None:
             pair = self.of(write)
             key_paths = [pair.key[name] for name in pair.required if name in pair.key] if pair else []
-            known = self._taken[asked] = fields_taken(write, key_paths, view)
+            known = self._taken[asked] = fields_taken(write, [*key_paths, *_no_fields(write)], view)
         return known
 
     def settable_in(self, reader: Tool, view: View) -> set[str]:
@@ -117,7 +119,7 @@ class Pairing:
     def likely_reader_of(self, write: Tool) -> Pair | None:
         """This is only for advice to a person: a read that shares a noun, and needs only what the write has."""
         nouns = set(nouns_of(write))
-        reads = (tool for tool in self.tools if self._may_read(tool) and READING.intersection(words_in(tool.name)))
+        reads = (tool for tool in self.tools if self._may_read(tool) and _reads_a_thing(tool))
         if write.method or not (sets_fields(write) or deletes(write)):
             return None
         near = sorted((tool for tool in reads if not nouns or nouns & set(nouns_of(tool))), key=_rank_of)
@@ -144,6 +146,9 @@ class Pairing:
         elif write.method == "POST":
             below = self._by_subject[f"{_subject_of(write)}/{{}}"]
             yield from (self._making(write, tool) for tool in below if tool.method == "DELETE")
+        elif write.graphql and words & (SETTING | DELETING):
+            same = (tool for tool in near if nouns_of(tool) == nouns_of(write) and self._may_read(tool))
+            yield from (_guessed(write, tool) for tool in sorted(same, key=_rank_of) if _reads_a_thing(tool))
         elif not write.method and words & (SETTING | DELETING):
             reads = (tool for tool in near if READING.intersection(words_in(tool.name)) and self._may_read(tool))
             fitting = (tool for tool in reads if set(nouns_of(write)) <= set(nouns_of(tool)) and nouns_of(write))
@@ -166,6 +171,17 @@ def _subject_of(tool: Tool) -> str:
     return _PLACEHOLDER.sub("{}", tool.path).rstrip("/") if tool.method else "".join(nouns_of(tool)[-1:])
 
 
+def _reads_a_thing(read: Tool) -> bool:
+    if read.graphql:
+        return bool(read.graphql["select"]) and "[" not in read.graphql["type"] and not read.pages
+    return not READING.isdisjoint(words_in(read.name))
+
+
+def _no_fields(write: Tool) -> list[Path]:
+    """The arguments of a mutation that say only what its answer is to hold."""
+    return [(write.graphql["select"],), ("input", "clientMutationId")] if write.graphql else []
+
+
 def _rank_of(read: Tool) -> tuple[bool, bool, int]:
     is_deprecated = read.is_deprecated or "deprecated" in f"{read.title} {read.description[:300]}".lower()
     return is_deprecated, not _ABOUT_A_THING.isdisjoint(words_in(read.name)), len(words_in(read.name))
@@ -181,6 +197,8 @@ def _guessed(write: Tool, read: Tool) -> Pair | None:
         return None
     if any(_OF_A_STATEMENT.intersection(words_in(name)[-1:]) and not is_naming(name) for name in pair.required):
         return None
+    if write.graphql and (own_id := _places_in(write).get("id")) and own_id not in pair.key.values():
+        return None  # Beside an id, a `login` is the thing's new one.
     choices = ((_choices_of(write, name), _choices_of(read, name)) for name in pair.required)
     if any(own and its and not any(each in its for each in own) for own, its in choices):
         return None  # As a `method` that is "update" in one and "get" in the other, it names no thing.
@@ -194,10 +212,27 @@ def _paired(write: Tool, reader: Tool, given: Mapping[str, Path]) -> Pair | None
     needed = (name for name in listed(schema.get("required")) if isinstance(name, str))
     required = [name for name in needed if not (isinstance(its.get(name), dict) and "default" in its[name])]
     shared = [name for name in its if (name in own or not own) and not (write.method and name == BODY)]
-    key: dict[str, Path] = {name: (name,) for name in shared} | dict(given)
+    key: dict[str, Path] = {name: (name,) for name in shared}
+    if write.graphql:
+        places = _places_in(write)
+        required = required or [name for name in ("id",) if name in its and name in places and not given]
+        key = {name: places[name] for name in required or [*filter(is_naming, shared)] if name in places}
+    key |= given
     if not key.keys() >= set(required):
         return None
     return Pair(reader, key, "delete" if deletes(write) else "update", tuple(dict.fromkeys([*required, *given])))
+
+
+def _places_in(mutation: Tool) -> dict[str, Path]:
+    """Its arguments, and the fields of those that are input objects. `issueId` is also the `id` of `updateIssue`."""
+    root, own = mutation.input_schema, _parameters_of(mutation)
+    places: dict[str, Path] = {name: (name,) for name in own if (name,) not in _no_fields(mutation)}
+    for holder in sorted(own, key=lambda name: name not in _HOLDERS_OF_A_KEY):
+        for name, part in (followed(root, own[holder]).get("properties") or {}).items():
+            if not followed(root, part).get("properties"):  # An object there is a filter.
+                places.setdefault(name, (holder, name))
+    named = [path for name, path in places.items() if words_in(name) == (*nouns_of(mutation), "id")]
+    return {"id": named[0]} | places if named else places
 
 
 def _choices_of(tool: Tool, name: str) -> Sequence[Any]:

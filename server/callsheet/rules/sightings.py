@@ -228,7 +228,9 @@ class Sightings:
         if isinstance(error := value_in(outcome), Problem):
             return Sighting(read, None, {}, error=error.message) if error.code in REFUSALS else None
         look = look_at(outcome, read.tool)
-        return _sighting(write, read, look.view or {}, None) if isinstance(look, Look) else None
+        if not isinstance(look, Look):
+            return None
+        return Sighting(read, None, {}) if look.view is None else _sighting(write, read, look.view, None)
 
     def _in_list(
         self, write: Target, read: Read, name: str, place: int, found: list[tuple[Read, str, int]]

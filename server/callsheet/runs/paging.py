@@ -13,8 +13,8 @@ from callsheet.catalog.tool import Tool
 from callsheet.core.problems import CallRefused, Problem
 from callsheet.core.text import dumps
 from callsheet.lists.items import Found, identity_of, list_in
-from callsheet.lists.walk import Taken, Walk
-from callsheet.lists.ways import Ask, Page
+from callsheet.lists.walk import Walk
+from callsheet.lists.ways import Ask, Page, Taken
 from callsheet.runs.context import RunContext
 from callsheet.runs.outgoing import Outgoing
 from callsheet_connectors import replies
@@ -88,6 +88,7 @@ class Paging:
         number, own = request.page.number, self._list_of(request, tool)
         parts = replies.headers_of(reply), replies.address_of(reply), replies.next_address_of(reply)
         own.arrived[number] = Page(own.awaited[number], decode(value_json.encode()), *parts)
+        self._context.report.unread_pages.note_nested(tool, parts[0])
         turn = self._turn(request, tool, own) if len(own.arrived) == len(own.awaited) else None
         return f'{{"value":{value_json},"turn":{dumps(turn)}}}'
 

@@ -1,0 +1,1 @@
+"""A GraphQL API as a connector."""

@@ -1,0 +1,1 @@
+"""Makes a listing of a schema, in a process of its own."""
