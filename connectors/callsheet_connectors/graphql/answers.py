@@ -126,7 +126,7 @@ class Answers(Struct, frozen=True):
         *,
         read_only: bool,
     ) -> Failure:
-        """Only an answer with no `data` shows that nothing ran. An error with a `path` comes from a field that did."""
+        """Only an answer with no `data` shows that nothing ran."""
         value = None if value_json is None else decode(value_json.encode())
         fault = fault_of(errors, members, reply.headers, has_a_value=value is not None)
         fault.hint = self.hint_for_credentials if fault.status == 401 else _PARTIAL if value is not None else None

@@ -14,6 +14,7 @@ from callsheet_connectors.graphql.conventions import TYPE_PREFIX, Outline, RootF
 
 _ROOT = "CallsheetRoot"
 _NO_SUCH_FIELD = re.compile(r"Cannot query field '(\w+)' on type '(\w+)'\.")
+_NO_SUCH_ARGUMENT = re.compile(r"Unknown argument '\w+' on field '(\w+)\.(\w+)'")
 _MAX_FAULTS = 3
 _MAX_NEAREST = 8
 
@@ -39,6 +40,11 @@ class Outlines:
         return [self._with_nearest(error.message[:300]) for error in errors]
 
     def _with_nearest(self, message: str) -> str:
+        if found := _NO_SUCH_ARGUMENT.match(message):
+            _, takes = self.of(found[1]).fields.get(found[2], ("", {}))
+            return (
+                f"{found[0]}. It takes {', '.join(f'{name}: {kind}' for name, kind in takes.items())[:400] or 'none'}."
+            )
         if not (found := _NO_SUCH_FIELD.match(message)) or "inline fragment" in message:
             return message
         outline = self.of(found[2])

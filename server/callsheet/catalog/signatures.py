@@ -16,6 +16,8 @@ _COMMENTED = (Detail(12, 400, 600), Detail(12, 400, 200), Detail(12, 400, 60), D
 # Some of a payload's fields say more than `body: object` does, and some of a result's more than `object`.
 _OF_GENERATED_ARGS = (*_PLAIN[:4], Detail(2, 24), Detail(2, 12), *_PLAIN[4:])
 _OF_GENERATED_RESULT = (*_PLAIN[:5], Detail(1, 24), Detail(1, 12), Detail(1, 6), Detail(1, 3), *_PLAIN[6:])
+# All the fields that can be selected say more than a few with theirs.
+_OF_SELECTABLE = (Detail(2, 400, 200), Detail(1, 400, 200), Detail(2, 400), Detail(1, 400), Detail(1, 100))
 
 
 def signature(tool: Tool, observed: Shape | None, *, full: bool = False) -> str:
@@ -29,6 +31,8 @@ def types_of(tool: Tool, observed: Shape | None, max_length: int, *, full: bool)
     commented = _COMMENTED if full else ()
     of_args = [*commented, *(_OF_GENERATED_ARGS if tool.is_generated else _PLAIN)]
     of_result = [*commented, *(_OF_GENERATED_RESULT if tool.is_generated else _PLAIN)]
+    if tool.graphql and full:
+        of_result = [*_OF_SELECTABLE, *_OF_GENERATED_RESULT[4:]]
     has_result = bool(tool.output_schema or observed)
     args = _fitting({"type": "object", **tool.input_schema}, of_args, max_length * 2 // 3 if has_result else max_length)
     if tool.output_schema:

@@ -16,7 +16,7 @@ _SCALARS = {
     "Float": ["number"],
     "Boolean": ["boolean"],
 }
-_OR_NULL, _WRAPPER = ".orNull", ".wrapper"
+_OR_NULL, _WRAPPER, _MEMBER = ".orNull", ".wrapper", ".member"
 _MAX_NOTE_LENGTH = 300
 _MANY_FIELDS = 12
 
@@ -64,9 +64,14 @@ class JsonSchemas:
             elif graphql.is_input_object_type(kind):
                 schema = self.of_arguments(kind.fields) | ({"type": ["object", "null"]} if null else {})
             elif graphql.is_union_type(kind):
-                schema = {"anyOf": [self._reference(each) for each in self._fields.members_of(kind)]}
+                schema = {"anyOf": [self._reference(each, _MEMBER) for each in self._fields.members_of(kind)]}
             else:
                 schema = self._object(kind, is_wrapper=name.endswith(_WRAPPER) or is_connection(kind))
+                if named := [kind] if name.endswith(_MEMBER) else self._fields.members_of(kind):
+                    schema["properties"] = {"__typename": {"enum": [each.name for each in named]}} | schema[
+                        "properties"
+                    ]
+                    schema["required"].append("__typename")
             yield name, as_text(schema)
 
     def _input(self, kind: Any) -> dict[str, Any]:
@@ -82,10 +87,11 @@ class JsonSchemas:
         """Of many fields, those with short names are mostly the ones that are wanted."""
         fields, properties = self._fields.of(kind), {}
         names = sorted(fields, key=len) if len(fields) > _MANY_FIELDS else list(fields)
-        for name in sorted(names, key=lambda name: fields[name].deprecation_reason is not None):
+        items = items_of(kind) if is_connection(kind) else None
+        for name in sorted(names, key=lambda name: (name != items, fields[name].deprecation_reason is not None)):
             field = fields[name]
             schema = self.of_value(field.type) | _described(field)
-            if name == "edges" and is_connection(kind) and items_of(kind) == name:
+            if name == items == "edges":
                 edge = graphql.GraphQLNonNull(get_named_type(field.type))
                 schema["items"] = self.of_value(edge, is_wrapper=True)
             if field.args:
