@@ -160,6 +160,26 @@ def test_what_a_querys_answer_means(rest, agent, status, body, headers, code, wa
     assert (error["code"], error.get("retryAfterMs")) == (code, wait_ms)
 
 
+@pytest.mark.parametrize(
+    ("body", "is_absent"),
+    [
+        ({"errors": [{"type": "NOT_FOUND", "message": "Could not resolve"}], "data": {"issue": None}}, True),
+        ({"errors": [{"message": "Entity not found"}], "data": None}, True),
+        ({"errors": [{"type": "NOT_FOUND", "message": "User not found"}], "data": {"issue": {"id": "1"}}}, False),
+        ({"errors": [{"message": "field 'title' not found in type: 'Issue'"}]}, False),
+    ],
+)
+def test_only_an_error_about_the_thing_itself_shows_that_it_is_absent(rest, agent, body, is_absent):
+    rest.answer(200, body)
+    assert ("notFound" in agent.error("await tools.g.issue({id: 1})")["details"]) == is_absent
+
+
+def test_a_job_waits_out_a_rate_limit(rest, agent):
+    rest.answer(200, errors("THROTTLED"), retry_after_ms=10)
+    rest.answer(200, {"data": {"big": 1}})
+    assert agent.end_of(agent.execute("return await tools.g.big({})", background=True))["value"] == 1
+
+
 def test_partial_data_is_kept_and_an_echoed_key_is_not(rest, agent):
     for _ in range(2):
         rest.answer(200, {"data": {"issue": {"id": "1"}}, "errors": [{"message": f"Bad {KEY}", "path": ["issue", 0]}]})

@@ -107,6 +107,24 @@ def test_updates_are_planned_applied_and_undone(agent, form):
     assert agent.value(resume=undo["run"]) == {"undone": 2, "left": 0} and titles() == before
 
 
+def test_a_field_that_is_set_by_an_id_is_shown_and_restored(agent):
+    ISSUES["2"].assignee_id = None
+    code = """for (const id of ['1', '2']) {
+      await tools.t.issue({id}); await tools.t.issueUpdate({id, input: {title: 'Taken', assigneeId: 'bo'}}) }"""
+    planned = agent.run(code, plan=True, read_only=True)
+    assert {"field": "assigneeId", "from": {"id": "ana"}, "to": "bo"} in planned["plan"]["calls"][0]["changes"]
+    undo = agent.run(undo=agent.run(resume=planned["run"])["run"], read_only=True)
+    assert ISSUES["1"].assignee_id == "bo" and agent.value(resume=undo["run"]) == {"undone": 2, "left": 0}
+    assert [ISSUES[id].assignee_id for id in "12"] == ["ana", None] and titles()[0] == "Issue 1"
+
+
+@pytest.mark.parametrize("read", ["issue({id: '5'})", "issue({id: '5', select: 'title'})", "issues.all({})"])
+def test_an_edit_since_the_programs_read_is_a_conflict(agent, read):
+    write = "tools.t.issueUpdate({id: '5', input: {title: inputs.read}})"
+    code = f"await tools.t.{read}; await tools.t.colleagueEdits({{}}); await {write}"
+    assert agent.error(code, inputs={"read": read})["code"] == "conflict" and not MUTATIONS
+
+
 def test_an_edit_after_the_plan_is_not_overwritten(agent):
     planned = agent.run("await tools.t.updateIssue({input: {id: '3', title: 'Mine'}})", plan=True, read_only=True)
     ISSUES["3"].title = "Theirs"

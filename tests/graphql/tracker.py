@@ -25,12 +25,22 @@ class Label(relay.Node):
 
 
 @strawberry.type
+class User:
+    id: strawberry.ID
+
+
+@strawberry.type
 class Issue:
     id: strawberry.ID
     title: str
     points: int | None
     created_at: datetime.datetime
     label_count: strawberry.Private[int] = 1
+    assignee_id: strawberry.Private[str | None] = "ana"
+
+    @strawberry.field
+    def assignee(self) -> User | None:
+        return self.assignee_id and User(id=self.assignee_id)
 
     @strawberry.field(deprecation_reason="Gone.")
     def legacy(self) -> str:
@@ -63,6 +73,7 @@ class IssuePayload:
 class IssueFields:
     title: str | None = strawberry.UNSET
     points: int | None = strawberry.UNSET
+    assignee_id: strawberry.ID | None = strawberry.UNSET
 
 
 @strawberry.input
@@ -85,6 +96,11 @@ class Query:
         return list(ISSUES.values())[offset:][:limit]
 
     @strawberry.field
+    def colleague_edits(self) -> bool:
+        ISSUES["5"].title = "Theirs"
+        return True
+
+    @strawberry.field
     def find(self, select: str) -> list[Annotated[Issue | Person, strawberry.union("Found")]]:
         return [ISSUES["1"], Person(title=7, name=select)]
 
@@ -93,7 +109,11 @@ def _update(id, fields):
     MUTATIONS.append(id)
     if fields.title == "":
         return IssuePayload(issue=None, user_errors=[UserError(field=["title"], message="It cannot be empty.")])
-    given = {name: own for name in ("title", "points") if (own := getattr(fields, name)) is not strawberry.UNSET}
+    given = {
+        name: own
+        for name in ("title", "points", "assignee_id")
+        if (own := getattr(fields, name)) is not strawberry.UNSET
+    }
     ISSUES[id] = dataclasses.replace(ISSUES[id], **given)
     if fields.title == "Break":
         raise ValueError("The notification could not be sent.")

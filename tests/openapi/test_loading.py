@@ -113,7 +113,7 @@ def test_a_description_that_cannot_be_used_says_why_and_harms_no_other_connector
 
 def test_a_listing_is_kept_until_its_description_or_its_entry_changes(stage, open_agent, rest, other, monkeypatch):
     started, start = [], reader_process._start
-    monkeypatch.setattr(reader_process, "_start", lambda: started.append(1) or start())
+    monkeypatch.setattr(reader_process, "_start", lambda module: started.append(1) or start(module))
     pet = {"schemas": {"Pet": {"required": ["name"]}}}
     paths = {"/a": {"post": operation("add", body={"items": {"$ref": "#/components/schemas/Pet"}})}}
     other.files["/api.json"] = described(paths | ITEMS, components=pet)

@@ -103,7 +103,13 @@ def check_files(stage, run):
     assert "| 2 files of 1 MB" in run("--rounds", 1, "--large-mb", 3, "--count", 2, "--each-mb", 1)
 
 
+def check_graphql_schema(stage, run):
+    """The benchmark fails unless the search finds its tool and each call succeeds."""
+    assert "| Introspection |" in run("--rounds", 1)
+
+
 CHECKS = {
+    "benchmarks.graphql_schema": check_graphql_schema,
     "benchmarks.files": check_files,
     "benchmarks.lists": check_lists,
     "benchmarks.rules": check_rules,

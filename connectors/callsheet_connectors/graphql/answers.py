@@ -20,8 +20,10 @@ from callsheet_connectors.outcomes import Failure, HttpReply
 
 _RATE_LIMIT = re.compile(r"RATE_?LIMIT(?:ED|_?EXCEEDED|_?ERROR)?$|THROTTLED|TOO_?MANY_?REQUESTS")
 _UNAUTHENTICATED = re.compile(r"UNAUTHENTICATED|AUTHENTICATION_?(?:ERROR|REQUIRED|FAILED)|INVALID_(?:JWT|TOKEN)")
+_NOT_FOUND = re.compile(r"not found|no such|(?:does not|doesn't) exist|could not find", re.IGNORECASE)
 _TYPE_OF_AN_ERROR = re.compile(r"(?:Errors?|Failure|Problem|Exception|NotFound|Denied|OperationInfo)$")
 _MARKED_KEY = re.compile(rf'{ALIAS_MARK}\w*(?="\s*:)')  # In JSON, only a key's quote can stand before a colon.
+_CODES_OF_ABSENCE = ("NOT_FOUND", "NOTFOUND", "RESOURCE_NOT_FOUND", "ENTITY_NOT_FOUND", "RECORD_NOT_FOUND")
 _MAX_ERRORS = 3
 _SEARCHED_CHARACTERS = 65_536
 _PARTIAL = "`details.data` has what did come, if it is small, and .raw(args) all of it. Or select less."
@@ -143,6 +145,9 @@ class Answers(Struct, frozen=True):
         if "data" in members or (by_status is not None and by_status.effect == "unknown"):
             failure = replace(failure, effect="unknown") if read_only else _in_doubt(failure)
         shown = {"errors": found["data"]} if (found := error_details(errors[:_MAX_ERRORS], self.redact)) else {}
+        is_named_so = any(code in _CODES_OF_ABSENCE for error in errors for code in codes_of(error))
+        if value is None and (is_named_so or ("data" in members and _NOT_FOUND.search(failure.message))):
+            shown["notFound"] = True
         return replace(failure, details={"status": reply.status} | shown | error_details(value, self.redact))
 
     def _refusal_in(self, value: Any) -> Failure | None:

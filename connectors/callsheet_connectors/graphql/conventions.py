@@ -30,6 +30,7 @@ class RootField(Struct, frozen=True):
     has_page_size: bool  # whether the server has a default for `first`
     select: str  # the name of the argument that holds a selection; empty if it gives a scalar
     default: str  # selection
+    for_checks: str  # a wider selection, if mutations set fields of its type that the default leaves out
     verdict: dict[str, str]  # the selections that show whether it was refused, by their keys
     words: str  # the names of what can be selected, for search
 

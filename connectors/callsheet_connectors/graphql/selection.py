@@ -19,7 +19,7 @@ from callsheet_connectors.graphql.outlines import Outlines
 CURSOR_VARIABLE = "callsheetCursor"
 PAGE_SIZE = 50
 
-_PAGE_SIZE_IN_A_LIST = 10  # Servers bound the product of nested sizes.
+_PAGE_SIZE_IN_A_LIST = 20  # Servers bound the product of nested sizes.
 _MAX_CHARACTERS = 20_000
 _MAX_TOKENS = 1_500
 _MAX_DEPTH = 30

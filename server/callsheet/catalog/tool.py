@@ -74,6 +74,12 @@ class Tool:
         return isinstance(self.listed_input, str)
 
     @property
+    def args_for_checks(self) -> dict[str, str]:
+        """What Callsheet's own reads add to a key, so that they show all that a write could set."""
+        wider = self.graphql and self.graphql["for_checks"]
+        return {self.graphql["select"]: wider} if self.graphql and wider else {}
+
+    @property
     def pages(self) -> bool:
         return self.links_pages or self.paging.are_there
 

@@ -44,7 +44,9 @@ def parsed(value_json: str) -> Any:
 def look_at(outcome: Outcome, read: Tool, *, absent_as: str | None = None) -> Look | Problem:
     """`absent_as` is the message of the error that the program's own read got."""
     if isinstance(value_json := value_in(outcome), Problem):
-        says_so = value_json.message == absent_as or _SAYS_IT_IS_ABSENT.search(value_json.message[:500])
+        # A GraphQL error may be about a part of the thing, or about the selection, so its connector judges it.
+        says = "notFound" in value_json.details if read.graphql else _SAYS_IT_IS_ABSENT.search(value_json.message[:500])
+        says_so = value_json.message == absent_as or says
         is_absent = value_json.code == "not_found" or (value_json.code == "tool_error" and says_so)
         return Look(None) if is_absent else value_json
     if isinstance(outcome, Reply) and (file := file_of(outcome)) is not None:

@@ -227,7 +227,8 @@ class CheckBefore:
 def own_among(sightings: Sequence[Sighting], write: Target) -> Sighting | None:
     """That in which the program itself called the reader, with just the write's key."""
     direct = (each for each in sightings if each.item is None and write.pair and each.read.tool is write.pair.reader)
-    return next((each for each in direct if each.read.args == write.key and each.read.page_url is None), None)
+    whole = (each for each in direct if each.read.page_url is None and not each.read.tool.args_for_checks)
+    return next((each for each in whole if each.read.args == write.key), None)
 
 
 def seen_thing(write: Target, sightings: Sequence[Sighting]) -> Thing | None:

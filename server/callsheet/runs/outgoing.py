@@ -79,7 +79,7 @@ class Outgoing:
             return Problem("denied", message.strip(), reader.address)
         files, max_bytes = self._context.files, self._context.services.settings.limits.max_result_bytes
         sink = files.sink("digest") if reader.shows_files else files.sink(as_file, max_bytes) if as_file else None
-        look = look_at(await self.read(reader, key, sink=sink), reader, absent_as=absent_as)
+        look = look_at(await self.read(reader, key | reader.args_for_checks, sink=sink), reader, absent_as=absent_as)
         self._context.things.note_look(reader, look)
         return look
 

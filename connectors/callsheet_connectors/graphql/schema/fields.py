@@ -67,6 +67,22 @@ class Fields:
         items = f"{name}" if is_leaf_type(item) else f"{name} {{ {inner} }}"
         return " ".join([*self._chosen(kind, with_objects=False), items])
 
+    def for_checks(self, kind: Any) -> str:
+        """A mutation's `assigneeId` sets its thing's `assignee`, so a reader must show whose id that has."""
+        mutations = self.of(self._schema.mutation_type).items()
+        own = (field for name, field in mutations if _plain(kind.name) in _plain(name))
+        arguments = [each for field in own for each in field.args.items()]
+        inputs = (name for _, each in arguments for name in self.of(get_named_type(each.type)))
+        taken = {*map(_plain, inputs), *(_plain(name) for name, _ in arguments)}
+        taken -= {*map(_plain, self.of(kind))}  # The default shows these as they are.
+        held = [
+            f"{name} {{ id }}"
+            for name, field in self.of(kind).items()
+            if is_plain(field) and "id" in self.of(get_named_type(field.type))
+            if not taken.isdisjoint((f"{_plain(name)}id", f"{_plain(name).removesuffix('s')}ids"))
+        ]
+        return " ".join([self.default(kind, of_mutation=False), *held]) if held else ""
+
     def verdict(self, kind: Any) -> dict[str, str]:
         """What shows whether a mutation was refused: each selection, by its key in the answer."""
         if not is_abstract_type(kind):
@@ -115,6 +131,10 @@ class Fields:
     def _within(self, field: GraphQLField) -> str:
         kind = get_named_type(field.type)
         return "" if is_leaf_type(kind) else f" {{ {self._selection(kind)} }}"
+
+
+def _plain(name: str) -> str:
+    return name.replace("_", "").lower()
 
 
 def _shape_of(field: GraphQLField) -> str:

@@ -52,6 +52,7 @@ def _root_field(operation: Literal["query", "mutation"], name: str, field: Graph
         "first" in field.args and _has_default(field.args["first"]),
         select,
         fields.default(kind, of_mutation=is_mutation) if select else "",
+        "" if is_mutation else fields.for_checks(kind),
         fields.verdict(kind) if is_mutation else {},
         " ".join([item.name, *fields.of(item), *(each.name for each in fields.members_of(item)[:20])]),
     )
