@@ -88,4 +88,5 @@ class GraphqlLoader(Loader):
         if fault is not None and (fault.status == 401 or fault.insufficient_scope):
             raise replace(fault, hint=fault.hint or client.credentials.hint)
         reason = f"it {fault.summary}: {fault.reason}".rstrip(": ") if fault else "its answer is not a GraphQL schema"
-        raise Fault("misconfigured", "did not give its schema by introspection", reason, hint=_GIVE_A_FILE)
+        hint = f"{client.credentials.hint} {_GIVE_A_FILE}" if response.status == 403 else _GIVE_A_FILE
+        raise Fault("misconfigured", "did not give its schema by introspection", reason, hint=hint)
