@@ -3,16 +3,21 @@
     python -m benchmarks.library [--rounds N] [--scale FRACTION]
 
 A time is the worker's processor time for a whole run that builds the text, parses or edits it, and counts the items.
+For a workbook or an archive, it is what the client waits for a run that reads the file from a folder and parses it.
 """
 
 import argparse
+import gzip
 import statistics
 import tempfile
+import time
+from pathlib import Path
 
 from benchmarks.footprint import own_processes, value_of
 from benchmarks.timing import compile_callsheet
 from tests.kit.clients import PipeClient
 from tests.kit.stage import Stage
+from tests.sandbox.workbooks import Cell, styled, workbook, zipped
 
 _BUILD = "const text = inputs.head + inputs.item.repeat(inputs.n) + inputs.tail; return "
 # Each has its opening, one item, its end, and the code that counts the items.
@@ -28,6 +33,12 @@ _FORMATS = {
         "- id: 10482\n  name: Lindqvist, Anna\n  note: paid in full on delivery\n",
         "",
         "YAML.parse(text).length",
+    ),
+    "TOML.parse": (
+        "",
+        '[[rows]]\nid = 10482\nname = "Lindqvist, Anna"\nnote = "paid in full on delivery"\n',
+        "",
+        "TOML.parse(text).rows.length",
     ),
     "XML.parse": (
         "<rows>",
@@ -80,6 +91,52 @@ def resident_mb(client: PipeClient) -> float:
     return sum(process.memory_info().rss for process in own_processes(client)) / 2**20
 
 
+def packed_files(scale: float) -> dict[str, tuple[bytes, str, int]]:
+    """Each has its bytes, the code that counts what is in them, and that count."""
+    rows = [
+        [
+            n,
+            f"Customer {n}",
+            "Göteborg",
+            "paid",
+            n / 8,
+            n % 97,
+            n % 2 == 0,
+            styled("day", 46000 + n % 365),
+            n * 7,
+            Cell(f"<f>E{n + 2}*2</f><v>{n / 4}</v>"),
+        ]
+        for n in range(int(50_000 * scale))
+    ]
+    lines = range(int(1_000_000 * scale))
+    log = b"".join(b"2026-01-01 12:00:00 GET /orders/%012d 200\n" % (n * n % 999_983) for n in lines)
+    members = [(f"{n}.log", log[n * len(log) // 100 : (n + 1) * len(log) // 100]) for n in range(100)]
+    sizes = "Object.values(ZIP.parse(bytes)).reduce((sum, each) => sum + each.length, 0)"
+    book, size = workbook([list("abcdefghij"), *rows]), f"{len(log) / 1e6:.0f} MB"
+    return {
+        f"`XLSX.parse`, {10 * len(rows):,} cells": (book, "XLSX.parse(bytes).length", len(rows)),
+        f"`ZIP.parse`, {size} in 100 files": (zipped(members), sizes, len(log)),
+        f"`GZIP.parse`, {size}": (gzip.compress(log, 6), "GZIP.parse(bytes).length", len(log)),
+    }
+
+
+def measure_packed_files(stage: Stage, folder: Path, rounds: int, scale: float) -> None:
+    folder.mkdir()
+    client = stage.serve(stage.config({"disk": {"folder": str(folder)}}))
+    value_of(client, "return 1")
+    print("\n| File | Packed, in MB | First run, in ms | Later runs, in ms |\n|---|---|---|---|")
+    for name, (data, counting, expected) in packed_files(scale).items():
+        (folder / "packed").write_bytes(data)
+        code = "const bytes = await files.bytes(await tools.disk.read.file({path: 'packed'})); return " + counting
+        times_ms = []
+        for _ in range(1 + rounds):
+            began = time.perf_counter()
+            if (answer := value_of(client, code)) != expected:
+                raise SystemExit(f"{code} answered {answer}, not {expected}.")
+            times_ms.append(1000 * (time.perf_counter() - began))
+        print(f"| {name} | {len(data) / 1e6:.1f} | {times_ms[0]:.0f} | {statistics.median(times_ms[1:]):.0f} |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--rounds", type=int, default=3)
@@ -113,6 +170,8 @@ def main() -> None:
                 cpu_ms(client, code, changes, n=count, head=head, item=item, tail=tail) for _ in range(options.rounds)
             ]
             print(f"| {name} | {statistics.median(times_ms):.0f} |", flush=True)
+
+        measure_packed_files(stage, Path(folder, "packed"), options.rounds, options.scale)
 
 
 if __name__ == "__main__":

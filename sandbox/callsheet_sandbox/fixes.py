@@ -14,6 +14,11 @@ _ELEMENT = "An element is {name, attributes, text, children}"
 _MARKUP = f"Use HTML.select(html, selector), which gives an array, or XML.parse(text). {_ELEMENT}."
 _CSV = "Use CSV.parse(text, {header, delimiter}), CSV.stringify(rows), or CSV.edit(text, fn) to change a file."
 _YAML = "Use YAML.parse(text), YAML.parseAll(text), YAML.stringify(value), or YAML.edit(text, fn) to change a file."
+_XLSX = (
+    "Use XLSX.parse(bytes, {sheet}) for rows, and XLSX.sheets(bytes) for names. To write a table, use CSV.stringify."
+)
+_ARCHIVES = "Use GZIP.parse(bytes), or ZIP.parse(bytes) for {name: bytes}. A program can unpack, but not compress."
+_TOML = "Use TOML.parse(text). To change a file, use text.replace."
 _TOOLS = "Call tools.<connector>.<tool>(args), and return the answer. A program has no network, files, modules or page."
 
 _MISSING_GLOBALS = {
@@ -27,7 +32,9 @@ _MISSING_GLOBALS = {
     "_|lodash": "Use the language's own: Object.groupBy, Map, Set, toSorted, flatMap, structuredClone.",
     "AbortController|AbortSignal": "Use Promise.race([call, sleep(ms)]) to stop waiting. Each call has a timeout.",
     "(?:Readable|Writable|Transform|TextDecoder|TextEncoder)Stream": "Work on whole strings and arrays.",
-    "CompressionStream|DecompressionStream|zlib": "Ask a tool for the data uncompressed. A program has no compression.",
+    "CompressionStream|DecompressionStream|zlib|pako|fflate|JSZip|AdmZip": _ARCHIVES,
+    "xlsx|ExcelJS|SheetJS": _XLSX,
+    "toml": _TOML,
     "localStorage|sessionStorage|indexedDB": "Use results.keep(value), and results.get(handle) in a later run.",
     "Worker|WebAssembly|SharedArrayBuffer|Atomics": "Use plain JavaScript. Promise.all runs calls side by side.",
     "print|alert": "Use console.log, or return the value.",
@@ -46,6 +53,9 @@ _FIXES = {
     r"TypeError: (?:\S+\.)?crypto\.\S+ is not a function": _DIGEST,
     r"TypeError: CSV\.\w+ is not a function": _CSV,
     r"TypeError: YAML\.\w+ is not a function": _YAML,
+    r"TypeError: (?:XLSX\.\w+ is not a function|Cannot read properties of undefined \(reading 'sheet_to_)": _XLSX,
+    r"TypeError: G?ZIP\.\w+ is not a function": _ARCHIVES,
+    r"TypeError: TOML\.\w+ is not a function": _TOML,
     r"TypeError: (?:XML|HTML)\.\w+ is not a function": _MARKUP,
     r"TypeError: \S+\.(?:querySelector(?:All)?|getAttribute|getElements?By\w+) is not a function": (
         f"Use .attributes, .text and .children, or a longer selector in HTML.select. {_ELEMENT}, and has no methods."

@@ -7,7 +7,7 @@ a ready worker if there is one. Otherwise it waits for whichever comes first: an
 worker that another run hands back. The pool starts a worker only when more runs are waiting than workers are coming.
 
 A confined worker can load nothing, and the library's native parsers cost memory. So workers start without them, until
-the first program that needs one. From then on every worker has them.
+the first program that needs one. From then on every worker has that one's group.
 """
 
 import asyncio
@@ -17,6 +17,7 @@ from functools import partial
 from typing import Self
 
 from callsheet_sandbox.admission import Admission
+from callsheet_sandbox.mentions import Parsers
 from callsheet_sandbox.process import Worker
 from callsheet_sandbox.sandbox import Sandbox
 from callsheet_sandbox.seam import PoolLimits, PoolStats, Protection
@@ -47,7 +48,7 @@ class Pool:
         self._handed_back: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._without_slot: set[Sandbox] = set()
         self._waits_in_a_row = 0
-        self._needs_parsers = False
+        self._parsers = Parsers(0)
         self._is_closed = False
 
     async def __aenter__(self) -> Self:
@@ -121,9 +122,9 @@ class Pool:
 
     # Finding a worker for a run.
 
-    async def _take_for(self, owner: str, needs_parsers: bool = False) -> Worker:
-        if needs_parsers and not self._needs_parsers:
-            self._needs_parsers = True
+    async def _take_for(self, owner: str, parsers: Parsers | None = None) -> Worker:
+        if parsers and parsers not in self._parsers:
+            self._parsers |= parsers
             self._replace_outdated()
         worker = await self._take(owner)
         worker.owner = owner
@@ -200,7 +201,7 @@ class Pool:
         if len(self._workers) - len(self._without_slot) > self._limits.max_concurrent_runs:
             self._retire_least_recently_used()
         try:
-            worker = Worker(self._limits, has_parsers=self._needs_parsers)
+            worker = Worker(self._limits, has_parsers=self._parsers)  # type: ignore[arg-type]
         except OSError as error:
             raise NoWorker(f"The sandbox could not start ({error.strerror}).") from None
         self._workers.add(worker)
@@ -217,7 +218,7 @@ class Pool:
     # Retiring workers.
 
     def _is_outdated(self, worker: Worker) -> bool:
-        return _setup_of(worker.limits) != _setup_of(self._limits) or worker.has_parsers != self._needs_parsers
+        return _setup_of(worker.limits) != _setup_of(self._limits) or Parsers(worker.has_parsers) != self._parsers
 
     def _replace_outdated(self) -> None:
         if outdated := [worker for worker in self._idle if self._is_outdated(worker)]:

@@ -46,9 +46,9 @@ class Sandbox:
         limits: PoolLimits,
         *,
         on_slow: Callable[[], None],
-        another: Callable[[bool], Awaitable[Worker]],
+        another: Callable[..., Awaitable[Worker]],
     ) -> None:
-        """`another` gives a worker in this one's place, and is told whether that must have the parsers."""
+        """`another` gives a worker in this one's place, and is told which parsers that must have."""
         self._loop = asyncio.get_running_loop()
         self.logs: list[str] = []  # complete once it has been released, however the run ended
         self.logs_dropped = 0  # at least
@@ -82,9 +82,11 @@ class Sandbox:
         clock = {"now": program.clock.now_ms, "remaining": program.clock.remaining_ms}
         retry = {"mentionsRetry": mentions.may_retry(program.code)}
         library = mentions.library_names(program.code, program.inputs_json) | program.saved_library
-        if mentions.need_parsers(library) and not self.worker.has_parsers:
-            self._exchange_worker(await self._another(True))
+        parsers = mentions.parsers_for(library)
+        if parsers & self.worker.has_parsers != parsers:
+            self._exchange_worker(await self._another(parsers))
         needs = {"maxRequests": program.max_requests, "usesLibrary": bool(library)}
+        needs["usesFileFormats"] = mentions.Parsers.FILE_FORMATS in parsers
         head = json.dumps({"seed": program.seed, **needs, **clock, **retry})
         parts = head.encode(), program.inputs_json.encode(), program.code.encode("utf-8", "surrogatepass")
         began = self._loop.time()
@@ -93,7 +95,7 @@ class Sandbox:
         is_early = self._death is not None and self._loop.time() - began < _NOTICE_OF_DEATH_S
         if is_early and not (self.logs or self.worker.was_killed or self.worker.ran_out_of_memory):
             # It may have died while idle. Nothing that a program does in its first round has left the worker.
-            self._attach(await self._another(False))
+            self._attach(await self._another(parsers))
             return await self._play(Kind.START, SEPARATOR.join(parts), program.names)
         self._report_death()
         return step

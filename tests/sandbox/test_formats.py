@@ -236,7 +236,7 @@ def test_data_about_errors_is_extracted(agent, opening):
     assert agent.value("return JSON.extract(inputs.t)", inputs={"t": f'{opening} [{{"error": 1}}]'}) == [{"error": 1}]
 
 
-@pytest.mark.parametrize("parser", ["CSV.parse", "CSV.edit", "YAML.parse", "YAML.edit", "XML.parse", "JSON.extract"])
+@pytest.mark.parametrize("parser", ["CSV.parse", "CSV.edit", "YAML.parse", "YAML.edit", "TOML.parse", "JSON.extract"])
 @pytest.mark.parametrize(
     ("data", "encoding"), [("Y2Fm6Q==", "encoding"), ("Y2Fmw6k=", '"utf-8"'), ("//5hAA==", '"utf-16le"')]
 )
@@ -336,6 +336,8 @@ def test_a_program_can_have_its_own_things_under_the_names_of_the_library(agent)
         "XML.parse(`<a>${made.id}</a>`)",
         "HTML.select(made.html, 'a')",
         "JSON.extract(made)",
+        "XLSX.parse(made)",
+        "GZIP.parse({base64: made.data})",
         "JSON.parse(made.text)",
         "btoa(made.id)",
         "await crypto.subtle.digest('SHA-1', new TextEncoder().encode(made.id))",

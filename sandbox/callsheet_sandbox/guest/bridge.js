@@ -1,7 +1,8 @@
 // Asks the worker for something in the middle of a round, and waits for the answer.
 // The text travels in a buffer that both sides can see: two units for its length, then UTF-16.
+// Bytes travel in a window at its end. No view of the buffer may reach a function that a program could replace.
 define("bridge", () => {
-  const { apply, charCodeAt, fromCharCode } = use("builtins");
+  const { apply, charCodeAt, fromCharCode, method } = use("builtins");
   const CAPACITY = 2 ** 22;
   const HEAD = 2;
   const CHUNK = 4096;
@@ -12,7 +13,14 @@ define("bridge", () => {
   // A view's `length` is a getter that a program could replace, so each view is given the original.
   const originalLength = Object.getOwnPropertyDescriptor(Object.getPrototypeOf(Units.prototype), "length");
   const UNITS_PROTOTYPE = Object.create(null, { length: originalLength });
+  const WINDOW_BYTES = 2 ** 20;
+  const WINDOW_AT = buffer.byteLength - WINDOW_BYTES;
+  const Bytes = Uint8Array;
+  const set = method(Bytes.prototype.set);
   let ring;
+
+  const putBytes = (bytes) => set(new Bytes(buffer, WINDOW_AT), bytes);
+  const takeBytes = (count, target, at) => set(target, new Bytes(buffer, WINDOW_AT, count), at);
 
   function ask(topic, text) {
     const message = `${topic} ${text}`;
@@ -38,5 +46,5 @@ define("bridge", () => {
     return buffer;
   }
 
-  return { ask, connect };
+  return { ask, connect, putBytes, takeBytes };
 });

@@ -78,7 +78,7 @@ class Isolate:
         }
         self._call("connect", engine.mr_make_js_callback(self._id, _BELL), _AWAITED)
         buffer = self._results.get(timeout=_WAIT_S).contents
-        self._shared = memoryview((ctypes.c_char * buffer.len).from_address(buffer.value.value_ptr)).cast("B")
+        self.shared = memoryview((ctypes.c_char * buffer.len).from_address(buffer.value.value_ptr)).cast("B")
 
     @property
     def is_out_of_memory(self) -> bool:
@@ -143,7 +143,7 @@ class Isolate:
         self._on_rest()
 
     def _answer(self) -> None:
-        shared = self._shared
+        shared = self.shared
         length = int.from_bytes(shared[:4], "little")
         shared[:4] = bytes(4)
         answer = self._on_question(str(shared[4 : 4 + 2 * length], "utf-16-le", "surrogatepass"))

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from callsheet_sandbox.compile.program import candidates
 from callsheet_sandbox.compile.source import Unsupported
+from callsheet_sandbox.mentions import Parsers
 from callsheet_sandbox.wire import SEPARATOR, Kind, allowance_mb
 from callsheet_sandbox.worker import confine, services
 from callsheet_sandbox.worker.channel import Channel
@@ -33,23 +34,27 @@ Fault = tuple[str, int]  # a syntax error's message and line
 class Worker:
     def __init__(self, engine: ctypes.CDLL, guest: bytes, channel: Channel) -> None:
         self._engine = engine
-        self._guest, self._library = guest, _library_script()
+        self._guest = guest
+        self._library, self._library_with_file_formats = _library_script("."), b""
         self._limits: dict[str, int] = {}
         self._names: dict[str, Any] = {}
         self._protections: dict[str, str | None] = {}
         self._channel = channel
         self._run_is_over = threading.Semaphore(0)
         self._resting_mb = 0.0
-        self._new_exchange: Callable[[], Exchange] | None = None
+        self._new_exchange: Callable[[memoryview], Exchange] | None = None
         self._exchange: Exchange | None = None
         self._isolate: Isolate
 
     def serve(self) -> None:
         self._limits = json.loads(self._receive()[1])
-        if self._limits["hasParsers"]:
-            from callsheet_sandbox.worker.parsers.exchange import Exchange
+        if parsers := Parsers(self._limits["hasParsers"]):
+            from callsheet_sandbox.worker.parsers import exchange
 
-            self._new_exchange = Exchange
+            exchange.load(parsers, self._limits["memoryMb"])
+            self._new_exchange = exchange.Exchange
+        if Parsers.FILE_FORMATS in parsers:
+            self._library_with_file_formats = _library_script(".", "file_formats")
         self._confine()
         while True:
             self._prepare()
@@ -114,7 +119,7 @@ class Worker:
 
     def _prepare(self) -> None:
         self._isolate = self._new_isolate()
-        self._exchange = self._new_exchange() if self._new_exchange else None
+        self._exchange = self._new_exchange(self._isolate.shared) if self._new_exchange else None
         facts = {"protections": self._protections, "grownMb": self._grown_mb()}
         self._channel.send(Kind.READY, json.dumps(facts).encode())
 
@@ -129,7 +134,8 @@ class Worker:
 
         facts = json.loads(head)
         if facts["usesLibrary"]:
-            self._isolate.hand_over("extend", self._isolate.evaluate(self._library))
+            library = self._library_with_file_formats if facts["usesFileFormats"] else self._library
+            self._isolate.hand_over("extend", self._isolate.evaluate(library))
         # The engine's thread takes this in while this one compiles.
         self._isolate.send("prepare", json.dumps(facts | self._limits).encode() + SEPARATOR + inputs)
         try:
@@ -217,8 +223,8 @@ def _failure(code: str, message: str = "", line: int | None = None) -> bytes:
     return json.dumps({"started": [], "outcome": outcome}).encode()
 
 
-def _library_script() -> bytes:
-    files = sorted((_GUEST / "library").glob("*.js"))
+def _library_script(*folders: str) -> bytes:
+    files = [file for folder in folders for file in sorted((_GUEST / "library" / folder).glob("*.js"))]
     return b'((define, use) => {"use strict";%s\n})' % b"\n".join(file.read_bytes() for file in files)
 
 

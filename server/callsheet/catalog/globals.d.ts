@@ -136,7 +136,32 @@ interface CallsheetElement {
   children: CallsheetElement[];
 }
 
-declare const XML: { parse(text: string): CallsheetElement };
+type CallsheetBytes = Uint8Array | ArrayBuffer | { base64: string };
+
+/** Bytes are decoded by their mark or their declaration. */
+declare const XML: { parse(textOrBytes: string | CallsheetBytes): CallsheetElement };
+
+interface CallsheetSheetOptions {
+  /** A name, or an index from 0. It is needed if several visible sheets hold a table. */
+  sheet?: string | number;
+  skip?: number;
+  trim?: boolean;
+  /** A formula that has no stored value throws. With this, it gives its text. */
+  uncalculated?: "formula";
+}
+
+declare const XLSX: {
+  /** Rows as from `CSV.parse`, with numbers, booleans, dates as ISO text, and errors as text such as "#N/A". */
+  parse(bytes: CallsheetBytes, options: CallsheetSheetOptions & { header: false }): any[][];
+  parse(bytes: CallsheetBytes, options?: CallsheetSheetOptions & { header?: true }): Record<string, any>[];
+  sheets(bytes: CallsheetBytes): string[];
+};
+
+declare const ZIP: { parse(bytes: CallsheetBytes): Record<string, Uint8Array> };
+
+declare const GZIP: { parse(bytes: CallsheetBytes): Uint8Array };
+
+declare const TOML: { parse(text: string): any };
 
 declare const HTML: { select(html: string, selector: string): CallsheetElement[] };
 

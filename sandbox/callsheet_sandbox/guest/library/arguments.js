@@ -9,6 +9,11 @@ define("arguments", () => {
     [/^\/v[89+/]/, "utf-16be"],
   ];
 
+  const ZIP_ADVICE = "They are a zip archive, such as an .xlsx file, and not text. Use XLSX.parse or ZIP.parse.";
+
+  const isBytes = (value) => value instanceof ArrayBuffer || ArrayBuffer.isView(value);
+  const isFile = (value) => typeof value?.file === "string" && value.file.startsWith("sha256:") && "size" in value;
+
   const pathOf = (root, steps) =>
     root +
     steps
@@ -18,7 +23,7 @@ define("arguments", () => {
 
   function described(value) {
     if (value instanceof Promise) return "a promise. Put await before it";
-    if (value instanceof ArrayBuffer || ArrayBuffer.isView(value)) return "bytes. Use new TextDecoder().decode(bytes)";
+    if (isBytes(value)) return "bytes. Use new TextDecoder().decode(bytes)";
     if (Array.isArray(value)) return "an array";
     if (typeof value !== "object" || value === null) return value == null ? `${value}` : `a ${typeof value}`;
     const fields = Object.keys(value).filter((name) => typeof value[name] === "string");
@@ -54,13 +59,38 @@ define("arguments", () => {
   function undecoded(name, { base64, mimeType }) {
     const given = `${name} takes a string, and was given bytes of ${mimeType.slice(0, 80)}`;
     if (base64.startsWith("UEsDB")) {
-      return new TypeError(`${given}. They are a zip archive, such as an .xlsx file, and not text in any encoding.`);
+      return new TypeError(`${given}. ${ZIP_ADVICE}`);
     }
+    if (base64.startsWith("0M8R4")) return new TypeError(`${given}. If they are an .xls workbook, use XLSX.parse.`);
+    if (base64.startsWith("H4sI")) return new TypeError(`${given}. They are gzip. Use GZIP.parse first.`);
     return new TypeError(`${given}. ${adviceOnEncoding(base64)}`);
   }
 
-  function textFor(name, value) {
+  /** `reader` is the function of `files` that gives what the parser takes. */
+  function refuseUnread(name, value, takes, reader) {
     standIns.refuse?.(value, name);
+    const [given, reading] = [`${name} takes ${takes}, and was given`, `await files.${reader}(file)`];
+    if (isFile(value)) throw new TypeError(`${given} a file. Read it first: ${name}(${reading}).`);
+    if (value instanceof Promise) throw new TypeError(`${given} ${described(value)}, as in ${reading}.`);
+  }
+
+  function bytesFor(name, value) {
+    refuseUnread(name, value, "bytes", "bytes");
+    if (ArrayBuffer.isView(value)) return new Uint8Array(value.buffer, value.byteOffset, value.byteLength);
+    if (value instanceof ArrayBuffer) return new Uint8Array(value);
+    standIns.refuse?.(value?.base64, name);
+    if (typeof value?.base64 === "string") return Uint8Array.fromBase64(value.base64);
+    throw new TypeError(
+      `${name} takes a Uint8Array or {base64}, and was given ${described(value)}. For a tool's answer, use ` +
+        "await files.bytes(await tools.<connector>.<tool>.file(args)). For base64, use Uint8Array.fromBase64(text).",
+    );
+  }
+
+  function textFor(name, value) {
+    refuseUnread(name, value, "a string", "text");
+    if (isBytes(value) && bytesFor(name, value).subarray(0, 4).toHex() === "504b0304") {
+      throw new TypeError(`${name} takes a string, and was given bytes. ${ZIP_ADVICE}`);
+    }
     if (isUndecoded(value)) throw undecoded(name, value);
     if (typeof value !== "string") throw new TypeError(`${name} takes a string, and was given ${described(value)}.`);
     return value;
@@ -68,7 +98,7 @@ define("arguments", () => {
 
   /** An option that was guessed from another library would otherwise be ignored, and the result be wrong. */
   function optionsFor(name, options, known) {
-    const usage = `${name} takes the options {${known.join(", ")}}`;
+    const usage = `${name} takes ${known.length > 0 ? `the options {${known.join(", ")}}` : "no options"}`;
     if (typeof (options ??= {}) !== "object") throw new TypeError(`${usage}, as an object.`);
     for (const key in options) {
       if (!known.includes(key)) throw new TypeError(`${usage}, and not ${key}.`);
@@ -77,5 +107,5 @@ define("arguments", () => {
     return options;
   }
 
-  return { described, isUndecoded, optionsFor, pathOf, textFor };
+  return { bytesFor, described, isBytes, isFile, isUndecoded, optionsFor, pathOf, textFor };
 });

@@ -114,11 +114,26 @@ define("csv_layout", () => {
     return !hasQuotedCell && !header.cells.some((name, column) => !isValue(name) && holdsValues(column));
   }
 
-  /** Where the header begins. Titles, comments and an export's details may stand above it. */
   function headerStart(text, at, delimiter) {
     const { rows, reader } = sampleOf(text, at, delimiter);
+    const lineOf = (row) => reader.lineAt(row.start);
+    const index = headerIndex(rows, "line", lineOf, (first) => {
+      if (!mayBeOneColumn(text, rows.slice(first - 1), delimiter)) return;
+      throw unreadable(
+        `Line ${lineOf(rows[first - 1])} may be a title, or the name of one column whose cells hold "${delimiter}". ` +
+          `Pass {skip: ${lineOf(rows[first]) - 1}} for a title, or {delimiter: "\\t"} for one column.`,
+      );
+    });
+    return rows[index]?.start ?? at;
+  }
+
+  /**
+   * Which row is the header, in a text or in a sheet. Titles, comments and an export's details may stand above it.
+   * `checkTitle` may throw for a row that is taken as the header only because all above it look like titles.
+   */
+  function headerIndex(rows, unit, numberOf, checkTitle) {
     const fullest = Math.max(...rows.map(filled));
-    if (fullest <= 1) return at;
+    if (fullest <= 1) return 0;
     // Some programs write the header itself as a comment, with numbers right below it.
     const firstPlain = rows.find((row) => !isComment(row));
     const hasPlainHeader = firstPlain !== undefined && !hasNumber(firstPlain) && rows.some(hasNumber);
@@ -131,10 +146,10 @@ define("csv_layout", () => {
     );
     const full = top.findIndex((row, i) => i >= first && filled(row) === fullest && !hasNumber(row));
     const doubt = (one, other) => {
-      const [a, b] = [one, other].map((row) => reader.lineAt(row.start));
+      const [a, b] = [one, other].map(numberOf);
       return unreadable(
-        `It is not clear whether line ${a} or line ${b} is the header. Pass {skip: ${a - 1}} or {skip: ${b - 1}}, ` +
-          "the number of lines above it, or {header: false} for rows as arrays.",
+        `It is not clear whether ${unit} ${a} or ${unit} ${b} is the header. Pass {skip: ${a - 1}} or ` +
+          `{skip: ${b - 1}}, the number of ${unit}s above it, or {header: false} for rows as arrays.`,
       );
     };
     if (full > first) {
@@ -143,28 +158,22 @@ define("csv_layout", () => {
       const isApart = rows[full].followsEmptyRow && full + 1 < rows.length;
       const looksLikeHeader =
         !hasNumber(above[0]) && above[0].cells.length >= fullest && filled(above[0]) >= fullest - 1;
-      if (isApart && above.every(isDetail) && !(looksLikeHeader && above.length > 1)) return rows[full].start;
+      if (isApart && above.every(isDetail) && !(looksLikeHeader && above.length > 1)) return full;
       const lacksOnlyFirstName = above[0].cells[0] === "" && filled(above[0]) === fullest - 1;
       const allAreNarrow = above.every((row) => filled(row) < fullest);
-      if (allAreNarrow && above.some(hasNumber) && !looksLikeHeader) return rows[full].start;
+      if (allAreNarrow && above.some(hasNumber) && !looksLikeHeader) return full;
       if (allAreNarrow && above.length <= 2 && !lacksOnlyFirstName) throw doubt(above[0], rows[full]);
     }
     const isData = (row) => NUMBER_OR_DATE.test(row.cells[0]) || (hasNumber(row) && !row.followsEmptyRow);
     if (first > 0 && isData(rows[first])) throw doubt(rows[first - 1], rows[first]);
-    if (first > 0 && mayBeOneColumn(text, rows.slice(first - 1), delimiter)) {
-      const [name, below] = [rows[first - 1], rows[first]].map((row) => reader.lineAt(row.start));
-      throw unreadable(
-        `Line ${name} may be a title, or the name of one column whose cells hold "${delimiter}". ` +
-          `Pass {skip: ${below - 1}} for a title, or {delimiter: "\\t"} for one column.`,
-      );
-    }
+    if (first > 0) checkTitle?.(first);
     const [second, ...rest] = rows.slice(first + 1);
     const isAllNumbers = (row) => row.cells.every((cell) => NUMBER_OR_DATE.test(cell));
     const namesNumbers =
       rest.length > 1 && filled(second) === fullest && !hasNumber(second) && rest.every(isAllNumbers);
     if (namesNumbers) throw doubt(rows[first], second);
-    return rows[first].start;
+    return first;
   }
 
-  return { delimiterOf, headerStart };
+  return { delimiterOf, headerIndex, headerStart, SAMPLE_ROWS };
 });

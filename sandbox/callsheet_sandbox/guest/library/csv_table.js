@@ -4,8 +4,9 @@ define("csv_table", () => {
   const { delimiterOf, headerStart } = use("csv_layout");
   const { refuseImpostor } = use("csv_impostors");
   const { optionsFor, textFor } = use("arguments");
+  const { distinctNames, objectsOf } = use("columns");
   const OTHER_FORMATS = [
-    [/^PK\x03\x04/, "is a zip archive, such as an .xlsx file. Have it exported as CSV"],
+    [/^PK\x03\x04/, "is a zip archive, such as an .xlsx file. Use XLSX.parse or ZIP.parse on its bytes"],
     [/^[^\0]{0,4}\0[^\0]\0[^\0]\0/, 'is UTF-16 that was read as UTF-8. Decode its bytes with TextDecoder("utf-16le")'],
     [/^\s*<(?:!doctype|html|\?xml)\b/i, "is HTML or XML. Use HTML.select or XML.parse"],
   ];
@@ -52,47 +53,24 @@ define("csv_table", () => {
     const at = header && skip === undefined ? headerStart(text, start, delimiter) : start;
     const reader = new Reader(text, at, delimiter, trim);
     const table = { text, ending, start: top, delimiter, trims: trim, hasHeader: header, rows: [], spans: [] };
-    const add = (row) => {
-      table.rows.push(row);
+    function next() {
+      const cells = reader.next();
+      if (cells === undefined) return undefined;
+      if (header && cells.findLastIndex((cell) => cell !== "") >= table.names.length) {
+        throw tooWide(reader, cells, table.names, delimiter);
+      }
       if (withSpans) table.spans.push(reader.span());
-    };
+      return cells;
+    }
     if (header) {
       table.header = reader.next() ?? [];
       table.headerSpan = table.header.length > 0 ? reader.span() : undefined;
       table.names = distinctNames(table.header);
-      readObjects(reader, table, add);
+      table.rows = objectsOf(table.header, table.names, next);
     } else {
-      for (let cells; (cells = reader.next()) !== undefined;) add(cells);
+      for (let cells; (cells = next()) !== undefined;) table.rows.push(cells);
     }
     return table;
-  }
-
-  function readObjects(reader, { header, names, delimiter, rows }, add) {
-    const emptyRow = Object.fromEntries(names.filter((_, i) => header[i] !== "").map((name) => [name, ""]));
-    const unnamedInUse = new Set();
-    for (let cells; (cells = reader.next()) !== undefined;) {
-      const row = { ...emptyRow }; // Every name is an own property, so setting `__proto__` sets only that.
-      for (let i = 0; i < cells.length; i++) {
-        if (cells[i] === "") continue;
-        if (i >= names.length) throw tooWide(reader, cells, names, delimiter);
-        if (header[i] === "") unnamedInUse.add(names[i]);
-        row[names[i]] = cells[i];
-      }
-      add(row);
-    }
-    for (const name of unnamedInUse) for (const row of rows) row[name] ??= "";
-  }
-
-  function distinctNames(header) {
-    const taken = new Set(header);
-    const counts = new Map();
-    return header.map((cell, i) => {
-      const name = cell || `column_${i + 1}`;
-      let count = (counts.get(name) ?? (cell === "" && taken.has(name) ? 1 : 0)) + 1;
-      while (count > 1 && taken.has(`${name}_${count}`)) count++;
-      counts.set(name, count);
-      return count === 1 ? name : `${name}_${count}`;
-    });
   }
 
   function tooWide(reader, cells, names, delimiter) {

@@ -1,9 +1,9 @@
 // XML, HTML, JSON.extract and crypto.subtle.digest. The worker's parsers do the work: see worker/parsers.
 define("formats", () => {
   const { standIns } = use("json");
-  const { described, isUndecoded, optionsFor, textFor } = use("arguments");
+  const { bytesFor, described, isBytes, isFile, isUndecoded, optionsFor, textFor } = use("arguments");
   const { newPromise } = use("promises");
-  const { answerOf, parsed, valueIn } = use("parsers");
+  const { answerOf, parsed, parsedBytes, valueIn } = use("parsers");
   const IN_NAMED_ZONE = /(\d{4}-[\d-]{5}T[\d:.]{8,15})\uffff\[([^\]"]*)\]([01])/g;
   const HASHES = ["SHA-1", "SHA-256", "SHA-384", "SHA-512"];
 
@@ -27,7 +27,14 @@ define("formats", () => {
     return isHtml ? matches : open[0].children;
   }
 
-  const XML = { parse: (text) => elementsOf(parsed("XML.parse", "xml", text), false)[0] };
+  const XML = {
+    parse(given) {
+      standIns.refuse?.(given, "XML.parse");
+      const isText = !(isBytes(given) || isFile(given) || typeof given?.base64 === "string");
+      const events = isText ? parsed("XML.parse", "xml", given) : parsedBytes("XML.parse", "xml_bytes", given);
+      return elementsOf(events, false)[0];
+    },
+  };
 
   const HTML = {
     select(html, selector) {
@@ -43,7 +50,7 @@ define("formats", () => {
     const all = Boolean(optionsFor("JSON.extract", options, ["all"]).all);
     // A tool's value is already parsed when all of its text was JSON, and a program cannot know that in advance.
     const isParsed = Array.isArray(text) || (text != null && Object.getPrototypeOf(text) === Object.prototype);
-    if (isParsed && !isUndecoded(text)) return all ? [text] : text;
+    if (isParsed && !isUndecoded(text) && !isFile(text)) return all ? [text] : text;
     return valueIn("JSON.extract", answerOf("JSON.extract", "json", text, all).replace(IN_NAMED_ZONE, withOffset));
   }
 
@@ -68,12 +75,11 @@ define("formats", () => {
       const message = `crypto.subtle.digest knows ${HASHES.join(", ")}, and not ${name.slice(0, 40)}.`;
       throw Object.assign(new Error(message), { name: "NotSupportedError" });
     }
-    const isView = ArrayBuffer.isView(data);
-    if (!isView && !(data instanceof ArrayBuffer)) {
+    if (!isBytes(data)) {
       const advice = "such as new TextEncoder().encode(text)";
       throw new TypeError(`crypto.subtle.digest takes bytes, ${advice}, and was given ${described(data)}.`);
     }
-    const bytes = isView ? new Uint8Array(data.buffer, data.byteOffset, data.byteLength) : new Uint8Array(data);
+    const bytes = bytesFor("crypto.subtle.digest", data);
     return Uint8Array.fromHex(parsed("crypto.subtle.digest", "digest", bytes.toBase64(), name)).buffer;
   }
 

@@ -13,5 +13,5 @@ define("library", () => {
   offer(JSON, "extract", "formats");
   offer(crypto, "subtle", "formats");
 
-  return {};
+  return { offer };
 });

@@ -1,8 +1,8 @@
-// Has a text read by one of the worker's parsers: see worker/parsers.
+// Has a text or bytes read by one of the worker's parsers: see worker/parsers.
 define("parsers", () => {
-  const { ask } = use("bridge");
+  const { ask, putBytes, takeBytes } = use("bridge");
   const { decode } = use("json");
-  const { textFor } = use("arguments");
+  const { bytesFor, textFor } = use("arguments");
   const PIECE_LENGTH = 2 ** 20;
 
   /** The parser's answer, as JSON. */
@@ -12,7 +12,11 @@ define("parsers", () => {
       end = at + PIECE_LENGTH + (text.codePointAt(at + PIECE_LENGTH - 1) > 0xffff ? 1 : 0);
       ask("parse", `+${text.slice(at, end)}`);
     }
-    let answerText = ask("parse", `?${JSON.stringify([parser, ...options])}`);
+    return answerTo([parser, ...options]);
+  }
+
+  function answerTo(request) {
+    let answerText = ask("parse", `?${JSON.stringify(request)}`);
     for (let piece; (piece = ask("parse", ">")) !== "";) answerText += piece;
     return answerText;
   }
@@ -20,7 +24,8 @@ define("parsers", () => {
   function valueIn(name, answerText) {
     const answer = answerText === "" ? { problem: "The parser failed on this text." } : decode(answerText);
     if (answer.isOutOfMemory) {
-      use("rounds").fail("memory_exceeded", { message: "", line: use("reasons").currentLine() });
+      const message = answer.problem === undefined ? "" : `${name}: ${answer.problem}`;
+      use("rounds").fail("memory_exceeded", { message, line: use("reasons").currentLine() });
       throw new RangeError(`${name} ran out of memory.`);
     }
     if (answer.problem !== undefined) throw new SyntaxError(`${name}: ${answer.problem}`);
@@ -36,5 +41,22 @@ define("parsers", () => {
 
   const parsed = (name, ...request) => valueIn(name, answerOf(name, ...request));
 
-  return { answerOf, parsed, valueIn };
+  function parsedBytes(name, parser, given, ...options) {
+    const bytes = bytesFor(name, given);
+    for (let at = 0; at === 0 || at < bytes.length; at += PIECE_LENGTH) {
+      const piece = bytes.subarray(at, at + PIECE_LENGTH);
+      putBytes(piece);
+      ask("parse", `*${piece.length}`);
+    }
+    return valueIn(name, answerTo([parser, ...options]));
+  }
+
+  /** So many of the bytes that came with the last answer. */
+  function nextBytes(size) {
+    const bytes = new Uint8Array(size);
+    for (let at = 0, count; at < size; at += count) takeBytes((count = +ask("parse", "<")), bytes, at);
+    return bytes;
+  }
+
+  return { answerOf, nextBytes, parsed, parsedBytes, valueIn };
 });

@@ -1,13 +1,16 @@
-"""Takes a text from the guest in pieces, has it parsed, and hands the answer back in pieces."""
+"""Takes a text or bytes from the guest in pieces, has them parsed, and hands the answer back in pieces."""
 
 import base64
 import gc
 import hashlib
 import json
 import math
+from collections import deque
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+from callsheet_sandbox.mentions import Parsers
 from callsheet_sandbox.worker.parsers import (
     html_text,
     json_text,
@@ -18,9 +21,8 @@ from callsheet_sandbox.worker.parsers import (
     yaml_marks,
     yaml_text,
 )
-from callsheet_sandbox.worker.parsers.plain import NOT_FINITE, Unreadable
+from callsheet_sandbox.worker.parsers.plain import NOT_FINITE, PIECE_LENGTH, TooLarge, Unreadable, WithBytes, json_for
 
-_PIECE_LENGTH = 2**20
 # They are made now, since OpenSSL reads files on first use, and a confined worker can read none.
 _HASHES = {name: hashlib.new(name.replace("-", "").lower()) for name in ("SHA-1", "SHA-256", "SHA-384", "SHA-512")}
 
@@ -46,35 +48,70 @@ _PARSERS: dict[str, Callable[..., Any]] = {
 }
 
 
+def load(wanted: Parsers, memory_mb: int) -> None:
+    """Add the parsers that few programs need. Call it before the worker is confined."""
+    if Parsers.XML_BYTES in wanted:
+        from callsheet_sandbox.worker.parsers import xml_bytes
+
+        _PARSERS.update(xml_bytes=xml_bytes.parse)
+    if Parsers.FILE_FORMATS in wanted:
+        from callsheet_sandbox.worker.parsers import archives, toml_text, workbooks
+
+        room = memory_mb * 2**20 // 2  # For a moment, unpacked bytes are both here and in the guest.
+        _PARSERS.update(gzip=partial(archives.gunzip, room=room), zip=partial(archives.unzip, room=room))
+        _PARSERS.update(toml=toml_text.parse, xlsx=workbooks.parse, sheet_names=workbooks.sheet_names)
+
+
 class Exchange:
     """It serves one isolate, so that nothing of one run's text reaches the next."""
 
-    def __init__(self) -> None:
-        self._pieces: list[str] = []
+    def __init__(self, shared: memoryview) -> None:
+        """Bytes pass through the end of `shared`, where bridge.js puts and takes them."""
+        self._window = shared[-PIECE_LENGTH:]
+        self._pieces: list[Any] = []
         self._answer, self._at = "", 0
+        self._answer_bytes = deque[bytes]()
 
     def answer(self, question: str) -> str:
-        """`+TEXT` adds a piece. `?ARGS` parses what was added. That and `>` give the answer's next piece."""
-        if question[0] == "+":
-            self._pieces.append(question[1:])
+        """`+TEXT` adds a piece, and `*COUNT` one of bytes. `?ARGS` parses what was added.
+
+        That and `>` give the answer's next piece. `<` puts its next bytes in the window, and gives their count.
+        """
+        if question[0] in "+*":
+            self._pieces.append(question[1:] if question[0] == "+" else bytes(self._window[: int(question[1:])]))
             return ""
+        if question[0] == "<":
+            data = self._answer_bytes.popleft() if self._answer_bytes else b""
+            self._window[: len(data)] = data
+            return str(len(data))
         if question[0] == "?":
             self._answer, self._at = self._parse(*json.loads(question[1:])), 0
-        piece = self._answer[self._at : self._at + _PIECE_LENGTH]
-        self._at += _PIECE_LENGTH
+        piece = self._answer[self._at : self._at + PIECE_LENGTH]
+        self._at += PIECE_LENGTH
         if not piece:
             self._answer = ""
         return piece
 
-    def _parse(self, parser: str, *options: object) -> str:
+    def _take_input(self) -> str | bytes:
         pieces, self._pieces = self._pieces, []
+        return b"".join(pieces) if pieces and isinstance(pieces[0], bytes) else "".join(pieces)
+
+    def _parse(self, parser: str, *options: object) -> str:
         gc.disable()  # A parse makes many objects and no cycles, and collecting would take a third of its time.
         try:
-            value = _PARSERS[parser]("".join(pieces), *options)
+            given = self._take_input()
+            if parser not in _PARSERS:
+                raise Unreadable("It is loaded only for a program that has its name written out.")
+            value = _PARSERS[parser](given, *options)
+            if isinstance(value, WithBytes):
+                self._answer_bytes = deque(value.pieces)
+                value = value.value
             try:
-                return json.dumps({"value": value}, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+                return _dumps({"value": value})
             except ValueError:
-                return json.dumps({"value": _marked(value), "notFinite": NOT_FINITE})
+                return _dumps({"value": _marked(value), "notFinite": NOT_FINITE})
+        except TooLarge as error:
+            return json.dumps({"isOutOfMemory": True, "problem": str(error)})
         except MemoryError:
             return '{"isOutOfMemory": true}'
         except RecursionError:
@@ -83,6 +120,10 @@ class Exchange:
             return json.dumps({"problem": str(error)})
         finally:
             gc.enable()
+
+
+def _dumps(answer: object) -> str:
+    return json.dumps(answer, ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=json_for)
 
 
 def _marked(value: Any) -> Any:

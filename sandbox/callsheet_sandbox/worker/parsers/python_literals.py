@@ -7,7 +7,7 @@ import re
 import warnings
 from typing import Any
 
-from callsheet_sandbox.worker.parsers.plain import MAX_DEPTH, key_text, too_deep
+from callsheet_sandbox.worker.parsers.plain import MAX_DEPTH, duration_text, key_text, too_deep
 
 # A confined worker cannot read the rules of a zone. The guest has them, and puts the offset in place of this.
 _NAMED_ZONE = "\uffff[{zone}]{fold}"
@@ -94,7 +94,7 @@ def _object(call: ast.Call, depth: int) -> Any:
         case "datetime" | "time" as kind, _:
             return _moment(datetime.datetime if kind == "datetime" else datetime.time, call)
         case "timedelta", _:
-            return _duration(_timedelta(call))
+            return duration_text(_timedelta(call))
         case "set" | "frozenset", [] | [ast.Set()]:
             return _literal(call.args[0], depth + 1) if call.args else []
         case str(name), _ if _ROW.fullmatch(name) and (fields := _fields(name, call, depth + 1)) is not None:
@@ -172,14 +172,3 @@ def _zone(node: ast.expr) -> datetime.timezone | str | None:
         case ("tzoffset", [_, seconds]) | ("TzInfo", [seconds]):
             return datetime.timezone(datetime.timedelta(seconds=_number(seconds)))
     raise UnknownObject(ast.unparse(node))
-
-
-def _duration(span: datetime.timedelta) -> str:
-    """In ISO 8601, which Temporal.Duration reads."""
-    sign, span = "-" if span.days < 0 else "", abs(span)
-    seconds = f"{span.seconds % 60}.{span.microseconds:06}".rstrip("0").rstrip(".")
-    parts = (str(span.seconds // 3600), "H"), (str(span.seconds // 60 % 60), "M"), (seconds, "S")
-    time = "".join(amount + unit for amount, unit in parts if amount != "0")
-    if not span.days:
-        return f"{sign}PT{time or '0S'}"
-    return f"{sign}P{span.days}D{time and 'T'}{time}"
