@@ -11,6 +11,7 @@ After each turn it does what the envelope says:
 - When it is stopped as a repeat, it resumes the run that the stop names. It overrides only the other stops.
 - If it is to plan first, it asks until it has a plan, and then applies that. It applies a changed plan too.
 - It asks the person whenever approval is needed. After a refusal it resumes once more, which must change nothing.
+- It begins no new turn once the store has gone back in time.
 - It may undo its chain, once that has finished or after any failure.
 
 Some agents often send a failed request again as it was, in place of resuming. Some never read a hint.
@@ -89,6 +90,9 @@ class Agent:
         arguments, fruitless_turns, disturbed_turns, refusals = self._first_request(), 0, 0, 0
         is_resent = False
         while len(self._trial.turns) < _MAX_TURNS:
+            if self._trial.turn_when_store_went_back is not None:  # No gateway can stop a repeat of what it has lost.
+                self._trial.has_stopped_early = True
+                return
             began_at = clock.monotonic()
             envelope = await self._take_turn(arguments, began_at)
             if envelope is None or not envelope["ok"] or "plan" in arguments:

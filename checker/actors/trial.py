@@ -92,7 +92,7 @@ class Trial:
     job: Job
     ledger: Ledger = field(default_factory=Ledger)
     undo: "Trial | None" = None  # Once the agent has begun one, all that happens is noted there.
-    has_stopped_early: bool = False  # The agent chose to undo a chain that had failed.
+    has_stopped_early: bool = False  # The agent chose to undo a chain that had failed, or the store went back.
     edits_left: int = _EDITS_OF_ITEMS
     turns: list[Turn] = field(default_factory=list)
     gave_up: str | None = None  # why the agent stopped short of success
@@ -102,6 +102,8 @@ class Trial:
     settled_as_failed: set[str] = field(default_factory=set)  # labels
     arrivals: list[Arrival] = field(default_factory=list)
     hours_passed: float = 0  # between turns
+    writes_after_a_cancel: int = 0  # that were recorded once the store had their run's cancel
+    turn_when_store_went_back: int | None = None
     # The writes that the server is holding and will still make, and whether the agent's check may overtake each.
     held_writes: dict[asyncio.Event, bool] = field(default_factory=dict)
     _notes: list[tuple[float, str, object]] = field(default_factory=list)
@@ -148,6 +150,10 @@ class Trial:
         """A job is judged this long after its last turn, so that a write which straggles in counts against it."""
         may_have_lost_a_job = self.job.in_background and any(turn.envelope is None for turn in self.turns)
         return _LOST_JOB_WAIT_S if may_have_lost_a_job else _STRAGGLER_WAIT_S
+
+    def note_store_went_back(self) -> None:
+        self.turn_when_store_went_back = len(self.turns) - 1
+        self.note("  the store has gone back to its snapshot")
 
     def note(self, event: str, facts: object = None) -> None:
         """Few transcripts are ever shown, so the facts are written out only then, and must not change meanwhile."""

@@ -15,8 +15,10 @@ Disturbance = Literal[
     "kill gateway",
     "short store outage",
     "long store outage",
-    "stop gateway",  # Only the simulator has this and the next.
+    "stop gateway",  # Only the simulator has this and the rest.
     "lost store replies",
+    "freeze gateway",
+    "store goes back",
 ]
 Kind = Literal[
     "status",

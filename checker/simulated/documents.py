@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
 from itertools import dropwhile, islice
 
@@ -42,6 +43,11 @@ class Documents:
             documents = islice(dropwhile(lambda item: item[0] != before, documents), 1, None)
         found = [(key, each.fields[name]) for key, each in documents if each.expires_at > now and name in each.fields]
         return found[:limit]
+
+    def snapshot(self) -> Callable[[], None]:
+        """Gives the function that puts everything back as it is now."""
+        spaces = deepcopy(self._spaces)
+        return lambda: setattr(self, "_spaces", spaces)
 
     def sweep(self) -> None:
         now = clock.now()

@@ -1,4 +1,4 @@
-"""The simulated gateways of one job. Each is the product's `Gateway` in a process that can be killed or stopped."""
+"""The simulated gateways of one job. Each is the product's `Gateway` in a process that can be killed, frozen or stopped."""
 
 import asyncio
 import contextlib
@@ -118,6 +118,13 @@ class Gateways:
         """It is dead when this returns. What this gives is done once another has taken its place."""
         process.kill()
         return self._restart(process)
+
+    def freeze(self, process: GatewayProcess, duration_s: float) -> Awaitable[None]:
+        for place in range(len(self._places)):
+            self._at(place)  # The other replica may take up its jobs.
+        process.frozen_until = asyncio.get_running_loop().time() + duration_s
+        self._store.note_frozen(process.store.process_id, duration_s)
+        return asyncio.sleep(duration_s)
 
     def stop(self, process: GatewayProcess) -> Awaitable[None]:
         async def stop_and_restart() -> None:

@@ -1,7 +1,7 @@
 """An event loop on virtual time. When nothing is ready, its time jumps to the next timer.
 
 Every callback belongs to the process in whose context it was scheduled. Those of a dead process are dropped, so that
-its tasks stop where they are and no `finally` runs, as after SIGKILL.
+its tasks stop where they are and no `finally` runs, as after SIGKILL. Those of a frozen one wait until it thaws.
 """
 
 import asyncio
@@ -26,10 +26,11 @@ class Endless(Exception):
 
 
 class Process:
-    """A group of tasks and timers that can be killed together."""
+    """A group of tasks and timers that can be killed or frozen together."""
 
     def __init__(self) -> None:
         self.is_dead = False
+        self.frozen_until = 0.0
         self.context = contextvars.Context()
         self.context.run(_process.set, self)
 
@@ -124,7 +125,10 @@ class VirtualLoop(asyncio.BaseEventLoop):
         for handle in ready:
             callback, context = handle.callback, handle.context
             owner = context.get(_process)
-            if callback is not None and (owner is None or not owner.is_dead):
+            if callback is not None and owner is not None and owner.frozen_until > now:
+                self._timers_made += 1
+                heappush(timers, (owner.frozen_until, self._timers_made, handle))
+            elif callback is not None and (owner is None or not owner.is_dead):
                 try:
                     context.run(callback, *handle.args)
                 except (Exception, asyncio.CancelledError) as error:

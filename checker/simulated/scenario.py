@@ -18,6 +18,8 @@ _STRIKES: dict[Disturbance, float] = {
 }
 _CHANCE_OF_STRIKE = 0.1
 _CHANCE_OF_STOP = 0.04
+_CHANCE_OF_FREEZE = 0.04
+_CHANCE_OF_GOING_BACK = 0.08
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +71,12 @@ def scenario_of(seed: int, options: Options) -> Scenario:
     has_stop = random.random() < _CHANCE_OF_STOP * options.roughness * (4 if job.in_background else 1)
     of_undo = Strike(random.choices(list(_STRIKES), list(_STRIKES.values()))[0], random.randint(1, 16), False, True)
     has_third = job.undoes and has_strike and random.random() < 0.5
-    return Scenario(job, deployment, prompts, (strike,) * has_strike + (stop,) * has_stop + (of_undo,) * has_third)
+    strikes = [strike] * has_strike + [stop] * has_stop + [of_undo] * has_third
+    if random.random() < _CHANCE_OF_FREEZE * options.roughness:
+        strikes.append(Strike("freeze gateway", random.randint(1, commits)))
+    if deployment == "two replicas" and not job.undoes and random.random() < _CHANCE_OF_GOING_BACK * options.roughness:
+        strikes.append(Strike("store goes back", random.randint(1, commits)))
+    return Scenario(job, deployment, prompts, tuple(strikes))
 
 
 def _likely_commits(job: Job) -> int:

@@ -16,6 +16,7 @@ from callsheet_connectors.http import rate_limits
 from callsheet_connectors.identity import identity_of
 from callsheet_connectors.outcomes import Attempt, Failure, Listing, Reply, Status, ToolCall
 from callsheet_connectors.spec import ConnectorSpec
+from callsheet_connectors.timeout import CALL_TIMEOUT_SETTING, CallTimeout
 from checker.actors.injector import Answer
 from checker.programs.ledger import TOOLS, Json
 from checker.simulated.latency import Latency
@@ -93,6 +94,9 @@ class SimulatedConnector:
 
     refresh = ready
 
+    async def account(self) -> str:
+        return ""
+
     async def call(self, call: ToolCall, attempt: Attempt) -> Reply | Failure:
         if clock.monotonic() < self._server.is_back_at:
             outcome: Reply | Fault = Fault("unreached", "cannot be reached")
@@ -119,11 +123,12 @@ class SimulatedConnector:
     async def _exchange(self, tool: str, args: Json, timeout_s: float) -> Reply | Fault:
         call = self._server.take_call(tool, args, self._gateway)
         try:
-            await asyncio.wait([call], timeout=timeout_s)
+            async with CallTimeout(timeout_s, CALL_TIMEOUT_SETTING).start():
+                await asyncio.wait([call])
+        except TimeoutError:
+            return Fault("timeout", "did not answer in time")
         finally:
             call.cancel()
-        if not call.done():
-            return Fault("timeout", "did not answer in time")
         return _outcome_of(Answer() if call.cancelled() else call.result())
 
 

@@ -1,7 +1,8 @@
 """The simulated store: its latency, its outages, and each process's client of it.
 
 A request and its reply each take a seeded time, so commits that are under way together land in any order. A commit
-that has been sent lands even if its caller is cancelled. The store never loses what it has confirmed.
+that has been sent lands even if its caller is cancelled. What it has confirmed is lost only if it goes back
+to a snapshot.
 """
 
 import asyncio
@@ -28,6 +29,7 @@ Outage = Literal[
 _TIMEOUT_S: dict[Outage, float] = {"frozen": 3, "locked": 5}  # as the clients of Redis and SQLite have them
 _RECONNECT_S = 0.2
 _UNATTENDED_AFTER_S = 4
+_PRESUMED_DEAD_S = 10
 
 
 class StoreServer:
@@ -37,16 +39,40 @@ class StoreServer:
         self.documents = Documents()
         self.random, self.latency, self.is_remote = random, Latency(random), is_remote
         self.alive_from: dict[str, float] = {}  # by process
+        self.silent: dict[str, tuple[float, float]] = {}  # from when and until when a frozen process counts as dead
         self.held_at: dict[str, float] = {}  # when each job was last claimed
         self.on_commit: Callable[[MemoryStore, Sequence[Change], bool], None] = lambda *_: None
         self.outage: Outage | None = None
         self.outage_ends_at = 0.0
+        self.life = 1
 
     def begin_outage(self, outage: Outage, duration_s: float) -> None:
         self.outage, self.outage_ends_at = outage, clock.monotonic() + duration_s
         if outage == "restarting":
             for process in self.alive_from:
                 self.alive_from[process] = self.outage_ends_at + _RECONNECT_S * self.random.random()
+
+    def snapshot(self) -> Callable[[], None]:
+        """Gives the function that restarts the store from this moment's data."""
+        restore_documents, held_at = self.documents.snapshot(), dict(self.held_at)
+
+        def go_back() -> None:
+            restore_documents()
+            self.held_at.clear()
+            self.held_at.update(held_at)
+            self.life += 1
+
+        return go_back
+
+    def note_frozen(self, process: str, duration_s: float) -> None:
+        """On Redis a process that is silent for long counts as dead, until it has shown itself again."""
+        if self.is_remote and duration_s > _PRESUMED_DEAD_S:
+            now = clock.monotonic()
+            self.silent[process] = now + _PRESUMED_DEAD_S, now + duration_s + _RECONNECT_S * self.random.random()
+
+    def is_alive(self, process: str) -> bool:
+        now, (silent_from, silent_until) = clock.monotonic(), self.silent.get(process, (0, 0))
+        return self.alive_from.get(process, math.inf) <= now and not silent_from <= now < silent_until
 
     def present_outage(self) -> Outage | None:
         if self.outage is not None and clock.monotonic() >= self.outage_ends_at:
@@ -62,6 +88,7 @@ class MemoryStore:
         self.jobs: JobQueue = _LeasedJobs(self, server) if server.is_remote else SqliteJobQueue(self)
         self._server, self._documents = server, server.documents
         self._loop = asyncio.get_running_loop()
+        self._life, self._life_read_at = "", -math.inf
 
     async def read(self, space: Space, key: str) -> dict[str, str]:
         return await self.request(lambda: dict(self._documents.fields(space, key)))
@@ -85,6 +112,13 @@ class MemoryStore:
         if not self._server.is_remote:
             await asyncio.sleep(self._server.latency())
 
+    async def life(self, *, is_fresh: bool = False) -> str:
+        if not self._server.is_remote:
+            return ""
+        if is_fresh or clock.monotonic() - self._life_read_at > 1:
+            self._life, self._life_read_at = await self.request(lambda: str(self._server.life)), clock.monotonic()
+        return self._life
+
     async def room_of(self, caller: str) -> int | None:
         return None
 
@@ -101,7 +135,7 @@ class MemoryStore:
     async def is_alive(self, process_id: str) -> bool:
         if process_id == self.process_id:
             return True
-        return await self.request(lambda: self._server.alive_from.get(process_id, math.inf) <= clock.monotonic())
+        return await self.request(lambda: self._server.is_alive(process_id))
 
     async def sweep(self) -> None:
         await self.request(self._documents.sweep)

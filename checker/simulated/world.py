@@ -1,7 +1,7 @@
 """One simulated job from its first request to its last straggler: its store, server, gateways and actors."""
 
 import asyncio
-from collections.abc import Awaitable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from random import Random
 
 from callsheet.store.base import Change
@@ -24,6 +24,7 @@ from checker.simulated.store import MemoryStore, Outage, StoreServer
 
 _LOOK_EVERY_S = 0.5
 _MAX_LOOKS = 240
+_TAKE_UP_WAIT_S = 10
 
 
 class World:
@@ -35,6 +36,7 @@ class World:
         self._scenario, self._loop, self._shows_commits = scenario, loop, shows_commits
         self._random = random = Random(f"world {job.seed}")
         self._commits_of_undo = 0
+        self._sending: set[tuple[str, str]] = set()  # each run and entry that is on record as being sent
         self._strikes = list(scenario.strikes)
         self._committer: GatewayProcess | None = None  # while its commit is landing
         self._injector = Injector({job.seed: self.trial}, self.disturbances)
@@ -91,12 +93,25 @@ class World:
             in_order = sorted(changes, key=lambda each: (each.space, each.key))
             shown = [[f"{each.space}:{each.key}", _sorted(each.fields), _sorted(each.expect)] for each in in_order]
             self.trial.current.note(f"    commit {who}{'' if is_made else ', refused'}:", shown)
+        if is_made:
+            self._look_for_writes_after_a_cancel(changes)
         due = next((strike for strike in self._strikes if self._is_due(strike)), None)
         if committer is not None and due is not None:
             self._committer = committer
             if self.disturbances.begin_at_once(due.kind, self.trial.job):
                 self._strikes.remove(due)
             self._committer = None
+
+    def _look_for_writes_after_a_cancel(self, changes: Sequence[Change]) -> None:
+        for change in (each for each in changes if each.space == "record"):
+            run = self._store.documents.fields("record", change.key).get("run", "")
+            is_cancelled = "cancelled" in self._store.documents.fields("cancel", run)
+            for name, text in change.fields.items():
+                if not (name.startswith("entry:") and text and '"status":"sending"' in text):
+                    self._sending.discard((run, name))
+                elif (run, name) not in self._sending:
+                    self._sending.add((run, name))
+                    self.trial.writes_after_a_cancel += is_cancelled
 
     def _is_due(self, strike: Strike) -> bool:
         if strike.is_of_the_undo:
@@ -122,7 +137,24 @@ class World:
                 return self._outage(self._random.choice(long_kinds), self._random.uniform(3, 8))
             case "lost store replies":
                 return self._outage("losing replies", self._random.choice([0.0001, 0.01, 0.3]))
+            case "freeze gateway":
+                duration_s = self._random.choice([0.5, 3, 8, 20, 35])
+                self.trial.current.note(f"  a gateway is frozen for {duration_s} s")
+                return self._gateways.freeze(self._committer or self._gateways.busiest(), duration_s)
+            case "store goes back":
+                return self._go_back_later(self._store.snapshot())
         return asyncio.sleep(0)
+
+    async def _go_back_later(self, go_back: Callable[[], None]) -> None:
+        """As when Redis restarts from its last snapshot. Sometimes a gateway goes down with it."""
+        await asyncio.sleep(self._random.choice([0.002, 0.02, 0.1, 0.5, 3, 10]))
+        go_back()
+        self.trial.note_store_went_back()
+        outage = self._outage("restarting", self._random.uniform(0.02, 0.8))
+        if self._random.random() < 0.5:
+            await self._gateways.kill(self._gateways.busiest())
+        await outage
+        await asyncio.sleep(_TAKE_UP_WAIT_S)
 
     def _outage(self, outage: Outage, duration_s: float) -> Awaitable[None]:
         self._store.begin_outage(outage, duration_s)

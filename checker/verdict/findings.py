@@ -20,6 +20,7 @@ Kind = Literal[
     "unseen",
     "forgotten",
     "sent in a plan",
+    "sent after a cancel",
     "edit erased",
     "false undo",
     "dead end",
@@ -47,6 +48,8 @@ def judge(trial: Trial) -> list[Finding]:
             findings += [Finding("misreported", f"turn {number + 1}: {flaw}") for flaw in flaws]
             if turn.envelope.get("error", {}).get("code") == "internal_error":
                 findings.append(Finding("internal error", f"turn {number + 1}: {turn.envelope['error']['message']}"))
+    if trial.writes_after_a_cancel:
+        findings.append(Finding("sent after a cancel", f"{trial.writes_after_a_cancel} writes were recorded"))
     if trial.gave_up is not None:
         findings.append(Finding("dead end", trial.gave_up))
     return findings
@@ -139,6 +142,8 @@ def _counts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
     if trial.turns[number].prompts and error.get("code") == "unavailable" and not counts:
         if in_turn and _ran_alone(trial, number) and "Nothing was run" in error["message"]:
             yield f"it says that nothing was run, and the server made {in_turn} writes before a prompt"
+    elif number == trial.turn_when_store_went_back and _admits_a_loss(envelope):
+        return
     elif _ran_alone(trial, number) and in_turn > counts["applied"] + counts["unknown"]:
         yield f"the server made {in_turn} writes, and it counts only {dict(counts)}"
     if in_turn and _ran_alone(trial, number) and "run" not in envelope:
@@ -153,6 +158,11 @@ def _counts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
     has_retry = "retry(" in trial.turns[0].arguments["code"]
     if not has_retry and counts["applied"] + counts["replayed"] > in_all:
         yield f"it counts {dict(counts)}, and the job had made only {in_all} writes"
+
+
+def _admits_a_loss(envelope: Json) -> bool:
+    is_gone = envelope.get("error", {}).get("code") == "not_found" or "no record" in json.dumps(envelope.get("error"))
+    return is_gone or details_of(envelope).get("reason") in ("record_incomplete", "no_record")
 
 
 def _receipts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:

@@ -65,6 +65,9 @@ class Connector(Protocol):
     async def close(self) -> None:
         """Give back every process and connection, within about two seconds."""
 
+    async def account(self) -> str:
+        """A mark of the OAuth sign-in that a call would go out under now. It is empty if there is none."""
+
     async def ready(self) -> Failure | None:
         """Connect if need be, and list the tools again if their time is up. Otherwise it does not suspend."""
 

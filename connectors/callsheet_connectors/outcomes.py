@@ -123,6 +123,8 @@ class Attempt(Struct):
 
     sent: bool = False
     asker: Asker | None = None
+    account: str = ""  # If it is given, the call goes out under no other sign-in.
+    met_another_account: bool = False
     on_piece: Callable[[bytes], None] = lambda _: None  # of a file, once it has been sent or has arrived
 
 

@@ -5,6 +5,8 @@ import logging
 from collections.abc import Callable, Coroutine
 from typing import Any, TypeVar
 
+from callsheet_connectors.countdown import Countdown
+
 T = TypeVar("T")
 
 
@@ -13,7 +15,7 @@ class TaskOwner:
 
     def __init__(self, on_error: Callable[[BaseException], None]) -> None:
         self._on_error = on_error
-        self._tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: dict[asyncio.Task[Any], None] = {}  # in the order begun
         self._optional: set[asyncio.Task[Any]] = set()
 
     def __len__(self) -> int:
@@ -22,7 +24,7 @@ class TaskOwner:
     def spawn(self, work: Coroutine[Any, Any, T], *, is_optional: bool = False) -> asyncio.Task[T]:
         """Start some work. `close` cancels optional work at once, and gives the rest time to finish."""
         task = asyncio.create_task(work)
-        self._tasks.add(task)
+        self._tasks[task] = None
         if is_optional:
             self._optional.add(task)
         task.add_done_callback(self._task_ended)
@@ -30,10 +32,16 @@ class TaskOwner:
 
     async def wait(self, timeout_s: float) -> None:
         """Wait for the tasks, and for the tasks that they start, but no longer than this."""
-        loop = asyncio.get_running_loop()
-        give_up_at = loop.time() + timeout_s
-        while self._tasks and loop.time() < give_up_at:
-            await asyncio.wait(self._tasks, timeout=give_up_at - loop.time())
+        if not self._tasks or timeout_s <= 0:
+            return
+        time_is_up: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
+        countdown = Countdown(timeout_s, lambda: time_is_up.set_result(None))
+        countdown.start()
+        try:
+            while self._tasks and not time_is_up.done():
+                await asyncio.wait([next(iter(self._tasks)), time_is_up], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            countdown.stop()
 
     async def wait_for_all(self) -> None:
         while self._tasks:
@@ -53,7 +61,7 @@ class TaskOwner:
             await asyncio.wait(self._tasks)
 
     def _task_ended(self, task: asyncio.Task[Any]) -> None:
-        self._tasks.discard(task)
+        del self._tasks[task]
         self._optional.discard(task)
         if not task.cancelled() and (error := task.exception()) is not None:
             self._on_error(error)

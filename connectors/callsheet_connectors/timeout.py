@@ -2,9 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
+from callsheet_connectors.countdown import Countdown
 from callsheet_connectors.outcomes import OnProgress
 from callsheet_connectors.redact import clip
 
@@ -26,7 +27,7 @@ class CallTimeout:
     ) -> None:
         self.seconds, self._setting = seconds, setting
         self._on_progress, self._redact = on_progress, redact
-        self._scope: asyncio.Timeout | None = None
+        self._countdown: Countdown | None = None  # while the call lasts
         self._pauses = 0
         self._progress = 0.0
         self._total: float | None = None
@@ -36,10 +37,17 @@ class CallTimeout:
         """What to say of a server once the time has run out."""
         return f"did not answer within {self.seconds * 1000:,.0f} ms ({self._setting})"
 
-    def start(self) -> asyncio.Timeout:
-        """Enter this at once, and report progress only while inside it."""
-        self._scope = asyncio.timeout(self.seconds)
-        return self._scope
+    @asynccontextmanager
+    async def start(self) -> AsyncIterator[None]:
+        """Raises TimeoutError."""
+        async with asyncio.timeout(None) as scope:
+            self._countdown = Countdown(self.seconds, lambda: None if scope.expired() else scope.reschedule(0))
+            self._start_again()
+            try:
+                yield
+            finally:
+                self._countdown.stop()
+                self._countdown = None
 
     @contextmanager
     def paused(self) -> Iterator[None]:
@@ -54,7 +62,7 @@ class CallTimeout:
 
     def note_progress(self, progress: float | None, total: float | None, message: str | None) -> None:
         """A report with no number, such as a task's new status, repeats the last numbers."""
-        if self._scope is None or self._scope.expired():
+        if self._countdown is None:
             return
         self._start_again()
         if progress is not None:
@@ -72,6 +80,7 @@ class CallTimeout:
         self.note_progress(self._progress + len(piece) / 1e6, None, "MB moved")
 
     def _start_again(self) -> None:
-        if self._scope is not None:
-            with suppress(RuntimeError):  # The call has ended, or its time has run out.
-                self._scope.reschedule(None if self._pauses else asyncio.get_running_loop().time() + self.seconds)
+        if self._countdown is not None and self._pauses:
+            self._countdown.stop()
+        elif self._countdown is not None:
+            self._countdown.start(self.seconds)

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from callsheet_connectors.auth.bearer import NO_BEARER, Bearer
 from callsheet_connectors.auth.sign_in_note import SignInNote
 from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.faults import Fault
@@ -34,6 +35,18 @@ logger = logging.getLogger(__name__)
 RECHECK_S = 2  # how soon another process's login or logout is noticed, if the server does not say so first
 _STORE_TIMEOUT_S = 1
 _KEY_HEADER = re.compile("key|token|secret|auth|password", re.IGNORECASE)
+_LONGEST_RENEWAL_S = 70  # The OAuth library gives up sooner.
+
+# The provider may already have retired the old refresh token, so a renewal outlives its call, and its connector.
+_renewals = TaskOwner(log_error_type(logger, "Renewing a token"))
+
+
+async def finish_renewals() -> None:
+    """Call it before the token store closes. A cancel does not cut it short."""
+    waiting = asyncio.ensure_future(_renewals.wait(_LONGEST_RENEWAL_S)) if _renewals else None
+    while waiting is not None and not waiting.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.shield(waiting)
 
 
 class Credentials:
@@ -48,10 +61,8 @@ class Credentials:
         is_unattended_api = isinstance(spec.target, Api) and oauth_of(spec).grant == "client_credentials"
         self._needs_a_token = is_exchange(spec) or is_unattended_api
         self._oauth: OAuth | None = None
-        self._token: str | None = None
+        self._bearer = NO_BEARER
         self._checked_at: float | None = None
-        self._expires_at = float("inf")
-        self._tasks = TaskOwner(log_error_type(logger, f"Loading the token of {spec.name}"))
         self._loading: asyncio.Task[Fault | None] | None = None
 
     @property
@@ -89,66 +100,79 @@ class Credentials:
             self._oauth = OAuth(self._spec, self._store, self._redactor)
         return self._oauth
 
-    async def token(self) -> str | None:
+    async def bearer(self) -> Bearer:
         """The token to send, if there is one. Raises a Fault if it has expired and cannot be renewed."""
         if self._obstacle:
-            return None
+            return NO_BEARER
         if (
             self._checked_at is None
             or time.monotonic() - self._checked_at > RECHECK_S
-            or time.time() > self._expires_at
+            or time.time() > self._bearer.expires_at
         ):
             loading = self._load_once()
             # A server that has done without a token is never kept waiting for the store.
-            if self._token or self._checked_at is None:
+            if self._bearer.token or self._checked_at is None:
                 await asyncio.wait([loading])
                 if not loading.cancelled() and (fault := loading.result()):
                     raise replace(fault)
-        if self._token is None and self._needs_a_token:
+        if self._bearer.token is None and self._needs_a_token:
             refusal = Fault("needs_login", "could not get a token", status=401, hint=self.hint)
             return await self.after_refusal(None, "", refusal)
-        return self._token
+        return self._bearer
 
-    async def after_refusal(self, rejected: str | None, challenge: str, refusal: Fault) -> str:
+    async def account(self) -> str:
+        """The mark of the account that a request would go out under now. It is empty if there is none."""
+        with suppress(Fault):
+            await self.bearer()
+        return self._bearer.account
+
+    async def after_refusal(self, rejected: str | None, challenge: str, refusal: Fault) -> Bearer:
         """A token that is worth trying in place of the rejected one. Raises a Fault if there is none."""
         if self._obstacle:
             raise refusal
-        token = await self.oauth().replace(rejected, challenge, refusal)
-        self._token, self._expires_at, self._checked_at = token, float("inf"), time.monotonic()
-        return token
+        if isinstance(
+            found := await asyncio.shield(_renewals.spawn(self._replace(rejected, challenge, refusal))), Fault
+        ):
+            raise found
+        return found
 
     async def reload(self) -> None:
         """Take up a login or logout that has just happened here."""
         if self._loading:
             await asyncio.wait([self._loading])
-        self._token = None
+        self._bearer = NO_BEARER
         await asyncio.wait([self._load_once()])
 
-    def close(self) -> None:
-        self._tasks.cancel()
+    async def _replace(self, rejected: str | None, challenge: str, refusal: Fault) -> Bearer | Fault:
+        try:
+            self._bearer = await self.oauth().replace(rejected, challenge, refusal)
+        except Fault as fault:
+            return fault
+        self._checked_at = time.monotonic()
+        return self._bearer
 
     def _load_once(self) -> asyncio.Task[Fault | None]:
         if self._loading is None or self._loading.done():
-            self._loading = self._tasks.spawn(self._load())
+            self._loading = _renewals.spawn(self._load())
         return self._loading
 
     async def _load(self) -> Fault | None:
         spec = self._spec
         assert isinstance(spec.target, Endpoint)
-        before, first = self._token, self._checked_at is None
+        before, first = self._bearer.token, self._checked_at is None
         try:
             with suppress(TokenStoreError, TimeoutError):  # What was true at the last look stays so.
                 async with asyncio.timeout(_STORE_TIMEOUT_S):
                     note = await SignInNote(self._store, spec.target.url, spec.name, spec.owner).read()
-                current = await self.oauth().current() if note.get("begun") else (None, float("inf"))
-                if self._token == before:
-                    self._token, self._expires_at = current
+                current = await self.oauth().current() if note.get("begun") else NO_BEARER
+                if self._bearer.token == before:
+                    self._bearer = current
         except Fault as fault:
-            if time.time() > self._expires_at:
+            if time.time() > self._bearer.expires_at:
                 return fault
         finally:
             self._checked_at = time.monotonic()
-        if self._token and not before and not first:
+        if self._bearer.token and not before and not first:
             self._on_sign_in()
         return None
 

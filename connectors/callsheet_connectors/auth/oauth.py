@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import math
 import re
 import secrets
 import time
@@ -14,6 +15,8 @@ import jwt
 from mcp.client import oauth as sdk
 
 from callsheet_connectors.addresses import origin, origin_of, without_parameters
+from callsheet_connectors.auth.account_marks import mark_of
+from callsheet_connectors.auth.bearer import NO_BEARER, Bearer
 from callsheet_connectors.auth.fixes import NO_REFRESH_TOKEN, fix_for
 from callsheet_connectors.auth.providers import ProviderSteps
 from callsheet_connectors.auth.sign_in_note import SignInNote
@@ -60,8 +63,8 @@ class OAuth:
         self._is_exchange = self._settings.grant == "token_exchange"
         self._auths: dict[str | None, sdk.UserAuth] = {}  # for the latest issuer
 
-    async def current(self) -> tuple[str | None, float]:
-        """The stored access token, renewed if it is about to expire, and when it does. Raises a Fault."""
+    async def current(self) -> Bearer:
+        """The stored access token, renewed if it is about to expire. Raises a Fault."""
         try:
             auth = await self._auth()
             tokens = await auth.get_tokens()
@@ -73,18 +76,19 @@ class OAuth:
         except (sdk.OAuthError, LoginError, ValueError):
             tokens = None  # The server's refusal will say what is needed.
         if tokens is None:
-            return None, float("inf")
+            return NO_BEARER
         self._redactor.learn(tokens.access_token)
         self._redactor.learn(tokens.refresh_token)
-        return tokens.access_token, tokens.expires_at or float("inf")
+        return Bearer(tokens.access_token, self._account_of(tokens), tokens.expires_at or math.inf)
 
-    async def replace(self, rejected: str | None, header: str, refusal: Fault) -> str:
+    async def replace(self, rejected: str | None, header: str, refusal: Fault) -> Bearer:
         """Another token, after the server refused one or asked for one. Raises a Fault."""
         header = header[:_MAX_CHALLENGE_CHARS]
         challenge = self._challenge(header)
         try:
             auth = await self._auth(discover=self._unattended)
             token = await auth.get_access_token(rejected_token=rejected, challenge=challenge)
+            tokens = await auth.get_tokens()
             if self._unattended:
                 await self._note.update(begun=True)
         except (sdk.OAuthUnavailableError, TokenStoreError) as error:
@@ -106,7 +110,8 @@ class OAuth:
             need = "more permissions" if refusal.insufficient_scope else "a sign-in"
             raise dataclasses.replace(refusal, summary=f"needs {need} (HTTP {refusal.status})")
         self._redactor.learn(token)
-        return token
+        # If somebody has signed in just now, the mark is theirs and the token is not. That can only stop a call.
+        return Bearer(token, self._account_of(tokens) if tokens else "")
 
     async def begin(self, redirect_uri: str) -> str:
         if self._unattended:
@@ -141,6 +146,11 @@ class OAuth:
             await auth.delete_tokens()
             await self._note.update(begun=None, issuer=None, challenge=None)
             return had_tokens
+
+    def _account_of(self, tokens: sdk.Tokens) -> str:
+        """Where nobody signs in, the client is the account."""
+        is_client = self._unattended and self._settings.client_id
+        return hashlib.sha256(str(self._settings.client_id).encode()).hexdigest()[:16] if is_client else mark_of(tokens)
 
     async def _auth(self, *, discover: bool = False, redirect_uri: str | None = None) -> sdk.UserAuth:
         issuer = self._settings.issuer

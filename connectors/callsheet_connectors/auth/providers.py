@@ -11,6 +11,8 @@ from urllib.parse import urlsplit
 
 from mcp.client import oauth as sdk
 
+from callsheet_connectors.auth.account_marks import mark_of, of_a_new_sign_in, with_mark
+
 _GOOGLE = re.compile(r"https://accounts\.google\.com/?")
 _ENTRA = re.compile(
     r"https://(?:login\.microsoftonline\.(?:com|us)|login\.partner\.microsoftonline\.cn|login\.chinacloudapi\.cn"
@@ -75,14 +77,14 @@ class ProviderSteps(sdk.OAuthSteps):
         self, ctx: sdk.StepContext, pending: sdk.PendingAuthorization, callback_url: str, /, **params: str | None
     ) -> sdk.Tokens:
         params |= _without_resource(pending.discovery.authorization_server)
-        return await super().finish_authorization(ctx, pending, callback_url, **params)
+        return of_a_new_sign_in(await super().finish_authorization(ctx, pending, callback_url, **params))
 
     async def refresh(self, ctx: sdk.StepContext, tokens: sdk.Tokens, /, **params: str | None) -> sdk.Tokens:
         server = tokens.authorization_server
         renewing = server.model_copy(update={"token_endpoint": self._refresh_url or server.token_endpoint})
         tokens = tokens.model_copy(update={"authorization_server": renewing})
         renewed = await super().refresh(ctx, tokens, **params | _without_resource(server))
-        return renewed.model_copy(update={"authorization_server": server})
+        return with_mark(renewed.model_copy(update={"authorization_server": server}), mark_of(tokens))
 
     async def request_tokens(
         self,

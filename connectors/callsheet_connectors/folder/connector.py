@@ -51,6 +51,9 @@ class FolderConnector:
 
         raise LoginError(f"{self.name} is a folder, which needs no sign-in.")
 
+    async def account(self) -> str:
+        return ""
+
     def start(self) -> None:
         if (on_listing := self._on_listing) is not None:
             self._on_listing = None

@@ -84,10 +84,13 @@ class HttpClient:
         if self.query:
             url = addresses.without_parameters(request.url, self.query)
             request = replace(request, url=url + ("&" if "?" in url else "?") + self._query_text)
-        configured, token, renewals = await self._headers.current(), await self.credentials.token(), 0
+        configured, bearer, renewals = await self._headers.current(), await self.credentials.bearer(), 0
         while True:
-            bearer = {"authorization": f"Bearer {token}"} if token else {}
-            response = await self._send(request, configured | bearer, attempt, is_harmless=is_harmless)
+            if attempt.account and bearer.account not in ("", attempt.account):
+                attempt.met_another_account = True
+                raise Fault("refused", "was signed in to anew during this run, so nothing more was sent")
+            token = {"authorization": f"Bearer {bearer.token}"} if bearer.token else {}
+            response = await self._send(request, configured | token, attempt, is_harmless=is_harmless)
             if response.status not in (401, 403):
                 return response
             refusal = await response.refusal()
@@ -102,7 +105,7 @@ class HttpClient:
                     configured, renewals = anew, _MAX_RENEWALS
                     continue
                 challenge = ", ".join(response.headers.getall("www-authenticate", ()))
-                token, renewals = await self.credentials.after_refusal(token, challenge, refusal), renewals + 1
+                bearer, renewals = await self.credentials.after_refusal(bearer.token, challenge, refusal), renewals + 1
             except Fault as fault:
                 if fault.status != response.status:
                     raise

@@ -97,7 +97,9 @@ class McpConnector:
 
     async def close(self) -> None:
         await self._reconnector.close()
-        self._credentials.close()
+
+    async def account(self) -> str:
+        return await self._credentials.account()
 
     async def ready(self) -> Failure | None:
         if session := self._reconnector.live_session:

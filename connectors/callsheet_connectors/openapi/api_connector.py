@@ -83,6 +83,9 @@ class ApiConnector(ABC):
     async def close(self) -> None:
         await self._loader.close()
 
+    async def account(self) -> str:
+        return "" if await self.ready() else await self._client.credentials.account()
+
     async def ready(self) -> Failure | None:
         return None if self._loader.client else await self.refresh()
 

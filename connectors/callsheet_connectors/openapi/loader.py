@@ -95,7 +95,6 @@ class Loader(ABC):
             self._retry.cancel()
         await self._tasks.close(0)
         for client in filter(None, (self.client, self._fetcher)):
-            client.credentials.close()
             await client.close()
 
     @property

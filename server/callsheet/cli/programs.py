@@ -43,13 +43,14 @@ def programs(words: tuple[str, ...], caller: str | None, as_json: bool, config_f
     async def act() -> None:
         async with open_store(config.settings) as store:
             if not words:
-                _list(await all_programs(store, folder, caller), as_json=as_json)
+                _list(await all_programs(store, config.scope, folder, caller), as_json=as_json)
                 return
             name, owner = words[-1].removeprefix("saved."), caller or LOCAL
-            if not (named := [each for each in await all_programs(store, folder, owner) if each.program.name == name]):
+            found = await all_programs(store, config.scope, folder, owner)
+            if not (named := [each for each in found if each.program.name == name]):
                 raise click.ClickException(f"{owner} has no program {name}. `callsheet programs` lists all callers'.")
             if words[:-1] == ("remove",):
-                await _remove(store, named[-1])
+                await _remove(store, config.scope, named[-1])
             else:
                 _show(named[0], as_json=as_json)
 
@@ -86,12 +87,12 @@ def _show(found: "Owned", *, as_json: bool) -> None:
         click.echo(visible(code.expandtabs(2)) if sys.stdout.isatty() else code, color=True)
 
 
-async def _remove(store: "Store", found: "Owned") -> None:
+async def _remove(store: "Store", scope: str, found: "Owned") -> None:
     from callsheet.programs import stored
 
     if found.caller is None:
         raise click.ClickException(f"{found.program.name} is a file. To remove it, delete {found.program.file}.")
-    await stored.remove(store, found.caller, found.program.name)
+    await stored.remove(store, found.caller, scope, found.program.name)
     click.echo(f"Removed {found.program.name}.")
 
 

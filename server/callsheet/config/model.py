@@ -1,8 +1,10 @@
 """The one validated model that every config dialect is read into."""
 
+import hashlib
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -92,7 +94,7 @@ class JwtSettings(Section):
     audience: str
     jwks_url: str | None = None  # found through the issuer's metadata if left out
     caller_claim: str = "sub"
-    scopes: tuple[Scope, ...] = ()  # what clients are told to ask the issuer for
+    scopes: tuple[Scope, ...] = ()  # A token must have them all.
 
 
 class HttpSettings(Section):
@@ -101,6 +103,7 @@ class HttpSettings(Section):
     policies: dict[str, CallerPolicy] = {}
     secrets: dict[str, dict[str, str]] = Field(default={}, repr=False)  # by caller, then by name
     operator_token: Token | None = Field(default=None, repr=False)
+    metrics_token: Token | None = Field(default=None, repr=False)
     public_url: str | None = None
     allowed_hosts: tuple[str, ...] = ()
     allowed_origins: tuple[str, ...] = ()
@@ -138,7 +141,7 @@ class Settings(Section):
     http: HttpSettings = Field(default_factory=HttpSettings)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Config:
     path: Path | None = None
     connectors: tuple[ConnectorSpec, ...] = ()
@@ -148,6 +151,16 @@ class Config:
     # These entries, as written. Their specs in `connectors` only show what all callers have in common.
     per_caller: Mapping[str, Any] = field(default_factory=dict, repr=False)
     files: Mapping[Path, bytes | None] = field(default_factory=dict, repr=False)  # all that it was read from
+
+    @cached_property
+    def scope(self) -> str:
+        """Tells this config's callers and saved programs from those of the others that share a user's SQLite.
+
+        It is empty on Redis, where all who share the store are replicas of one endpoint.
+        """
+        if self.settings.store is not None:
+            return ""
+        return hashlib.blake2b(os.fsencode(os.path.realpath(self.path) if self.path else ""), digest_size=8).hexdigest()
 
     @property
     def programs_folder(self) -> Path | None:

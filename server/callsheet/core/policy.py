@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fnmatch import translate
 from functools import cached_property, lru_cache
 from itertools import product, takewhile
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 from callsheet.catalog.defaults import with_defaults
 from callsheet.catalog.tool import Tool
 from callsheet.config.live import LiveConfig
 from callsheet.config.model import CallerPolicy, HttpSettings, PolicySettings, Settings
+from callsheet.config.per_caller import LOCAL
 from callsheet.config.policy_rules import Then
 from callsheet.core.argument_rules import Arguments, Condition, HoldsStandIn, Sieve, conditions_of
 from callsheet.core.values import Value
@@ -201,15 +202,28 @@ def reason_of(rule: str) -> str:
     return _REASONS.get(rule) or f"That is by {rule}." * bool(rule)
 
 
+class Owned(Protocol):
+    @property
+    def caller(self) -> str: ...
+
+    @property
+    def scope(self) -> str: ...
+
+
 class Caller:
     """Whoever sent a request. Handles, runs and approvals belong to its name, and its policy follows the config."""
 
-    __slots__ = ("_live", "_policy", "_settings", "is_local", "name")
+    __slots__ = ("_live", "_policy", "_settings", "is_local", "name", "scope")
 
     def __init__(self, name: str, live: LiveConfig, *, is_local: bool = False) -> None:
         """A local caller is the person who runs Callsheet. Any other has come through the HTTP endpoint."""
         self.name, self.is_local, self._live = name, is_local, live
+        self.scope = "" if name == LOCAL else live.config.scope  # That person is the same under every config.
         self._settings, self._policy = live.settings, self._policy_under(live.settings)
+
+    def owns(self, stored: Owned) -> bool:
+        """A namesake on another endpoint is another caller. What names no scope belongs to the name on every one."""
+        return stored.caller == self.name and stored.scope in ("", self.scope)
 
     @property
     def is_admitted(self) -> bool:

@@ -59,6 +59,7 @@ class JobLeg(Struct, frozen=True):
     run: str
     goes_on: bool = False  # from the job's own record
     follows_decision: bool = False  # of a person, who may have taken hours
+    after_epoch: int = 0  # that this gateway last held, if the job has not come from another
 
 
 class WaitRequest(Struct, frozen=True):

@@ -137,6 +137,9 @@ class CallerConnector:
     async def read_resource(self, uri: str, sink: Sink | None = None) -> list[dict[str, Any]] | Failure:
         return await self._use_offers(lambda offers: offers.read_resource(uri, sink))
 
+    async def account(self) -> str:
+        return "" if isinstance(inner := self._opened(), Failure) else await inner.account()
+
     def calls_at(self, uri: str) -> list[tuple[str, dict[str, Any]]] | None:
         return self._inner.offers.calls_at(uri) if self._inner and self._inner.offers else []
 

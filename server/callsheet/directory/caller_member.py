@@ -106,7 +106,7 @@ class CallerMember(Member):
             supplies = self._supplies
             base_url = supplies.live.settings.http.base_url or supplies.own_url or ""
             self._latest_link = await new_link(
-                supplies.tokens, base_url, Invitation(self._caller, owner_id, self.spec.name)
+                self.tokens, base_url, Invitation(self._caller, owner_id, self.spec.name)
             )
             self._link_made_at = clock.monotonic()
         return self._latest_link

@@ -26,6 +26,7 @@ from callsheet.directory.member import MakeConnector, Member, Supplies
 from callsheet.directory.pacing import Pace
 from callsheet.programs.shelf import Shelves
 from callsheet.store.base import Store
+from callsheet.store.scoped_tokens import ScopedTokens
 from callsheet.store.tokens import StoredTokens
 from callsheet_connectors import clock
 from callsheet_connectors.fleet import prepare_for
@@ -61,9 +62,18 @@ class Directories:
         is_hybrid = settings.search == "hybrid"
         self._meanings = Meanings(settings.search_model, state_folder() / "vectors") if is_hybrid else None
         self.tokens = StoredTokens(store, settings.store_key, must_encrypt=settings.store is not None)
+        self.callers_tokens = ScopedTokens(self.tokens, live.config.scope)
         self._live, self._is_lazy = live, is_lazy
         self._supplies = Supplies(
-            live, store, self.tokens, background, TaskOwner(ErrorLog()), self._meanings, own_url, make_connector
+            live,
+            store,
+            self.tokens,
+            self.callers_tokens,
+            background,
+            TaskOwner(ErrorLog()),
+            self._meanings,
+            own_url,
+            make_connector,
         )
         self.shelves = Shelves(live, store, self._meanings)
         self._processes = CallerProcesses()

@@ -42,6 +42,7 @@ class Supplies(Struct, frozen=True):
     live: LiveConfig
     store: Store
     tokens: TokenStore
+    callers_tokens: TokenStore  # for the connectors that have an owner
     background: TaskOwner
     closing: TaskOwner  # of the connectors that are being closed
     meanings: Meanings | None
@@ -73,6 +74,10 @@ class Member:
     def listing(self) -> Listing | None:
         return self._listed.listing if self._listed else None
 
+    @property
+    def tokens(self) -> TokenStore:
+        return self._supplies.callers_tokens if self.spec.owner else self._supplies.tokens
+
     def show_in(self, catalog: Catalog) -> None:
         self._catalogs.add(catalog)
         if self._listed is not None:
@@ -99,7 +104,7 @@ class Member:
         limits = self._supplies.live.settings.limits
         return self._supplies.make_connector(
             self.spec,
-            tokens=tokens_apart or self._supplies.tokens,
+            tokens=tokens_apart or self.tokens,
             known=self.listing,
             on_listing=self._on_listing if tokens_apart is None else lambda *_: None,
             max_result_bytes=limits.max_result_bytes,

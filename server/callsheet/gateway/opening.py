@@ -20,6 +20,7 @@ from callsheet.store.files import FileStore
 from callsheet.store.opening import open_store
 from callsheet.store.secret_references import with_secret_references
 from callsheet_connectors import fleet
+from callsheet_connectors.auth.credentials import finish_renewals
 from callsheet_connectors.tasks import TaskOwner
 from callsheet_sandbox.sandbox import SandboxPool
 
@@ -73,6 +74,7 @@ async def open_resources(
             async with directories.opened():
                 yield Resources(live, store, directories, background, files)
         finally:
+            await finish_renewals()
             background.spawn(_sweep(store))
             await background.close(_CLOSE_WAIT_S)
 

@@ -59,7 +59,7 @@ class _HoldingStore:
 class SignIns:
     def __init__(self, resources: Resources) -> None:
         self._live, self._directories = resources.live, resources.directories
-        self._tokens = resources.directories.tokens
+        self._tokens = resources.directories.callers_tokens
 
     async def begin(self, ticket: str, redirect_uri_of: Callable[[ConnectorSpec], str]) -> str:
         """Gives the provider's address. Raises LoginError or TokenStoreError."""
@@ -97,8 +97,7 @@ class SignIns:
                 raise CallRefused(Problem("auth_required", message, hints=("Call the connector for a new link.",)))
             held = json.loads(text)
             for name, (value, ttl_s) in held["changes"].items():
-                while not await self._tokens.compare_and_set(name, await self._tokens.get(name), value, ttl_s):
-                    pass
+                await self._tokens.set_own(name, value, ttl_s)
             await self._take(key)  # Only now, so that the code can be given again if the store failed halfway.
         except TokenStoreError as error:
             raise CallRefused(Problem("unavailable", f"The sign-in could not be stored. {error}")) from None

@@ -9,11 +9,13 @@ from callsheet.core.request import Result
 from callsheet.core.text import dumps
 from callsheet.envelope.envelope import Contents, envelope_json, unfinished_json, with_logs
 from callsheet.records.job_documents import StoredJob
-from callsheet.records.record import read_record
+from callsheet.records.record import may_lack_writes, read_record
 from callsheet.rules.receipts import counts_of, receipts_of
 from callsheet.rules.stops import cannot_resume
 from callsheet.runs import hints
 from callsheet.store.base import Store
+
+_MAY_LACK_WRITES = "The store may have lost the end of its record. Any later write may or may not have happened."
 
 
 def refusal(problem: Problem, *, run: str | None = None) -> Result:
@@ -73,4 +75,8 @@ async def result_from_record(store: Store, run: str, problem: Problem) -> Result
     has_own_advice = problem.code == "resume_failed"
     error = problem if has_own_advice else hints.with_resume_hint(problem, run, unknown, is_listening=False)
     contents = Contents(error, run=run, writes=counts_of(receipts), receipts=receipts)
+    if await may_lack_writes(store, run):
+        hint = "Read what its writes did, and send a new program that makes only those that are missing."
+        contents.error = problem.replaced(hints=(hint,), details={"reason": "record_incomplete"})
+        contents.warnings = {_MAY_LACK_WRITES: "outcome_unknown"}
     return Result(False, envelope_json(contents, 0), code=problem.code)

@@ -79,7 +79,8 @@ class Job:
             await asyncio.wait([self.task], timeout=_RECORD_POLL_S)
 
     async def wait_for_change(self, timeout_s: float) -> None:
-        await asyncio.wait([self._document.changed, self.task], timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
+        events: list[asyncio.Future[Any]] = [self._document.changed, self.task]
+        await asyncio.wait(events, timeout=timeout_s, return_when=asyncio.FIRST_COMPLETED)
 
     def set_delivered(self, is_delivered: bool) -> None:
         """Whoever has had a job's id can ask how it ended, so its first answer is the one that counts."""
@@ -111,13 +112,16 @@ class Job:
         self._is_handing_over = True
         self._document.announce_change()
 
-    async def _live(self) -> None:
+    async def _live(self) -> bool:
+        """Gives whether the job's end was stored from here."""
         with suppress(TakenAway):
             result = await self._register() or await self._run_legs()
             if result is None:
                 await self._let_go()
             else:
                 await self._end(result)
+                return True
+        return False
 
     async def _register(self) -> Result | None:
         """Gives the job's result if it cannot begin."""
@@ -137,7 +141,8 @@ class Job:
             if document.latest.state == "waiting":
                 if (problem := await self._wait_for_person()) is not None:
                     return await self._stop_between_legs(problem)
-                leg, self._run = JobLeg(self.id, goes_on=True, follows_decision=True), None
+                held_epoch = self._run.journal.epoch.number if self._run else 0
+                leg, self._run = JobLeg(self.id, goes_on=True, follows_decision=True, after_epoch=held_epoch), None
                 await document.move_to(document.latest.replaced(state="running", result=None))
             run = await self._run_leg(leg)
             result = run.task.result()

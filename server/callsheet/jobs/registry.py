@@ -1,6 +1,7 @@
 """Starts jobs, answers for them wherever they run, and takes up those that another replica has left."""
 
 import asyncio
+from collections import deque
 from contextlib import suppress
 
 from callsheet.core.policy import Caller
@@ -11,10 +12,11 @@ from callsheet.jobs.answers import answer_of, listing_of, result_from_record
 from callsheet.jobs.job import CANCELLED, INTERRUPTED, Job
 from callsheet.records import approvals, cancels, deliveries, job_documents
 from callsheet.records.job_documents import NOBODY, About, StoredJob
-from callsheet.records.record import fields_of, successor_of
+from callsheet.records.record import fields_of, may_lack_writes, note_gone_back, successor_of
 from callsheet.records.run_log import end_in_log
 from callsheet.runs.context import Services, new_run_id
 from callsheet.runs.question_board import QuestionBoard, open_questions, put_to_person
+from callsheet.runs.refusals import GONE_BACK
 from callsheet.store.base import StoreError
 from callsheet_connectors import clock
 from callsheet_connectors.tasks import TaskOwner
@@ -23,6 +25,7 @@ _POLL_S = 0.25
 _TEND_EVERY_S = 1
 _QUIET_TICKS_AFTER_OUTAGE = 3
 _MAX_ENDED_LISTED = 20
+_MAX_ENDED_REMEMBERED = 10_000
 _OVERLOADED_RETRY_MS = 10_000
 
 
@@ -32,6 +35,7 @@ class Jobs:
         self.tasks = TaskOwner(ErrorLog())
         self._services, self._store, self._endpoint = services, services.store, endpoint
         self._here: dict[str, Job] = {}
+        self._ended_here: deque[str] = deque(maxlen=_MAX_ENDED_REMEMBERED)
         self._is_stopping = False
         if endpoint is not None:
             services.background.spawn(self._tend_forever(), is_optional=True)
@@ -41,7 +45,7 @@ class Jobs:
 
     async def start(self, asked: RunRequest) -> Job:
         """Raises CallRefused."""
-        caller, limit = asked.caller.name, self._services.live.settings.limits.max_jobs
+        caller, limit = asked.caller, self._services.live.settings.limits.max_jobs
         if limit == 0:
             hint = "Send it without `background`, and split the work if it is too large for one run."
             raise CallRefused(Problem("invalid_args", "Jobs are turned off (limits.maxJobs is 0).", hints=(hint,)))
@@ -50,12 +54,12 @@ class Jobs:
         except StoreError as error:
             raise CallRefused(Problem.from_store(error, "Nothing was run, since a job needs the store.")) from None
         latest = {job.run: job for job in listed} | {run: job.snapshot for run, job in self._here.items()}
-        open_jobs = [run for run, job in latest.items() if job.state != "ended" and job.about.caller == caller]
+        open_jobs = [run for run, job in latest.items() if job.state != "ended" and caller.owns(job.about)]
         if len(set(open_jobs) - {asked.resume}) >= limit:
             message = f"You have {limit} jobs already (limits.maxJobs). Nothing was run."
             hint = "Wait for one to end, or cancel one. wait_for_run with no `run` lists them."
             raise CallRefused(Problem("overloaded", message, hints=(hint,), retry_after_ms=_OVERLOADED_RETRY_MS))
-        about = About(caller, clock.now(), asked.read_only, asked.timeout_ms, self._endpoint)
+        about = About(caller.name, clock.now(), asked.read_only, asked.timeout_ms, self._endpoint, caller.scope)
         stored = StoredJob(new_run_id(asked.earlier_run), about, "running", self._store.process_id)
         leg = JobLeg(stored.run)
         return self._keep(stored, asked.replaced(job=leg, may_pause=False))
@@ -70,16 +74,16 @@ class Jobs:
             job: StoredJob | None = _with_logs_shown(here.snapshot, None if shown is None else int(shown))
         else:
             job = await job_documents.read(self._store, run)
-        return await self._as_it_stands(job) if job is not None and job.about.caller == caller.name else None
+        return await self._as_it_stands(job) if job is not None and caller.owns(job.about) else None
 
     async def of_caller(self, caller: Caller) -> list[StoredJob]:
         """All that are open, and the latest that have ended. Raises StoreError."""
-        listed = await job_documents.of_caller(self._store, caller.name, _MAX_ENDED_LISTED)
+        listed = await job_documents.of_caller(self._store, caller, _MAX_ENDED_LISTED)
         return [await self.find(caller, job.run) or job for job in listed]
 
     def progress_of(self, caller: Caller, run: str) -> str:
         job = self._here[run].snapshot if run in self._here else None
-        return job.progress.text if job and job.about.caller == caller.name else "Waiting for the job."
+        return job.progress.text if job and caller.owns(job.about) else "Waiting for the job."
 
     async def wait(
         self, caller: Caller, asked: WaitRequest, *, is_shown: bool = True, may_inquire: bool = True
@@ -189,7 +193,7 @@ class Jobs:
             return job
         if (problem := await self._why_not_taken_up(job)) is None:
             return job
-        if problem is CANCELLED:
+        if problem is not INTERRUPTED:
             await approvals.withdraw(self._store, job.run)
             await end_in_log(self._store, job.run, problem.code)
         ended = job.replaced(state="ended", result=await result_from_record(self._store, job.run, problem))
@@ -200,12 +204,20 @@ class Jobs:
         )  # Its gateway stored the real end just before it went.
 
     async def _why_not_taken_up(self, job: StoredJob) -> Problem | None:
+        if await self._has_gone_back(job):
+            return GONE_BACK
         if job.about.endpoint is None or await successor_of(self._store, job.run):
             return INTERRUPTED
         # Another endpoint may never come back, so a cancel cannot wait for it.
         if job.about.endpoint != self._endpoint and await cancels.is_cancelled(self._store, job.run):
             return CANCELLED
         return None
+
+    async def _has_gone_back(self, job: StoredJob) -> bool:
+        """For a job that is stored as open, and that nobody runs. It may have gone on since, or even have ended."""
+        if job.run in self._ended_here:
+            await note_gone_back(self._store, job.run)
+        return job.run in self._ended_here or await may_lack_writes(self._store, job.run)
 
     async def _is_attended(self, job: StoredJob) -> bool:
         """For a job that is not here. One that this process has dropped must not look attended for ever."""
@@ -215,10 +227,15 @@ class Jobs:
         relay = QuestionBoard(self._services, asked.caller.name).relay  # Whichever request waits for it can ask.
         asked = asked.replaced(relay=relay)
         job = self._here[stored.run] = Job(stored.replaced(stored_at=None), asked, self._services, self.tasks)
-        job.task.add_done_callback(lambda _: self._here.pop(stored.run))
+        job.task.add_done_callback(lambda _: self._drop(job))
         if self._is_stopping:  # Its request, or its claim, was under way when this replica was told to stop.
             job.hand_over()
         return job
+
+    def _drop(self, job: Job) -> None:
+        del self._here[job.id]
+        if not job.task.cancelled() and job.task.exception() is None and job.task.result():
+            self._ended_here.append(job.id)
 
     async def _tend_forever(self) -> None:
         """After an outage every replica looks gone, and must get a moment to say otherwise or to store a job's end."""
@@ -243,6 +260,9 @@ class Jobs:
             await self._store.jobs.remove(run)
             return
         if job.about.endpoint != self._endpoint or await self._is_attended(job):
+            return
+        if await self._has_gone_back(job):
+            await self._as_it_stands(job)
             return
         taken = job.replaced(process=self._store.process_id)
         caller = Caller(job.about.caller, self._services.live)

@@ -1,4 +1,4 @@
-"""Every saved program, whoever has it, as the operator sees them."""
+"""Every saved program of one config, whoever has it, as the operator sees them."""
 
 from msgspec import Struct
 
@@ -20,10 +20,10 @@ class Owned(Struct, frozen=True):
         return signature(Tool.from_listing(CONNECTOR, self.program.listed()), None)
 
 
-async def all_programs(store: Store, folder: Contents, only_of: str | None = None) -> list[Owned]:
+async def all_programs(store: Store, scope: str, folder: Contents, only_of: str | None = None) -> list[Owned]:
     """The folder's first. Raises StoreError."""
     found = [Owned(None, program) for program in folder.programs.values()]
     for caller in await stored.callers(store) if only_of is None else [only_of]:
-        own = await stored.programs_of(store, caller)
+        own = await stored.programs_of(store, caller, scope)
         found += [Owned(caller, program, name in folder.programs) for name, program in own.items()]
     return found

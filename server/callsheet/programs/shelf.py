@@ -74,7 +74,7 @@ NO_PROGRAMS = Shelf({})
 
 
 class _Kept(Struct, frozen=True):
-    version: str | None
+    version: str
     folder: Contents
     shelf: Shelf
 
@@ -82,6 +82,7 @@ class _Kept(Struct, frozen=True):
 class Shelves:
     def __init__(self, live: LiveConfig, store: Store, meanings: Meanings | None) -> None:
         self._live, self._store, self._meanings = live, store, meanings
+        self.scope = live.config.scope
         self._folder = Folder()
         self._kept: dict[str, _Kept] = {}  # by caller, the most recently used last
 
@@ -100,10 +101,10 @@ class Shelves:
         folder = self.in_folder()
         try:
             async with asyncio.timeout(_STORE_WAIT_S):
-                version = await stored.version_of(self._store, caller)
+                version = await stored.version_of(self._store, caller, self.scope)
                 kept = self._kept.pop(caller, None)
                 if kept is None or kept.version != version or kept.folder is not folder:
-                    own = await stored.programs_of(self._store, caller) if version else {}
+                    own = await stored.programs_of(self._store, caller, self.scope) if version else {}
                     kept = _Kept(version, folder, Shelf(own | folder.programs, self._meanings))
         except (StoreError, TimeoutError) as error:
             return Shelf(folder.programs, self._meanings, error if isinstance(error, StoreError) else _SLOW_STORE)
@@ -125,8 +126,8 @@ class Shelves:
         if self.is_name_taken:
             raise NotSaved(f"The config has a connector named {CONNECTOR}, so saved programs could not be called.")
         await self.check_name(caller, program.name, program.code, may_replace=may_replace)
-        if not await stored.put(self._store, caller, program, may_replace=may_replace):
-            present = (await stored.programs_of(self._store, caller)).get(program.name)
+        if not await stored.put(self._store, caller, self.scope, program, may_replace=may_replace):
+            present = (await stored.programs_of(self._store, caller, self.scope)).get(program.name)
             if present is None or present.code != program.code:
                 raise _exists(program.name)
 

@@ -18,6 +18,11 @@ def unless_cancelled(key: str, run: str) -> Change:
     return Change("cancel", key, {"wrote": run}, _LASTS_S, expect={"cancelled": None})
 
 
+def unless_stopped(run: str) -> Change:
+    """A change that stores nothing, and fails its whole commit if the run has been stopped."""
+    return Change("cancel", run, {}, _LASTS_S, expect={"cancelled": None})
+
+
 async def note_cancel(store: Store, key: str) -> str | None:
     """Gives the request's run, if that has a record. Raises StoreError."""
     await store.commit([Change("cancel", key, {"cancelled": "1"}, _LASTS_S)])

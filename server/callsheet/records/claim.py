@@ -1,16 +1,17 @@
 """Finds a record that is fit to be claimed, and claims it. Of several that try at once, only one succeeds."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from callsheet.core.policy import Caller
 from callsheet.core.problems import RunEnded, quoted
 from callsheet.records.journal import Conflict, Journal, Superseded
 from callsheet.records.live_runs import LiveRuns
-from callsheet.records.record import Record, read_record
+from callsheet.records.record import Record, may_lack_writes, read_record
 from callsheet.records.stored import encode
 from callsheet.rules.epoch import End
-from callsheet.rules.stops import cannot_resume
+from callsheet.rules.stops import cannot_resume, incomplete_token, record_incomplete
 from callsheet.store.base import Change, Store, StoreError
 from callsheet_connectors import clock
 from callsheet_connectors.tasks import TaskOwner
@@ -21,7 +22,7 @@ _SILENT_AFTER_S = 30
 _READ_AND_FINISH = "read what the run's writes did, and send a new program that makes only those that are missing."
 
 
-async def resumable(store: Store, live: LiveRuns, caller: str, run: str) -> Record:
+async def resumable(store: Store, live: LiveRuns, caller: Caller, run: str, tokens: Collection[str]) -> Record:
     """That of an ended run which nothing has resumed, with every late answer that can still come.
 
     The caller bounds the wait for those answers. Raises RunEnded if the run cannot be resumed, or StoreError.
@@ -31,7 +32,7 @@ async def resumable(store: Store, live: LiveRuns, caller: str, run: str) -> Reco
         await live.store_what_is_left_of(run)
         was_running_here, waited_s = run in live.running, clock.monotonic() - began_at
         record = await read_record(store, run, with_reads=True)
-        if record is None or record.head.caller != caller or not record.has_had(run):
+        if record is None or not caller.owns(record.head) or not record.has_had(run):
             raise no_record(run)
         if "closed" in record.fields:
             message = f"Run {run} cannot be resumed, because run {record.fields['closed']} has made it all again."
@@ -45,14 +46,11 @@ async def resumable(store: Store, live: LiveRuns, caller: str, run: str) -> Reco
             has_only_claimed = record.end is None and "stored_at" not in record.fields
             if not has_only_claimed or waited_s > _END_WAIT_S / 2:  # Such a claim may yet be given back.
                 raise _already_resumed(run, record.run)
-        elif is_complete or not await store.is_alive(record.epoch.process):
-            return record
+        elif is_complete or "gone_back" in record.fields or not await store.is_alive(record.epoch.process):
+            return _unless_incomplete(record, tokens) if await may_lack_writes(store, run) else record
         elif record.epoch.process == store.process_id and not was_running_here:
-            if record.end is None:
-                message = f"The store has lost the latest part of the record of run {run}, so it may lack writes."
-                hint = f"Do not send the program again: {_READ_AND_FINISH}"
-                raise RunEnded(cannot_resume("record_incomplete", message, hint))
-            return record  # Only late answers were lost, and those writes stay unknown.
+            # If it has an end, only late answers were lost, and those writes stay unknown.
+            return record if record.end else _unless_incomplete(record, tokens)
         elif record.end is None and waited_s > _END_WAIT_S:
             raise _not_ended(run, silent_for_s)
         await _wait_for_change(store, record)
@@ -77,6 +75,12 @@ async def claim(journal: Journal, record: Record, along: Sequence[Change], live:
         owner.spawn(live.keep_trying(give_back, record.run), is_optional=True)
         raise
     return True
+
+
+def _unless_incomplete(record: Record, tokens: Collection[str]) -> Record:
+    if (token := incomplete_token(record.fields["version"])) not in tokens:
+        raise RunEnded(record_incomplete(record.run, token))
+    return record
 
 
 async def _wait_for_change(store: Store, record: Record) -> None:

@@ -13,6 +13,7 @@ from typing import Literal, cast
 from msgspec import field
 
 from callsheet.core.digests import digest_of
+from callsheet.core.policy import Caller
 from callsheet.core.request import Result
 from callsheet.core.text import dumps
 from callsheet.core.values import Value
@@ -37,6 +38,7 @@ class About(Value, frozen=True):
     read_only: bool
     timeout_ms: int | None
     endpoint: str | None  # the HTTP endpoint whose replicas may take it up; None if it ends with its gateway
+    scope: str = ""  # the endpoint on which the caller has that name
 
 
 class Progress(Value, frozen=True):
@@ -111,9 +113,9 @@ async def read(store: Store, run: str) -> StoredJob | None:
     )
 
 
-async def of_caller(store: Store, caller: str, max_ended: int) -> list[StoredJob]:
+async def of_caller(store: Store, caller: Caller, max_ended: int) -> list[StoredJob]:
     """All that are open, and the latest that have ended. Raises StoreError."""
-    listed = await store.read("job", _list_name(caller))
+    listed = await store.read("job", list_name := _list_name(caller.name))
     ended = sorted((float(value), run) for run, value in listed.items() if value != _OPEN)
     wanted = [run for run, value in listed.items() if value == _OPEN] + [run for _, run in ended[::-1][:max_ended]]
     found = {run: await read(store, run) for run in wanted}
@@ -121,8 +123,10 @@ async def of_caller(store: Store, caller: str, max_ended: int) -> list[StoredJob
     gone += [run for ended_at, run in ended if ended_at < clock.now() - JOB_TTL_S]
     gone += [run for _, run in ended[:-_MAX_ENDED_IN_LIST]]
     if gone:
-        await store.commit([Change("job", _list_name(caller), dict.fromkeys(gone), _LIST_TTL_S)])
-    return sorted(filter(None, found.values()), key=lambda job: -job.about.began_at)
+        await store.commit([Change("job", list_name, dict.fromkeys(gone), _LIST_TTL_S)])
+    return sorted(
+        (job for job in found.values() if job and caller.owns(job.about)), key=lambda job: -job.about.began_at
+    )
 
 
 def _listed(caller: str, run: str, value: str) -> Change:

@@ -5,7 +5,9 @@ version that the one before it left. If the store has another, either a later ep
 must stop, or the store has lost something, and the whole record is stored again. So a stored record never has gaps.
 
 A commit that has a write as `sending` is also synced to the disk. The next commit does not wait for that, but a flush
-does. A caller whose share of the store is full can begin nothing, but what it has begun still gets its outcome and end.
+does. Such a commit fails once the run has been cancelled, through whichever gateway.
+
+A caller whose share of the store is full can begin nothing, but what it has begun still gets its outcome and end.
 """
 
 import asyncio
@@ -14,6 +16,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 
 from callsheet.core.outcomes import KeptOutcome, Outcome, size_of_outcome
+from callsheet.records import cancels
 from callsheet.records.record import DAY_S, WRITES_LAST_S, Listed, Record, request_keys, write_keys
 from callsheet.records.run_log import RunLog
 from callsheet.records.stored import encode
@@ -35,7 +38,7 @@ _MAX_TIMERS = 100_000
 _SMALL_OUTCOME_BYTES = 16_384
 _STEP_WAIT_S = 0.005
 # Each epoch sets the first four anew, and others than the holder set the rest.
-_NOT_CARRIED = {"head", "epoch", "run", "version", "delivered", "lost", "settled", "closed", "undone"}
+_NOT_CARRIED = {"head", "epoch", "run", "version", "delivered", "lost", "settled", "closed", "undone", "gone_back"}
 
 
 class Superseded(Exception):
@@ -43,7 +46,7 @@ class Superseded(Exception):
 
 
 class Conflict(Exception):
-    """A claim, or a change that was to go along with a commit, found its document changed. Nothing was stored."""
+    """A commit found a cancel, or a change to a document that it claims or goes along with. Nothing was stored."""
 
 
 class Journal:
@@ -277,6 +280,7 @@ class Journal:
             return True
         if self._log.summary.state == "running" or self.is_open or self.is_announced:
             await self._store.announce()
+            self.set_fields(store_life=await self._store.life() or None)
         has_record = self.is_open or self.is_announced  # The record may have been opened during that wait.
         if has_record:
             names, self._changed_fields = self._changed_fields, names
@@ -285,12 +289,14 @@ class Journal:
         entries = {number: self.entries.get(number) for number in sorted(numbers)}
         fields = {name: self.fields[name] for name in sorted(names)}
         changes = [*along, *self._log.take_changes(self.write_counts(), self.sent["sending"])]
+        begins_a_write = any(entry and entry.status == "sending" and self._begins(n) for n, entry in entries.items())
         keys, is_stored = self._keys_to_list(entries.values()) if has_record else set(), False
         try:
             if has_record:
                 may_exceed_share = is_the_least and self.has_been_stored and not any(map(self._begins, numbers))
                 changes += await self._changes_of(fields, entries, may_exceed_share)
                 changes += self.listed.in_index(keys, is_listed=True)
+                changes += [cancels.unless_stopped(self.run)] * begins_a_write
             is_stored = await self._store.commit(changes)
         finally:
             if not is_stored:

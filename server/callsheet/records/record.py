@@ -18,6 +18,7 @@ that in `things` has `thing:N` for the checked writes, so that those can be eras
     stored_at, spent_ms     when it was last stored, and how much of its time a job has used
     ended, listening        how the epoch ended; present while its gateway still waits for the answer to a write
     unattended              present once the run goes on without the request that began it
+    store_life              the store's `life` when the record was last known to be whole
 
 Others than its holder set these:
 
@@ -25,6 +26,7 @@ Others than its holder set these:
     settled                 a person's word on its unknown writes, for the next resume
     closed, lifted:DIGEST   the run that has made it all again, or has made one of its writes again, by override
     undone, undid:CHAIN     the run that has begun to undo it, and the writes that each undo has taken back
+    gone_back               present once a gateway has found the record to be older than the one that it left
 
 The index, in `unfinished`, has a document for each write and each request of a caller. Its fields are the chains that
 have made that write or have had that request, and may be unfinished. Only their records say whether they are.
@@ -52,6 +54,7 @@ DAY_S = 86_400
 WRITES_LAST_S = 7 * DAY_S
 
 _INDEX_LASTS_S = WRITES_LAST_S + 2 * DAY_S  # A job can run and wait for a day after its first write.
+_ENDS_OF_A_LEG = ("interrupted", "approval_required")
 _REQUEST = "(request)"
 _ENTRY_FIELDS = ("entry:", "args:", "outcome:", "thing:")
 
@@ -139,6 +142,24 @@ def _with_payloads(entry: Entry, document: Mapping[str, str]) -> Entry:
     outcome = None if text is None else KeptOutcome(text=text)
     thing = decode(text, Thing) if (text := document.get(f"thing:{entry.number}")) else None
     return entry.changed(args_json=document.get(f"args:{entry.number}", ""), outcome=outcome, thing=thing)
+
+
+async def may_lack_writes(store: Store, run: str) -> bool:
+    """Whether the store may have gone back to a time before this run was over. Raises StoreError.
+
+    A job can go on after an end, under the same id, so for a job only an end that is its last shows that it is whole.
+    """
+    life, gone_back, ended, epoch = await fields_of(store, run, "store_life", "gone_back", "ended", "epoch")
+    if gone_back or life is None or epoch is None:
+        return gone_back is not None
+    if ended and not (decode(epoch, Epoch).is_job and decode(ended, End).code in _ENDS_OF_A_LEG):
+        return False
+    return life != await store.life(is_fresh=True)
+
+
+async def note_gone_back(store: Store, run: str) -> None:
+    """Raises StoreError."""
+    await store.commit([Change("record", chain_of(run) or "", {"gone_back": "1"}, WRITES_LAST_S, {"run": run})])
 
 
 async def fields_of(store: Store, run: str, *names: str) -> list[str | None]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from callsheet.core.policy import Caller
 from callsheet.core.problems import RunEnded
 from callsheet.records.claim import no_record
 from callsheet.records.live_runs import LiveRuns
@@ -14,11 +15,11 @@ from callsheet.rules.stops import cannot_resume
 from callsheet.store.base import Change, Store
 
 
-async def record_to_undo(store: Store, live: LiveRuns, caller: str, run: str) -> Record:
+async def record_to_undo(store: Store, live: LiveRuns, caller: Caller, run: str) -> Record:
     """Any run of a chain stands for all of it. Raises RunEnded or StoreError."""
     await live.store_what_is_left_of(run)
     record = await read_record(store, run, with_things=True)
-    if record is None or record.head.caller != caller or not record.has_had(run):
+    if record is None or not caller.owns(record.head) or not record.has_had(run):
         raise no_record(run)
     latest = await latest_of(store, record.chain, waits=False)
     is_unended = record.end is None or "listening" in record.fields

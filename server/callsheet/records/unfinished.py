@@ -3,10 +3,12 @@
 import asyncio
 from collections.abc import Callable, Mapping
 
+from callsheet.core.policy import Caller
 from callsheet.core.request import Settled
 from callsheet.records import job_documents
+from callsheet.records.accounts import accounts_of
 from callsheet.records.deliveries import delivery_of
-from callsheet.records.record import Listed, Record, in_index, index_name, read_record
+from callsheet.records.record import Listed, Record, in_index, index_name, may_lack_writes, read_record
 from callsheet.records.stored import decode
 from callsheet.rules.entry import Entry, Key
 from callsheet.rules.epoch import End, Epoch, chain_of
@@ -61,7 +63,12 @@ class UnfinishedChains:
     """Looks on behalf of one run, and remembers what it has read, since the same chains come up for each write."""
 
     def __init__(
-        self, store: Store, caller: str, own: str, connectors: Mapping[str, Connector], stands: Callable[[Entry], bool]
+        self,
+        store: Store,
+        caller: Caller,
+        own: str,
+        connectors: Mapping[str, Connector],
+        stands: Callable[[Entry], bool],
     ) -> None:
         self._store, self._caller, self._own, self._connectors, self._stands = store, caller, own, connectors, stands
         self._records: dict[str, Record] = {}
@@ -69,28 +76,34 @@ class UnfinishedChains:
 
     async def listed_under(self, key: Key) -> list[str]:
         """Raises StoreError."""
-        listed = await self._store.read("unfinished", index_name(self._caller, key))
+        listed = await self._store.read("unfinished", index_name(self._caller.name, key))
         return sorted(chain for chain in listed if chain != self._own)
 
     async def chain(self, name: str, key: Key, *, waits: bool = True, needs_end: bool = False) -> Chain | None:
-        """None if it is on other servers, or with `needs_end` if it is simply still going. Raises StoreError."""
+        """None if it is a namesake's or on other servers, or with `needs_end` if it is simply still going.
+
+        Raises StoreError.
+        """
         latest = await latest_of(self._store, name, waits=waits and name not in self._waited_for)
         if waits:
             self._waited_for.add(name)
         if latest is not None and needs_end and standing_of(latest) == "going" and not latest.is_resume:
             return None
         if latest is None or (record := await self._record_of(name)) is None:
-            await self._store.commit([in_index(self._caller, key, name, is_listed=False)])
+            await self._store.commit([in_index(self._caller.name, key, name, is_listed=False)])
             return None
-        comparison = compare(record.servers, self._connectors)
-        if comparison.other_servers or f"lifted:{key[1]}" in record.fields:
+        comparison = compare(record.servers, self._connectors, await accounts_of(record.servers, self._connectors))
+        if comparison.other_servers or not self._caller.owns(record.head) or f"lifted:{key[1]}" in record.fields:
             return None
         settled = {word.write_id: word.status for word in record.settlements}
         undone = record.undone_writes
         sent = (entry for entry in record.entries if self._stands(entry) and entry.write_id not in undone)
         writes = [write for write in (as_settled(e, settled) for e in sent) if counts(write, latest)]
         has_earlier_writes = any(map(record.epoch.inherits, writes))
-        chain = Chain(latest, writes, has_earlier_writes, comparison.differences, "undone" in record.fields)
+        may_lack = (
+            latest.code == "interrupted" and not latest.is_going and await may_lack_writes(self._store, record.run)
+        )
+        chain = Chain(latest, writes, has_earlier_writes, comparison.differences, "undone" in record.fields, may_lack)
         if not latest.is_going and standing_of(latest) != "going" and not chain.is_unfinished:
             version, lost = record.fields["version"], record.fields.get("lost")
             listed = record.listed

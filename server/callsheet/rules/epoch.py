@@ -26,6 +26,7 @@ class Head(Value, frozen=True):
     seed: str
     now_ms: int
     remaining_ms: int
+    scope: str = ""  # the endpoint on which the caller has that name
 
 
 class Epoch(Value, frozen=True):

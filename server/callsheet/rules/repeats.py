@@ -57,6 +57,7 @@ class Chain(Value, frozen=True):
     has_earlier_writes: bool = False  # Some are those of a run that the latest has resumed.
     differences: Sequence[str] = ()  # between its servers' settings and the present ones
     is_undone: bool = False  # It cannot be resumed, and `writes` has only those that were left.
+    may_lack_writes: bool = False  # The store may have lost the latest of them.
 
     @property
     def is_unfinished(self) -> bool:
@@ -65,7 +66,7 @@ class Chain(Value, frozen=True):
                 return self.has_earlier_writes
             case "ok":
                 return any(write.status != "applied" for write in self.writes)
-        return bool(self.writes)
+        return bool(self.writes) or self.may_lack_writes
 
     def stops_request(self, began_at: float, now: float, *, was_going_at_first: bool = False) -> bool:
         """For a run with the same code and inputs, which began at that time and is about to make its first write."""

@@ -11,6 +11,7 @@ from callsheet_connectors.identity import ServerIdentity
 class Server(Value, frozen=True):
     identity: ServerIdentity
     session_token: str = ""  # of the session that took the latest write
+    account: str = ""  # the mark of the OAuth sign-in that its calls went out under
 
 
 class Comparison(Value, frozen=True):
@@ -19,7 +20,10 @@ class Comparison(Value, frozen=True):
     digest: str  # of the present settings of the connectors that differ
 
 
-def compare(recorded: Mapping[str, Server], connectors: Mapping[str, Connector]) -> Comparison:
+def compare(
+    recorded: Mapping[str, Server], connectors: Mapping[str, Connector], accounts: Mapping[str, str]
+) -> Comparison:
+    """`accounts` has the marks of the present sign-ins, as far as they are known."""
     other_servers, differences, present = [], [], {}
     for name, server in recorded.items():
         then, now = server.identity, connectors[name].identity if name in connectors else None
@@ -28,8 +32,12 @@ def compare(recorded: Mapping[str, Server], connectors: Mapping[str, Connector])
             continue
         parts = {"`env`": now.env != then.env, "`headers` or `query`": now.headers != then.headers}
         parts["working folder"] = now.folder != then.folder
+        parts["sign-in"] = is_another_account = bool(server.account) and accounts.get(name, "") not in (
+            "",
+            server.account,
+        )
         differing = [f"the {part} of {name}" for part, differs in parts.items() if differs]
         differences += differing
         if differing:
-            present[name] = [now.env, now.headers, now.folder]
+            present[name] = [now.env, now.headers, now.folder, *([accounts[name]] if is_another_account else ())]
     return Comparison(other_servers, differences, digest_of(present))

@@ -106,6 +106,8 @@ class Repeat:
         what = f"has already made this same call to {self.tool}" if self.writes else "has the same code and inputs"
         if latest.is_going or standing == "going":
             why = "is still going"
+        elif self._chain.may_lack_writes:
+            why = "the store may have lost the record of its latest writes"
         elif standing == "lost":
             why = "its result never reached you: it was cancelled, or Callsheet stopped"
         elif standing == "ok" and any(write.status != "applied" for write in self._chain.writes):
@@ -130,6 +132,9 @@ class Repeat:
             )
         if self._chain.is_undone:
             return f"That run was undone, but some of its writes were left. Only if they may be made again, {again}."
+        if self._chain.may_lack_writes:
+            step = "Read what its writes did, and send a new program that makes only those that are missing."
+            return f"{step} Only if they may be made a second time, {again}."
         if self._chain.differences:
             step = f'Check with a read whether its writes are on this server. If they are, pass resume: "{run}".'
             return f"{step} If they are not, or are meant to be made a second time, {again}."
@@ -153,14 +158,31 @@ def other_server(run: str, names: Sequence[str]) -> Problem:
     )
 
 
-def server_changed(run: str, differences: Sequence[str], digest: str, argument: str = "resume") -> Problem:
+def server_changed(
+    run: str, differences: Sequence[str], digest: str, argument: str = "resume", *, has_begun: bool = False
+) -> Problem:
     return cannot_resume(
         "server_changed",
-        f"Since run {run}, {' and '.join(differences)} changed. Even a new key may be another account, such as "
-        "production in place of staging, so nothing was run.",
+        f"{'During' if has_begun else 'Since'} run {run}, {' and '.join(differences)} changed. Even a new key may be "
+        f"another account, such as production in place of staging, so nothing {'more ' * has_begun}was run.",
         f'Ask the person whether it is the same account. Only if it is, pass {argument}: "{run}" with override: '
         f'"{_server_token(digest)}"; earlier approvals then no longer count. If not, send the code without `resume`.',
         override=_server_token(digest),
+    )
+
+
+def incomplete_token(version: str) -> str:
+    return f"record_incomplete:{digest_of(version)[:8]}"
+
+
+def record_incomplete(run: str, token: str) -> Problem:
+    return cannot_resume(
+        "record_incomplete",
+        f"The store may have lost the latest part of the record of run {run}, so that run may have made more writes "
+        "than its receipts show. Nothing was run.",
+        "Do not send the program again: read what the run's writes did, and send a new program that makes only those "
+        f'that are missing. Only if it made none beyond its receipts, pass resume: "{run}" with override: "{token}".',
+        override=token,
     )
 
 

@@ -53,7 +53,7 @@ def _changed_servers(context: RunContext, called: Iterable[str]) -> list[str]:
         name
         for name in called
         if name not in present
-        or compare({name: Server(before[name].identity)}, present).other_servers
+        or compare({name: Server(before[name].identity)}, present, {}).other_servers
         or (not present[name].identity.place and present[name].spec.target.source != before[name].spec.target.source)
     ]
 

@@ -85,7 +85,7 @@ class HostFunctions:
                 case "describe", [str(address)]:
                     return dumps(await (await self._tool_search()).describe(address))
                 case "results.keep", [_]:
-                    return dumps(await kept_values.keep(self._store, self._caller.name, request.args_json[1:-1]))
+                    return dumps(await self._context.keep_value(request.args_json[1:-1]))
                 case "results.get", [str(handle)]:
                     return await self._get(handle)
                 case "resources.list", [str(connector)]:
@@ -117,8 +117,10 @@ class HostFunctions:
         return dumps({"tools": entries, "total": found.total} | ({"nextOffset": end} if end < found.total else {}))
 
     async def _get(self, handle: str) -> str:
-        if (value_json := await kept_values.fetch(self._store, self._caller.name, handle)) is None:
-            hint = "Make the calls again. Handles last an hour, and belong to their caller."
+        if (value_json := await kept_values.fetch(self._store, self._caller, handle)) is None:
+            hint = (
+                "Make the calls again. Handles last an hour (a job's, a day) if there is room, and are their caller's."
+            )
             raise CallRefused(Problem("not_found", f"No value is kept under {quoted(handle)!r}.", hints=(hint,)))
         return value_json
 

@@ -7,10 +7,13 @@ from typing import Any
 from callsheet.catalog.defaults import with_defaults
 from callsheet.catalog.tool import Tool
 from callsheet.core.policy import reason_of
-from callsheet.core.problems import Problem
+from callsheet.core.problems import Problem, RunEnded
+from callsheet.records.accounts import accounts_of
 from callsheet.records.log_shapes import Row
 from callsheet.rules.looks import REFUSALS, Look, look_at
 from callsheet.rules.readers import Target
+from callsheet.rules.servers import compare
+from callsheet.rules.stops import server_changed
 from callsheet.rules.things import Thing
 from callsheet.runs import telemetry
 from callsheet.runs.backoff import Backoff
@@ -83,12 +86,22 @@ class Outgoing:
         self._context.things.note_look(reader, look)
         return look
 
+    async def _stop_for_another_account(self) -> None:
+        journal, connectors = self._context.journal, self._context.services.directory.connectors
+        found = compare(journal.servers, connectors, await accounts_of(journal.servers, connectors))
+        if found.differences:
+            stop = server_changed(journal.run, found.differences, found.digest, has_begun=True)
+            self._context.deadline.stop(stop)
+            raise RunEnded(stop)
+
     async def send(
         self, connector: Connector, tool: Tool, call: ToolCall, row: Row | None, attempt: Attempt
     ) -> tuple[Reply | Failure, Failure | None]:
         """What came back, and the failure that it is or holds."""
         log, timeout = self._context.log, self._context.allowance.call_timeout_of(connector.spec)
         attempt.asker = self._asker
+        if (server := self._context.journal.servers.get(connector.name)) is not None:
+            attempt.account = server.account
         if row is not None:
             row.sent_ms = log.now_ms()
 
@@ -103,6 +116,8 @@ class Outgoing:
             outcome = await connector.call(
                 call.replaced(meta=carried or {}, on_progress=on_progress, **limits), attempt
             )
+            if attempt.met_another_account:
+                await self._stop_for_another_account()
             failure = outcome if isinstance(outcome, Failure) else error_of(outcome, connector.redact)
             code = failure.code if failure else None
             if isinstance(outcome, Reply):

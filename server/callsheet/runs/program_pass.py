@@ -1,6 +1,5 @@
 """One pass through a program, from its first line. A resumed run can need several, and a new run needs one."""
 
-import asyncio
 from collections.abc import Awaitable, Mapping
 
 from msgspec import Struct, field
@@ -22,6 +21,7 @@ from callsheet.runs.repeat_guard import RepeatGuard
 from callsheet.runs.rounds import Rounds
 from callsheet.runs.saved_programs import load_shelf
 from callsheet_connectors import clock
+from callsheet_connectors.countdown import Countdown
 from callsheet_connectors.large_json import LARGE_BYTES
 from callsheet_connectors.turns import let_others_go, take_in_steps
 from callsheet_sandbox.mentions import may_call_saved
@@ -121,11 +121,12 @@ class ProgramPass:
     async def _computed_in_time(self, round_played: Awaitable[Step]) -> Step:
         """A job's long deadline is for waiting. It may compute at a stretch only as long as a run may last."""
         longest_ms = self._context.services.settings.limits.timeout_ms
-        alarm = asyncio.get_running_loop().call_later(longest_ms / 1000, self._stop_computing, longest_ms)
+        alarm = Countdown(longest_ms / 1000, lambda: self._stop_computing(longest_ms))
+        alarm.start()
         try:
             return await round_played
         finally:
-            alarm.cancel()
+            alarm.stop()
 
     def _stop_computing(self, longest_ms: int) -> None:
         message = f"The job computed for {longest_ms:,} ms without waiting for anything (limits.timeoutMs)."

@@ -28,6 +28,8 @@ _CORRECT_THE_ARGUMENTS = (
 )
 _WHERE_FILES_GO = "A file goes where {base64} or a string of base64 is taken. For text, pass await files.text(file)."
 CANCELLED = Problem("cancelled", "The run was cancelled.")
+STOPPED = Problem("cancelled", "The run was stopped, by a person or by wait_for_run.")
+GONE_BACK = Problem("interrupted", "The store may have gone back in time, so the job was not taken up.")
 SUPERSEDED = cannot_resume("already_resumed", "Another run has taken over this run's record, so this one has stopped.")
 
 

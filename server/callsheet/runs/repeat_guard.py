@@ -26,7 +26,7 @@ class RepeatGuard:
     def _chains(self) -> UnfinishedChains:
         context, journal, services = self._context, self._context.journal, self._context.services
         connectors = services.directory.connectors
-        return UnfinishedChains(services.store, journal.head.caller, journal.chain, connectors, context.terms.stands)
+        return UnfinishedChains(services.store, context.asked.caller, journal.chain, connectors, context.terms.stands)
 
     async def look_at_first(self) -> None:
         """An identical run that is going now may have ended by the time that this one makes its first write."""

@@ -16,7 +16,7 @@ from callsheet.core.text import byte_length, dumps
 from callsheet.envelope.envelope import Contents, Planned, envelope_json
 from callsheet.envelope.shorten import fits, shorten
 from callsheet.history.plan_text import notes_of
-from callsheet.records import approvals, kept_values
+from callsheet.records import approvals
 from callsheet.records.journal import Conflict, Superseded
 from callsheet.records.run_log import decision_in_log
 from callsheet.records.stored import encode
@@ -171,7 +171,7 @@ class Finish:
         context = self._context
         try:
             async with asyncio.timeout_at(self._store_deadline):
-                return await kept_values.keep(context.services.store, context.asked.caller.name, value_json)
+                return await context.keep_value(value_json)
         except (StoreError, TimeoutError) as error:
             cause = error if isinstance(error, StoreError) else _SLOW_STORE
             context.report.warn("not_stored", f"The whole value could not be kept. {cause}")

@@ -6,9 +6,10 @@ from callsheet.core.digests import digest_of_request
 from callsheet.core.problems import Problem, RunEnded
 from callsheet.core.request import RunRequest
 from callsheet.records import approvals, cancels, job_documents
+from callsheet.records.accounts import accounts_of
 from callsheet.records.claim import claim, resumable
 from callsheet.records.journal import Journal
-from callsheet.records.record import Record, read_record
+from callsheet.records.record import Record, may_lack_writes, note_gone_back, read_record
 from callsheet.records.run_log import read_run
 from callsheet.records.stored import decode, encode
 from callsheet.records.unfinished import latest_of
@@ -22,6 +23,7 @@ from callsheet.rules.settling import Settlement, settle
 from callsheet.rules.undo import Undoing
 from callsheet.runs.asking import Asking, Paused
 from callsheet.runs.context import RunContext
+from callsheet.runs.refusals import GONE_BACK
 from callsheet.store.base import StoreError
 from callsheet_connectors import clock
 
@@ -48,8 +50,9 @@ async def claim_record(context: RunContext, earlier: str) -> RunContext:
 
 
 async def _ended_record(context: RunContext, run: str) -> Record:
-    record = await resumable(context.services.store, context.services.live_runs, context.asked.caller.name, run)
-    if "wants_plan" in record.fields and not context.asked.is_later_leg:
+    services, asked = context.services, context.asked
+    record = await resumable(services.store, services.live_runs, asked.caller, run, asked.overrides)
+    if "wants_plan" in record.fields and not asked.is_later_leg:
         message = f"Run {run} was asked for a plan, and did not finish one. Nothing was run."
         raise RunEnded(stops.cannot_resume("no_plan", message, "Send it to execute_read_code again, with plan: true."))
     return record
@@ -65,14 +68,18 @@ async def _record_of_job(context: RunContext) -> Record:
         raise RunEnded(Problem("interrupted", "The job's gateway stopped, and its record cannot go on."))
     if record.end is not None and record.end.code == "cancelled":  # Its gateway died before it could end the job.
         raise RunEnded(Problem("cancelled", "The job was cancelled."))
+    is_as_left = (leg := context.asked.job) is not None and record.end and record.epoch.number == leg.after_epoch
+    if not is_as_left and ((leg and record.epoch.number < leg.after_epoch) or await may_lack_writes(store, run)):
+        await note_gone_back(store, run)
+        raise RunEnded(GONE_BACK)
     if logged is not None:
         own = (entry for entry in record.entries if not record.epoch.inherits(entry))
         context.log.go_on_from(*logged, answered=(e.number for e in own if e.arrival or e.may_have_happened))
     return record
 
 
-async def check_servers(context: RunContext, record: Record, *, to_undo: bool = False) -> bool:
-    """Whether a token lets it go on although some settings differ. Raises RunEnded."""
+async def check_servers(context: RunContext, record: Record, *, to_undo: bool = False) -> dict[str, str] | None:
+    """If a token lets it go on although some settings differ, gives the present sign-ins. Raises RunEnded."""
     connectors, to_resume = context.services.directory.connectors, None if to_undo else record.run
     for connector in (connectors[name] for name in record.servers if name in connectors):
         # An API's description gives the exact names of its tools, and perhaps its server.
@@ -80,7 +87,7 @@ async def check_servers(context: RunContext, record: Record, *, to_undo: bool = 
         if (is_unread or not connector.identity.place) and (failure := await connector.ready()):
             problem = Problem.from_failure(failure, None)
             raise RunEnded(problem.replaced(message=f"Nothing was run. {problem.message}"), run=to_resume)
-    comparison = compare(record.servers, connectors)
+    comparison = compare(record.servers, connectors, accounts := await accounts_of(record.servers, connectors))
     if comparison.other_servers:
         raise RunEnded(stops.other_server(record.run, comparison.other_servers))
     held = decode(record.fields.get("overrides", "[]"), list[str])
@@ -89,7 +96,7 @@ async def check_servers(context: RunContext, record: Record, *, to_undo: bool = 
         argument = "undo" if to_undo else "resume"
         problem = stops.server_changed(record.run, comparison.differences, comparison.digest, argument)
         raise RunEnded(problem, run=to_resume)
-    return bool(comparison.differences)
+    return accounts if comparison.differences else None
 
 
 class _Claim:
@@ -112,13 +119,14 @@ class _Claim:
             hint = "Put that secret back and resume, or send a new program that makes only the writes that are missing."
             raise RunEnded(stops.cannot_resume("secret_missing", f"{message} Nothing was run.", hint))
         approval = await approvals.read(self._store, record.run)
-        has_other_settings = await check_servers(context, record)
+        accounts = await check_servers(context, record)
+        has_other_settings = accounts is not None
         plan = await self._plan_as_seen(approval)
         cleared = (*_OF_AN_EPOCH, *(() if self._is_same_run else (*_OF_A_RUN, "settled")))
         is_leg = self._asked.is_later_leg
         unclosed = {"closed": None, "undone": None, "settled": record.fields.get("settled")}
         journal.claim(record, cleared, {} if is_leg else unclosed)
-        self._take_in_entries(has_other_settings)
+        self._take_in_entries(accounts or {}, has_other_settings=has_other_settings)
         asked = self._with_recorded_program(plan)
         has_new_program = digest_of_request(asked.code, asked.inputs_json) != record.fields[f"run:{record.run}"]
         asking = self._asking(approval, has_new_program=has_new_program, has_other_settings=has_other_settings)
@@ -161,7 +169,7 @@ class _Claim:
                 return plan
         return plan.replaced(is_unseen=False)
 
-    def _take_in_entries(self, has_other_settings: bool) -> None:
+    def _take_in_entries(self, accounts: dict[str, str], *, has_other_settings: bool) -> None:
         journal, record, asked = self._journal, self._record, self._asked
         for entry in spaced_out(record.entries):
             journal.put(entry)
@@ -174,7 +182,7 @@ class _Claim:
                 journal.put(entry.changed(is_approved=False, idempotency_key=None))
         for name, server in record.servers.items():
             identity = self._context.services.directory.connectors[name].identity
-            journal.note_server(name, server.replaced(identity=identity))
+            journal.note_server(name, server.replaced(identity=identity, account=accounts.get(name) or server.account))
         if not asked.is_later_leg:
             own = (Settlement(n, "", status, asked.caller.name, clock.now()) for n, status in asked.settle.items())
             unanswered = record.end.unanswered if record.end else ()

@@ -16,7 +16,7 @@ from callsheet.runs.history_keeper import HistoryKeeper
 from callsheet.runs.passes import Passes
 from callsheet.runs.planning import Planning
 from callsheet.runs.program_pass import Ending
-from callsheet.runs.refusals import CANCELLED, SUPERSEDED
+from callsheet.runs.refusals import CANCELLED, STOPPED, SUPERSEDED
 from callsheet.runs.report import Report
 from callsheet.runs.result import Finish
 from callsheet.runs.resuming import claim_record
@@ -169,6 +169,7 @@ class Run:
         live_runs, journal = self._services.live_runs, self.journal
         for timer in filter(None, (self._storing, self._cancel_listening)):
             timer.cancel()
+        self._context.deadline.close()
         self.over.set_result(None)
         self._release_directory()
         self._history.store_soon(self._context)
@@ -189,7 +190,7 @@ class Run:
     async def _stop_if_asked_to(self) -> None:
         with suppress(StoreError):
             if await cancels.is_cancelled(self._services.store, self.id):
-                self.cancel(Problem("cancelled", "The run was stopped, by a person or by wait_for_run."))
+                self.cancel(STOPPED)
 
     def _store_progress(self) -> None:
         """So that a long run shows in the run log while it lasts, and its record does not expire under it."""

@@ -93,6 +93,8 @@ class Sender:
     async def _take_steps(self, call: Call, connector: Connector | None, tool: Tool) -> Outcome:
         context, facts, listing = self._context, call.facts, self._listing
         self._note_tool(call, connector, tool)
+        if connector is not None and context.keeps_entries:
+            await self._note_server(connector)
         args, refusal = self._checked_arguments(call, connector, tool)
         if connector is not None and refusal is None:
             refusal = await self._refusal_of_arguments(call, connector, tool, args)
@@ -199,8 +201,15 @@ class Sender:
             binds = context.plan is not None and context.plan.binds_every_write
             facts.is_outside_plan = binds and not facts.is_charged and call.entry.planned_as is None
         self._gather_facts(call, connector, tool)
-        if connector is not None and context.keeps_entries and connector.name not in context.journal.servers:
-            context.journal.note_server(connector.name, Server(connector.identity))
+
+    async def _note_server(self, connector: Connector) -> None:
+        """The first sign-in that the chain meets is the one that all its calls must go out under."""
+        journal = self._context.journal
+        if connector.name not in journal.servers:
+            journal.note_server(connector.name, Server(connector.identity))
+        if connector.spec.target.signs_in and not journal.servers[connector.name].account:
+            account, server = await connector.account(), journal.servers[connector.name]
+            journal.note_server(connector.name, server.replaced(account=server.account or account))
 
     def _gather_facts(self, call: Call, connector: Connector | None, tool: Tool) -> None:
         """These can change while a call waits. Raises CallRefused or RunEnded if the config has dropped its tool."""
@@ -372,7 +381,10 @@ class Sender:
         if self._gate.is_open and not self._has_forgotten_answers:
             self._has_forgotten_answers = True
             self._draft.forget(self._replay.forget_answers())
-        journal.note_server(connector.name, Server(connector.identity, connector.session_token))
+        server = journal.servers[connector.name].replaced(
+            identity=connector.identity, session_token=connector.session_token
+        )
+        journal.note_server(connector.name, server)
         self._draft.put(call.entry, lasts=True)
         self._checks.own_writes.note(call.entry.number, tool)
         while True:
@@ -381,6 +393,8 @@ class Sender:
             try:
                 await journal.flush([cancels.unless_cancelled(cancel_key, journal.run)] if cancel_key else ())
             except (Conflict, Superseded) as error:
+                if await cancels.is_cancelled(context.services.store, journal.run):
+                    raise RunEnded(refusals.STOPPED) from None
                 is_cancelled = cancel_key and isinstance(error, Conflict)
                 raise RunEnded(refusals.CANCELLED if is_cancelled else refusals.SUPERSEDED) from None
             if clock.monotonic() - began <= _TRUSTED_COMMIT_S:

@@ -39,7 +39,7 @@ async def prepare(context: RunContext, run: str) -> None:
     """Gives the context the undo's program and inputs. Raises RunEnded."""
     services = context.services
     try:
-        record = await undone.record_to_undo(services.store, services.live_runs, context.asked.caller.name, run)
+        record = await undone.record_to_undo(services.store, services.live_runs, context.asked.caller, run)
     except StoreError as error:
         raise RunEnded(Problem.from_store(error, "Nothing was planned, since the record cannot be read.")) from None
     await check_servers(context, record, to_undo=True)

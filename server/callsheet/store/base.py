@@ -38,7 +38,7 @@ class GivesWay(IntEnum):
     """When room runs out, documents are erased in this order, and within each kind the oldest first."""
 
     NEVER = 0
-    FIRST = 1  # the history, and the reads of runs that succeeded
+    FIRST = 1  # the history, kept values, and the reads of runs that succeeded
     OLD_VALUES = 2  # what the writes of such runs replaced
     UNFINISHED_READS = 3
     LAST = 4  # the records and logs of runs that succeeded
@@ -80,8 +80,8 @@ class ShareFull(StoreError):
         super().__init__(
             f"This caller's share of the store is full: one caller may use half of {setting}, "
             f"which is {share_bytes / 2**20:.1f} MB.",
-            f"Store less, finish this caller's unfinished runs, or have the operator raise {setting}. Kept values stay "
-            "for an hour, plans and jobs for a day, and unfinished runs that wrote for seven days.",
+            f"Store less, finish this caller's unfinished runs, or have the operator raise {setting}. Plans and jobs "
+            "stay for a day, and unfinished runs that wrote for seven days.",
             passing=True,
             is_full=True,
         )
@@ -135,6 +135,12 @@ class Store(Protocol):
 
     async def sync(self) -> None:
         """Put the commits that have been answered on the disk. A Redis does that, or not, by its own settings."""
+
+    async def life(self, *, is_fresh: bool = False) -> str:
+        """A mark that changes whenever the store may have lost commits that it had confirmed. Empty if it has none.
+
+        Unless `is_fresh`, it may be a second old.
+        """
 
     async def room_of(self, caller: str) -> int | None:
         """The most bytes that this caller could ever hold, or None if the store has no limit."""

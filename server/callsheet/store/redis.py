@@ -1,6 +1,7 @@
 """The store that replicas share: Redis or Valkey. A document is a hash, and each space has an index by age."""
 
 import contextlib
+import math
 import re
 import secrets
 import time
@@ -30,11 +31,12 @@ from callsheet.store.redis_migration import RedisMigration
 from callsheet.store.redis_presence import RedisPresence
 from callsheet.store.redis_room import RedisRoom
 from callsheet.store.redis_scripts import counting_script, script
-from callsheet.store.redis_settings import risks_of
+from callsheet.store.redis_settings import life_of, risks_of
 from callsheet.store.shares import DOCUMENT_OVERHEAD_BYTES, FIELD_OVERHEAD_BYTES, bounded_owner, owner_named_by, room_in
 
 _TIMEOUT_S = 3
 _REST_AFTER_TIMEOUT_S = 1  # so that a server that hangs does not cost every caller the whole timeout
+_LIFE_TRUSTED_S = 1
 _SWEEP_BATCH = 500
 _SCORE_PER_RANK = 1e15  # as commit.lua adds it to a time in microseconds
 _MUST_MIGRATE = 2  # as commit.lua answers
@@ -62,6 +64,7 @@ class RedisStore:
         self._migration = RedisMigration(self._redis, script(self._redis, "begin_migration.lua"), self._commit_step)
         self._presence = RedisPresence(self._redis, self.process_id, self._room.making_room)
         self._resting_until = 0.0
+        self._life, self._life_read_at = "", -math.inf
         self.jobs = RedisJobQueue(self._redis, self.process_id, self._translating)
 
     async def read(self, space: Space, key: str) -> dict[str, str]:
@@ -93,6 +96,12 @@ class RedisStore:
 
     async def sync(self) -> None:
         """With `appendfsync always`, Redis has synced a commit before it answers. `risks` says if it has not."""
+
+    async def life(self, *, is_fresh: bool = False) -> str:
+        if is_fresh or time.monotonic() - self._life_read_at > _LIFE_TRUSTED_S:
+            async with self._translating():
+                self._life, self._life_read_at = await life_of(self._redis), time.monotonic()
+        return self._life
 
     async def room_of(self, caller: str) -> int | None:
         async with self._translating():

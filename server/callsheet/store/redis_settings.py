@@ -19,11 +19,26 @@ async def info_of(redis: Any, section: str) -> dict[str, Any]:
 async def risks_of(redis: Any, where: str) -> list[str]:
     """Raises the Redis library's errors, other than a refusal."""
     info = await info_of(redis, "persistence") | await info_of(redis, "memory")
+    risks = _risks(info, await _sync_settings(redis))
+    return [f"The Redis store at {where} {risk} {_CONSEQUENCE} {fix}" for risk, fix in risks]
+
+
+async def life_of(redis: Any) -> str:
+    """The id of the server's process, unless it syncs every commit and has never been a replica, which can lag."""
+    info = await info_of(redis, "default")
+    was_a_replica = str(info.get("master_replid2", "")).strip("0") != ""
+    if info.get("aof_enabled") and not was_a_replica:
+        config = await _sync_settings(redis)
+        if config.get("appendfsync") == "always" and config.get("no-appendfsync-on-rewrite") != "yes":
+            return "synced"
+    return str(info.get("run_id", ""))
+
+
+async def _sync_settings(redis: Any) -> dict[str, str]:
     try:
-        config = await redis.config_get("*appendfsync*")
+        return dict(await redis.config_get("*appendfsync*"))
     except exceptions.ResponseError:  # Hosted servers often have no CONFIG.
-        config = {}
-    return [f"The Redis store at {where} {risk} {_CONSEQUENCE} {fix}" for risk, fix in _risks(info, config)]
+        return {}
 
 
 def _risks(info: Mapping[str, Any], config: Mapping[str, str]) -> Iterator[tuple[str, str]]:

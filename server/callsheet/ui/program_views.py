@@ -22,7 +22,7 @@ class ProgramViews:
 
     async def programs(self, request: Request) -> Response:
         folder = self._shelves.in_folder()
-        found = await all_programs(self._store, folder)
+        found = await all_programs(self._store, self._shelves.scope, folder)
         is_off = self._shelves.is_name_taken
         shown = {"found": found, "notices": folder.notices, "is_off": is_off, "mask": self._frame.mask}
         return await self._frame.page(request, "programs.html", 200, **shown)
@@ -30,7 +30,7 @@ class ProgramViews:
     async def program(self, request: Request) -> Response:
         """Without a caller, it is the folder's."""
         name, caller = request.path_params["name"], request.query_params.get("caller")
-        found = await all_programs(self._store, self._shelves.in_folder(), caller or "")
+        found = await all_programs(self._store, self._shelves.scope, self._shelves.in_folder(), caller or "")
         if (
             owned := next((each for each in found if (each.caller, each.program.name) == (caller, name)), None)
         ) is None:
@@ -38,7 +38,8 @@ class ProgramViews:
         return await self._frame.page(request, "program.html", owned=owned, code=self._frame.mask(owned.program.code))
 
     async def remove(self, request: Request) -> Response:
-        await stored.remove(self._store, request.query_params.get("caller", ""), request.path_params["name"])
+        name, caller = request.path_params["name"], request.query_params.get("caller", "")
+        await stored.remove(self._store, caller, self._shelves.scope, name)
         return redirect_to("/programs")
 
     async def saving(self, request: Request) -> Response:

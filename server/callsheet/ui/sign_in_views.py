@@ -109,7 +109,8 @@ class SignInViews:
     async def _account_of(self, connector: Connector) -> Account | None:
         with suppress(LoginError, Fault):
             spec = as_listed(connector.spec, connector.listing)  # Tokens are kept by the server's address.
-            return await account_of(spec, self._frame.resources.directories.tokens)
+            directories = self._frame.resources.directories
+            return await account_of(spec, directories.callers_tokens if spec.owner else directories.tokens)
         return None
 
     def _named(self, request: Request, caller: str = LOCAL) -> Connector | None:

@@ -1,0 +1,51 @@
+"""A timer that stands still while this process is frozen, as by a laptop's sleep or a paused container.
+
+It runs in steps. A step that ends far too late is not counted, so what arrived meanwhile is read before the time is up.
+"""
+
+import asyncio
+from collections.abc import Callable
+
+from callsheet_connectors import clock
+
+_STEP_S = 1
+_FROZEN_IF_LATE_BY_S = 1
+_GRACE_S = 0.05  # for reading what has arrived, if the last step was late by more than this
+
+
+class Countdown:
+    def __init__(self, seconds: float, on_end: Callable[[], None]) -> None:
+        """It waits for `start`."""
+        self._left_s, self._on_end = seconds, on_end  # when the present step began
+        self._step_began_at = 0.0
+        self._timer: asyncio.TimerHandle | None = None
+        self._has_had_grace = False
+
+    @property
+    def left_s(self) -> float:
+        if self._timer is None:
+            return self._left_s
+        passed_s = clock.monotonic() - self._step_began_at
+        is_frozen = passed_s > min(self._left_s, _STEP_S) + _FROZEN_IF_LATE_BY_S
+        return self._left_s if is_frozen else self._left_s - passed_s
+
+    def start(self, seconds: float | None = None) -> None:
+        """Go on with the time that is left, or with this much."""
+        self.stop()
+        self._left_s, self._step_began_at = self._left_s if seconds is None else seconds, clock.monotonic()
+        self._timer = asyncio.get_running_loop().call_later(min(max(self._left_s, 0), _STEP_S), self._end_step)
+
+    def stop(self) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+            self._left_s, self._timer = self.left_s, None
+
+    def _end_step(self) -> None:
+        self.stop()
+        if self._left_s > 0.001:  # The loop's timers are only so exact.
+            self.start()
+        elif self._left_s < -_GRACE_S and not self._has_had_grace:
+            self._has_had_grace = True
+            self.start(_GRACE_S)
+        else:
+            self._on_end()
