@@ -1,4 +1,4 @@
-"""The simulated gateways of one job. Each is the product's `Gateway` in a process that can be killed, frozen or stopped."""
+"""The simulated gateways of one job. Each is the product's `Gateway`, in a process that can be killed or frozen."""
 
 import asyncio
 import contextlib

@@ -17,6 +17,7 @@ from callsheet.records.run_log import end_in_log
 from callsheet.runs.context import Services, new_run_id
 from callsheet.runs.question_board import QuestionBoard, open_questions, put_to_person
 from callsheet.runs.refusals import GONE_BACK
+from callsheet.runs.run import Run
 from callsheet.store.base import StoreError
 from callsheet_connectors import clock
 from callsheet_connectors.tasks import TaskOwner
@@ -24,6 +25,7 @@ from callsheet_connectors.tasks import TaskOwner
 _POLL_S = 0.25
 _TEND_EVERY_S = 1
 _QUIET_TICKS_AFTER_OUTAGE = 3
+_QUEUE_OFFERS_WITHIN_S = 8
 _MAX_ENDED_LISTED = 20
 _MAX_ENDED_REMEMBERED = 10_000
 _OVERLOADED_RETRY_MS = 10_000
@@ -36,6 +38,7 @@ class Jobs:
         self._services, self._store, self._endpoint = services, services.store, endpoint
         self._here: dict[str, Job] = {}
         self._ended_here: deque[str] = deque(maxlen=_MAX_ENDED_REMEMBERED)
+        self._seen_unattended: dict[str, float] = {}  # with when, since the store's queue may have lost these jobs
         self._is_stopping = False
         if endpoint is not None:
             services.background.spawn(self._tend_forever(), is_optional=True)
@@ -63,6 +66,13 @@ class Jobs:
         stored = StoredJob(new_run_id(asked.earlier_run), about, "running", self._store.process_id)
         leg = JobLeg(stored.run)
         return self._keep(stored, asked.replaced(job=leg, may_pause=False))
+
+    def adopt(self, run: Run) -> None:
+        """Make a job of a run that is under way. It is never refused, since the run may be in the middle of a write."""
+        run.become_job()
+        asked = run.asked
+        about = About(asked.caller.name, clock.now(), asked.read_only, asked.timeout_ms, self._endpoint)
+        self._keep(StoredJob(run.id, about, "running", self._store.process_id), asked, run)
 
     async def find(self, caller: Caller, run: str) -> StoredJob | None:
         """One of this caller's jobs, as it stands now. Raises StoreError."""
@@ -192,6 +202,8 @@ class Jobs:
         if job.state == "ended" or job.run in self._here or await self._is_attended(job):
             return job
         if (problem := await self._why_not_taken_up(job)) is None:
+            if job.about.endpoint == self._endpoint:
+                self._seen_unattended.setdefault(job.run, clock.monotonic())
             return job
         if problem is not INTERRUPTED:
             await approvals.withdraw(self._store, job.run)
@@ -215,18 +227,19 @@ class Jobs:
 
     async def _has_gone_back(self, job: StoredJob) -> bool:
         """For a job that is stored as open, and that nobody runs. It may have gone on since, or even have ended."""
-        if job.run in self._ended_here:
+        if job.run in self._ended_here and await self._store.get("job", job.run, "state") != "ended":
             await note_gone_back(self._store, job.run)
-        return job.run in self._ended_here or await may_lack_writes(self._store, job.run)
+            return True
+        return await may_lack_writes(self._store, job.run)
 
     async def _is_attended(self, job: StoredJob) -> bool:
         """For a job that is not here. One that this process has dropped must not look attended for ever."""
         return job.process not in (NOBODY, self._store.process_id) and await self._store.is_alive(job.process)
 
-    def _keep(self, stored: StoredJob, asked: RunRequest) -> Job:
+    def _keep(self, stored: StoredJob, asked: RunRequest, begun: Run | None = None) -> Job:
         relay = QuestionBoard(self._services, asked.caller.name).relay  # Whichever request waits for it can ask.
         asked = asked.replaced(relay=relay)
-        job = self._here[stored.run] = Job(stored.replaced(stored_at=None), asked, self._services, self.tasks)
+        job = self._here[stored.run] = Job(stored.replaced(stored_at=None), asked, self._services, self.tasks, begun)
         job.task.add_done_callback(lambda _: self._drop(job))
         if self._is_stopping:  # Its request, or its claim, was under way when this replica was told to stop.
             job.hand_over()
@@ -243,13 +256,19 @@ class Jobs:
         while True:
             try:
                 await self._store.jobs.hold([run for run, job in self._here.items() if job.is_held])
-                offered = [] if self._is_stopping else await self._store.jobs.unattended()
+                offered = [] if self._is_stopping else [*await self._store.jobs.unattended(), *self._long_unattended()]
                 for run in () if quiet_ticks else offered:
                     await self._take_up(run)
                 quiet_ticks = max(quiet_ticks - 1, 0)
             except StoreError:
                 quiet_ticks = _QUIET_TICKS_AFTER_OUTAGE
             await asyncio.sleep(_TEND_EVERY_S)
+
+    def _long_unattended(self) -> list[str]:
+        runs = [run for run, at in self._seen_unattended.items() if clock.monotonic() - at > _QUEUE_OFFERS_WITHIN_S]
+        for run in runs:
+            del self._seen_unattended[run]
+        return runs
 
     async def _take_up(self, run: str) -> None:
         """Of several replicas that try, the job's document lets one through. Its record then fences out the old one."""

@@ -118,9 +118,7 @@ class HostFunctions:
 
     async def _get(self, handle: str) -> str:
         if (value_json := await kept_values.fetch(self._store, self._caller, handle)) is None:
-            hint = (
-                "Make the calls again. Handles last an hour (a job's, a day) if there is room, and are their caller's."
-            )
+            hint = "Make the calls again. Handles last an hour (a job's, a day) while there is room, and are private."
             raise CallRefused(Problem("not_found", f"No value is kept under {quoted(handle)!r}.", hints=(hint,)))
         return value_json
 
