@@ -2,7 +2,9 @@
 
 import asyncio
 import os
+from contextlib import AbstractContextManager, nullcontext
 
+from callsheet_sandbox.mentions import Parsers
 from callsheet_sandbox.process import Worker
 from callsheet_sandbox.sandbox import Sandbox
 from callsheet_sandbox.seam import PoolLimits, PoolStats, Protection
@@ -18,7 +20,7 @@ class _Worker(Worker):
 
     def __init__(self, guests: Guests, limits: PoolLimits, latency: Latency) -> None:
         self._loop = asyncio.get_running_loop()
-        self.has_parsers = self.was_killed = False
+        self.parsers, self.was_killed = Parsers(0), False
         self.names_version = self.on_frame = None
         self.limits, self.ended = limits, self._loop.create_future()
         self._guests, self._latency = guests, latency
@@ -57,6 +59,9 @@ class SimulatedPool:
         self._running += 1
         return sandbox
 
+    def set_aside(self, sandbox: Sandbox) -> AbstractContextManager[bool]:
+        return nullcontext(True)
+
     async def release(self, sandbox: Sandbox) -> None:
         try:
             await sandbox.close()
@@ -77,7 +82,7 @@ class SimulatedPool:
         while self._workers:
             self._workers.pop().die()
 
-    async def _new_worker(self, needs_parsers: bool = False) -> Worker:
+    async def _new_worker(self, parsers: Parsers | None = None) -> Worker:
         await asyncio.sleep(self._latency())
         self._workers.append(worker := _Worker(self._guests, self._limits, self._latency))
         return worker

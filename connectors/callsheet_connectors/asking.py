@@ -15,15 +15,23 @@ class ServerQuestion(Struct, frozen=True):
     url: str | None = None
 
 
+class NotAsked(Exception):
+    """The person could have been asked, but for a bound. The message says what to do."""
+
+
 class Asker(Protocol):
     """The way to the person behind some calls."""
 
     @property
     def caller(self) -> str: ...
 
+    @property
+    def is_in_a_request(self) -> bool:
+        """A job is not, and its questions are seen only while a request waits for it."""
+
     def can_ask(self, question: ServerQuestion) -> bool: ...
 
     def clock_stopped(self) -> AbstractContextManager[None]: ...
 
     async def ask(self, connector: str, tool: str | None, question: ServerQuestion) -> Mapping[str, Any] | None:
-        """Gives the `action` and any `content`, or None if nobody has answered. It takes a bounded time."""
+        """Gives the `action` and any `content`, or None if nobody has answered, in a bounded time. Raises NotAsked."""

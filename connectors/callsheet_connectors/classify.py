@@ -87,12 +87,14 @@ def failure_of(fault: Fault, connector: str, redact: Callable[[str], str], *, se
     hint = fault.hint
     if code == "outcome_unknown":
         hint = "Check with a read before you make the write again: it may or may not have happened."
+        hint += f" {fault.hint}" if fault.kind == "needs_input" and fault.hint else ""
     facts = {"host": fault.host, "code": fault.errno_name, "exitCode": fault.exit_code, "status": fault.status}
     details: dict[str, Any] = {name: value for name, value in facts.items() if value is not None}
     if fault.question is not None:
         details["question"] = shown = _as_shown(fault.question, redact)
         message += f" Its question: {shown['message']} {shown.get('url', '')}".rstrip()
-        hint = f"{hint or ''} {_UNANSWERED}".lstrip()
+        if not (fault.kind == "needs_input" and fault.hint):
+            hint = f"{hint or ''} {_UNANSWERED}".lstrip()
     details |= error_details(fault.rpc_data, lambda text: without_tracebacks(redact(text)))
     retry_after_ms = fault.retry_after_ms if code in ("rate_limited", "unavailable", "timeout") else None
     return Failure(code, message, effect, hint, retry_after_ms, details)

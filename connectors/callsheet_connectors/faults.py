@@ -42,8 +42,8 @@ class Fault(Exception):
     question: ServerQuestion | None = None  # that nobody answered
 
     @classmethod
-    def of_question(cls, question: ServerQuestion) -> "Fault":
-        return cls("needs_input", "got no answer to a question", question=question)
+    def of_question(cls, question: ServerQuestion, hint: str | None = None) -> "Fault":
+        return cls("needs_input", "got no answer to a question", hint=hint, question=question)
 
     @property
     def is_outage(self) -> bool:

@@ -4,7 +4,7 @@ import asyncio
 import importlib
 import logging
 from collections.abc import Callable, Iterable
-from functools import cache
+from functools import cache, partial
 
 from callsheet_connectors.auth.store import TokenStore
 from callsheet_connectors.connector import Connector
@@ -40,10 +40,14 @@ def make_connector(
     on_listing: Callable[[str, Listing], Listing | None],
     max_result_bytes: int,
     call_timeout_ms: int,
+    is_shared: Callable[[], bool] = lambda: False,
 ) -> Connector:
-    """It has not started, and must be closed. `on_listing` may give an equal listing, to keep in place of its own."""
+    """It has not started, and must be closed.
+
+    `on_listing` may give an equal listing, to keep in place of its own. `is_shared` says if several callers use it.
+    """
     _silence_libraries()
-    kind: Callable[..., Connector] = McpConnector
+    kind: Callable[..., Connector] = partial(McpConnector, is_shared=is_shared)
     if isinstance(spec.target, RestApi):
         from callsheet_connectors.openapi.connector import RestConnector  # Most configs need not load it.
 

@@ -40,6 +40,7 @@ class Failure(Struct, frozen=True):
     hint: str | None = None
     retry_after_ms: int | None = None
     details: Mapping[str, Any] = field(default_factory=dict)
+    for_operator: str | None = None  # the whole message, if that holds what no caller may read
 
 
 class Reply(Struct, frozen=True):
@@ -126,6 +127,7 @@ class Attempt(Struct):
     account: str = ""  # If it is given, the call goes out under no other sign-in.
     met_another_account: bool = False
     on_piece: Callable[[bytes], None] = lambda _: None  # of a file, once it has been sent or has arrived
+    request_id: int | None = None  # on the wire, where the protocol has one
 
 
 class Listing(Struct, frozen=True, weakref=True):

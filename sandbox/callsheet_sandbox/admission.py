@@ -3,6 +3,9 @@
 A run starts at once if both the pool and its owner are under their limits. Otherwise it waits in the queue. When a run
 ends, its place goes to the waiting run whose owner has the fewest running; among equals, the oldest goes first. When
 the queue is full, a newcomer takes the place of the newest run of an owner who holds much more of the queue.
+
+A run that waits for a person is set aside, and has no place meanwhile. An owner can have as many of those as may run at
+once. Such a run goes on without queueing, even over the limits, since it may be in the middle of a write.
 """
 
 import asyncio
@@ -30,6 +33,7 @@ class Admission:
     def __init__(self, limits: PoolLimits) -> None:
         self._limits = limits
         self._running: Counter[str] = Counter()
+        self._set_aside: Counter[str] = Counter()
         self._queue: list[_WaitingRun] = []  # The oldest is first.
 
     @property
@@ -57,6 +61,18 @@ class Admission:
         """Give the place of a run that has ended to a waiting run."""
         self._running -= Counter([owner])  # Subtracting a Counter also forgets an owner whose count reaches zero.
         self._admit_waiting_runs()
+
+    def set_aside(self, owner: str) -> bool:
+        """Gives False if this owner has too many. Otherwise the caller must `take_back` before it leaves."""
+        if self._set_aside[owner] >= self._limits.max_concurrent_runs:
+            return False
+        self._set_aside[owner] += 1
+        self.leave(owner)
+        return True
+
+    def take_back(self, owner: str) -> None:
+        self._set_aside -= Counter([owner])
+        self._running[owner] += 1
 
     def set_limits(self, limits: PoolLimits) -> None:
         """Runs that are over a lowered limit go on."""

@@ -52,7 +52,11 @@ class CodeLines:
         return lines
 
 
-def out_of_memory(limits: PoolLimits, line: int | None = None) -> Failed:
+def out_of_memory(limits: PoolLimits, line: int | None = None, cause: str = "") -> Failed:
+    """`cause` is what a parser said of a file that is too large."""
     message = f"The program used more than {limits.memory_mb} MB of memory (limits.memoryMb)."
     hint = "Look for a loop that never stops adding. Work page by page, and keep only the fields that you need."
+    if cause:
+        message = f"{cause} A program has {limits.memory_mb} MB of memory (limits.memoryMb)."
+        hint = "Work on a smaller file, or ask the person to raise that limit."
     return Failed("memory_exceeded", Thrown(message, line, hint=hint))

@@ -13,6 +13,7 @@ the first program that needs one. From then on every worker has that one's group
 import asyncio
 import contextlib
 from collections import Counter
+from collections.abc import Iterator
 from functools import partial
 from typing import Self
 
@@ -46,6 +47,8 @@ class Pool:
         self._idle_check: asyncio.TimerHandle | None = None
         self._waiting_runs: Counter[str | None] = Counter()  # These runs are admitted and have no worker yet.
         self._handed_back: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+        self._slot_owners: dict[Sandbox, str] = {}  # for the runs that took a slot
+        self._set_aside: Counter[Sandbox] = Counter()  # with how many waits each is in
         self._without_slot: set[Sandbox] = set()
         self._waits_in_a_row = 0
         self._parsers = Parsers(0)
@@ -96,15 +99,31 @@ class Pool:
                 self._admission.leave(owner)
             raise
         sandbox = Sandbox(worker, worker.limits, on_slow=self._keep_a_spare, another=partial(self._take_for, owner))
-        if not takes_slot:
+        if takes_slot:
+            self._slot_owners[sandbox] = owner
+        else:
             self._without_slot.add(sandbox)
             self._keep_a_spare()
         return sandbox
 
+    @contextlib.contextmanager
+    def set_aside(self, sandbox: Sandbox) -> Iterator[bool]:
+        """Lend its slot to others meanwhile, if it has one. Gives False if its owner has too many set aside."""
+        owner = self._slot_owners.get(sandbox)
+        if owner is None or not (sandbox in self._set_aside or self._admission.set_aside(owner)):
+            yield owner is None
+            return
+        self._set_aside[sandbox] += 1
+        try:
+            yield True
+        finally:
+            if self._set_aside[sandbox] == 1:
+                self._admission.take_back(owner)
+            self._set_aside -= Counter([sandbox])
+
     async def release(self, sandbox: Sandbox) -> None:
         """Take a sandbox back. This takes a fraction of a second at most, whatever the guest is doing."""
         worker = sandbox.worker
-        assert worker.owner is not None
         is_reusable = False
         try:
             is_reusable = await sandbox.close()
@@ -115,10 +134,11 @@ class Pool:
                 worker.kill()
                 self._keep_a_spare()
             self._schedule_idle_check()
-            if sandbox in self._without_slot:
-                self._without_slot.remove(sandbox)
-            else:
-                self._admission.leave(worker.owner)
+            self._without_slot.discard(sandbox)
+            if (owner := self._slot_owners.pop(sandbox, None)) is not None:
+                if self._set_aside.pop(sandbox, 0):
+                    self._admission.take_back(owner)
+                self._admission.leave(owner)
 
     # Finding a worker for a run.
 
@@ -198,10 +218,10 @@ class Pool:
 
     def _start(self) -> Worker:
         """Raises NoWorker."""
-        if len(self._workers) - len(self._without_slot) > self._limits.max_concurrent_runs:
+        if len(self._workers) - len(self._without_slot) - len(self._set_aside) > self._limits.max_concurrent_runs:
             self._retire_least_recently_used()
         try:
-            worker = Worker(self._limits, has_parsers=self._parsers)  # type: ignore[arg-type]
+            worker = Worker(self._limits, self._parsers)
         except OSError as error:
             raise NoWorker(f"The sandbox could not start ({error.strerror}).") from None
         self._workers.add(worker)
@@ -218,7 +238,7 @@ class Pool:
     # Retiring workers.
 
     def _is_outdated(self, worker: Worker) -> bool:
-        return _setup_of(worker.limits) != _setup_of(self._limits) or Parsers(worker.has_parsers) != self._parsers
+        return _setup_of(worker.limits) != _setup_of(self._limits) or worker.parsers != self._parsers
 
     def _replace_outdated(self) -> None:
         if outdated := [worker for worker in self._idle if self._is_outdated(worker)]:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from callsheet_sandbox.launch import launch
+from callsheet_sandbox.mentions import Parsers
 from callsheet_sandbox.seam import PoolLimits
 from callsheet_sandbox.wire import HEADER, MALFORMED, Kind, frame
 
@@ -35,10 +36,10 @@ class _Reader(asyncio.Protocol):
 
 
 class Worker:
-    def __init__(self, limits: PoolLimits, *, has_parsers: bool = False) -> None:
+    def __init__(self, limits: PoolLimits, parsers: Parsers) -> None:
         """Raises OSError."""
         loop = asyncio.get_running_loop()
-        self.has_parsers = has_parsers
+        self.parsers = parsers
         self.owner: str | None = None  # whose programs it has run
         self.names_version: int | None = None
         self.protections: dict[str, str | None] = {}
@@ -111,7 +112,7 @@ class Worker:
             transports.append((await loop.connect_read_pipe(lambda: errors, process.stderr))[0])
             limits = self.limits
             setup = {"memoryMb": limits.memory_mb, "maxValueBytes": limits.max_value_bytes}
-            setup |= {"maxLogBytes": limits.max_log_bytes, "hasParsers": self.has_parsers}
+            setup |= {"maxLogBytes": limits.max_log_bytes, "parsers": self.parsers}
             self.send(Kind.SETUP, json.dumps(setup).encode())
             await asyncio.wait([output.closed, self._killed], return_when=asyncio.FIRST_COMPLETED)
             await asyncio.wait([output.closed, errors.closed], timeout=_LAST_WORDS_S)

@@ -115,7 +115,8 @@ def _outcome(
 ) -> Returned | Failed:
     code = item["code"]
     if code == "memory_exceeded":
-        return out_of_memory(limits, _thrown(item["thrown"], lines).line)
+        thrown = _thrown(item["thrown"], lines)
+        return out_of_memory(limits, thrown.line, thrown.message)
     if code in _FAILURE_CODES:
         return Failed(code, lines.explained(code, _thrown(item["thrown"], lines)))
     payload = _next(payloads)

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from typing import Protocol
 
 from callsheet_sandbox import mentions
@@ -46,7 +46,7 @@ class Sandbox:
         limits: PoolLimits,
         *,
         on_slow: Callable[[], None],
-        another: Callable[..., Awaitable[Worker]],
+        another: Callable[[mentions.Parsers], Awaitable[Worker]],
     ) -> None:
         """`another` gives a worker in this one's place, and is told which parsers that must have."""
         self._loop = asyncio.get_running_loop()
@@ -83,7 +83,7 @@ class Sandbox:
         retry = {"mentionsRetry": mentions.may_retry(program.code)}
         library = mentions.library_names(program.code, program.inputs_json) | program.saved_library
         parsers = mentions.parsers_for(library)
-        if parsers & self.worker.has_parsers != parsers:
+        if parsers not in self.worker.parsers:
             self._exchange_worker(await self._another(parsers))
         needs = {"maxRequests": program.max_requests, "usesLibrary": bool(library)}
         needs["usesFileFormats"] = mentions.Parsers.FILE_FORMATS in parsers
@@ -237,6 +237,8 @@ class SandboxPool(Protocol):
     """Where a gateway gets its sandboxes. `pool.Pool` has the real one, and says what each method does."""
 
     async def acquire(self, owner: str, *, takes_slot: bool = True) -> Sandbox: ...
+
+    def set_aside(self, sandbox: Sandbox) -> AbstractContextManager[bool]: ...
 
     async def release(self, sandbox: Sandbox) -> None: ...
 

@@ -27,6 +27,7 @@ class Agreeable:
 
     caller = "suite"
     clock_stopped = contextlib.nullcontext
+    is_in_a_request = True
 
     def can_ask(self, question):
         return True

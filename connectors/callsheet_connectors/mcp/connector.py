@@ -49,7 +49,9 @@ class McpConnector:
         on_listing: Callable[[str, Listing], Listing | None],
         max_result_bytes: int,
         call_timeout_ms: int,
+        is_shared: Callable[[], bool],
     ) -> None:
+        self._is_shared = is_shared
         self.name, self.spec, self.listing = spec.name, spec, known
         self.identity = identity_of(spec)
         self._fails_when = FailurePattern(spec.fails_when) if spec.fails_when else None
@@ -148,7 +150,7 @@ class McpConnector:
         try:
             reply = await self._perform(send, attempt, timeout)
         except Fault as fault:
-            return failure_of(fault, self.name, self._redactor, sent=attempt.sent, read_only=read_only)
+            return self._failure_of(fault, sent=attempt.sent, read_only=read_only)
         return self._checked_result(reply, read_only=read_only, is_for_a_file=call.answer_to is not None)
 
     @property
@@ -176,7 +178,7 @@ class McpConnector:
             if not isinstance(contents := reply.result.get("contents"), list):
                 raise Fault("garbled", "sent a resource with no contents")
         except Fault as fault:
-            failure = failure_of(fault, self.name, self._redactor, sent=attempt.sent, read_only=True)
+            failure = self._failure_of(fault, sent=attempt.sent, read_only=True)
             if attempt.sent and fault.rpc_code in (_RESOURCE_NOT_FOUND, INVALID_PARAMS, _METHOD_NOT_FOUND):
                 return replace(failure, code="not_found", hint="resources.list shows what this connector has.")
             return failure
@@ -213,7 +215,7 @@ class McpConnector:
         try:
             return await self._perform(marked, attempt)
         except Fault as fault:
-            return failure_of(fault, self.name, self._redactor, sent=attempt.sent, read_only=True)
+            return self._failure_of(fault, sent=attempt.sent, read_only=True)
 
     async def _perform(
         self, work: Callable[[Session], Awaitable[T]], attempt: Attempt, timeout: CallTimeout | None = None
@@ -289,7 +291,7 @@ class McpConnector:
     def _checked_result(self, reply: Reply, *, read_only: bool, is_for_a_file: bool) -> Reply | Failure:
         if (challenged := challenge_in(reply)) is not None:
             refusal = dataclasses.replace(challenged, hint=self._credentials.hint)
-            return failure_of(refusal, self.name, self._redactor, sent=True, read_only=read_only)
+            return self._failure_of(refusal, sent=True, read_only=read_only)
         if self._fails_when:
             reply = marked_if_failed(reply, self._fails_when)
         try:
@@ -298,7 +300,7 @@ class McpConnector:
             if not is_for_a_file or reply.result.get("isError"):
                 self._check_size(reply)
         except Fault as fault:
-            failure = failure_of(fault, self.name, self._redactor, sent=True, read_only=read_only)
+            failure = self._failure_of(fault, sent=True, read_only=read_only)
             is_oversized_error = fault.kind == "oversized" and reply.result.get("isError")
             return replace(failure, effect="failed") if is_oversized_error else failure
         return reply
@@ -313,11 +315,24 @@ class McpConnector:
             )
 
     def _unsent(self, fault: Fault) -> Failure:
-        return failure_of(fault, self.name, self._redactor, sent=False, read_only=True)
+        return self._failure_of(fault, sent=False, read_only=True)
+
+    def _failure_of(self, fault: Fault, *, sent: bool, read_only: bool) -> Failure:
+        """A process that serves several callers may have written anybody's data to its stderr."""
+        whole = failure_of(fault, self.name, self._redactor, sent=sent, read_only=read_only)
+        if not (fault.stderr.strip() and self._is_shared()):
+            return whole
+        bare = failure_of(
+            dataclasses.replace(fault, stderr=""), self.name, self._redactor, sent=sent, read_only=read_only
+        )
+        message = f"{bare.message} Whoever runs Callsheet has the end of its stderr in the log."
+        return replace(bare, message=message, for_operator=whole.message)
 
     def _set_fault(self, fault: Fault | None) -> None:
         if fault and (self._fault is None or self._fault.summary != fault.summary):
-            logger.info("%s", self._unsent(fault).message)
+            failure = self._unsent(fault)
+            level = logging.WARNING if failure.for_operator else logging.INFO
+            logger.log(level, "%s", failure.for_operator or failure.message)
         self._fault = fault
 
     def _listed(self, listing: Listing) -> None:

@@ -5,7 +5,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from typing import Any
 
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.mcp.questions import ELICIT, OpenCall, Questions
+from callsheet_connectors.mcp.open_calls import OpenCall
+from callsheet_connectors.mcp.questions import ELICIT, Questions
 from callsheet_connectors.mcp.roots import OfferedRoots
 from callsheet_connectors.outcomes import Reply
 

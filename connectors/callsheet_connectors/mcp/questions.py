@@ -2,101 +2,106 @@
 
 A stateless server asks in its reply to a call. In the handshake era a server sends a request of its own, which names no
 call. It belongs to the call on whose HTTP response it arrives. Anywhere else it could belong to any call that the
-server may be working on, so it is passed on only if all of those have one caller.
+server was working on. A call that the server then answers was not waiting for it, so the question is held for a while,
+until the calls that are left have one caller. If it gets no answer, each call that it could still belong to fails.
 """
 
 import asyncio
-import time
-from collections.abc import Awaitable, Mapping, Sequence
-from contextlib import ExitStack
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
 from msgspec import Struct, field
 
-from callsheet_connectors.asking import ServerQuestion
+from callsheet_connectors.asking import Asker, NotAsked, ServerQuestion
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.jsontext import TooDeepError, encode, is_json
-from callsheet_connectors.outcomes import Attempt, Reply
-from callsheet_connectors.timeout import CallTimeout
+from callsheet_connectors.mcp.open_calls import OpenCall, OpenCalls
+from callsheet_connectors.outcomes import Attempt
 
 ELICIT = "elicitation/create"
 VISIT_FIRST = -32042  # The call has not run, and will once the person has been to some addresses.
 
+Answer = Mapping[str, Any]
+
 _DECLINED, _CANCELLED = {"action": "decline"}, {"action": "cancel"}
-_ABANDONED_CALL_LASTS_S = 600
+_LONGEST_HOLD_S = 10.0
 _MAX_QUESTIONS_PER_CALL = 20
 _MAX_QUESTION_BYTES = 65_536
 _MAX_QUESTION_DEPTH = 20
 
+_UNFIT = Fault(
+    "needs_input",
+    "asked a question that is malformed, or too large to pass on",
+    hint="See whether the tool takes the answer as an argument, or use it from a client directly.",
+)
+_OF_SEVERAL_CALLERS = Fault(
+    "needs_input",
+    "asked a question that could be of this call or of another caller's, so nobody was shown it",
+    hint="Try again when the server is less busy. Whoever runs Callsheet can set `perCaller` in its entry.",
+)
+_FLOOD = Fault(
+    "needs_input",
+    "asked more questions at once than Callsheet passes on, so nobody was shown the rest",
+    hint="Make fewer calls to it at once.",
+)
+_TOO_MANY = f"One call can ask {_MAX_QUESTIONS_PER_CALL} questions, so give each call less to do."
 
-class OpenCall(Struct, eq=False):
-    name: str  # of its tool
-    attempt: Attempt
-    timeout: CallTimeout | None = None
-    questions_asked: int = 0
-    unanswered: ServerQuestion | None = None
-    surely_asked_it: bool = False  # Otherwise `unanswered` may be of another call of the same caller.
-    ended: asyncio.Event = field(default_factory=asyncio.Event)
+
+class _Open(Struct, eq=False):
+    """A question that the server is waiting on."""
+
+    calls: list[OpenCall]  # that it could belong to, the oldest first
+    is_held: bool = False
+    put_through: list[OpenCall] = field(default_factory=list)
+    changed: asyncio.Event = field(default_factory=asyncio.Event)
 
     @property
-    def caller(self) -> str | None:
-        return self.attempt.asker.caller if self.attempt.asker else None
+    def awaited(self) -> list[OpenCall]:
+        return [call for call in self.calls if not call.has_ended]
 
-    def checked(self, reply: Reply) -> Reply:
-        """Raises a Fault if the server had to do without an answer. What it then did is known only if it failed."""
-        has_failed = bool(reply.result.get("isError"))
-        if self.unanswered is None or not (self.surely_asked_it or has_failed):
-            return reply
-        blocks = content if isinstance(content := reply.result.get("content"), list) else []
-        said = " ".join(str(block.get("text", "")) for block in blocks if isinstance(block, dict))
-        raise replace(Fault.of_question(self.unanswered), reason=said, after_acceptance=not has_failed)
+    @property
+    def has_one_caller(self) -> bool:
+        return len({call.caller for call in self.calls}) <= 1
+
+    async def wait_for_change(self, asks: Iterable[asyncio.Task[Any]] = ()) -> None:
+        """The clock of every call that may be waiting for the answer stands still."""
+        self.changed.clear()
+        change = asyncio.create_task(self.changed.wait())
+        with ExitStack() as pauses:
+            pauses.callback(change.cancel)
+            for call in self.awaited:
+                if call.timeout is not None:
+                    pauses.enter_context(call.timeout.paused())
+                if call.attempt.asker is not None:
+                    pauses.enter_context(call.attempt.asker.clock_stopped())
+            await asyncio.wait([change, *asks], return_when=asyncio.FIRST_COMPLETED)
 
 
 class Questions:
     """Those of one session."""
 
     def __init__(self, connector: str) -> None:
+        self.calls = OpenCalls(self._note_change)
         self._connector = connector
-        self._calls: dict[OpenCall, None] = {}  # The oldest is first.
-        self._abandoned_at: dict[str | None, float] = {}  # by caller
+        self._open: set[_Open] = set()  # Only those that came as requests can have several calls.
 
-    def note_began(self, call: OpenCall) -> None:
-        self._calls[call] = None
-
-    def note_ended(self, call: OpenCall, *, was_answered: bool) -> None:
-        del self._calls[call]
-        call.ended.set()
-        if call.attempt.sent and not was_answered:  # The server may go on with it, and ask about it.
-            self._abandoned_at = self._lately_abandoned() | {call.caller: time.monotonic()}
-
-    def answer_request(self, params: object, arrived_with: Attempt | None) -> Awaitable[Mapping[str, Any]]:
+    def answer_request(self, params: object, arrived_with: Attempt | None) -> Awaitable[Answer]:
         """For the handshake era. `arrived_with` is the request on whose response the question came."""
-        return self._answer_for(self._calls_that_may_ask(arrived_with), question_in(params))
+        return self._answer_request(self.calls.that_may_ask(arrived_with), question_in(params))
 
-    async def _answer_for(self, calls: Sequence[OpenCall], question: ServerQuestion | None) -> Mapping[str, Any]:
-        if not calls or question is None:
-            return _DECLINED
-        asking = asyncio.ensure_future(self._ask(calls, question))
-        all_ended: asyncio.Future[Any] = asyncio.gather(*(call.ended.wait() for call in calls))
-        try:
-            await asyncio.wait([asking, all_ended], return_when=asyncio.FIRST_COMPLETED)
-            answer = asking.result() if asking.done() else None
-        finally:
-            asking.cancel()
-            all_ended.cancel()
-            await asyncio.gather(asking, all_ended, return_exceptions=True)
-        if answer is None:
-            for call in calls:
-                call.unanswered, call.surely_asked_it = question, len(calls) == 1
-        return answer or _CANCELLED
+    def note_flood(self, arrived_with: Attempt | None) -> None:
+        """For a request that the transport declines by itself."""
+        for call in self.calls.that_may_ask(arrived_with):
+            call.unanswered = call.unanswered or _FLOOD
 
-    async def answer(self, call: OpenCall | None, params: object) -> Mapping[str, Any]:
+    async def answer(self, call: OpenCall | None, params: object) -> Answer:
         """For a question that a reply to this call holds. Raises a Fault."""
         if (question := question_in(params)) is None:
-            raise Fault("needs_input", "asked a question that is malformed, or too large to pass on")
-        if call is None or (answer := await self._ask([call], question)) is None:
-            raise Fault.of_question(question)
+            raise replace(_UNFIT)
+        if isinstance(answer := await self._ask(_Open([call] if call else []), question), Fault):
+            raise answer
         return answer
 
     async def arrange_visits(self, call: OpenCall, refusal: Fault) -> None:
@@ -107,43 +112,108 @@ class Questions:
             raise refusal
         call.attempt.sent = False  # Nothing has run, so a cancel during the wait leaves nothing in doubt.
         for question in filter(None, questions):
-            answer = await self._ask([call], question)
-            if answer is None or answer["action"] != "accept":
+            answer = await self._ask(_Open([call]), question)
+            if isinstance(answer, Fault) or answer["action"] != "accept":
                 call.attempt.sent = True
-                raise replace(refusal, question=question if answer is None else None)
+                raise replace(refusal, question=question, hint=answer.hint) if isinstance(answer, Fault) else refusal
 
-    def _calls_that_may_ask(self, arrived_with: Attempt | None) -> list[OpenCall]:
-        sent = [call for call in self._calls if call.attempt.sent]
-        if arrived_with is not None:
-            own = [call for call in sent if call.attempt is arrived_with]
-            return own or [call for call in sent if arrived_with.asker and call.attempt.asker is arrived_with.asker]
-        callers = {call.caller for call in sent} | self._lately_abandoned().keys()
-        return sent if len(callers) == 1 else []
+    def _note_change(self) -> None:
+        for each in self._open:
+            each.calls = [call for call in each.calls if call in self.calls]
+            each.changed.set()
 
-    def _lately_abandoned(self) -> dict[str | None, float]:
-        oldest = time.monotonic() - _ABANDONED_CALL_LASTS_S
-        return {caller: at for caller, at in self._abandoned_at.items() if at > oldest}
+    async def _answer_request(self, calls: list[OpenCall], question: ServerQuestion | None) -> Answer:
+        self._open.add(opened := _Open(calls))
+        self._note_change()
+        fault = _OF_SEVERAL_CALLERS
+        try:
+            await self._hold(opened, until=lambda: opened.has_one_caller)
+            if opened.has_one_caller:
+                outcome = _UNFIT if question is None else await self._ask(opened, question)
+                if not isinstance(outcome, Fault):
+                    return outcome
+                fault = outcome
+                await self._hold(opened, until=lambda: len(opened.awaited) == 1)  # The others need not fail.
+            self._fail_calls_of(opened, fault)
+            return _DECLINED if fault.question is None else _CANCELLED
+        finally:
+            if opened.is_held:  # The server has taken the question back.
+                self._fail_calls_of(opened, fault)
+            self._open.remove(opened)
+            self._note_change()
 
-    async def _ask(self, calls: Sequence[OpenCall], question: ServerQuestion) -> Mapping[str, Any] | None:
-        """Gives None if nobody has answered. The clock of every call that may be waiting for it stands still."""
-        askable = [
-            (call, asker)
-            for call in calls
-            if (asker := call.attempt.asker) and call.questions_asked < _MAX_QUESTIONS_PER_CALL
-        ]
-        if not askable:
-            return None
-        call, asker = min(askable, key=lambda each: (not each[1].can_ask(question), each[0].questions_asked))
-        call.questions_asked += 1
-        names = {each.name for each in calls}
-        with ExitStack() as pauses:
-            for each in calls:
-                if each.timeout is not None:
-                    pauses.enter_context(each.timeout.paused())
-            for other in {each[1] for each in askable}:
-                pauses.enter_context(other.clock_stopped())
-            answer = await asker.ask(self._connector, call.name if len(names) == 1 else None, question)
-        return None if answer is None else _completed(answer, question)
+    async def _hold(self, opened: _Open, *, until: Callable[[], bool]) -> None:
+        opened.is_held = True
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_LONGEST_HOLD_S):
+                while not until() and self._is_worth_holding(opened):
+                    await opened.wait_for_change()
+        opened.is_held = False
+
+    def _is_worth_holding(self, opened: _Open) -> bool:
+        """It is not if its calls fail in any case, or if there are enough held questions to stall them all."""
+        calls = set(opened.calls)
+        held = sum(each.is_held and calls.issuperset(each.calls) for each in self._open)
+        return held < len(calls) and any(call.unanswered is None for call in opened.awaited)
+
+    def _fail_calls_of(self, opened: _Open, fault: Fault) -> None:
+        """A call that surely waits for the answer to another question is taken not to have asked this one."""
+        waiting = {each.calls[0] for each in self._open - {opened} if each.put_through and len(each.calls) == 1}
+        for call in [call for call in opened.calls if call not in waiting] or opened.calls:
+            call.unanswered = call.unanswered or fault
+
+    async def _ask(self, opened: _Open, question: ServerQuestion) -> Answer | Fault:
+        """Its calls have one caller. If the run that it is put through goes on or ends, it is put through another."""
+        asks: dict[Asker, asyncio.Task[Answer | Fault]] = {}
+        hint = None
+        try:
+            while True:
+                for asker, ask in asks.items():
+                    if ask.done() and not ask.cancelled():
+                        if not isinstance(outcome := ask.result(), Fault) or not asker.can_ask(question):
+                            return outcome
+                        hint = outcome.hint
+                for asker in asks.keys() - {call.attempt.asker for call in opened.awaited}:
+                    asks[asker].cancel()
+                if all(ask.done() for ask in asks.values()):
+                    if not (ways := self._ways_to_ask(opened, question, asks.keys())):
+                        is_spent = any(call.questions_asked >= _MAX_QUESTIONS_PER_CALL for call in opened.awaited)
+                        return Fault.of_question(question, hint or (_TOO_MANY if is_spent else None))
+                    names = {call.name for call in opened.calls}
+                    tool = names.pop() if len(names) == 1 else None
+                    opened.put_through = list(ways.values())
+                    for asker, call in ways.items():
+                        call.questions_asked += 1
+                        asks[asker] = asyncio.create_task(self._ask_through(asker, tool, question))
+                await opened.wait_for_change([ask for ask in asks.values() if not ask.done()])
+        finally:
+            for ask in asks.values():
+                ask.cancel()
+            await asyncio.gather(*asks.values(), return_exceptions=True)
+
+    def _ways_to_ask(self, opened: _Open, question: ServerQuestion, tried: Iterable[Asker]) -> dict[Asker, OpenCall]:
+        """One run whose request is open. Failing that it is every job, since the person may be waiting for any."""
+        busy = {call for each in self._open for call in each.put_through}
+        likeliest_last = sorted(opened.awaited, key=lambda call: call not in busy)
+        ways = {
+            asker: call
+            for call in likeliest_last
+            if (asker := call.attempt.asker) and asker not in tried
+            if call.unanswered is None and call.questions_asked < _MAX_QUESTIONS_PER_CALL
+        }
+        able = {asker: call for asker, call in ways.items() if asker.can_ask(question)}
+        attended = {asker: call for asker, call in able.items() if asker.is_in_a_request}
+        if able and not attended:
+            return able
+        # One that cannot ask is still told of the question, so that its run can say what went unanswered.
+        return dict(sorted((attended or ways).items(), key=lambda way: likeliest_last.index(way[1]))[-1:])
+
+    async def _ask_through(self, asker: Asker, tool: str | None, question: ServerQuestion) -> Answer | Fault:
+        try:
+            answer = await asker.ask(self._connector, tool, question)
+        except NotAsked as refusal:
+            return Fault.of_question(question, str(refusal))
+        return Fault.of_question(question) if answer is None else _completed(answer, question)
 
 
 def question_in(params: object) -> ServerQuestion | None:
@@ -164,7 +234,7 @@ def question_in(params: object) -> ServerQuestion | None:
     return None
 
 
-def _completed(answer: Mapping[str, Any], question: ServerQuestion) -> Mapping[str, Any]:
+def _completed(answer: Answer, question: ServerQuestion) -> Answer:
     """A field that the person left as it was has its default."""
     if answer["action"] != "accept" or question.form is None:
         return {"action": answer["action"]}

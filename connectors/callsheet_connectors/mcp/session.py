@@ -12,7 +12,6 @@ import math
 import time
 from collections.abc import Awaitable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from functools import cache, partial
 from importlib import metadata
 from typing import Any
@@ -28,7 +27,8 @@ from callsheet_connectors.mcp.continuations import Continuations, needs_continui
 from callsheet_connectors.mcp.freshness import lifetime_s
 from callsheet_connectors.mcp.listing import usable_tools
 from callsheet_connectors.mcp.negotiate import Era, is_mismatch, negotiate
-from callsheet_connectors.mcp.questions import VISIT_FIRST, OpenCall, Questions
+from callsheet_connectors.mcp.open_calls import OpenCall
+from callsheet_connectors.mcp.questions import VISIT_FIRST, Questions
 from callsheet_connectors.mcp.roots import OfferedRoots
 from callsheet_connectors.mcp.transports.base import Transport
 from callsheet_connectors.outcomes import Attempt, Listing, Reply
@@ -62,7 +62,8 @@ class Session:
         )
         self._questions = Questions(spec.name)
         self._continuations = Continuations(self._questions, self._roots)
-        transport.on_question = self._questions.answer_request
+        transport.on_question, transport.on_flood = self._questions.answer_request, self._questions.note_flood
+        transport.on_late_answer = self._questions.calls.note_late_answer
         self._envelope: dict[str, Any] = {}
         self._header_maps: dict[str, dict[tuple[str, ...], str]] = {}
         self._task_only_tools: set[str] = set()
@@ -115,7 +116,7 @@ class Session:
             params["task"] = {}
         token, call, was_answered = next(self._progress_tokens), OpenCall(tool, attempt, timeout), False
         self.transport.timeouts_by_progress_token[str(token)] = timeout
-        self._questions.note_began(call)
+        self._questions.calls.note_began(call)
         self._in_flight += 1
         try:
             reply = await self._send_call(call, params, {**(trace or {}), "progressToken": token})
@@ -125,23 +126,23 @@ class Session:
             return call.checked(reply)
         except Fault as fault:
             was_answered = was_answered or fault.kind in ("refused", "needs_input")
-            raise replace(fault, question=fault.question or call.unanswered) from None
+            raise call.explained(fault) from None
         finally:
             del self.transport.timeouts_by_progress_token[str(token)]
-            self._questions.note_ended(call, was_answered=was_answered)
+            self._questions.calls.note_ended(call, was_answered=was_answered)
             self._note_finished()
 
     async def read(self, method: str, name: str, more: dict[str, Any], attempt: Attempt) -> Reply:
         """A resource or a prompt. It counts as a call, so that its question cannot be taken for another caller's."""
         call, was_answered = OpenCall(name, attempt), False
-        self._questions.note_began(call)
+        self._questions.calls.note_began(call)
         try:
             reply, was_answered = await self.request(method, {_NAMING_PARAMETERS[method]: name, **more}, attempt), True
         except Fault as fault:
             was_answered = fault.kind in ("refused", "needs_input")
             raise
         finally:
-            self._questions.note_ended(call, was_answered=was_answered)
+            self._questions.calls.note_ended(call, was_answered=was_answered)
         return call.checked(reply)
 
     async def request(self, method: str, params: dict[str, Any], attempt: Attempt | None = None) -> Reply:

@@ -129,7 +129,10 @@ define("rounds", () => {
   }
 
   function failWith(reason) {
-    fail(reasons.isFailedAllocation(reason) ? "memory_exceeded" : "runtime_error", reasons.describe(reason));
+    const thrown = reasons.describe(reason);
+    // The gateway's own words say more than the engine's of an allocation that failed.
+    if (reasons.isFailedAllocation(reason)) fail("memory_exceeded", { message: "", line: thrown.line });
+    else fail("runtime_error", thrown);
   }
 
   /** Run a callback that has no promise to reject. As in Node, its exception ends the program. */

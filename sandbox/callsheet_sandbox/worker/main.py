@@ -48,7 +48,7 @@ class Worker:
 
     def serve(self) -> None:
         self._limits = json.loads(self._receive()[1])
-        if parsers := Parsers(self._limits["hasParsers"]):
+        if parsers := Parsers(self._limits["parsers"]):
             from callsheet_sandbox.worker.parsers import exchange
 
             exchange.load(parsers, self._limits["memoryMb"])

@@ -115,6 +115,10 @@ class HttpSettings(Section):
         return bool(self.tokens) or self.jwt is not None
 
     @property
+    def has_several_callers(self) -> bool:
+        return len(self.tokens) > 1 or self.jwt is not None
+
+    @property
     def base_url(self) -> str | None:
         """`publicUrl`, whether or not it was written with `/mcp`."""
         return self.public_url and self.public_url.rstrip("/").removesuffix("/mcp")

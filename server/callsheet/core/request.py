@@ -26,8 +26,12 @@ Ask = Callable[[Question], Awaitable[Decision]]
 
 Elicitation = Mapping[str, Any]  # A server's own question, as MCP's `elicitation/create` carries it.
 Answer = Mapping[str, Any]  # The person's `action`, and any `content`.
-# It takes a question of the run with this id to a person, and gives None if that has failed.
+# It takes a question of the run with this id to a person, and gives None if that has failed. Raises RequestEnded.
 Relay = Callable[[str, Elicitation], Awaitable[Answer | None]]
+
+
+class RequestEnded(Exception):
+    """The request that a question was put through has ended with no answer, so another may still get one."""
 
 
 class Inquiry(Struct, frozen=True):

@@ -101,7 +101,7 @@ class Member:
 
     def _make_connector(self, tokens_apart: TokenStore | None = None) -> Connector:
         """One with other tokens may be shown another account's tools, so what it lists is not taken in."""
-        limits = self._supplies.live.settings.limits
+        limits, was_shared = self._supplies.live.settings.limits, self._is_shared()
         return self._supplies.make_connector(
             self.spec,
             tokens=tokens_apart or self.tokens,
@@ -109,7 +109,12 @@ class Member:
             on_listing=self._on_listing if tokens_apart is None else lambda *_: None,
             max_result_bytes=limits.max_result_bytes,
             call_timeout_ms=limits.call_timeout_ms,
+            is_shared=lambda: was_shared or self._is_shared(),
         )
+
+    def _is_shared(self) -> bool:
+        is_endpoint, http = self._supplies.own_url is not None, self._supplies.live.settings.http
+        return is_endpoint and self.spec.owner is None and http.has_several_callers
 
     async def _recall(self) -> None:
         if isinstance(self.spec.target, Misconfigured):

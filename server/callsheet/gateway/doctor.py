@@ -104,7 +104,7 @@ def finding_of(
     status = connector.status
     failure = failure or status.failure
     state = "down" if failure and status.state == "ready" else status.state
-    problem, fix = (failure.message, failure.hint) if failure else (None, None)
+    problem, fix = (failure.for_operator or failure.message, failure.hint) if failure else (None, None)
     tools = len(connector.listing.tools) if connector.listing else 0
     return ConnectorFinding(
         connector.name, state, problem, fix, tools, latency_ms, status.transport, status.protocol_version

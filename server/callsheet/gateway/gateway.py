@@ -10,13 +10,13 @@ from callsheet.config.per_caller import LOCAL
 from callsheet.core.digests import digest_of
 from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused, Problem
-from callsheet.core.request import Answer, Elicitation, Relay, Result, RunRequest, WaitRequest
+from callsheet.core.request import Answer, Continuation, Elicitation, Pause, Relay, Result, RunRequest, WaitRequest
 from callsheet.core.tasks import ErrorLog
 from callsheet.directory.search import Query, Search
 from callsheet.directory.search_text import search_text
 from callsheet.gateway.doctor import Checkup, check_up
 from callsheet.gateway.idle_collection import collect_garbage_when_idle
-from callsheet.gateway.inquiry import FirstRequest, LaterRequest
+from callsheet.gateway.inquiry import FirstRequest, LastRequest, LaterRequest
 from callsheet.gateway.opening import Parts, Resources, open_resources
 from callsheet.jobs.registry import Jobs
 from callsheet.jobs.request import JobRequest
@@ -107,6 +107,18 @@ class Gateway:
         """For the request that follows one which left with a server's questions."""
         return LaterRequest(run, caller.name, answers, self._services)
 
+    def go_on_as_job(self, run: str, caller: Caller) -> LaterRequest:
+        """For a run with an open question that its client can no longer be asked."""
+        return LastRequest(run, caller.name, self._services, self._jobs)
+
+    async def go_on_unprompted(self, asked: RunRequest, pause: Pause) -> Delivery | JobRequest:
+        """For a run whose client can no longer be prompted. A job waits for the person to decide elsewhere."""
+        asked = asked.replaced(continuation=Continuation(pause.state, {}), may_pause=False)
+        try:
+            return await self.execute(asked.replaced(background=True))
+        except CallRefused:  # With no room for a job, it ends with `approval_required`, and can be resumed.
+            return self.begin(asked.replaced(question_modes=frozenset()))
+
     def question_board(self, caller: Caller, on_posted: Callable[[str], Awaitable[None]]) -> QuestionBoard:
         return QuestionBoard(self._services, caller.name, on_posted)
 
@@ -132,11 +144,11 @@ class Gateway:
                 return plan.replaced(needs_decision=plan.needs_decision and verdict is None)
         return None
 
-    async def wait_for_run(self, asked: WaitRequest, caller: Caller) -> Result:
+    async def wait_for_run(self, asked: WaitRequest, caller: Caller, *, may_inquire: bool = True) -> Result:
         """Raises CallRefused."""
         if asked.run is not None:
             await self._jobs.note_asked_about(caller, asked.run)
-        return await self._jobs.wait(caller, asked)
+        return await self._jobs.wait(caller, asked, may_inquire=may_inquire)
 
     async def cancel_job(self, run: str, caller: Caller) -> None:
         """Ask it to stop, without waiting. Raises StoreError."""
@@ -157,7 +169,7 @@ class Gateway:
     def begin(self, asked: RunRequest) -> Delivery:
         """Begin a run that lives inside its request."""
         if asked.question_modes and asked.relay is None:
-            return FirstRequest(asked, self._services, self._start)
+            return FirstRequest(asked, self._services, self._start, self._adopt)
         return Delivery(self._start(asked), self._services)
 
     def _start(self, asked: RunRequest) -> Run:
@@ -165,6 +177,10 @@ class Gateway:
         self._runs.add(run)
         run.over.add_done_callback(lambda _: self._runs.discard(run))
         return run
+
+    def _adopt(self, run: Run) -> None:
+        self._runs.discard(run)
+        self._jobs.adopt(run)
 
     async def search(self, query: Query, caller: Caller) -> str:
         """Raises CallRefused."""
@@ -249,7 +265,7 @@ def _endpoint_name(config: Config) -> str:
 
 def _pool_limits(settings: Settings, *, is_endpoint: bool) -> PoolLimits:
     limits, http = settings.limits, settings.http
-    has_many_callers = is_endpoint and (len(http.tokens) > 1 or http.jwt is not None)
+    has_many_callers = is_endpoint and http.has_several_callers
     runs = limits.max_concurrent_runs
     reserved = max(runs // 4, 1) if has_many_callers and runs > 1 else 0  # for callers other than the busiest
     return PoolLimits(

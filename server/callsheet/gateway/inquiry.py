@@ -5,6 +5,8 @@ stays alive instead, and only its request leaves, with the question. The client'
 replica, and takes from the store the next question or the run's result.
 
 Once its request has left, the run is unattended, and so counts as lost until its result has been delivered.
+
+A client comes back only so often. Its last request has the run become a job, wherever that is, and leaves with its id.
 """
 
 import asyncio
@@ -15,7 +17,8 @@ from typing import Any
 from callsheet.core.problems import Problem, quoted
 from callsheet.core.request import Answer, Inquiry, Result, RunRequest
 from callsheet.jobs.answers import refusal, result_from_record
-from callsheet.records import cancels, deliveries, questions
+from callsheet.jobs.registry import Jobs
+from callsheet.records import cancels, deliveries, job_documents, questions
 from callsheet.records.journal import Conflict, Superseded
 from callsheet.rules.stops import cannot_resume
 from callsheet.runs.context import Services
@@ -30,10 +33,14 @@ _GATEWAY_GONE = Problem("interrupted", "The run's gateway stopped while a server
 
 
 class FirstRequest(Delivery):
-    def __init__(self, asked: RunRequest, services: Services, start: Callable[[RunRequest], Run]) -> None:
+    def __init__(
+        self, asked: RunRequest, services: Services, start: Callable[[RunRequest], Run], adopt: Callable[[Run], None]
+    ) -> None:
+        """`adopt` makes a job of a run that is under way."""
+        self._adopt = adopt
         self._caller, self._has_left = asked.caller.name, False
         self._has_question: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
-        board = QuestionBoard(services, self._caller, self._note_question)
+        board = QuestionBoard(services, self._caller, self._note_question, self._become_job)
         super().__init__(start(asked.replaced(relay=board.relay)), services)
 
     async def result(self) -> Result:
@@ -60,6 +67,10 @@ class FirstRequest(Delivery):
     async def _note_question(self, question_id: str) -> None:
         if not self._has_question.done():
             self._has_question.set_result(None)
+
+    def _become_job(self) -> None:
+        if self.run.asked.job is None and not self.run.task.done():
+            self._adopt(self.run)
 
     def _leave(self) -> None:
         self._has_left = True
@@ -140,7 +151,12 @@ class LaterRequest:
             return standing.result
         if is_gone:
             return await result_from_record(store, self._run, _GATEWAY_GONE)
-        return _inquiring(self._run, standing) if standing.open and await store.is_alive(standing.process) else None
+        return (
+            await self._with_questions(standing) if standing.open and await store.is_alive(standing.process) else None
+        )
+
+    async def _with_questions(self, standing: questions.Standing) -> Result | None:
+        return _inquiring(self._run, standing)
 
     async def _note_delivery(self) -> None:
         store, standing = self._services.store, self._standing
@@ -150,6 +166,27 @@ class LaterRequest:
                 await deliveries.note_for(store, self._run, is_delivered=False)
         elif standing is not None and (result := standing.result) is not None and result.pause is None:
             await deliveries.note_for(store, self._run, is_delivered=True, has_succeeded=result.ok)
+
+
+class LastRequest(LaterRequest):
+    """It can take no more questions, so it leaves with the id of the job that the run becomes."""
+
+    def __init__(self, run: str, caller: str, services: Services, jobs: Jobs) -> None:
+        super().__init__(run, caller, {}, services)
+        self._jobs, self._has_job = jobs, False
+
+    async def _with_questions(self, standing: questions.Standing) -> Result | None:
+        if (job := await job_documents.read(self._services.store, self._run)) is None:
+            await questions.ask_for_job(self._services.store, self._run, self._caller)
+            return None
+        self._has_job = True
+        return self._jobs.answer_for(job, has_question=True)
+
+    async def _note_delivery(self) -> None:
+        if self._has_job and self._is_delivered:
+            await deliveries.note_for(self._services.store, self._run, is_delivered=True)
+        else:
+            await super()._note_delivery()
 
 
 def _inquiring(run: str, standing: questions.Standing) -> Result:

@@ -35,15 +35,17 @@ _LONGEST_RECORD_WAIT_S = 5
 
 
 class Job:
-    def __init__(self, stored: StoredJob, asked: RunRequest, services: Services, owner: TaskOwner) -> None:
-        """`asked.job` says whether the job is new, or has been taken up from another process."""
+    def __init__(
+        self, stored: StoredJob, asked: RunRequest, services: Services, owner: TaskOwner, begun: Run | None = None
+    ) -> None:
+        """`asked.job` says whether the job is new, or taken up from another process. `begun` is its first leg."""
         assert asked.job is not None
         self.id = stored.run
         self.is_registered = asyncio.Event()  # Any replica can then answer for it.
         self._asked, self._first_leg, self._services, self._owner = asked, asked.job, services, owner
         self._document = JobDocument(stored, services)
         self._may_move = stored.about.endpoint is not None
-        self._run: Run | None = None  # of the present leg, or the latest
+        self._run = self._begun = begun  # of the present leg, or the latest
         self._stop: Problem | None = None
         self._is_handing_over = False
         self._is_delivered: bool | None = None  # None until the transport has said
@@ -126,7 +128,9 @@ class Job:
     async def _register(self) -> Result | None:
         """Gives the job's result if it cannot begin."""
         try:
-            if not self._first_leg.goes_on:
+            if self._begun is not None:
+                await self._services.live_runs.keep_trying(self._document.create)
+            elif not self._first_leg.goes_on:
                 await self._document.create()
         except StoreError as error:
             return refusal(Problem.from_store(error, "Nothing was run, since a job needs the store."))
@@ -170,7 +174,8 @@ class Job:
         if leg.goes_on:
             asked = asked.replaced(code="", inputs_json="{}", resume=None, settle={}, overrides=(), undo=None)
             asked = asked.replaced(ask=None, continuation=None, cancel_key=None)
-        run = self._run = Run(asked, self._services, self._owner)
+        run = self._run = self._begun or Run(asked, self._services, self._owner)
+        self._begun = None
         if self._is_delivered is not None:
             run.outlive_request()
         if self._stop is not None:

@@ -55,9 +55,15 @@ async def give_answers(store: Store, run: str, caller: str, answers: Mapping[str
             await store.commit([Change("question", run, moved, _LASTS_S, expect={_ASKED + question_id: asked})])
 
 
-async def answer_json(store: Store, run: str, question_id: str) -> str | None:
-    """Raises StoreError."""
-    return await store.get("question", run, _ANSWERED + question_id)
+async def ask_for_job(store: Store, run: str, caller: str) -> None:
+    """Have the run become a job, which it does while a question is open. Raises StoreError."""
+    await store.commit([Change("question", run, {"wants_job": "1"}, _LASTS_S, expect={"caller": caller})])
+
+
+async def news_of(store: Store, run: str, question_id: str) -> tuple[str | None, bool]:
+    """Any answer as JSON, and whether the run is to become a job. Raises StoreError."""
+    answer_json, wants_job = await store.get_many("question", run, [_ANSWERED + question_id, "wants_job"])
+    return answer_json, wants_job is not None
 
 
 async def leave_result(store: Store, run: str, caller: str, result: Result) -> None:

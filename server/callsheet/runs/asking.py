@@ -24,6 +24,7 @@ from callsheet.rules.grants import Grants
 from callsheet.rules.plan import Approval
 from callsheet.rules.stops import cannot_resume
 from callsheet.runs.deadline import Deadline
+from callsheet.runs.slot import Slot
 from callsheet_connectors import clock
 
 PROMPT_LAPSES_S = 45
@@ -46,13 +47,13 @@ class Paused(Struct, frozen=True):
 
 
 class Asking:
-    def __init__(self, asked: RunRequest, deadline: Deadline, grants: Grants | None = None) -> None:
+    def __init__(self, asked: RunRequest, deadline: Deadline, slot: Slot, grants: Grants | None = None) -> None:
         self.grants = grants or Grants()
         self.waiting: dict[int, tuple[Key, Question]] = {}
         self.was_dismissed = False
         self.prompts = 0  # that have ended
         self.decided: list[Decided] = []  # for the log
-        self._asked, self._ask, self._deadline = asked, asked.ask, deadline
+        self._asked, self._ask, self._deadline, self._slot = asked, asked.ask, deadline, slot
         self._was_declined_at_once = False
         self._plan_answers: dict[str, Decision] = {}  # by what was shown
         self._one_at_a_time = asyncio.Lock()
@@ -159,10 +160,10 @@ class Asking:
 
     async def _prompt(self, ask: Ask, question: Question) -> Decision:
         began = clock.monotonic()
-        with self._deadline.paused():
+        with self._deadline.paused(), self._slot.given_up() as may_wait:
             try:
                 async with asyncio.timeout(PROMPT_LAPSES_S):
-                    decision = await ask(question)
+                    decision = await ask(question) if may_wait else "dismiss"
             except TimeoutError:
                 return "dismiss"
             finally:

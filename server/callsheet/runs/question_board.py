@@ -5,7 +5,7 @@ import json
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 
-from callsheet.core.request import Answer, Elicitation, Relay
+from callsheet.core.request import Answer, Elicitation, Relay, RequestEnded
 from callsheet.records import questions
 from callsheet.runs.context import Services
 from callsheet.store.base import Store, StoreError
@@ -17,10 +17,14 @@ class QuestionBoard:
     """The run's side. Its `relay` leaves a question in the store, and waits there for the answer."""
 
     def __init__(
-        self, services: Services, caller: str, on_posted: Callable[[str], Awaitable[None]] | None = None
+        self,
+        services: Services,
+        caller: str,
+        on_posted: Callable[[str], Awaitable[None]] | None = None,
+        on_job_wanted: Callable[[], None] = lambda: None,
     ) -> None:
         self._store, self._background = services.store, services.background
-        self._caller, self._on_posted = caller, on_posted
+        self._caller, self._on_posted, self._on_job_wanted = caller, on_posted, on_job_wanted
 
     async def relay(self, run: str, elicitation: Elicitation) -> Answer | None:
         store, question_id = self._store, questions.new_id()
@@ -38,7 +42,10 @@ class QuestionBoard:
         while True:
             await asyncio.sleep(POLL_S)
             with suppress(StoreError):
-                if (text := await questions.answer_json(self._store, run, question_id)) is not None:
+                text, is_job_wanted = await questions.news_of(self._store, run, question_id)
+                if is_job_wanted:
+                    self._on_job_wanted()
+                if text is not None:
                     answer: Answer | None = json.loads(text)
                     return answer
 
@@ -63,6 +70,6 @@ async def put_to_person(store: Store, run: str, caller: str, modes: Collection[s
                         return
         finally:
             asking.cancel()
-        with suppress(StoreError):  # The question then stays open, and is asked again.
+        with suppress(StoreError, RequestEnded):  # The question then stays open, and is asked again.
             await questions.give_answers(store, run, caller, {question_id: asking.result()})
         return

@@ -210,7 +210,7 @@ class _Claim:
         stored = decode(fields.get("grants", "{}"), StoredGrants)
         grants = Grants(stored, is_same_run=asked.is_later_leg)
         grants.count_uses(self._record.entries, stored.open_epoch)
-        asking = Asking(asked, self._context.deadline, grants)
+        asking = Asking(asked, self._context.deadline, self._context.slot, grants)
         if approval is not None and approval.verdict is not None:
             grants.take_decision(approval)
         if asked.continuation is not None:

@@ -5,7 +5,7 @@ import logging
 from contextlib import nullcontext, suppress
 
 from callsheet.core.problems import Problem, RunEnded, code_too_large
-from callsheet.core.request import Result, RunRequest
+from callsheet.core.request import JobLeg, Result, RunRequest
 from callsheet.core.tasks import describe_bug
 from callsheet.records import cancels
 from callsheet.records.journal import Conflict, Journal, Superseded
@@ -64,6 +64,12 @@ class Run:
     def outlive_request(self) -> None:
         """The request has been answered, so its cancel no longer stops this run."""
         self.asked = self._context.asked = self._context.asked.replaced(cancel_key=None)
+
+    def become_job(self) -> None:
+        """Make it the first leg of a job of the same id. This leg keeps the limits that it began with."""
+        self.asked = self.asked.replaced(job=JobLeg(self.id), may_pause=False)
+        self._context.asked = self._context.asked.replaced(job=self.asked.job, may_pause=False)
+        self.log.summary.is_job = True
 
     def stop(self, problem: Problem) -> None:
         """Stop the program, and wait for its sent writes as after any failure."""

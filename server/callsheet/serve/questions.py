@@ -7,11 +7,11 @@ from typing import Any
 
 import anyio
 import mcp_types as types
-from mcp.shared.exceptions import MCPError
+from mcp.shared.exceptions import ConnectionClosedError, MCPError, NoBackChannelError
 from mcp.shared.message import ServerMessageMetadata
 from pydantic import BaseModel
 
-from callsheet.core.request import Answer, Elicitation, Inquiry, Relay
+from callsheet.core.request import Answer, Elicitation, Inquiry, Relay, RequestEnded
 from callsheet.serve.prompts import Context
 
 _STATE_PREFIX = "question."
@@ -31,10 +31,13 @@ def direct_relay(context: Context, meta: Mapping[str, Any] | None = None) -> Rel
     async def relay(run: str, elicitation: Elicitation) -> Answer | None:
         params = in_handshake_form(elicitation) | ({"_meta": meta} if meta else {})
         related = ServerMessageMetadata(related_request_id=context.request_id)
-        with suppress(MCPError, ValueError, anyio.ClosedResourceError, anyio.BrokenResourceError):
+        try:
             request = types.ElicitRequest.model_validate({"params": params})
             return answer_in(await context.session.send_request(request, types.ElicitResult, metadata=related))
-        return None
+        except (ConnectionClosedError, NoBackChannelError, anyio.ClosedResourceError, anyio.BrokenResourceError):
+            raise RequestEnded from None
+        except (MCPError, ValueError):
+            return None
 
     return relay
 

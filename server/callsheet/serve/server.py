@@ -34,6 +34,7 @@ from callsheet.serve.front import Front, way_to_person
 from callsheet.serve.oversized import refuse_if_oversized
 from callsheet.serve.prompts import Context
 from callsheet.serve.results import tool_result
+from callsheet.serve.rounds import Rounds
 from callsheet.serve.server_prompts import PromptHandlers
 from callsheet.serve.tasks import Tasks
 from callsheet.serve.tool_changes import ToolChanges
@@ -142,16 +143,28 @@ async def _confirm_sign_in(
 async def _execute(
     gateway: Gateway, front: Front, tasks: Tasks, context: Context, params: types.CallToolRequestParams
 ) -> types.CallToolResult | types.InputRequiredResult | dict[str, Any]:
+    caller, rounds = front.caller_of(context), Rounds(params.request_state)
+
+    async def result_of(delivery: Pending) -> Result:
+        front.carry(context, delivery)
+        with _reporting_progress(context, delivery.progress):
+            return await delivery.result()
+
     delivery: Pending
-    if (run := questions.run_in(params.request_state)) is not None:
-        delivery = gateway.go_on(run, front.caller_of(context), questions.answers_in(params.input_responses))
+    if (run := questions.run_in(rounds.state)) is not None:
+        delivery = gateway.go_on(run, caller, questions.answers_in(params.input_responses))
     else:
         delivery = await gateway.execute(_run_request(gateway, front, tasks, context, params))
-    front.carry(context, delivery)
     if isinstance(delivery, JobRequest) and tasks.is_welcome(context, params):
+        front.carry(context, delivery)
         return await tasks.answer(context, delivery)
-    with _reporting_progress(context, delivery.progress):
-        return _on_the_wire(await delivery.result())
+    result = await result_of(delivery)
+    if rounds.are_spent and result.inquiry is not None:
+        result = await result_of(gateway.go_on_as_job(result.inquiry.run, caller))
+    if rounds.are_spent and result.pause is not None:
+        asked = _run_request(gateway, front, tasks, context, params)
+        result = await result_of(await gateway.go_on_unprompted(asked, result.pause))
+    return _on_the_wire(result, rounds)
 
 
 def _run_request(
@@ -170,7 +183,7 @@ def _run_request(
         relay=relay,
     )
     if context.protocol_version in MODERN_PROTOCOL_VERSIONS:
-        continuation = prompts.continuation(params.request_state, params.input_responses)
+        continuation = prompts.continuation(Rounds(params.request_state).state, params.input_responses)
         return replace(asked, may_pause="form" in modes, continuation=continuation)
     return replace(asked, ask=prompts.asker(context)) if "form" in modes and front.keeps_sessions else asked
 
@@ -180,17 +193,18 @@ async def _wait(
 ) -> types.CallToolResult | types.InputRequiredResult:
     caller, (modes, relay) = front.caller_of(context), way_to_person(gateway, front, context)
     asked = replace(wait_from(params.arguments or {}), question_modes=modes, relay=relay)
-    if (run := questions.run_in(params.request_state)) is not None:
+    rounds = Rounds(params.request_state)
+    if (run := questions.run_in(rounds.state)) is not None:
         await gateway.answer_questions(run, caller, questions.answers_in(params.input_responses))
     with _reporting_progress(context, lambda: gateway.progress_of_job(asked.run or "", caller)):
-        return _on_the_wire(await gateway.wait_for_run(asked, caller))
+        return _on_the_wire(await gateway.wait_for_run(asked, caller, may_inquire=not rounds.are_spent), rounds)
 
 
-def _on_the_wire(result: Result) -> types.CallToolResult | types.InputRequiredResult:
+def _on_the_wire(result: Result, rounds: Rounds) -> types.CallToolResult | types.InputRequiredResult:
     if result.inquiry is not None:
-        return questions.input_required(result.inquiry)
+        return rounds.counting(questions.input_required(result.inquiry))
     if result.pause is not None:
-        return prompts.input_required(result.pause)
+        return rounds.counting(prompts.input_required(result.pause))
     return tool_result(result.envelope_json, *result.blocks, ok=result.ok)
 
 

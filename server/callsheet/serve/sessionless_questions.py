@@ -16,7 +16,7 @@ from starlette.types import Send
 
 from callsheet.core.policy import Caller
 from callsheet.core.problems import CallRefused
-from callsheet.core.request import Answer, Elicitation, Relay
+from callsheet.core.request import Answer, Elicitation, Relay, RequestEnded
 from callsheet.gateway.gateway import Gateway
 from callsheet.serve.questions import answer_in, in_handshake_form, modes_in
 
@@ -47,9 +47,10 @@ def relay_on(send: Send, gateway: Gateway, caller: Caller) -> Relay:
             event = f"event: message\r\ndata: {json.dumps(message)}\r\n\r\n".encode()
             await send({"type": "http.response.body", "body": event, "more_body": True})
 
-        with suppress(RuntimeError, OSError):  # The response has ended.
+        try:
             return await gateway.question_board(caller, show).relay(key, elicitation)
-        return None
+        except (RuntimeError, OSError):
+            raise RequestEnded from None
 
     return relay
 

@@ -52,6 +52,8 @@ class Transport(ABC):
         self.ended: asyncio.Future[Fault] = asyncio.get_running_loop().create_future()
         self.on_tools_changed: Callable[[], None] = lambda: None
         self.on_question: OnQuestion | None = None
+        self.on_flood: Callable[[Attempt | None], None] = lambda _: None  # for a question that is one too many
+        self.on_late_answer: Callable[[int], None] = lambda _: None  # to a request that nobody waits for any more
         self.session_token = ""  # It stays empty unless the server keeps state for this transport.
         self.timeouts_by_progress_token: dict[str, CallTimeout] = {}
         self._ids = itertools.count(1)
@@ -94,7 +96,7 @@ class Transport(ABC):
         """Raises a Fault. Cancelled, it returns at once and tells the server in the background."""
         if self.ended.done():
             raise replace(self.ended.result(), stale=True)
-        request_id = next(self._ids)
+        request_id = attempt.request_id = next(self._ids)
         message: dict[str, Any] = {"jsonrpc": "2.0", "id": request_id, "method": method}
         if params:
             message["params"] = params
@@ -173,8 +175,10 @@ class Transport(ABC):
         if message.request_id is not None:
             if message.method == "elicitation/create" and len(self._open_questions) < _MAX_OPEN_QUESTIONS:
                 self._take_question(message, arrived_with)
-            else:
-                self.send_aside(lambda: self._answer(message))
+                return
+            if message.method == "elicitation/create":
+                self.on_flood(arrived_with)
+            self.send_aside(lambda: self._answer(message))
         elif message.method == "notifications/cancelled" and message.params:
             withdrawn = message.params.get("requestId")
             if isinstance(withdrawn, int | str) and withdrawn in self._open_questions:
@@ -250,6 +254,8 @@ class DuplexTransport(Transport):
                 self._handle_inbound(message)
             elif (waiter := self._waiting.get(message.request_id or 0)) and not waiter.done():
                 waiter.set_result(message.outcome)
+            elif message.request_id is not None:
+                self.on_late_answer(message.request_id)
 
     def _end(self, fault: Fault) -> None:
         super()._end(fault)
