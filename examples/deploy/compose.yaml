@@ -1,4 +1,4 @@
-# Two replicas, nginx and Redis. Set UPSTREAM_URL, AGENT_TOKEN, OPERATOR_TOKEN and STORE_KEY first.
+# Two replicas, nginx and Redis. Set UPSTREAM_URL, AGENT_TOKEN, OPERATOR_TOKEN, METRICS_TOKEN and STORE_KEY first.
 x-replica: &replica
   build:
     context: ../..
@@ -14,6 +14,7 @@ x-replica: &replica
     UPSTREAM_URL: ${UPSTREAM_URL:?the address of an MCP server}
     AGENT_TOKEN: ${AGENT_TOKEN:?a long random token for agents}
     OPERATOR_TOKEN: ${OPERATOR_TOKEN:?another, for the operator page}
+    METRICS_TOKEN: ${METRICS_TOKEN:?another, for scraping /metrics}
     STORE_KEY: ${STORE_KEY:?another, which encrypts OAuth tokens}
 
 services:

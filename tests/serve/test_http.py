@@ -5,8 +5,10 @@ import json
 import signal
 import threading
 import time
+from functools import partial
 
 import jwt
+import mcp_types as types
 import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
@@ -14,10 +16,11 @@ from tests.connectors.conformance import suite
 from tests.kit.authority import Authority
 from tests.kit.clients import INITIALIZE, WebClient
 from tests.kit.outside import node, npm_package
-from tests.kit.stage import Stage, accepts, eventually
+from tests.kit.stage import Stage, eventually
 from tests.kit.systems import needs_posix
 
 TOKENS = {"full": "f" * 32, "reader": "r" * 32}
+OPERATOR, SCRAPER = "o" * 32, "m" * 32
 HELLO = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": INITIALIZE})
 TRACE = "4bf92f3577b34da6a3ce929d0e0e4736"
 
@@ -29,13 +32,17 @@ def guarded(tmp_path_factory):
         settings = {
             "tokens": TOKENS,
             "jwt": {"issuer": authority.url, "audience": "callsheet", "scopes": ["mcp:use", "profile"]},
+            "operatorToken": OPERATOR,
+            "metricsToken": SCRAPER,
             "policies": {"reader": {"writes": "deny"}},
             "publicUrl": "https://gateway.example.com",
             "maxBodyBytes": 100_000,
         }
         process = stage.serve_http(stage.config({"s": server}, http=settings, limits={"maxConcurrentRuns": 2}))
+        authority.jwt_for = partial(authority.jwt_for, scope="profile email mcp:use")
         process.stage, process.authority, process.server = stage, authority, server
         process.client = lambda token: WebClient(process.port, TOKENS.get(token, token))
+        process.metrics = lambda: WebClient(process.port, SCRAPER).fetch("/metrics")[2]
         yield process
 
 
@@ -70,6 +77,27 @@ def test_clients_are_told_which_scopes_to_ask_for(guarded):
     metadata = json.loads(stranger.fetch("/.well-known/oauth-protected-resource/mcp")[2])
     assert metadata["scopes_supported"] == ["mcp:use", "profile"]
     assert 'scope="mcp:use profile"' in stranger.fetch("/mcp", HELLO)[1]["www-authenticate"]
+
+
+@pytest.mark.parametrize(
+    ("claims", "status"),
+    [
+        ({"scope": None}, 403),
+        ({"scope": "profile mcp:user"}, 403),
+        ({"scope": {"profile": 1, "mcp:use": 1}}, 403),
+        ({"scope": None, "scp": ["mcp:use", "profile", 7]}, 200),
+        ({"scope": None, "scp": "mcp:use profile"}, 200),
+    ],
+)
+def test_a_jwt_must_have_every_scope(guarded, claims, status):
+    got, headers, _ = guarded.client(guarded.authority.jwt_for("ann", **claims)).fetch("/mcp", HELLO)
+    assert got == status and ('error="insufficient_scope"' in headers.get("www-authenticate", "")) is (status == 403)
+
+
+def test_metrics_are_for_the_operator_and_the_scraper_once_there_are_callers(guarded, local):
+    tokens = (None, "full", guarded.authority.jwt_for("ann"), OPERATOR, SCRAPER)
+    assert [guarded.client(token).fetch("/metrics")[0] for token in tokens] == [401, 401, 401, 200, 200]
+    assert guarded.client(SCRAPER).fetch("/mcp", HELLO)[0] == 401 and WebClient(local.port).fetch("/metrics")[0] == 200
 
 
 def test_a_rotated_key_is_taken_up_and_the_old_one_dropped(guarded):
@@ -107,9 +135,21 @@ def test_host_and_origin_are_checked(guarded, headers, status):
     assert guarded.client("full").fetch("/mcp", HELLO, **headers)[0] == status
 
 
-def test_a_body_over_the_limit_is_refused(guarded):
-    status, _, text = guarded.client("full").fetch("/mcp", " " * 100_001)
-    assert status == 413 and "maxBodyBytes" in text
+@pytest.mark.parametrize(
+    ("body", "headers", "status", "words"),
+    [
+        (" " * 100_001, {}, 413, "maxBodyBytes"),
+        (" " * 100_001, {"mcp-protocol-version": "2026-07-28"}, 413, "maxBodyBytes"),
+        (HELLO, {"authorization": "Bearer wrong"}, 401, "valid token"),
+        (HELLO, {"host": "rebound.example.com"}, 421, "allowedHosts"),
+        (HELLO, {"origin": "null"}, 403, "allowedOrigins"),
+        (json.dumps({"jsonrpc": "2.0", "id": "x" * 5_000, "method": "ping"}), {}, 400, "too long"),
+    ],
+    ids=range(6),
+)
+def test_a_refusal_is_a_json_rpc_error_that_names_its_fix(guarded, body, headers, status, words):
+    got, _, text = guarded.client("full").fetch("/mcp", body, **headers)
+    assert got == status and words in types.JSONRPCError.model_validate_json(text).error.message
 
 
 def test_callers_share_no_handles_runs_or_sessions(guarded):
@@ -135,20 +175,24 @@ def test_a_narrower_policy_shows_in_instructions_search_and_calls(guarded):
 def test_a_flood_leaves_room_for_another_caller_and_hanging_up_ends_it(guarded):
     flood = guarded.client("full").handshake()
     numbers = [flood.start("await sleep(50000)") for _ in range(4)]
-    eventually(lambda: "callsheet_queued_runs 3" in flood.fetch("/metrics")[2])
+    eventually(lambda: "callsheet_queued_runs 3" in guarded.metrics())
     assert guarded.client("reader").handshake().execute("return 1")["value"] == 1
     for number in numbers:
         flood.hang_up(number)
-    assert eventually(lambda: "callsheet_running_runs 0" in flood.fetch("/metrics")[2])
+    assert eventually(lambda: "callsheet_running_runs 0" in guarded.metrics())
 
 
-def test_a_caller_who_never_closes_a_session_loses_only_its_own_oldest(guarded):
+def test_a_caller_who_never_closes_a_session_loses_only_its_own_oldest_idle_one(guarded):
     careless = guarded.authority.jwt_for("careless")
-    other, oldest = guarded.client("full").handshake(), guarded.client(careless).handshake()
-    for _ in range(500):
+    other, busy, oldest = (guarded.client(token).handshake() for token in ("full", careless, careless))
+    number = busy.start("await sleep(50000)")
+    eventually(lambda: "callsheet_running_runs 1" in guarded.metrics())
+    oldest.request("ping")
+    for _ in range(499):
         guarded.client(careless).fetch("/mcp", HELLO)
     ping = json.dumps({"jsonrpc": "2.0", "id": 9, "method": "ping"})
-    assert [client.fetch("/mcp", ping)[0] for client in (other, oldest)] == [200, 404]
+    assert [client.fetch("/mcp", ping)[0] for client in (other, busy, oldest)] == [200, 200, 404]
+    busy.hang_up(number)
 
 
 def test_the_writes_of_a_caller_who_hung_up_are_guarded(guarded):
@@ -163,7 +207,7 @@ def test_the_writes_of_a_caller_who_hung_up_are_guarded(guarded):
 def test_metrics_and_logs_count_calls_and_hold_no_payload(guarded):
     client = guarded.client("full").handshake()
     client.execute("await tools.s.read({status: 429, body: 'PRIVATE'})")
-    assert 'callsheet_calls_total{code="rate_limited",connector="s"} 1.0' in client.fetch("/metrics")[2]
+    assert 'callsheet_calls_total{code="rate_limited",connector="s"} 1.0' in guarded.metrics()
     log = guarded.stage.log.read_text()
     assert {"caller": "token:full", "code": "rate_limited"}.items() <= json.loads(log.splitlines()[-1]).items()
     assert "PRIVATE" not in log and TOKENS["full"] not in log
@@ -202,7 +246,9 @@ def test_sigterm_lets_a_running_program_finish(stage):
     number = client.start("await tools.s.read({hold: 1}); await tools.s.write(); return 'finished'")
     eventually(lambda: server.events("called"))
     process.send_signal(signal.SIGTERM)
-    eventually(lambda: not accepts(process.port))
+    eventually(lambda: client.fetch("/healthz")[0] == 503)
+    with pytest.raises(ConnectionError, match=r"503.*Nothing was run"):
+        client.execute("return 1")
     WebClient(server.port).handshake().call("release")
     assert client.envelope_of(number)["value"] == "finished" and process.wait(30) == 0
 
@@ -213,6 +259,8 @@ def test_sigterm_lets_a_running_program_finish(stage):
         ("0.0.0.0:0", {}, "http.tokens"),
         ("0", {"tokens": {"a": "${NOT_SET}"}}, "NOT_SET"),
         ("0", {"tokens": TOKENS, "operatorToken": TOKENS["full"]}, "the same"),
+        ("0", {"tokens": TOKENS, "metricsToken": TOKENS["full"]}, "the same"),
+        ("0", {"tokens": {"a": "a" * 32}, "metricsToken": "${NOT_SET}"}, "NOT_SET"),
         ("0", {"tokens": TOKENS, "policies": {"raeder": {}}}, "names no caller"),
         ("port", {}, "8080"),
     ],

@@ -18,7 +18,7 @@ from tests.kit.outside import ROOT, nginx
 from tests.kit.stage import accepts, eventually, unused_port
 
 EXAMPLE = ROOT / "examples" / "deploy"
-TOKEN = "t" * 32
+TOKEN, SCRAPER = "t" * 32, "m" * 32
 
 
 class Resolver(socketserver.BaseRequestHandler):
@@ -70,6 +70,7 @@ def test_nginx_follows_a_replica_to_its_new_address(stage, dns):
 def cluster(stage, redis, dns):
     server, port = stage.server(http=True), unused_port()
     stage.env |= {"REDIS_URL": redis.url, "UPSTREAM_URL": server.entry["url"], "AGENT_TOKEN": TOKEN}
+    stage.env["METRICS_TOKEN"] = SCRAPER
     stage.env |= {"OPERATOR_TOKEN": "o" * 32, "STORE_KEY": "k" * 32, "PUBLIC_URL": f"http://localhost:{port}"}
     replicas = [
         stage.serve_http(EXAMPLE / "config.json", env={"CALLSHEET_HOME": str(stage.folder / name)}) for name in "ab"
@@ -86,7 +87,8 @@ def test_a_run_whose_replica_is_killed_is_resumed_on_the_other(cluster):
     first = "await tools.upstream.write({n: 0});"
     number = client.start(first + code)
     eventually(lambda: len(server.written) == 4)
-    (busy,) = (each for each in replicas if "callsheet_running_runs 1" in WebClient(each.port).fetch("/metrics")[2])
+    metrics = [WebClient(each.port, SCRAPER).fetch("/metrics")[2] for each in replicas]
+    (busy,) = (each for each, text in zip(replicas, metrics, strict=True) if "callsheet_running_runs 1" in text)
     busy.kill()
     busy.wait()
     with pytest.raises(Exception, match=r"closed|IncompleteRead|502"):

@@ -6,13 +6,14 @@ import logging
 from collections.abc import Callable, Collection
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse, Response
+from starlette.responses import JSONResponse, PlainTextResponse, Response
 
 from callsheet.config.live import LiveConfig
 from callsheet.config.model import Config, ConfigError, HttpSettings
 from callsheet.config.per_caller import LOCAL
 from callsheet.core.policy import Caller
 from callsheet.serve.jwts import IssuerUnreachable, JwtChecker
+from callsheet.serve.refusals import refusal
 from callsheet_connectors.addresses import is_loopback
 
 logger = logging.getLogger(__name__)
@@ -35,9 +36,11 @@ def _check_callers(config: Config, former_callers: Collection[str]) -> None:
     http = config.settings.http
     if config.http_problem:
         raise ConfigError(config.http_problem)
-    secrets = [*http.tokens.values(), *filter(None, [http.operator_token])]
+    secrets = [*http.tokens.values(), *filter(None, [http.operator_token, http.metrics_token])]
     if len(set(secrets)) < len(secrets):
-        raise ConfigError("Two of http.tokens and http.operatorToken are the same. Give each a token of its own.")
+        raise ConfigError(
+            "Two of http.tokens, http.operatorToken and http.metricsToken are the same. Give each a token of its own."
+        )
     for name in http.policies:
         if name != "*" and name not in http.tokens and not (http.jwt and name.startswith("jwt:")):
             problem = f'http.policies.{name} names no caller. Use a name from http.tokens, "jwt:SUBJECT" or "*".'
@@ -73,21 +76,33 @@ class Doorkeeper:
     async def admit(self, request: Request) -> Caller | Response:
         if self._is_open:
             return Caller(LOCAL, self._live)
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if scheme.lower() != "bearer" or not (token := token.strip()):
+        if not (token := _bearer_token(request)):
             return self._challenge(request, None)
         offered = _digest(token)
         for name in [name for name, digest in self._digests.items() if hmac.compare_digest(digest, offered)]:
             return Caller(f"token:{name}", self._live)
         try:
-            if (jwts := self._jwts) and (found := await jwts.subject_of(token)) and jwts is self._jwts:
-                subject, expires_at = found
+            if (jwts := self._jwts) and (found := await jwts.bearer_of(token)) and jwts is self._jwts:
+                subject, expires_at, scopes = found
+                if self._http.jwt and not scopes.issuperset(self._http.jwt.scopes):
+                    return self._challenge(request, "insufficient_scope")
                 self._on_jwt(f"jwt:{subject}", token, expires_at)
                 return Caller(f"jwt:{subject}", self._live)
         except IssuerUnreachable:
             logger.warning("The JWT issuer's keys cannot be fetched. Check http.jwt.issuer and http.jwt.jwksUrl.")
-            return JSONResponse({"error": "The token's issuer cannot be reached."}, 503, {"retry-after": "5"})
+            return refusal(503, "The token's issuer cannot be reached. Try again.", {"retry-after": "5"})
         return self._challenge(request, "invalid_token")
+
+    def refuse_scraper(self, request: Request) -> Response | None:
+        """Metrics tell of every caller's work, so a caller's own token does not open them."""
+        tokens = [token for token in (self._http.operator_token, self._http.metrics_token) if token]
+        offered = _digest(_bearer_token(request))
+        if any(hmac.compare_digest(_digest(token), offered) for token in tokens):
+            return None
+        if self._is_open and not self._http.metrics_token:
+            return None
+        fix = "Send http.metricsToken or http.operatorToken as Authorization: Bearer TOKEN."
+        return PlainTextResponse(fix, 401, {"www-authenticate": 'Bearer realm="callsheet"'})
 
     async def metadata(self, request: Request) -> Response:
         if self._http.jwt is None:
@@ -115,11 +130,16 @@ class Doorkeeper:
             parts.append(f'resource_metadata="{base_url(self._http, request)}{METADATA_PATH}/mcp"')
         if self._http.jwt and self._http.jwt.scopes:
             parts.append(f'scope="{" ".join(self._http.jwt.scopes)}"')
-        body = {
-            "error": error or "unauthorized",
-            "error_description": "Send a valid token as Authorization: Bearer TOKEN.",
-        }
-        return JSONResponse(body, 401, {"www-authenticate": f"Bearer {', '.join(parts)}"})
+        headers = {"www-authenticate": f"Bearer {', '.join(parts)}"}
+        if error == "insufficient_scope" and self._http.jwt:
+            needed = " ".join(self._http.jwt.scopes)
+            return refusal(403, f"{error}: The token lacks a scope. Get one that has all of: {needed}.", headers)
+        return refusal(401, f"{error or 'unauthorized'}: Send a valid token as Authorization: Bearer TOKEN.", headers)
+
+
+def _bearer_token(request: Request) -> str:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
 
 
 def _digest(token: str) -> bytes:

@@ -18,9 +18,10 @@ from callsheet.gateway.gateway import Gateway, open_gateway
 from callsheet.gateway.reloading import follow_config
 from callsheet.gateway.reporter import report_connectors
 from callsheet.serve.callers import METADATA_PATH, Doorkeeper
+from callsheet.serve.descriptors import raise_limit
 from callsheet.serve.endpoint import Endpoint
 from callsheet.serve.following import FollowingApp
-from callsheet.serve.listener import serving, url_of
+from callsheet.serve.listener import Listener, serving, url_of
 from callsheet.serve.metrics import Metrics
 from callsheet.serve.origins import OriginGuard
 from callsheet.serve.sign_in_routes import sign_in_routes
@@ -30,10 +31,14 @@ logger = logging.getLogger(__name__)
 
 _DRAIN_MARGIN_S = 10
 _LAST_REPLIES_S = 2
+_SLOW_READERS_S = 10
+_EXPIRY_EVERY_S = 60
+_ANSWERS_POLL_S = 0.1
 
 
 async def serve_http(config: Config, host: str, listening: socket.socket) -> None:
     """Until it is cancelled. Runs then finish and jobs are handed over, unless it is cancelled again."""
+    raise_limit()
     metrics, own_url = Metrics(), url_of(listening)
     async with open_gateway(config, observer=metrics, own_url=own_url) as gateway:
         metrics.watch(gateway.pool_stats, gateway.count_jobs)
@@ -47,23 +52,35 @@ async def serve_http(config: Config, host: str, listening: socket.socket) -> Non
 
         app = FollowingApp(gateway.live, app_for)
         sessions = AsyncExitStack()
-        await sessions.enter_async_context(endpoint.sessions.run())
+        await sessions.enter_async_context(endpoint.manager.run())
         # The sessions open before the listener and close before it, which ends the streams that it would wait for.
         async with serving(app, listening) as listener, sessions:
             logger.info("Listening on %s/mcp", own_url)
             try:
-                await asyncio.Future()
+                while True:
+                    await asyncio.sleep(_EXPIRY_EVERY_S)
+                    endpoint.sessions.forget_expired()
             finally:
                 logger.info("Stopping once the running programs have finished.")
-                listener.stop_accepting()
+                if not endpoint.keeps_sessions:
+                    gateway.in_background(_make_way(endpoint, listener))
                 gateway.hand_over_jobs()
                 limits = gateway.settings.limits
                 try:
                     await endpoint.drain((limits.timeout_ms + limits.queue_timeout_ms) / 1000 + _DRAIN_MARGIN_S)
                     await gateway.drain(job_allowance(limits).call_timeout_ms.value / 1000)
+                    await endpoint.drain(_LAST_REPLIES_S)
+                    await listener.finish_sending(_SLOW_READERS_S)
                 finally:
                     gateway.cancel_all()
                     await endpoint.drain(_LAST_REPLIES_S)
+
+
+async def _make_way(endpoint: Endpoint, listener: Listener) -> None:
+    """A proxy moves a request to another replica only if it cannot connect. But there may be no other to answer at."""
+    while endpoint.awaits_answers:
+        await asyncio.sleep(_ANSWERS_POLL_S)
+    listener.stop_accepting()
 
 
 def _routes(gateway: Gateway, endpoint: Endpoint, doorkeeper: Doorkeeper, metrics: Metrics, own_url: str) -> Starlette:
@@ -72,6 +89,9 @@ def _routes(gateway: Gateway, endpoint: Endpoint, doorkeeper: Doorkeeper, metric
     async def health(request: Request) -> Response:
         """A connector or a store that is down is no reason to take a replica out: what does not need it still works."""
         return JSONResponse({"status": "stopping"}, 503) if endpoint.is_draining else JSONResponse({"status": "ok"})
+
+    async def metrics_page(request: Request) -> Response:
+        return doorkeeper.refuse_scraper(request) or await metrics.page(request)
 
     mcp: ASGIApp = endpoint
     if origins := settings.http.allowed_origins:
@@ -87,7 +107,7 @@ def _routes(gateway: Gateway, endpoint: Endpoint, doorkeeper: Doorkeeper, metric
             Route("/mcp", mcp),
             Route("/mcp/", mcp),
             Route("/healthz", health),
-            Route("/metrics", metrics.page),
+            Route("/metrics", metrics_page),
             Route(METADATA_PATH, doorkeeper.metadata),
             Route(f"{METADATA_PATH}/mcp", doorkeeper.metadata),
             *sign_in_routes(gateway.for_operator(), settings.http.base_url or own_url),

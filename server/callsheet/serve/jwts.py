@@ -3,7 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 import httpx2
@@ -25,6 +25,12 @@ class IssuerUnreachable(Exception):
     """The issuer's keys cannot be had, so no token can be judged."""
 
 
+class Bearer(NamedTuple):
+    subject: str
+    expires_at: float
+    scopes: frozenset[str]
+
+
 class JwtChecker:
     def __init__(self, settings: JwtSettings) -> None:
         self._settings = settings
@@ -32,8 +38,8 @@ class JwtChecker:
         self._fetched_at = float("-inf")
         self._fetching: asyncio.Task[None] | None = None
 
-    async def subject_of(self, token: str) -> tuple[str, float] | None:
-        """With when the token expires. None if the token is not good here. Raises IssuerUnreachable."""
+    async def bearer_of(self, token: str) -> Bearer | None:
+        """None if the token is not good here. Raises IssuerUnreachable."""
         try:
             header = jwt.get_unverified_header(token)
         except jwt.PyJWTError:
@@ -55,7 +61,7 @@ class JwtChecker:
             and key.get("use") in (None, "sig")
         ]
 
-    def _verified(self, token: str, key: dict[str, Any], algorithm: str) -> tuple[str, float] | None:
+    def _verified(self, token: str, key: dict[str, Any], algorithm: str) -> Bearer | None:
         settings = self._settings
         with suppress(jwt.PyJWTError, ValueError, TypeError):
             claims = jwt.decode(
@@ -68,7 +74,8 @@ class JwtChecker:
                 leeway=_CLOCK_SKEW_S,
             )
             subject, expires_at = claims.get(settings.caller_claim), float(claims["exp"])
-            return (subject, expires_at) if isinstance(subject, str) and subject and expires_at > time.time() else None
+            if isinstance(subject, str) and subject and expires_at > time.time():
+                return Bearer(subject, expires_at, _scopes_in(claims.get("scope")) | _scopes_in(claims.get("scp")))
         return None
 
     async def _refresh(self) -> None:
@@ -95,3 +102,9 @@ class JwtChecker:
             if (response := await client.get(url)).is_success and response.json()["issuer"] == self._settings.issuer:
                 return str(response.json()["jwks_uri"])
         raise LookupError("The issuer publishes no metadata.")
+
+
+def _scopes_in(claim: object) -> frozenset[str]:
+    """Issuers write either claim as a list, or as one text with spaces."""
+    listed = claim.split(" ") if isinstance(claim, str) else claim if isinstance(claim, list) else []
+    return frozenset(each for each in listed if isinstance(each, str))

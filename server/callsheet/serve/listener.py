@@ -5,14 +5,18 @@ import contextlib
 import errno
 import socket
 from collections.abc import AsyncIterator, Iterator
+from functools import partial
+from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
 
 from callsheet.config.model import ConfigError
+from callsheet.serve.connections import Connection, Connections
+from callsheet.serve.descriptors import max_connections
 
 _BACKLOG = 1024
-_KEEP_ALIVE_S = 75  # longer than proxies keep an idle connection, so that they never send into one that is closing
+_SWEEP_EVERY_S = 1
 _CLOSE_WAIT_S = 1
 
 
@@ -38,6 +42,10 @@ def url_of(listening: socket.socket) -> str:
 
 
 class Listener(uvicorn.Server):
+    def __init__(self, settings: uvicorn.Config, connections: Connections) -> None:
+        super().__init__(settings)
+        self.connections = connections
+
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield
@@ -46,22 +54,31 @@ class Listener(uvicorn.Server):
         for server in self.servers:
             server.close()
 
+    async def finish_sending(self, timeout_s: float) -> None:
+        """Waits for slow readers, since the bytes that the system has not taken yet would go with the process."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timeout_s):
+                while self.connections.has_unsent_bytes():
+                    await asyncio.sleep(0.01)
+
 
 @contextlib.asynccontextmanager
 async def serving(app: ASGIApp, listening: socket.socket) -> AsyncIterator[Listener]:
+    connections = Connections(max_connections())
+    protocol: Any = partial(Connection, among=connections)
     settings = uvicorn.Config(
         app,
         lifespan="off",
-        http="h11",  # Left to itself, uvicorn would take httptools, with which it sets no limit on headers.
+        http=protocol,
         ws="none",
         log_config=None,
         access_log=False,
         server_header=False,
         backlog=_BACKLOG,
-        timeout_keep_alive=_KEEP_ALIVE_S,
         timeout_graceful_shutdown=_CLOSE_WAIT_S,
     )
-    listener = Listener(settings)
+    listener = Listener(settings, connections)
+    sweeping = asyncio.create_task(_sweep(connections))
     task = asyncio.create_task(listener.serve([listening]))
     try:
         while not listener.started and not task.done():
@@ -69,4 +86,13 @@ async def serving(app: ASGIApp, listening: socket.socket) -> AsyncIterator[Liste
         yield listener
     finally:
         listener.should_exit = True
+        sweeping.cancel()
         await task
+        for connection in list(connections.open):
+            connection.drop()
+
+
+async def _sweep(connections: Connections) -> None:
+    while True:
+        await asyncio.sleep(_SWEEP_EVERY_S)
+        connections.sweep()

@@ -5,10 +5,11 @@ from contextlib import suppress
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse
+from starlette.responses import Response
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from callsheet.config.model import HttpSettings
+from callsheet.serve.refusals import refusal
 from callsheet_connectors.addresses import is_loopback
 
 
@@ -36,22 +37,18 @@ class OriginGuard:
         self._origins = {origin.lower().rstrip("/") for origin in (*own, *settings.allowed_origins)}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        refusal = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
-        await (refusal or self._app)(scope, receive, send)
+        refused = self._refusal(Headers(scope=scope)) if scope["type"] == "http" else None
+        await (refused or self._app)(scope, receive, send)
 
-    def _refusal(self, headers: Headers) -> PlainTextResponse | None:
+    def _refusal(self, headers: Headers) -> Response | None:
         host, port = _split(headers.get("host", ""))
         # Rebinding needs a name, so a bare address is safe. Load balancers and probes use those.
         if host not in self._hosts and not _is_address(host):
-            return PlainTextResponse(
-                "This Host is not allowed. Set http.publicUrl, or list it in http.allowedHosts.", 421
-            )
+            return refusal(421, "This Host is not allowed. Set http.publicUrl, or list it in http.allowedHosts.")
         origin = headers.get("origin", "").lower()
         if not origin or origin in self._origins:
             return None
         origin_host, origin_port = _split(origin.partition("://")[2])
         if origin_port == port and (origin_host == host or (is_loopback(origin_host) and is_loopback(host))):
             return None
-        return PlainTextResponse(
-            "This Origin is not allowed. Set http.publicUrl, or list it in http.allowedOrigins.", 403
-        )
+        return refusal(403, "This Origin is not allowed. Set http.publicUrl, or list it in http.allowedOrigins.")

@@ -20,7 +20,7 @@ from mcp.shared.exceptions import MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from callsheet.core.problems import CallRefused, quoted
-from callsheet.core.request import WaitRequest
+from callsheet.core.request import Result, WaitRequest
 from callsheet.gateway.gateway import Gateway
 from callsheet.jobs.request import JobRequest
 from callsheet.records.job_documents import JOB_TTL_S, StoredJob
@@ -37,6 +37,7 @@ _ASKING_VERSION = "2025-11-25"
 _TASK_TOOLS = ("execute_code", "execute_read_code")
 _RELATED_TASK = "io.modelcontextprotocol/related-task"
 _RESULT_POLL_S = 0.2
+_MAX_CAUSE_LENGTH = 2_000
 _CANCEL_WAIT_MS = 10_000
 _POLL_INTERVAL_MS = (100, 2_000)  # the least and the most; between them, a quarter of the job's age
 
@@ -234,7 +235,21 @@ def _standing(job: StoredJob, *, is_extension: bool) -> tuple[str, str]:
     if job.result.code == "cancelled":
         return "cancelled", f'The job was cancelled. wait_for_run with run: "{job.run}" says which writes it made.'
     # The extension keeps `failed` for JSON-RPC errors. The earlier form also uses it for a result with `isError`.
-    return "completed" if is_extension else "failed", f"The job ended with {job.result.code}."
+    return "completed" if is_extension else "failed", _why_it_failed(job.run, job.result)
+
+
+def _why_it_failed(run: str, result: Result) -> str:
+    """Some clients fetch no result of a failed task, so this is all that the agent hears of it."""
+    envelope = json.loads(result.envelope_json)
+    error, writes = envelope.get("error", {}), envelope.get("writes", {})
+    counts = ", ".join(f"{count} {status}" for status, count in writes.items())
+    parts = (
+        f"The job ended with {result.code}: {error.get('message', '')}"[:_MAX_CAUSE_LENGTH],
+        counts and f"Its writes: {counts}.",
+        error.get("hint"),
+        f'wait_for_run with run: "{run}" gives its envelope.',
+    )
+    return "\n".join(filter(None, parts)).encode("utf-8", "backslashreplace").decode()
 
 
 def _result_of(job: StoredJob) -> Wire:
