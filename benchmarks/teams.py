@@ -1,25 +1,29 @@
-"""What it costs for each of many callers to have five HTTP connectors of its own, on loopback.
+"""What many callers cost one HTTP gateway on loopback: in runs a second, and for five connectors each of their own.
 
-    python -m benchmarks.teams [--callers 200] [--tools 40]
+    python -m benchmarks.teams [--callers 200] [--tools 40] [--clients 50] [--runs 500]
 
-One gateway has the five both shared and per caller. Memory is the gateway's own: first after every caller has searched
-the shared ones, and again after each has searched and called its own. Each caller's program starts a worker, which is
-most of the time that this takes.
+For the runs a second, the same clients are first all one caller, and then each a caller, in turns.
+
+For the connectors, one gateway has the five both shared and per caller. Memory is the gateway's own: first after every
+caller has searched the shared ones, and again after each has searched and called its own.
 """
 
 import argparse
 import json
+import statistics
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-from benchmarks.timing import medians_ms
+from benchmarks.timing import compile_callsheet, medians_ms
 from tests.kit.stage import Stage, eventually
 from tests.kit.team import Member
 
 _CONNECTORS = 5
 _CALLS = 100
+_TURNS = 3
 
 
 def catalog(tools: int) -> str:
@@ -43,13 +47,42 @@ def use_all(member: Member, kind: str, *, calls: bool) -> None:
         assert member.value(f"for (let n = 0; n < {_CONNECTORS}; n++) await tools['{kind}' + n].read({{n}}); return 1")
 
 
+def runs_a_second(clients: list[Member], runs: int) -> float:
+    def play(client: Member) -> None:
+        for n in range(each):
+            assert client.value("return (await tools.s.read(inputs)).n", inputs={"n": n}) == n
+
+    each, began = max(runs // len(clients), 1), time.monotonic()
+    with ThreadPoolExecutor(len(clients)) as pool:
+        list(pool.map(play, clients))
+    return each * len(clients) / (time.monotonic() - began)
+
+
+def compare_callers(clients: int, runs: int) -> None:
+    tokens = {f"caller{n}": f"token-of-{n:*<16}" for n in range(clients)}
+    with tempfile.TemporaryDirectory() as folder, Stage(folder) as stage:
+        config = stage.config({"s": stage.server(http=True, diary=False)}, http={"tokens": tokens})
+        port = stage.serve_http(config).port
+        one = [Member(port, tokens["caller0"]).handshake() for _ in tokens]
+        many = [Member(port, token).handshake() for token in tokens.values()]
+        # The first turn warms the gateway up.
+        turns = [(runs_a_second(one, runs), runs_a_second(many, runs)) for _ in range(1 + _TURNS)][1:]
+    of_one, of_many = map(statistics.median, zip(*turns, strict=True))
+    ratio = f"{of_many / of_one:.2f} times"
+    print(f"{clients} clients: {of_one:.0f} runs a second as one caller, {of_many:.0f} as one each ({ratio})")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--callers", type=int, default=200)
     parser.add_argument("--tools", type=int, default=40, help="of each connector")
     parser.add_argument("--rounds", type=int, default=30)
     parser.add_argument("--rest", type=float, default=5, help="seconds before memory is read")
+    parser.add_argument("--clients", type=int, default=50, help="for the runs a second")
+    parser.add_argument("--runs", type=int, default=500, help="in each turn")
     options = parser.parse_args()
+    compile_callsheet()
+    compare_callers(options.clients, options.runs)
     names = [f"caller{n}" for n in range(options.callers)]
     http = {"tokens": {name: f"token-of-{name:*<16}" for name in names}}
     secrets = {"secrets": {name: {"KEY": f"key-of-{name}"} for name in names}}

@@ -41,12 +41,12 @@ class Guest(Worker):
     """A worker with no process of its own, and no confinement. It cannot run a program that uses the library."""
 
     def __init__(self, script: bytes, compiled: dict[str, list[str]]) -> None:
-        self._queues = _Queues()
-        super().__init__(_engine(), script, self._queues)
+        super().__init__(_engine(), script)
+        self._channel = self._queues = _Queues()
         self.programs = 0
         self._compiled = compiled
         self._limits = {"memoryMb": _MEMORY_MB}
-        self._isolate = self._new_isolate()
+        self._isolate = self._new_isolate(_MEMORY_MB)
 
     def play(self, kind: Kind, body: bytes, limits: PoolLimits) -> list[Frame]:
         """Gives the frames that the worker sends in return."""

@@ -8,6 +8,7 @@ Process = subprocess.Popen[bytes]
 
 # Isolated mode reads no environment and no working folder, so the worker is told where this process finds packages.
 _BOOT = "import sys; sys.path[:] = sys.argv[2:]; from callsheet_sandbox.worker.main import main; main()"
+_FORKER_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from callsheet_sandbox.worker.forker import main; main()"
 
 _prestarted: list[Process] = []
 
@@ -25,8 +26,20 @@ def launch() -> Process:
     return _prestarted.pop() if _prestarted else _spawn()
 
 
+def launch_forker(requests: int) -> Process:
+    """It reads its requests from this socket."""
+    argv, nowhere = [sys.executable, *_arguments(_FORKER_BOOT)], subprocess.DEVNULL
+    return subprocess.Popen(
+        argv, stdin=requests, stdout=nowhere, stderr=nowhere, env={}, cwd="/", start_new_session=True
+    )
+
+
+def _arguments(boot: str) -> list[str]:
+    return ["-I", "-S", "-c", boot, "callsheet-worker", *filter(os.path.isabs, sys.path)]
+
+
 def _spawn() -> Process:
-    arguments = ["-I", "-S", "-c", _BOOT, "callsheet-worker", *filter(os.path.isabs, sys.path)]
+    arguments = _arguments(_BOOT)
     pipe = subprocess.PIPE
     if sys.platform == "win32":
         from asyncio.windows_utils import Popen  # whose pipes the event loop can use

@@ -6,6 +6,9 @@ A worker that is not lent to a run is idle. An idle worker is either ready or st
 a ready worker if there is one. Otherwise it waits for whichever comes first: an idle worker that becomes ready, or a
 worker that another run hands back. The pool starts a worker only when more runs are waiting than workers are coming.
 
+With several owners most runs need a new worker, so where it can the pool then forks them from a process that has only
+loaded the engine. That process costs memory, so it ends with the last of its workers, and none of those is kept idle.
+
 A confined worker can load nothing, and the library's native parsers cost memory. So workers start without them, until
 the first program that needs one. From then on every worker has that one's group.
 """
@@ -18,6 +21,7 @@ from functools import partial
 from typing import Self
 
 from callsheet_sandbox.admission import Admission
+from callsheet_sandbox.forks import CAN_FORK, Forker
 from callsheet_sandbox.mentions import Parsers
 from callsheet_sandbox.process import Worker
 from callsheet_sandbox.sandbox import Sandbox
@@ -28,6 +32,7 @@ _START_TIMEOUT_S = 30
 _RESET_TIMEOUT_S = 3
 _MAX_GROWTH_MB = 160  # The allocator keeps much of what a large run freed, so such a worker is replaced.
 _MAX_FAILED_STARTS = 3
+_CROWDED_FOR_S = 1
 # When this many runs in a row have had to wait, they come faster than one worker can make isolates. The pool then
 # starts one more worker than it needs, so that one can make its isolate while the other runs a program.
 _WAITS_BEFORE_EXTRA_WORKER = 10
@@ -52,6 +57,8 @@ class Pool:
         self._without_slot: set[Sandbox] = set()
         self._waits_in_a_row = 0
         self._parsers = Parsers(0)
+        self._forker: Forker | None = None
+        self._crowded_until = 0.0  # Workers are being retired to make room for other owners'.
         self._is_closed = False
 
     async def __aenter__(self) -> Self:
@@ -66,6 +73,7 @@ class Pool:
             worker.kill()
         if self._workers:
             await asyncio.wait([worker.ended for worker in self._workers], timeout=1)
+        self._close_forker()
 
     def set_limits(self, limits: PoolLimits) -> None:
         """A run keeps the limits that it began with. Workers that were set up with other ones are replaced."""
@@ -179,8 +187,8 @@ class Pool:
         failed_starts = 0
         while (taken := self._take_ready(owner)) is None:
             coming = self._idle_workers_for(owner)
-            if len(coming) < self._workers_needed_by(owner):
-                coming.append(self._start())
+            if self._needs_another_worker(owner):
+                coming.append(self._start(may_fork=not failed_starts))
             await self._wait_for_change(coming)
             for worker in coming:
                 if worker.ready.done():
@@ -194,9 +202,13 @@ class Pool:
                         raise NoWorker(f"The sandbox {worker.ending}.")
         return taken
 
-    def _workers_needed_by(self, owner: str | None) -> int:
-        extra = 1 if self._waits_in_a_row == _WAITS_BEFORE_EXTRA_WORKER else 0
-        return self._waiting_runs[owner] + extra
+    def _needs_another_worker(self, owner: str | None) -> bool:
+        """The runs that no worker of their own owner is coming for all wait for the same new ones."""
+        coming = Counter(worker.owner for worker in self._idle if not _is_lost(worker))
+        new = coming.pop(None, 0)
+        extra = Counter([owner] if self._waits_in_a_row == _WAITS_BEFORE_EXTRA_WORKER else [])
+        unserved = self._waiting_runs + extra - coming
+        return owner in unserved and unserved.total() > new
 
     async def _wait_for_change(self, coming: list[Worker]) -> None:
         """Return when one of these workers is ready or has ended, when a run hands a worker back, or in a second."""
@@ -208,7 +220,7 @@ class Pool:
 
     def _hand_back(self, worker: Worker) -> None:
         """Make the worker idle, and wake every run that is waiting for one."""
-        worker.reset()
+        worker.reset(may_be_retired=asyncio.get_running_loop().time() < self._crowded_until)
         worker.ready.add_done_callback(lambda _: self._replace_if_too_large(worker))
         self._idle.append(worker)
         self._handed_back.set_result(None)
@@ -216,12 +228,12 @@ class Pool:
 
     # Starting workers.
 
-    def _start(self) -> Worker:
+    def _start(self, *, may_fork: bool = True) -> Worker:
         """Raises NoWorker."""
         if len(self._workers) - len(self._without_slot) - len(self._set_aside) > self._limits.max_concurrent_runs:
             self._retire_least_recently_used()
         try:
-            worker = Worker(self._limits, self._parsers)
+            worker = (self._forked() if may_fork else None) or Worker(self._limits, self._parsers)
         except OSError as error:
             raise NoWorker(f"The sandbox could not start ({error.strerror}).") from None
         self._workers.add(worker)
@@ -229,11 +241,27 @@ class Pool:
         worker.ended.add_done_callback(lambda _: self._forget(worker))
         return worker
 
-    def _keep_a_spare(self) -> None:
+    def _forked(self) -> Worker | None:
+        owners = {worker.owner for worker in self._workers}.union(self._waiting_runs) - {None}
+        if self._forker is not None and not self._forker.is_alive:
+            self._close_forker()
+        if CAN_FORK and (self._forker is not None or len(owners) > 1):
+            with contextlib.suppress(OSError):
+                self._forker = self._forker or Forker()
+                self._schedule_idle_check()
+                return Worker(self._limits, self._parsers, self._forker)
+        return None
+
+    def _close_forker(self) -> None:
+        if self._forker is not None:
+            self._forker.close()
+            self._forker = None
+
+    def _keep_a_spare(self, *, may_fork: bool = True) -> None:
         """Start a worker when one is lost or may be about to be, so that the next run need not wait for a new one."""
         if not self._idle and not self._is_closed:
             with contextlib.suppress(NoWorker):  # The next run meets the same error, and reports it.
-                self._start()
+                self._start(may_fork=may_fork)
 
     # Retiring workers.
 
@@ -260,6 +288,7 @@ class Pool:
         for worker in self._idle:
             if worker.owner is not None and not self._waiting_runs[worker.owner]:
                 self._retire(worker)
+                self._crowded_until = asyncio.get_running_loop().time() + _CROWDED_FOR_S
                 return
 
     def _replace_if_too_large(self, worker: Worker) -> None:
@@ -268,16 +297,20 @@ class Pool:
             self._keep_a_spare()
 
     def _schedule_idle_check(self) -> None:
-        if self._idle_check is None and len(self._idle) > 1 and not self._is_closed:
+        if self._idle_check is None and (len(self._idle) > 1 or self._forker is not None) and not self._is_closed:
             self._idle_check = asyncio.get_running_loop().call_later(self._idle_s / 4, self._retire_long_idle)
 
     def _retire_long_idle(self) -> None:
-        """Retire the workers that have had nothing to do for a while. The most recently used one always stays."""
+        """Retire the workers that have had nothing to do for a while. The latest used that is no fork stays."""
         self._idle_check = None
         now = asyncio.get_running_loop().time()
-        for worker in self._idle[:-1]:
-            if now - worker.idle_since >= self._idle_s:
+        spared = [worker for worker in self._idle if not worker.is_forked][-1:]
+        for worker in list(self._idle):
+            if worker not in spared and now - worker.idle_since >= self._idle_s:
                 self._retire(worker)
+        if self._forker is not None and not any(each.is_forked and not _is_lost(each) for each in self._workers):
+            self._close_forker()
+            self._keep_a_spare(may_fork=False)
         self._schedule_idle_check()
 
 

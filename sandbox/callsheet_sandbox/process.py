@@ -7,6 +7,7 @@ import signal
 from collections.abc import Callable
 from contextlib import suppress
 
+from callsheet_sandbox.forks import Forker
 from callsheet_sandbox.launch import launch
 from callsheet_sandbox.mentions import Parsers
 from callsheet_sandbox.seam import PoolLimits
@@ -20,6 +21,7 @@ _OUT_OF_MEMORY = re.compile(
 )
 _LAST_WORDS_S = 0.2
 _RESET_DELAY_S = 0.002  # so that the next isolate does not compete for a core with this run's reply
+_DOUBTFUL_RESET_DELAY_S = 1
 
 
 class _Reader(asyncio.Protocol):
@@ -36,7 +38,7 @@ class _Reader(asyncio.Protocol):
 
 
 class Worker:
-    def __init__(self, limits: PoolLimits, parsers: Parsers) -> None:
+    def __init__(self, limits: PoolLimits, parsers: Parsers, forker: Forker | None = None) -> None:
         """Raises OSError."""
         loop = asyncio.get_running_loop()
         self.parsers = parsers
@@ -49,7 +51,8 @@ class Worker:
         self.on_frame: Callable[[int, bytes], None] | None = None  # may raise ValueError
         self.was_killed = False
         self.limits = limits
-        self._process = launch()
+        self.is_forked = forker is not None
+        self._process = launch() if forker is None else forker.fork(parsers)
         self._input: asyncio.WriteTransport | None = None
         self._received = bytearray()
         self._stderr = b""
@@ -84,10 +87,11 @@ class Worker:
                 self._input.write(HEADER.pack(len(body), kind))
                 self._input.write(body)
 
-    def reset(self) -> None:
+    def reset(self, *, may_be_retired: bool) -> None:
+        """One that is likely to be retired first does not hasten to make an isolate that nobody will use."""
         loop = asyncio.get_running_loop()
         self.ready, self.idle_since = loop.create_future(), loop.time()
-        self._resetting = loop.call_later(_RESET_DELAY_S, self.hurry)
+        self._resetting = loop.call_later(_DOUBTFUL_RESET_DELAY_S if may_be_retired else _RESET_DELAY_S, self.hurry)
 
     def hurry(self) -> None:
         """Have it make its next isolate now, if it has not been told to yet."""

@@ -4,6 +4,7 @@ import struct
 from enum import IntEnum
 
 HEADER = struct.Struct("!IB")
+NUMBER = struct.Struct("!i")  # a forked worker's id, or its exit code
 SEPARATOR = b"\x1e"  # between the parts of a body; JSON text cannot contain it
 MALFORMED = (ValueError, TypeError, LookupError, RecursionError)  # what reading a bad frame can raise
 

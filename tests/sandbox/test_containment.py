@@ -3,6 +3,7 @@
 import asyncio
 import json
 import sys
+from pathlib import Path
 
 import psutil
 import pytest
@@ -11,7 +12,7 @@ from callsheet_sandbox import launch
 from callsheet_sandbox.pool import NoWorker, Pool
 from callsheet_sandbox.seam import Clock, Names, Overloaded, PoolLimits, Program
 from callsheet_sandbox.wire import Kind, frame
-from tests.kit.stage import eventually
+from tests.kit.stage import eventually, is_running
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has these protections.")
 
@@ -218,6 +219,52 @@ async def test_a_worker_serves_one_owner_and_spare_ones_retire():
         assert pool.stats().workers == 2
         while pool.stats().workers > 1:
             await asyncio.sleep(0.01)
+
+
+def forker_of(pool):
+    return psutil.Process(pool._forker._process.pid)
+
+
+@linux_only
+@pytest.mark.anyio
+async def test_a_forked_worker_is_confined_has_only_its_own_pipes_and_serves_one_owner():
+    async with Pool(PoolLimits(memory_mb=64)) as pool:
+        held = [await pool.acquire(owner) for owner in ("one", "two", "three")]
+        first, second = (sandbox.worker for sandbox in held[1:])
+        assert first.is_forked and second.is_forked and forker_of(pool).num_threads() == 1
+        assert first.protections == dict.fromkeys(("memory", "landlock", "seccomp"))
+        process = psutil.Process(second.pid)
+        opened = [str(path.readlink()) for path in Path(f"/proc/{second.pid}/fd").iterdir()]
+        assert len(set(opened)) == 3 and all(each.startswith("pipe:") for each in opened) and not process.environ()
+        assert (await outcome_of(pool, "return YAML.parse('a: 1')", "four")).value == {"a": 1}
+        growing = "const all = []; for (;;) all.push(new Uint8Array(2e7).fill(1))"
+        assert (await outcome_of(pool, growing, "five")).code == "memory_exceeded"
+        process.terminate()
+        await second.ended
+        assert second.ending == "was ended by SIGTERM" and not first.ended.done()
+        family = [forker_of(pool), *forker_of(pool).children()]
+    assert not any(map(is_running, family))
+
+
+@linux_only
+@pytest.mark.anyio
+async def test_the_forker_is_replaced_if_it_dies_and_is_not_kept_when_idle():
+    async with Pool(PoolLimits(), idle_s=0.3) as pool:
+        held = [await pool.acquire(owner) for owner in ("one", "two")]
+        forker_of(pool).kill()
+        await held[1].worker.ended
+        await pool.release(held[1])
+        assert (await outcome_of(pool, "return 1", "two")).value == 1
+        while pool._forker is not None:
+            await asyncio.sleep(0.01)
+        assert not any(worker.is_forked for worker in pool._idle) and pool._idle
+
+
+@pytest.mark.anyio
+async def test_where_forking_fails_workers_are_started_afresh(monkeypatch):
+    monkeypatch.setattr(launch, "_FORKER_BOOT", "import no_such_engine")
+    async with Pool(PoolLimits()) as pool:
+        assert [(await outcome_of(pool, "return 1", owner)).value for owner in ("one", "two")] == [1, 1]
 
 
 @pytest.mark.anyio

@@ -5,11 +5,13 @@ Each step returns None, or the reason that the kernel gave for refusing it.
 
 import ctypes
 import errno
+import mmap
 import os
 import platform
 import struct
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 _PR_SET_PDEATHSIG, _PR_SET_NO_NEW_PRIVS = 1, 38
@@ -73,15 +75,23 @@ def die_with_parent() -> str | None:
     return _attempt(lambda: _prctl(_PR_SET_PDEATHSIG, 9))
 
 
-def limit_memory(allowance_mb: int) -> str | None:
-    """Call it with one isolate alive. This catches what the heap limit misses, such as typed arrays."""
+def data_bytes() -> int:
+    """What the kernel's limit on memory counts, or 0 where that cannot be read."""
+    with suppress(OSError):
+        return int(Path("/proc/self/statm").read_bytes().split()[5]) * mmap.PAGESIZE
+    return 0
+
+
+def limit_memory(resting_bytes: int, allowance_mb: int) -> str | None:
+    """`resting_bytes` is `data_bytes` with one isolate alive. This catches what the heap limit misses: typed arrays."""
 
     def apply() -> None:
+        if not resting_bytes:
+            raise ValueError("/proc cannot be read")
         if sys.platform == "linux":
             import resource
 
-            data_pages = int(Path("/proc/self/statm").read_bytes().split()[5])
-            limit = data_pages * resource.getpagesize() + allowance_mb * 2**20
+            limit = resting_bytes + allowance_mb * 2**20
             resource.setrlimit(resource.RLIMIT_DATA, (limit, limit))
 
     return _attempt(apply)

@@ -32,29 +32,42 @@ Fault = tuple[str, int]  # a syntax error's message and line
 
 
 class Worker:
-    def __init__(self, engine: ctypes.CDLL, guest: bytes, channel: Channel) -> None:
+    def __init__(self, engine: ctypes.CDLL, guest: bytes) -> None:
         self._engine = engine
         self._guest = guest
         self._library, self._library_with_file_formats = _library_script("."), b""
         self._limits: dict[str, int] = {}
         self._names: dict[str, Any] = {}
         self._protections: dict[str, str | None] = {}
-        self._channel = channel
         self._run_is_over = threading.Semaphore(0)
         self._resting_mb = 0.0
+        self._resting_data_bytes = 0
+        self._parsers: Parsers | None = None  # that it has loaded
         self._new_exchange: Callable[[memoryview], Exchange] | None = None
         self._exchange: Exchange | None = None
+        self._channel: Channel
         self._isolate: Isolate
 
-    def serve(self) -> None:
-        self._limits = json.loads(self._receive()[1])
-        if parsers := Parsers(self._limits["parsers"]):
+    def load(self, parsers: Parsers, memory_mb: int) -> None:
+        """Do all that needs a file. It leaves no thread running, so the process can be forked afterwards."""
+        if parsers:
             from callsheet_sandbox.worker.parsers import exchange
 
-            exchange.load(parsers, self._limits["memoryMb"])
+            exchange.load(parsers, memory_mb)
             self._new_exchange = exchange.Exchange
+        if parsers == self._parsers:
+            return
+        self._parsers = parsers
         if Parsers.FILE_FORMATS in parsers:
             self._library_with_file_formats = _library_script(".", "file_formats")
+        trial = self._new_isolate(memory_mb)
+        self._resting_data_bytes = confine.data_bytes()
+        trial.close()
+
+    def serve(self) -> NoReturn:
+        self._channel = Channel()
+        self._limits = json.loads(self._receive()[1])
+        self.load(Parsers(self._limits["parsers"]), self._limits["memoryMb"])
         self._confine()
         while True:
             self._prepare()
@@ -82,7 +95,7 @@ class Worker:
                 Kind.REPORT, report or _failure("sandbox_crashed", "The sandbox could not make its report.")
             )
         except BaseException as error:
-            _die_of(error)
+            die_of(error)
 
     def _await_round(self) -> None:
         """The engine's thread waits for the next round itself, since waking another would cost more than a round."""
@@ -96,29 +109,27 @@ class Worker:
             else:
                 self._run_is_over.release()
         except BaseException as error:
-            _die_of(error)
+            die_of(error)
 
     def _confine(self) -> None:
-        trial = self._new_isolate()
-        self._resting_mb = peak_mb()
         confine.forbid_core_dumps()
         confine.die_with_parent()
-        memory = confine.limit_memory(allowance_mb(self._limits["memoryMb"]) + _HEADROOM_MB)
-        trial.close()
+        memory = confine.limit_memory(self._resting_data_bytes, allowance_mb(self._limits["memoryMb"]) + _HEADROOM_MB)
         self._protections = {"memory": memory, "landlock": confine.deny_files(), "seccomp": confine.deny_system_calls()}
 
-    def _new_isolate(self) -> Isolate:
+    def _new_isolate(self, memory_mb: int) -> Isolate:
         return Isolate(
             self._engine,
             self._guest,
-            self._limits["memoryMb"],
+            memory_mb,
             on_report=self._send_report,
             on_rest=self._await_round,
             on_question=self._answer,
         )
 
     def _prepare(self) -> None:
-        self._isolate = self._new_isolate()
+        self._isolate = self._new_isolate(self._limits["memoryMb"])
+        self._resting_mb = self._resting_mb or peak_mb()
         self._exchange = self._new_exchange(self._isolate.shared) if self._new_exchange else None
         facts = {"protections": self._protections, "grownMb": self._grown_mb()}
         self._channel.send(Kind.READY, json.dumps(facts).encode())
@@ -186,7 +197,7 @@ class Worker:
                         found = _POSITION.match(first_refusal.text)
                         on_fault((found[2], int(found[1])) if found else (first_refusal.text, 1))
                 except BaseException as error:
-                    _die_of(error)
+                    die_of(error)
 
             self._isolate.evaluate_then(f"({text})\n//# sourceURL={name}".encode(), on_evaluated)
 
@@ -235,18 +246,22 @@ def guest_script(ending: bytes = b'return use("main")') -> bytes:
     return b'(() => {"use strict";%s\n%s})()' % (b"\n".join(file.read_bytes() for file in files), ending)
 
 
-def _die_of(error: BaseException) -> NoReturn:
+def die_of(error: BaseException) -> NoReturn:
     try:
         print(f"{type(error).__name__}: {error}", file=sys.stderr, flush=True)
     finally:
         os._exit(1)  # An ordinary exit would wait for a guest that may never stop.
 
 
-def main() -> None:
+def new_worker() -> Worker:
     os.environ["TZ"] = "UTC"  # A run may be resumed on another machine, and must see the same dates there.
     if sys.platform != "win32":
         time.tzset()
+    return Worker(load_engine(), guest_script())
+
+
+def main() -> None:
     try:
-        Worker(load_engine(), guest_script(), Channel()).serve()
+        new_worker().serve()
     except BaseException as error:
-        _die_of(error)
+        die_of(error)
