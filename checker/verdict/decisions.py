@@ -25,6 +25,8 @@ def excused_writes(trial: Trial, meant: Counter[str], step: Step) -> Counter[str
 
 
 def forgotten_decisions(trial: Trial) -> Iterator[str]:
+    if trial.turn_when_store_went_back is not None:  # To ask again is then all that a gateway can do.
+        return
     yield from trial.wrong_strikes
     meant = Counter(label for step in trial.job.program.steps for label in step.writes)
     locks = {label for step in trial.job.program.steps if step.table is None for label in step.cleanups}

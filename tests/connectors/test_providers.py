@@ -83,7 +83,7 @@ def provider(monkeypatch):
 async def test_google_is_asked_for_a_refresh_token(provider):
     provider.listed, provider.issuer = "https://accounts.google.com/", "https://accounts.google.com"
     provider.refresh_needs = {"access_type": "offline", "prompt": "consent"}
-    assert await (await provider.sign_in()).replace("access-1", "", REFUSAL) == "access-2"
+    assert (await (await provider.sign_in()).replace("access-1", "", REFUSAL)).token == "access-2"
     await provider.sign_in(authorizationParams={"prompt": "none"})
     assert (provider.asked["prompt"], provider.asked["access_type"]) == ("none", "offline")
 
@@ -101,7 +101,7 @@ async def test_google_is_asked_for_a_refresh_token(provider):
 async def test_entra_needs_no_settings(provider, tenant, suggested, settings, scope):
     provider.be_entra(tenant)
     provider.scopes = suggested
-    assert await (await provider.sign_in(**settings)).replace("access-1", "", REFUSAL) == "access-2"
+    assert (await (await provider.sign_in(**settings)).replace("access-1", "", REFUSAL)).token == "access-2"
     assert (provider.asked["scope"], provider.asked["prompt"]) == (scope, "select_account")
     assert provider.asked["code_challenge_method"] == "S256"
     assert not any("resource" in form for form in (provider.asked, *provider.forms))
@@ -135,7 +135,7 @@ async def test_a_failure_names_the_setting_that_mends_it(provider, oddity, setti
     vars(provider).update(oddity)
     with pytest.raises(oauth.LoginError, match=f"`oauth.{next(iter(setting))}`"):
         await provider.sign_in()
-    assert (await (await provider.sign_in(**setting)).current())[0] == "access-1"
+    assert (await (await provider.sign_in(**setting)).current()).token == "access-1"
     assert provider.forms[0]["resource"] == provider.resource and "access_type" not in provider.asked
 
 
@@ -155,11 +155,13 @@ async def test_a_sign_in_that_cannot_be_renewed_names_the_parameters(provider):
         await (await provider.sign_in()).replace("access-1", "", REFUSAL)
     assert "`oauth.authorizationParams`" in caught.value.hint
     client = await provider.sign_in(authorizationParams=provider.refresh_needs)
-    assert await client.replace("access-2", "", REFUSAL) == "access-3"
+    assert (await client.replace("access-2", "", REFUSAL)).token == "access-3"
 
 
 async def test_signing_out_of_one_connector_leaves_another_on_its_url_signed_in(provider):
     work, home = await provider.sign_in("work"), await provider.sign_in("home")
     await work.logout()
     assert await SignInNote(provider.store, URL, "work").read() == {}
-    assert (await SignInNote(provider.store, URL, "home").read())["begun"] and (await home.current())[0] == "access-2"
+    assert (await SignInNote(provider.store, URL, "home").read())["begun"] and (
+        await home.current()
+    ).token == "access-2"

@@ -1,6 +1,7 @@
 """What an agent is told of a job, and who is told."""
 
 import json
+import time
 
 import pytest
 
@@ -148,3 +149,18 @@ def test_a_job_renames_a_thousand_files_in_one_turn(open_agent, tmp_path):
     envelope = agent.execute(code, inputs={"folder": str(folder)}, background=True)
     assert envelope["ok"] and envelope["writes"] == {"applied": 1000} and len(json.dumps(envelope)) < 300
     assert {file.name: file.read_text() for file in folder.iterdir()} == {f"photo-{n}.txt": str(n) for n in range(1000)}
+
+
+def test_what_a_jobs_value_names_lasts_as_long_as_its_answer(open_agent, monkeypatch):
+    agent = open_agent()
+    code = "return {file: await files.create(inputs.text), kept: await results.keep(1), long: 'x'.repeat(1e5)}"
+    of_job = agent.end_of(agent.execute(code, inputs={"text": "a"}, background=True))
+    of_run = agent.run(code, inputs={"text": "b"})
+    now = time.time
+    monkeypatch.setattr(time, "time", lambda: now() + 23 * 3600)
+    agent.gateway.for_operator().files._sweep()
+    reading = """const settled = await Promise.allSettled([
+        results.get(inputs.handle), results.get(inputs.value.kept), files.text(inputs.value.file)]);
+        return settled.map((each) => each.status)"""
+    assert agent.value(reading, inputs=of_job) == ["fulfilled"] * 3
+    assert agent.value(reading, inputs=of_run) == ["rejected"] * 3

@@ -14,9 +14,9 @@ from callsheet.gateway.requests import request_from, wait_from
 
 
 class Agent:
-    def __init__(self, stage, servers, observer=None, **settings):
+    def __init__(self, stage, servers, observer=None, config=None, **settings):
         self._observer = observer
-        self.stage, self.config = stage, stage.config(servers, **settings)
+        self.stage, self.config = stage, config or stage.config(servers, **settings)
 
     def __enter__(self):
         self._portal = start_blocking_portal()

@@ -33,7 +33,8 @@ class Authority:
         self.entry = {"url": f"{self.url}/mcp"}
         self.grants, self.access_tokens = [], set()
         self.keys, self.bearers, self.exchanges = {}, [], []
-        self.echoes_in_exchange = False
+        self.echoes_in_exchange = self.names_accounts = False
+        self.puts, self.refresh_takes_s = [], 0.3  # That is long enough for a second process to try the same token.
         self._codes, self._refresh_tokens = {}, set()
         self._accounts = {}  # by code or token
         self.rotate_key()
@@ -76,6 +77,11 @@ class Authority:
         @server.tool(annotations=ToolAnnotations(read_only_hint=True), structured_output=False)
         def account(context: Context) -> str:
             return self._accounts[context.request_context.request.headers["authorization"].removeprefix("Bearer ")]
+
+        @server.tool(structured_output=False)
+        def put(n: int, context: Context) -> str:
+            self.puts.append((account(context), n))
+            return "done"
 
         protected = server.streamable_http_app()
         routes = [
@@ -161,7 +167,7 @@ class Authority:
         elif grant == "refresh_token":
             is_good = form["refresh_token"] in self._refresh_tokens
             self._refresh_tokens.discard(form["refresh_token"])
-            await asyncio.sleep(0.3)  # long enough for a second process to try the same token
+            await asyncio.sleep(self.refresh_takes_s)
         else:
             is_good = form.get("client_secret") == KNOWN_CLIENT["clientSecret"]
         if is_good and "subject_token" in form:
@@ -175,6 +181,7 @@ class Authority:
         self._accounts |= {access: account, refresh: account}
         self.access_tokens.add(access)
         self._refresh_tokens.add(refresh)
+        named = {"id_token": self.jwt_for(account)} if self.names_accounts and grant != "refresh_token" else {}
         return JSONResponse(
-            {"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": 3600}
+            {"access_token": access, "refresh_token": refresh, "token_type": "Bearer", "expires_in": 3600, **named}
         )

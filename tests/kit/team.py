@@ -3,8 +3,12 @@
 import asyncio
 import json
 import os
+import re
+import sys
+from pathlib import Path
 from unittest import mock
 
+import httpx2
 from anyio.from_thread import start_blocking_portal
 
 from callsheet.config.load import load_config
@@ -13,7 +17,10 @@ from callsheet.serve.listener import bind
 from tests.kit.clients import INITIALIZE, WebClient
 from tests.kit.stage import eventually
 
+ACCOUNT = "return tools.s.account()"
 TOKENS = {name: f"{name}-token-0123456789abcdef" for name in ("ann", "bob", "cy")}
+ASKING = {"command": sys.executable, "args": ["-S", str(Path(__file__).with_name("asking.py"))]}
+_METRICS_TOKEN = "metrics-token-0123456789abcdef"
 
 
 class Member(WebClient):
@@ -54,6 +61,11 @@ class Team:
     def member(self, name=None, token=None):
         return Member(self.port, token or TOKENS.get(name)).handshake()
 
+    def count_running(self):
+        """The runs that hold a slot."""
+        lines = WebClient(self.port, _METRICS_TOKEN).fetch("/metrics")[2].splitlines()
+        return next(float(line.split()[1]) for line in lines if line.startswith("callsheet_running_runs "))
+
     def save(self, servers, **settings):
         """Returns once the config is in force, which a host name that only it allows shows."""
         self._write(servers, settings)
@@ -61,7 +73,8 @@ class Team:
 
     def _write(self, servers, settings):
         self._saves += 1
-        http = {"tokens": TOKENS, "allowedHosts": [f"save{self._saves}.localhost"]} | settings.get("http", {})
+        http = {"tokens": TOKENS, "allowedHosts": [f"save{self._saves}.localhost"], "metricsToken": _METRICS_TOKEN}
+        http |= settings.get("http", {})
         entries = {name: server if isinstance(server, dict) else server.entry for name, server in servers.items()}
         self.config.write_text(json.dumps({"mcpServers": entries, "callsheet": settings | {"http": http}}))
 
@@ -129,3 +142,15 @@ class Stateless(Member):
 
     def execute(self, code, **arguments):
         return json.loads(self.call("execute_code", code=code, **arguments)["content"][0]["text"])
+
+
+def link_in(text):
+    return re.search(r"https?://\S+/connect/\w+", text)[0]
+
+
+def code_for(authority, link, account):
+    """What a person sees who opens this link and signs in to this account."""
+    callback = authority.consent(httpx2.get(link, trust_env=False).headers["location"], account)
+    code = re.search(r'id="code">([\w-]+)<', httpx2.get(callback, trust_env=False).text)[1]
+    assert httpx2.get(callback, trust_env=False).status_code == 404
+    return code

@@ -46,7 +46,7 @@ def test_a_seed_gives_one_transcript_alone_or_in_a_batch_under_any_hash_seed(sim
     batch = shown_jobs(simulate("--jobs", 24, *ROUGH, hash_seed=1))
     assert shown_jobs(simulate("--jobs", 24, "--processes", 2, *ROUGH, hash_seed=2)) == batch
     assert batch.endswith(shown_jobs(simulate("--only", 24, *ROUGH, hash_seed=3)))
-    assert all(each in batch for each in ("kill gateway is over", "stop gateway is over", "a prompt", "hours pass"))
+    assert all(each in batch for each in ("kill gateway is over", "stop gateway is over", "a prompt", "is frozen"))
 
 
 def test_a_reused_isolate_does_what_a_new_one_does(simulate):
@@ -111,6 +111,19 @@ def test_a_rule_that_is_taken_out_is_missed(simulate, module, table, reason, fin
 def test_a_fault_in_the_checks_is_found(simulate, module, fault, finding):
     plant = f"import callsheet.{module} as module\nmodule.{fault}"
     done = simulate("--jobs", 200, "--until", finding, "--show", 0, plant=plant)
+    assert done.returncode == 1 and finding in done.out.rpartition("Findings: ")[2]
+
+
+@pytest.mark.parametrize(
+    ("plant", "finding"),
+    [
+        ("async def life(*_, **__): return ''\nMemoryStore.life = life", "repeated"),
+        ("cancels.unless_stopped = lambda run: Change('cancel', run, {}, 1)", "sent after a cancel"),
+    ],
+)
+def test_a_lost_commit_or_a_cancel_that_goes_unheeded_is_found(simulate, plant, finding):
+    names = "from callsheet.records import cancels\nfrom checker.simulated.store import Change, MemoryStore\n"
+    done = simulate("--jobs", 500, "--roughness", 12, "--until", finding, "--show", 0, plant=names + plant)
     assert done.returncode == 1 and finding in done.out.rpartition("Findings: ")[2]
 
 

@@ -44,7 +44,7 @@ def user(open_agent, server, folder):
 def test_a_program_is_saved_found_and_called_by_another_gateway(writer, open_agent, server):
     saved = writer.run(INVOICE, inputs={"ids": [1], "unused": "secret-value"}, save="invoice")
     assert saved["saved"] == "tools.saved.invoice"
-    later = open_agent({"s": server})
+    later = open_agent(config=writer.config)
     found = later.search(query="weekly invoices")
     assert "[write] Files a weekly" in found and "tools.saved.invoice(args: {ids: number[]; unused?: string})" in found
     assert "saved: 1 programs. invoice" in later.search() and "invoice" in later.search(connector="saved")

@@ -145,3 +145,13 @@ def test_a_run_that_fills_its_share_keeps_its_outcomes_and_its_end(team, server)
     assert "share" not in str(failed.get("warnings")) + failed["error"]["hint"]
     assert "share of the store is full" in ann.error("await tools.s.write({n: -1})")["message"]
     assert team.member("bob").execute("await tools.s.write({text: 'x'.repeat(500_000)})")["ok"]
+
+
+def test_kept_values_make_way_for_a_write_and_not_for_each_other(team):
+    ann = team.member("ann")
+    keeping = "const all = []; try { for (;;) all.push(await results.keep('x'.repeat(5e5))) } catch { return all }"
+    handles, reading = ann.value(keeping), "(await results.get(inputs.handle)).length"
+    assert len(handles) > 5 and ann.value(reading, inputs={"handle": handles[0]}) == 500_000
+    assert ann.execute("await tools.s.write({text: 'x'.repeat(1e6)})")["writes"] == {"applied": 1}
+    assert ann.error(reading, inputs={"handle": handles[0]})["code"] == "not_found"
+    assert ann.value(reading, inputs={"handle": handles[-1]}) == 500_000

@@ -7,21 +7,7 @@ import httpx2
 import pytest
 
 from tests.kit.authority import KNOWN_CLIENT, Authority
-from tests.kit.team import TOKENS
-
-ACCOUNT = "return tools.s.account()"
-
-
-def link_in(text):
-    return re.search(r"https?://\S+/connect/\w+", text)[0]
-
-
-def code_for(authority, link, account):
-    """What a person sees who opens this link and signs in to this account."""
-    callback = authority.consent(httpx2.get(link, trust_env=False).headers["location"], account)
-    code = re.search(r'id="code">([\w-]+)<', httpx2.get(callback, trust_env=False).text)[1]
-    assert httpx2.get(callback, trust_env=False).status_code == 404
-    return code
+from tests.kit.team import ACCOUNT, TOKENS, code_for, link_in
 
 
 def rest_entry(stage, authority):

@@ -44,6 +44,7 @@ class Finish:
         """`unanswered` has the entries of the sent writes that are still awaited, although the envelope is not."""
         self.is_stored = not (context.journal.is_open or context.journal.is_announced)
         self._context, self._unanswered, self._is_listening = context, unanswered, bool(unanswered)
+        self._whole_value_json = ""
         wait_s = min(context.deadline.remaining_ms / 1000 + _STORE_OVERTIME_S, _LONGEST_STORE_WAIT_S)
         self._store_deadline = asyncio.get_running_loop().time() + wait_s
 
@@ -155,6 +156,7 @@ class Finish:
             return
         contents.rejections, contents.rejections_dropped = rejections, returned.rejections_dropped
         value, contents.value_json = returned.value, returned.value_json
+        self._whole_value_json = returned.value_json
         max_bytes = settings.limits.max_output_bytes
         if '"mimeType"' in returned.value_json:
             await report.blocks.lift(value)
@@ -334,7 +336,7 @@ class Finish:
             return None
         self._note_plan(contents)
         if summary.state == "ok" and not contents.writes.keys() - {"applied", "replayed"}:
-            context.files.let_go()
+            context.files.let_go(self._whole_value_json if context.asked.job else "")
         else:
             context.files.keep_for_the_record()
         end = End(summary.code, hints.fingerprint_of(error) if error else "", self._unanswered)

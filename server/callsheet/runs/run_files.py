@@ -1,5 +1,6 @@
 """The files of one run: where their bytes go, where each came from, and which its record needs."""
 
+import re
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Any
@@ -7,16 +8,19 @@ from typing import Any
 from msgspec import Struct
 
 from callsheet.catalog.tool import Tool
+from callsheet.records.job_documents import JOB_TTL_S
 from callsheet.store.files import FileStore, Keeping
 from callsheet_connectors import file_replies
 from callsheet_connectors.classify import failure_of
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.faults import Fault
-from callsheet_connectors.files import SHOWN_BYTES, File, file_with, one_piece, watched
+from callsheet_connectors.files import HANDLE_PREFIX, SHOWN_BYTES, File, file_with, one_piece, watched
 from callsheet_connectors.outcomes import Failure, HttpReply, Reply
 
 # The read that gives a file; a connector's name and a resource's URI; or a write's reply that holds it.
 Source = tuple[Tool, dict[str, Any]] | tuple[str, str] | Reply
+
+_HANDLE = re.compile(f"{HANDLE_PREFIX}[0-9a-f]+")
 
 
 class FileSink(Struct, frozen=True):
@@ -97,7 +101,9 @@ class RunFiles:
             self._store.note_needed(self._caller, self._chain, self._unnoted)
             self._unnoted = []
 
-    def let_go(self) -> None:
-        """For a chain that has finished. Its files then have the rest of their hour."""
+    def let_go(self, jobs_value_json: str) -> None:
+        """For a chain that has finished. Its files have the rest of their hour, or those in a job's value its day."""
         if self._used:
+            for handle in self._used.intersection(_HANDLE.findall(jobs_value_json)):
+                self._store.find(self._caller, handle, JOB_TTL_S)
             self._store.note_finished(self._caller, self._chain)

@@ -87,6 +87,14 @@ class ShareFull(StoreError):
         )
 
 
+def spared_by(changes: Sequence[Change]) -> set[tuple[str, str]]:
+    """The space and key of what must not be erased to make room for these. An empty key stands for its whole space.
+
+    A kept value never makes way for another, or a program could return a handle that it has itself made useless.
+    """
+    return {(change.space, "" if change.space == "kept" else change.key) for change in changes}
+
+
 def newer_format(where: str, found: object) -> StoreError:
     return StoreError(
         f"The store at {where} has format {found}, which is newer than this Callsheet reads ({FORMAT_VERSION}).",
@@ -129,7 +137,7 @@ class Store(Protocol):
     async def commit(self, changes: Sequence[Change]) -> bool:
         """Make all of the changes, or none if one's `expect` does not hold.
 
-        If there is no room, documents that give way are erased in their order, except those that the changes name.
+        If there is no room, documents that give way are erased in their order, except those `spared_by` them.
         If a caller's share has no room, only that caller's are, and `ShareFull` is raised if they would not be enough.
         """
 

@@ -38,10 +38,11 @@ class FileStore:
         self._used_bytes, self._counted_at = 0, -math.inf
         self._counting = asyncio.Lock()
 
-    def find(self, caller: str, handle: str) -> Path | None:
-        """This counts as a use."""
+    def find(self, caller: str, handle: str, extra_s: float = 0) -> Path | None:
+        """This counts as a use, after which the file lasts for its hour and for the extra time."""
         with suppress(OSError):
-            os.utime(path := self._path_of(caller, handle))
+            path = self._path_of(caller, handle)
+            os.utime(path, (until := max(path.stat().st_mtime, time.time() + extra_s), until))
             return path
         return old if (old := self._path_of(caller, handle, _OLD)).is_file() else None
 

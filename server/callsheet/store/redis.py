@@ -24,6 +24,7 @@ from callsheet.store.base import (
     Space,
     StoreError,
     newer_format,
+    spared_by,
 )
 from callsheet.store.redis_jobs import RedisJobQueue
 from callsheet.store.redis_keys import FORMAT_KEY, GIVES_WAY_KEY, MIGRATING_KEY, document_key, index_key
@@ -81,14 +82,15 @@ class RedisStore:
         owner = bounded_owner(changes) or ""
         share_bytes = (await self.room_of(owner) or 0) if owner else 0
         keys, args = _script_input(changes, owner if share_bytes else "", share_bytes, is_step=False)
+        spared = [document_key(space, key) for space, key in spared_by(changes)]
         async with self._translating():
             while True:
-                verdict = await self._room.making_room(lambda: self._commit_script(keys, args), keys)
+                verdict = await self._room.making_room(lambda: self._commit_script(keys, args), spared)
                 if verdict == _MUST_MIGRATE:
                     await self._migration.complete()
                 elif not isinstance(verdict, list):
                     break
-                elif not await self._room.free_in_share(owner, verdict[0], keys):
+                elif not await self._room.free_in_share(owner, verdict[0], spared):
                     raise ShareFull(share_bytes, "Redis's maxmemory")
         if verdict < 0:
             raise newer_format(self.where, -verdict)

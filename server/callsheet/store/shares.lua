@@ -54,5 +54,6 @@ local function set_of_arguments_from(first)
   for i = first, #ARGV do
     set[ARGV[i]] = true
   end
-  return set
+  -- A name that ends with its space's colon stands for every document of that space.
+  return setmetatable(set, { __index = function(_, name) return rawget(set, string.match(name, "^[^:]*:[^:]*:") or "") end })
 end

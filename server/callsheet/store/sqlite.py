@@ -12,7 +12,15 @@ from pathlib import Path
 from callsheet.config.folders import STORE_FILE
 from callsheet.store import sqlite_documents as documents
 from callsheet.store import sqlite_shares as shares
-from callsheet.store.base import LOGGED_RUNS_WHEN_CROWDED, MAX_LOGGED_RUNS, Change, GivesWay, ShareFull, Space
+from callsheet.store.base import (
+    LOGGED_RUNS_WHEN_CROWDED,
+    MAX_LOGGED_RUNS,
+    Change,
+    GivesWay,
+    ShareFull,
+    Space,
+    spared_by,
+)
 from callsheet.store.presence import Presence
 from callsheet.store.shares import bounded_owner, room_in
 from callsheet.store.sqlite_file import SqliteFile, is_full, used_bytes
@@ -116,7 +124,7 @@ class SqliteStore:
                 return False
             charges = shares.charges_for(db, changes)
             if (owner := bounded_owner(changes)) is not None:
-                self._require_room_in_share(db, owner, charges, _named_by(changes) if may_erase else None)
+                self._require_room_in_share(db, owner, charges, spared_by(changes) if may_erase else None)
             for change in changes:
                 documents.apply(db, change)
             shares.apply(db, charges)
@@ -175,7 +183,7 @@ class SqliteStore:
 
     def _shrink(self, db: sqlite3.Connection, target_bytes: int, pending: Sequence[Change]) -> bool:
         """Erase what has expired, then what can be spared until the target is met. Returns whether anything went."""
-        spared = _named_by(pending)
+        spared = spared_by(pending)
 
         def give_way(up_to: GivesWay) -> None:
             while used_bytes(db) > target_bytes and documents.erase_next_that_gives_way(db, spared, up_to):
@@ -200,10 +208,6 @@ class SqliteStore:
 def _truncate_log(db: sqlite3.Connection) -> None:
     """Until then, the write-ahead log still holds copies of what was erased."""
     db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchall()
-
-
-def _named_by(changes: Iterable[Change]) -> Names:
-    return {(change.space, change.key) for change in changes}
 
 
 def _size_of(changes: Iterable[Change]) -> int:

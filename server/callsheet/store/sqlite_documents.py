@@ -118,7 +118,14 @@ def erase_next_that_gives_way(db: sqlite3.Connection, spared: Container[tuple[st
     """Returns whether there was one, up to that rank. `spared` holds the space and key of documents that must stay."""
     query = "SELECT id, space, key FROM documents WHERE gives_way AND gives_way <= ? ORDER BY gives_way, id"
     with contextlib.closing(db.execute(query, (int(up_to),))) as rows:
-        oldest = next((document_id for document_id, space, key in rows if (space, key) not in spared), None)
+        oldest = next(
+            (
+                document_id
+                for document_id, space, key in rows
+                if (space, key) not in spared and (space, "") not in spared
+            ),
+            None,
+        )
     if oldest is not None:
         db.execute("DELETE FROM documents WHERE id = ?", (oldest,))
     return oldest is not None

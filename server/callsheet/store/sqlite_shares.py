@@ -82,7 +82,7 @@ def give_way(db: sqlite3.Connection, owner: str, wanted_bytes: int, spared: Cont
             if (row := rows.fetchone()) is None:
                 return False
             document_id, space, key, size = row
-            if (space, key) not in spared:
+            if (space, key) not in spared and (space, "") not in spared:
                 chosen.append((document_id,))
                 wanted_bytes -= size
     db.executemany("DELETE FROM documents WHERE id = ?", chosen)
