@@ -236,6 +236,8 @@ def test_what_expands_past_the_memory_ends_its_run_alone(open_agent):
         ("XLSX.parse(b)", workbook({"Data": corners.format(1_048_576)})),
     ):
         assert run(agent, expression, data)["error"]["code"] == "memory_exceeded"
+    error = run(agent, "ZIP.parse(b)", zipped([("a", zeros)]))["error"]
+    assert "unpacks to more than 16 MB" in error["message"] and "loop" not in error["hint"]
     assert value(agent, "XLSX.parse(b)", CLEAN) == ROWS
 
 

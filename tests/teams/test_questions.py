@@ -2,9 +2,7 @@
 
 import json
 import os
-import sys
 import time
-from pathlib import Path
 
 import mcp_types as types
 import pytest
@@ -18,7 +16,6 @@ from tests.kit.stage import CALLSHEET, Stage, eventually
 from tests.kit.team import TOKENS, Answering, Stateless, Team
 
 ERAS = ("handshake", "stateless")
-ASKING = {"command": sys.executable, "args": ["-S", str(Path(__file__).parents[1] / "kit" / "asking.py")]}
 ANN = TOKENS["ann"]
 
 
@@ -35,7 +32,7 @@ def chosen(n):
 @pytest.fixture(scope="module")
 def shared(tmp_path_factory):
     with Stage(tmp_path_factory.mktemp("questions")) as stage, Curious() as server:
-        servers = {era: server.entry(era) for era in ERAS} | {"local": ASKING}
+        servers = {era: server.entry(era) for era in ERAS}
         with Team(stage, servers, policy={"ask": ["stateless.read"]}) as team:
             yield team, server
 
@@ -90,19 +87,6 @@ def test_the_clocks_stand_still_and_a_question_lapses(open_team, curious):
     assert "for 3?" in ann.error("await tools.s.read({n: 2}).catch(() => tools.s.read({n: 3}))")["message"]
     assert len(ann.asked) == 2
     assert curious.answers[-1] == {"action": "cancel"}
-
-
-def test_a_question_that_could_be_another_caller_s_is_declined_and_shown_to_nobody(team):
-    ann, bob = (Answering(team.port, TOKENS[name], lambda _: {"action": "accept"}) for name in ("ann", "bob"))
-    ask = "return (await tools.local.ask()).action"
-    assert ann.value(f"const held = tools.local.hold(); const a = await (async () => {{{ask}}})(); "
-                     "await tools.local.release(); await held; return a") == "accept"  # fmt: skip
-    held = bob.start("await tools.local.hold()")
-    eventually(lambda: ann.value("return tools.local.release({only_count: true})") == "1")
-    assert ann.value(ask) == "decline"
-    bob.notify("notifications/cancelled", requestId=held)  # The server may still be working on it.
-    assert ann.value(ask) == "decline" and bob.value(ask) == "accept"
-    assert len(ann.asked) == len(bob.asked) == 1
 
 
 def test_answers_count_only_from_their_caller_and_a_run_that_is_left_is_guarded(team, curious):

@@ -132,8 +132,8 @@ class Questions:
                 outcome = _UNFIT if question is None else await self._ask(opened, question)
                 if not isinstance(outcome, Fault):
                     return outcome
-                fault = outcome
-                await self._hold(opened, until=lambda: len(opened.awaited) == 1)  # The others need not fail.
+                fault, opened.put_through = outcome, []
+                await self._hold(opened, until=lambda: len(self._likely_sources(opened)) == 1)  # to spare the rest
             self._fail_calls_of(opened, fault)
             return _DECLINED if fault.question is None else _CANCELLED
         finally:
@@ -156,10 +156,14 @@ class Questions:
         held = sum(each.is_held and calls.issuperset(each.calls) for each in self._open)
         return held < len(calls) and any(call.unanswered is None for call in opened.awaited)
 
+    def _likely_sources(self, opened: _Open) -> list[OpenCall]:
+        """Its awaited calls, less those that surely wait for the answers to other questions, unless that is all."""
+        shown = [set(each.calls) for each in self._open if each.put_through and each is not opened]
+        waiting = set().union(*(calls for calls in shown if sum(other <= calls for other in shown) >= len(calls)))
+        return [call for call in opened.awaited if call not in waiting] or opened.awaited
+
     def _fail_calls_of(self, opened: _Open, fault: Fault) -> None:
-        """A call that surely waits for the answer to another question is taken not to have asked this one."""
-        waiting = {each.calls[0] for each in self._open - {opened} if each.put_through and len(each.calls) == 1}
-        for call in [call for call in opened.calls if call not in waiting] or opened.calls:
+        for call in self._likely_sources(opened):
             call.unanswered = call.unanswered or fault
 
     async def _ask(self, opened: _Open, question: ServerQuestion) -> Answer | Fault:
@@ -194,7 +198,7 @@ class Questions:
     def _ways_to_ask(self, opened: _Open, question: ServerQuestion, tried: Iterable[Asker]) -> dict[Asker, OpenCall]:
         """One run whose request is open. Failing that it is every job, since the person may be waiting for any."""
         busy = {call for each in self._open for call in each.put_through}
-        likeliest_last = sorted(opened.awaited, key=lambda call: call not in busy)
+        likeliest_last = sorted(self._likely_sources(opened), key=lambda call: call not in busy)
         ways = {
             asker: call
             for call in likeliest_last

@@ -109,7 +109,7 @@ class Gateway:
 
     def go_on_as_job(self, run: str, caller: Caller) -> LaterRequest:
         """For a run with an open question that its client can no longer be asked."""
-        return LastRequest(run, caller.name, self._services, self._jobs)
+        return LastRequest(run, caller, self._services, self._jobs)
 
     async def go_on_unprompted(self, asked: RunRequest, pause: Pause) -> Delivery | JobRequest:
         """For a run whose client can no longer be prompted. A job waits for the person to decide elsewhere."""

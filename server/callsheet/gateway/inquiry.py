@@ -14,6 +14,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from callsheet.core.policy import Caller
 from callsheet.core.problems import Problem, quoted
 from callsheet.core.request import Answer, Inquiry, Result, RunRequest
 from callsheet.jobs.answers import refusal, result_from_record
@@ -171,12 +172,13 @@ class LaterRequest:
 class LastRequest(LaterRequest):
     """It can take no more questions, so it leaves with the id of the job that the run becomes."""
 
-    def __init__(self, run: str, caller: str, services: Services, jobs: Jobs) -> None:
-        super().__init__(run, caller, {}, services)
-        self._jobs, self._has_job = jobs, False
+    def __init__(self, run: str, caller: Caller, services: Services, jobs: Jobs) -> None:
+        super().__init__(run, caller.name, {}, services)
+        self._jobs, self._owner, self._has_job = jobs, caller, False
 
     async def _with_questions(self, standing: questions.Standing) -> Result | None:
-        if (job := await job_documents.read(self._services.store, self._run)) is None:
+        is_stored = await job_documents.read(self._services.store, self._run) is not None  # for any replica to find
+        if not is_stored or (job := await self._jobs.find(self._owner, self._run)) is None:
             await questions.ask_for_job(self._services.store, self._run, self._caller)
             return None
         self._has_job = True

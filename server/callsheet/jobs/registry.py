@@ -62,17 +62,19 @@ class Jobs:
             message = f"You have {limit} jobs already (limits.maxJobs). Nothing was run."
             hint = "Wait for one to end, or cancel one. wait_for_run with no `run` lists them."
             raise CallRefused(Problem("overloaded", message, hints=(hint,), retry_after_ms=_OVERLOADED_RETRY_MS))
-        about = About(caller.name, clock.now(), asked.read_only, asked.timeout_ms, self._endpoint, caller.scope)
-        stored = StoredJob(new_run_id(asked.earlier_run), about, "running", self._store.process_id)
+        stored = self._new_document(new_run_id(asked.earlier_run), asked)
         leg = JobLeg(stored.run)
         return self._keep(stored, asked.replaced(job=leg, may_pause=False))
 
     def adopt(self, run: Run) -> None:
         """Make a job of a run that is under way. It is never refused, since the run may be in the middle of a write."""
         run.become_job()
-        asked = run.asked
-        about = About(asked.caller.name, clock.now(), asked.read_only, asked.timeout_ms, self._endpoint)
-        self._keep(StoredJob(run.id, about, "running", self._store.process_id), asked, run)
+        self._keep(self._new_document(run.id, run.asked), run.asked, run)
+
+    def _new_document(self, run: str, asked: RunRequest) -> StoredJob:
+        caller = asked.caller
+        about = About(caller.name, clock.now(), asked.read_only, asked.timeout_ms, self._endpoint, caller.scope)
+        return StoredJob(run, about, "running", self._store.process_id)
 
     async def find(self, caller: Caller, run: str) -> StoredJob | None:
         """One of this caller's jobs, as it stands now. Raises StoreError."""
