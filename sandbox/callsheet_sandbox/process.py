@@ -73,8 +73,8 @@ class Worker:
         code = self._process.returncode
         if self.was_killed:
             return "stopped answering as it should"
-        with suppress(ValueError, TypeError):
-            return f"was ended by {signal.Signals(-code).name}"
+        with suppress(ValueError):
+            return f"was ended by {signal.Signals(-(code or 0)).name}"
         if self.owner is None and (lines := self._stderr.decode(errors="replace").strip().splitlines()):
             return f"could not start ({lines[-1][:300]})"  # No program has run there, so the words are our own.
         return f"exited with code {code}"

@@ -12,7 +12,8 @@ _COUNTED = re.compile(r"(.*)~([0-9]{1,4})", re.DOTALL)
 class Rounds:
     def __init__(self, state: str | None) -> None:
         counted = _COUNTED.fullmatch(state or "")
-        self.state, self._count = (counted[1], int(counted[2])) if counted else (state, 0)
+        self.state: str | None = counted[1] if counted else state
+        self._count = int(counted[2]) if counted else 0
 
     @property
     def are_spent(self) -> bool:
