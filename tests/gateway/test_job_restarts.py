@@ -12,7 +12,7 @@ from callsheet.records.record import read_record
 from tests.kit.clients import WebClient
 from tests.kit.faults import arm, calls_to, numbers, release
 from tests.kit.jobs import HELD_READ, HELD_WRITE, SOON, end_of, jobs_on, statuses, wait
-from tests.kit.stage import accepts, eventually
+from tests.kit.stage import eventually
 
 needs_sigterm = pytest.mark.skipif(sys.platform == "win32", reason="It needs SIGTERM.")
 
@@ -56,7 +56,7 @@ def test_an_endpoint_lets_a_sent_write_finish_and_takes_its_job_up_again(stage, 
     eventually(lambda: len(server.written) == 2)
     assert (jobs_on(endpoint), jobs_on(endpoint, "waiting")) == (1, 0)
     endpoint.terminate()
-    eventually(lambda: not accepts(endpoint.port))
+    eventually(lambda: WebClient(endpoint.port).fetch("/healthz")[0] == 503)
     release(server)
     assert endpoint.wait(30) == 0 and numbers(server) == [1, 2]
     endpoint = stage.serve_http(config)
