@@ -112,7 +112,7 @@ def false_undos(trial: Trial) -> Iterator[str]:
     counts: Json = (trial.turns[-1].envelope or {}).get("writes", {})
     ending = trial.turns[-1].envelope
     is_on_record_unsent = "could not be recorded" in str(ending)  # Its commit may have landed, with the reply lost.
-    may_be_unsent = counts.get("unknown", 0) + is_on_record_unsent * len(items.by_key)
+    may_be_unsent = counts.get("unknown", 0) + is_on_record_unsent * max(len(items.by_key), 1)
     if undone > restored + max(in_vain, may_be_unsent):
         yield f"it says that {undone} writes are undone, and only {restored} were"
     is_certain = ending and not (may_be_unsent or "retry(" in trial.turns[0].arguments["code"])

@@ -87,7 +87,7 @@ def test_two_thousand_writes_can_be_searched_and_struck(stage, page, open_agent,
     page.click("#finder [value=keep]")
     expect(page.locator(".approve")).to_have_text("Approve 4 of 2,000")
     page.click(".approve")
-    expect(page.locator("main .note")).to_contain_text("4 × s.write")
+    expect(page.locator("main .note").first).to_contain_text("4 × s.write")
     shown = json.loads(stage.command("runs", plan, "--json", "--config", agent.config).out)
     assert len(shown["plan"]["calls"]) == 2000
     assert set(range(1, 2001)) - set(shown["decisions"][0]["struck"]) == {1, 501, 1001, 1501}
@@ -122,18 +122,28 @@ def test_on_redis_an_operator_decides_and_follows_the_work_of_several_callers(st
     assert [each.get("id") for each in server.written] == [None, 1, 2]
 
 
-def test_what_follows_from_a_strike_is_shown_before_anything_is_decided(stage, page, open_agent, server):
+@pytest.mark.parametrize("has_script", [True, False])
+def test_what_follows_from_a_strike_is_shown_where_it_is_made(stage, page, open_agent, server, has_script):
     agent = open_agent({"s": server}, policy={"write": ["s.read"]})
     code = """for (const name of ['a.txt', 'b.txt']) { const made = await tools.s.write({name});
         await tools.s.read({path: `inbox/${name}`}); await tools.s.write({parent: made.name}) }"""
     plan = agent.execute(code, read_only=True, plan=True)["run"]
     page.goto(f"{sign_in(page, stage, agent.config)}/runs/{plan}")
+    if not has_script:
+        page.route("**/approvals.js", lambda route: route.abort())
     page.get_by_role("link", name="Review it").click()
     page.get_by_label("Strike call 1").check()
-    page.get_by_role("button", name="Approve 5 of 6").click()
+    if has_script:
+        expect(page.locator(".struck + .remarks").first).to_have_text("This also strikes calls 2, 3.")
+    else:
+        page.click(".approve")
     page.get_by_text('shares "a.txt" with call 1').wait_for()
     assert page.get_by_label("Strike call 3").is_disabled() and page.get_by_label("Strike call 3").is_checked()
     page.get_by_label("Strike call 2").uncheck()
-    page.get_by_role("button", name="Approve 4 of 6").click()
+    if has_script:
+        with page.expect_response("**/standing?*"):  # Policy asks nothing of this plan, and it stays open.
+            page.reload()
+        expect(page.locator(".approve")).to_have_text("Approve 4 of 6")
+    page.click(".approve")
     page.get_by_role("heading", name="Approved").wait_for()
     assert agent.run(resume=plan)["writes"] == {"applied": 4, "skipped": 2}

@@ -30,14 +30,11 @@ def approve(
     run: str, yes: bool, struck: frozenset[int], kept: frozenset[int], rest: bool, config_file: str | None
 ) -> None:
     """Show the calls that RUN plans, and approve them, once each."""
-    approval = decide(config_file, run, "approved", asks=not yes, struck=struck, kept=kept, rest=rest)
+    approval, next_step = decide(config_file, run, "approved", asks=not yes, struck=struck, kept=kept, rest=rest)
     count = sum(call.id not in approval.struck for call in approval.to_approve)
     denied = f", and struck {len(approval.struck):,}" if struck else ""
     later = " Later calls to these tools are approved too, until the code or inputs change." * rest
-    step = f'Tell the agent to go on, with resume: "{run}", or use `callsheet run --resume {run}`.'
-    if approval.is_job and approval.is_open:
-        step = "The job goes on by itself. If its gateway has stopped meanwhile, the agent must resume it."
-    click.echo(f"Approved {count:,} call{'s' * (count != 1)}{denied}.{later} {step}")
+    click.echo(f"Approved {count:,} call{'s' * (count != 1)}{denied}.{later} {next_step}")
 
 
 @click.command()
@@ -46,11 +43,8 @@ def approve(
 @config_option
 def deny(run: str, config_file: str | None) -> None:
     """Show the calls that RUN plans, and deny them."""
-    approval = decide(config_file, run, "denied", asks=False)
-    if len(approval.refused_by_a_denial) == len(approval.calls):
-        click.echo("Denied. If the run goes on, these calls fail with `denied`.")
-    else:
-        click.echo("Denied. The calls that need approval fail with `denied`. The program may still make the others.")
+    _, next_step = decide(config_file, run, "denied", asks=False)
+    click.echo(f"Denied. {next_step}")
 
 
 def decide(
@@ -62,28 +56,30 @@ def decide(
     struck: frozenset[int] = frozenset(),
     kept: frozenset[int] = frozenset(),
     rest: bool = False,
-) -> "Approval":
-    """Gives the request as it was shown, with the decision."""
+) -> tuple["Approval", str]:
+    """Gives the request as it was shown, with the decision, and what happens next."""
     from callsheet.cli.terminal import say
+    from callsheet.history.next_steps import after_decision
     from callsheet.history.plan_text import summary_text
     from callsheet.records import approvals
     from callsheet.store.opening import open_store
 
     settings = configured(config_file, missing_ok=True).settings
 
-    async def act(shown: str | None) -> "Approval":
+    async def act(shown: str | None) -> tuple["Approval", str]:
         async with open_store(settings) as store:
             try:
                 if shown is None:
-                    return await approvals.undecided(store, run)
+                    return await approvals.undecided(store, run), ""
                 by = f"{_user_name()}, on the command line"
-                return await approvals.decide(
+                decided = await approvals.decide(
                     store, run, verdict, by=by, shown=shown, struck=struck, kept=kept, rest=rest
                 )
+                return decided, await after_decision(store, run)
             except approvals.NothingToDecide as error:
                 raise click.ClickException(str(error)) from None
 
-    approval = drive(act(None))
+    approval, _ = drive(act(None))
     say(f"Run {run} of {approval.caller} plans these calls:\n")
     click.echo(f"{summary_text(approval)}\n")
     all_struck = struck | _show_followers(approval, struck, kept)

@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from callsheet.core.policy import OUTBOUND, OWN_FILES, reason_of
 from callsheet.core.text import clip, dumps, visible
+from callsheet.history.plan_summary import is_unchecked, odd_ones, summary_of
 from callsheet.rules.changes import FieldChange
 from callsheet.rules.fields import value_at
 from callsheet.rules.plan import Approval, PlannedCall
@@ -16,6 +17,7 @@ from callsheet.rules.strikes import Follower
 
 LEFT = "These calls were approved, and are no longer in the plan. To approve is to confirm the rest without them."
 CANNOT = "These writes are left as they are:"
+NAMED_ODD_ONES = 10
 
 _GUARDS = (OWN_FILES, OUTBOUND)
 _NAMED_IDS_BYTES = 200
@@ -34,11 +36,11 @@ class Group(Struct, frozen=True):
     rows: list[tuple[PlannedCall, dict[str, Any]]]  # each call with its own arguments; one can lack a column
 
 
-def groups_of(calls: Sequence[PlannedCall]) -> list[Group]:
-    """In the order in which each tool is first called."""
+def groups_of(calls: Sequence[PlannedCall], *, is_brief: bool = False) -> list[Group]:
+    """In the order in which each tool is first called. With `is_brief`, what a change shows is left out."""
     by_tool: dict[tuple[str, Standing], list[tuple[PlannedCall, dict[str, Any]]]] = {}
     for call in calls:
-        args = without_diffed(json.loads(call.args_json), call.changes or ())
+        args = (_without_changed if is_brief else without_diffed)(json.loads(call.args_json), call.changes or ())
         row = call, args if isinstance(args, dict) else {_WHOLE_ARGUMENTS: args}
         standing: Standing = "asked" if call.needs_approval else "approved" if call.was_approved else "allowed"
         by_tool.setdefault((call.tool, standing), []).append(row)
@@ -66,6 +68,16 @@ def without_diffed(args: Any, changes: Sequence[FieldChange]) -> Any:
     return args
 
 
+def _without_changed(args: Any, changes: Sequence[FieldChange]) -> Any:
+    for change in changes:
+        holder = value_at(args, change.place[:-1]) if change.place else None
+        if isinstance(holder, dict) and (change.diff or dumps(holder.get(change.place[-1])) == dumps(change.new)):
+            holder.pop(change.place[-1], None)
+            if not holder and len(change.place) == 2:
+                del args[change.place[0]]
+    return args
+
+
 def change_lines(changes: Sequence[FieldChange]) -> Iterator[str]:
     for change in changes:
         name = change.name.replace("\n", "\\n")
@@ -81,7 +93,7 @@ def standing_text(calls: Sequence[PlannedCall]) -> str:
     """How many of these writes are unchecked, how many cannot be undone, and which rules decided them."""
     writes = [call for call in calls if call.is_write]
     counts = {
-        "unchecked": sum(call.changes is None and not call.can_be_undone for call in writes),
+        "unchecked": sum(map(is_unchecked, writes)),
         "cannot be undone": sum(not call.can_be_undone for call in writes),
         **Counter(f"by {call.rule}" for call in calls if call.rule and call.rule not in _GUARDS),
     }
@@ -91,8 +103,12 @@ def standing_text(calls: Sequence[PlannedCall]) -> str:
 def notes_of(approval: Approval) -> list[str]:
     """What a person must know besides the calls."""
     notes = [f"This takes back the writes of run {approval.undoes}."] if approval.undoes else []
-    if approval.gated and (count := sum(call.was_approved for call in approval.calls)):
-        notes.append(f"The plan has changed. The approval of {_counted(count)} that did not change still holds.")
+    still_approved = sum(call.was_approved for call in approval.calls) if approval.gated else 0
+    if approval.has_changed or still_approved:
+        new = sum(call.is_new for call in approval.calls)
+        how = f"{_counted(new)} {'is' if new == 1 else 'are'} new or different" if new else "it has fewer calls"
+        holds = f" The approval of {_counted(still_approved)} that did not change still holds." * bool(still_approved)
+        notes.append(f"The plan has changed{f': {how}' * approval.has_changed}.{holds}")
     for guard in _GUARDS:
         if ids := [str(call.id) for call in approval.calls if call.rule == guard]:
             notes.append(f"Look closely at call {clip(', '.join(ids), _NAMED_IDS_BYTES)}. {reason_of(guard)}")
@@ -111,7 +127,7 @@ def notes_of(approval: Approval) -> list[str]:
 def summary_text(approval: Approval) -> str:
     """Every argument of every call, but for the calls that the person has approved before."""
     fresh = [call for call in approval.calls if not (call.was_approved and approval.gated)]
-    parts = [_text_of(fresh), *notes_of(approval)]
+    parts = [_overview(fresh), _text_of(fresh), *notes_of(approval)]
     if approval.cannot:
         left = (f"  Write {each.id}, {each.tool}: {each.why}".replace("\n", "\\n") for each in approval.cannot)
         parts.append("\n".join([CANNOT, *left]))
@@ -124,6 +140,15 @@ def follower_text(follower: Follower) -> str:
     if follower.shared_value is None:
         return f"uses the result of call {follower.leader}"
     return f"shares {clip(dumps(follower.shared_value), _SHARED_VALUE_BYTES)} with call {follower.leader}"
+
+
+def _overview(calls: Sequence[PlannedCall]) -> str:
+    """One call needs none."""
+    summary, odd = summary_of(calls), odd_ones(calls)
+    lines = [" ".join(filter(None, (summary.headline, summary.fields_text, *summary.caveats)))] * (len(calls) > 1)
+    lines += [f"Call {call_id} stands out. {why}" for call_id, why in list(odd.items())[:NAMED_ODD_ONES]]
+    lines += [f"{_counted(len(odd) - NAMED_ODD_ONES)} more stand out."] * (len(odd) > NAMED_ODD_ONES)
+    return "\n".join(line.replace("\n", "\\n") for line in lines if line)
 
 
 def _text_of(calls: Sequence[PlannedCall], *, is_numbered: bool = True) -> str:
@@ -141,7 +166,7 @@ def _lines_of(group: Group, *, is_numbered: bool) -> Iterator[str]:
     if group.shared:
         yield f"  each with {written(group.shared)}"
     for call, args in group.rows:
-        yield f"  {f'{call.id}.' if is_numbered else '-'} {written(args)}"
+        yield f"  {f'{call.id}.' if is_numbered else '-'} {written(args)}{' (new)' * (call.is_new and is_numbered)}"
         if is_numbered and call.changes is not None:
             yield from (f"       {line}" for line in change_lines(call.changes))
 

@@ -18,6 +18,7 @@ from callsheet.records import approvals, cancels, deliveries
 from callsheet.records.job_documents import NOBODY, Progress, StoredJob
 from callsheet.records.run_log import end_in_log
 from callsheet.rules import receipts
+from callsheet.rules.epoch import job_waits_after
 from callsheet.runs.config_changes import CALLER_REMOVED
 from callsheet.runs.context import Services
 from callsheet.runs.run import Run
@@ -156,7 +157,7 @@ class Job:
                 if result.code != "unavailable" or self._reason_to_stop is not None:
                     return await self._stop_between_legs(self._reason_to_stop or _problem_in(result))
                 await asyncio.wait([document.changed], timeout=_STORE_EVERY_S)
-            elif result.code == "approval_required":
+            elif job_waits_after(result.code):
                 await document.move_to(self.snapshot.replaced(state="waiting", result=result))
             elif result.code == "interrupted" and self._may_move and run.journal.is_open:
                 await asyncio.wait([run.over])

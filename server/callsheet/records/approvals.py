@@ -59,6 +59,11 @@ async def standing_of(store: Store, run: str) -> tuple[bool, str | None]:
     return is_open is not None, verdict
 
 
+async def shown_if_undecided(store: Store, run: str) -> str | None:
+    shown, verdict = await store.get_many("approval", run, ["shown", "verdict"]) if run.isascii() else (None, None)
+    return shown if verdict is None else None
+
+
 async def withdraw(store: Store, run: str) -> None:
     """What a person has already refused stays refused."""
     if not await store.commit([Change("approval", run, {}, DAY_S, expect={"verdict": None}, replace=True)]):

@@ -19,6 +19,11 @@ def chain_of(run: str) -> str | None:
     return found[0] if (found := _CHAIN.match(run)) else None
 
 
+def job_waits_after(code: str | None) -> bool:
+    """Whether a job whose leg ends with this error waits for a person, and then goes on. After any other it is over."""
+    return code == "approval_required"
+
+
 class Head(Value, frozen=True):
     """Who owns a chain, and how its program's clock and random numbers begin."""
 

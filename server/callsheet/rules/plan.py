@@ -29,6 +29,9 @@ class PlannedCall(Value, frozen=True):
     changes: tuple[FieldChange, ...] | None = None  # None if it is unchecked
     can_be_undone: bool = field(default=False, name="undo")
     rule: str = ""  # that decided it, if one did
+    action: str = ""  # what it does to its thing, if that is known: update, make or delete
+    thing: str = ""  # a digest that is the same for calls to one thing, if it is checked
+    is_new: bool = field(default=False, name="new")  # It is not as it was in the plan that was shown before.
 
     @property
     def key(self) -> Key:
@@ -52,6 +55,7 @@ class Plan(Value, frozen=True):
     # It took the place of the plan that the agent applied, and is not known to have reached the agent.
     is_unseen: bool = field(default=False, name="unseen")
     left: tuple[PlannedCall, ...] = ()  # approved calls of earlier plans that this one lacks
+    new: tuple[int, ...] | None = None  # if it has taken an earlier plan's place, the calls that are new or changed
 
     @property
     def binds_every_write(self) -> bool:
@@ -78,6 +82,7 @@ class Approval(Value, frozen=True):
     still_struck: int = 0  # how many calls are not listed, because they were struck or denied before
     undoes: str | None = None  # the run that it takes back
     cannot: tuple[Cannot, ...] = ()
+    has_changed: bool = False  # since it was first shown
 
     @property
     def gated(self) -> list[PlannedCall]:

@@ -5,6 +5,7 @@ import json
 from collections import defaultdict
 
 from callsheet.core.allowance import run_allowance
+from callsheet.core.digests import digest_of
 from callsheet.core.policy import OWN_FILES
 from callsheet.core.problems import Problem, RunEnded
 from callsheet.records.stored import encode
@@ -202,10 +203,22 @@ class Planning:
             grants.withdraw_plan_approvals(ids)  # They may have been approved only for the sake of one that left.
         partial, needs_job = self._why_partial(ending), self._needs_job(listing, previewed)
         is_unseen |= has_changed and was_asked_for
-        context.plan = Plan(ids, partial, was_asked_for, needs_job, is_unseen=is_unseen, left=left)
+        context.plan = Plan(
+            ids, partial, was_asked_for, needs_job, is_unseen=is_unseen, left=left, new=self._new_among(ids)
+        )
         context.approval = await self._approval()
         context.open_record()
         return has_changed
+
+    def _new_among(self, ids: tuple[int, ...]) -> tuple[int, ...] | None:
+        """None if the plan has not changed. What follows the end of a partial plan is no change to it."""
+        earlier, changed = self._context.plan, self._context.report.new_in_plan
+        if earlier is None:
+            return None
+        added = set(ids) - set(earlier.ids) if earlier.partial is None or self._must_plan_again(earlier) else set()
+        if not (added or changed or (len(ids) < len(earlier.ids) and self._must_plan_again(earlier))):
+            return earlier.new if ids == earlier.ids else None
+        return tuple(each for each in ids if each in added or each in changed)
 
     async def _preview(self, listing: PlanListing, ending: Ending) -> Previewed:
         """A plan that is being applied needs time for its writes too, each of which is checked in any case."""
@@ -237,8 +250,9 @@ class Planning:
             }
             context.undoing = context.undoing.leaving(edited)
             journal.set_fields(undoing=encode(context.undoing))
-        if context.plan is not None and context.plan.was_asked_for:
-            context.plan = context.plan.replaced(is_unseen=True)
+        if context.plan is not None:
+            is_unseen = context.plan.is_unseen or context.plan.was_asked_for
+            context.plan = context.plan.replaced(is_unseen=is_unseen, new=tuple(sorted(changed)))
             journal.set_fields(plan=encode(context.plan))
         first, how = min(previewed.changed.items())
         more = f" So have {len(previewed.changed) - 1:,} more." * (len(previewed.changed) > 1)
@@ -269,6 +283,8 @@ class Planning:
         calls = await take_in_steps(
             self._with_changes(each, set_earlier) for each in listed if not context.asking.grants.is_denied(each)
         )
+        if context.plan is not None and (new := set(context.plan.new or ())):
+            calls = [call.replaced(is_new=True) if call.id in new else call for call in calls]
         volatile = tuple(dict.fromkeys(entry.name for entry in entries if entry.changes_in_a_row >= VOLATILE_AFTER))
         partial, is_job = context.plan.partial if context.plan else None, context.asked.job is not None
         was_asked_for = context.plan is not None and context.plan.was_asked_for
@@ -277,7 +293,8 @@ class Planning:
         left = context.plan.left if context.plan and approval.gated else ()
         if (undoing := context.undoing) is not None:
             approval = approval.replaced(undoes=undoing.run, cannot=undoing.cannot)
-        return approval.replaced(left=left, still_struck=len(listed) - len(calls))
+        has_changed = context.plan is not None and context.plan.new is not None
+        return approval.replaced(left=left, still_struck=len(listed) - len(calls), has_changed=has_changed)
 
     def _with_changes(self, entry: Entry, set_earlier: defaultdict[str, View]) -> PlannedCall:
         call, things = self._as_shown(entry), self._context.things
@@ -287,7 +304,8 @@ class Planning:
         if entry.thing is None:
             return call.replaced(can_be_undone=can_undo)
         changes = planned_changes(entry.thing, json.loads(call.args_json), set_earlier[entry.thing.name])
-        return call.replaced(changes=changes, can_be_undone=can_undo)
+        thing = digest_of(entry.thing.name)[:12] if changes else ""
+        return call.replaced(changes=changes, can_be_undone=can_undo, action=entry.thing.action, thing=thing)
 
     def _is_gated(self, entry: Entry) -> bool:
         context, policy = self._context, self._context.asked.caller.policy

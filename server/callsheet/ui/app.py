@@ -24,7 +24,10 @@ from callsheet.ui.undo_views import OpenGateway, UndoViews
 _ASSETS = {
     "page.css": "text/css",
     "page.js": "text/javascript",
+    "review.css": "text/css",
     "approvals.js": "text/javascript",
+    "strikes.js": "text/javascript",
+    "finder.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }
 
@@ -56,6 +59,8 @@ def operator_page(
         Route("/approvals", approvals.approvals),
         Route("/approvals.json", approvals.undecided),
         Route("/approvals/{run}", approvals.review),
+        Route("/approvals/{run}/standing", approvals.standing),
+        Route("/approvals/{run}/followers", approvals.followers, methods=["POST"]),
         Route("/approvals/{run}/{choice}", approvals.decide, methods=["POST"]),
         Route("/connectors", connectors.connectors),
         Route("/connectors/{connector}/reconnect", connectors.reconnect, methods=["POST"]),

@@ -1,17 +1,23 @@
 """The Approvals screen, the review of one plan, and a person's decision on it."""
 
+import asyncio
 import time
+from contextlib import suppress
 
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
+from callsheet.core.text import visible
+from callsheet.history.next_steps import after_decision
+from callsheet.history.plan_text import follower_text
 from callsheet.records import approvals
 from callsheet.records.approvals import NothingToDecide
 from callsheet.records.log_shapes import Decided, Verdict
-from callsheet.records.run_log import decisions_of, read_summary
+from callsheet.records.record import successor_of
+from callsheet.records.run_log import decisions_of
 from callsheet.rules.plan import Approval
-from callsheet.rules.strikes import followers_of
-from callsheet.ui.addresses import redirect_to
+from callsheet.rules.strikes import Follower, followers_of
+from callsheet.ui.addresses import at, redirect_to
 from callsheet.ui.frame import OPERATOR, Frame, number_in
 from callsheet.ui.undo_views import UndoViews
 
@@ -41,8 +47,40 @@ class ApprovalViews:
         try:
             approval = await approvals.undecided(self._store, run)
         except NothingToDecide as error:
+            if (later := await self._later_request(run)) is not None:
+                return redirect_to(f"/approvals/{later.run}")
             return await self._frame.problem(request, 409, "Nothing to decide", str(error), run)
         return await self._frame.page(request, "review.html", approval=approval, followers={})
+
+    async def standing(self, request: Request) -> Response:
+        """Whether the calls that the script shows can still be decided. If not, it says why, and where to go."""
+        run = request.path_params["run"]
+        try:
+            if (await approvals.shown_if_undecided(self._store, run)) == request.query_params.get("shown"):
+                return JSONResponse(None)
+            await approvals.undecided(self._store, run)
+        except NothingToDecide:
+            if (later := await self._later_request(run)) is None:
+                text = "No longer waiting: it was decided elsewhere, resumed, or has lapsed."
+                return JSONResponse({"text": text, "link": at(f"/runs/{run}"), "label": "See the run"})
+            run = later.run
+        text = "The agent has gone on, and this list is out of date. Your strikes are kept."
+        return JSONResponse({"text": text, "link": at(f"/approvals/{run}"), "label": "Review the new request"})
+
+    async def followers(self, request: Request) -> Response:
+        """What these strikes would take with them. It decides nothing."""
+        form = request.scope["form"]
+        struck, kept = ({n for text in form.get(name, ()) if (n := number_in(text))} for name in ("strike", "keep"))
+        approval = await approvals.read(self._store, request.path_params["run"])
+        found = await asyncio.to_thread(followers_of, approval.calls if approval else (), struck, kept)
+        return JSONResponse(list(map(_as_json, found)))
+
+    async def _later_request(self, run: str) -> Approval | None:
+        """That of the run which has resumed this one, if it is undecided."""
+        with suppress(NothingToDecide):
+            if (successor := await successor_of(self._store, run)) is not None:
+                return await approvals.undecided(self._store, successor)
+        return None
 
     async def decide(self, request: Request) -> Response:
         """The answer itself shows what was decided, because a job takes its request out of the store at once."""
@@ -77,15 +115,26 @@ class ApprovalViews:
         logged = await decisions_of(self._store, run) if run.isascii() else []
         decided = logged[-1] if logged else None
         if refusal is not None and not _is_repeat(decided, approval, (verdict, OPERATOR, rest), struck):
+            if (later := await self._later_request(run)) is not None:
+                return await self._frame.page(request, "review.html", 409, approval=later, followers={}, resumed=run)
             return await self._frame.problem(request, 409, "Nothing was decided", refusal, run)
         is_an_undo = verdict == "approved" and refusal is None and approval is not None and approval.undoes
         if is_an_undo and (applied := await self._undos.apply_if_own(request, run)) is not None:
             return applied
-        summary = await read_summary(self._store, run)
-        goes_on = summary is not None and summary.is_job and summary.state != "planned"
+        next_step = await after_decision(self._store, run)
         return await self._frame.page(
-            request, "decided.html", run=run, approval=approval, decided=decided, goes_on=goes_on
+            request, "decided.html", run=run, approval=approval, decided=decided, next_step=next_step
         )
+
+
+def _as_json(follower: Follower) -> dict[str, object]:
+    text = f"Struck, since it {visible(follower_text(follower))}."
+    return {
+        "id": follower.call.id,
+        "leader": follower.leader,
+        "text": text,
+        "canKeep": follower.shared_value is not None,
+    }
 
 
 def _is_repeat(

@@ -13,7 +13,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from callsheet.core.text import visible
-from callsheet.history import plan_text, run_text
+from callsheet.history import plan_summary, plan_text, run_text
+from callsheet.ui import marked_words
 from callsheet.ui import values as shown_values
 from callsheet.ui.addresses import at, connector_key, for_anyone
 
@@ -65,6 +66,7 @@ def _environment() -> jinja2.Environment:
         "connector_key": connector_key,
         "LEFT": plan_text.LEFT,
         "CANNOT": plan_text.CANNOT,
+        "NAMED_ODD_ONES": plan_text.NAMED_ODD_ONES,
     }
     environment.filters |= {
         "size": run_text.size_text,
@@ -76,6 +78,10 @@ def _environment() -> jinja2.Environment:
         "groups": plan_text.groups_of,
         "notes": plan_text.notes_of,
         "standing": plan_text.standing_text,
+        "summary": plan_summary.summary_of,
+        "odd_ones": plan_summary.odd_ones,
+        "marked_values": marked_words.marked_values,
+        "marked_lines": marked_words.marked_lines,
         "follows": plan_text.follower_text,
         "shown": shown_values.shown,
         "arguments": shown_values.arguments_in,
