@@ -97,7 +97,7 @@ def drive(work: Coroutine[Any, Any, T], *, serves: bool = False, logs_json: bool
     if sys.platform == "win32":
         new_loop = asyncio.new_event_loop
     else:
-        from uvloop import new_event_loop as new_loop
+        from callsheet.cli.event_loop import EventLoop as new_loop
     try:
         with explained(), asyncio.Runner(loop_factory=new_loop) as runner:
             return runner.run(cancellable())
