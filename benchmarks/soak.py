@@ -1,6 +1,7 @@
-"""Many clients against one HTTP gateway on loopback: runs, jobs, plans and REST calls, amid faults and saved configs.
+"""Many callers against one HTTP gateway on loopback: runs, jobs, plans, REST calls and files, amid faults and saves.
 
-    python -m benchmarks.soak [--runs 100000] [--clients 32] [--fault-every 200] [--save-every 500] [--rewrite]
+    python -m benchmarks.soak [--runs 100000] [--clients 32] [--callers 24] [--fault-every 200] [--save-every 500]
+                              [--rewrite]
 
 It exits with 1 if an answer is wrong, a write is repeated or missing, a saved config is not heeded, or anything leaks.
 """
@@ -8,6 +9,7 @@ It exits with 1 if an answer is wrong, a write is repeated or missing, a saved c
 import argparse
 import contextlib
 import http.client
+import json
 import random
 import sys
 import tempfile
@@ -19,7 +21,8 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 
 import psutil
 
-from benchmarks.soak_config import SoakConfig
+from benchmarks.soak_clients import new_drifter
+from benchmarks.soak_config import METRICS_TOKEN, SoakConfig
 from benchmarks.soak_rest import RestApi
 from benchmarks.soak_runs import FAULTS, Run, Writes, WrongAnswer, kind_of
 from benchmarks.timing import compile_callsheet
@@ -28,6 +31,7 @@ from tests.kit.stage import Stage, eventually
 
 _MAX_WARM_UP = 2_000
 _MAX_GROWTH = 1.1
+_SESSIONS_OF_A_CALLER = 500  # The endpoint keeps so many, so only growth beyond them is a leak.
 _REST_S = 10  # Connections that have been idle for four seconds are closed by a sweep that comes every four.
 _PROGRESS_EVERY_S = 30
 _USE_EVERY_CONNECTOR = """await tools.rest.list({n: 0});
@@ -37,15 +41,18 @@ _MALFORMED = (OSError, EOFError, ValueError, LookupError, TypeError, AssertionEr
 
 class Soak:
     def __init__(self, stage: Stage, rest: RestApi, options: argparse.Namespace) -> None:
-        self.config = SoakConfig(stage, rest, options.clients)
+        self.config = SoakConfig(stage, rest, options.clients, options.callers)
         self.endings: list[tuple[str, str]] = []
         self.problems: list[str] = []
         self.kills: list[int] = []  # of workers, by the number of the run that made each
         self.crashes: list[int] = []  # by the number of the run that was struck
         process = stage.serve_http(self.config.path)
         self._gateway, self._rest, self._options = psutil.Process(process.pid), rest, options
-        self._observer = WebClient(process.port).handshake()
-        self._clients = [WebClient(process.port).handshake() for _ in range(options.clients)]
+        tokens = list(self.config.tokens.values())
+        self._observer = WebClient(process.port, tokens[0]).handshake()
+        self._clients = [WebClient(process.port, tokens[n % len(tokens)]).handshake() for n in range(options.clients)]
+        for _ in range(min(options.runs // 10, _SESSIONS_OF_A_CALLER)):
+            new_drifter(process.port)
         self._expected: dict[int, Writes] = {}
         self._taking = threading.Lock()
 
@@ -70,7 +77,7 @@ class Soak:
         """Once the gateway is at rest, with one worker, no job, and every connector open."""
         eventually(lambda: self._observer.execute(_USE_EVERY_CONNECTOR)["ok"])
         time.sleep(_REST_S)
-        eventually(lambda: len(self._workers()) == 1 and "\ncallsheet_workers 1.0" in self._metrics())
+        eventually(lambda: len(self._sandbox_processes()) == 1 and "\ncallsheet_workers 1.0" in self._metrics())
         if 'callsheet_jobs{state="running"} 0.0' not in self._metrics():
             self.problems.append("A job is still running.")
         family = [self._gateway, *self._gateway.children(recursive=True)]
@@ -83,6 +90,8 @@ class Soak:
     def check_writes(self) -> int:
         """Compares what the servers noted with what the answers promised. Gives the number of writes."""
         noted = {name: server.written for name, server in self.config.servers.items()} | {"rest": self._rest.written}
+        noted["folder"] = [json.loads(file.read_bytes()) for file in self.config.folder.iterdir()]
+        self.problems += [f"Run {number} made a write that was not checked." for number in self._rest.unchecked]
         made = Counter((args["n"], (name, args.get("step", 0))) for name, written in noted.items() for args in written)
         for (number, write), count in made.items():
             if count > 1:
@@ -140,11 +149,19 @@ class Soak:
             self.kills.append(number)
 
     def _metrics(self) -> str:
-        return str(self._observer.fetch("/metrics")[2])
+        return str(WebClient(self._observer.port, METRICS_TOKEN).fetch("/metrics")[2])
 
     def _workers(self) -> list[psutil.Process]:
+        """The process that forks workers is not one."""
+        return [
+            each
+            for each in self._sandbox_processes()
+            if each.ppid() != self._gateway.pid or "worker.forker" not in " ".join(each.cmdline())
+        ]
+
+    def _sandbox_processes(self) -> list[psutil.Process]:
         found = []
-        for child in self._gateway.children():
+        for child in self._gateway.children(recursive=True):
             with contextlib.suppress(psutil.Error):
                 found += [child] * ("callsheet-worker" in child.cmdline())
         return found
@@ -154,6 +171,7 @@ def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=100_000)
     parser.add_argument("--clients", type=int, default=32)
+    parser.add_argument("--callers", type=int, default=24, help="among whom the clients are divided")
     parser.add_argument("--fault-every", type=int, default=200, help="the number of runs for each fault")
     parser.add_argument("--save-every", type=int, default=500, help="the number of runs for each saved config")
     parser.add_argument("--rewrite", action="store_true", help="save the config every second instead")
@@ -172,7 +190,8 @@ def main() -> None:
         after, writes, log = soak.levels(), soak.check_writes(), stage.log.read_text()
     soak.problems += [line for line in log.splitlines() if '"level": "error"' in line]
 
-    print(f"{options.runs} runs from {options.clients} clients in {took_s:.0f} s, after {warm_up} to warm up. In all:")
+    callers = f"{options.clients} clients of {min(options.callers, options.clients)} callers"
+    print(f"{options.runs} runs from {callers} in {took_s:.0f} s, after {warm_up} to warm up. In all:")
     for (kind, ending), count in sorted(Counter(soak.endings).items()):
         print(f"  {kind}, {ending}: {count}")
     print(f"Writes that the servers made: {writes}")

@@ -9,6 +9,9 @@ from benchmarks.soak_rest import DESCRIPTION, KEY_HEADER, RestApi
 from tests.kit.clients import WebClient
 from tests.kit.stage import Stage
 
+METRICS_TOKEN = "token-for-the-metrics"
+DRIFTER = "token-of-the-drifter"  # This caller opens sessions, and never closes one.
+
 _BROKEN_EVERY = 5
 _NEW_WORKERS_EVERY = 50  # A change of `maxOutputBytes` replaces every worker, which costs seconds.
 _LOOK_EVERY_S = 0.4
@@ -18,9 +21,12 @@ _NUMBER_IN_FORCE = "return Number((await tools.changing.environment()).variables
 
 
 class SoakConfig:
-    """Each save restarts one process, replaces one caller's own session, and has another policy and other limits."""
+    """Each save restarts one process, replaces each caller's own session, and has another policy and other limits."""
 
-    def __init__(self, stage: Stage, rest: RestApi, clients: int) -> None:
+    def __init__(self, stage: Stage, rest: RestApi, clients: int, callers: int) -> None:
+        self.tokens = {f"caller{n}": f"token-of-{n:*<16}" for n in range(callers)}
+        self.folder = stage.folder / "files"
+        self.folder.mkdir()
         self.servers = {"steady": stage.server(http=True), "flaky": stage.server()}
         self.saves = self.broken_saves = 0
         self._stage, self._changing = stage, stage.server(diary=False)
@@ -57,9 +63,11 @@ class SoakConfig:
     def _draft(self, number: int) -> Path:
         servers: dict[str, Any] = self.servers | {
             "rest": self._rest,
+            "folder": {"folder": str(self.folder)},
             "changing": self._changing.entry | {"env": {"NUMBER": str(number)}},
             "own": self.servers["steady"].entry | {"headers": {"x-key": "${caller:KEY}"}},
         }
         limits = self._limits | {"maxHostCalls": 200 + number, "maxOutputBytes": 20_000 + number // _NEW_WORKERS_EVERY}
-        secrets = {"local": {"KEY": f"key-{number}"}}
-        return self._stage.config(servers, limits=limits, policy={"deny": [f"x{number}.*"]}, http={"secrets": secrets})
+        secrets = {name: {"KEY": f"key-{number}-of-{name}"} for name in self.tokens}
+        http = {"tokens": self.tokens | {"drifter": DRIFTER}, "secrets": secrets, "metricsToken": METRICS_TOKEN}
+        return self._stage.config(servers, limits=limits, policy={"deny": [f"x{number}.*"]}, http=http)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from benchmarks.soak_clients import SlowReader, new_drifter
 from tests.kit.clients import WebClient
 from tests.kit.jobs import end_of
 
@@ -18,6 +19,7 @@ Write = tuple[str, int]  # a server, and the `step` in the arguments
 _CANCEL_AFTER_S = 0.5
 _MAX_CRASHES = 5
 _STEADY, _STEADY_AGAIN, _FLAKY, _REST = ("steady", 0), ("steady", 1), ("flaky", 0), ("rest", 0)
+_FOLDER = ("folder", 0)
 
 
 class WrongAnswer(Exception):
@@ -73,6 +75,26 @@ class Run:
     def beside_a_kill(self) -> Envelope:
         self._kill_a_worker()
         return self.plainly()
+
+    def in_a_session_that_is_abandoned(self) -> Envelope:
+        self._client = new_drifter(self._client.port)
+        return self.plainly()
+
+    def hung_up_on(self) -> None:
+        """The client never reads its answer, and leaves its session behind."""
+        client = new_drifter(self._client.port)
+        request = client.start(self._kind.code, inputs=self._program["inputs"])
+        time.sleep(_CANCEL_AFTER_S)
+        client.hang_up(request)
+
+    def read_slowly(self) -> Envelope:
+        self._client = SlowReader(self._client)
+        return self.plainly()
+
+    def beside_a_colleague(self) -> Envelope:
+        envelope = self.plainly()
+        _require(not envelope["ok"] or self.crashes, envelope)  # After a crash, the program reads the edit itself.
+        return envelope
 
     def cancelled(self) -> Envelope | None:
         """The protocol gives a cancelled request no result, unless the result came first."""
@@ -161,11 +183,35 @@ _RELOADED = Kind(
     return (await tools.own.write({n})).n + rows.length""",
     _succeeds(_STEADY),
 )
+_CHANGE = """await tools.rest.thing({id});
+    await sleep(1); // With no wait at all, the program's own read would stand for the check.
+    await tools.rest.change({id, body: {n: inputs.n, size: 20}});
+    return inputs.n + 20"""
+_CHECKED = Kind("checked write", f"const id = `own${{inputs.n}}`; {_CHANGE}", _succeeds(_REST))
+_FILE = Kind(
+    "file",
+    """const path = `${inputs.n}.json`, content = await tools.steady.read.file({...inputs, pad: 'x'.repeat(5e4)});
+    await tools.folder.write({path, content});
+    return JSON.parse(await files.text(await tools.folder.read.file({path}))).n + 20""",
+    _succeeds(_FOLDER),
+)
+_ABANDONED = Kind("abandoned session", _WRITE.code, _WRITE.endings, Run.in_a_session_that_is_abandoned)
+_LARGE_ANSWER = f"emit({{type: 'image', mimeType: 'image/png', data: 'A'.repeat(8e5)}}); {_WRITE.code}"
 # One fault on the flaky server can strike another's call.
 _STRUCK = {"outcome_unknown": Writes(perhaps_made=(_FLAKY,)), "unavailable": Writes()}
 
 # Of fifty runs. A job or a plan costs as much as two or three of the others.
-HEALTHY = [*[_READ] * 25, *[_WRITE] * 17, *[_PAGES] * 4, *[_RELOADED] * 2, _JOB, _PLAN]
+HEALTHY = [
+    *[_READ] * 23,
+    *[_WRITE] * 14,
+    *[_PAGES] * 4,
+    *[_CHECKED] * 3,
+    *[_RELOADED] * 2,
+    _FILE,
+    _ABANDONED,
+    _JOB,
+    _PLAN,
+]
 random.Random(0).shuffle(HEALTHY)
 
 FAULTS = (
@@ -189,6 +235,14 @@ FAULTS = (
         "return (await tools.rest.create({body: {...inputs, drop: true}})).n + 20",
         _succeeds(_REST),
         Run.resumed_after_an_unknown_write,
+    ),
+    Kind("slow reader", _LARGE_ANSWER, _WRITE.endings, Run.read_slowly),
+    Kind("unread answer", _LARGE_ANSWER, {"cancelled": Writes(perhaps_made=(_STEADY,))}, Run.hung_up_on),
+    Kind(
+        "colleague's edit",
+        f"const id = `edited${{inputs.n}}`; {_CHANGE}",
+        {"conflict": Writes()} | _succeeds(_REST),
+        Run.beside_a_colleague,
     ),
 )
 

@@ -16,13 +16,14 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="The benchmarks 
 
 
 def check_soak(stage, run):
-    report = run("--runs", 240, "--clients", 8, "--fault-every", 20, "--save-every", 60)
+    report = run("--runs", 240, "--clients", 8, "--callers", 3, "--fault-every", 15, "--save-every", 60)
     assert report.endswith("Clean.\n"), report
     assert all(f"  {kind.name}, " in report for kind in (*HEALTHY, *FAULTS)), report
 
 
 def check_teams(stage, run):
-    assert "a warm call" in run("--callers", 2, "--rounds", 1, "--rest", 0)
+    report = run("--callers", 2, "--rounds", 1, "--rest", 0, "--clients", 2, "--runs", 4)
+    assert "runs a second" in report and "a warm call" in report
 
 
 def check_speed(stage, run):
