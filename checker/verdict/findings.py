@@ -1,10 +1,11 @@
 """Holds the server's diary against the program's intent, and the envelopes against the diary."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from callsheet.rules.epoch import chain_of
 from checker.actors.trial import Trial, Turn, details_of, stop_in
 from checker.programs.ledger import Effect, Json
 from checker.programs.program import Step
@@ -183,8 +184,9 @@ def _receipts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
 
 def _receipt_ids(trial: Trial) -> Iterator[Finding]:
     """Along a chain of resumes, the id of a write that happened stays that write's."""
-    args_by_id: dict[object, Json] = {}
+    by_chain: defaultdict[str | None, dict[object, Json]] = defaultdict(dict)
     for turn in trial.turns:
+        args_by_id = by_chain[chain_of((turn.envelope or {}).get("run", ""))]
         for receipt in (turn.envelope or {}).get("receipts", []):
             if args_by_id.get(receipt["id"], receipt["args"]) != receipt["args"]:
                 yield Finding("misreported", f"the id of {receipt} was that of {args_by_id[receipt['id']]}")
@@ -201,5 +203,7 @@ def _ran_alone(trial: Trial, number: int) -> bool:
             return False
         # A run that was refused may point to a lost job, which can still be writing.
         if turn.envelope.get("calls") and turn.envelope.get("error", {}).get("code") != "resume_failed":
-            return "unknown" not in turn.envelope.get("writes", {})
+            # A job whose end could not be stored is taken up if its gateway then falls silent.
+            may_go_on = trial.job.in_background and "could not be recorded" in json.dumps(turn.envelope.get("error"))
+            return "unknown" not in turn.envelope.get("writes", {}) and not may_go_on
     return True

@@ -63,6 +63,10 @@ def test_a_rare_order_of_events_that_once_led_nowhere_is_exact(simulate, seed):
     assert simulate("--only", seed, "--idle-hours", 144, "--always-strike").returncode == 0
 
 
+def test_a_chain_that_goes_on_while_another_run_looks_at_it_stays_guarded(simulate):
+    assert simulate("--only", 43543, "--roughness", 3, "--always-strike").returncode == 0
+
+
 def test_a_job_can_be_killed_after_each_of_its_commits(simulate):
     out = simulate("--only", 2, "--every-kill").out
     runs, kills = int(re.search(r"(\d+) jobs took", out)[1]), int(re.search(r"(\d+) kill gateway", out)[1])

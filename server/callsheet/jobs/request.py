@@ -52,6 +52,6 @@ class JobRequest:
             # The agent must have the job's id before a question can take the place of an answer.
             return await self._jobs.wait(self._caller, asked, is_shown=not as_a_task, may_inquire=False)
         except CallRefused as error:
-            if self._started is not None and self._started.snapshot.state == "ended":  # The store is down.
+            if self._started is not None:  # The store is down, and the agent must not take that for the job's failure.
                 return self._jobs.answer_for(self._started.snapshot)
             return refusal(error.problem, run=self.run_id)

@@ -67,6 +67,7 @@ class Journal:
         self._stored_entries: dict[int, Entry | None] = {}
         self._in_doubt: set[int] = set()  # entries of which the store may have any earlier state
         self._listed: set[Key] = set()
+        self._is_listed_with_writes = False
         self._mark = f"{epoch.number}.{clock.new_id(4)}."
         self._version: str | None = None  # that the store is thought to have
         self._cleared_by_claim: Fields = {}
@@ -289,6 +290,7 @@ class Journal:
         entries = {number: self.entries.get(number) for number in sorted(numbers)}
         fields = {name: self.fields[name] for name in sorted(names)}
         changes = [*along, *self._log.take_changes(self.write_counts(), self.sent["sending"])]
+        has_writes = self._lasts_s > DAY_S
         begins_a_write = any(entry and entry.status == "sending" and self._begins(n) for n, entry in entries.items())
         keys, is_stored = self._keys_to_list(entries.values()) if has_record else set(), False
         try:
@@ -306,6 +308,7 @@ class Journal:
         if is_stored and has_record:
             self._version, self._expected_by_claim = f"{self._mark}{self._commits}", {}
             self._listed |= keys
+            self._is_listed_with_writes = has_writes
             self._stored_entries |= entries
             self._in_doubt.clear()
             if any(entry and entry.status == "sending" for entry in entries.values()):
@@ -320,8 +323,11 @@ class Journal:
         return old is None or (old.status, old.digest) != (entry.status, entry.digest)
 
     def _keys_to_list(self, changed: Iterable[Entry | None]) -> set[Key]:
-        """A claim lists the record anew, which also renews its place in the index."""
-        if self._listed:
+        """A claim lists the record anew, which renews its place in the index.
+
+        So does its first write. Until then another run may have found it idle, and have taken it off.
+        """
+        if self._listed and (self._is_listed_with_writes or self._lasts_s == DAY_S):
             return write_keys(filter(None, changed)) - self._listed
         keys = write_keys(self.entries.values())
         return keys | request_keys(self.fields) if self.is_announced or self._lasts_s > DAY_S else keys

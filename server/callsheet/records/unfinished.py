@@ -92,6 +92,8 @@ class UnfinishedChains:
         if latest is None or (record := await self._record_of(name)) is None:
             await self._store.commit([in_index(self._caller.name, key, name, is_listed=False)])
             return None
+        if record.run != latest.run:  # It was resumed between the two reads, so `latest` says nothing of this record.
+            return await self.chain(name, key, waits=waits, needs_end=needs_end)
         comparison = compare(record.servers, self._connectors, await accounts_of(record.servers, self._connectors))
         if comparison.other_servers or not self._caller.owns(record.head) or f"lifted:{key[1]}" in record.fields:
             return None

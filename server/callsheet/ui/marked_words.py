@@ -28,7 +28,7 @@ def marked_lines(diff: str) -> Iterator[tuple[LineKind, Marked]]:
     """A fold stands for the lines that are left out, or says something of the line before it."""
     runs: list[tuple[LineKind, str]] = [
         (kind, "\n".join(line[1:] if kind != "fold" else line for line in lines).replace("\t", "    "))
-        for kind, lines in groupby(diff.split("\n"), lambda line: _KINDS.get(line[:1], "fold"))
+        for kind, lines in groupby(diff.split("\n"), _kind_of)
     ]
     marks: dict[int, Marked] = {}
     for place, ((kind, old), (next_kind, new)) in enumerate(pairwise(runs)):
@@ -38,6 +38,10 @@ def marked_lines(diff: str) -> Iterator[tuple[LineKind, Marked]]:
         if text != "@@ line 1":
             text = text.replace("@@ line ", "… unchanged up to line ") if kind == "fold" else text
             yield from ((kind, line) for line in _lines_of(marks.get(place) or [(text, False)]))
+
+
+def _kind_of(line: str) -> LineKind:
+    return _KINDS.get(line[:1], "fold")
 
 
 def _marked(old: str, new: str) -> tuple[Marked, Marked] | None:
