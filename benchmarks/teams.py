@@ -44,7 +44,7 @@ def use_all(member: Member, kind: str, *, calls: bool) -> None:
     for name in (f"{kind}{n}" for n in range(_CONNECTORS)):
         eventually(lambda name=name: f"tools.{name}." in member.search(query="finds", connector=name))
     if calls:
-        assert member.value(f"for (let n = 0; n < {_CONNECTORS}; n++) await tools['{kind}' + n].read({{n}}); return 1")
+        assert member.value(f"for (let n = 0; n < {_CONNECTORS}; n++) await tools['{kind}' + n].read({{}}); return 1")
 
 
 def runs_a_second(clients: list[Member], runs: int) -> float:
@@ -100,8 +100,7 @@ def main() -> None:
             time.sleep(options.rest)
             resident_mb[kind] = gateway.memory_info().rss / 2**20
         programs = {
-            kind: f"for (let n = 0; n < {_CALLS}; n++) await tools.{kind}0.read({{n}}); return 1"
-            for kind in resident_mb
+            kind: f"for (let n = 0; n < {_CALLS}; n++) await tools.{kind}0.read({{}}); return 1" for kind in resident_mb
         }
         tries = {kind: (lambda code=code: members[0].value(code), 1) for kind, code in programs.items()}
         ms = medians_ms(tries, options.rounds, 0)
