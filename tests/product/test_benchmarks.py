@@ -75,6 +75,11 @@ def check_page(stage, run):
     assert "| The newest runs |" in run("--runs", 200, "--writes", 20, "--rounds", 1)
 
 
+def check_review(stage, run):
+    """The benchmark fails unless the review lists every change."""
+    assert "20 changes opens" in run("--changes", 20, "--rounds", 1)
+
+
 def check_holds(stage, run):
     assert "| 10 MB of inputs |" in run("--rounds", 1, "--scale", 0.01)
 
@@ -118,6 +123,7 @@ CHECKS = {
     "benchmarks.rest": check_rest,
     "benchmarks.holds": check_holds,
     "benchmarks.page": check_page,
+    "benchmarks.review": check_review,
     "benchmarks.jobs": check_jobs,
     "benchmarks.writes": check_writes,
     "benchmarks.soak": check_soak,

@@ -48,7 +48,7 @@ def test_text_is_a_diff_with_its_words_marked_and_stays_text(stage, page, open_a
         page.goto(f"{sign_in(page, stage, agent.config)}/approvals/{plan}")
         assert page.locator("mark").all_inner_texts() == ["old", "new", "a day", "<i>"]
         shown = page.inner_text(".diff")
-        assert "unchanged up to line 19" in shown and "Step 18" in shown and "Step 17" not in shown
+        assert "… from line 19" in shown and "Step 18" in shown and "Step 17" not in shown
         assert "Pay the <b>new</b> bill" in page.inner_text("ins")
         page.set_viewport_size({"width": 320, "height": 640})
         assert page.locator(".strike label").bounding_box()["height"] >= 44

@@ -25,7 +25,8 @@ def secrets_of_callers(settings: Settings, caller: str | None) -> set[str]:
 
 def own_secrets(settings: Settings) -> tuple[str, ...]:
     store_password = urlsplit(settings.store or "").password
-    return tuple(filter(None, (settings.http.operator_token, settings.store_key, store_password)))
+    http = settings.http
+    return tuple(filter(None, (http.operator_token, http.metrics_token, settings.store_key, store_password)))
 
 
 def values_of_callers(settings: Settings, caller: str | None) -> Iterator[str]:

@@ -100,7 +100,7 @@ class _Tour:
         if command.returncode:
             raise DemoFailed(output)
         _, *lines = filter(None, output.splitlines())
-        _show("\n".join([f"$ callsheet {' '.join(words)}", *lines[:-1], lines[-1].partition(" T")[0]]))
+        _show("\n".join([f"$ callsheet {' '.join(words)}", *lines[:-1], lines[-1].partition(" Nothing is sent")[0]]))
 
 
 async def _call(client: Client, tool: str, **arguments: Any) -> Any:

@@ -65,7 +65,7 @@ def summary_of(calls: Sequence[PlannedCall]) -> Summary:
     in_things = dict.fromkeys((call.thing or call.id, each.name) for call in updates for each in call.changes or ())
     return Summary(
         changed=len({thing for thing, _ in in_things}),
-        made=sum(call.action == "make" and call.can_be_undone for call in calls),
+        made=sum(call.changes is None and call.can_be_undone for call in calls),
         deleted=len(deleted),
         fields=Counter(name for _, name in in_things).most_common(),
         idle=sum(call.changes == () for call in calls),

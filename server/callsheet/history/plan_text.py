@@ -166,7 +166,9 @@ def _lines_of(group: Group, *, is_numbered: bool) -> Iterator[str]:
     if group.shared:
         yield f"  each with {written(group.shared)}"
     for call, args in group.rows:
-        yield f"  {f'{call.id}.' if is_numbered else '-'} {written(args)}{' (new)' * (call.is_new and is_numbered)}"
+        yield f"  {f'{call.id}.' if is_numbered else '-'} {written(args)}"
+        if is_numbered and call.is_new:
+            yield "       This call is new or different."
         if is_numbered and call.changes is not None:
             yield from (f"       {line}" for line in change_lines(call.changes))
 

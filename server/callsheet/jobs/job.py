@@ -16,6 +16,7 @@ from callsheet.jobs.answers import refusal, result_from_record
 from callsheet.jobs.document import JobDocument, TakenAway
 from callsheet.records import approvals, cancels, deliveries
 from callsheet.records.job_documents import NOBODY, Progress, StoredJob
+from callsheet.records.log_shapes import stop_in
 from callsheet.records.run_log import end_in_log
 from callsheet.rules import receipts
 from callsheet.rules.epoch import job_waits_after
@@ -213,6 +214,7 @@ class Job:
                 if verdict is not None:
                     return None
                 if not is_open:
+                    await self._document.check_still_held()  # Another replica may just have taken the decision up.
                     return _LAPSED
             await asyncio.wait([self._document.changed], timeout=_DECISION_POLL_S)
         return self._reason_to_stop
@@ -227,7 +229,7 @@ class Job:
             if problem.code == "cancelled" or problem is CALLER_REMOVED:
                 await approvals.withdraw(store, self.id)
             if problem is not INTERRUPTED and problem is not _LAPSED:  # Those leave a log that says it waited.
-                await end_in_log(store, self.id, problem.code)
+                await end_in_log(store, self.id, problem.code, stop_in(problem))
             return await result_from_record(store, self.id, problem)
         except StoreError:
             hint = f'The store is down, so its receipts may be missing. Once it is back, pass resume: "{self.id}".'

@@ -36,7 +36,7 @@ def marked_lines(diff: str) -> Iterator[tuple[LineKind, Marked]]:
             marks[place], marks[place + 1] = both
     for place, (kind, text) in enumerate(runs):
         if text != "@@ line 1":
-            text = text.replace("@@ line ", "… unchanged up to line ") if kind == "fold" else text
+            text = text.replace("@@ line ", "… from line ") if kind == "fold" else text
             yield from ((kind, line) for line in _lines_of(marks.get(place) or [(text, False)]))
 
 

@@ -35,6 +35,7 @@ export function setUpFinder(finder, form, strikes) {
   input.addEventListener("input", () => {
     const query = input.value.trim();
     const matches = matcherOf(query);
+    form.classList.toggle("is-filtered", query !== "");
     for (const call of allCalls()) for (const row of [call.row, remarksOf(call.row)]) if (row) row.hidden = !matches(call);
     const shown = allCalls().filter(({ row }) => !row.hidden);
     finder.querySelector("p").textContent = query ? `${counted(shown.length)} shown. Approve also covers the others.` : "";
