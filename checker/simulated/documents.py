@@ -37,12 +37,16 @@ class Documents:
                 self._apply(change, now)
         return True
 
-    def newest(self, space: Space, name: str, limit: int, before: str | None) -> list[tuple[str, str]]:
+    def newest(
+        self, space: Space, name: str, limit: int, before: str | None, tags: Sequence[str] = ()
+    ) -> list[tuple[str, str]]:
         now, documents = clock.now(), iter(reversed(self._spaces[space].items()))
         if before is not None:
             documents = islice(dropwhile(lambda item: item[0] != before, documents), 1, None)
-        found = [(key, each.fields[name]) for key, each in documents if each.expires_at > now and name in each.fields]
-        return found[:limit]
+        found = [
+            (key, each) for key, each in documents if each.expires_at > now and each.fields.keys() >= {name, *tags}
+        ]
+        return [(key, each.fields[name]) for key, each in found[:limit]]
 
     def snapshot(self) -> Callable[[], None]:
         """Gives the function that puts everything back as it is now."""

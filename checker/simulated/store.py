@@ -128,6 +128,11 @@ class MemoryStore:
     async def newest(self, space: Space, name: str, limit: int, before: str | None = None) -> list[tuple[str, str]]:
         return await self.request(lambda: self._documents.newest(space, name, limit, before))
 
+    async def tagged(
+        self, space: Space, name: str, tags: Sequence[str], limit: int, before: str | None = None
+    ) -> list[tuple[str, str]]:
+        return await self.request(lambda: self._documents.newest(space, name, limit, before, tags))
+
     async def announce(self) -> None:
         if self.process_id not in self._server.alive_from:
             await self.request(lambda: self._server.alive_from.setdefault(self.process_id, -math.inf))

@@ -7,6 +7,7 @@ import pytest
 
 from callsheet.config.entries import connector_of
 from callsheet.directory.listing_codec import decode_listing
+from callsheet.history import attention, chains
 from callsheet.records.record import code_of, read_record
 from callsheet.records.run_log import read_run
 from callsheet.store.base import Change
@@ -89,6 +90,22 @@ def test_kept_values_and_the_log_open(released, upgraded):
     listed = {each["run"]: each for each in json.loads(upgraded.command("runs", "--json", "--limit", 100).out)}
     states = {name: listed[released.runs[name]]["state"] for name in ("finished", "failed", "crashed")}
     assert states == {"finished": "ok", "failed": "failed", "crashed": "crashed"}
+
+
+def test_filters_and_the_attention_list_find_the_runs_of_a_released_log(released, in_store):
+    async def check(store):
+        everything = (await chains.listed(store, 100, chains.Filter())).work
+        for standing in ("ok", "failed", "crashed", "waiting", "approved"):
+            expected = [work.last.run for work in everything if work.standing == standing]
+            found = await chains.listed(store, 100, chains.Filter(standing, caller="local"))
+            assert [work.last.run for work in found.work] == expected != []
+        gated = (await chains.listed(store, 100, chains.Filter(connector="gated"))).work
+        assert released.runs["waiting"] in [work.last.run for work in gated] and len(gated) < len(everything)
+        kinds = {item.summary.run: item.kinds for item in (await attention.listed(store, 100)).items}
+        found = [kinds.get(released.runs[name]) for name in ("unknown", "lost", "crashed", "finished", "resumed")]
+        assert found == [["doubt", "unfinished"], ["unfinished"], ["unfinished"], None, None]
+
+    in_store(released.chosen, check)
 
 
 def test_every_record_and_log_is_read_whole(released, in_store):

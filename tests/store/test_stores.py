@@ -58,6 +58,26 @@ async def test_pages_are_full_and_do_not_shift_when_documents_are_added(stores):
 
 
 @pytest.mark.anyio
+async def test_documents_are_found_by_their_tags_in_the_order_of_their_creation(stores):
+    one, other = stores
+
+    async def found(*tags, limit=9, before=None):
+        return "".join(value for _, value in await other.tagged("log", "summary", tags, limit, before))
+
+    await one.commit([Change("log", name, {"summary": name, "#all": "1"}, 60) for name in "abcde"])
+    await one.commit(
+        [Change("log", name, {"#some": "1"}, 60) for name in "dbae"] + [Change("job", "f", {"#all": "1"}, 60)]
+    )
+    assert [await found("#all"), await found("#some", "#all"), await found("#none")] == ["edcba", "edba", ""]
+    assert [await found("#some", limit=2), await found("#some", before="c")] == ["ed", "ba"]
+    await one.commit([Change("log", "d", {"#some": None}, 60), Change("log", "b", {"summary": "b"}, 60, replace=True)])
+    await one.commit([Change("log", "a", {"x": "1"}, 0)])
+    assert await found("#some") == "e"
+    await other.sweep()
+    assert [await found("#some"), await found("#all")] == ["e", "edc"]
+
+
+@pytest.mark.anyio
 async def test_several_fields_are_read_at_once(stores):
     await stores[0].commit([Change("job", "a", {"x": "1", "é": "", "z": "3"}, 60)])
     assert await stores[1].get_many("job", "a", ["é", "none", "x", "x"]) == ["", None, "1", "1"]

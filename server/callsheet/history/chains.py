@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from callsheet.history import run_text
+from callsheet.history import log_index, run_text
+from callsheet.records import log_tags
 from callsheet.records.log_shapes import Summary
-from callsheet.records.run_log import read_summary, recent_runs
+from callsheet.records.run_log import read_summary, recent_runs, remarks_on
 from callsheet.store.base import Store
 
 _MAX_CHAIN = 200
@@ -29,6 +30,14 @@ class Work(Struct, frozen=True):
         return list(dict.fromkeys(tool for run in self.runs for tool in run.tools))
 
     @property
+    def programs(self) -> list[str]:
+        return list(dict.fromkeys(name for run in self.runs for name in run.programs))
+
+    @property
+    def shown_standing(self) -> str:
+        return run_text.shown_standing(self.last, self.standing)
+
+    @property
     def writes(self) -> dict[str, int]:
         """Each write once. A resume takes over those that are failed or unknown, so only the last run's count."""
         if len(self.runs) == 1:
@@ -47,15 +56,32 @@ class Filter(Struct, frozen=True):
     standing: str = ""
     connector: str = ""
     caller: str = ""
+    program: str = ""  # a saved one's name
 
-    def may_match(self, summary: Summary) -> bool:
-        """As far as can be told without asking the store what came of a wait."""
-        is_after_waiting = self.standing in run_text.AFTER_WAITING and summary.state in ("waiting", "planned")
-        return (
-            (self.standing in ("", summary.state) or is_after_waiting)
-            and self.caller in ("", summary.caller, summary.caller.partition(":")[2])
-            and (not self.connector or any(tool.startswith(f"{self.connector}.") for tool in summary.tools))
+    @property
+    def tags(self) -> list[str]:
+        """Those that a run must have, the likely rarest first."""
+        of_standing = {
+            "": [],
+            run_text.PARTIAL: [log_tags.LEFTOVERS, log_tags.of_state("ok")],
+            "crashed": [log_tags.of_state("running")],
+            "lapsed": [log_tags.of_state("waiting")],
+            "approved": [log_tags.ASKED, log_tags.APPROVED],
+            "denied": [log_tags.DENIED],
+        }.get(self.standing, [log_tags.of_state(self.standing)])
+        named = (
+            (log_tags.of_program, self.program),
+            (log_tags.of_connector, self.connector),
+            (log_tags.of_caller, self.caller),
         )
+        others = [tag_of(name) for tag_of, name in named if name]
+        return others + of_standing if self.standing == "ok" else of_standing + others
+
+    def matches(self, work: Work) -> bool:
+        """For work that was found by its tags. A denial counts however the work went on."""
+        caller = work.last.caller
+        has_standing = self.standing in ("", "denied", work.standing, work.shown_standing)
+        return has_standing and self.caller in ("", caller, caller.partition(":")[2])
 
 
 class Listing(Struct, frozen=True):
@@ -64,23 +90,27 @@ class Listing(Struct, frozen=True):
 
 
 async def listed(store: Store, limit: int, wanted: Filter, before: str | None = None) -> Listing:
-    """With no filter, the cost depends on `limit` and not on the size of the log. Raises StoreError."""
-    found: list[Work] = []
+    """Its cost depends on `limit`, and not on the size of the log. Raises StoreError."""
+    if tags := wanted.tags:
+        await log_index.complete(store)
+    found: list[tuple[str, Work]] = []  # each with the run by which it was found
     seen: dict[str, Summary] = {}
     resumed: set[str | None] = set()
-    step = min(limit + 1, _SCANNED_AT_ONCE) if wanted == Filter() else _SCANNED_AT_ONCE
-    while len(found) <= limit and (summaries := await recent_runs(store, step, before)):
+    step = min(limit + 1, _SCANNED_AT_ONCE)
+    while len(found) <= limit and (summaries := await recent_runs(store, step, before, tags)):
         before = summaries[-1].run
         seen |= {summary.run: summary for summary in summaries}
         resumed.update(summary.resumed for summary in summaries)
-        candidates = [summary for summary in summaries if summary.run not in resumed and wanted.may_match(summary)]
+        candidates = [summary for summary in summaries if summary.run not in resumed]
         while candidates and len(found) <= limit:
             batch, candidates = candidates[:_LOOKED_UP_AT_ONCE], candidates[_LOOKED_UP_AT_ONCE:]
-            ended_by = await asyncio.gather(*(_work_ended_by(store, summary, seen) for summary in batch))
-            found += [work for work in ended_by if work and wanted.standing in ("", work.standing)]
+            works = await asyncio.gather(*(_work_found_by(store, summary, tags, seen) for summary in batch))
+            found += [(by.run, work) for by, work in zip(batch, works, strict=True) if work and wanted.matches(work)]
+        if len(summaries) < step:
+            break
         await asyncio.sleep(0)  # SQLite answers in place, and a long search must not hold up the gateway's runs.
-    older = found[limit - 1].last.run if len(found) > limit else None
-    return Listing(sorted(found[:limit], key=lambda work: -work.last.began_at), older)
+    older = found[limit - 1][0] if len(found) > limit else None
+    return Listing(sorted((work for _, work in found[:limit]), key=lambda work: -work.last.began_at), older)
 
 
 async def chain_of(store: Store, summary: Summary) -> list[Summary]:
@@ -93,10 +123,21 @@ async def chain_of(store: Store, summary: Summary) -> list[Summary]:
     return chain
 
 
-async def _work_ended_by(store: Store, summary: Summary, seen: dict[str, Summary]) -> Work | None:
-    if await store.get("log", summary.run, "successor") is not None:
-        return None
+async def _work_found_by(store: Store, summary: Summary, tags: list[str], seen: dict[str, Summary]) -> Work | None:
+    """None if a later run of its chain has the tags too, since a piece of work is listed once."""
+    successor = await store.get("log", summary.run, "successor")
+    for _ in range(_MAX_CHAIN):
+        if successor is None:
+            break
+        if not tags:
+            return None
+        following, *tagged = await store.get_many("log", successor, ["successor", *tags])
+        if all(tagged) or (later := await read_summary(store, successor)) is None:
+            return None
+        summary, successor = later, following
     standing = await run_text.standing_of(store, summary)
+    if summary.state != "running" and "unknown" in summary.writes:
+        summary = run_text.with_words(summary, (await remarks_on(store, summary.run)).words)
     return Work(await _up_to(store, run_text.as_of_now(summary, standing), seen), standing)
 
 

@@ -1,20 +1,32 @@
 """All that can still be told of one run, from the log, the history and its record."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import zip_longest
 from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from callsheet.core.text import dumps
-from callsheet.history import chains, run_text
+from callsheet.history import attention, chains, next_steps, run_text, stopping
+from callsheet.history.attention import Item
+from callsheet.history.events import Event, events_of
 from callsheet.history.masking import Mask
-from callsheet.history.payloads import Excerpt, RunError, write_field
+from callsheet.history.payloads import (
+    CallNote,
+    Excerpt,
+    RefusedCall,
+    RunError,
+    note_field,
+    on_record,
+    refused_field,
+    write_field,
+)
 from callsheet.records import approvals, cancels, job_documents
-from callsheet.records.log_shapes import Decided, Row, Summary
+from callsheet.records.log_shapes import Decided, Row, Stop, Summary
 from callsheet.records.record import code_of, fields_of
-from callsheet.records.run_log import call_progress_of, decisions_of
+from callsheet.records.run_log import Remarks, call_progress_of, read_summary, remarks_on
 from callsheet.records.stored import decode
 from callsheet.rules.changes import FieldChange, changes_made
 from callsheet.rules.epoch import chain_of
@@ -27,31 +39,70 @@ Changes = tuple[FieldChange, ...]
 
 _MAX_SHOWN = 1_048_576  # characters of a program, or of one write's arguments
 
-_RUNS_WITH_DECISIONS = 10
+_RUNS_WITH_REMARKS = 20  # on each side of a run
+
+
+class Stopped(Struct, frozen=True):
+    """A stop, and the way past it."""
+
+    stop: Stop
+    message: str
+    values: dict[str, Any]
+    holds: bool  # It has not been dealt with.
+    resume: str | None = None  # the run that its token goes with, if that can still be resumed
+    to_finish: str | None = None  # the run that it repeats, if that can be resumed
+
+    @property
+    def can_be_overridden(self) -> bool:
+        return self.holds and (self.resume or self.stop.undo) is not None
 
 
 class Account(Struct, frozen=True):
-    summary: Summary
+    summary: Summary  # Here, in `rows` and in `chain`, a write that has been settled counts as what was said of it.
     standing: str
     rows: list[Row]
     chain: list[tuple[Summary, str]]  # oldest first, each with its standing
     program: Excerpt | None
     error: RunError | None
     progress: str  # what a server last said of a call that is under way
-    words: list[Settlement]  # a person's, which no resume has applied
+    console: list[str]  # a job's lines
+    settled: dict[int, Settlement]  # what has been said of the writes that it left unknown, by their ids
+    words: list[Settlement]  # those of a person, which no resume has applied
     decisions: list[Decided]  # its own, after those of the runs that led up to it
+    events: list[Event]  # of its whole chain
+    item: Item | None  # what it leaves to deal with, if it is the last of its chain and has ended
+    needs_attention: bool
+    after_decision: str
     can_be_decided: bool
     can_be_struck: bool  # It has a plan that nobody has decided, whether or not policy asks for that.
     can_be_stopped: bool
     is_stopping: bool
+    is_unattended: bool  # It is a job that waits for a replica to take it up.
+    is_a_persons: bool  # A person set it off on the page, so no agent will go on with it.
     has_record: bool  # that a resume could take over
+    can_be_resumed: bool
+    closed_by: str | None = None
     undone_by: str | None = None
     can_be_undone: bool = False  # Its chain has ended, and has checked writes on record.
+    stopped: Stopped | None = None
 
     @property
     def successor(self) -> str | None:
         runs = [summary.run for summary, _ in self.chain]
         return next(iter(runs[runs.index(self.summary.run) + 1 :]), None)
+
+    @property
+    def shown_standing(self) -> str:
+        return run_text.shown_standing(self.summary, self.standing)
+
+    @property
+    def can_go_on(self) -> bool:
+        """Whether a resume, with nothing beside it, has something to do."""
+        item, is_asking = self.item, self.can_be_struck or bool(self.after_decision)
+        if item is None or not self.can_be_resumed or item.stop or item.in_doubt or is_asking:
+            return False
+        is_left = item.is_unfinished or (self.words and self.standing != "ok")
+        return bool(is_left or self.summary.unmade_to_resend or any(word.status == "failed" for word in self.words))
 
 
 async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
@@ -60,41 +111,126 @@ async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
         return None
     summary, rows = found
     as_logged = replace(summary, state="waiting") if summary.state == "paused" else summary
-    chain = [(each, await run_text.standing_of(store, each)) for each in await chains.chain_of(store, as_logged)]
-    standing = next(standing for each, standing in chain if each.run == run)
-    version, settled, closed = await fields_of(store, run, "version", "settled", "closed")
-    has_things, undone_by = await store.get_many("record", chain_of(run) or "", ["has_things", "undone"])
-    recorded_error = await store.get("record", chain_of(run) or "", f"error:{run}")
+    logged = await chains.chain_of(store, as_logged)
+    standings = [await run_text.standing_of(store, each) for each in logged]
+    place = next(place for place, each in enumerate(logged) if each.run == run)
+    standing, is_last, first = standings[place], place == len(logged) - 1, max(place - _RUNS_WITH_REMARKS, 0)
+    remarks = {each.run: await remarks_on(store, each.run) for each in logged[first : place + _RUNS_WITH_REMARKS]}
+    unknown = {row.write_id for row in rows if row.write == "unknown"}
+    settled = {word.write_id: word for word in _words_from(logged[place:], remarks) if word.write_id in unknown}
+    version, closed, wants_plan = await fields_of(store, run, "version", "closed", "wants_plan")
+    has_things, undone_by, recorded_error = await store.get_many(
+        "record", chain_of(run) or "", ["has_things", "undone", f"error:{run}"]
+    )
     kept_program, kept_error = await store.get_many("history", run, ["program", "error"])
     error_text, job = recorded_error or kept_error, await job_documents.read(store, run) if summary.is_job else None
     error = decode(error_text, RunError) if error_text else None
-    unknown = {row.write_id for row in rows if row.write == "unknown"}
-    words = decode(settled or "[]", list[Settlement])
-    is_going = job.state != "ended" if job else standing == "running"
-    has_written = any(each.writes.keys() & {"applied", "unknown"} for each, _ in chain)
-    runs = [each.run for each, _ in chain]
-    leading_up = runs[: runs.index(run) + 1]
+    is_going, code = await stopping.can_go_on(store, job, standing == "running"), await code_of(store, run)
+    has_written = any(each.writes.keys() & {"applied", "unknown"} for each in logged)
+    has_record = version is not None and closed is None and undone_by is None
+    item = await attention.item_for(store, as_logged) if is_last else None
     is_open, undecided, shown, verdict = await store.get_many(
         "approval", run, ["open", approvals.UNDECIDED, "shown", "verdict"]
     )
-    return Account(
-        summary,
+    account = Account(
+        run_text.with_words(summary, list(settled.values())),
         standing,
-        rows,
-        chain,
-        _better(kept_program, await code_of(store, run), mask),
+        [_as_settled(row, settled) for row in rows],
+        [
+            (run_text.with_words(each, _words_from(logged[at:], remarks)), standings[at])
+            for at, each in enumerate(logged)
+        ],
+        _better(kept_program, code, mask),
         error if error and error.code == summary.code else None,  # A job may have gone on since its error.
         mask(await call_progress_of(store, run)) if standing == "running" else "",
-        [word for word in words if word.write_id in unknown],
-        [decided for each in leading_up[-_RUNS_WITH_DECISIONS:] for decided in await decisions_of(store, each)],
+        [mask(line) for line in job.progress.logs] if job else [],
+        settled,
+        [word for word in remarks[run].words if word.write_id in unknown and is_last and has_record],
+        [decided for each in logged[first : place + 1] for decided in remarks[each.run].decisions],
+        events_of(logged, remarks),
+        item,
+        needs_attention=bool(item and item.kinds) and await attention.is_listed(store, run),
+        after_decision=await next_steps.after_decision(store, run) if verdict and has_record else "",
         can_be_decided=any((is_open, undecided)),
         can_be_struck=shown is not None and verdict is None,
         can_be_stopped=is_going,
         is_stopping=is_going and await cancels.is_cancelled(store, run),
-        has_record=version is not None and closed is None and undone_by is None,
+        is_unattended=is_going and job is not None and not (job.process and await store.is_alive(job.process)),
+        is_a_persons=any(act.what == "began" for act in remarks[run].acts),
+        has_record=has_record,
+        can_be_resumed=has_record and code is not None and wants_plan is None and not is_going,
+        closed_by=closed,
         undone_by=undone_by,
-        can_be_undone=bool(has_things and has_written) and not is_going and chain[-1][1] != "running",
+        can_be_undone=bool(has_things and has_written) and not is_going and standings[-1] != "running",
     )
+    return replace(account, stopped=summary.stop and await _stopped(store, account, summary.stop))
+
+
+def _as_settled(row: Row, settled: Mapping[int, Settlement]) -> Row:
+    word = settled.get(row.write_id or 0) if row.write == "unknown" else None
+    return replace(row, write=word.status) if word else row
+
+
+def _words_from(runs: Sequence[Summary], remarks: Mapping[str, Remarks]) -> list[Settlement]:
+    """The first word on each write since the first of these runs. What a resume took counts, not what waited."""
+    words: dict[int, Settlement] = {}
+    for each, following in zip_longest(runs, runs[1:]):
+        waiting = remarks[each.run].words if each.run in remarks else []
+        for word in following.settled if following else waiting:
+            words.setdefault(word.write_id, word)
+    return list(words.values())
+
+
+async def _stopped(store: Store, account: Account, stop: Stop) -> Stopped:
+    async def if_resumable(run: str | None) -> str | None:
+        version, *barred = await fields_of(store, run or "", "version", "closed", "undone", "wants_plan")
+        summary = await read_summary(store, run) if run and version and not any(barred) else None
+        return run if summary is not None and summary.state != "running" else None
+
+    error, is_own = account.error, account.can_be_resumed and stop.resume is None
+    return Stopped(
+        stop,
+        error.message if error else stop.message,
+        error.values if error else {},
+        account.item is not None and account.item.stop is not None,
+        account.summary.run if is_own else await if_resumable(stop.resume),
+        await if_resumable(stop.repeats[0]) if stop.repeats else None,
+    )
+
+
+def conflict_in(account: Account, note: CallNote) -> Stopped | None:
+    """For a conflict that the program caught."""
+    if not note.token or (account.stopped and account.stopped.stop.token == note.token):
+        return None
+    resume = account.summary.run if account.can_be_resumed else None
+    return Stopped(Stop("conflict", note.token), note.message, note.values, resume is not None, resume)
+
+
+async def notes_of(store: Store, account: Account, rows: Sequence[Row]) -> dict[int, CallNote]:
+    """Why the calls among these rows failed, and the arguments of those that were not sent, by entry.
+
+    They were masked when they were kept. Raises StoreError.
+    """
+    entries = [row.entry for row in rows if row.entry is not None and (row.code or row.is_skipped)]
+    texts = await _kept(store, account.summary.run, [note_field(entry) for entry in entries])
+    return {entry: decode(text, CallNote) for entry, text in zip(entries, texts, strict=True) if text}
+
+
+async def refused_of(store: Store, account: Account) -> list[RefusedCall]:
+    """The calls that a person struck or denied in the plans that its chain has taken over. Raises StoreError."""
+    refused = []
+    for summary, _ in account.chain[-_RUNS_WITH_REMARKS:]:
+        decided_in = [summary.run] * summary.is_job + ([summary.resumed] if summary.resumed else [])
+        for text in filter(None, await _kept(store, summary.run, list(map(refused_field, decided_in)))):
+            refused += decode(text, list[RefusedCall])
+    return refused
+
+
+async def _kept(store: Store, run: str, names: Sequence[str]) -> list[str | None]:
+    if not names:
+        return []
+    recorded = await store.get_many("record", chain_of(run) or "", [on_record(name, run) for name in names])
+    return [one or other for one, other in zip(recorded, await store.get_many("history", run, names), strict=True)]
 
 
 async def plan_of(store: Store, run: str, mask: Mask) -> Approval | None:

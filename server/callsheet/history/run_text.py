@@ -1,5 +1,8 @@
 """The run log as a person reads it, on the command line or the operator page."""
 
+from collections import Counter
+from collections.abc import Sequence
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -7,10 +10,13 @@ from callsheet.records import approvals
 from callsheet.records.log_shapes import Decided, Row, Summary
 from callsheet.records.record import fields_of
 from callsheet.records.run_log import decisions_of, read_run, read_summary
+from callsheet.rules import receipts
+from callsheet.rules.settling import Settlement
 from callsheet.store.base import Store
 from callsheet_connectors import clock
 
-STANDINGS = ("running", "waiting", "ok", "failed", "crashed", "planned", "approved", "denied", "lapsed")
+PARTIAL = "partial"  # It is `ok`, but a write is in doubt, failed, or met a conflict.
+STANDINGS = ("running", "waiting", "ok", PARTIAL, "failed", "crashed", "planned", "approved", "denied", "lapsed")
 AFTER_WAITING = ("approved", "denied", "lapsed")
 
 _CLOCKS_DIFFER_BY_S = 1
@@ -60,6 +66,23 @@ def as_of_now(summary: Summary, standing: str) -> Summary:
     return replace(summary, state="paused") if summary.state == "waiting" and standing != "waiting" else summary
 
 
+def with_words(summary: Summary, words: Sequence[Settlement]) -> Summary:
+    """Its unknown writes count as somebody has since said. A late answer may have made a word needless."""
+    if not (said := Counter(word.status for word in words[: summary.writes.get("unknown", 0)])):
+        return summary
+    counts = Counter(summary.writes) + Counter[str]({**said}) - Counter(unknown=said.total())
+    unmade = None if summary.unmade is None else summary.unmade + said["failed"]
+    return replace(summary, writes=receipts.in_order(counts), unmade=unmade)
+
+
+def shown_standing(summary: Summary, standing: str) -> str:
+    return PARTIAL if standing == "ok" and summary.has_leftovers else standing
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def write_counts(summary: Summary) -> dict[str, int]:
     """A write that is on its way is in doubt only if its run is no longer there to hear the answer."""
     in_flight = summary.writes_in_flight if summary.state == "running" else 0
@@ -74,6 +97,8 @@ def result_of(row: Row, summary: Summary) -> str:
         return "waits for a person" if is_with_person else "in flight" if row.write else "no answer yet"
     if row.is_planned:
         return "planned"
+    if row.is_skipped:
+        return "skipped"
     if row.code == "approval_required":
         return "needed approval"
     if row.denied_by is not None:

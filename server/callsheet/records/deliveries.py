@@ -6,8 +6,9 @@ only one way, in whatever order the commits land. A chain leaves the index only 
 
 from collections.abc import Sequence
 
-from callsheet.records import cancels
+from callsheet.records import cancels, log_tags
 from callsheet.records.record import Listed, Record, read_record
+from callsheet.records.run_log import attention_in_log
 from callsheet.rules.repeats import Delivery
 from callsheet.store.base import Change, GivesWay, Space, Store
 
@@ -24,7 +25,7 @@ async def note_lost(store: Store, listed: Listed) -> None:
     """Raises StoreError."""
     marks = _marks(listed, is_finished=False)
     lost = listed.change({"lost": "1"}, gives_way=GivesWay.NEVER)
-    await store.commit([lost, *marks, *listed.in_index(is_listed=True)])
+    await store.commit([lost, *marks, attention_in_log(listed.run, is_needed=True), *listed.in_index(is_listed=True)])
 
 
 async def note_delivered(store: Store, listed: Listed, *, is_finished: bool, cancel_key: str | None = None) -> None:
@@ -32,6 +33,8 @@ async def note_delivered(store: Store, listed: Listed, *, is_finished: bool, can
     changes = [listed.change({"delivered": "1"}, gives_way=GivesWay.LAST if is_finished else None, lost=None)]
     if is_finished:
         changes += [*_marks(listed, is_finished=True), *listed.in_index(is_listed=False)]
+        if await store.get("log", listed.run, log_tags.LEFTOVERS) is None:
+            changes.append(attention_in_log(listed.run, is_needed=False))
     if cancel_key is not None:
         changes.append(cancels.unless_cancelled(cancel_key, listed.run))
     if not await store.commit(changes) and cancel_key is not None:

@@ -383,6 +383,7 @@ class Journal:
 
     def _drop_reads_and_unsent_arguments(self) -> None:
         """Otherwise a program that goes on reading, or trying writes that are refused, could exceed any share."""
+        self.set_fields({name: None for name in self._changed_fields if name.startswith(("note:", "refused:"))})
         for entry in [self.entries[number] for number in self._changed_entries if number in self.entries]:
             old = self._stored_entries.get(entry.number)
             if not entry.is_write and entry.outcome and not (old and old.outcome is entry.outcome):

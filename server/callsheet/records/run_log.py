@@ -1,13 +1,18 @@
 """The lasting log of runs: names, timings, sizes and codes. Never arguments, results or code."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from typing import TypeVar
+
+from msgspec import Struct
 
 from callsheet.core.text import dumps
-from callsheet.records.log_shapes import UNNAMED, Decided, Row, Summary
+from callsheet.records import log_tags
+from callsheet.records.log_shapes import UNNAMED, Act, Decided, Row, Stop, Summary
 from callsheet.records.record import DAY_S, WRITES_LAST_S
 from callsheet.records.stored import decode, encode
 from callsheet.rules.entry import Entry
+from callsheet.rules.settling import Settlement
 from callsheet.store.base import KEPT_UNTIL_FIELD, Change, Store
 from callsheet_connectors import clock
 
@@ -16,6 +21,8 @@ _MAX_READ_ROWS = 1_000
 _ROWS_PER_GROUP = 4
 _MAX_TOOLS = 20
 _PROGRESS_TTL_S = 600
+
+Remark = TypeVar("Remark", Decided, Settlement, Act)
 
 
 class RunLog:
@@ -32,6 +39,8 @@ class RunLog:
         self._names_seen = {UNNAMED}
         self._is_link_stored = self._is_kept = False
         self._stored_call_progress = ""
+        self._tags: set[str] = set()  # all that the store may have
+        self._stored_tags: set[str] = set()  # those that it has for certain
 
     @property
     def has_news(self) -> bool:
@@ -39,6 +48,8 @@ class RunLog:
 
     def go_on_from(self, summary: Summary, rows: Iterable[Row], answered: Iterable[int]) -> None:
         """Take in what the earlier legs of a job logged, so that it has one log for life."""
+        self._tags |= log_tags.of_summary(summary) | log_tags.OF_THE_LAST_RUN
+        summary.stop = summary.unmade = None
         summary.process, summary.state, summary.code, summary.open_calls = self.summary.process, "running", None, 0
         self.summary = summary
         self._began = clock.monotonic() - (clock.now() - summary.began_at)
@@ -97,7 +108,9 @@ class RunLog:
         if summary.state == "running":
             summary.duration_ms = self.now_ms()
         summary.writes, summary.writes_in_flight = writes, writes_in_flight
-        changed = {"summary": encode(summary)}
+        summary.is_tagged, tags = True, log_tags.of_summary(summary)
+        changed = {"summary": encode(summary), **log_tags.changed(tags - self._stored_tags, self._tags - tags)}
+        self._tags, self._stored_tags = self._tags | tags, tags
         if writes and (not self._is_kept or summary.state != "running"):
             self._is_kept, changed[KEPT_UNTIL_FIELD] = True, f"{clock.now() + WRITES_LAST_S:.0f}"
         for group in sorted(self._changed_groups):
@@ -106,7 +119,8 @@ class RunLog:
         changes = [Change("log", summary.run, changed, LOG_TTL_S)]
         if summary.resumed is not None and not self._is_link_stored:
             self._is_link_stored = True
-            changes.append(note_in_log(summary.resumed, "successor", summary.run))
+            link = {"successor": summary.run, **log_tags.changed(off=log_tags.OF_THE_LAST_RUN)}
+            changes.append(Change("log", summary.resumed, link, LOG_TTL_S))
         call_progress = self.latest_call_progress if summary.state == "running" else ""
         if call_progress != self._stored_call_progress:
             self._stored_call_progress = call_progress
@@ -116,7 +130,17 @@ class RunLog:
 
     def forget_stored(self) -> None:
         self._is_link_stored, self._is_kept, self._stored_call_progress = False, False, ""
+        self._stored_tags = set()
         self._changed_groups = {place // _ROWS_PER_GROUP for place in range(len(self._rows))}
+
+    def note_connector(self, name: str) -> None:
+        """For a call that names no known tool, as when its connector is down."""
+        if (unnamed := f"{name}.{UNNAMED}") not in self._names_seen:
+            self._note_tool(unnamed)
+
+    def note_program(self, name: str) -> None:
+        if name not in self.summary.programs and len(self.summary.programs) < _MAX_TOOLS:
+            self.summary.programs.append(name)
 
     def _touch(self, row: Row) -> None:
         """Note that a row has changed. Past the cap, only writes are kept."""
@@ -144,13 +168,40 @@ def note_in_log(run: str, name: str, text: str) -> Change:
 
 
 def decision_in_log(run: str, decided: Decided) -> Change:
-    return note_in_log(run, f"decision:{decided.at:.6f}", encode(decided))
+    fields = {f"decision:{decided.at:.6f}": encode(decided), **log_tags.changed(log_tags.of_decision(decided))}
+    return Change("log", run, fields, LOG_TTL_S)
+
+
+def act_in_log(run: str, act: Act) -> Change:
+    return note_in_log(run, f"act:{act.at:.6f}", encode(act))
+
+
+def attention_in_log(run: str, *, is_needed: bool) -> Change:
+    return Change("log", run, {log_tags.ATTENTION: "1" if is_needed else None}, LOG_TTL_S)
+
+
+class Remarks(Struct, frozen=True):
+    """What people have said of a run, or done about it, each oldest first."""
+
+    decisions: list[Decided]
+    words: list[Settlement]
+    acts: list[Act]
+
+
+async def remarks_on(store: Store, run: str) -> Remarks:
+    """Raises StoreError."""
+    document = await store.read("log", run)
+
+    def all_of(prefix: str, kind: type[Remark]) -> list[Remark]:
+        found = (decode(text, kind) for name, text in document.items() if name.startswith(prefix))
+        return sorted(found, key=lambda each: each.at)
+
+    return Remarks(all_of("decision:", Decided), all_of("settled:", Settlement), all_of("act:", Act))
 
 
 async def decisions_of(store: Store, run: str) -> list[Decided]:
     """Oldest first. Raises StoreError."""
-    document = await store.read("log", run)
-    return [decode(text, Decided) for name, text in sorted(document.items()) if name.startswith("decision:")]
+    return (await remarks_on(store, run)).decisions
 
 
 async def call_progress_of(store: Store, run: str) -> str:
@@ -162,9 +213,13 @@ def _progress_key(run: str) -> str:
     return f"progress:{run}"
 
 
-async def recent_runs(store: Store, limit: int, before: str | None = None) -> list[Summary]:
+async def recent_runs(store: Store, limit: int, before: str | None = None, tags: Sequence[str] = ()) -> list[Summary]:
     """The latest to enter the log first. A run enters it at its first write, after a second, or at its end."""
-    summaries = [decode(text, Summary) for _, text in await store.newest("log", "summary", limit, before)]
+    if tags:
+        found = await store.tagged("log", "summary", tags, limit, before)
+    else:
+        found = await store.newest("log", "summary", limit, before)
+    summaries = [decode(text, Summary) for _, text in found]
     await _mark_crashed(store, summaries)
     return summaries
 
@@ -187,12 +242,15 @@ async def read_run(store: Store, run: str) -> tuple[Summary, list[Row]] | None:
     return summary, [row for number in numbers for row in decode(document[f"calls:{number}"], list[Row])]
 
 
-async def end_in_log(store: Store, run: str, code: str) -> None:
+async def end_in_log(store: Store, run: str, code: str, stop: Stop | None = None) -> None:
     """For a job that ends while no program of it is running."""
     if (text := await store.get("log", run, "summary")) is not None:
         summary = decode(text, Summary)
-        summary.state, summary.code = "failed", code
-        await store.commit([note_in_log(run, "summary", encode(summary))])
+        earlier = log_tags.of_summary(summary)
+        summary.state, summary.code, summary.stop = "failed", code, stop
+        tags = log_tags.of_summary(summary)
+        fields = {"summary": encode(summary), **log_tags.changed(tags - earlier, earlier - tags)}
+        await store.commit([Change("log", run, fields, LOG_TTL_S)])
 
 
 async def _mark_crashed(store: Store, summaries: list[Summary]) -> None:

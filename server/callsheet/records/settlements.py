@@ -3,7 +3,7 @@
 from callsheet.core.problems import quoted
 from callsheet.core.request import Settled
 from callsheet.records.record import Record, read_record
-from callsheet.records.run_log import note_in_log
+from callsheet.records.run_log import attention_in_log, note_in_log
 from callsheet.records.stored import encode
 from callsheet.rules.entry import Entry
 from callsheet.rules.settling import Settlement
@@ -37,5 +37,8 @@ async def settle(store: Store, run: str, write_id: int, status: Settled, *, by: 
     word = Settlement(write_id, entry.name, status, by, clock.now())
     words = [*(each for each in record.settlements if each.write_id != write_id), word]
     on_record = record.listed.change({"settled": encode(words)}, settled=record.fields.get("settled"))
-    if not await store.commit([on_record, note_in_log(run, f"settled:{write_id}", encode(word))]):
+    in_log = [note_in_log(run, f"settled:{write_id}", encode(word))]
+    if status == "failed":  # That leaves work to do, even if an earlier word had taken the run off the list.
+        in_log.append(attention_in_log(run, is_needed=True))
+    if not await store.commit([on_record, *in_log]):
         raise NothingToSettle(f"Run {run} was resumed or settled a moment ago, without this.")

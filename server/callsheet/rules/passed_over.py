@@ -36,6 +36,13 @@ def wanted_again(entries: Sequence[Entry], terms: Terms) -> list[frozenset[int]]
     return [named | of_loops, of_loops, named, *singles]
 
 
+def unmade(entries: Sequence[Entry]) -> list[Entry]:
+    """The last try of each write that failed or could not be sent, unless an identical one was made since."""
+    made_in = {entry.key: entry.asked_in_round for entry in entries if entry.may_have_happened}
+    failed = (e for e in entries if e.is_write and e.status in ("failed", "refused") and not e.is_earlier_try)
+    return list({e.key: e for e in failed if made_in.get(e.key, -1) <= e.asked_in_round}.values())
+
+
 def is_passed_over(entry: Entry, terms: Terms) -> bool:
     has_failed = entry.status in ("failed", "refused") and not entry.is_earlier_try
     return has_failed and entry.is_write and bool(entry.args_json) and terms.epoch.inherits(entry)

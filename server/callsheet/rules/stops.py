@@ -76,6 +76,20 @@ class Overrides:
         return {int(each) for numbers in named for each in numbers if each.isdecimal() and len(each) < 10}
 
 
+def what_a_token_allows(reason: str, *, is_of_one_write: bool) -> str:
+    """For a person who is about to give one."""
+    if reason == "repeat" and is_of_one_write:
+        return "That one write is made a second time. The earlier run's other writes stay guarded."
+    return {
+        "repeat": "The earlier run's writes are made a second time, and it can no longer be resumed.",
+        "conflict": "The write overwrites the value that is there now. If that changes again, it is stopped again.",
+        "erased": "Further calls of that tool may erase the same fields. What has been erased is not put back.",
+        "server_changed": "The work goes on with the present settings. Earlier approvals and idempotency keys lapse.",
+        "stale": "The program goes on from the old answers, so its writes may overwrite what has changed since.",
+        "record_incomplete": "The record is taken as whole, so any write that it lacks is made a second time.",
+    }[reason]
+
+
 def _write_token(chain: Chain, write: Entry) -> str:
     return f"repeat:{chain_of(chain.latest.run)}:{write.digest[:8]}"
 

@@ -374,6 +374,8 @@ class Calls:
             codes = {"unknown": "outcome_unknown", "waiting": "approval_required"}
             code = None if call.is_only_being_checked else codes.get(call.entry.status, "cancelled")
             context.log.end(call.row, code, is_answered=False)
+            if call.entry.is_write and context.report.repeat is not None:
+                context.report.call_notes.add(call.entry, None, call.request.args_json)
         self._close(call)
 
     def _close(self, call: Call) -> None:
@@ -381,6 +383,8 @@ class Calls:
         if call.request.target and call.row is not None and call.entry.status != "planned":
             owner = self._context.services.directory.find_connector(call.request.target[0])
             self._context.services.observer.call_ended(owner.name if owner else UNNAMED, call.row)
+            if owner is not None and call.row.name == UNNAMED:
+                self._context.log.note_connector(owner.name)
 
 
 def _end_for_bug(deadline: Deadline, bug: BaseException) -> None:

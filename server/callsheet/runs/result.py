@@ -24,7 +24,7 @@ from callsheet.rules import passed_over, receipts, surprises
 from callsheet.rules.epoch import End
 from callsheet.rules.plan import Approval, PlannedCall
 from callsheet.rules.stops import Repeat
-from callsheet.runs import config_changes, hints, history_keeper, saved_programs, undoing
+from callsheet.runs import config_changes, hints, history_keeper, leftovers, saved_programs, undoing
 from callsheet.runs.context import RunContext
 from callsheet.runs.program_pass import Ending
 from callsheet.store.base import Change, StoreError
@@ -329,6 +329,7 @@ class Finish:
         along = [*along, *(decision_in_log(journal.run, decided) for decided in context.asking.decided)]
         summary.code, summary.duration_ms = error.code if error else None, context.log.now_ms()
         summary.writes = dict(contents.writes)
+        leftovers.note_in_summary(context, error)
         history_keeper.note_end(context, error)
         if not (journal.is_open or journal.is_announced):
             if along:

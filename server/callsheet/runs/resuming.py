@@ -154,6 +154,8 @@ class _Claim:
         if not is_held:
             return None
         self._count_earlier_legs(claimed)
+        if approval is not None:
+            context.report.call_notes.add_refused(approval, record.fields)
         for warning in self._settle_warnings:
             context.report.warn("settle_ignored", warning)
         return claimed

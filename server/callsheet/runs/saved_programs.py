@@ -87,6 +87,7 @@ async def save(context: RunContext, deadline: float) -> str | None:
             "not_saved", "The run succeeded, but the store was too slow to say if its program is saved."
         )
     else:
+        context.log.note_program(name)
         return f"tools.{CONNECTOR}{member(name)}"
     return None
 
@@ -135,6 +136,7 @@ class SavedCalls:
         except CallRefused as refusal:
             return self._answers.failure(request, refusal.problem)
         _keep_on_record(self._context, program)
+        self._context.log.note_program(program.name)
         started = dumps({"address": program.address, "inputs": inputs})
         return Answer(request.id, started, runs=SavedCode(program.address, program.code))
 

@@ -17,6 +17,7 @@ Space = Literal[
     "kept",
     "listing",
     "log",
+    "mark",
     "program",
     "question",
     "reads",
@@ -31,6 +32,7 @@ Space = Literal[
 MAX_LOGGED_RUNS = 10_000
 LOGGED_RUNS_WHEN_CROWDED = MAX_LOGGED_RUNS // 20
 KEPT_UNTIL_FIELD = "kept_until"  # Until this time, in seconds since 1970, newer logs do not push a run's log out.
+TAG = "#"  # A field whose name begins with this is a tag, by which `tagged` finds its document.
 MOVABLE_FIELD = "movable"  # A job's document has this while another replica could take the job up.
 
 
@@ -161,6 +163,11 @@ class Store(Protocol):
 
         With `before`, only those created before the document with that key, and none once that one has been swept.
         """
+
+    async def tagged(
+        self, space: Space, name: str, tags: Sequence[str], limit: int, before: str | None = None
+    ) -> list[tuple[str, str]]:
+        """As `newest`, among the documents that have all of these tags. Give the one that is likely rarest first."""
 
     async def announce(self) -> None:
         """Make `is_alive(self.process_id)` true for every user of the store, until this process ends."""

@@ -115,12 +115,21 @@ local function edit(change, created_at)
   end
   for i = change.removals, change.past - 1 do
     redis.call("HDEL", change.document, ARGV[i])
+    if is_tag(ARGV[i]) then
+      redis.call("ZREM", change.index .. ARGV[i], change.key)
+    end
   end
   if redis.call("EXISTS", change.document) == 0 then
     redis.call("ZREM", change.index, change.key)
     return
   end
   redis.call("ZADD", change.index, "NX", created_at, change.key)
+  for i = change.sets, change.removals - 1, 2 do
+    if is_tag(ARGV[i]) then
+      redis.call("ZADD", change.index .. ARGV[i], redis.call("ZSCORE", change.index, change.key), change.key)
+      redis.call("SADD", prefix .. "tags", change.index .. ARGV[i])
+    end
+  end
   if change.ttl < 0 then
     redis.call("PERSIST", change.document)
   else

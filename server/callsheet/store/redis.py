@@ -18,6 +18,7 @@ from callsheet.store.base import (
     FORMAT_VERSION,
     KEPT_UNTIL_FIELD,
     MAX_LOGGED_RUNS,
+    TAG,
     Change,
     GivesWay,
     ShareFull,
@@ -27,7 +28,7 @@ from callsheet.store.base import (
     spared_by,
 )
 from callsheet.store.redis_jobs import RedisJobQueue
-from callsheet.store.redis_keys import FORMAT_KEY, GIVES_WAY_KEY, MIGRATING_KEY, document_key, index_key
+from callsheet.store.redis_keys import FORMAT_KEY, GIVES_WAY_KEY, MIGRATING_KEY, TAGS_KEY, document_key, index_key
 from callsheet.store.redis_migration import RedisMigration
 from callsheet.store.redis_presence import RedisPresence
 from callsheet.store.redis_room import RedisRoom
@@ -61,6 +62,7 @@ class RedisStore:
         self._redis: Any = Redis.from_pool(pool)  # The library types each reply as a union of sync and async.
         self._commit_script = counting_script(self._redis, "commit.lua")
         self._newest_script = script(self._redis, "newest.lua")
+        self._tagged_script = script(self._redis, "tagged.lua")
         self._room = RedisRoom(self._redis)
         self._migration = RedisMigration(self._redis, script(self._redis, "begin_migration.lua"), self._commit_step)
         self._presence = RedisPresence(self._redis, self.process_id, self._room.making_room)
@@ -119,6 +121,13 @@ class RedisStore:
         args = [document_key(space, ""), name, limit, *([] if before is None else [before])]
         return [(key, value) for key, value in await self._in_our_format(lambda: self._newest_script(keys, args))]
 
+    async def tagged(
+        self, space: Space, name: str, tags: Sequence[str], limit: int, before: str | None = None
+    ) -> list[tuple[str, str]]:
+        keys = [FORMAT_KEY, MIGRATING_KEY, index_key(space), *(index_key(space) + tag for tag in tags)]
+        args = [document_key(space, ""), name, limit, before or "", *tags]
+        return [(key, value) for key, value in await self._in_our_format(lambda: self._tagged_script(keys, args))]
+
     async def announce(self) -> None:
         async with self._translating():
             await self._presence.announce()
@@ -140,6 +149,7 @@ class RedisStore:
                 await self._prune(index_key(space), document_key(space, ""))
             for rank in filter(None, GivesWay):  # Each rank has its own oldest members.
                 await self._prune(GIVES_WAY_KEY, "", from_score=(rank - 1.5) * _SCORE_PER_RANK + time.time() * 1e6)
+            await self._prune_tags()
 
     async def close(self) -> None:
         await self._migration.close()
@@ -171,6 +181,16 @@ class RedisStore:
                 await self._redis.zrem(index, *gone)
             if len(gone) < _SWEEP_BATCH // 2:
                 return
+
+    async def _prune_tags(self) -> None:
+        """A tag's index keeps only what its space's index has."""
+        for index in await self._redis.smembers(TAGS_KEY):
+            if gone := await self._redis.zdiff([index, index.partition(TAG)[0]]):
+                await self._redis.zrem(index, *gone)
+            if not await self._redis.exists(index):
+                await self._redis.srem(TAGS_KEY, index)
+                if await self._redis.exists(index):  # A commit has come in between.
+                    await self._redis.sadd(TAGS_KEY, index)
 
     async def _each(self, command: str, documents: Sequence[str], *more: str) -> list[Any]:
         pipeline = self._redis.pipeline(False)

@@ -36,8 +36,17 @@ local function stop_counting(document)
   end
 end
 
+local function is_tag(name)
+  return string.sub(name, 1, 1) == "#"
+end
+
 local function erase(document)
   local space, key = string.match(string.sub(document, #prefix + 1), "^([^:]+):(.*)$")
+  for _, name in ipairs(space == "log" and redis.call("HKEYS", document) or {}) do
+    if is_tag(name) then
+      redis.call("ZREM", prefix .. "index:log" .. name, key)
+    end
+  end
   -- UNLINK would free the memory later, and the write that waits for it would be refused again.
   redis.call("DEL", document)
   redis.call("ZREM", gives_way, document)

@@ -67,6 +67,11 @@ class SqliteStore:
     async def newest(self, space: Space, name: str, limit: int, before: str | None = None) -> list[tuple[str, str]]:
         return await self._query(lambda db: documents.newest(db, space, name, limit, before))
 
+    async def tagged(
+        self, space: Space, name: str, tags: Sequence[str], limit: int, before: str | None = None
+    ) -> list[tuple[str, str]]:
+        return await self._query(lambda db: documents.tagged(db, space, name, tags, limit, before))
+
     async def commit(self, changes: Sequence[Change]) -> bool:
         self._commits += 1
         checkpoint_is_due = self._commits % _COMMITS_PER_CHECKPOINT == 0

@@ -41,6 +41,23 @@ def newest(db: sqlite3.Connection, space: Space, name: str, limit: int, before: 
     return db.execute(f"{query} ORDER BY id DESC LIMIT ?", [*parameters, limit]).fetchall()
 
 
+def tagged(
+    db: sqlite3.Connection, space: Space, name: str, tags: Sequence[str], limit: int, before: str | None
+) -> list[tuple[str, str]]:
+    # SQLite uses a partial index only if the query repeats its condition, and CROSS JOIN makes it begin there.
+    query = (
+        "SELECT key, shown.value FROM fields AS tag CROSS JOIN documents ON id = tag.document "
+        "CROSS JOIN fields AS shown ON shown.document = id AND shown.name = ? "
+        "WHERE expires_at > ? AND space = ? AND tag.name GLOB '#*' AND tag.name = ?"
+    )
+    query += " AND EXISTS (SELECT 1 FROM fields WHERE document = tag.document AND name = ?)" * (len(tags) - 1)
+    parameters: list[object] = [name, time.time(), space, *tags]
+    if before is not None:
+        query += " AND tag.document < (SELECT id FROM documents WHERE space = ? AND key = ?)"
+        parameters += [space, before]
+    return db.execute(f"{query} ORDER BY tag.document DESC LIMIT ?", [*parameters, limit]).fetchall()
+
+
 def expectations_hold(db: sqlite3.Connection, changes: Sequence[Change]) -> bool:
     for change in changes:
         for name, expected in change.expect.items():

@@ -34,6 +34,7 @@ _MIGRATIONS = {
         "ALTER TABLE documents ADD COLUMN bytes INTEGER NOT NULL DEFAULT 0",
         "CREATE INDEX owned_by_expiry ON documents (owner, expires_at) WHERE owner IS NOT NULL",
         "CREATE INDEX owned_that_give_way ON documents (owner, gives_way, id) WHERE owner IS NOT NULL AND gives_way",
+        "CREATE INDEX tags ON fields (name, document) WHERE name GLOB '#*'",
         "CREATE TABLE shares (owner TEXT PRIMARY KEY, bytes INTEGER NOT NULL) WITHOUT ROWID",
         """CREATE TRIGGER share_changes AFTER UPDATE OF bytes ON documents BEGIN
             INSERT INTO shares VALUES (new.owner, new.bytes - old.bytes)

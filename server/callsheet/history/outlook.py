@@ -1,0 +1,159 @@
+"""What a run has left to deal with, and what each way of going on will do, as the page and `callsheet runs` say it.
+
+Text between backticks is code. The facts come from the account, which has them from the rules.
+"""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from callsheet.history.attention import Item
+from callsheet.history.run_details import Account, Stopped
+from callsheet.history.run_text import counted
+from callsheet.rules.entry import Entry
+from callsheet.rules.epoch import Epoch, Terms
+from callsheet.rules.stops import what_a_token_allows
+from callsheet_connectors import clock
+
+Action = Literal["review", "settle", "problems", "resume"]
+
+STOP_NAMES = {
+    "repeat": "it would repeat earlier work",
+    "conflict": "somebody has changed what it would overwrite",
+    "erased": "a write erased what it was not given",
+    "server_changed": "its server may be another account",
+    "stale": "it would act on old answers",
+    "record_incomplete": "the record may lack writes",
+}
+IF_APPLIED = "A resume takes it as made, and does not send it again."
+IF_FAILED = (
+    "A resume sends it again, unless the program would then no longer make a write that is on record. "
+    "If policy asks about it, it needs a new approval."
+)
+DISMISSING = "Dismissing only takes an item off the list. A repeat of its work is still stopped."
+
+
+class Note(Struct, frozen=True):
+    tone: str  # the state whose colour it has
+    text: str
+    action: Action | None = None
+
+
+def reasons_of(item: Item) -> list[str]:
+    """Why it needs attention, in the order of its kinds."""
+    summary = item.summary
+    how = "Its answer never reached the agent" if summary.state == "ok" else "It did not finish"
+    stop = STOP_NAMES.get(item.stop.reason, item.stop.reason) if item.stop else ""
+    texts = {
+        "stop": f"Stopped: {stop}." if stop else f"{counted(item.conflicts, 'write')} met somebody's change.",
+        "doubt": f"{counted(item.in_doubt, 'write')} may or may not have happened.",
+        "caught": f"{counted(item.caught, 'write')} failed, and the program went on.",
+        "unfinished": f"{how}, after it had written.",
+    }
+    return [texts[kind] for kind in item.kinds]
+
+
+def notes_of(account: Account) -> list[Note]:
+    return [*_of_its_state(account), *_of_its_writes(account)]
+
+
+def _of_its_state(account: Account) -> list[Note]:
+    run, notes = account.summary, []
+    if account.can_be_decided:
+        notes.append(Note("waiting", "Its calls wait for a person.", "review"))
+    elif account.can_be_struck:
+        who = "It is applied once you approve it." if account.is_a_persons else "The agent can apply it without asking."
+        notes.append(Note("planned", f"Nobody has decided its plan. {who}", "review"))
+    elif account.standing == "waiting":
+        notes.append(Note("waiting", "Its client is asking a person."))
+    elif account.standing == "lapsed" and not account.successor:
+        notes.append(Note("waiting", "Nobody decided its calls in time, so they were not sent."))
+    elif account.after_decision:
+        notes.append(Note(account.standing, account.after_decision))
+    if account.standing == "crashed":
+        notes.append(Note("failed", "Its gateway stopped before it ended."))
+    if account.is_unattended:
+        goes_on = "It has been stopped, so it will not go on" if account.is_stopping else "It goes on by itself"
+        notes.append(Note("waiting", f"No gateway has this job. {goes_on} when its endpoint takes it up."))
+    if account.undone_by:
+        notes.append(Note("", f"It was undone by `{account.undone_by}`."))
+    elif account.closed_by:
+        notes.append(Note("", f"Run `{account.closed_by}` has made it all again, so it cannot be resumed."))
+    elif account.successor and (run.state != "ok" or run.has_leftovers):
+        notes.append(Note("", f"It was resumed. Its chain ends with `{account.chain[-1][0].run}`."))
+    return notes
+
+
+def _of_its_writes(account: Account) -> list[Note]:
+    if (item := account.item) is None:
+        return []
+    notes, reasons = [], dict(zip(item.kinds, reasons_of(item), strict=True))
+    if item.in_doubt:
+        advice = "Check, and settle." if account.has_record else "Its record is gone, so nothing can be settled."
+        notes.append(Note("unknown", f"{reasons['doubt']} {advice}", "settle" if account.has_record else None))
+    for word in account.words[:1] if len(account.words) == 1 else ():
+        effect = IF_APPLIED if word.status == "applied" else IF_FAILED
+        notes.append(Note("", f"Write {word.write_id} is settled as {word.status}. {effect}"))
+    if len(account.words) > 1:
+        notes.append(Note("", f"{len(account.words):,} writes are settled. Each one's row says what a resume does."))
+    if item.caught:
+        notes.append(Note("unknown", f"{reasons['caught']} {_how_failures_go_out(account)}".strip(), "problems"))
+    if item.conflicts:
+        notes.append(Note("unknown", f"{reasons['stop']} Each can be overridden where it is listed.", "problems"))
+    if account.can_go_on:
+        why = reasons.get("unfinished", "")
+        notes.append(Note("", f'{why} To go on, tell the agent `resume: "{account.summary.run}"`.'.strip(), "resume"))
+    return notes
+
+
+def _how_failures_go_out(account: Account) -> str:
+    summary = account.summary
+    if not account.can_be_resumed:
+        return "It has no record to resume, so only a new run can make them."
+    if summary.unmade is None:
+        return ""
+    again = summary.unmade_to_resend + sum(word.status == "failed" for word in account.words)
+    tried = f"A resume tries {again:,} again, unless the program would then no longer make a write that is on record."
+    rest = (
+        f"{'The others go' if again else 'They go'} out only if the agent corrects them, or settles them as `failed`."
+    )
+    return " ".join([tried] * bool(again) + [rest] * (again < summary.failed_writes))
+
+
+def way_past(stopped: Stopped, run: str) -> str:
+    """What can be done about a stop that still holds."""
+    stop, override = stopped.stop, f'override: "{stopped.stop.token}"'
+    if stopped.resume is not None:
+        return f'The agent gets past it with `resume: "{stopped.resume}"` and `{override}`.'
+    if stop.undo is not None:
+        return f'The agent gets past it with `undo: "{stop.undo}"` and `{override}`.'
+    text = f"Run `{run}` has no record of its own, so it cannot be resumed."
+    if stopped.to_finish is not None:
+        text += f" To finish the earlier work without repeating a write, resume `{stopped.to_finish}`."
+    return f"{text} Only if you mean it to go ahead, have the agent send its request again with `{override}`."
+
+
+def effects_of(account: Account, stopped: Stopped | None, *, as_a_job: bool) -> list[str]:
+    """What a person sets off who resumes a run, or overrides its stop."""
+    summary, stop = account.summary, stopped.stop if stopped else None
+    allowed = [what_a_token_allows(stop.reason, is_of_one_write=bool(stop.write_digest))] if stop else []
+    if stop is not None and stop.undo is not None:
+        return [*allowed, f"The undo of `{stop.undo}` is planned again. Nothing is sent until you approve that plan."]
+    run = stopped.resume if stopped else summary.run
+    limits = " It runs as a job, with a job's limits, for as long as this page's process does." * as_a_job
+    effects = [
+        *allowed,
+        f"Run `{run}` is resumed in the name of {summary.caller}, with the program and inputs that are on its record. "
+        "Writes that it has made are not made again, and the rest of the program is run.",
+        f"Policy still applies, and a call that needs approval waits for it.{limits}",
+        "The agent is not told. If it resumes the same run later, it is given the id of the new one.",
+    ]
+    if run != summary.run:
+        effects.insert(2, "Any `code`, `inputs` or `settle` that the stopped request brought is not used.")
+    return effects
+
+
+def if_left_unsettled(write: Entry) -> str:
+    if Terms(Epoch("", clock.now())).key_can_settle(write):
+        return "You need not choose: a resume sends it again with its idempotency key, so it is made only once."
+    return "Until it is settled, a resume does not send it again, and an identical write of another run is stopped."
