@@ -30,6 +30,7 @@ class Board:
     def __init__(self, stage, face, cards, *, has_get=True, erases=(), ignores=()):
         self.cards = {n: self._card(n, title=f"Card {n}", notes=f"notes {n}", owner="ana") for n in range(1, cards + 1)}
         self.calls, self.before, self.after = [], {}, {}
+        self.hold = lambda tool, id: None  # It may wait, while other calls go on.
         self.stored, self.listed, self.page_size = lambda name, value, old: value, lambda card: card, None
         self.erases, self.ignores, self._face, self._lock = erases, ignores, face, threading.Lock()
         self.tools = {name: each for name, each in _TOOLS.items() if has_get or name != "get_card"}
@@ -85,6 +86,7 @@ const comment = (id, fields) => b.add_comment({{id, {body}}});
         return sum(called == tool for called, _ in self.calls)
 
     def perform(self, tool, id=None, **fields):
+        self.hold(tool, id)
         with self._lock:
             self.before.get(tool, bool)(id)
             if id is not None and id not in self.cards:

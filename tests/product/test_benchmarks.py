@@ -114,7 +114,13 @@ def check_graphql_schema(stage, run):
     assert "| Introspection |" in run("--rounds", 1)
 
 
+def check_waits(stage, run):
+    """The benchmark fails unless every update is applied, and every launch gives its result."""
+    assert run("--rounds", 1, "--updates", 5).count("\n") == 7
+
+
 CHECKS = {
+    "benchmarks.waits": check_waits,
     "benchmarks.graphql_schema": check_graphql_schema,
     "benchmarks.files": check_files,
     "benchmarks.lists": check_lists,

@@ -4,7 +4,7 @@ import contextlib
 import gc
 import signal
 import sys
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -55,8 +55,13 @@ def configured(config_file: str | None, *, missing_ok: bool = False, quiet: bool
     return config
 
 
-def configured_for_programs(config_file: str | None) -> "Config":
-    """The first worker and the local servers start now, and load while this process imports the rest."""
+def configured_for_programs(
+    config_file: str | None, may_wait: Callable[["Config"], frozenset[str]] = lambda _: frozenset()
+) -> tuple["Config", frozenset[str]]:
+    """The first worker and the local servers start now, and load while this process imports the rest.
+
+    It also gives the connectors that may wait, whose servers it has not started.
+    """
     from callsheet_sandbox.launch import prestart
 
     prestart()
@@ -66,8 +71,9 @@ def configured_for_programs(config_file: str | None) -> "Config":
 
     with explained():
         refuse_nesting(config.path)
-    process.prestart(config.connectors)
-    return config
+    waiting = may_wait(config)
+    process.prestart([spec for spec in config.connectors if spec.name not in waiting])
+    return config, waiting
 
 
 def drive(work: Coroutine[Any, Any, T], *, serves: bool = False, logs_json: bool = False) -> T:

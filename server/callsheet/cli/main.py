@@ -27,7 +27,6 @@ from callsheet.cli import (
     ui,
     undo,
 )
-from callsheet.cli.frame_stack import call_in_one_block
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -68,7 +67,7 @@ def main() -> None:
             stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
     gc.disable()  # Importing the SDK makes many objects and no garbage. `drive` turns the collector on again.
     try:
-        call_in_one_block(lambda: callsheet(prog_name="callsheet"))
+        callsheet(prog_name="callsheet")
     except SystemExit as end:
         # The search model's runtime aborts the process if Python shuts down while it loads or works.
         if any(thread.name == "embedder" for thread in threading.enumerate()):

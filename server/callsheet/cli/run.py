@@ -1,6 +1,7 @@
 import json
 import re
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -58,8 +59,14 @@ def run(
     arguments = {"code": code if file is None or name else _read(file), "inputs": _parsed(inputs), "resume": resume}
     arguments |= {"settle": dict(map(_settled, settle)), "background": job, "plan": plan, "save": save}
     arguments["override"] = overrides
-    if not drive(_run(configured_for_programs(config_file), arguments, name, read_only or plan)):
+    config, may_wait = configured_for_programs(config_file, partial(_unnamed_in, arguments["code"] or ""))
+    if not drive(_run(config, may_wait, arguments, name, read_only or plan)):
         sys.exit(1)
+
+
+def _unnamed_in(code: object, config: "Config") -> frozenset[str]:
+    """Only the connectors that the code names are worth starting early."""
+    return frozenset(spec.name for spec in config.connectors if spec.name not in str(code))
 
 
 def _settled(text: str) -> tuple[str, str]:
@@ -112,7 +119,9 @@ def _parsed(inputs: str | None) -> Any:
         raise click.UsageError(f"""--inputs is not JSON ({error}). Write it like '{{"id": 7}}'.""") from None
 
 
-async def _run(config: "Config", arguments: dict[str, Any], name: str | None, read_only: bool) -> bool:
+async def _run(
+    config: "Config", may_wait: frozenset[str], arguments: dict[str, Any], name: str | None, read_only: bool
+) -> bool:
     import asyncio
 
     from callsheet.cli.following import follow
@@ -121,7 +130,7 @@ async def _run(config: "Config", arguments: dict[str, Any], name: str | None, re
     from callsheet.gateway.requests import request_from
     from callsheet.runs.delivery import Delivery
 
-    async with open_gateway(config) as gateway:
+    async with open_gateway(config, may_wait=may_wait) as gateway:
         if name is not None:
             arguments["code"] = await _call_of(name, gateway)
         follow_config(gateway.for_operator())  # A job can last an hour, and a tighter policy must bind it.

@@ -1,6 +1,17 @@
+from typing import TYPE_CHECKING
+
 import click
 
 from callsheet.cli.common import config_option, configured_for_programs, drive, explained
+
+if TYPE_CHECKING:
+    from callsheet.config.model import Config
+
+
+def _unused_last_time(config: "Config") -> frozenset[str]:
+    from callsheet.directory.start_order import unused_last_time
+
+    return unused_last_time(config)
 
 
 def _address(context: click.Context, option: click.Parameter, text: str | None) -> tuple[str, int] | None:
@@ -19,12 +30,13 @@ def _address(context: click.Context, option: click.Parameter, text: str | None) 
 )
 def serve(config_file: str | None, http: tuple[str, int] | None) -> None:
     """Serve MCP, on stdio unless --http is given."""
-    config = configured_for_programs(config_file)
     if http is None:
+        config, may_wait = configured_for_programs(config_file, _unused_last_time)
         from callsheet.serve.stdio import serve_stdio
 
-        drive(serve_stdio(config), serves=True)
+        drive(serve_stdio(config, may_wait), serves=True)
         return
+    config, _ = configured_for_programs(config_file)
     from callsheet.serve.callers import check_exposure
     from callsheet.serve.http import serve_http
     from callsheet.serve.listener import bind

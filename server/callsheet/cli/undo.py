@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @config_option
 def undo(run: str, yes: bool, struck: frozenset[int], overrides: tuple[str, ...], config_file: str | None) -> None:
     """Show what it would take to put back what RUN wrote, ask, and do it."""
-    config = configured_for_programs(config_file)
+    config, _ = configured_for_programs(config_file)
     from callsheet.cli.terminal import say, show_envelope
 
     planned = drive(_run(config, run, None, overrides))

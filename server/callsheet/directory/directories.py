@@ -6,7 +6,7 @@ member whose entry is unchanged. The others are retired, and closed once no run 
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from collections.abc import AsyncIterator, Callable, Collection, Iterable, Iterator
 from functools import partial
 
 import anyio
@@ -56,14 +56,18 @@ class Directories:
         *,
         make_connector: MakeConnector,
         is_lazy: bool = False,
+        may_wait: Collection[str] = (),
     ) -> None:
-        """With `is_lazy`, no connector starts before it is needed, whatever its entry says."""
+        """With `is_lazy`, no connector starts before it is needed, whatever its entry says.
+
+        Nor does one that `may_wait`, if its tools are stored, until `start_those_that_wait`.
+        """
         settings = live.settings
         is_hybrid = settings.search == "hybrid"
         self._meanings = Meanings(settings.search_model, state_folder() / "vectors") if is_hybrid else None
         self.tokens = StoredTokens(store, settings.store_key, must_encrypt=settings.store is not None)
         self.callers_tokens = ScopedTokens(self.tokens, live.config.scope)
-        self._live, self._is_lazy = live, is_lazy
+        self._live, self._is_lazy, self._may_wait = live, is_lazy, may_wait
         self._supplies = Supplies(
             live,
             store,
@@ -170,8 +174,13 @@ class Directories:
         result_bytes, timeout_ms = config.settings.limits.max_result_bytes, config.settings.limits.call_timeout_ms
         for member in kept:
             member.connector.set_limits(max_result_bytes=result_bytes, call_timeout_ms=timeout_ms)
-        self._start_eager(() if self._is_lazy else shared.values(), after=self._close_retired())
+        wanted = (each for name, each in shared.items() if each.listing is None or name not in self._may_wait)
+        self._start_eager(() if self._is_lazy else wanted, after=self._close_retired())
         self._sweep_soon(is_restart=True)
+
+    def start_those_that_wait(self) -> None:
+        waiting, self._may_wait = self._may_wait, ()
+        self._start_eager((member for name, member in self._shared.members.items() if name in waiting), after=[])
 
     def _start_eager(self, members: Iterable[Member], *, after: list[asyncio.Task[None]]) -> None:
         """A server's new process may need a port or a lock that its old one has."""

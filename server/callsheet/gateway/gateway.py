@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Coroutine, Mapping
 from typing import Any
 
 from callsheet.config.model import Config, Settings
@@ -185,6 +185,7 @@ class Gateway:
     async def search(self, query: Query, caller: Caller) -> str:
         """Raises CallRefused."""
         directories = self._services.directories
+        directories.start_those_that_wait()  # Their stored tools may be out of date.
         release = directories.hold(directory := directories.of(caller.name))
         try:
             search = Search(directory, caller.policy, await directories.shelves.of(caller.name))
@@ -232,14 +233,19 @@ class Gateway:
 
 @contextlib.asynccontextmanager
 async def open_gateway(
-    config: Config, *, observer: Observer | None = None, own_url: str | None = None, parts: Parts | None = None
+    config: Config,
+    *,
+    observer: Observer | None = None,
+    own_url: str | None = None,
+    may_wait: Collection[str] = (),
+    parts: Parts | None = None,
 ) -> AsyncIterator[Gateway]:
     """`own_url` makes it an HTTP endpoint's. It waits for no connector. Raises ConfigError."""
     is_endpoint = own_url is not None
     async with contextlib.AsyncExitStack() as stack:
         limits = _pool_limits(config.settings, is_endpoint=is_endpoint)
         pool = parts.pool if parts else await stack.enter_async_context(Pool(limits))
-        resources = await stack.enter_async_context(open_resources(config, own_url, parts=parts))
+        resources = await stack.enter_async_context(open_resources(config, own_url, may_wait=may_wait, parts=parts))
         store = resources.store
         services = Services(
             resources.live,

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 
 from msgspec import Struct
 
@@ -58,7 +58,12 @@ class Resources(Struct, frozen=True):
 
 @contextlib.asynccontextmanager
 async def open_resources(
-    config: Config, own_url: str | None = None, *, is_lazy: bool = False, parts: Parts | None = None
+    config: Config,
+    own_url: str | None = None,
+    *,
+    is_lazy: bool = False,
+    may_wait: Collection[str] = (),
+    parts: Parts | None = None,
 ) -> AsyncIterator[Resources]:
     """Waits for no connector. Raises ConfigError."""
     background = TaskOwner(ErrorLog())
@@ -70,7 +75,9 @@ async def open_resources(
             background.spawn(_sweep_forever(store), is_optional=True)
             if parts is None:
                 background.spawn(files.sweep_forever(), is_optional=True)
-            directories = Directories(live, store, background, own_url, make_connector=make_connector, is_lazy=is_lazy)
+            directories = Directories(
+                live, store, background, own_url, make_connector=make_connector, is_lazy=is_lazy, may_wait=may_wait
+            )
             async with directories.opened():
                 yield Resources(live, store, directories, background, files)
         finally:

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 from callsheet.catalog.defaults import with_defaults
@@ -14,7 +15,7 @@ from callsheet.rules.looks import REFUSALS, Look, look_at
 from callsheet.rules.readers import Target
 from callsheet.rules.servers import compare
 from callsheet.rules.stops import server_changed
-from callsheet.rules.things import Thing
+from callsheet.rules.things import Thing, name_of
 from callsheet.runs import telemetry
 from callsheet.runs.backoff import Backoff
 from callsheet.runs.context import RunContext
@@ -29,6 +30,8 @@ from callsheet_connectors.outcomes import Attempt, Failure, Reply, ToolCall
 from callsheet_connectors.replies import error_of
 from callsheet_connectors.turns import HEAVY_BYTES
 
+_READ_AHEAD_LASTS_S = 0.25
+
 
 class Outgoing:
     """It serves one pass through the program, or the reads of one undo."""
@@ -38,6 +41,26 @@ class Outgoing:
         self.slots: dict[str, asyncio.Semaphore] = defaultdict(lambda: asyncio.Semaphore(at_once))
         self.backoff = Backoff(context.deadline, is_on=context.asked.job is not None)
         self._context, self._asker = context, RunAsker(context)
+        self.quickest_read_s: dict[str, float] = {}  # of Callsheet's own, by tool
+        self._ahead: tuple[str, asyncio.Task[tuple[Reply, float] | None]] | None = None  # with its thing's name
+
+    def read_ahead(self, tool: Tool, args: dict[str, Any]) -> None:
+        """The next such read is given this one's answer, if that has only just come."""
+
+        async def read() -> tuple[Reply, float] | None:
+            with suppress(RunEnded):
+                async with self.slots[tool.connector]:
+                    if isinstance(outcome := await self._read(tool, args, None, None), Reply):
+                        return outcome, clock.monotonic()
+            return None
+
+        if not self.slots[tool.connector].locked():
+            self._ahead = name_of(tool.address, args), self._context.services.background.spawn(read(), is_optional=True)
+
+    def forget_read_ahead(self) -> None:
+        if self._ahead is not None:
+            self._ahead[1].cancel()
+            self._ahead = None
 
     async def wait_for_turn(self, connector: str) -> None:
         await self.backoff.wait_for(connector)
@@ -50,6 +73,19 @@ class Outgoing:
         self, tool: Tool, args: dict[str, Any], page_url: str | None = None, *, sink: FileSink | None = None
     ) -> Reply | Problem:
         """One of Callsheet's own, for which the caller holds a slot. The tool's own refusal is a reply too."""
+        if self._ahead is not None and self._ahead[0] == name_of(tool.address, args) and not (page_url or sink):
+            (_, reading), self._ahead = self._ahead, None
+            if (found := await reading) is not None and clock.monotonic() - found[1] < _READ_AHEAD_LASTS_S:
+                return found[0]
+        began_at = clock.monotonic()
+        outcome = await self._read(tool, args, page_url, sink)
+        took_s = clock.monotonic() - began_at
+        self.quickest_read_s[tool.address] = min(took_s, self.quickest_read_s.get(tool.address, took_s))
+        return outcome
+
+    async def _read(
+        self, tool: Tool, args: dict[str, Any], page_url: str | None, sink: FileSink | None
+    ) -> Reply | Problem:
         connector, tries = self._context.services.directory.connectors[tool.connector], 0
         args = with_defaults(args, tool.input_schema)
         while True:

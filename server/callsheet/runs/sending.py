@@ -29,6 +29,7 @@ from callsheet.runs.file_calls import FileCalls
 from callsheet.runs.outgoing import Outgoing
 from callsheet.runs.paging import Paging
 from callsheet.runs.plan_listing import PlanListing
+from callsheet.runs.read_ahead import ReadAhead
 from callsheet.runs.rechecks import Rechecks
 from callsheet.runs.repeat_guard import RepeatGuard
 from callsheet.runs.rulings import ruling_on
@@ -74,6 +75,7 @@ class Sender:
         self._outgoing, self._backoff, self._checks, self._listing = outgoing, outgoing.backoff, checks, listing
         self._lines = WriteLines()
         self._after = CheckAfter(context, outgoing, self._lines)
+        self._ahead = ReadAhead(context, outgoing)
         self._has_forgotten_answers = False
         self._to_close = context.undoing  # until the chain that it takes back has been closed
 
@@ -313,6 +315,8 @@ class Sender:
                 raise CallRefused(problem) from None
         else:
             asked = self._as_tool_call(call, tool, args)
+            if facts.is_write:
+                self._ahead.note_sending(call.entry)
             outcome, failure = await self._outgoing.send(connector, tool, asked, call.row, call.attempt)
             if failure is None and call.request.page is not None:
                 await self._checks.paging.check_not_shifted(call.request, tool, self._outgoing)

@@ -15,6 +15,7 @@ from pydantic import ValidationError
 from callsheet.config.model import Config
 from callsheet.core.policy import Caller
 from callsheet.gateway.gateway import Gateway, open_gateway
+from callsheet.gateway.late_starts import start_late_and_note_use
 from callsheet.gateway.reloading import follow_config
 from callsheet.gateway.reporter import report_connectors
 from callsheet.runs.delivery import Pending
@@ -32,11 +33,12 @@ _MIN_LINE_BYTES = 64 * 2**20
 _ID = re.compile(rb'"id"\s*:\s*(-?(?:0|[1-9]\d{0,17})(?![\d.eE])|"[\w .:-]{1,100}")')
 
 
-async def serve_stdio(config: Config) -> None:
+async def serve_stdio(config: Config, may_wait: frozenset[str] = frozenset()) -> None:
     """Until the input closes, or this is cancelled."""
     pipes = Pipes(max(8 * config.settings.limits.max_code_bytes, _MIN_LINE_BYTES))
     roots = RootsAsker()  # before any connector starts, so that those who need the roots wait for them
-    async with open_gateway(config) as gateway:
+    async with open_gateway(config, may_wait=may_wait) as gateway:
+        gateway.in_background(start_late_and_note_use(gateway.for_operator()))
         front = _Front(gateway, pipes)
         server = build_server(gateway, front, ToolChanges(gateway), _time_zone())
         report_connectors(gateway.for_operator(), "stdio")
