@@ -164,6 +164,8 @@ class McpConnector:
         return None
 
     async def list_prompts(self) -> list[dict[str, Any]] | Failure:
+        if self.status.state == "idle" and self.listing and self.listing.remembered.get("prompts") == "none":
+            return []  # That is no reason to start its server.
         return await self._read(lambda session: session.list_prompts())
 
     async def get_prompt(self, name: str, arguments: Mapping[str, str]) -> dict[str, Any] | Failure:

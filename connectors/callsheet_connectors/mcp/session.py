@@ -191,6 +191,8 @@ class Session:
         names = [str(tool.get("name")) for tool in listed if isinstance(tool, dict)]
         if idle := idle_filters(names, self._spec.include_tools, self._spec.exclude_tools):
             remembered["idle_filters"] = json.dumps(idle)
+        if not (self._client.server_capabilities and self._client.server_capabilities.prompts):
+            remembered["prompts"] = "none"
         return Listing(tuple(tools), self._client.instructions or "", remembered)
 
     async def list_resources(self) -> list[dict[str, Any]]:
