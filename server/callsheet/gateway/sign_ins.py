@@ -3,12 +3,18 @@
 A link can be passed on, so whoever opens it need not be its caller. The tokens that the browser earns are therefore
 held aside, and the browser is shown a code. They become the caller's only when that caller, authenticated, gives the
 code back.
+
+The code is derived from a secret that only that browser holds, and from the address that the provider sent it to. So
+the browser can be shown it again, while neither the store, the address nor the secret gives it away.
 """
 
+import hmac
 import json
+import math
 import re
-import secrets
 from collections.abc import Callable
+from contextlib import suppress
+from typing import Literal
 from urllib.parse import parse_qs, urlsplit
 
 from msgspec import Struct
@@ -19,10 +25,14 @@ from callsheet.core.problems import CallRefused, Problem
 from callsheet.directory.caller_member import CallerMember
 from callsheet.directory.sign_in_links import Invitation, invitation_in, keep, key_of
 from callsheet.gateway.opening import Resources
+from callsheet.history.connector_status import ask_for_check
+from callsheet.store.base import StoreError
+from callsheet_connectors import clock
 from callsheet_connectors.auth.oauth import LoginError
 from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.spec import ConnectorSpec
 
+REMEMBERED_S = 3_600  # how long a browser can still learn what became of its code
 _STEP_LASTS_S = 600
 _CODE_LETTERS = "23456789ABCDEFGHJKMNPQRSTVWXYZ"  # none that can be taken for another
 _CODE_LENGTH = 12
@@ -36,7 +46,9 @@ class Expired(LoginError):
 class HeldSignIn(Struct, frozen=True):
     caller: str
     connector: str
-    code: str
+    state: Literal["waiting", "used", "expired", "elsewhere"]  # The last is for any browser but the one that signed in.
+    code: str | None = None  # while it is waiting
+    minutes_left: int = 0
 
 
 class _HoldingStore:
@@ -58,7 +70,7 @@ class _HoldingStore:
 
 class SignIns:
     def __init__(self, resources: Resources) -> None:
-        self._live, self._directories = resources.live, resources.directories
+        self._live, self._directories, self._store = resources.live, resources.directories, resources.store
         self._tokens = resources.directories.callers_tokens
 
     async def begin(self, ticket: str, redirect_uri_of: Callable[[ConnectorSpec], str]) -> str:
@@ -69,13 +81,13 @@ class SignIns:
         url = await member.connector.sign_in.begin(redirect_uri_of(member.spec))
         if not url.startswith(("https://", "http://")):
             raise LoginError("The server gave no web address to sign in at.")
-        await keep(self._tokens, key_of("state", invitation.connector, _state_in(url)), invitation, 2 * _STEP_LASTS_S)
+        await keep(self._tokens, key_of("state", invitation.connector, state_in(url)), invitation, 2 * _STEP_LASTS_S)
         return url
 
-    async def finish(self, connector: str, callback_url: str) -> HeldSignIn:
-        """Raises LoginError or TokenStoreError."""
-        key = key_of("state", connector, _state_in(callback_url))
-        if (text := await self._take(key)) is None:
+    async def finish(self, connector: str, callback_url: str, browser_secret: str) -> HeldSignIn:
+        """The secret must be new. Raises LoginError or TokenStoreError."""
+        state = state_in(callback_url)
+        if (text := await self._take(key_of("state", connector, state))) is None:
             raise Expired(f"This sign-in is not known, has been finished already, or took too long. {_ASK_AGAIN}")
         invitation, holding = invitation_in(text), _HoldingStore(self._tokens)
         apart = self._member_of(invitation).connector_apart(holding)
@@ -83,14 +95,31 @@ class SignIns:
             await apart.sign_in.finish(callback_url)
         finally:
             await apart.close()
-        code = "".join(secrets.choice(_CODE_LETTERS) for _ in range(_CODE_LENGTH))
-        held = json.dumps({"connector": connector, "changes": holding.changes})
+        code = _code_of(browser_secret, callback_url)
+        held = json.dumps({"connector": connector, "changes": holding.changes, "until": clock.now() + _STEP_LASTS_S})
         await self._tokens.compare_and_set(key_of("code", invitation.owner_id, code), None, held, _STEP_LASTS_S)
-        return HeldSignIn(invitation.caller, connector, "-".join(re.findall("....", code)))
+        await keep(self._tokens, key_of("finished", connector, state), invitation, REMEMBERED_S)
+        await keep(self._tokens, key_of("shown", invitation.owner_id, code), invitation, REMEMBERED_S)
+        return _waiting(invitation, code, _STEP_LASTS_S)
+
+    async def finished_before(self, connector: str, callback_url: str, browser_secret: str) -> HeldSignIn | None:
+        """How it stands, if this address has been opened already. Raises TokenStoreError."""
+        if (text := await self._tokens.get(key_of("finished", connector, state_in(callback_url)))) is None:
+            return None
+        invitation, code = invitation_in(text), _code_of(browser_secret, callback_url)
+        shown, held, used = [
+            await self._tokens.get(key_of(kind, invitation.owner_id, code)) for kind in ("shown", "code", "used")
+        ]
+        if shown is None:
+            return HeldSignIn("", connector, "elsewhere")
+        if held is None:
+            return HeldSignIn(invitation.caller, connector, "used" if used else "expired")
+        return _waiting(invitation, code, json.loads(held)["until"] - clock.now())
 
     async def confirm(self, caller: str, code: str) -> str:
         """Gives the connector's name. Another caller's code is no different from a wrong one. Raises CallRefused."""
-        key = key_of("code", owner_id(self._live.settings.http, caller), re.sub("[^0-9A-Z]", "", code.upper()))
+        owner, code = owner_id(self._live.settings.http, caller), re.sub("[^0-9A-Z]", "", code.upper())
+        key = key_of("code", owner, code)
         try:
             if (text := await self._tokens.get(key)) is None:
                 message = "This is not the code of a sign-in of yours. A code lasts ten minutes, and works once."
@@ -98,11 +127,14 @@ class SignIns:
             held = json.loads(text)
             for name, (value, ttl_s) in held["changes"].items():
                 await self._tokens.set_own(name, value, ttl_s)
+            await self._tokens.set_own(key_of("used", owner, code), "1", REMEMBERED_S)
             await self._take(key)  # Only now, so that the code can be given again if the store failed halfway.
         except TokenStoreError as error:
             raise CallRefused(Problem("unavailable", f"The sign-in could not be stored. {error}")) from None
         if isinstance(member := self._directories.of(caller).members.get(held["connector"]), CallerMember):
             await member.take_up_sign_in()
+        with suppress(StoreError):  # Other replicas would go on reporting that this caller needs a sign-in.
+            await ask_for_check(self._store, held["connector"], caller)
         return str(held["connector"])
 
     async def _take(self, key: str) -> str | None:
@@ -119,5 +151,16 @@ class SignIns:
         raise Expired(f"The config has changed since this link was made. {_ASK_AGAIN}")
 
 
-def _state_in(url: str) -> str:
+def _code_of(browser_secret: str, callback_url: str) -> str:
+    number = int.from_bytes(hmac.digest(browser_secret.encode(), urlsplit(callback_url).query.encode(), "sha256"))
+    base = len(_CODE_LETTERS)
+    return "".join(_CODE_LETTERS[number // base**place % base] for place in range(_CODE_LENGTH))
+
+
+def _waiting(invitation: Invitation, code: str, left_s: float) -> HeldSignIn:
+    grouped = "-".join(re.findall("....", code))
+    return HeldSignIn(invitation.caller, invitation.connector, "waiting", grouped, max(1, math.ceil(left_s / 60)))
+
+
+def state_in(url: str) -> str:
     return parse_qs(urlsplit(url).query).get("state", [""])[0]

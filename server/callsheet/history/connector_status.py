@@ -1,23 +1,36 @@
 """What each gateway last saw of its connectors, for the operator page. The names here are the format.
 
-One document has a field for each gateway's process. Another has the latest request to check a connector, by its name.
+One document has a field for each gateway's process. Another has the latest request to check a connector, by its name,
+or by its name and one caller's.
 """
 
 import json
 from collections.abc import Mapping
-from typing import Any
 
-from msgspec import Struct, field
+from msgspec import Struct, convert, field, to_builtins
 
 from callsheet.config.model import Config
 from callsheet.core.text import dumps
 from callsheet.store.base import Change, Store
 from callsheet_connectors import clock
 
+EVERYONE = "*"
+TROUBLED = ("down", "misconfigured", "auth_required")  # the worst first
+
 _REPORTS, _CHECKS = "gateways", "checks"
 _REPORT_TTL_S = 7 * 86_400
 _CHECK_TTL_S = 60
 _MAX_STOPPED = 10
+
+
+class Trouble(Struct, frozen=True):
+    """What is wrong with a per-caller connector for some of its callers, or for all of them if it names none."""
+
+    state: str
+    problem: str | None
+    fix: str | None
+    awaits_sign_in: bool = False  # That is the callers' own next step, and no fault.
+    callers: tuple[str, ...] = ()
 
 
 class Sighting(Struct, frozen=True):
@@ -31,6 +44,8 @@ class Sighting(Struct, frozen=True):
     callers: Mapping[str, str] = field(default_factory=dict)  # of a per-caller connector: the state of each one's
     check: str | None = None  # the latest request to check it that this gateway has answered
     latency_ms: float | None = None  # as that check found
+    troubles: tuple[Trouble, ...] = ()
+    listings: Mapping[str, str] = field(default_factory=dict)  # where its tools are stored, by caller or for `EVERYONE`
 
 
 class Report(Struct, frozen=True):
@@ -48,7 +63,7 @@ def config_file_of(config: Config) -> str | None:
 
 async def store_report(store: Store, report: Report) -> None:
     """Raises StoreError."""
-    sightings = {name: _encode_sighting(each) for name, each in report.sightings.items()}
+    sightings = to_builtins(report.sightings)
     stored = {"name": report.name, "config": report.config_file, "at": report.stored_at, "connectors": sightings}
     await store.announce()
     await store.commit([Change("sighting", _REPORTS, {report.process: dumps(stored)}, _REPORT_TTL_S)])
@@ -70,35 +85,20 @@ async def read_reports(store: Store) -> list[Report]:
     return kept
 
 
-async def ask_for_check(store: Store, connector: str) -> str:
+async def ask_for_check(store: Store, connector: str, caller: str = EVERYONE) -> str:
     """Gives the request's id, which is its time. Raises StoreError."""
-    check = f"{clock.now():.3f}"
-    await store.commit([Change("sighting", _CHECKS, {dumps(connector): check}, _CHECK_TTL_S)])
+    check, subject = f"{clock.now():.3f}", connector if caller == EVERYONE else [connector, caller]
+    await store.commit([Change("sighting", _CHECKS, {dumps(subject): check}, _CHECK_TTL_S)])
     return check
 
 
-async def checks_asked_for(store: Store) -> dict[str, str]:
-    """Raises StoreError."""
-    return {json.loads(name): check for name, check in (await store.read("sighting", _CHECKS)).items()}
-
-
-def _encode_sighting(sighting: Sighting) -> dict[str, Any]:
-    return {
-        "state": sighting.state,
-        "at": sighting.at,
-        "problem": sighting.problem,
-        "fix": sighting.fix,
-        "tools": sighting.tools,
-        "transport": sighting.transport,
-        "protocol": sighting.protocol,
-        "callers": sighting.callers,
-        "check": sighting.check,
-        "latency_ms": sighting.latency_ms,
-    }
+async def checks_asked_for(store: Store) -> dict[tuple[str, str], str]:
+    """By connector and caller. Raises StoreError."""
+    asked = ((json.loads(subject), check) for subject, check in (await store.read("sighting", _CHECKS)).items())
+    return {(subject, EVERYONE) if isinstance(subject, str) else tuple(subject): check for subject, check in asked}
 
 
 def _decode_report(process: str, text: str, is_running: bool) -> Report:
     stored = json.loads(text)
-    names = ("state", "at", "problem", "fix", "tools", "transport", "protocol", "callers", "check", "latency_ms")
-    sightings = {name: Sighting(*(each[key] for key in names)) for name, each in stored["connectors"].items()}
+    sightings = convert(stored["connectors"], dict[str, Sighting])
     return Report(process, stored["name"], stored["config"], stored["at"], sightings, is_running)
