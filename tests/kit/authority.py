@@ -34,6 +34,7 @@ class Authority:
         self.grants, self.access_tokens = [], set()
         self.keys, self.bearers, self.exchanges = {}, [], []
         self.echoes_in_exchange = self.names_accounts = False
+        self.revocation_status = None  # With None it has no endpoint for that.
         self.puts, self.refresh_takes_s = [], 0.3  # That is long enough for a second process to try the same token.
         self._codes, self._refresh_tokens = {}, set()
         self._accounts = {}  # by code or token
@@ -94,6 +95,7 @@ class Authority:
             Route("/register", self._register, methods=["POST"]),
             Route("/authorize", self._authorize, methods=["GET", "POST"]),
             Route("/token", self._token, methods=["POST"]),
+            Route("/revoke", self._revoke, methods=["POST"]),
         ]
         own = Starlette(routes=routes)
         challenge = {
@@ -121,6 +123,7 @@ class Authority:
             "token_endpoint": "token",
             "registration_endpoint": "register",
             "jwks_uri": "jwks",
+            **({"revocation_endpoint": "revoke"} if self.revocation_status else {}),
         }
         abilities = {
             "response_types_supported": ["code"],
@@ -154,6 +157,14 @@ class Authority:
         self._accounts[code] = dict(parse_qsl((await request.body()).decode())).get("account", "")
         self._codes[code] = asked["code_challenge"], asked["redirect_uri"]
         return RedirectResponse(f"{asked['redirect_uri']}?{urlencode({'code': code, 'state': asked['state']})}", 303)
+
+    async def _revoke(self, request):
+        if self.revocation_status != 200:
+            return JSONResponse({"error": "unsupported_token_type"}, self.revocation_status)
+        token = dict(parse_qsl((await request.body()).decode()))["token"]
+        self.access_tokens.discard(token)
+        self._refresh_tokens.discard(token)
+        return JSONResponse({})
 
     async def _token(self, request):
         form = dict(parse_qsl((await request.body()).decode()))

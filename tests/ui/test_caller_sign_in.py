@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from tests.kit.outside import nginx
 from tests.kit.stage import unused_port
 from tests.kit.team import TOKENS, Member, Team
+from tests.ui.browsing import PHONE, phone_faults
 
 ACCOUNT = "return tools.notes.account()"
 NGINX = """pid {folder}/nginx.pid; events {{}}
@@ -54,16 +55,25 @@ def test_each_then_acts_as_themselves_on_either_replica(stage, redis, authority,
         members = {name: [Member(each, TOKENS[name]).handshake() for each in ports] for name in TOKENS}
         for name, (here, there) in (("ann", members["ann"]), ("bob", members["bob"][::-1])):
             link = re.search(rf"{public_url}/connect/\w+", here.error(ACCOUNT)["hint"])[0]
-            with browser.new_context(ignore_https_errors=True, viewport={"width": 320, "height": 640}) as context:
+            with browser.new_context(ignore_https_errors=True, viewport=PHONE) as context:
                 page = context.new_page()
                 page.goto(link)
                 page.get_by_label("Account").fill(f"{name}@notes")
                 page.get_by_role("button", name="Allow").click()
                 code = page.locator("#code").inner_text()
                 assert page.url.startswith(public_url) and f"let {name} use your account" in page.inner_text("main")
-                assert page.evaluate("document.documentElement.scrollWidth") <= 320
-            assert here.error(ACCOUNT)["code"] == "auth_required"
-            assert there.search(sign_in=code).startswith("Signed in to notes.")
+                page.reload()
+                assert page.locator("#code").inner_text() == code and phone_faults(page) == []
+                cookies = context.cookies()
+                context.clear_cookies()
+                page.reload()
+                assert page.inner_text("h1") == "This page was opened before" and phone_faults(page) == []
+                assert code not in page.content()
+                context.add_cookies(cookies)
+                assert here.error(ACCOUNT)["code"] == "auth_required"
+                assert there.search(sign_in=code).startswith("Signed in to notes.")
+                page.reload()
+                assert page.inner_text("h1") == "You are signed in" and phone_faults(page) == []
         for name in ("ann", "bob"):
             assert [member.value(ACCOUNT) for member in members[name]] == [f"{name}@notes"] * 2
         assert [member.error(ACCOUNT)["code"] for member in members["cy"]] == ["auth_required"] * 2

@@ -9,28 +9,16 @@ from callsheet import ui
 from tests.kit.authority import KNOWN_CLIENT
 from tests.kit.clients import WebClient
 from tests.kit.rest import ITEMS, Rest, described
-from tests.ui.browsing import open_ui, sign_in
+from tests.kit.stage import unused_port
+from tests.ui.browsing import OPERATOR, PHONE, card_of, log_in, open_ui, phone_faults, sign_in
 
-OPERATOR, ANN, BOB = "o" * 32, "a" * 32, "b" * 32
-
-
-def card_of(page, name):
-    return page.locator(".card", has=page.get_by_role("heading", name=name))
-
-
-def log_in(page):
-    page.get_by_label("Operator token").fill(OPERATOR)
-    page.get_by_role("button", name="Sign in").click()
-
-
-def fits(page):
-    return page.locator("html").evaluate("(root) => root.scrollWidth <= root.clientWidth")
+ANN, BOB = "a" * 32, "b" * 32
 
 
 def test_the_page_shows_what_the_gateway_saw_and_has_it_check(stage, page, server):
     local = stage.server()
     config = stage.config({"web": server, "keyed": local.entry | {"env": {"KEY": "${ONLY_THE_GATEWAY}"}}})
-    page.set_viewport_size({"width": 320, "height": 700})
+    page.set_viewport_size(PHONE)
     base = sign_in(page, stage, config)
     page.goto(f"{base}/connectors")
     card_of(page, "web").get_by_role("button", name="Check now").click()
@@ -47,22 +35,29 @@ def test_the_page_shows_what_the_gateway_saw_and_has_it_check(stage, page, serve
     card_of(page, "web").get_by_role("button", name="Check now").click()
     assert "down" in page.inner_text(".card h2") and f"gateway {client.process.pid}" in page.inner_text(".card")
     page.goto(f"{base}/tools?connector=web")
-    assert "connector is down" in page.inner_text(".card h2") and fits(page)
-    assert all(link.bounding_box()["x"] + link.bounding_box()["width"] <= 320 for link in page.locator("nav a").all())
+    assert "connector is down" in page.inner_text(".card h2") and phone_faults(page) == []
+    page.goto(f"{base}/tools?connector=keyed")
+    assert card_of(page, "keyed.write").count() and "are not known" not in page.inner_text("main")
+    assert "misconfigured" not in page.inner_text("main") and phone_faults(page) == []
 
     client.process.kill()
     page.goto(f"{base}/connectors")
     card_of(page, "keyed").get_by_text("was ready").wait_for()
-    assert "which has stopped" in card_of(page, "keyed").inner_text() and fits(page)
+    assert "which has stopped" in card_of(page, "keyed").inner_text() and phone_faults(page) == []
 
 
 def test_a_sign_in_is_shown_revoked_made_again_and_ended(stage, page, authority):
     keyed = authority.entry | {"headers": {"X-Api-Key": "wrong"}}
-    config = stage.config({"crm": authority.entry, "keyed": keyed})
+    broken = {"lost": {"url": f"{authority.url}/nothing"}, "shut": {"url": f"http://127.0.0.1:{unused_port()}/mcp"}}
+    config = stage.config({"crm": authority.entry, "keyed": keyed, **broken})
     client = stage.serve(config)
     page.goto(f"{sign_in(page, stage, config)}/connectors")
     card_of(page, "keyed").get_by_text("Check the key in the headers").wait_for()
-    assert card_of(page, "keyed").get_by_role("button", name="Sign in").count() == 0
+    for name in broken:
+        card_of(page, name).get_by_text("Fix:").wait_for()
+    assert [card_of(page, name).get_by_role("button").all_inner_texts() for name in ("keyed", *broken)] == [
+        ["Check now"]
+    ] * 3
 
     for is_revoked in (True, False):
         card_of(page, "crm").get_by_role("button", name="Sign in").click()
@@ -72,10 +67,14 @@ def test_a_sign_in_is_shown_revoked_made_again_and_ended(stage, page, authority)
         if is_revoked:
             authority.revoke_all()
             card_of(page, "crm").get_by_role("button", name="Check now").click()
-            assert "needs credentials" in page.inner_text(".card h2")
+            shown = page.inner_text(".card")
+            assert "needs credentials" in shown and "was revoked or has expired" in shown and "Signed in" not in shown
+            page.set_viewport_size(PHONE)
+            assert phone_faults(page) == []
     assert client.execute("return tools.crm.whoami()")["ok"]
     page.get_by_role("button", name="Sign out of crm").click()
     card_of(page, "crm").get_by_text("needs credentials").wait_for()
+    assert "they may still work. No revocation endpoint" in page.inner_text("main .note") and phone_faults(page) == []
     assert client.execute("return tools.crm.whoami()")["error"]["code"] == "auth_required"
 
 

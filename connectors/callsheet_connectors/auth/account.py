@@ -16,6 +16,7 @@ _MAX_SCOPES = 20
 class Account(Struct, frozen=True):
     name: str | None
     scopes: tuple[str, ...]
+    has_ended: bool = False  # It was revoked or has expired, and cannot be renewed.
 
 
 def may_sign_in(spec: ConnectorSpec) -> bool:
@@ -24,8 +25,9 @@ def may_sign_in(spec: ConnectorSpec) -> bool:
 
 async def account_of(spec: ConnectorSpec, store: TokenStore) -> Account | None:
     """None if nobody is signed in. No server is asked. Raises LoginError."""
-    if (tokens := await OAuth(spec, store, Redactor(spec)).stored_tokens()) is None:
+    oauth = OAuth(spec, store, Redactor(spec))
+    if (tokens := await oauth.stored_tokens()) is None:
         return None
     names = (claims.get(claim) for claims in claims_of(tokens) for claim in _NAMING_CLAIMS)
     name = next((clip(name, 200) for name in names if isinstance(name, str)), None)
-    return Account(name, tuple(sorted(tokens.scopes or ()))[:_MAX_SCOPES])
+    return Account(name, tuple(sorted(tokens.scopes or ()))[:_MAX_SCOPES], await oauth.has_ended())

@@ -20,6 +20,7 @@ from callsheet_connectors.spec import (
     Command,
     ConnectorSpec,
     Endpoint,
+    Folder,
     Misconfigured,
     OAuthSettings,
     is_exchange,
@@ -191,6 +192,8 @@ def why_no_oauth(spec: ConnectorSpec) -> str | None:
             return f"is misconfigured: {problem} {fix}"
         case Command():
             return "is a local command, which has no sign-in. Give it its credentials in `env`."
+        case Folder():
+            return "is a folder, which needs no sign-in."
         case Api(oauth=None):
             return "is not set up for OAuth. To sign in, give its entry an `oauth` with a `clientId`."
         case Endpoint(oauth=None):

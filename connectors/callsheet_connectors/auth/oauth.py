@@ -20,6 +20,7 @@ from callsheet_connectors.auth.bearer import NO_BEARER, Bearer
 from callsheet_connectors.auth.fixes import NO_REFRESH_TOKEN, fix_for
 from callsheet_connectors.auth.providers import ProviderSteps
 from callsheet_connectors.auth.sign_in_note import SignInNote
+from callsheet_connectors.auth.sign_out import SignOut
 from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.auth.token_exchange import ExchangeSteps, exchange_grant
 from callsheet_connectors.faults import Fault
@@ -61,6 +62,7 @@ class OAuth:
         self._issuer_note = SignInNote(store, self._url, spec.name)  # The client is the same for every owner.
         self._unattended = self._settings.grant != "authorization_code"
         self._is_exchange = self._settings.grant == "token_exchange"
+        self._steps = ExchangeSteps() if self._is_exchange else ProviderSteps(self._settings.refresh_url)
         self._auths: dict[str | None, sdk.UserAuth] = {}  # for the latest issuer
 
     async def current(self) -> Bearer:
@@ -139,13 +141,30 @@ class OAuth:
         async with self._explained():
             return await (await self._auth()).get_tokens() if (await self._note.read()).get("begun") else None
 
-    async def logout(self) -> bool:
+    async def has_ended(self) -> bool:
+        """Whether the stored tokens are known to be past renewing, so that a person must sign in again."""
+        async with self._explained():
+            return not self._unattended and (await (await self._auth()).status()).state == "expired"
+
+    async def logout(self) -> SignOut:
         async with self._explained():
             auth = await self._auth()
-            had_tokens = await auth.get_tokens() is not None
-            await auth.delete_tokens()
+            tokens = await auth.get_tokens()
+            is_revoked = await auth.delete_tokens()
             await self._note.update(begun=None, issuer=None, challenge=None)
-            return had_tokens
+        if tokens is None:
+            return SignOut(had_tokens=False)
+        return SignOut(True, None if is_revoked else self._why_unrevoked(tokens), self._unattended)
+
+    def _why_unrevoked(self, tokens: sdk.Tokens) -> str:
+        if not tokens.authorization_server.revocation_endpoint:
+            return "No revocation endpoint is known for the provider, so it was not asked to revoke them."
+        if (error := self._steps.revocation_error) is None:
+            return "Another process was changing them just then."
+        self._redactor.learn(tokens.access_token)
+        self._redactor.learn(tokens.refresh_token)
+        how = "was unavailable" if isinstance(error, sdk.OAuthUnavailableError) else "refused"
+        return f"The provider {how} when it was asked to revoke them: {self._reason(error)}."
 
     def _account_of(self, tokens: sdk.Tokens) -> str:
         """Where nobody signs in, the client is the account."""
@@ -224,7 +243,7 @@ class OAuth:
             store=self._store,
             client_metadata_url=settings.client_metadata_url,
             server_settings={self._url: server},
-            steps=ExchangeSteps() if self._is_exchange else ProviderSteps(settings.refresh_url),
+            steps=self._steps,
             http_client_factory=lambda: _http_client(self._tls),
         )
         return app.auth(self._url, user_id=self._user, account=clip(self._name, 200))

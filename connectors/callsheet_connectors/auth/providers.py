@@ -28,6 +28,7 @@ class ProviderSteps(sdk.OAuthSteps):
     def __init__(self, refresh_url: str | None = None) -> None:
         super().__init__()
         self._refresh_url = refresh_url
+        self.revocation_error: sdk.OAuthError | None = None  # of the latest one, which the SDK only logs
 
     async def discover(self, ctx: sdk.StepContext, /) -> sdk.Discovery:
         try:
@@ -97,6 +98,14 @@ class ProviderSteps(sdk.OAuthSteps):
     ) -> sdk.Tokens:
         params |= _without_resource(discovery.authorization_server)
         return await super().request_tokens(ctx, discovery, client, scopes, **params)
+
+    async def revoke(self, ctx: sdk.StepContext, tokens: sdk.Tokens, /) -> bool:
+        self.revocation_error = None
+        try:
+            return await super().revoke(ctx, tokens)
+        except sdk.OAuthError as error:
+            self.revocation_error = error
+            raise
 
 
 def _is_entra(server: sdk.AuthorizationServerMetadata) -> bool:

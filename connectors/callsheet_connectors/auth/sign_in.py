@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable
 
 from callsheet_connectors.auth.credentials import Credentials
+from callsheet_connectors.auth.sign_out import SignOut
 
 
 class SignIn:
@@ -31,12 +32,12 @@ class SignIn:
         await credentials.oauth().fetch()
         await self._take_up(credentials, is_signed_in=True)
 
-    async def end(self) -> bool:
-        """Forget and revoke the tokens, and say whether there were any."""
+    async def end(self) -> SignOut:
+        """Forget the tokens, and ask their provider to revoke them."""
         credentials = await self._credentials()
-        had_tokens = await credentials.oauth().logout()
+        outcome = await credentials.oauth().logout()
         await self._take_up(credentials, is_signed_in=False)
-        return had_tokens
+        return outcome
 
     async def _take_up(self, credentials: Credentials, *, is_signed_in: bool) -> None:
         await credentials.reload()

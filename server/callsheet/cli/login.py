@@ -48,13 +48,12 @@ def login(name: str, no_open: bool, config_file: str | None) -> None:
 )
 @config_option
 def logout(name: str, caller: str | None, config_file: str | None) -> None:
-    """Forget a connector's OAuth tokens."""
+    """Forget a connector's OAuth tokens, and ask their provider to revoke them."""
 
     async def act(connector: "Connector") -> None:
         if caller and connector.spec.owner is None:
             raise click.UsageError(f"{connector.name} has no sign-in of {caller}'s own. Leave out --caller.")
-        had_tokens = await connector.sign_in.end()
-        click.echo(f"Signed out of {connector.name}." if had_tokens else f"Nobody was signed in to {connector.name}.")
+        click.echo((await connector.sign_in.end()).text(connector.name, caller))
 
     _with_connector(config_file, name, act, caller)
 

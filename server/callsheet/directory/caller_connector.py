@@ -41,6 +41,7 @@ class CallerConnector:
     def __init__(self, entry: OwnEntry, host: Host) -> None:
         self.name, self.spec, self._identity = entry.spec.name, entry.spec, identity_of(entry.spec)
         self.used_at = clock.monotonic()
+        self.is_wanted = False  # whether anything has tried to use it
         self._host = host
         self._inner: Connector | None = None
         self._uses = 0  # that are under way
@@ -162,7 +163,7 @@ class CallerConnector:
         return Redactor(self.spec)
 
     def _opened(self) -> Connector | Failure:
-        self.used_at = clock.monotonic()
+        self.used_at, self.is_wanted = clock.monotonic(), True
         if self._inner is not None:
             return self._inner
         if self._refusal is not None and self._is_refused_for_good:

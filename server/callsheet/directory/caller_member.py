@@ -11,7 +11,7 @@ from callsheet_connectors import clock
 from callsheet_connectors.auth.store import TokenStore, TokenStoreError
 from callsheet_connectors.connector import Connector
 from callsheet_connectors.outcomes import Failure
-from callsheet_connectors.spec import Command, Endpoint, is_exchange
+from callsheet_connectors.spec import Command, is_exchange, oauth_of
 
 _START_AGAIN_AFTER_S = 2
 _OVERLOADED_RETRY_MS = 30_000
@@ -72,14 +72,21 @@ class CallerMember(Member):
 
         self._supplies.background.spawn(perform(), is_optional=True)
 
+    @property
+    def signs_in_by_link(self) -> bool:
+        spec = self.spec
+        return spec.owner is not None and spec.target.signs_in and oauth_of(spec).grant == "authorization_code"
+
+    @property
+    def has_own_values(self) -> bool:
+        return has_caller_placeholder(self._supplies.live.config.per_caller.get(self.spec.name))
+
     async def how_to_authenticate(self, connector: Connector) -> str | None:
-        spec, config = self.spec, self._supplies.live.config
+        spec, has_own_values = self.spec, self.has_own_values
         if spec.owner is None or is_exchange(spec):
             return None
-        has_own_values = has_caller_placeholder(config.per_caller.get(spec.name))
-        oauth = spec.target.oauth if isinstance(spec.target, Endpoint) else None
         check = f"ask whoever runs Callsheet to check {'your `http.secrets`' if has_own_values else 'its entry'}."
-        if not spec.target.signs_in or oauth is None or oauth.grant != "authorization_code":
+        if not self.signs_in_by_link:
             return f"Tell the person, who can {check}"
         try:
             link = await self._link(spec.owner.id)

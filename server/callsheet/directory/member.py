@@ -62,6 +62,7 @@ class Member:
         self.last_write: tuple[str, float] | None = None  # the chain that made it, and when, in milliseconds
         self._listed: Listed | None = None
         self._is_stored = False
+        self._adopted: tuple[str, int] | None = None  # the key and the hash of another process's listing
         self._recalling: asyncio.Task[None] | None = None
         self._catalogs: WeakSet[Catalog] = WeakSet()
 
@@ -73,6 +74,10 @@ class Member:
     @property
     def listing(self) -> Listing | None:
         return self._listed.listing if self._listed else None
+
+    @property
+    def listing_key(self) -> str:
+        return self._key
 
     @property
     def tokens(self) -> TokenStore:
@@ -94,6 +99,19 @@ class Member:
         if self._recalling is None:
             self._recalling = self._supplies.background.spawn(self._recall(), is_optional=True)
         return self._recalling
+
+    async def adopt(self, key: str) -> None:
+        """Show the tools that a gateway has stored for this entry, which its environment may fill in otherwise.
+
+        It is only for a process that serves no agent. Raises StoreError.
+        """
+        text, digest = await self._stored_under(key)
+        if (self._adopted or (self._key,))[0] != key:
+            self.shapes = LearnedShapes(self._supplies.store, self._supplies.background, key)
+        if self._adopted != (version := (key, hash((text, digest)))):
+            if (listing := await self._listing_in(text, digest)) is not None:
+                self._take_in(listing, digest or self._digest_of(listing))
+            self._adopted = version
 
     async def close(self) -> None:
         self.shapes.save_soon()
@@ -119,16 +137,24 @@ class Member:
     async def _recall(self) -> None:
         if isinstance(self.spec.target, Misconfigured):
             return
-        store = self._supplies.store
         with suppress(StoreError, TimeoutError):
             async with asyncio.timeout(_STORE_WAIT_S):
-                text, digest = await store.get_many("listing", self._key, ["listing", "same_as"])
-                listed = self._supplies.listed.get(digest or "")
-                if digest is not None and listed is None:
-                    text = await store.get("listing", digest, "listing")
-            listing = listed.listing if listed else await decode_listing(text) if text else None
+                text, digest = await self._stored_under(self._key)
+            listing = await self._listing_in(text, digest)
             if self._listed is None and listing is not None:
                 self._take_in(listing, digest or self._digest_of(listing))
+
+    async def _stored_under(self, key: str) -> tuple[str | None, str | None]:
+        """A listing's text, unless this process has it already, and its digest if callers share it."""
+        store = self._supplies.store
+        text, digest = await store.get_many("listing", key, ["listing", "same_as"])
+        if digest is not None and digest not in self._supplies.listed:
+            text = await store.get("listing", digest, "listing")
+        return text, digest
+
+    async def _listing_in(self, text: str | None, digest: str | None) -> Listing | None:
+        listed = self._supplies.listed.get(digest or "")
+        return listed.listing if listed else await decode_listing(text) if text else None
 
     def _on_listing(self, name: str, listing: Listing) -> Listing | None:
         if listing != self.listing or not self._is_stored:

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterable
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from callsheet.config.model import Config
-from callsheet.history.connector_status import Report, Sighting, config_file_of
+from callsheet.history.connector_status import EVERYONE, TROUBLED, Report, Sighting, Trouble, config_file_of
 
 _FRESH_S = 60
-_TROUBLED = ("auth_required", "misconfigured", "down")
 
 
 class Seen(Struct, frozen=True):
@@ -19,7 +19,7 @@ class Seen(Struct, frozen=True):
 
     @property
     def is_troubled(self) -> bool:
-        return self.what.state in _TROUBLED
+        return self.what.state in TROUBLED or any(not each.awaits_sign_in for each in self.what.troubles)
 
     @property
     def state(self) -> str:
@@ -38,12 +38,13 @@ class Card(Struct):
     @property
     def state(self) -> str:
         if self.is_per_caller:
-            return "per_caller"
+            faults = (each.state for each in self.troubles if not each.awaits_sign_in)
+            return min(faults, key=TROUBLED.index, default="per_caller")
         return self.seen[0].state if self.seen else "unseen"
 
     @property
     def is_troubled(self) -> bool:
-        return self.state in _TROUBLED
+        return self.state in TROUBLED
 
     @property
     def has_running_gateway(self) -> bool:
@@ -51,12 +52,36 @@ class Card(Struct):
 
     @property
     def callers(self) -> dict[str, str]:
-        running = (each for each in reversed(self.seen) if each.by.is_running)
-        return {caller: state for each in running for caller, state in each.what.callers.items()}
+        """The state of each. If gateways differ, trouble counts."""
+        states = [pair for each in reversed(self.seen) if each.by.is_running for pair in each.what.callers.items()]
+        return dict(states) | {caller: state for caller, state in states if state in TROUBLED}
+
+    @property
+    def troubles(self) -> list[Trouble]:
+        """Those of its callers, faults first. One that several gateways report is given once."""
+        callers: dict[Trouble, set[str]] = {}
+        for trouble in (trouble for each in self.seen if each.by.is_running for trouble in each.what.troubles):
+            callers.setdefault(replace(trouble, callers=()), set()).update(trouble.callers)
+        merged = (replace(trouble, callers=tuple(sorted(names))) for trouble, names in callers.items())
+        return sorted(merged, key=lambda each: (each.awaits_sign_in, -len(each.callers), each.callers))
+
+    def trouble_for(self, caller: str) -> Trouble | None:
+        return next((each for each in self.troubles if caller in each.callers or not each.callers), None)
+
+    def state_for(self, caller: str) -> str:
+        if not self.is_per_caller:
+            return self.state
+        return trouble.state if (trouble := self.trouble_for(caller)) else self.callers.get(caller, "idle")
+
+    def listing_key_for(self, caller: str) -> str | None:
+        whose = caller if self.is_per_caller else EVERYONE
+        return next(filter(None, (each.what.listings.get(whose) for each in self.seen)), None)
 
     @property
     def caller_counts(self) -> Counter[str]:
-        return Counter(self.callers.values())
+        """Of those whose connector has no trouble."""
+        troubled = {caller for trouble in self.troubles for caller in trouble.callers}
+        return Counter(state for caller, state in self.callers.items() if caller not in troubled)
 
 
 def cards_of(config: Config, reports: Iterable[Report]) -> list[Card]:

@@ -26,6 +26,11 @@ class ToolViews:
         if not caller.is_admitted:
             return await frame.problem(request, 404, "No such caller", f"The config admits no caller `{name}`.")
         directory = frame.resources.directories.of(name)
+        cards = [card for card in await frame.cards() if card.is_own and card.name in directory.members]
+        if frame.is_local:  # The gateways may have variables that this process lacks.
+            for card in cards:
+                if key := card.listing_key_for(name):
+                    await directory.members[card.name].adopt(key)
         offset = number_in(asked.get("offset", "")) or 0
         query = Query(asked.get("q", ""), asked.get("connector") or None, offset=offset)
         search = Search(directory, caller.policy, await frame.resources.directories.shelves.of(name))
@@ -35,7 +40,7 @@ class ToolViews:
             found = await search.find(query, _TOOLS_PER_PAGE, unstarted=unstarted)
         except CallRefused as refusal:
             return await frame.problem(request, 404, "No such connector", refusal.problem.message)
-        states = {card.name: card.callers.get(name, card.state) for card in await frame.cards() if card.is_own}
+        states = {card.name: card.state_for(name) for card in cards}
         return await frame.page(
             request,
             "tools.html",
