@@ -12,7 +12,7 @@ from pathlib import Path
 
 from tests.kit.outside import node, npm_package, on_loopback
 
-# Each needs something that Callsheet does not do. docs/connectors.md gives the reasons.
+# Each needs something that Callsheet does not do. CONTRIBUTING.md gives the reasons.
 UNSUPPORTED = {
     "auth/dpop",
     "auth/dpop-nonce",

@@ -4,7 +4,8 @@ import re
 
 from tests.kit.outside import ROOT
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), ROOT / "examples" / "README.md"])
+_WITH_A_README = ("benchmarks", "checker", "examples")
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *(ROOT / name / "README.md" for name in _WITH_A_README)])
 
 
 def blocks(*languages):

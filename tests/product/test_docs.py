@@ -185,5 +185,5 @@ def test_each_troubleshooting_heading_is_a_real_message():
     source = "".join(
         file.read_text("utf-8") for folder in ("server", "connectors") for file in (ROOT / folder).rglob("*.py")
     )
-    headings = re.findall(r"^### (.*)", (ROOT / "docs" / "troubleshooting.md").read_text("utf-8"), re.MULTILINE)
-    assert [heading for heading in headings if heading not in source] == []
+    headings = re.findall(r"\n### (.*)", (ROOT / "docs" / "errors.md").read_text("utf-8").partition("By its words")[2])
+    assert headings and [heading for heading in headings if heading not in source] == []
