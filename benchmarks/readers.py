@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 
+from callsheet.catalog.meanings import Meanings
 from callsheet.catalog.tool import Tool
 from callsheet.catalog.tool_set import ToolSet
 from callsheet.rules.readers import Pairing
@@ -29,12 +30,12 @@ def _no_other_file(address: str) -> NoReturn:
     raise Unreadable(f"{address} is another file")
 
 
-def tools_in(file: Path) -> ToolSet:
+def tools_in(file: Path, connector: str = "x", meanings: Meanings | None = None) -> ToolSet:
     data = file.read_bytes()
     if isinstance(listed := json.loads(data).get("tools"), list):
-        return ToolSet("x", listed)
+        return ToolSet(connector, listed, meanings)
     api = api_of(Documents(file.name, data, _no_other_file), file.name, Options([], False, None, []))
-    return ToolSet("x", api.tools, definitions=api.definitions)
+    return ToolSet(connector, api.tools, meanings, api.definitions)
 
 
 def pairs_of(tools: ToolSet) -> Iterator[tuple[Tool, str, str | None]]:

@@ -2,7 +2,8 @@
 
     python -m benchmarks.search CATALOG QUERIES [--hybrid]
 
-CATALOG is `{"tools": [...]}`, as a server lists them. QUERIES is `[{"query": "...", "tools": ["right_name"]}]`.
+CATALOG is `{"tools": [...]}`, as a server lists them, or an OpenAPI description in JSON. QUERIES is
+`[{"query": "...", "tools": ["right_name"]}]`. A request that needs several tools has an entry for each.
 """
 
 import argparse
@@ -11,6 +12,7 @@ import json
 import tempfile
 from pathlib import Path
 
+from benchmarks.readers import tools_in
 from callsheet.catalog.catalog import Catalog
 from callsheet.catalog.meanings import Meanings
 from callsheet.config.model import Settings
@@ -30,7 +32,7 @@ async def main() -> None:
             if problem := await meanings.status(600):
                 raise SystemExit(problem)
         catalog = Catalog([args.catalog.stem], meanings)
-        catalog.replace(args.catalog.stem, json.loads(args.catalog.read_bytes())["tools"])
+        catalog.put(args.catalog.stem, tools_in(args.catalog, args.catalog.stem, meanings))
         while (await catalog.search("ready?")).notice:
             await asyncio.sleep(1)
         first = five = 0

@@ -1,12 +1,15 @@
 """Finding the right tool."""
 
+import asyncio
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
+from callsheet.catalog.catalog import Catalog
 from tests.kit.agent import warning_codes
 from tests.kit.outside import search_model
 from tests.kit.stage import eventually, unused_port
@@ -53,10 +56,47 @@ def test_keywords_survive_spelling_inflection_and_script(open_agent, servers):
     assert first_for(open_agent(servers), expected) == expected
 
 
+def test_each_step_gets_its_tool_an_id_brings_its_finder_and_a_shared_type_is_said_once(stage, open_agent):
+    ticket = {"type": "object", "properties": {f"field_{letter}": {"type": "string"} for letter in "abcdefgh"}}
+    needs_an_id = {"type": "object", "properties": {"ticket_id": {"type": "string"}}, "required": ["ticket_id"]}
+    of_one = ["get_ticket", "update_ticket", "delete_ticket", "add_ticket_label", "list_ticket_labels", "escalate"]
+    tools = [{"name": name, "inputSchema": needs_an_id, "outputSchema": ticket} for name in of_one]
+    tools += [{"name": name} for name in ("list_tickets", "list_labels", "delete_label", "list_users")]
+    agent = open_agent({"s": stage.server_of(tools)})
+
+    def found(query):
+        return re.findall(r"^tools\.s\.(\w+)", agent.search(query=query), re.MULTILINE)
+
+    assert found("list, label and close tickets")[:3] == ["list_tickets", "add_ticket_label", "update_ticket"]
+    assert found("remove a ticket")[0] == "delete_ticket"
+    assert found("escalate") == ["escalate", "list_tickets"]
+    text = agent.search(connector="s")
+    assert text.count("field_a") == 1 and text.count("Promise<Result1>") == len(of_one)
+
+
 def test_only_the_opening_of_an_endless_query_counts(open_agent, servers):
     padding = "zzz " * 2_500
     found = first_for(open_agent(servers), [f"forecast {padding}", f"{padding} forecast"])
     assert list(found.values()) == ["forecast", None]
+
+
+def test_an_operation_brings_the_list_at_its_path():
+    schema = json.dumps({"properties": {"index": {"type": "integer"}}, "required": ["index"]})
+    routes = {"lock": ("PUT", "/bugs/{index}/lock"), "everything": ("GET", "/bugs"), "tally": ("GET", "/bugs/tally")}
+    catalog = Catalog(["api"])
+    catalog.replace(
+        "api",
+        [
+            {
+                "name": name,
+                "description": path,
+                "operation": [method, path],
+                "inputSchema": schema if "{" in path else "{}",
+            }
+            for name, (method, path) in routes.items()
+        ],
+    )
+    assert [tool.name for tool in asyncio.run(catalog.search("lock")).tools] == ["lock", "everything"]
 
 
 def test_hybrid_search_finds_by_meaning_and_keeps_its_vectors(stage, open_agent, servers):

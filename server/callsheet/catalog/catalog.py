@@ -1,21 +1,26 @@
 """Every connector's tools: finding one by name, and ranking them for a query."""
 
+import asyncio
 import itertools
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from callsheet.catalog import keywords
+from callsheet.catalog.finders import finder_for
 from callsheet.catalog.meanings import Meanings, NotReady
 from callsheet.catalog.names import Spellings, by_likeness
+from callsheet.catalog.steps import Step, as_one_step, steps_of
 from callsheet.catalog.tool import Tool
 from callsheet.catalog.tool_set import ToolSet
 
 _KEYWORD_SHARE = 0.3  # of a hybrid score, where a cosine is at most 1
 _STRONG_MATCH = 20  # A keyword score below this earns less than the whole share, even if it is the best.
 _MIN_COSINE = 0.1  # for a tool that shares no word with the query
+_KEPT_OF_A_STEP = 5
+_MAX_FINDERS = 4
 _MAX_SUGGESTIONS = 3
 _NO_TOOLS = ToolSet("", ())
 
@@ -85,20 +90,34 @@ class Catalog:
 
     async def search(self, query: str, connector: str | None = None) -> Ranked:
         connectors = list(self.connectors) if connector is None else [connector]
-        sets = [self._sets[name] for name in connectors]  # A new listing may arrive during the waits below.
+        sets = {name: self._sets[name] for name in connectors}  # A new listing may arrive during the waits below.
+        whole = await self._ranked(as_one_step(query), sets.values())
+        segments = {name: await each.segment() for name, each in sets.items()}
+        of_steps = []
+        for step in steps_of(query, [segment.verbs for segment in segments.values()]):
+            await asyncio.sleep(0)
+            of_steps.append((await self._ranked(step, sets.values())).tools[:_KEPT_OF_A_STEP])
+        # Each step's best tool leads, or the two best of a request that has one step. Then come their finders.
+        best = [tools[0] for tools in of_steps if tools] or whole.tools[:2]
+        leading = list(dict.fromkeys([*self._named(query.strip(), sets), *best]))
+        finders = [finder_for(tool, segments[tool.connector]) for tool in leading[:_MAX_FINDERS]]
+        in_turns = itertools.chain(*itertools.zip_longest(whole.tools[:_KEPT_OF_A_STEP], *of_steps))
+        ahead = filter(None, [*leading, *finders, *in_turns])
+        return Ranked(list(dict.fromkeys([*ahead, *whole.tools])), whole.notice)
+
+    async def _ranked(self, step: Step, sets: Collection[ToolSet]) -> Ranked:
         cosines, notice = {}, None
         if self._meanings is not None:
             try:
-                cosines = await self._meanings.similarities([each.embedding for each in sets if each.embedding], query)
+                embeddings = [each.embedding for each in sets if each.embedding]
+                cosines = await self._meanings.similarities(embeddings, step.text)
             except NotReady as why:
                 notice = f"Hybrid search used keywords alone. {why}"
-        scores = keywords.scores([await each.segment() for each in sets], query)
+        scores = keywords.scores([await each.segment() for each in sets], step)
         if cosines:
             scale = _KEYWORD_SHARE / max(_STRONG_MATCH, max(scores.values(), default=0))
             near = {tool: cosine for tool, cosine in cosines.items() if cosine >= _MIN_COSINE}
             scores = near | {tool: cosines.get(tool, 0) + scale * score for tool, score in scores.items()}
-        for tool in self._named(query.strip(), dict(zip(connectors, sets, strict=True))):
-            scores[tool] = float("inf")
         return Ranked(sorted(scores, key=scores.__getitem__, reverse=True), notice)
 
     async def index(self, connectors: Sequence[str]) -> None:

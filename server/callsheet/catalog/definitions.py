@@ -14,6 +14,11 @@ class Definitions:
         self._texts = texts
         self._decoded: dict[str, tuple[Any, list[str]]] = {}  # with the names that each refers to
 
+    def referred_to(self, ref: object) -> dict[str, Any]:
+        """One schema by itself, which is not kept."""
+        schema = json.loads(self._texts.get(str(ref).removeprefix("#/$defs/"), "{}"))
+        return schema if isinstance(schema, dict) else {}
+
     def completed(self, schema_json: str) -> dict[str, Any]:
         """The schema, with what it refers to under `$defs`, nearest first. Those that have no room admit anything."""
         schema: dict[str, Any] = json.loads(schema_json)

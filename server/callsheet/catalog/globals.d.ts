@@ -10,6 +10,18 @@ interface CallsheetFile {
   filename?: string;
 }
 
+/** MCP's own content blocks. */
+type ContentBlock = TextContent | ImageContent | AudioContent | ResourceLink | EmbeddedResource;
+type CallsheetBlock<Kind, Fields> = { type: Kind; annotations?: any; _meta?: any } & Fields;
+type TextContent = CallsheetBlock<"text", { text: string }>;
+type ImageContent = CallsheetBlock<"image", { data: string; mimeType: string }>;
+type AudioContent = CallsheetBlock<"audio", { data: string; mimeType: string }>;
+type ResourceLink = CallsheetBlock<
+  "resource_link",
+  { uri: string; name: string; title?: string; description?: string; mimeType?: string; size?: number; icons?: any[] }
+>;
+type EmbeddedResource = CallsheetBlock<"resource", { resource: { uri: string; mimeType?: string; text?: string; blob?: string } }>;
+
 interface CallsheetTool<Args, Value> {
   (...args: CallsheetArgs<Args>): Promise<Value>;
   /** The whole MCP result. It does not throw for `isError`. */

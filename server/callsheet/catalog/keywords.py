@@ -8,6 +8,9 @@ from itertools import compress, pairwise
 from string import ascii_lowercase
 from typing import Any
 
+from callsheet.catalog.actions import action_of, actions_asked_by, is_a_tools_verb
+from callsheet.catalog.definitions import Definitions
+from callsheet.catalog.steps import Step
 from callsheet.catalog.terms import terms_of
 from callsheet.catalog.tool import Tool
 
@@ -17,6 +20,8 @@ _LENGTH_WEIGHT = 0.6
 _NAME, _DESCRIPTION, _PARAMETERS, _PARAMETER_NOTES = (2.5, 4), (1.0, 25), (0.5, 10), (0.2, 50)
 _CONNECTOR_WEIGHT = 0.5
 _NAME_COVERAGE_BONUS = 0.15
+_ACTION_BONUS = 0.3  # for doing the kind of thing that is asked, under whatever verb
+_VERB_WEIGHT = 0.6  # A common verb says what to do, but not to what.
 _DEPRECATED_WEIGHT = 0.6
 # An API has dozens of operations on one thing, which differ in a word or two. Their bonus is larger, and their weight
 # makes up for that beside other tools.
@@ -37,6 +42,7 @@ _MIN_GUESSED_LENGTH = 4
 _MAX_GUESSES = 8
 _MAX_QUERY_TERMS = 64
 _MAX_FIELD_LENGTH = 4_000
+_MAX_VERB_LENGTH = 20
 _RERANKED = 50
 
 
@@ -48,10 +54,12 @@ class Segment:
         # By a tool's position. The collector skips a dict of numbers, and would otherwise pause for all of these.
         self.postings: defaultdict[str, dict[int, float]] = defaultdict(dict)
         self.by_start: defaultdict[str, tuple[str, ...]] = defaultdict(tuple)
+        self.verbs: set[str] = set()  # the terms that descriptions open with
 
     def add(self, tool: Tool) -> None:
         position = len(self.tools)
         self.tools.append(tool)
+        self.verbs.update(terms_of(tool.description[:_MAX_VERB_LENGTH].partition(" ")[0]))
         counts: defaultdict[str, float] = defaultdict(float, dict.fromkeys(terms_of(tool.connector), _CONNECTOR_WEIGHT))
         for text, (weight, usual_length) in _fields_of(tool):
             terms = terms_of(text[:_MAX_FIELD_LENGTH])
@@ -66,7 +74,7 @@ class Segment:
 
 
 def _fields_of(tool: Tool) -> list[tuple[str, tuple[float, int]]]:
-    parameters = list(_parameters(tool.bare_input_schema(), 3))
+    parameters = list(_parameters(tool.bare_input_schema(), 3, tool.definitions))
     names = " ".join(name for name, _ in parameters)
     if tool.graphql:
         said, selectable = tool.description[:_OPERATION_OPENING_LENGTH], tool.graphql["words"]
@@ -79,23 +87,27 @@ def _fields_of(tool: Tool) -> list[tuple[str, tuple[float, int]]]:
     return [(tool.name, _NAME), (said, _DESCRIPTION), (names, _PARAMETERS), (notes, _PARAMETER_NOTES)]
 
 
-def _parameters(schema: Any, depth: int) -> Iterator[tuple[str, str]]:
+def _parameters(schema: Any, depth: int, definitions: Definitions | None = None) -> Iterator[tuple[str, str]]:
     """Each parameter's name with its choices, and its description."""
     if not isinstance(schema, dict) or depth == 0:
         return
     properties = schema.get("properties")
     for name, part in properties.items() if isinstance(properties, dict) else ():
         details = part if isinstance(part, dict) else {}
+        if definitions and "$ref" in details:  # What an update can change is in the type of its body.
+            details = definitions.referred_to(details["$ref"]) | details
         choices = details["enum"][:30] if isinstance(details.get("enum"), list) else ()
         yield " ".join([name, *map(str, choices)]), str(details.get("description") or "")
         if "properties" in details or "items" in details:
             yield from _parameters(details.get("items", details), depth - 1)
 
 
-def scores(segments: Sequence[Segment], query: str) -> dict[Tool, float]:
+def scores(segments: Sequence[Segment], step: Step) -> dict[Tool, float]:
     """Every tool that matches at all."""
     total = sum(len(segment.tools) for segment in segments)
-    weights = _weighted_terms(segments, query)
+    weights = _weighted_terms(segments, step.text)
+    if step.verb in weights and actions_asked_by(step.verb):
+        weights[step.verb] = min(weights[step.verb], _VERB_WEIGHT)
     worths = {}
     for term, weight in weights.items():
         holders = sum(len(segment.postings.get(term, ())) for segment in segments)
@@ -108,19 +120,22 @@ def scores(segments: Sequence[Segment], query: str) -> dict[Tool, float]:
                 sums[position] += worth * strength
         found.update(compress(zip(segment.tools, sums, strict=True), sums))
     for tool in heapq.nlargest(_RERANKED, found, key=found.__getitem__):
+        action = action_of(tool)
+        does_it = action in step.actions or (action is None and step.verb in terms_of(tool.name))
+        found[tool] *= 1 + _ACTION_BONUS * does_it
         # Of two tools that match alike, the one whose name says nothing more is the one that was meant.
+        coverage = _coverage(tool.name, weights, does_it)
         if tool.is_generated:
-            found[tool] *= 1 + _OPERATION_COVERAGE_BONUS * (
-                _coverage(tool.name, weights) + _coverage(tool.title, weights)
-            )
+            found[tool] *= 1 + _OPERATION_COVERAGE_BONUS * (coverage + _coverage(tool.title, weights, does_it))
         else:
-            found[tool] *= 1 + _NAME_COVERAGE_BONUS * _coverage(tool.name, weights)
+            found[tool] *= 1 + _NAME_COVERAGE_BONUS * coverage
     return found
 
 
-def _coverage(text: str, asked: Mapping[str, float]) -> float:
+def _coverage(text: str, asked: Mapping[str, float], is_verb_asked: bool) -> float:
     terms = set(terms_of(text))
-    return (len(terms & asked.keys()) / len(terms)) ** 2 if terms else 0
+    covered = [term for term in terms if term in asked or (is_verb_asked and is_a_tools_verb(term))]
+    return (len(covered) / len(terms)) ** 2 if terms else 0
 
 
 def _weighted_terms(segments: Sequence[Segment], query: str) -> dict[str, float]:

@@ -1,7 +1,8 @@
 """Learns what a tool's results look like: keys and types, never values.
 
 A shape is plain JSON, with any of these keys: `types` (of scalars), `items` (of arrays), `fields` and `optional` (of
-objects), `values` (of objects whose keys are data), and `json` (of what strings hold). An empty shape has seen nothing.
+records), `forms` (of a few unrelated records in one place), `open` (beside the `fields` that more of those all had),
+`values` (of objects whose keys are data), and `json` (of what strings hold). An empty shape has seen nothing.
 """
 
 import re
@@ -15,6 +16,7 @@ Shape = dict[str, Any]
 
 _MAX_DEPTH = 8
 _MAX_FIELDS = 120
+_MAX_FORMS = 3
 _MAX_VALUES_SEEN = 3_000
 _MAX_TEXT_SEARCHED = 1_000_000  # characters, in all of one value's strings
 _SAMPLE = 12
@@ -60,23 +62,33 @@ def merge(one: Shape, other: Shape) -> Shape:
     for key in ("items", "json"):
         if key in one or key in other:
             merged[key] = merge(one.get(key, {}), other.get(key, {}))
-    records = [shape for shape in (one, other) if "fields" in shape]
-    names = list(dict.fromkeys(name for shape in records for name in shape["fields"]))
-    members = [member for shape in records for member in shape["fields"].values()]
+    records = [*_records_in(one), *_records_in(other)]
+    members = [member for record in records for member in record["fields"].values()]
+    count = len({name for record in records for name in record["fields"]})
     # Objects in one place that share no key and hold one kind of thing are keyed by data.
-    is_keyed = len(records) == 2 and len(names) == len(members) > 3 and all(each == members[0] for each in members)
-    if (
-        "values" in one
-        or "values" in other
-        or len(names) > _MAX_FIELDS
-        or (is_keyed and all(s["fields"] for s in records))
-    ):
-        merged["values"] = _merged([one.get("values", {}), other.get("values", {}), *members])
-    elif records:
-        merged["fields"] = {name: _merged(shape["fields"].get(name, {}) for shape in records) for name in names}
-        sometimes = [n for n in names if any(n not in s["fields"] or n in s.get("optional", ()) for s in records)]
-        merged |= {"optional": sometimes} if sometimes else {}
-    return merged
+    is_keyed = len(records) == 2 and count == len(members) > 3 and all(each == members[0] for each in members)
+    if "values" in one or "values" in other or (is_keyed and all(record["fields"] for record in records)):
+        return merged | {"values": _merged([one.get("values", {}), other.get("values", {}), *members])}
+    if not records:
+        return merged
+    forms = reduce(_with_record, _records_in(other), _records_in(one))
+    if len(forms) > _MAX_FORMS or any("open" in record for record in records):
+        return merged | _in_common(records)
+    if any(len(form["fields"]) > _MAX_FIELDS for form in forms):
+        return merged | {"values": _merged(members)}
+    return merged | (forms[0] if len(forms) == 1 else {"forms": forms})
+
+
+def without_varying_rows(shape: Shape) -> Shape:
+    """For a tool whose arguments choose its columns. There, rows that differ at all are of different tables."""
+    kept = shape | {key: without_varying_rows(shape[key]) for key in ("items", "json", "values") if key in shape}
+    if "fields" in shape:
+        kept["fields"] = {name: without_varying_rows(member) for name, member in shape["fields"].items()}
+    if "forms" in shape:
+        kept["forms"] = [without_varying_rows(form) for form in shape["forms"]]
+    if shape.get("items", {}).keys() & {"optional", "forms", "open"}:
+        kept["items"] = {"fields": {}, "open": True}
+    return kept
 
 
 def as_schema(shape: Shape) -> dict[str, Any]:
@@ -88,11 +100,54 @@ def as_schema(shape: Shape) -> dict[str, Any]:
         branches.insert(0, {"type": "array", "items": as_schema(shape["items"])})
     if "values" in shape:
         branches.insert(0, {"type": "object", "additionalProperties": as_schema(shape["values"])})
-    if "fields" in shape:
-        required = [name for name in shape["fields"] if name not in shape.get("optional", ())]
-        properties = {name: as_schema(member) for name, member in shape["fields"].items()}
-        branches.insert(0, {"type": "object", "properties": properties, "required": required})
+    branches[:0] = map(_schema_of_record, _records_in(shape))
     return branches[0] if len(branches) == 1 else {"anyOf": branches} if branches else {}
+
+
+def _schema_of_record(record: Shape) -> dict[str, Any]:
+    properties = {name: as_schema(member) for name, member in record["fields"].items()}
+    schema = {"type": "object", "properties": properties, "required": _required(record)}
+    return schema | {"additionalProperties": True} if "open" in record else schema
+
+
+def _records_in(shape: Shape) -> list[Shape]:
+    if "fields" in shape:
+        return [{key: shape[key] for key in ("fields", "optional", "open") if key in shape}]
+    return list(shape.get("forms", ()))
+
+
+def _required(record: Shape) -> list[str]:
+    optional = set(record.get("optional", ()))
+    return [name for name in record["fields"] if name not in optional]
+
+
+def _with_record(forms: list[Shape], record: Shape) -> list[Shape]:
+    """The record joins the form that is most like it, or else is one more."""
+    if not (related := [form for form in forms if _are_related(form, record)]):
+        return [*forms, record]
+    nearest = min(related, key=lambda form: len(form["fields"].keys() ^ record["fields"].keys()))
+    return [_joined(form, record) if form is nearest else form for form in forms]
+
+
+def _are_related(one: Shape, other: Shape) -> bool:
+    """Whether optional fields explain how two records differ. They do not if the differences outweigh the rest."""
+    ours, theirs = one["fields"].keys(), other["fields"].keys()
+    shared, fewest_own = len(ours & theirs), min(len(ours - theirs), len(theirs - ours))
+    missed = len(_required(one) - theirs) + len(_required(other) - ours)
+    return fewest_own == 0 or (fewest_own < shared and missed <= shared)
+
+
+def _joined(one: Shape, other: Shape) -> Shape:
+    names, always = one["fields"] | other["fields"], set(_required(one)) & set(_required(other))
+    fields = {name: merge(one["fields"].get(name, {}), other["fields"].get(name, {})) for name in names}
+    optional = [name for name in names if name not in always]
+    return {"fields": fields, "optional": optional} if optional else {"fields": fields}
+
+
+def _in_common(records: list[Shape]) -> Shape:
+    always = set.intersection(*(set(_required(record)) for record in records))
+    names = [name for name in records[0]["fields"] if name in always]
+    return {"fields": {name: _merged(record["fields"][name] for record in records) for name in names}, "open": True}
 
 
 def _merged(shapes: Iterable[Shape]) -> Shape:

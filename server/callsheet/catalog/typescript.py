@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from callsheet.catalog.content_types import ANY_BLOCK, BLOCK_NAMES, block_name
 from callsheet.catalog.names import is_identifier
 from callsheet.catalog.refs import resolve
 
@@ -158,6 +159,8 @@ class _Writer:
 
     def _object(self, schema: dict[str, Any], depth: int) -> _Type:
         declared = schema["properties"] if isinstance(schema.get("properties"), dict) else {}
+        if block := block_name(self._root, declared):
+            return _Type((block,))
         required = dict.fromkeys(name for name in _listed(schema, "required") if isinstance(name, str))
         patterned = schema.get("patternProperties")
         others = [schema.get("additionalProperties"), *(patterned.values() if isinstance(patterned, dict) else ())]
@@ -217,6 +220,8 @@ class _Writer:
         members = list(dict.fromkeys(member for each in types for member in each.members))
         if UNKNOWN in members:
             return _UNKNOWN
+        if BLOCK_NAMES.issubset(members):
+            members = [ANY_BLOCK, *(member for member in members if member not in BLOCK_NAMES)]
         if len(members) > self._detail.width:
             wider = "string" if all(member.startswith('"') for member in members) else UNKNOWN
             members[self._detail.width :] = [f"{wider} /* and more */"]

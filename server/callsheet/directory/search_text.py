@@ -1,5 +1,8 @@
 """The text of a search, as the agent reads it."""
 
+from typing import Any
+
+from callsheet.catalog.shared_types import with_shared_types
 from callsheet.core.problems import quoted
 from callsheet.core.text import byte_length, clip, visible
 from callsheet.directory.search import Found, Query, Search, brief
@@ -9,6 +12,7 @@ from callsheet_connectors.turns import end_step
 
 _DEFAULT_BYTES = 6_000
 _DEFAULT_LIMIT = 8
+_FIRST_FEW = 6
 _LISTING_LIMIT = 50
 _MAX_LIMIT = 200
 _FOOTER_BYTES = 160
@@ -50,21 +54,31 @@ async def search_text(search: Search, query: Query, max_output_bytes: int) -> st
         listing = search.directory.connector(query.connector).listing
         notes += [clip(brief(listing.instructions, 600), 900)] if listing and listing.instructions else []
     room = max_bytes - sum(map(byte_length, notes)) - _FOOTER_BYTES
-    shown: list[str] = []
+    entries: list[dict[str, Any]] = []
+    unshared_bytes = 0
     for tool in found.page:
         began_at = clock.monotonic()
-        text = _entry_text(search.entry(tool, full=query.full))
-        if (room := room - byte_length(text) - 2) < 0 and shown:
+        entry = search.entry(tool, full=query.full)
+        unshared_bytes += byte_length(_entry_text(entry, entry["signature"])) + 2
+        # What shared types save goes to the first few tools. Past those, it makes the answer shorter.
+        is_wanted = len(entries) < _FIRST_FEW
+        if entries and unshared_bytes > room and not (is_wanted and byte_length(_text_of([*entries, entry])) <= room):
             break
-        shown.append(text)
+        entries.append(entry)
         await end_step(began_at)  # The signature of a large type takes milliseconds.
-    return "\n\n".join([*notes, *shown, _footer(query, len(shown), found.total, "tools")])
+    shown = [_text_of(entries)] if entries else []
+    return "\n\n".join([*notes, *shown, _footer(query, len(entries), found.total, "tools")])
 
 
-def _entry_text(entry: dict[str, object]) -> str:
+def _text_of(entries: list[dict[str, Any]]) -> str:
+    types, signatures = with_shared_types([entry["signature"] for entry in entries])
+    return "\n\n".join(filter(None, [visible("\n".join(types)), *map(_entry_text, entries, signatures)]))
+
+
+def _entry_text(entry: dict[str, Any], signature: str) -> str:
     marks = ["read" if entry["readOnly"] else "write", *([_MARKS[str(entry["policy"])]] if "policy" in entry else [])]
     lines = f"[{', '.join(marks)}] {entry['description']}".strip().splitlines()
-    return visible("".join(f"// {line.expandtabs(2)}\n" for line in lines if line.strip()) + str(entry["signature"]))
+    return visible("".join(f"// {line.expandtabs(2)}\n" for line in lines if line.strip()) + signature)
 
 
 def _footer(query: Query, shown: int, total: int, things: str) -> str:

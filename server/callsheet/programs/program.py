@@ -103,7 +103,7 @@ def _has_fallback(name: str, code: str) -> bool:
 
 def _loose_schema(shape: Shape) -> Schema:
     """One example says little, so anything that is mixed, empty or null in it allows every value."""
-    kinds = [*shape.get("types", ()), *(key for key in ("items", "fields", "values") if key in shape)]
+    kinds = [*shape.get("types", ()), *(key for key in ("items", "fields", "forms", "values") if key in shape)]
     match kinds:
         case ["items"]:
             return {"type": "array", "items": _loose_schema(shape["items"])}
