@@ -23,7 +23,12 @@ def test_a_person_saves_the_program_of_a_run_reads_it_and_removes_it(stage, page
     assert "tools.saved.note(args: {n: number})" in writer.search(query="files a note")
     assert writer.value("tools.saved.note({n: 2})") == "<b>done</b>" and server.written == [{"n": 1}, {"n": 2}]
 
+    page.get_by_role("link", name="Runs").click()
     page.get_by_role("link", name="saved.note").click()
+    expect(page.locator(".runs tbody tr")).to_have_count(1)
+    page.locator(".runs tbody a").first.click()
+    page.locator("#story").get_by_role("link", name="saved.note").click()
+    assert "s.write" in page.inner_text(".runs") and page.locator(".runs tbody tr").count() == 1
     expect(page.locator(".program")).to_contain_text("return '<b>done</b>'")
     page.get_by_text("Remove it").click()
     page.get_by_role("button", name="Remove note").click()

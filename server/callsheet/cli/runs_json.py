@@ -1,39 +1,52 @@
 """What `callsheet runs --json` prints. Scripts read it, so fields are added and never changed."""
 
 import json
-from collections.abc import Mapping
 from typing import Any
 
 from msgspec import to_builtins
 from pydantic.alias_generators import to_camel
 
-from callsheet.history import run_text
+from callsheet.history import outlook, run_text
+from callsheet.history.attention import Item
 from callsheet.history.chains import Work
 from callsheet.history.payloads import Excerpt
-from callsheet.history.run_details import Account, Changes
-from callsheet.records.log_shapes import Row
+from callsheet.history.run_details import Account, Calls, Changes, Stopped, conflict_in
+from callsheet.records.log_shapes import Row, Summary
 from callsheet.rules.plan import Approval
 
-_INTERNAL = ("process", "follows_prompt")
+_INTERNAL = ("process", "follows_prompt", "stop", "unmade", "unmade_to_resend", "may_repeat_all", "is_tagged")
 
 
 def of_work(work: Work) -> dict[str, Any]:
     chain = {"chain": [summary.run for summary in work.runs], "chainWrites": work.writes}
-    return _camel(to_builtins(work.last)) | {"standing": work.standing} | chain
+    return _of_summary(work.last, work.standing) | chain
 
 
-def of_account(
-    account: Account, arguments: Mapping[int, Excerpt], changes: Mapping[int, Changes], plan: Approval | None
-) -> dict[str, Any]:
+def of_item(item: Item) -> dict[str, Any]:
+    return _of_summary(item.summary, item.standing) | {"attention": item.kinds, "reasons": outlook.reasons_of(item)}
+
+
+def _of_summary(summary: Summary, standing: str) -> dict[str, Any]:
+    is_partial = run_text.shown_standing(summary, standing) == run_text.PARTIAL
+    return _camel(to_builtins(summary)) | {"standing": standing, "partial": is_partial}
+
+
+def of_account(account: Account, calls: Calls, plan: Approval | None) -> dict[str, Any]:
     def of_row(row: Row) -> dict[str, Any]:
         shown = _camel(to_builtins(row)) | {"result": run_text.result_of(row, account.summary)}
-        excerpt = arguments.get(row.write_id or 0) if row.write else None
-        changed = changes.get(row.write_id or 0) if row.write else None
-        return shown | (_arguments(excerpt) if excerpt else {}) | _of_changes(changed)
+        excerpt, note = calls.arguments_of(row), calls.note_of(row)
+        shown |= {"message": note.message} if note.message else {}
+        shown |= {"stop": _of_stop(conflict)} if (conflict := conflict_in(account, note)) else {}
+        return shown | (_arguments(excerpt) if excerpt else {}) | _of_changes(calls.changes_of(row))
 
     program = account.program
-    return _camel(to_builtins(account.summary)) | {
-        "standing": account.standing,
+    return _of_summary(account.summary, account.standing) | {
+        "attention": account.item.kinds if account.item and account.needs_attention else [],
+        "notes": [note.text for note in outlook.notes_of(account)],
+        "stop": account.stopped and _of_stop(account.stopped),
+        "console": account.console,
+        "events": to_builtins(account.events),
+        "refused": [{"id": call.id, "tool": call.tool, **_arguments(call.args)} for call in calls.refused],
         "chain": [summary.run for summary, _ in account.chain],
         "successor": account.successor,
         "undoneBy": account.undone_by,
@@ -46,6 +59,10 @@ def of_account(
         "plan": plan and _of_plan(plan),
         "rows": [of_row(row) for row in account.rows],
     }
+
+
+def _of_stop(stopped: Stopped) -> dict[str, Any]:
+    return {"reason": stopped.stop.reason, "override": stopped.stop.token, "holds": stopped.holds, **stopped.values}
 
 
 def _of_plan(plan: Approval) -> dict[str, Any]:

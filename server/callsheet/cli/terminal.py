@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 _PIPED_WIDTH = 400
 _COLOURS = {"ok": "green", "ready": "green", "applied": "green", "failed": "red", "down": "red", "crashed": "red"}
-_COLOURS |= dict.fromkeys(("waiting", "lapsed", "unknown", "auth_required", "misconfigured"), "yellow")
+_COLOURS |= dict.fromkeys(("waiting", "lapsed", "partial", "unknown", "auth_required", "misconfigured"), "yellow")
 
 console = Console(highlight=False, emoji=False, markup=False, soft_wrap=True)
 if not console.is_terminal:

@@ -1,4 +1,4 @@
-"""The requests with which the operator undoes a run. They go in the name of its caller, and under that one's policy."""
+"""The requests with which the operator undoes a run or goes on with it, in its caller's name and under its policy."""
 
 from collections.abc import Sequence
 
@@ -7,6 +7,7 @@ from callsheet.core.policy import Caller
 from callsheet.core.request import RunRequest
 from callsheet.gateway.gateway import Gateway
 from callsheet.gateway.requests import request_from
+from callsheet.records.record import code_of, fields_of
 from callsheet.records.stored import decode
 from callsheet.rules.epoch import Head, chain_of
 
@@ -27,3 +28,18 @@ def to_plan(gateway: Gateway, caller: Caller, run: str, overrides: Sequence[str]
 def to_apply(caller: Caller, plan: str, overrides: Sequence[str] = ()) -> RunRequest:
     """Raises CallRefused."""
     return request_from({"resume": plan, "override": list(overrides)}, caller, read_only=False)
+
+
+def to_resume(gateway: Gateway, caller: Caller, run: str, overrides: Sequence[str]) -> RunRequest:
+    """As a job, which waits for any approval that it needs. Raises CallRefused."""
+    return to_apply(caller, run, overrides).replaced(background=gateway.settings.limits.max_jobs > 0)
+
+
+async def to_run_again(gateway: Gateway, caller: Caller, run: str, overrides: Sequence[str]) -> RunRequest | None:
+    """A new job with the code and inputs of this run. None if its record is gone. Raises CallRefused or StoreError."""
+    store = gateway.for_operator().store
+    code, (inputs_json,) = await code_of(store, run), await fields_of(store, run, "inputs")
+    if code is None or inputs_json is None:
+        return None
+    arguments = {"code": code, "override": list(overrides), "background": gateway.settings.limits.max_jobs > 0}
+    return request_from(arguments, caller, read_only=False).replaced(inputs_json=inputs_json)

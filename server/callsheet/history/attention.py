@@ -30,11 +30,16 @@ _LOOKED_UP_AT_ONCE = 8  # so that a list never takes all of a gateway's connecti
 
 class Item(Struct, frozen=True):
     summary: Summary  # with a person's words on its writes taken in
+    standing: str
     in_doubt: int = 0
     caught: int = 0  # failed writes, in a run that ended `ok`
     conflicts: int = 0  # in such a run
     stop: Stop | None = None
     is_unfinished: bool = False  # apart from any writes in doubt
+
+    @property
+    def shown_standing(self) -> str:
+        return run_text.shown_standing(self.summary, self.standing)
 
     @property
     def kinds(self) -> list[str]:
@@ -91,24 +96,25 @@ async def dismiss(store: Store, runs: Sequence[str], *, by: str) -> int:
 
 async def item_for(store: Store, summary: Summary) -> Item | None:
     """For the last run of a chain. None while it is too early to say. Raises StoreError."""
-    if summary.state == "running" or await run_text.standing_of(store, summary) == "waiting":
+    if (standing := await run_text.standing_of(store, summary)) in ("running", "waiting"):
         return None
     version, closed, undone, settled = await fields_of(store, summary.run, "version", "closed", "undone", "settled")
     if closed or undone or _age_s(summary) > WRITES_LAST_S:
-        return Item(summary)
+        return Item(summary, standing)
     summary = run_text.with_words(summary, decode(settled or "[]", list[Settlement]))
     counts, is_ok = summary.writes, summary.state == "ok"
     has_written = bool(counts.keys() & {"applied", "unknown", "replayed"}) and not summary.may_repeat_all
     is_unfinished = has_written and version is not None and not is_ok and not summary.read_only
     if is_ok and has_written and not summary.has_leftovers:
         latest = await latest_of(store, chain_of(summary.run) or "", waits=False)
-        if (standing := latest and standing_of(latest)) == "going":
+        if (delivery := latest and standing_of(latest)) == "going":
             return None
-        is_unfinished = standing == "lost"
+        is_unfinished = delivery == "lost"
     stop = summary.stop
     is_stopped = stop is not None and (has_written or await _still_holds(store, stop, summary))
     return Item(
         summary,
+        standing,
         0 if summary.may_repeat_all else counts.get("unknown", 0),
         summary.failed_writes * is_ok,
         counts.get("conflict", 0) * is_ok,

@@ -25,7 +25,7 @@ def events_of(chain: Sequence[Summary], remarks: Mapping[str, Remarks]) -> list[
             words.setdefault((word.write_id, word.at), Event(word.at, run, settlement_text(word)))
         events += [Event(each.at, run, decision_text(each)) for each in said.decisions]
         events += [Event(act.at, run, _act_text(act)) for act in said.acts if act.what != "began"]
-        if summary.overrides and not any(act.what == "began" for act in said.acts):
+        if summary.overrides and not said.is_a_persons:
             tokens = "+".join(summary.overrides)
             events.append(Event(summary.began_at, run, f"Sent by {summary.caller} with the override `{tokens}`."))
     return sorted([*events, *words.values()], key=lambda event: event.at)

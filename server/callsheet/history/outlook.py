@@ -3,7 +3,7 @@
 Text between backticks is code. The facts come from the account, which has them from the rules.
 """
 
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -12,6 +12,7 @@ from callsheet.history.run_details import Account, Stopped
 from callsheet.history.run_text import counted
 from callsheet.rules.entry import Entry
 from callsheet.rules.epoch import Epoch, Terms
+from callsheet.rules.settling import Settlement
 from callsheet.rules.stops import what_a_token_allows
 from callsheet_connectors import clock
 
@@ -69,7 +70,7 @@ def _of_its_state(account: Account) -> list[Note]:
     elif account.standing == "lapsed" and not account.successor:
         notes.append(Note("waiting", "Nobody decided its calls in time, so they were not sent."))
     elif account.after_decision:
-        notes.append(Note(account.standing, account.after_decision))
+        notes.append(Note(account.standing, account.after_decision, "resume" if account.can_go_on else None))
     if account.standing == "crashed":
         notes.append(Note("failed", "Its gateway stopped before it ended."))
     if account.is_unattended:
@@ -89,21 +90,41 @@ def _of_its_writes(account: Account) -> list[Note]:
         return []
     notes, reasons = [], dict(zip(item.kinds, reasons_of(item), strict=True))
     if item.in_doubt:
-        advice = "Check, and settle." if account.has_record else "Its record is gone, so nothing can be settled."
-        notes.append(Note("unknown", f"{reasons['doubt']} {advice}", "settle" if account.has_record else None))
+        text = reasons["doubt"] + " Its record is gone, so nothing can be settled." * (not account.has_record)
+        notes.append(Note("unknown", text, "settle" if account.has_record else None))
     for word in account.words[:1] if len(account.words) == 1 else ():
-        effect = IF_APPLIED if word.status == "applied" else IF_FAILED
-        notes.append(Note("", f"Write {word.write_id} is settled as {word.status}. {effect}"))
+        notes.append(Note("", f"Write {word.write_id} is settled as {word.status}. {effect_of(word)}"))
     if len(account.words) > 1:
         notes.append(Note("", f"{len(account.words):,} writes are settled. Each one's row says what a resume does."))
     if item.caught:
         notes.append(Note("unknown", f"{reasons['caught']} {_how_failures_go_out(account)}".strip(), "problems"))
     if item.conflicts:
         notes.append(Note("unknown", f"{reasons['stop']} Each can be overridden where it is listed.", "problems"))
-    if account.can_go_on:
+    if account.can_go_on and not account.after_decision:
         why = reasons.get("unfinished", "")
-        notes.append(Note("", f'{why} To go on, tell the agent `resume: "{account.summary.run}"`.'.strip(), "resume"))
+        how = (
+            "It can be resumed."
+            if account.is_a_persons
+            else f'To go on, tell the agent `resume: "{account.summary.run}"`.'
+        )
+        notes.append(Note("", f"{why} {how}".strip(), "resume"))
     return notes
+
+
+def effect_of(word: Settlement) -> str:
+    return IF_APPLIED if word.status == "applied" else IF_FAILED
+
+
+def values_of(stopped: Stopped) -> list[tuple[str, Any]]:
+    """What a person compares before they override it, each with its label."""
+    values, shown = stopped.values, []
+    for each in (values, *values.get("others", ())) if "seen" in values else ():
+        name = f"`{each['field']}`" if each.get("field") else "The thing"
+        shown += [(f"{name} as the program saw it", each.get("seen")), (f"{name} when it was stopped", each.get("now"))]
+    erased = values.get("erased", {})
+    shown += [(f"`{name}` had", old) for name, old in erased.items()] if isinstance(erased, dict) else [("Had", erased)]
+    calls = {"read": "The read that has changed", "unmatched": "The write that was made"}
+    return shown + [(label, values[name]) for name, label in calls.items() if name in values]
 
 
 def _how_failures_go_out(account: Account) -> str:
@@ -120,17 +141,16 @@ def _how_failures_go_out(account: Account) -> str:
     return " ".join([tried] * bool(again) + [rest] * (again < summary.failed_writes))
 
 
-def way_past(stopped: Stopped, run: str) -> str:
+def way_past(stopped: Stopped) -> str:
     """What can be done about a stop that still holds."""
     stop, override = stopped.stop, f'override: "{stopped.stop.token}"'
     if stopped.resume is not None:
         return f'The agent gets past it with `resume: "{stopped.resume}"` and `{override}`.'
     if stop.undo is not None:
         return f'The agent gets past it with `undo: "{stop.undo}"` and `{override}`.'
-    text = f"Run `{run}` has no record of its own, so it cannot be resumed."
-    if stopped.to_finish is not None:
-        text += f" To finish the earlier work without repeating a write, resume `{stopped.to_finish}`."
-    return f"{text} Only if you mean it to go ahead, have the agent send its request again with `{override}`."
+    finish = f"To finish the earlier work without repeating a write, resume `{stopped.to_finish}`. "
+    again = f"Only if it is meant to go ahead, the agent sends its request again with `{override}`."
+    return finish * bool(stopped.to_finish) + again
 
 
 def effects_of(account: Account, stopped: Stopped | None, *, as_a_job: bool) -> list[str]:
@@ -140,17 +160,18 @@ def effects_of(account: Account, stopped: Stopped | None, *, as_a_job: bool) -> 
     if stop is not None and stop.undo is not None:
         return [*allowed, f"The undo of `{stop.undo}` is planned again. Nothing is sent until you approve that plan."]
     run = stopped.resume if stopped else summary.run
-    limits = " It runs as a job, with a job's limits, for as long as this page's process does." * as_a_job
-    effects = [
-        *allowed,
-        f"Run `{run}` is resumed in the name of {summary.caller}, with the program and inputs that are on its record. "
-        "Writes that it has made are not made again, and the rest of the program is run.",
-        f"Policy still applies, and a call that needs approval waits for it.{limits}",
-        "The agent is not told. If it resumes the same run later, it is given the id of the new one.",
-    ]
-    if run != summary.run:
-        effects.insert(2, "Any `code`, `inputs` or `settle` that the stopped request brought is not used.")
-    return effects
+    if run is None:
+        what = [f"The whole program is run anew in the name of {summary.caller}, with the same code and inputs."]
+    else:
+        what = [
+            f"Run `{run}` is resumed in the name of {summary.caller}, with the program and inputs on its record. "
+            "Writes that it has made are not made again, and the rest of the program is run.",
+            *["Any `code`, `inputs` or `settle` that the stopped request brought is not used."] * (run != summary.run),
+        ]
+    limits = " It runs as a job, with a job's limits, in the process that serves this page." * as_a_job
+    told = " If it resumes the same run later, it is given the id of the new one." * (run is not None)
+    policy = f"Policy still applies, and a call that needs approval waits for it.{limits}"
+    return [*allowed, *what, policy, f"The agent is not told.{told}"]
 
 
 def if_left_unsettled(write: Entry) -> str:

@@ -8,6 +8,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
+from callsheet.core.problems import Problem
 from callsheet.core.text import dumps
 from callsheet.history import attention, chains, next_steps, run_text, stopping
 from callsheet.history.attention import Item
@@ -29,16 +30,18 @@ from callsheet.records.record import code_of, fields_of
 from callsheet.records.run_log import Remarks, call_progress_of, read_summary, remarks_on
 from callsheet.records.stored import decode
 from callsheet.rules.changes import FieldChange, changes_made
+from callsheet.rules.entry import Entry
 from callsheet.rules.epoch import chain_of
 from callsheet.rules.plan import Approval
 from callsheet.rules.settling import Settlement
 from callsheet.rules.things import Thing
 from callsheet.store.base import Store
+from callsheet_connectors.outcomes import HttpReply, Reply
 
 Changes = tuple[FieldChange, ...]
 
 _MAX_SHOWN = 1_048_576  # characters of a program, or of one write's arguments
-
+_MAX_SHOWN_ANSWER = 8_192
 _RUNS_WITH_REMARKS = 20  # on each side of a run
 
 
@@ -51,10 +54,16 @@ class Stopped(Struct, frozen=True):
     holds: bool  # It has not been dealt with.
     resume: str | None = None  # the run that its token goes with, if that can still be resumed
     to_finish: str | None = None  # the run that it repeats, if that can be resumed
+    twin: str | None = None  # a run that it repeats, whose record has exactly its code and inputs
+
+    @property
+    def source(self) -> str | None:
+        """The run from whose record an override can go on."""
+        return self.resume or self.stop.undo or self.twin
 
     @property
     def can_be_overridden(self) -> bool:
-        return self.holds and (self.resume or self.stop.undo) is not None
+        return self.holds and self.source is not None
 
 
 class Account(Struct, frozen=True):
@@ -98,11 +107,37 @@ class Account(Struct, frozen=True):
     @property
     def can_go_on(self) -> bool:
         """Whether a resume, with nothing beside it, has something to do."""
+        if self.is_a_persons and self.standing == "approved" and self.can_be_resumed:  # It was approved elsewhere.
+            return True
         item, is_asking = self.item, self.can_be_struck or bool(self.after_decision)
         if item is None or not self.can_be_resumed or item.stop or item.in_doubt or is_asking:
             return False
         is_left = item.is_unfinished or (self.words and self.standing != "ok")
         return bool(is_left or self.summary.unmade_to_resend or any(word.status == "failed" for word in self.words))
+
+
+class Calls(Struct, frozen=True):
+    """What is still kept of some of a run's calls."""
+
+    arguments: dict[int, Excerpt]  # by write
+    changes: dict[int, Changes]  # by write
+    notes: dict[int, CallNote]  # by entry
+    refused: list[RefusedCall]
+
+    def note_of(self, row: Row) -> CallNote:
+        return self.notes.get(-1 if row.entry is None else row.entry) or CallNote()
+
+    def arguments_of(self, row: Row) -> Excerpt | None:
+        return (self.arguments.get(row.write_id or 0) if row.write else None) or self.note_of(row).args
+
+    def changes_of(self, row: Row) -> Changes | None:
+        return self.changes.get(row.write_id or 0) if row.write else None
+
+
+async def calls_of(store: Store, account: Account, rows: Sequence[Row], mask: Mask) -> Calls:
+    """Raises StoreError."""
+    arguments, changes = await arguments_of(store, account, rows, mask), await changes_of(store, account, rows, mask)
+    return Calls(arguments, changes, await notes_of(store, account, rows), await refused_of(store, account))
 
 
 async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
@@ -156,7 +191,7 @@ async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
         can_be_stopped=is_going,
         is_stopping=is_going and await cancels.is_cancelled(store, run),
         is_unattended=is_going and job is not None and not (job.process and await store.is_alive(job.process)),
-        is_a_persons=any(act.what == "began" for act in remarks[run].acts),
+        is_a_persons=remarks[run].is_a_persons,
         has_record=has_record,
         can_be_resumed=has_record and code is not None and wants_plan is None and not is_going,
         closed_by=closed,
@@ -195,7 +230,16 @@ async def _stopped(store: Store, account: Account, stop: Stop) -> Stopped:
         account.item is not None and account.item.stop is not None,
         account.summary.run if is_own else await if_resumable(stop.resume),
         await if_resumable(stop.repeats[0]) if stop.repeats else None,
+        None if account.summary.read_only else await _twin_of(store, stop),
     )
+
+
+async def _twin_of(store: Store, stop: Stop) -> str | None:
+    for run in stop.repeats:
+        digest, code = await fields_of(store, run, f"run:{run}", f"code:{stop.request_digest}")
+        if code is not None and digest == stop.request_digest:
+            return run
+    return None
 
 
 def conflict_in(account: Account, note: CallNote) -> Stopped | None:
@@ -214,6 +258,18 @@ async def notes_of(store: Store, account: Account, rows: Sequence[Row]) -> dict[
     entries = [row.entry for row in rows if row.entry is not None and (row.code or row.is_skipped)]
     texts = await _kept(store, account.summary.run, [note_field(entry) for entry in entries])
     return {entry: decode(text, CallNote) for entry, text in zip(entries, texts, strict=True) if text}
+
+
+def answer_to(write: Entry, mask: Mask) -> str:
+    """What came back for a write that is in doubt, if anything did."""
+    outcome = write.outcome.value() if write.outcome else ""
+    if isinstance(outcome, HttpReply):
+        outcome = f"HTTP {outcome.status}: {outcome.body_json}"
+    elif isinstance(outcome, Reply):
+        texts = [block["text"] for block in outcome.result.get("content") or () if "text" in block]
+        outcome = "\n".join(map(str, texts)) or dumps(outcome.result)
+    text, is_whole = mask.start_of(outcome.message if isinstance(outcome, Problem) else outcome, _MAX_SHOWN_ANSWER)
+    return text + "…" * (not is_whole)
 
 
 async def refused_of(store: Store, account: Account) -> list[RefusedCall]:

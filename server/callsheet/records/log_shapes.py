@@ -68,6 +68,7 @@ class Stop(Value, frozen=True):
     undo: str | None = None  # or the one that was to be undone
     repeats: tuple[str, ...] = ()  # the runs that it would have repeated, the latest first
     write_digest: str = ""  # if it would have repeated just one write of theirs
+    request_digest: str = ""  # of its code and inputs, if it would have repeated anything
 
 
 def stop_in(problem: Problem | None) -> Stop | None:

@@ -187,6 +187,11 @@ class Remarks(Struct, frozen=True):
     words: list[Settlement]
     acts: list[Act]
 
+    @property
+    def is_a_persons(self) -> bool:
+        """Whether a person set the run off on the page."""
+        return any(act.what == "began" for act in self.acts)
+
 
 async def remarks_on(store: Store, run: str) -> Remarks:
     """Raises StoreError."""

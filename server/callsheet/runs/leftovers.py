@@ -36,5 +36,6 @@ def _stop_of(context: RunContext, error: Problem | None) -> Stop | None:
         return None
     if (repeat := context.report.repeat) is not None and stop.reason == "repeat":
         runs = dict.fromkeys([repeat.latest.run, *(chain.latest.run for chain in repeat.chains)])
-        return stop.replaced(repeats=tuple(runs), write_digest=repeat.writes[0].digest if repeat.writes else "")
+        write_digest = repeat.writes[0].digest if repeat.writes else ""
+        return stop.replaced(repeats=tuple(runs), write_digest=write_digest, request_digest=context.request_digest)
     return stop if context.journal.is_open else stop.replaced(resume=context.asked.resume, undo=context.asked.undo)

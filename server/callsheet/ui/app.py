@@ -11,15 +11,16 @@ from callsheet.gateway.opening import Resources
 from callsheet.store.base import StoreError
 from callsheet.ui.access import Access
 from callsheet.ui.approval_views import ApprovalViews
+from callsheet.ui.attention_views import AttentionViews
 from callsheet.ui.connector_views import ConnectorViews
 from callsheet.ui.frame import Frame
 from callsheet.ui.guard import Guard
+from callsheet.ui.own_run_views import OpenGateway, OwnRunViews
 from callsheet.ui.program_views import ProgramViews
 from callsheet.ui.rendering import asset
 from callsheet.ui.run_views import RunViews
 from callsheet.ui.sign_in_views import SignInViews
 from callsheet.ui.tool_views import ToolViews
-from callsheet.ui.undo_views import OpenGateway, UndoViews
 
 _ASSETS = {
     "page.css": "text/css",
@@ -35,12 +36,12 @@ _ASSETS = {
 def operator_page(
     resources: Resources, settings: Settings, key: str | None, open_gateway: OpenGateway, *, is_local: bool
 ) -> ASGIApp:
-    """With no key, the page is off. Only an undo needs the gateway."""
+    """With no key, the page is off. Only the runs that a person sets off need the gateway."""
     public_url = None if is_local else settings.http.base_url
     frame = Frame(resources, settings, is_local=is_local)
     sign_ins, programs = SignInViews(frame, public_url), ProgramViews(frame)
-    undos = UndoViews(frame, open_gateway)
-    runs, approvals, connectors = RunViews(frame), ApprovalViews(frame, undos), ConnectorViews(frame, sign_ins)
+    own_runs, attention = OwnRunViews(frame, open_gateway), AttentionViews(frame)
+    runs, approvals, connectors = RunViews(frame), ApprovalViews(frame, own_runs), ConnectorViews(frame, sign_ins)
 
     async def static(request: Request) -> Response:
         name = request.path_params["name"]
@@ -53,9 +54,13 @@ def operator_page(
         Route("/", runs.runs),
         Route("/runs/{run}", runs.run),
         Route("/runs/{run}/stop", runs.stop, methods=["POST"]),
-        Route("/runs/{run}/undo", undos.plan, methods=["POST"]),
+        Route("/runs/{run}/undo", own_runs.undo, methods=["POST"]),
+        Route("/runs/{run}/go-on", own_runs.going_on),
+        Route("/runs/{run}/go-on", own_runs.go_on, methods=["POST"]),
         Route("/runs/{run}/writes/{write}", runs.unknown_write),
         Route("/runs/{run}/writes/{write}/{status}", runs.settle, methods=["POST"]),
+        Route("/attention", attention.attention),
+        Route("/attention/dismiss", attention.dismiss, methods=["POST"]),
         Route("/approvals", approvals.approvals),
         Route("/approvals.json", approvals.undecided),
         Route("/approvals/{run}", approvals.review),

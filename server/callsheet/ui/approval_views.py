@@ -19,15 +19,15 @@ from callsheet.rules.plan import Approval
 from callsheet.rules.strikes import Follower, followers_of
 from callsheet.ui.addresses import at, redirect_to
 from callsheet.ui.frame import OPERATOR, Frame, number_in
-from callsheet.ui.undo_views import UndoViews
+from callsheet.ui.own_run_views import OwnRunViews
 
 _VERDICTS: dict[str, Verdict] = {"approve": "approved", "deny": "denied"}
 _REPEAT_WITHIN_S = 10
 
 
 class ApprovalViews:
-    def __init__(self, frame: Frame, undos: UndoViews) -> None:
-        self._frame, self._store, self._undos = frame, frame.store, undos
+    def __init__(self, frame: Frame, own_runs: OwnRunViews) -> None:
+        self._frame, self._store, self._own_runs = frame, frame.store, own_runs
 
     async def approvals(self, request: Request) -> Response:
         """With `only`, just the cards that the script is about to add."""
@@ -118,8 +118,7 @@ class ApprovalViews:
             if (later := await self._later_request(run)) is not None:
                 return await self._frame.page(request, "review.html", 409, approval=later, followers={}, resumed=run)
             return await self._frame.problem(request, 409, "Nothing was decided", refusal, run)
-        is_an_undo = verdict == "approved" and refusal is None and approval is not None and approval.undoes
-        if is_an_undo and (applied := await self._undos.apply_if_own(request, run)) is not None:
+        if refusal is None and (applied := await self._own_runs.apply_if_own(request, run)) is not None:
             return applied
         next_step = await after_decision(self._store, run)
         return await self._frame.page(

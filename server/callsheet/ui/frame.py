@@ -12,7 +12,7 @@ from callsheet.config.per_caller import LOCAL
 from callsheet.core.policy import is_admitted
 from callsheet.directory.directory import Directory
 from callsheet.gateway.opening import Resources
-from callsheet.history import connector_status
+from callsheet.history import attention, connector_status
 from callsheet.history.masking import Mask
 from callsheet.records import approvals
 from callsheet.records.run_log import recent_runs
@@ -56,9 +56,10 @@ class Frame:
         try:
             waiting_count = len(await approvals.undecided_runs(self.store))
             failing_count = sum(card.is_troubled and card.has_running_gateway for card in await self.cards())
+            attention_count = await attention.count_text(self.store)
         except StoreError:
-            waiting_count = failing_count = 0
-        counts = {"Approvals": waiting_count, "Connectors": failing_count}
+            waiting_count, failing_count, attention_count = 0, 0, ""
+        counts = {"Attention": attention_count, "Approvals": waiting_count, "Connectors": failing_count}
         staleness = self.resources.live.staleness
         # A long change list takes a while to lay out, and the endpoint's runs share this event loop.
         return await asyncio.to_thread(render, request, template, status, counts=counts, staleness=staleness, **values)

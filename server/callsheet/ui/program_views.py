@@ -3,7 +3,7 @@
 from starlette.requests import Request
 from starlette.responses import Response
 
-from callsheet.history import run_text
+from callsheet.history import chains, run_text
 from callsheet.history.payloads import Excerpt
 from callsheet.programs import stored
 from callsheet.programs.overview import all_programs
@@ -14,6 +14,8 @@ from callsheet.records.stored import decode
 from callsheet.ui.addresses import redirect_to
 from callsheet.ui.frame import Frame
 from callsheet_connectors.redact import MASK
+
+_RUNS_SHOWN = 20
 
 
 class ProgramViews:
@@ -28,14 +30,15 @@ class ProgramViews:
         return await self._frame.page(request, "programs.html", 200, **shown)
 
     async def program(self, request: Request) -> Response:
-        """Without a caller, it is the folder's."""
+        """It is the folder's, unless the caller has one of that name."""
         name, caller = request.path_params["name"], request.query_params.get("caller")
         found = await all_programs(self._store, self._shelves.scope, self._shelves.in_folder(), caller or "")
-        if (
-            owned := next((each for each in found if (each.caller, each.program.name) == (caller, name)), None)
-        ) is None:
+        if not (named := [each for each in found if each.program.name == name and each.caller in (None, caller)]):
             return await self._frame.problem(request, 404, "No such program", "It may have been removed.")
-        return await self._frame.page(request, "program.html", owned=owned, code=self._frame.mask(owned.program.code))
+        owned = named[-1]
+        listing = await chains.listed(self._store, _RUNS_SHOWN, chains.Filter(caller=owned.caller or "", program=name))
+        code = self._frame.mask(owned.program.code)
+        return await self._frame.page(request, "program.html", owned=owned, code=code, listing=listing)
 
     async def remove(self, request: Request) -> Response:
         name, caller = request.path_params["name"], request.query_params.get("caller", "")

@@ -13,7 +13,8 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse
 
 from callsheet.core.text import visible
-from callsheet.history import plan_summary, plan_text, run_text
+from callsheet.history import events, outlook, plan_summary, plan_text, run_details, run_text
+from callsheet.rules.epoch import chain_of
 from callsheet.ui import marked_words
 from callsheet.ui import values as shown_values
 from callsheet.ui.addresses import at, connector_key, for_anyone
@@ -64,6 +65,8 @@ def _environment() -> jinja2.Environment:
         "at": at,
         "for_anyone": for_anyone,
         "connector_key": connector_key,
+        "outlook": outlook,
+        "conflict_in": run_details.conflict_in,
         "LEFT": plan_text.LEFT,
         "CANNOT": plan_text.CANNOT,
         "NAMED_ODD_ONES": plan_text.NAMED_ODD_ONES,
@@ -75,6 +78,9 @@ def _environment() -> jinja2.Environment:
         "write_counts": run_text.write_counts,
         "progress": run_text.progress_text,
         "decision": run_text.decision_text,
+        "settlement": events.settlement_text,
+        "reasons": outlook.reasons_of,
+        "shown_standing": run_text.shown_standing,
         "groups": plan_text.groups_of,
         "notes": plan_text.notes_of,
         "standing": plan_text.standing_text,
@@ -85,7 +91,8 @@ def _environment() -> jinja2.Environment:
         "follows": plan_text.follower_text,
         "shown": shown_values.shown,
         "arguments": shown_values.arguments_in,
-        "counted": lambda count, noun: f"{count:,.0f} {noun}{'s' * (count != 1)}",
+        "counted": run_text.counted,
         "instant": lambda seconds: datetime.fromtimestamp(seconds, UTC),
     }
+    environment.tests["run_id"] = chain_of
     return environment

@@ -20,7 +20,7 @@ _MAX_SHOWN_ARGUMENTS = 1_048_576
 _KINDS_OF_CALL: dict[str, Callable[[Row], bool]] = {
     "all": lambda row: True,
     "writes": lambda row: row.write is not None or row.write_id is not None or row.is_planned,
-    "problems": lambda row: row.code is not None or row.write == "unknown",
+    "problems": lambda row: row.code is not None or row.write == "unknown" or row.is_skipped,
 }
 
 
@@ -32,7 +32,7 @@ class RunViews:
         asked = request.query_params
         if run := asked.get("run", "").strip():
             return redirect_to(f"/runs/{quote(run, safe='')}")
-        wanted = chains.Filter(asked.get("state", ""), asked.get("connector", ""), asked.get("caller", "").strip())
+        wanted = chains.Filter(*(asked.get(name, "").strip() for name in ("state", "connector", "caller", "program")))
         before = asked.get("before") or None
         listing = await chains.listed(self._store, _RUNS_PER_PAGE, wanted, before)
         known_callers = {f"token:{name}" for name in self._frame.settings.http.tokens}
@@ -66,8 +66,7 @@ class RunViews:
             plan=None if is_refresh(request) else await run_details.plan_of(self._store, account.summary.run, mask),
             bars=timeline.bars(account.summary, shown, span_ms),
             span_ms=span_ms,
-            arguments=await run_details.arguments_of(self._store, account, shown, mask),
-            changes=await run_details.changes_of(self._store, account, shown, mask),
+            calls=await run_details.calls_of(self._store, account, shown, mask),
             paging={"kind": kind, "offset": offset, "step": _CALLS_PER_PAGE, "total": len(rows)},
         )
 
@@ -87,11 +86,14 @@ class RunViews:
         if write_id is None:
             return await self._frame.not_found(request)
         try:
-            _, entry = await settlements.unknown_write(self._store, run, write_id)
+            record, entry = await settlements.unknown_write(self._store, run, write_id)
         except settlements.NothingToSettle as error:
             return await self._frame.problem(request, 409, "Nothing to settle", str(error), run)
         excerpt = Excerpt(*self._frame.mask.start_of(entry.args_json, _MAX_SHOWN_ARGUMENTS))
-        return await self._frame.page(request, "settle.html", run=run, entry=entry, excerpt=excerpt)
+        word = next((each for each in record.settlements if each.write_id == write_id), None)
+        answer = run_details.answer_to(entry, self._frame.mask)
+        shown = {"run": run, "entry": entry, "excerpt": excerpt, "word": word, "answer": answer}
+        return await self._frame.page(request, "settle.html", 200, **shown)
 
     async def settle(self, request: Request) -> Response:
         run, write_id = request.path_params["run"], number_in(request.path_params["write"])

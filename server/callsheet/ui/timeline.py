@@ -15,6 +15,8 @@ _TONES = {
     "waits for a person": "waiting",
     "needed approval": "waiting",
     "denied by a person": "denied",
+    "skipped": "denied",
+    "conflict": "unknown",
     "planned": "planned",
     "no answer": "open",
     "ok": "ok",

@@ -69,10 +69,15 @@ async function refresh() {
   const page = isSelecting() ? null : await fetchPage(address);
   if (!page || isSelecting()) return;
   const focused = target(document.activeElement);
+  let isHeld = false;
   for (const part of document.querySelectorAll("[data-live]")) {
     const fresh = page.getElementById(part.id);
-    if (fresh) update(part, fresh);
+    if (!fresh) continue;
+    // A row that moved under the pointer would take a click that was meant for another.
+    if (part.querySelector("[data-still]:hover")) isHeld ||= !part.isEqualNode(fresh);
+    else update(part, fresh);
   }
+  document.getElementById("held").hidden = !isHeld;
   if (focused && document.activeElement === document.body)
     [...document.links].find((link) => target(link) === focused)?.focus({ preventScroll: true });
 }
