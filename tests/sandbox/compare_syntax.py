@@ -13,15 +13,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from random import Random
 
-from callsheet_sandbox.compile.program import read
-from callsheet_sandbox.compile.source import Unsupported, parts, token
+from callsheet_sandbox.compile.reading import read
+from callsheet_sandbox.compile.syntax.edits import applied
+from callsheet_sandbox.compile.syntax.findings import Role
+from callsheet_sandbox.compile.unsupported import Unsupported
 from tests.kit.agent import Agent
 from tests.kit.outside import NODE_MODULES, node, npm_package
 from tests.kit.stage import Stage
 from tests.sandbox.generated import JAVASCRIPT_SETTING, javascript_program, typescript_program
-
-_FUNCTIONS = ("arrow_function", "method_definition", "function_declaration", "function_expression")
-_GENERATORS = ("generator_function", "generator_function_declaration")
 
 
 @dataclass
@@ -43,17 +42,13 @@ def ask(task, items):
     return json.loads(subprocess.run(argv, input=question, stdout=subprocess.PIPE, check=True).stdout)
 
 
-def source_of(code):
-    """The program as Callsheet reads it, or None if it is refused."""
+def erased(code):
+    """The program as JavaScript, or None if it is refused."""
     try:
-        return read(code.encode())
+        reader = read(code)
     except Unsupported:
         return None
-
-
-def erased(code):
-    source = source_of(code)
-    return source and source.data.decode()
+    return applied(reader.text, reader.edits) if reader.is_finished else None
 
 
 def compare_values(codes):
@@ -94,33 +89,29 @@ def compare_trees(files):
     return tally
 
 
-def landmarks_of(source):
+def landmarks_of(javascript):
     """The spans that forms and tracing edit, as offsets in UTF-16."""
-    spans = [("await", parts(node)[0], parts(node)[0]) for node in source.all("await_expression")]
-    spans += [("throw", parts(node)[0], parts(node)[0]) for node in source.all("throw_statement")]
-    spans += [("async", token(node, "async"), node) for node in source.all(*_FUNCTIONS, *_GENERATORS)]
-    statements = [node for node in parts(source.root) if node.type != "empty_statement"]
-    if statements and statements[-1].type == "expression_statement":
-        spans.append(("last", parts(statements[-1])[0], parts(statements[-1])[0]))
+    reader = read(javascript)
+    spans = [("await", *span) for span in reader.spans(Role.AWAITED)]
+    spans += [("throw", *span) for span in reader.spans(Role.THROWN)]
+    spans += [("async", function.start, function.end) for function in reader.functions if function.is_async]
+    spans += [("last", *statement.expression) for statement in reader.statements[-1:] if statement.expression]
 
-    def offset(byte):
-        return len(source.data[:byte].decode().encode("utf-16-le")) // 2
+    def offset(index):
+        return len(javascript[:index].encode("utf-16-le")) // 2
 
-    return sorted([kind, offset(first.start_byte), offset(source.end(last))] for kind, first, last in spans if first)
+    return sorted([kind, offset(start), offset(end)] for kind, start, end in spans)
 
 
 def compare_landmarks(codes):
-    """The programs are valid JavaScript. The tree must have its landmarks where the compiler's tree has them."""
-    tally, sources = Tally(), [source_of(code) for code in codes]
-    answers = ask("landmarks", [source.data.decode() if source else "" for source in sources])
-    for code, source, expected in zip(codes, sources, answers, strict=True):
-        if source is None:
+    """The programs are valid JavaScript. The parser must find their landmarks where the compiler's tree has them."""
+    tally, texts = Tally(), [erased(code) for code in codes]
+    for code, text, expected in zip(codes, texts, ask("landmarks", [text or "" for text in texts]), strict=True):
+        if text is None:
             tally.note("refused", code)
         elif expected is None:
             tally.note("the compiler refuses it")
-        elif source.root.has_error:
-            tally.note("wrong", code, [])
-        elif (found := landmarks_of(source)) != sorted(expected):
+        elif (found := landmarks_of(text)) != sorted(expected):
             tally.note("wrong", code, [each for each in found + expected if (each in found) != (each in expected)])
         else:
             tally.note("same")

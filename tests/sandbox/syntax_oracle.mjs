@@ -95,6 +95,13 @@ function difference({ code, erased }) {
   return at === -1 ? null : `Node has: ${near(theirs)}\nWe have: ${near(ours)}`;
 }
 
+function isFollowed(awaited) {
+  const { NewExpression, FunctionExpression, ClassExpression, RegularExpressionLiteral, ThisKeyword } = ts.SyntaxKind;
+  const isUpdate = [ts.SyntaxKind.PlusPlusToken, ts.SyntaxKind.MinusMinusToken].includes(awaited.operator);
+  const others = [NewExpression, FunctionExpression, ClassExpression, RegularExpressionLiteral, ThisKeyword];
+  return !isUpdate && !others.includes(awaited.kind);
+}
+
 // The spans that Callsheet edits in JavaScript, as offsets in UTF-16.
 function landmarks(code) {
   const file = parse(`${OPENING}${code}\n}`, "file.js");
@@ -103,10 +110,10 @@ function landmarks(code) {
   const note = (kind, first, last = first) =>
     found.push([kind, first.getStart() - OPENING.length, last.end - OPENING.length]);
   function visit(node) {
-    if (ts.isAwaitExpression(node)) note("await", node.expression);
+    if (ts.isAwaitExpression(node) && isFollowed(node.expression)) note("await", node.expression);
     if (ts.isThrowStatement(node)) note("throw", node.expression);
     const keyword = node.body && node.modifiers?.find((each) => each.kind === ts.SyntaxKind.AsyncKeyword);
-    if (keyword) note("async", keyword, node);
+    if (keyword && !node.asteriskToken) note("async", keyword, node);
     ts.forEachChild(node, visit);
   }
   const statements = file.statements[0].body.statements.filter((each) => !ts.isEmptyStatement(each));

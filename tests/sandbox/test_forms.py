@@ -124,6 +124,7 @@ def test_no_quirk_of_the_grammar_costs_a_program_its_last_expression(agent, stat
         ("const a = 1;\r\nconst b = ;", "syntax_error", 2, "Line 2: const b = ;"),
         ("```ts\nconst a: number = 1;\nlet let let\n```", "syntax_error", 3, "Line 3: let let let"),
         ("if (true) {\n  f(\n\n", "syntax_error", 2, "Line 2: f("),
+        ("export default async function () {\n  f(1 2)\n}", "syntax_error", 2, "argument list"),
         ("[1].map(x => await x)", "syntax_error", 1, "Line 1"),
         ("\nnamespace N { export const a = 1 }", "syntax_error", 2, "plain object"),
         ("\nimport fs from 'fs'", "syntax_error", 2, "tools."),

@@ -2,8 +2,7 @@
 
 import pytest
 
-from callsheet_sandbox.compile import doubts
-from callsheet_sandbox.compile.source import Source
+from callsheet_sandbox.compile.program import candidates
 from tests.kit.outside import npm_package
 from tests.sandbox import compare_syntax
 
@@ -68,6 +67,7 @@ def test_without_other_types_angle_brackets_are_comparisons_unless_they_plainly_
         ("async () => { return 1 } // the answer", 1),
         ("let n = 0\nconst f = async () => {}\n[1, 2].forEach((x) => { n += x })\nn", 3),
         ("function f() { return 1 }\n[2][0]", 2),
+        ("const a = 1, b = 2\n{ a, b }", {"a": 1, "b": 2}),
         ("let n = 0\n{ if (n === 0) { n = 1 } }", None),
         ("const made = new\nArray(3)\nmade.length", 3),
         ("let n = 2\nn --< 3", True),
@@ -76,7 +76,7 @@ def test_without_other_types_angle_brackets_are_comparisons_unless_they_plainly_
         ("{ using r = null }\n1", 1),
     ],
 )
-def test_javascript_that_the_grammar_misreads_keeps_its_meaning(agent, code, value):
+def test_javascript_that_is_easy_to_misread_keeps_its_meaning(agent, code, value):
     assert agent.value(code) == value
 
 
@@ -91,6 +91,7 @@ def test_javascript_that_the_grammar_misreads_keeps_its_meaning(agent, code, val
         ("class A extends Object { constructor(public n) { if (n) super() } }", "statement of its own"),
         ("export = 1", "export default"),
         ("let x = " + "(" * 5000 + "1" + ")" * 5000, "nested too deeply"),
+        ("(a = " * 1000 + "1" + ")" * 1000, "nested too deeply"),
     ],
     ids=lambda text: text[:30],
 )
@@ -100,15 +101,9 @@ def test_what_cannot_be_erased_is_refused_before_anything_runs(agent, code, word
     assert words in error["message"] and agent.local.written == []
 
 
-def test_ordinary_javascript_needs_no_second_parser():
-    code = b"""// Count the open issues
-    const { issues } = await tools.tracker.list_issues({ state: "open" })
-    for (let i = 0; i < issues.length && i > -1; i++) {
-      await Promise.all(issues.map(async (issue) => { await tools.tracker.get_issue({ type: issue.type }) }))
-    }
-    return `<b>${issues.length}</b>\n`"""
-    source = Source(code)
-    assert doubts.is_plain_javascript(source) and not doubts.may_have_generic_call(source)
+def test_javascript_keeps_the_columns_of_its_calls_since_records_name_calls_by_them():
+    code = "const f = (x) => { return x }; if (f(1)) { f(2) } tools.a.b()\nlet n\n"
+    assert code in candidates(code, lambda _: True)[0]
 
 
 def test_generated_typescript_has_the_value_that_the_compiler_gives_it():
@@ -123,7 +118,7 @@ def test_the_sources_of_packages_are_erased_as_node_erases_them():
     assert tally.wrong == [] and tally.counts["same"] > 0.95 * len(files) > 40
 
 
-def test_the_tree_of_generated_javascript_agrees_with_the_compilers():
+def test_the_landmarks_of_generated_javascript_agree_with_the_compilers():
     tally = compare_syntax.compare_landmarks(compare_syntax.generated_javascript(1500))
     assert (tally.wrong, tally.refused) == ([], []) and tally.counts["same"] > 900
 

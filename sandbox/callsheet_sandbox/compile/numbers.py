@@ -3,20 +3,21 @@
 import re
 from decimal import Decimal
 
-from callsheet_sandbox.compile.source import Source, Unsupported
+from callsheet_sandbox.compile.syntax.findings import Role
+from callsheet_sandbox.compile.syntax.reader import Reader
 
 _SHORTEST_UNSAFE = len(hex(2**53))
 _INTEGER = re.compile(r"[1-9]\d*|0[xob][\da-f]+", re.ASCII)
 _LONGEST_FINITE = 308
 
 
-def check_integers(source: Source) -> None:
+def check_integers(reader: Reader) -> None:
     """Raises Unsupported."""
-    for node in source.all("number"):
-        if node.end_byte - node.start_byte >= _SHORTEST_UNSAFE and _loses_digits(literal := source.text(node)):
+    for start, end in reader.spans(Role.NUMBER):
+        if end - start >= _SHORTEST_UNSAFE and _loses_digits(literal := reader.text[start:end]):
             shown = literal[:40]
             message = f'The integer {shown} is past 2^53, and would lose digits. Write {shown}n, or "{shown}" as text.'
-            raise Unsupported(message, source.line(node))
+            reader.refuse(message, start)
 
 
 def _loses_digits(literal: str) -> bool:

@@ -3,12 +3,11 @@
 import zlib
 from collections.abc import Callable
 
-from callsheet_sandbox.compile import doubts
-from callsheet_sandbox.compile.erase import MalformedJavaScript, erase
-from callsheet_sandbox.compile.forms import complete, unwrapped
+from callsheet_sandbox.compile.forms import completed, unwrapped
 from callsheet_sandbox.compile.numbers import check_integers
-from callsheet_sandbox.compile.source import Source
-from callsheet_sandbox.compile.tracing import trace
+from callsheet_sandbox.compile.reading import read, syntax_error
+from callsheet_sandbox.compile.syntax.edits import Edit, applied
+from callsheet_sandbox.compile.tracing import traced
 from callsheet_sandbox.mentions import may_retry
 
 
@@ -24,31 +23,19 @@ def candidates(code: str, parses: Callable[[str], bool], *, is_saved: bool = Fal
     while runtime in plain:
         runtime += "_"
 
-    def wrapped(body: str, tail: str = "") -> str:
+    reader = read(data.decode())
+    form_edits, tail = completed(reader, runtime)
+
+    def wrapped(edits: list[Edit], tail: str = "") -> str:
+        body = applied(reader.text, reader.edits + edits)
         return f"{runtime} => {'(inputs, tools, globalThis) => ' * is_saved}async () => {{{body}\n{tail}}}"
 
-    try:
-        source = read(data)
-    except MalformedJavaScript:
+    if not reader.is_finished:
         # What could not be read is never run, so the engine gets it only if it is sure to refuse it.
-        source = Source(data)
-        tail = complete(source, runtime)
-        malformed = wrapped(source.edited(), tail)
+        malformed = wrapped(form_edits, tail)
         if parses(malformed):
-            raise
+            raise syntax_error(reader)
         return [malformed, malformed]
-    check_integers(source)
-    tail = complete(source, runtime)
-    trace(source, runtime, follows_awaits=is_saved or may_retry(code))
-    return [wrapped(source.edited(), tail), wrapped(source.data.decode())]
-
-
-def read(data: bytes) -> Source:
-    """Give the program as JavaScript, with its tree. Raises Unsupported."""
-    source = Source(data)
-    is_plain = doubts.is_plain_javascript(source)
-    may_have_generic_call = doubts.may_have_generic_call(source) if is_plain else b"<" in data
-    if is_plain and not may_have_generic_call:
-        return source
-    erased = erase(data.decode(), may_have_generic_call=may_have_generic_call)
-    return Source(erased.javascript, erased.outline)
+    check_integers(reader)
+    tracing_edits = traced(reader, runtime, follows_awaits=is_saved or may_retry(code))
+    return [wrapped([*tracing_edits, *form_edits], tail), wrapped([])]

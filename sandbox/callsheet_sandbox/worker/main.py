@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from callsheet_sandbox.compile.program import candidates
-from callsheet_sandbox.compile.source import Unsupported
+from callsheet_sandbox.compile.unsupported import Unsupported
 from callsheet_sandbox.mentions import Parsers
 from callsheet_sandbox.wire import SEPARATOR, Kind, allowance_mb
 from callsheet_sandbox.worker import confine, services

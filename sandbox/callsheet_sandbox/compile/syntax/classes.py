@@ -1,7 +1,8 @@
 """Classes. Members that are only types are erased, and parameter properties become fields."""
 
 from callsheet_sandbox.compile.syntax import expressions, functions, statements, tokens, types
-from callsheet_sandbox.compile.syntax.reader import Mismatch, Reader, Role
+from callsheet_sandbox.compile.syntax.findings import Role
+from callsheet_sandbox.compile.syntax.reader import Mismatch, Reader
 
 _MODIFIERS = tokens.words("public private protected readonly override declare abstract")
 _CONSTRUCTOR_NAMES = ("constructor", '"constructor"', "'constructor'")
@@ -15,7 +16,7 @@ def refuse_decorator(reader: Reader) -> None:
 def class_(reader: Reader) -> None:
     reader.expect("class")
     if reader.at_identifier and not (reader.token == "implements" and reader.peek().is_identifier):
-        reader.take_identifier(Role.FUNCTION)
+        reader.take_identifier(Role.CLASS)
     types.erase_type_parameters(reader)
     is_derived = reader.take("extends")
     if is_derived:
@@ -30,10 +31,7 @@ def class_(reader: Reader) -> None:
     reader.expect("{")
     body_start = reader.previous_end
     while not reader.take("}"):
-        if reader.token == ";":
-            reader.mask(reader.start, reader.end, " ")
-            reader.advance()
-        else:
+        if not reader.take(";"):
             _member(reader, body_start, is_derived)
 
 
@@ -52,7 +50,7 @@ def _member(reader: Reader, body_start: int, is_derived: bool) -> None:
     elif reader.token in _CONSTRUCTOR_NAMES and "static" not in modifiers and reader.peek().token == "(":
         has_code = _constructor(reader, body_start, is_derived)
     else:
-        has_code = _method_or_field(reader)
+        has_code = _method_or_field(reader, leads_member=not modifiers)
     if not has_code or "declare" in modifiers or "abstract" in modifiers:
         reader.erase_since(place)
 
@@ -71,14 +69,15 @@ def _modifiers(reader: Reader) -> set[str]:
     return found
 
 
-def _method_or_field(reader: Reader) -> bool:
+def _method_or_field(reader: Reader, *, leads_member: bool) -> bool:
     """Say whether the member exists when the program runs. A method without a body does not."""
+    start = reader.start
     is_async, is_generator = functions.method_prefix(reader)
     functions.member_name(reader)
     if reader.is_typescript and reader.token in ("?", "!"):
         reader.erase_token()
     if reader.token in ("(", "<"):
-        if functions.signature_and_body(reader, is_async, is_generator):
+        if functions.signature_and_body(reader, start, is_async, is_generator, leads_member=leads_member):
             return True
         reader.end_statement()
         return False

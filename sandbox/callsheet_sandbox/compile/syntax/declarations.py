@@ -1,11 +1,13 @@
 """The statements that only TypeScript has, and imports and exports."""
 
-from callsheet_sandbox.compile.forms import NO_MODULES
 from callsheet_sandbox.compile.syntax import enums, expressions, statements, tokens, types
+from callsheet_sandbox.compile.syntax.findings import Role, Statement
 from callsheet_sandbox.compile.syntax.reader import Mismatch, Place, Reader
+from callsheet_sandbox.compile.unsupported import NO_MODULES
 
 FIRST_WORDS = tokens.words("type interface declare namespace module global abstract enum const")
 _DECLARABLE = FIRST_WORDS | tokens.words("var let function async class")
+_EXPORTABLE = FIRST_WORDS | tokens.words("var let import")  # and functions and classes
 
 
 def typescript_statement(reader: Reader, known_enums: "statements.Enums") -> bool:
@@ -116,7 +118,7 @@ def import_(reader: Reader) -> None:
     reader.erase_since(place, ";")
 
 
-def export(reader: Reader, known_enums: "statements.Enums") -> None:
+def export(reader: Reader, known_enums: "statements.Enums") -> Statement | None:
     """An export of a value stays, since it can say which function the program is."""
     place = reader.place()
     reader.expect("export")
@@ -125,23 +127,33 @@ def export(reader: Reader, known_enums: "statements.Enums") -> None:
         reader.advance()
     if reader.token in ("{", "*"):
         _export_list(reader, place, may_name_module=is_type_list or reader.is_ambient)
-        return
+        return None
     if reader.token == "=" and not reader.is_ambient:
         reader.refuse("`export =` is not supported. Use `return` or `export default`.")
     is_default = reader.take("default") or reader.take("=")
     inner, enum_count = reader.place(), len(known_enums)
     is_enum = reader.token == "enum" or (reader.token, reader.peek().token) == ("const", "enum")
+    if not (is_default or reader.token in _EXPORTABLE or statements.is_at_declaration(reader)):
+        raise Mismatch
+    if place.start == reader.top_start:
+        reader.notes.append((Role.EXPORT, place.start, inner.start))
+        if is_default:
+            reader.notes.append((Role.VALUE, inner.start, inner.start))
     if is_default and not statements.is_at_declaration(reader):
         expressions.assignment(reader)
-        reader.end_statement()
-        return
-    statements.statement(reader, known_enums, is_exported=True)
+        return statements.end_expression(reader, inner.start)._replace(is_default_export=True)
+    is_nameless = is_default and statements.is_at_nameless(reader)
+    found = statements.statement(reader, known_enums, is_exported=True)
     if _was_erased(reader, inner):
         reader.erase_since(place, ";")
     elif is_enum and len(known_enums) == enum_count:
         reader.replace(place.start, inner.start, " ")  # The second part of an enum declares nothing.
-    elif is_default:
+    elif is_default and (reader.is_typescript or (is_nameless and not reader.at_end_of_statement)):
         reader.insert(reader.previous_end, ";")  # A function or a class with no name becomes a value.
+    elif is_nameless:
+        reader.imply_semicolon()
+    expression = (inner.start, reader.previous_end) if is_nameless else None
+    return found and found._replace(expression=expression, is_default_export=is_default)
 
 
 def _export_list(reader: Reader, place: Place, *, may_name_module: bool) -> None:

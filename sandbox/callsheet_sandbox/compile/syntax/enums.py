@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from callsheet_sandbox.compile.syntax import expressions, tokens
-from callsheet_sandbox.compile.syntax.reader import Mismatch, Reader, Role
+from callsheet_sandbox.compile.syntax.findings import Role
+from callsheet_sandbox.compile.syntax.reader import Mismatch, Reader
 
 _OBJECT = "$enum$"  # A member may have the enum's own name, so the block needs another name for the object.
 
@@ -34,7 +35,7 @@ def enum(reader: Reader, earlier: dict[str, list[str]]) -> None:
     reader.insert(reader.previous_end, "}")
 
     # A value may use any member by its bare name, so each member that is used becomes a constant.
-    used = {text for role, text in reader.notes[first_note:] if role is Role.REFERENCE}
+    used = {reader.text[first:last] for role, first, last in reader.notes[first_note:] if role is Role.REFERENCE}
     declaration = "" if name in earlier else f"let {name} = {{}};"
     inherited = "".join(f'const {each} = {_OBJECT}["{each}"];' for each in earlier.get(name, []) if each in used)
     reader.replace(start, head_end, f"{declaration}{{const {_OBJECT} = {name}; {{{inherited}")

@@ -1,7 +1,8 @@
 """Functions, arrows and methods, with their parameters and the patterns in those."""
 
 from callsheet_sandbox.compile.syntax import classes, expressions, statements, tokens, types
-from callsheet_sandbox.compile.syntax.reader import Mismatch, Reader, Role
+from callsheet_sandbox.compile.syntax.findings import Function, Role
+from callsheet_sandbox.compile.syntax.reader import Mismatch, Reader
 
 _PARAMETER_MODIFIERS = tokens.words("public private protected readonly override")
 
@@ -11,59 +12,64 @@ def is_at_async_function(reader: Reader) -> bool:
     return reader.token == "async" and following.token == "function" and following.is_on_same_line
 
 
-def function(reader: Reader, *, may_be_overload: bool = False) -> bool:
-    """Read a function from its first keyword, and say whether it had a body."""
+def function(reader: Reader, *, may_be_overload: bool = False) -> str | None:
+    """Read a function from its first keyword. Gives its name, which may be empty, or None if it had no body."""
+    start = reader.start
     is_async = reader.take("async")
     reader.expect("function")
     is_generator = reader.take("*")
-    if reader.at_identifier:
-        reader.take_identifier(Role.FUNCTION)
-    has_body = signature_and_body(reader, is_async, is_generator)
-    if not has_body and not may_be_overload:
+    name = reader.take_identifier(Role.FUNCTION) if reader.at_identifier else ""
+    if signature_and_body(reader, start, is_async, is_generator):
+        return name
+    if not may_be_overload:
         raise Mismatch
-    return has_body
+    return None
 
 
-def signature_and_body(reader: Reader, is_async: bool, is_generator: bool) -> bool:
+def signature_and_body(
+    reader: Reader, start: int, is_async: bool, is_generator: bool, *, leads_member: bool = False
+) -> bool:
     """Read from the end of a function's name, and say whether it had a body. Only TypeScript can leave that out."""
     outer = reader.in_async, reader.in_generator
     reader.in_async, reader.in_generator = is_async, is_generator
     types.erase_type_parameters(reader)
-    parameters(reader)
+    list_start = reader.start
+    required = parameters(reader)
+    list_span = list_start, reader.previous_end
     types.erase_return_type(reader)
     has_body = reader.token == "{" or not reader.is_typescript
     if has_body:
         statements.block(reader)
+        if not is_generator:
+            reader.note_function(Function(start, reader.previous_end, is_async, required, list_span, leads_member))
     reader.in_async, reader.in_generator = outer
     return has_body
 
 
 def arrow(reader: Reader, allows_in: bool, before_colon: bool) -> bool:
     """Read an arrow function that begins with `(`, `<` or `async`, if one is here."""
-    is_async = reader.token == "async"
-    has_return_type = False
+    start, is_async = reader.start, reader.token == "async"
+    required: list[str] = []
+    has_read_body = False
 
     def head(reader: Reader) -> None:
-        nonlocal has_return_type
-        has_return_type = _arrow_head(reader)
-
-    def head_and_doubtful_body(reader: Reader) -> None:
-        head(reader)
+        nonlocal required, has_read_body
+        required, has_return_type = _arrow_head(reader)
         # In `a ? (b) : c => d`, the `: c` is a return type only if another colon is left for the conditional.
-        if has_return_type:
-            arrow_body(reader, is_async, allows_in, before_colon)
+        if has_read_body := has_return_type and before_colon:
+            arrow_body(reader, start, is_async, required, allows_in, before_colon)
             if reader.token != ":":
                 raise Mismatch
 
-    if not reader.attempt(f"arrow {before_colon}", head_and_doubtful_body if before_colon else head):
+    if not reader.attempt("arrow before a colon" if before_colon else "arrow", head):
         return False
-    if not (before_colon and has_return_type):
-        arrow_body(reader, is_async, allows_in, before_colon)
+    if not has_read_body:
+        arrow_body(reader, start, is_async, required, allows_in, before_colon)
     return True
 
 
-def _arrow_head(reader: Reader) -> bool:
-    """Read through the `=>`, and say whether there was a return type.
+def _arrow_head(reader: Reader) -> tuple[list[str], bool]:
+    """Read through the `=>`. Gives what `parameters` gives, and whether there was a return type.
 
     No line break may come after `async` or `return`, or before `=>`. So the parentheses move outwards, and take in the
     line breaks of the erased types.
@@ -72,13 +78,13 @@ def _arrow_head(reader: Reader) -> bool:
         if reader.on_new_line:
             raise Mismatch
         if reader.at_identifier:
-            reader.take_identifier(Role.VARIABLE)
+            name = reader.take_identifier(Role.BOUND)
             reader.expect("=>")
-            return False
+            return [name], False
     if reader.token == "<":
         types.erase_type_parameters(reader, "(")
         reader.replace(reader.start, reader.end, " ")
-    parameters(reader)
+    required = parameters(reader)
     closer = reader.previous_end - 1
     has_return_type = reader.token == ":"
     if has_return_type:
@@ -86,10 +92,12 @@ def _arrow_head(reader: Reader) -> bool:
         reader.replace(closer, closer + 1, " ")
         reader.insert(reader.start, ")")
     reader.expect("=>")
-    return has_return_type
+    return required, has_return_type
 
 
-def arrow_body(reader: Reader, is_async: bool, allows_in: bool, before_colon: bool) -> None:
+def arrow_body(
+    reader: Reader, start: int, is_async: bool, required: list[str], allows_in: bool, before_colon: bool
+) -> None:
     outer = reader.in_async, reader.in_generator
     reader.in_async, reader.in_generator = is_async, False
     if reader.token == "{":
@@ -97,10 +105,14 @@ def arrow_body(reader: Reader, is_async: bool, allows_in: bool, before_colon: bo
     else:
         expressions.assignment(reader, allows_in=allows_in, before_colon=before_colon)
     reader.in_async, reader.in_generator = outer
+    reader.note_function(Function(start, reader.previous_end, is_async, required))
 
 
-def parameters(reader: Reader, properties: list[str] | None = None) -> None:
-    """Read a list in parentheses. A constructor passes `properties`, to get the names of its parameter properties."""
+def parameters(reader: Reader, properties: list[str] | None = None) -> list[str]:
+    """Read a list in parentheses, and give `Function.required`.
+
+    A constructor passes `properties`, to get the names of its parameter properties.
+    """
     reader.expect("(")
     if reader.token == "this" and reader.is_typescript:
         place = reader.place()
@@ -109,14 +121,20 @@ def parameters(reader: Reader, properties: list[str] | None = None) -> None:
         if reader.token != ")":
             reader.expect(",")
         reader.erase_since(place)
+    required, are_all_required = [], True
     while reader.token != ")":
-        _parameter(reader, properties)
+        first = reader.token
+        has_default = _parameter(reader, properties)
+        if are_all_required := are_all_required and not has_default and first != "...":
+            required.append(first)
         if not reader.take(","):
             break
     reader.expect(")")
+    return required
 
 
-def _parameter(reader: Reader, properties: list[str] | None) -> None:
+def _parameter(reader: Reader, properties: list[str] | None) -> bool:
+    """Say whether it has a default."""
     classes.refuse_decorator(reader)
     if properties is not None and _erase_parameter_modifiers(reader):
         properties.append(reader.token)
@@ -125,8 +143,9 @@ def _parameter(reader: Reader, properties: list[str] | None) -> None:
     if reader.token == "?" and reader.is_typescript:
         reader.erase_token()
     types.erase_annotation(reader)
-    if reader.take("="):
+    if has_default := reader.take("="):
         expressions.assignment(reader)
+    return has_default
 
 
 def _erase_parameter_modifiers(reader: Reader) -> bool:
@@ -136,14 +155,14 @@ def _erase_parameter_modifiers(reader: Reader) -> bool:
     return reader.start != start
 
 
-def pattern(reader: Reader) -> None:
-    """Read what a declaration or a parameter binds."""
+def pattern(reader: Reader, role: Role = Role.BOUND) -> None:
+    """Read what a declaration or a parameter binds. The role is that of a name that stands alone."""
     if reader.token == "[":
         reader.take_list("]", _pattern_element)
     elif reader.token == "{":
         reader.take_list("}", _pattern_property)
     else:
-        reader.take_identifier(Role.VARIABLE)
+        reader.take_identifier(role)
 
 
 def _pattern_element(reader: Reader) -> None:
@@ -163,7 +182,9 @@ def _pattern_property(reader: Reader) -> None:
 
 
 def member_name(reader: Reader) -> None:
-    if reader.take("["):
+    if reader.kind == tokens.NAME:
+        reader.advance()
+    elif reader.take("["):
         expressions.assignment(reader)
         reader.expect("]")
     elif reader.kind in (tokens.STRING, tokens.NUMBER):

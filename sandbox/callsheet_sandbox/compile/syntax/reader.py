@@ -1,28 +1,23 @@
 """The parser's place in a program, and everything that it has noted up to there."""
 
-import re
+from bisect import bisect_right
 from collections.abc import Callable
-from enum import Enum, auto
+from functools import cached_property
 from typing import NamedTuple, NoReturn
 
-from callsheet_sandbox.compile.source import Unsupported
 from callsheet_sandbox.compile.syntax import tokens
 from callsheet_sandbox.compile.syntax.edits import Edit
+from callsheet_sandbox.compile.syntax.findings import Function, Role, Statement
+from callsheet_sandbox.compile.unsupported import Unsupported
+
+TOO_DEEP = "The program is nested too deeply. Move its inner parts into variables."
+
+# These could continue a line that an edit has ended with a parenthesis. An async arrow will start with one.
+_COULD_CONTINUE = tokens.words("( [ ` + - * / /= async")
 
 
 class Mismatch(Exception):
     """The token at the reader's place does not fit the reading that was being tried."""
-
-
-class Role(Enum):
-    """What a piece of text was to the parser."""
-
-    VARIABLE = auto()  # It is declared as a variable or a parameter, or is assigned to.
-    FUNCTION = auto()  # It is declared as a function or a class.
-    REFERENCE = auto()  # It is a name in an expression.
-    TYPE_NAME = auto()  # It is a name without dots in a type, or the `typeof` of a type.
-    TYPE_ARGUMENTS = auto()  # It is a whole `<...>` in an expression.
-    GENERIC = auto()  # It is the expression before such a `<...>`, with its `new` if it has one.
 
 
 class Place(NamedTuple):
@@ -36,34 +31,32 @@ class Reader:
     def __init__(self, text: str, *, is_typescript: bool) -> None:
         self.text, self.is_typescript = text, is_typescript
         self.edits: list[Edit] = []  # These turn the program into JavaScript.
-        self.masks: list[Edit] = []  # These hide from the tree's grammar what it could misread.
-        self.notes: list[tuple[Role, str]] = []
+        self.notes: list[tuple[Role, int, int]] = []
+        self.functions: list[Function] = []  # An inner one comes before the one around it.
+        self.statements: list[Statement] = []  # These are of the top level, without the empty ones.
+        self.top_start = 0  # This is where the latest statement of the top level starts.
+        self.function_span = 0, 0  # This is that of the latest function, with any parentheses around it.
         self.token = self.kind = ""
         self.start = self.end = self.previous_end = 0
         self.in_async, self.in_generator = True, False
         self.is_ambient = False  # This is true inside `declare`, where nothing is run.
         self.is_finished = False  # This becomes true if the whole program fits.
         self._failed: set[tuple[str, int]] = set()
+        self._may_reread = 5 * len(text) + 200_000  # Attempts that are nested deeply would take quadratic time.
 
     # Moving through tokens.
 
     def advance(self) -> None:
-        self.previous_end = gap_start = self.end
-        found = self._scan(gap_start)
+        self.previous_end = self.end
+        found = tokens.TOKEN.match(self.text, self.end)
+        assert found is not None
         self.kind = kind = found.lastgroup or ""
         self.token = found[kind]
         self.start, self.end = found.span(kind)
-        if self.start > gap_start and self.text[gap_start : self.start].strip(" \n"):
-            self.mask(gap_start, self.start, " ")
-            if self.is_typescript and found["html"]:
-                # TypeScript reads `<!--` as operators, but the engine would take it for a comment.
-                self.token, self.start = found["html"].split()[0][:4], found.end("html")
-                raise Mismatch
-
-    def _scan(self, offset: int) -> re.Match[str]:
-        found = tokens.TOKEN.match(self.text, offset)
-        assert found is not None
-        return found
+        if self.is_typescript and found["html"]:
+            # TypeScript reads `<!--` as operators, but the engine would take it for a comment.
+            self.token, self.start = found["html"].split()[0][:4], found.end("html")
+            raise Mismatch
 
     def retake(self, end: int) -> None:
         """Make the current token end elsewhere."""
@@ -80,34 +73,30 @@ class Reader:
             raise Mismatch
         self.advance()
 
-    def take_word(self) -> str:
+    def take_word(self) -> None:
         """Take any word as a name, as after a dot."""
-        word = self.token
-        if self.kind not in (tokens.NAME, tokens.PRIVATE_NAME):
+        if self.kind != tokens.NAME and self.kind != tokens.PRIVATE_NAME:
             raise Mismatch
-        if word in tokens.KEYWORDS or not word.isascii() or "\\" in word:
-            self.mask(self.start + (self.kind == tokens.PRIVATE_NAME), self.end, "Q")
         self.advance()
-        return word
 
     def take_identifier(self, role: Role | None = None) -> str:
-        if not self.at_identifier:
+        name = self.token
+        if self.kind != tokens.NAME or name in tokens.RESERVED:
             raise Mismatch
         if role is not None:
-            self.notes.append((role, self.token))
-        return self.take_word()
+            self.notes.append((role, self.start, self.end))
+        self.advance()
+        return name
 
     def take_literal(self) -> None:
-        """Take a number, a string or a regular expression. The tree's grammar sees the last two as plain strings."""
-        if self.kind != tokens.NUMBER:
-            self.masks.append(Edit(self.start, self.end, '"' + "Q" * (len(self.token.encode()) - 2) + '"'))
+        if self.kind == tokens.NUMBER:
+            self.notes.append((Role.NUMBER, self.start, self.end))
         self.advance()
 
     def take_template(self, read_substitution: Callable[["Reader"], object]) -> None:
         while True:
             found = tokens.TEMPLATE_TEXT.match(self.text, self.end)
             assert found is not None
-            self.mask(*found.span(), "Q")
             if self.text.startswith("`", found.end()):
                 self.end = found.end() + 1
                 self.advance()
@@ -130,10 +119,16 @@ class Reader:
         self.expect(closer)
 
     def end_statement(self) -> None:
-        """Write out a semicolon that is only implied, so that no erasure can join two statements."""
-        if not self.take(";"):
-            if not self.at_end_of_statement:
-                raise Mismatch
+        if self.token == ";":
+            self.advance()
+        elif self.at_end_of_statement:
+            self.imply_semicolon()
+        else:
+            raise Mismatch
+
+    def imply_semicolon(self) -> None:
+        """Write it out wherever an edit could join two statements. In TypeScript, that is everywhere."""
+        if self.is_typescript or self.token in _COULD_CONTINUE:
             self.insert(self.previous_end, ";")
 
     # Looking without moving.
@@ -151,12 +146,16 @@ class Reader:
         return self.token in (";", "}", "") or self.on_new_line
 
     def peek(self, distance: int = 1) -> "Upcoming":
-        end = self.end
-        for _ in range(distance):
-            found = self._scan(end)
-            end = found.end()
+        found = tokens.TOKEN.match(self.text, self.end)
+        while found and (distance := distance - 1):
+            found = tokens.TOKEN.match(self.text, found.end())
+        assert found is not None
         kind = found.lastgroup or ""
         return Upcoming(found[kind], kind, not tokens.LINE_BREAK.search(self.text, found.start(), found.start(kind)))
+
+    def function_since(self, start: int) -> Function | None:
+        """The function that is all that has been taken since this offset, apart from parentheses around it."""
+        return self.functions[-1] if self.function_span == (start, self.previous_end) else None
 
     # Trying a reading.
 
@@ -166,14 +165,17 @@ class Reader:
         if key in self._failed:
             return False
         position = self.token, self.kind, self.start, self.end, self.previous_end
-        context = self.in_async, self.in_generator, self.is_ambient
-        edits, masks, notes = len(self.edits), len(self.masks), len(self.notes)
+        context = self.in_async, self.in_generator, self.is_ambient, self.function_span
+        edits, notes, functions = len(self.edits), len(self.notes), len(self.functions)
         try:
             read(self)
         except Mismatch:
+            self._may_reread -= self.start - key[1]
+            if self._may_reread < 0:
+                self.refuse(TOO_DEEP)
             self.token, self.kind, self.start, self.end, self.previous_end = position
-            self.in_async, self.in_generator, self.is_ambient = context
-            del self.edits[edits:], self.masks[masks:], self.notes[notes:]
+            self.in_async, self.in_generator, self.is_ambient, self.function_span = context
+            del self.edits[edits:], self.notes[notes:], self.functions[functions:]
             self._failed.add(key)
             return False
         return True
@@ -181,11 +183,28 @@ class Reader:
     def refuse(self, message: str, offset: int | None = None) -> NoReturn:
         raise Unsupported(message, self.line_of(self.start if offset is None else offset))
 
-    def line_of(self, offset: int) -> int:
-        return 1 + len(tokens.LINE_BREAK.findall(self.text, 0, offset))
+    # Noting.
 
-    def noted(self, role: Role) -> set[str]:
-        return {text for each, text in self.notes if each is role}
+    def line_of(self, offset: int) -> int:
+        """As the engine counts."""
+        return 1 + bisect_right(self._line_starts, offset)
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        return [found.end() for found in tokens.LINE_BREAK.finditer(self.text)]
+
+    def note_since(self, start: int, role: Role) -> None:
+        self.notes.append((role, start, self.previous_end))
+
+    def note_function(self, function: Function) -> None:
+        self.functions.append(function)
+        self.function_span = function.start, function.end
+
+    def spans(self, *roles: Role) -> list[tuple[int, int]]:
+        return [(start, end) for role, start, end in self.notes if role in roles]
+
+    def noted(self, *roles: Role) -> set[str]:
+        return {self.text[start:end] for start, end in self.spans(*roles)}
 
     # Editing.
 
@@ -202,18 +221,14 @@ class Reader:
         self.advance()
 
     def replace(self, start: int, end: int, replacement: str) -> None:
+        self.edits.append(self.replacing(start, end, replacement))
+
+    def replacing(self, start: int, end: int, replacement: str) -> Edit:
         """The span's line breaks follow the replacement, so that every later line keeps its number."""
-        breaks = len(tokens.LINE_BREAK.findall(self.text, start, end))
-        self.edits.append(Edit(start, end, replacement + "\n" * breaks))
+        return Edit(start, end, replacement + "\n" * len(tokens.LINE_BREAK.findall(self.text, start, end)))
 
     def insert(self, offset: int, text: str) -> None:
         self.edits.append(Edit(offset, offset, text))
-
-    def mask(self, start: int, end: int, filler: str) -> None:
-        self.masks.append(Edit(start, end, filler * len(self.text[start:end].encode())))
-
-    def mask_token_as(self, word: str) -> None:
-        self.masks.append(Edit(self.start, self.end, word))
 
 
 class Upcoming(NamedTuple):

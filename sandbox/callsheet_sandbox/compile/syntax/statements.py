@@ -3,29 +3,37 @@
 from collections.abc import Callable
 
 from callsheet_sandbox.compile.syntax import classes, declarations, expressions, functions, tokens, types
+from callsheet_sandbox.compile.syntax.edits import Edit
+from callsheet_sandbox.compile.syntax.findings import Role, Statement
 from callsheet_sandbox.compile.syntax.reader import Mismatch, Reader
 
 Enums = dict[str, list[str]]  # These are the enums that one block has declared so far, with their members' names.
+
+OTHER = Statement()
 
 
 def program(reader: Reader) -> None:
     enums: Enums = {}
     reader.advance()
     while reader.kind != tokens.END:
-        if reader.token != "{" or not reader.attempt("last object", _last_object):
-            statement(reader, enums)
+        reader.top_start = reader.start
+        is_last_object = reader.token == "{" and reader.attempt("last object", _last_object)
+        if not is_last_object and (found := statement(reader, enums)):
+            reader.statements.append(found)
 
 
 def _last_object(reader: Reader) -> None:
     """A program may end with an object as its answer, where JavaScript would see a block."""
     if reader.peek(2).token == "(":
         raise Mismatch  # `{ if (a) {} }` is a block, though it could be an object with a method.
-    reader.insert(reader.start, "(")
+    start = reader.start
     reader.take_list("}", _property_without_default)
-    reader.insert(reader.previous_end, ")")
+    end = reader.previous_end
+    reader.edits.append(Edit(start, end, "(", ")"))
     reader.end_statement()
     if reader.kind != tokens.END:
         raise Mismatch
+    reader.statements.append(Statement(expression=(start, end)))
 
 
 def _property_without_default(reader: Reader) -> None:
@@ -41,30 +49,46 @@ def block(reader: Reader) -> None:
         statement(reader, enums)
 
 
-def statement(reader: Reader, enums: Enums, *, is_exported: bool = False) -> None:
-    word = reader.token
+def statement(reader: Reader, enums: Enums, *, is_exported: bool = False) -> Statement | None:
+    """Gives None for one that is empty. What it gives holds only for JavaScript."""
+    word, start = reader.token, reader.start
     if reader.is_typescript and word in declarations.FIRST_WORDS and declarations.typescript_statement(reader, enums):
-        return
+        return OTHER
     if word in _BY_FIRST_TOKEN:
         _BY_FIRST_TOKEN[word](reader)
-    elif _take_variable_keyword(reader):
-        _declarators(reader, allows_in=True)
+        return None if word == ";" else OTHER
+    if _take_variable_keyword(reader):
+        found = _declarators(reader, allows_in=True)
         reader.end_statement()
-    elif _is_at_function(reader) and (is_exported or _is_function_named(reader)):
-        _function_declaration(reader)
+        return found
+    if _is_at_function(reader):
+        if is_exported or not is_at_nameless(reader):
+            return _function_declaration(reader)
+        if start == reader.top_start:  # A function with no name is an expression, since it is an accepted form.
+            reader.notes.append((Role.VALUE, start, start))
     elif word == "class":
         classes.class_(reader)
+        return OTHER
     elif word == "export":
-        declarations.export(reader, enums)
+        return declarations.export(reader, enums)
     elif word == "import" and reader.peek().token not in ("(", "."):
         declarations.import_(reader)
-    elif reader.at_identifier and reader.peek().token == ":":
-        reader.take_identifier()
+        return OTHER
+    is_identifier, first_end = reader.at_identifier, reader.end
+    expressions.sequence(reader)
+    if reader.token == ":" and is_identifier and reader.previous_end == first_end:
+        reader.notes.pop()  # The name was a label.
         reader.advance()
         statement(reader, enums)
-    else:
-        expressions.sequence(reader)  # A function with no name is read here, since it is one of the accepted forms.
-        reader.end_statement()
+        return OTHER
+    return end_expression(reader, start)
+
+
+def end_expression(reader: Reader, start: int) -> Statement:
+    """End a statement whose expression has been read."""
+    found = Statement("", reader.function_since(start), (start, reader.previous_end))
+    reader.end_statement()
+    return found
 
 
 def is_at_declaration(reader: Reader) -> bool:
@@ -81,15 +105,21 @@ def _is_at_function(reader: Reader) -> bool:
     return reader.token == "function" or (reader.token == "async" and functions.is_at_async_function(reader))
 
 
-def _is_function_named(reader: Reader) -> bool:
-    return reader.peek(2 if reader.token == "async" else 1).token not in ("(", "<")
+def is_at_nameless(reader: Reader) -> bool:
+    """Whether the function or the class that starts here has no name."""
+    distance = 2 if reader.token == "async" else 1
+    if (following := reader.peek(distance).token) == "*":
+        following = reader.peek(distance + 1).token
+    return following in ("(", "<", "{", "extends")
 
 
-def _function_declaration(reader: Reader) -> None:
+def _function_declaration(reader: Reader) -> Statement:
     place = reader.place()
-    if not functions.function(reader, may_be_overload=True):
-        reader.end_statement()
-        reader.erase_since(place, ";")
+    if (name := functions.function(reader, may_be_overload=True)) is not None:
+        return Statement(name, reader.function_since(place.start))
+    reader.end_statement()
+    reader.erase_since(place, ";")
+    return OTHER
 
 
 def _take_variable_keyword(reader: Reader) -> bool:
@@ -115,23 +145,31 @@ def _take_using(reader: Reader) -> bool:
     if not name.is_identifier or not name.is_on_same_line or name.token in ("of", "as", "satisfies"):
         return False
     if is_awaited:
-        reader.mask(reader.start, reader.end, " ")
         reader.advance()
-    reader.mask_token_as("const")  # The tree's grammar has no such declaration.
     reader.advance()
     return True
 
 
-def _declarators(reader: Reader, *, allows_in: bool) -> None:
-    while True:
-        functions.pattern(reader)
-        if reader.token == "!" and reader.is_typescript and not reader.on_new_line:
-            reader.erase_token()
-        types.erase_annotation(reader)
-        if reader.take("="):
-            expressions.assignment(reader, allows_in=allows_in)
-        if not reader.take(","):
-            return
+def _declarators(reader: Reader, *, allows_in: bool) -> Statement:
+    found = _declarator(reader, allows_in)
+    while reader.take(","):
+        _declarator(reader, allows_in)
+        found = OTHER
+    return found
+
+
+def _declarator(reader: Reader, allows_in: bool) -> Statement:
+    name = reader.token if reader.kind == tokens.NAME else ""
+    functions.pattern(reader, Role.VARIABLE)
+    if reader.token == "!" and reader.is_typescript and not reader.on_new_line:
+        reader.erase_token()
+    types.erase_annotation(reader)
+    if reader.take("="):
+        start = reader.start
+        expressions.assignment(reader, allows_in=allows_in)
+        if name and (function := reader.function_since(start)):
+            return Statement(name, function)
+    return OTHER
 
 
 def _condition(reader: Reader) -> None:
@@ -161,7 +199,7 @@ def _do(reader: Reader) -> None:
     reader.expect("while")
     _condition(reader)
     if not reader.take(";"):
-        reader.insert(reader.previous_end, ";")  # This one is implied even in the middle of a line.
+        reader.imply_semicolon()  # This one is implied even in the middle of a line.
 
 
 def _for(reader: Reader) -> None:
@@ -212,9 +250,13 @@ def _try(reader: Reader) -> None:
 
 
 def _return_or_throw(reader: Reader) -> None:
+    is_throw, keyword = reader.token == "throw", (reader.start, reader.end)
     reader.advance()
     if not reader.at_end_of_statement:
+        start = reader.start
         expressions.sequence(reader)
+        if is_throw:
+            reader.notes += [(Role.THROW, *keyword), (Role.THROWN, start, reader.previous_end)]
     reader.end_statement()
 
 

@@ -1,7 +1,8 @@
 """Types. Where a type ends, and whether `<...>` holds types at all, changes a program, so they are read exactly."""
 
 from callsheet_sandbox.compile.syntax import expressions, functions, tokens
-from callsheet_sandbox.compile.syntax.reader import Mismatch, Reader, Role
+from callsheet_sandbox.compile.syntax.findings import Role
+from callsheet_sandbox.compile.syntax.reader import Mismatch, Reader
 
 
 def erase_annotation(reader: Reader) -> None:
@@ -33,7 +34,7 @@ def erase_type_arguments_in_expression(reader: Reader) -> bool:
     place = reader.place()
     if not reader.is_typescript or not reader.attempt("type arguments", _type_arguments_in_expression):
         return False
-    reader.notes.append((Role.TYPE_ARGUMENTS, reader.text[place.start : reader.previous_end]))
+    reader.note_since(place.start, Role.TYPE_ARGUMENTS)
     reader.erase_since(place)
     return True
 
@@ -167,17 +168,19 @@ def _primary(reader: Reader) -> None:
 
 def reference(reader: Reader) -> None:
     """Read a name such as `A.B<C>`, `typeof a.b` or `import("a").B`."""
+    start = reader.start
     is_query = reader.take("typeof")
     if is_query:
-        reader.notes.append((Role.TYPE_NAME, "typeof"))
+        reader.note_since(start, Role.TYPE_NAME)
     if reader.take("import"):
         if reader.token != "(":
             raise Mismatch
         reader.take_list(")", read_type)
     elif not (is_query and reader.take("this")):
-        name = reader.take_identifier()
+        start = reader.start
+        reader.take_identifier()
         if reader.token != ".":
-            reader.notes.append((Role.TYPE_NAME, name))
+            reader.note_since(start, Role.TYPE_NAME)
     while reader.take("."):
         if reader.kind == tokens.PRIVATE_NAME and not is_query:
             raise Mismatch
