@@ -8,6 +8,7 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from typing import get_args
 
 import httpx2
 import pytest
@@ -15,6 +16,7 @@ import pytest
 from callsheet.config.load import load_config
 from callsheet.config.model import JobLimits, Limits
 from callsheet.core.problems import Code
+from callsheet.envelope.warning_codes import WarningCode
 from callsheet_connectors.spec import Misconfigured
 from tests.kit.agent import Agent
 from tests.kit.clients import WebClient
@@ -179,6 +181,12 @@ def test_the_tables_have_every_error_code_and_every_limit():
     rows = [line.split("|") for line in settings.partition("### Limits")[2].splitlines() if line.startswith("| `")]
     for name, field in limits.items():
         assert f"{field.default:,}" in next(row[2] for row in rows if f"`{name}`" in row[1])
+
+
+def test_the_table_of_warnings_has_exactly_the_codes_that_an_envelope_can_have():
+    section = re.split(r"\n#+ Warnings\n", (ROOT / "docs" / "errors.md").read_text("utf-8"))[1].partition("\n#")[0]
+    first_cells = " ".join(line.split("|")[1] for line in section.splitlines() if line.startswith("| `"))
+    assert sorted(re.findall(r"`(\w+)`", first_cells)) == sorted(get_args(WarningCode))
 
 
 def test_each_troubleshooting_heading_is_a_real_message():

@@ -10,6 +10,7 @@ from msgspec import Struct, field
 from callsheet.core.problems import Problem
 from callsheet.core.text import byte_length, clip, dumps, masked_value, size_of
 from callsheet.envelope.shorten import fits, shorten
+from callsheet.envelope.warning_codes import WarningCode
 
 MAX_FAILURE_BYTES = 11_000
 
@@ -54,7 +55,7 @@ class Contents(Struct):
     writes: Mapping[str, int] = field(default_factory=dict)
     receipts: Sequence[Receipt] = ()
     calls: Mapping[str, int] = field(default_factory=dict)
-    warnings: Mapping[str, str] = field(default_factory=dict)  # message, then code
+    warnings: Mapping[str, WarningCode] = field(default_factory=dict)  # message, then code
     rejections: Iterable[Problem] = ()
     rejections_dropped: int = 0
     logs: Sequence[str] = ()
