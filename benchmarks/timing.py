@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 
 import callsheet
+import callsheet_common
 import callsheet_connectors
 import callsheet_sandbox
 
@@ -15,7 +16,7 @@ _WARM_UPS = 2
 
 def compile_callsheet() -> None:
     """As pip does for an installed package. A checkout may have no bytecode yet."""
-    for package in (callsheet, callsheet_connectors, callsheet_sandbox):
+    for package in (callsheet, callsheet_common, callsheet_connectors, callsheet_sandbox):
         compileall.compile_dir(package.__path__[0], quiet=1)
 
 

@@ -1,14 +1,15 @@
 """Starts worker processes. It imports little, so that the first can load while the server does."""
 
-import os
 import subprocess
 import sys
 
+from callsheet_common import isolated_python
+
 Process = subprocess.Popen[bytes]
 
-# Isolated mode reads no environment and no working folder, so the worker is told where this process finds packages.
-_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from callsheet_sandbox.worker.main import main; main()"
-_FORKER_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from callsheet_sandbox.worker.forker import main; main()"
+_BOOT = "from callsheet_sandbox.worker.main import main; main()"
+_FORKER_BOOT = "from callsheet_sandbox.worker.forker import main; main()"
+_LABEL = "callsheet-worker"
 
 _prestarted: list[Process] = []
 
@@ -28,31 +29,19 @@ def launch() -> Process:
 
 def launch_forker(requests: int) -> Process:
     """It reads its requests from this socket."""
-    argv, nowhere = [sys.executable, *_arguments(_FORKER_BOOT)], subprocess.DEVNULL
+    argv, nowhere = isolated_python.command(_FORKER_BOOT, _LABEL), subprocess.DEVNULL
     return subprocess.Popen(
         argv, stdin=requests, stdout=nowhere, stderr=nowhere, env={}, cwd="/", start_new_session=True
     )
 
 
-def _arguments(boot: str) -> list[str]:
-    return ["-I", "-S", "-c", boot, "callsheet-worker", *filter(os.path.isabs, sys.path)]
-
-
 def _spawn() -> Process:
-    arguments = _arguments(_BOOT)
-    pipe = subprocess.PIPE
+    argv, env, pipe = isolated_python.command(_BOOT, _LABEL), isolated_python.environment(), subprocess.PIPE
     if sys.platform == "win32":
         from asyncio.windows_utils import Popen  # whose pipes the event loop can use
 
-        # A virtual environment's python.exe only launches the real one, whose memory would then go unwatched.
-        argv = [getattr(sys, "_base_executable", sys.executable), *arguments]
-        root, flags = (
-            os.environ.get("SYSTEMROOT", ""),
-            subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP,
-        )
-        env = {"SYSTEMROOT": root}  # Python cannot start without it.
-        return Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=root or None, creationflags=flags)
-    argv = [sys.executable, *arguments]
+        root, flags = env["SYSTEMROOT"] or None, subprocess.CREATE_NO_WINDOW | subprocess.CREATE_NEW_PROCESS_GROUP
+        return Popen(argv, stdin=pipe, stdout=pipe, stderr=pipe, env=env, cwd=root, creationflags=flags)
     return subprocess.Popen(
-        argv, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, env={}, cwd="/", start_new_session=True
+        argv, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=0, env=env, cwd="/", start_new_session=True
     )

@@ -12,7 +12,7 @@ import pytest
 
 from tests.kit.outside import ROOT, program
 
-SHIPPED = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "server", "connectors", "sandbox")
+SHIPPED = ("pyproject.toml", "README.md", "LICENSE", ".gitignore", "server", "connectors", "sandbox", "common")
 OFFLINE = ["--no-index", "--no-deps", "--no-build-isolation", "--disable-pip-version-check", "-q"]
 
 

@@ -32,7 +32,8 @@ def test_the_bundle_fits_its_schema_and_holds_what_builds_the_package(tmp_path):
     with zipfile.ZipFile(tmp_path / "callsheet.mcpb") as bundle:
         names = bundle.namelist()
     packed = {name.partition("/")[0] for name in names}
-    assert {"manifest.json", "pyproject.toml", "README.md", "LICENSE", "server", "connectors", "sandbox"} <= packed
+    assert {"manifest.json", "pyproject.toml", "README.md", "LICENSE"} <= packed
+    assert {"server", "connectors", "sandbox", "common"} <= packed
     assert "server/callsheet/catalog/globals.d.ts" in names and not packed & {"tests", ".venv", ".tools"}
 
 

@@ -58,7 +58,7 @@ def test_ordinary_rows_are_not_quoted(agent):
 
 
 @pytest.mark.parametrize(
-    "text", ['### Result\n```json\n[{"sku": "a", "n": null}]\n```', "[{'sku': \"it's\", 'n': None}]"]
+    "text", ['### Result\n```json\n[{"sku": "a", "n": null}]\n```', "As [1] says: [{'sku': \"it's\", 'n': None}]"]
 )
 def test_a_shape_notes_the_json_that_a_string_holds(writer, text):
     writer.value("await tools.s.read(inputs)", inputs=says(text))

@@ -3,22 +3,20 @@
 import asyncio
 import hashlib
 import json
-import os
 import subprocess
-import sys
 from contextlib import suppress
 from typing import Any
 
 import psutil
 from msgspec import Struct, field, to_builtins
 
+from callsheet_common import isolated_python
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.openapi.description.documents import file_name
 from callsheet_connectors.openapi.description.options import Options
 from callsheet_connectors.openapi.description.parsing import MAX_BYTES, TOO_LARGE
 from callsheet_connectors.openapi.files import LocalFiles, RemoteFiles, broken
 
-_BOOT = "import sys; sys.path[:] = sys.argv[2:]; from {} import main; main()"
 _TIMEOUT_S = 180
 _MAX_FILES = 10_000
 _FILES_AT_ONCE = 8
@@ -132,35 +130,21 @@ class ReaderProcess:
     async def _watch_memory(self, process: subprocess.Popen[bytes]) -> None:
         with suppress(psutil.Error):
             watched = psutil.Process(process.pid)
-            while _resident_bytes(watched) <= _MEMORY_BYTES + _MEMORY_PER_BYTE * self._bytes_sent:
+            while watched.memory_info().rss <= _MEMORY_BYTES + _MEMORY_PER_BYTE * self._bytes_sent:
                 await asyncio.sleep(_WATCH_EVERY_S)
             self._used_too_much_memory = True
             process.kill()
 
 
 def _start(module: str) -> subprocess.Popen[bytes]:
-    """Isolated mode reads no environment, so the process is told where this one finds packages."""
-    argv = [
-        sys.executable,
-        "-I",
-        "-S",
-        "-c",
-        _BOOT.format(module),
-        "callsheet-openapi",
-        *filter(os.path.isabs, sys.path),
-    ]
-    pipe, nowhere = subprocess.PIPE, subprocess.DEVNULL
-    if sys.platform == "win32":
-        env = {"SYSTEMROOT": os.environ.get("SYSTEMROOT", "")}  # Python cannot start without it.
-        return subprocess.Popen(
-            argv, stdin=pipe, stdout=pipe, stderr=nowhere, env=env, creationflags=subprocess.CREATE_NO_WINDOW
-        )
-    return subprocess.Popen(argv, stdin=pipe, stdout=pipe, stderr=nowhere, env={})
-
-
-def _resident_bytes(process: psutil.Process) -> int:
-    """In a virtual environment on Windows, the interpreter is a child of the process that was started."""
-    return sum(each.memory_info().rss for each in (process, *(process.children() if sys.platform == "win32" else ())))
+    return subprocess.Popen(
+        isolated_python.command(f"from {module} import main; main()", "callsheet-openapi"),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=isolated_python.environment(),
+        creationflags=getattr(subprocess, "CREATE_NO_WINDOW", 0),
+    )
 
 
 def _reap(process: subprocess.Popen[bytes]) -> None:

@@ -1,30 +1,31 @@
-"""Finds the JSON that a string holds, only to learn its shape. Programs have the more thorough JSON.extract."""
+"""The JSON that a string holds, only to learn its shape.
+
+`JSON.extract` reads a Python literal with Python's own parser, which is slow and belongs in a confined worker. Here its
+tokens are only respelled as JSON.
+"""
 
 import json
 import re
 from typing import Any
 
 _SEARCHED_LENGTH = 2_000  # for the opening bracket
-_OPENING = re.compile(r"""(?:\[\s{0,80}){0,3}\{\s{0,80}(["'])|^\[\s{0,80}(?:(["'])|[\[\d-])""", re.MULTILINE)
+_MAX_PYTHON_LENGTH = 100_000
 _PYTHON_TOKEN = re.compile(r"""b?'((?:[^'\\]++|\\.)*+)'|b?"((?:[^"\\]++|\\.)*+)"|None|True|False|[()]""")
 _AS_JSON = {"None": "null", "True": "true", "False": "false", "(": "[", ")": "]"}
-_MAX_PYTHON_LENGTH = 100_000
-_decode = json.JSONDecoder(strict=False).raw_decode
 
 
-def embedded_value(text: str) -> dict[str, Any] | list[Any] | None:
-    """The first object or array in it, as JSON or as a Python literal."""
-    if (opening := _OPENING.search(text, 0, _SEARCHED_LENGTH)) is None:
+def embedded_value(text: str) -> Any:
+    """The first object or array in it, as JSON or as a Python literal. None if there is none."""
+    from callsheet_sandbox.data_in_text import ASIDE, spans_in  # A launch does not need its patterns compiled.
+
+    spans = spans_in(text, _SEARCHED_LENGTH, _MAX_PYTHON_LENGTH)
+    data = (each for each in spans if each.text == text or not (each.kind == "link" or ASIDE.fullmatch(each.text)))
+    if (span := next(data, None)) is None or span.kind == "unended":
         return None
-    text = text[opening.start() :]
-    if "'" in opening.groups():
-        text = _PYTHON_TOKEN.sub(_as_json, text[:_MAX_PYTHON_LENGTH])
     try:
-        value, end = _decode(text)
+        return span.value if span.kind == "json" else json.loads(_PYTHON_TOKEN.sub(_as_json, span.text))
     except (ValueError, RecursionError):
         return None
-    is_footnote = isinstance(value, list) and end < min(len(text), 8)
-    return None if is_footnote else value
 
 
 def _as_json(token: re.Match[str]) -> str:

@@ -5,6 +5,8 @@ import math
 import re
 from typing import Any
 
+from callsheet_common.yaml_reading import line_and_cause, with_merged
+
 MAX_BYTES = 64 * 2**20
 TOO_LARGE = "is over 64 MB, counting all its files and expanding its aliases"
 
@@ -14,7 +16,6 @@ _ODD_SPACE_IN_THE_LAYOUT = re.compile(
     rf"^[ \t]*+(?:-|(?:- )?[^\s:]*+:)?[{_SPACES}]|^[ \t]*+[^\s:{_INVISIBLES}]*+[{_INVISIBLES}]", re.MULTILINE
 )
 _FENCE_OR_CURLY_KEY = re.compile(r"\s*(?:```|\{\s*\u201c)")
-_YAML_PLACE = re.compile(r"(?:YAML parse error: )?(.*) at byte \d+ line (\d+) column \d+", re.DOTALL)
 
 
 class Unreadable(Exception):
@@ -60,8 +61,7 @@ def _parse_yaml(text: str, name: str) -> tuple[Any, int]:
         if size > MAX_BYTES:
             raise Unreadable(f"{name} {TOO_LARGE}")
         if isinstance(value, dict):
-            own = {_key(plain(key)): plain(item) for key, item in value.items()}
-            return _with_merged(own) if "<<" in own else own
+            return with_merged({_key(plain(key)): plain(item) for key, item in value.items()})
         if isinstance(value, list):
             return [plain(item) for item in value]
         if isinstance(value, yaml12.Yaml):
@@ -71,23 +71,14 @@ def _parse_yaml(text: str, name: str) -> tuple[Any, int]:
     try:
         return plain(yaml12.parse_yaml(text)), size
     except ValueError as error:
-        found = _YAML_PLACE.fullmatch(str(error))
-        raise Unreadable(f"{name}, line {found[2]}: {found[1]}" if found else f"{name}: {error}") from None
+        line, cause = line_and_cause(error)
+        raise Unreadable(f"{name}, line {line}: {cause}" if line else f"{name}: {cause}") from None
     except RecursionError:
         raise Unreadable(f"{name} is nested too deeply") from None
 
 
 def _key(key: Any) -> str:
     return key if isinstance(key, str) else json.dumps(key)
-
-
-def _with_merged(mapping: dict[str, Any]) -> dict[str, Any]:
-    """A mapping's own keys win, and then those of the earlier of the merged ones."""
-    merged = mapping.pop("<<")
-    for source in merged if isinstance(merged, list) else [merged]:
-        for key, value in table(source).items():
-            mapping.setdefault(key, value)
-    return mapping
 
 
 def table(value: object) -> dict[str, Any]:

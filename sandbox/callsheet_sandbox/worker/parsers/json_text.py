@@ -1,34 +1,20 @@
-"""Finds the JSON, or the Python literal, inside other text. A part of a broken value never passes for the whole."""
+"""Reads the JSON, or the Python literal, inside other text. A part of a broken value never passes for the whole."""
 
 import json
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from callsheet_sandbox.data_in_text import ASIDE, OPENING, SCALAR, spans_in
 from callsheet_sandbox.worker.parsers import python_literals
 from callsheet_sandbox.worker.parsers.error_text import opens_like_an_error
 from callsheet_sandbox.worker.parsers.plain import Unreadable, line_at, too_deep
 
 _FENCE = re.compile(r"^[ \t]*(`{3,}|~{3,})[ \t]*(\w*+)[^\n`]*+\n(.*?)(?:^[ \t]*\1|\1[ \t\r]*$|\Z)", re.DOTALL | re.M)
 _DATA_FENCES = ("", "json", "jsonc", "json5", "jsonl", "ndjson", "text", "txt")
-_SCALAR = r"(?:-?\d[\d.eE+-]{0,400}+|true|false|null|True|False|None)"
-_OBJECT = r"(?:[A-Za-z_][\w.]{0,80}+\(|<[A-Z][\w.]{0,80}+[ :]|np\.\w)"  # as Python prints one
-# Outside brackets, it takes more to tell a printed object from prose such as "Row(s)".
-_LONE_OBJECT = rf"[A-Z](?<!\w.)\w{{0,80}}+\((?=\w++=|[\[{{'\"\d]|{_OBJECT})|<[A-Z]\w{{0,80}}+ (?=\w++=)"
-# What follows the bracket tells data from prose such as `[ok]` or `[2024-01-01 12:00]`.
-_OPENING = re.compile(
-    rf"(?:\[\s*+(?:[\[(]\s*+){{0,30}}+(?:[\[\]\"']|{_SCALAR}\s*+[,\])]|{_OBJECT}|(?=\{{))"
-    rf"|\{{\s*+(?:[}}\"']|[\w$-]{{1,80}}+\s*+:|\(?{_OBJECT})"
-    rf"|\((?:(?:{_SCALAR}|'[^'\n]{{0,200}}+'), ){{0,30}}+(?:{_OBJECT}|(?<= )[\[{{])|{_LONE_OBJECT})"
-)
-_TOKEN = re.compile(r""""(?:[^"\\]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|[\[\]{}()<>]""", re.DOTALL)
 _FLAT_OBJECT = re.compile(r"[A-Z<][^\[{]*+")
-_ASIDE = re.compile(r"\[[\d,\s]{0,12}\]|\{\s*\}")  # a footnote, or a box to tick
-_SCALAR_LINE = re.compile(rf'^(?:".*"|{_SCALAR})(?=\r?$)', re.MULTILINE)
-_BRACKETS = {"[": ("[{", "]}"), "{": ("[{", "]}"), "<": ("<", ">")}
-_decode = json.JSONDecoder(strict=False).raw_decode
+_SCALAR_LINE = re.compile(rf'^(?:".*"|{SCALAR})(?=\r?$)', re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +36,7 @@ def extract(text: str, wants_all: bool) -> Any:
     found = [whole] if whole.fault is None else _in_fences(text) or _in_prose(text)
     if any(each.text[:1] in ("[", "{") for each in found):  # Then an object such as User(id=1) is part of the prose.
         found = [each for each in found if not _FLAT_OBJECT.fullmatch(each.text)]
-    found = [each for each in found if not _ASIDE.fullmatch(each.text)] or found
+    found = [each for each in found if not ASIDE.fullmatch(each.text)] or found
     values = [each for each in found if each.fault is None]
     longest = max((len(each.text) for each in values), default=0)
     for each in found:
@@ -80,32 +66,19 @@ def _in_prose(text: str) -> list[_Found]:
     """Brackets in a fence of code are code."""
     prose = _FENCE.sub(lambda fence: fence[0] if fence[2].lower() in _DATA_FENCES else "", text)
     lines = [line for found in _SCALAR_LINE.finditer(prose) if (line := _read(found[0])).fault is None]
-    if len(lines) == 1 and _OPENING.match(lines[0].text[1:].replace("\\", "")):  # JSON that was made a string again
+    if len(lines) == 1 and OPENING.match(lines[0].text[1:].replace("\\", "")):  # JSON that was made a string again
         return lines
     return list(_bracketed(prose)) or lines
 
 
 def _bracketed(text: str) -> Iterator[_Found]:
-    at = 0
-    while opening := _OPENING.search(text, at):
-        if opening[0][0] in "[{":
-            with suppress(ValueError, RecursionError):  # Plain JSON finds its own end, many times faster.
-                value, at = _decode(text, opening.start())
-                yield _Found(text[opening.start() : at], value)
-                continue
-        depth = 0
-        openers, closers = _BRACKETS.get(opening[0][0], ("(", ")"))
-        for token in _TOKEN.finditer(text, opening.start()):
-            depth += (token[0] in openers) - (token[0] in closers)
-            if depth == 0:
-                at = token.end()
-                found = _read(text[opening.start() : at])
-                if found.fault is None or not text.startswith("](", at - 1):  # Otherwise it is a Markdown link.
-                    yield found
-                break
-        else:
-            yield _Found(text[opening.start() :], fault="never ends, so the text may have been cut short")
-            return
+    for span in spans_in(text):
+        if span.kind == "json":
+            yield _Found(span.text, span.value)
+        elif span.kind == "unended":
+            yield _Found(span.text, fault="never ends, so the text may have been cut short")
+        elif (found := _read(span.text)).fault is None or span.kind != "link":
+            yield found
 
 
 def _read(text: str) -> _Found:
@@ -121,7 +94,7 @@ def _read(text: str) -> _Found:
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             cause = getattr(error, "msg", "a number is too long")
             return _Found(text, fault=f"is neither JSON ({cause}) nor a Python literal")
-    if isinstance(value, str) and _OPENING.match(value) and (inner := _read(value)).fault is None:
+    if isinstance(value, str) and OPENING.match(value) and (inner := _read(value)).fault is None:
         value = inner.value
     return _Found(text, value)
 

@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 import yaml12
 
+from callsheet_common.yaml_reading import line_and_cause, with_merged
 from callsheet_sandbox.worker.parsers.plain import MAX_DEPTH, Unreadable, key_text, line_at, too_deep
 
 _MAX_ALIAS_GROWTH = 16 * 2**20  # characters, with each node counted as the parser's cost of one
 _NODE_COST = 32
 _SCALARS = frozenset({str, int, float, bool, type(None)})
-_PLACE = re.compile(r"(?:YAML parse error: )?(.*) at byte \d+ line (\d+) column \d+", re.DOTALL)
 # The parser recurses once for each level of a block, and cannot survive a stack overflow.
 _DEEP_BLOCK = re.compile(rf"\n(?: |[-?:][ \t]+){{{2 * MAX_DEPTH + 1}}}")
 _MARK = "callsheet-mark-"
@@ -57,8 +57,8 @@ def parse(text: str, *, keeps_tags: bool = False) -> list[Any]:
             documents = _with_long_integers(documents, rounded)
         return [_plain(document, 0, keeps_tags) for document in documents]
     except ValueError as error:
-        found = _PLACE.fullmatch(str(error))
-        problem = f"Line {found[2]}: {found[1]}." if found else f"{error}."
+        line, cause = line_and_cause(error)
+        problem = f"Line {line}: {cause}." if line else f"{cause}."
         raise Unreadable(problem + _likely_cause(text)) from None
 
 
@@ -122,17 +122,11 @@ def _plain(value: Any, depth: int, keeps_tags: bool = False) -> Any:
     for key, item in value.items():
         name = key if type(key) is str else key_text(_plain(key, depth + 1))
         own[name] = item if type(item) in plain_kinds else _plain(item, depth + 1, keeps_tags)
-    if "<<" not in own:
-        return own
-    sources: list[Any] = merged if isinstance(merged := own["<<"], list) else [merged]
-    sources = [source.value if isinstance(source, Tagged) else source for source in sources]
-    if not all(isinstance(source, dict) for source in sources):
-        return own
-    own.pop("<<")
-    inherited: dict[str, Any] = {}
-    for source in sources:
-        inherited |= {key: item for key, item in source.items() if key not in inherited}
-    return inherited | own
+    return with_merged(own, _untagged)
+
+
+def _untagged(value: Any) -> Any:
+    return value.value if isinstance(value, Tagged) else value
 
 
 def _refuse_alias_bomb(text: str) -> None:
