@@ -1,6 +1,7 @@
 """`callsheet add` and `remove`, and the edits behind them."""
 
 import json
+import os
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -68,6 +69,14 @@ def test_edits_at_the_same_time_all_count(tmp_path, name):
         list(threads.map(lambda n: add_entry(path, f"s{n}", ENTRY, may_replace=False), range(8)))
     assert len(entries(path)) == 8 and read_document(path)["callsheet"] == {"history": {"days": 7}}
     assert list(path.parent.iterdir()) == [path] and (IS_WINDOWS or path.stat().st_mode & 0o077 == 0)
+
+
+def test_what_a_killed_command_left_behind_stops_no_edit(tmp_path):
+    for name in (".new.json.lock", ".new.json.draft"):
+        (tmp_path / name).write_text("{")
+        os.utime(tmp_path / name, (1, 1))
+    add_entry(path := tmp_path / "new.json", "s", ENTRY, may_replace=False)
+    assert list(entries(path)) == ["s"] and list(tmp_path.iterdir()) == [path]
 
 
 @pytest.mark.parametrize(("text", "said"), [('{"mcpServers": {', ":1:17"), (FILES["plain.json"], "--replace")])

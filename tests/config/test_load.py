@@ -168,3 +168,12 @@ def test_an_entry_that_serves_this_same_config_is_skipped(load, tmp_path):
         "other": {"command": "callsheet", "args": ["serve", "--config", "other.json"]},
     }
     assert only(load({"mcpServers": servers})).name == "other"
+
+
+def test_an_env_file_keeps_the_backslashes_of_windows_paths(load, tmp_path):
+    paths = {"TOOLS": r"C:\tools\bin", "SHARE": r"\\server\share", "FOLDER": "C:\\files\\"}
+    (tmp_path / ".env").write_text(
+        "TOOLS=\"{TOOLS}\"\nexport SHARE='{SHARE}'\nFOLDER='{FOLDER}' # a note".format(**paths)
+    )
+    env = only(load({"mcpServers": {"s": {"command": "run", "envFile": ".env"}}})).target.env
+    assert {name: env[name] for name in paths} == paths

@@ -19,6 +19,7 @@ _PLACEHOLDER = re.compile(
     | \$(?P<bare>{_NAME})""",
     re.VERBOSE | re.ASCII,
 )
+# python-dotenv would read the \t of "C:\tools" as a tab, and halve the backslashes of a quoted network path.
 _ASSIGNMENT = re.compile(
     r"""^[ \t]*(?:export[ \t]+)?([\w.-]+)[ \t]*=[ \t]*(?:"((?:[^"\\]|\\.)*)"|'([^']*)'|([^\n]*))""", re.MULTILINE
 )

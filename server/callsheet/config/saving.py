@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -10,38 +9,31 @@ from pathlib import Path
 from callsheet.config.files import decode_text, encoding_of
 from callsheet.config.model import ConfigError
 
-_ABANDONED_AFTER_S = 5
-_POLL_S = 0.02
+_WAIT_S = 30
 
 
 def rewrite(path: Path, change: Callable[[str], str]) -> None:
     """`change` gets the text, or "" for a new file. Encoding, line ends, mode and links stay. Raises ConfigError."""
+    from filelock import SoftFileLock, Timeout  # It is slow to import. Its other locks leave their file behind.
+
     real = path.resolve()
-    draft = real.with_name(f".{real.name}.lock")  # Only one process can create it, so it is the lock as well.
+    lock, draft = real.with_name(f".{real.name}.lock"), real.with_name(f".{real.name}.draft")
     try:
         real.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        _create_alone(draft)
-        try:
-            _write_draft(real, draft, change)
-            draft.replace(real)
-        except BaseException:
+        with SoftFileLock(lock, timeout=_WAIT_S):
             draft.unlink(missing_ok=True)
-            raise
+            draft.touch(mode=0o600, exist_ok=False)  # It is for its owner only, since an entry may hold a key.
+            try:
+                _write_draft(real, draft, change)
+                draft.replace(real)
+            finally:
+                draft.unlink(missing_ok=True)
+    except Timeout:
+        raise ConfigError(f"Another command is editing {path}. If none is, delete {lock}.") from None
     except OSError as error:
         raise ConfigError(f"{path} cannot be written ({error.strerror}). Name another file with --config.") from None
     except UnicodeError:
         raise ConfigError(f"{path}, or what was to go into it, is not valid Unicode. Nothing was changed.") from None
-
-
-def _create_alone(draft: Path) -> None:
-    """For its owner only, since an entry may hold a key."""
-    while True:
-        with suppress(FileExistsError):
-            return draft.touch(mode=0o600, exist_ok=False)
-        with suppress(FileNotFoundError):
-            if abs(time.time() - draft.lstat().st_mtime) > _ABANDONED_AFTER_S:
-                draft.unlink()
-        time.sleep(_POLL_S)
 
 
 def _write_draft(real: Path, draft: Path, change: Callable[[str], str]) -> None:

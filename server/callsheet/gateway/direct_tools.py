@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from itertools import count
 from typing import Any
 
+from cachetools import LRUCache
 from msgspec import Struct
 
 from callsheet.catalog.catalog import Catalog
@@ -54,7 +55,7 @@ class DirectTool(Struct, frozen=True):
 class DirectTools:
     def __init__(self, resources: Resources, own_names: Collection[str]) -> None:
         self._resources, self._own_names = resources, own_names
-        self._kept: dict[tuple[int, tuple[str, ...]], dict[str, DirectTool]] = {}
+        self._kept: LRUCache[tuple[int, tuple[str, ...]], dict[str, DirectTool]] = LRUCache(_MAX_KEPT_LISTS)
 
     async def listed_for(self, caller: Caller, *, waits: bool) -> list[dict[str, Any]]:
         """With `waits`, connectors whose tools are not known yet get their first few seconds."""
@@ -79,8 +80,6 @@ class DirectTools:
             release()
         catalog = shelf.joined_to(directory.catalog)
         if (key := (catalog.version, patterns)) not in self._kept:
-            if len(self._kept) >= _MAX_KEPT_LISTS:
-                del self._kept[next(iter(self._kept))]
             self._kept[key] = self._matching(patterns, catalog, directory, shelf)
         return self._kept[key]
 

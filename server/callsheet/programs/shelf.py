@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Mapping
 from functools import cached_property
 
+from cachetools import LRUCache
 from msgspec import Struct
 
 from callsheet.catalog.catalog import Catalog
@@ -84,7 +85,7 @@ class Shelves:
         self._live, self._store, self._meanings = live, store, meanings
         self.scope = live.config.scope
         self._folder = Folder()
-        self._kept: dict[str, _Kept] = {}  # by caller, the most recently used last
+        self._kept: LRUCache[str, _Kept] = LRUCache(_MAX_KEPT_SHELVES)  # by caller
 
     @property
     def is_name_taken(self) -> bool:
@@ -102,15 +103,13 @@ class Shelves:
         try:
             async with asyncio.timeout(_STORE_WAIT_S):
                 version = await stored.version_of(self._store, caller, self.scope)
-                kept = self._kept.pop(caller, None)
+                kept = self._kept.get(caller)
                 if kept is None or kept.version != version or kept.folder is not folder:
                     own = await stored.programs_of(self._store, caller, self.scope) if version else {}
                     kept = _Kept(version, folder, Shelf(own | folder.programs, self._meanings))
         except (StoreError, TimeoutError) as error:
             return Shelf(folder.programs, self._meanings, error if isinstance(error, StoreError) else _SLOW_STORE)
         self._kept[caller] = kept
-        if len(self._kept) > _MAX_KEPT_SHELVES:
-            del self._kept[next(iter(self._kept))]
         return kept.shelf
 
     async def check_name(self, caller: str, name: str, code: str, *, may_replace: bool) -> None:

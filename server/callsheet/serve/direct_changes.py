@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from cachetools import FIFOCache
+
 from callsheet.core.policy import Caller
 from callsheet.gateway.direct_tools import DirectTools
 from callsheet.gateway.gateway import Gateway
@@ -19,17 +21,14 @@ class DirectChanges:
         self, gateway: Gateway, tools: DirectTools, announce: Callable[[str], Coroutine[Any, Any, None]]
     ) -> None:
         self._gateway, self._tools, self._announce = gateway, tools, announce
-        self._known: dict[str, tuple[Caller, list[dict[str, Any]]]] = {}  # by caller, the latest to list them last
+        self._known: FIFOCache[str, tuple[Caller, list[dict[str, Any]]]] = FIFOCache(_MAX_CALLERS)  # by caller
         self._is_looking = False
 
     async def list_and_watch(self, caller: Caller) -> list[dict[str, Any]]:
         if not self._gateway.settings.expose:
             return []
         listed = await self._tools.listed_for(caller, waits=True)
-        self._known.pop(caller.name, None)
         self._known[caller.name] = caller, listed
-        if len(self._known) > _MAX_CALLERS:
-            del self._known[next(iter(self._known))]
         if not self._is_looking:
             self._is_looking = True
             self._gateway.in_background(self._keep_looking())

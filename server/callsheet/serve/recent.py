@@ -2,6 +2,8 @@
 
 import asyncio
 
+from cachetools import FIFOCache
+
 from callsheet.runs.delivery import Pending
 
 _CROSSING_S = 10
@@ -11,7 +13,7 @@ _MAX_ENDED = 64
 class RecentDeliveries:
     def __init__(self) -> None:
         self._running: dict[object, Pending] = {}
-        self._ended: dict[object, Pending] = {}
+        self._ended: FIFOCache[object, Pending] = FIFOCache(_MAX_ENDED)
 
     def add(self, request: object, delivery: Pending) -> None:
         self._running[request] = delivery
@@ -26,5 +28,3 @@ class RecentDeliveries:
         if delivery.matters:
             self._ended[request] = delivery
             asyncio.get_running_loop().call_later(_CROSSING_S, self._ended.pop, request, None)
-            if len(self._ended) > _MAX_ENDED:
-                del self._ended[next(iter(self._ended))]

@@ -6,6 +6,7 @@ from typing import Any
 
 import anyio
 import mcp_types as types
+from cachetools import FIFOCache
 from mcp.server.lowlevel import Server
 from mcp.server.session import ServerSession
 from mcp.server.subscriptions import InMemorySubscriptionBus, ListenHandler, ToolsListChanged
@@ -23,7 +24,8 @@ class ToolChanges:
         self._gateway, self._announced = gateway, gateway.live.config
         self._bus = InMemorySubscriptionBus()
         self._listeners = ListenHandler(self._bus, max_subscriptions=_MAX_SESSIONS)
-        self._sessions: dict[str, tuple[ServerSession, str]] = {}  # of the handshake era, with callers, newest last
+        # These are the sessions of the handshake era, with their callers.
+        self._sessions: FIFOCache[str, tuple[ServerSession, str]] = FIFOCache(_MAX_SESSIONS)
 
     @property
     def are_possible(self) -> bool:
@@ -35,10 +37,7 @@ class ToolChanges:
             self._gateway.live.followers.append(self._announce_soon)
 
     def note_session(self, key: str, session: ServerSession, caller: str) -> None:
-        self.forget_session(key)
         self._sessions[key] = session, caller
-        if len(self._sessions) > _MAX_SESSIONS:
-            self.forget_session(next(iter(self._sessions)))
 
     def forget_session(self, key: str) -> None:
         self._sessions.pop(key, None)
