@@ -40,17 +40,17 @@ def at_once(name: str, target: float, count: int, more: str = "") -> Work:
     return Work(name, target, sum(range(count)), javascript, f'{_PARSED}return sum(parsed(r)["i"] for r in {gathered})')
 
 
-EMPTY = Work("An empty program", 0.8, 1, "return 1", "return 1")
+EMPTY = Work("An empty program", 0.7, 1, "return 1", "return 1")
 LARGE = Work(
     "A 1 MB result reduced to a number",
-    0.8,
+    0.5,
     sum(number % 7 for number in range(_ROWS_IN_A_MEGABYTE)),
     f"return (await tools.web.read({{rows: {_ROWS_IN_A_MEGABYTE}}})).reduce((n, row) => n + row.group, 0)",
     f'{_PARSED}return sum(row["group"] for row in parsed(await CALL(web, {{"rows": {_ROWS_IN_A_MEGABYTE}}})))',
 )
 ROWS = Work(
     "Build, sort and group 200,000 rows",
-    0.9,
+    0.8,
     sum(number * 7919 % 10007 for number in range(0, 200_000, 100)),
     """const rows = [];
     for (let i = 0; i < 200000; i++) rows.push({id: i, group: i % 100, score: (i * 7919) % 10007});
@@ -69,9 +69,9 @@ FIRST = in_turn("Launch to first result", 1.5, "local", 1)
 # With its floor: the server, the calls' arguments, and whether they are made at once.
 WORKS: list[tuple[Work, tuple[str, list[dict[str, int]], bool] | None]] = [
     (EMPTY, None),
-    (in_turn("20 calls in turn, HTTP", 0.5, "web", 20), ("web", [{"i": 1}] * 20, False)),
-    (at_once("100 calls at once, HTTP", 0.35, 100), ("web", [{"i": 1}] * 100, True)),
-    (in_turn("100 calls in turn, stdio", 0.95, "local", 100), ("local", [{"i": 1}] * 100, False)),
+    (in_turn("20 calls in turn, HTTP", 0.65, "web", 20), ("web", [{"i": 1}] * 20, False)),
+    (at_once("100 calls at once, HTTP", 0.3, 100), ("web", [{"i": 1}] * 100, True)),
+    (in_turn("100 calls in turn, stdio", 1.0, "local", 100), ("local", [{"i": 1}] * 100, False)),
     (
         at_once("50 calls at once that each take 50 ms", 0.35, 50, ', "wait_ms": 50'),
         ("web", [{"wait_ms": 50}] * 50, True),

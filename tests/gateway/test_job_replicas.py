@@ -103,6 +103,20 @@ def test_a_job_whose_record_is_gone_ends_when_it_is_taken_up(start_replica, serv
     assert error["code"] == "interrupted" and "with a read" in error["hint"] and numbers(server) == [1]
 
 
+def test_a_job_that_had_failed_when_its_gateway_died_does_not_go_on_by_itself(start_replica, server, redis):
+    killed = start_replica()
+    code = "await tools.s.write({n: 1}); throw new Error('no')"
+    failed = end_of(client := client_of(killed), client.execute(code, background=True))
+    killed.kill()
+    killed.wait()
+    with Redis.from_url(redis.url) as store:  # Only its record has its end.
+        store.hset(f"callsheet:job:{failed['run']}", mapping={"state": "running", "movable": "redis"})
+        store.hdel(f"callsheet:job:{failed['run']}", "envelope", "code")
+    ended = end_of(client_of(start_replica()), {"state": "running", "run": failed["run"]})
+    assert ended["error"]["code"] == "interrupted" and "runtime_error" in ended["error"]["message"]
+    assert ended["writes"] == {"applied": 1} and numbers(server) == [1]
+
+
 @pytest.mark.parametrize("has_ended", [False, True])
 def test_a_cancel_that_crosses_the_first_answer_counts_on_any_replica(start_replica, server, has_ended):
     one, other = client_of(start_replica()), WebClient(start_replica().port)

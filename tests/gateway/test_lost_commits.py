@@ -47,6 +47,8 @@ def test_a_job_that_had_finished_is_in_doubt_and_does_not_run_again(stage, serve
     redis.save_once_it_has_a_write(run := started["run"])
     release(server)
     assert end_of(client, started)["ok"]
+    with Redis.from_url(redis.url) as store:  # That is the job's last commit.
+        eventually(lambda: not any(store.hexists(key, run) for key in store.keys("callsheet:unfinished:*")))
     if not gateway_survives:
         endpoint.kill()
     redis.restart()

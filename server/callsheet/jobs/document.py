@@ -33,12 +33,17 @@ class JobDocument:
 
     async def move_to(self, job: StoredJob) -> None:
         """Store a new state, however long that takes. Waiters here are told after the first try. Raises TakenAway."""
-        self.latest = job
         try:
             await self.commit(job)
         except StoreError:
-            self.announce_change()
+            self._show(job)
             await self._live_runs.keep_trying(lambda: self.commit(job))
+            self.announce_change()
+        else:
+            self._show(job)
+
+    def _show(self, job: StoredJob) -> None:
+        self.latest = job.replaced(logs_shown=self.latest.logs_shown)
         self.announce_change()
 
     async def commit(self, job: StoredJob) -> None:

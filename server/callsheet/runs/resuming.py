@@ -14,7 +14,7 @@ from callsheet.records.run_log import read_run
 from callsheet.records.stored import decode, encode
 from callsheet.records.unfinished import latest_of
 from callsheet.rules import stops
-from callsheet.rules.epoch import Epoch
+from callsheet.rules.epoch import Epoch, job_waits_after
 from callsheet.rules.grants import Grants, StoredGrants
 from callsheet.rules.plan import Approval, Plan
 from callsheet.rules.replay import spaced_out
@@ -68,6 +68,9 @@ async def _record_of_job(context: RunContext) -> Record:
         raise RunEnded(Problem("interrupted", "The job's gateway stopped, and its record cannot go on."))
     if record.end is not None and record.end.code == "cancelled":  # Its gateway died before it could end the job.
         raise RunEnded(Problem("cancelled", "The job was cancelled."))
+    if (code := record.end and record.end.code) and code != "interrupted" and not job_waits_after(code):
+        # The agent may have heard of that, and have done the work in another way since.
+        raise RunEnded(Problem("interrupted", f"The job had failed with {code} when its gateway stopped."))
     is_as_left = (leg := context.asked.job) is not None and record.end and record.epoch.number == leg.after_epoch
     if not is_as_left and ((leg and record.epoch.number < leg.after_epoch) or await may_lack_writes(store, run)):
         await note_gone_back(store, run)
