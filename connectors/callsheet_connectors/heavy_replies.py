@@ -4,12 +4,19 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from callsheet_connectors import large_json
 from callsheet_connectors.error_data import redacted_json
-from callsheet_connectors.jsontext import MAX_DEPTH, TooDeepError
+from callsheet_connectors.jsontext import TooDeepError
+from callsheet_connectors.large_json import LARGE_BYTES
 from callsheet_connectors.mcp import values
 from callsheet_connectors.outcomes import Failure, HttpReply, Reply
-from callsheet_connectors.turns import let_others_go, take_in_steps
+from callsheet_connectors.turns import HEAVY_BYTES, ITEMS_PER_STEP, let_others_go, take_in_steps
+
+
+def is_heavy(reply: Reply) -> bool:
+    """An error is redacted string by string, and blocks are checked one by one, so these are heavy at a lesser size."""
+    blocks = reply.result.get("content")
+    is_slow = reply.result.get("isError") or (isinstance(blocks, list) and len(blocks) > ITEMS_PER_STEP)
+    return reply.size_bytes >= (LARGE_BYTES if is_slow else HEAVY_BYTES)
 
 
 async def with_value(reply: Reply, redact: Callable[[str], str] | None = None) -> Reply:
@@ -28,12 +35,10 @@ async def with_value(reply: Reply, redact: Callable[[str], str] | None = None) -
 
 
 async def _value_of(reply: Reply) -> str | Failure:
-    if (text := values.text_to_pass_on(reply)) is not None and await _is_shallow_json(text):
-        return text
     texts = values.texts_to_join(reply)
-    await let_others_go()
     if not texts:
         return values.value_json(reply)
+    await let_others_go()
     try:
         return values.joined_json(texts, await take_in_steps(map(values.as_item, texts)))
     except TooDeepError:
@@ -44,15 +49,3 @@ async def _raw_error_of(reply: Reply, redact: Callable[[str], str]) -> str | Fai
     text = values.unredacted_raw_json(reply)
     await let_others_go()
     return "".join(await take_in_steps(redacted_json(text, redact))) if isinstance(text, str) else text
-
-
-async def _is_shallow_json(text: str) -> bool:
-    """If not, the ordinary path decides what the text becomes."""
-    try:
-        data = text.encode()
-        await let_others_go()
-        large_json.check(data)
-    except ValueError:
-        return False
-    await let_others_go()
-    return not large_json.is_deeper_than(data, MAX_DEPTH)

@@ -12,7 +12,7 @@ from callsheet_connectors import clock
 T = TypeVar("T")
 R = TypeVar("R")
 
-# A result of less than this is read, checked and passed on within a few tens of milliseconds, so it takes no pauses.
+# A usual result of less than this is read, checked and passed on in a few tens of milliseconds, with no pauses.
 HEAVY_BYTES = 4 * 2**20
 
 # So many of a record's entries are read or written in about ten milliseconds.

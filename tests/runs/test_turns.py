@@ -70,7 +70,7 @@ def test_a_heavy_reply_gets_its_ordinary_value_in_steps_and_only_once(name, monk
     reply, pauses = Reply(RESULTS[name], len(PAD)), counted_pauses(monkeypatch, heavy_replies)
     ordinary, prepared = replies.value_json(reply), asyncio.run(heavy_replies.with_value(reply))
     monkeypatch.delattr(values, "value_json")
-    assert replies.value_json(prepared) == ordinary and len(pauses) >= 3
+    assert replies.value_json(prepared) == ordinary and len(pauses) >= 2
 
 
 def test_a_large_raw_result_is_too_deep_only_by_its_structure():
@@ -121,17 +121,6 @@ def test_a_large_planned_write_has_its_stand_ins_filled(open_agent, server):
     assert server.written[1]["x"] == [{"parent": 7, "list": [None], "of 7": "#7"}] * 5000
 
 
-@pytest.mark.parametrize("piece_bytes", range(1, 8))
-@pytest.mark.parametrize("is_ascii", [False, True])
-def test_a_text_may_be_decoded_in_pieces_of_any_size(piece_bytes, is_ascii, monkeypatch):
-    text, pauses = 'a"\\\\n\né😀😀\\u0041\x01 "' * 5, counted_pauses(monkeypatch, heavy_results)
-    monkeypatch.setattr(heavy_results, "_PIECE_BYTES", piece_bytes)
-    for result in (as_texts(text, ""), {"status": 200, "content": text}):
-        pauses.clear()
-        assert asyncio.run(heavy_results.decode_in_steps(json.dumps(result, ensure_ascii=is_ascii))) == result
-        assert len(pauses) > 10
-
-
 @pytest.mark.parametrize(
     "result",
     [
@@ -140,6 +129,7 @@ def test_a_text_may_be_decoded_in_pieces_of_any_size(piece_bytes, is_ascii, monk
         as_texts("[1]") | {"structuredContent": {"a": PAD}},
         {"structuredContent": {"a": PAD}, "isError": True},
         {"content": [PAD, None]},
+        {"status": 200, "content": f'["é{PAD}"]'},
     ],
 )
 def test_an_odd_result_is_decoded_in_steps_as_it_is_at_once(result):

@@ -15,7 +15,7 @@ from callsheet_connectors.jsontext import (
     encode_result,
     is_json,
 )
-from callsheet_connectors.large_json import LARGE_BYTES, Unparsed
+from callsheet_connectors.large_json import LARGE_BYTES
 from callsheet_connectors.outcomes import Failure, Reply
 from callsheet_connectors.redact import clip
 
@@ -43,15 +43,6 @@ def value_json(reply: Reply) -> str | Failure:
         return _json_of_text(texts[0]) if len(texts) == 1 else joined_json(texts, [as_item(text) for text in texts])
     except TooDeepError:
         return TOO_DEEP
-
-
-def text_to_pass_on(reply: Reply) -> str | None:
-    """The text that is the tool's value as it stands, provided that it is JSON and not too deep."""
-    if has_structured_value(reply):
-        structured = reply.result["structuredContent"]
-        return structured.text if isinstance(structured, Unparsed) else None
-    texts = _texts(blocks) if len(blocks := _blocks(reply)) == 1 else []
-    return texts[0] if texts and _OPENS_CONTAINER.match(texts[0]) else None
 
 
 def texts_to_join(reply: Reply) -> list[str]:

@@ -25,10 +25,9 @@ from callsheet.runs.server_questions import RunAsker
 from callsheet.store.files import Keeping
 from callsheet_connectors import clock
 from callsheet_connectors.connector import Connector
-from callsheet_connectors.heavy_replies import with_value
+from callsheet_connectors.heavy_replies import is_heavy, with_value
 from callsheet_connectors.outcomes import Attempt, Failure, Reply, ToolCall
 from callsheet_connectors.replies import error_of
-from callsheet_connectors.turns import HEAVY_BYTES
 
 _READ_AHEAD_LASTS_S = 0.25
 
@@ -161,7 +160,7 @@ class Outgoing:
                 if failure is None and isinstance(call.answer_to, FileSink):
                     outcome = await call.answer_to.kept(outcome, tool.address, is_read=call.read_only)
                     failure = outcome if isinstance(outcome, Failure) else None
-                if isinstance(outcome, Reply) and outcome.size_bytes >= HEAVY_BYTES:
+                if isinstance(outcome, Reply) and is_heavy(outcome):
                     outcome = await with_value(outcome, connector.redact)
         finally:
             if span is not None:
