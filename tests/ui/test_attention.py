@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from callsheet_connectors import clock
 from tests.kit.board import Board
 from tests.kit.team import Team
 from tests.ui.browsing import sign_in
@@ -57,6 +58,7 @@ def test_on_redis_caught_errors_are_found_explained_settled_and_resumed(stage, p
         click(page, "Attention")
         page.locator(".items li", has_text=caught).get_by_role("button", name="Dismiss").click()
         expect(count).to_contain_text("1")
+        assert "not on the list" in stage.command("runs", caught, "--dismiss", "--config", team.config).err
 
         second = bob.execute(None, resume=first, settle={"1": "applied"})["run"]
         page.goto(f"{base}/runs/{second}/writes/2")
@@ -74,7 +76,7 @@ def test_on_redis_caught_errors_are_found_explained_settled_and_resumed(stage, p
         page.get_by_text("Nothing needs attention").wait_for()
 
 
-def test_each_stop_shows_its_values_and_is_overridden_by_a_person(stage, page, open_agent):
+def test_each_stop_shows_its_values_and_is_overridden_by_a_person(stage, page, open_agent, monkeypatch):
     with Board(stage, "rest", 3) as board:
         agent = open_agent({"b": board.entry})
         base = sign_in(page, stage, agent.config)
@@ -93,7 +95,7 @@ def test_each_stop_shows_its_values_and_is_overridden_by_a_person(stage, page, o
         for id, catch in ((2, ""), (3, ".catch(() => {})")):
             board.once(board.after, "update_card", 1, lambda id=id: board.edit(id, owner="<i>cy</i>"))
             code = f"await list(); await update(1, {{points: {id}}}); await update({id}, {{owner: 'bo'}}){catch}"
-            override(agent.run(board.code(code))["run"], "as the program saw it", "ana", "<i>cy</i>")
+            override(agent.run(board.code(code))["run"], "as the program saw it", "ana", "<i>cy</i>", '"bo"')
         assert board.column("owner") == ["ana", "bo", "bo"]
 
         code = board.code("await comment(inputs.id, {}); await get(4)")
@@ -103,6 +105,15 @@ def test_each_stop_shows_its_values_and_is_overridden_by_a_person(stage, page, o
         page.goto(f"{base}/attention")
         override(page.locator(".items li", has_text="would repeat").locator("a").inner_text(), "same code and inputs")
         assert board.count("add_comment") == 2
+
+        code, earlier = board.code("await get(2); await comment(2, {}); await comment(3, {})"), clock.now() - 7_200
+        board.refuse_once("add_comment", 3)
+        with monkeypatch.context() as past:
+            past.setattr(clock, "now", lambda: earlier)
+            past.setattr(clock, "now_ms", lambda: int(earlier * 1000))
+            failed = agent.run(code)["run"]
+        override(agent.run(resume=failed)["run"], "old answers", "2 hours old")
+        assert board.count("add_comment") == 4
 
         board.erases = ("notes",)
         code = "for (const {id} of await list()) await update(id, {points: 9})"

@@ -98,6 +98,11 @@ def test_a_job_whose_plan_changed_is_not_said_to_go_on_by_itself(stage, page, re
         assert "cy" in page.inner_text("tr.new") and page.locator("tr.new").count() == 1
         page.click(".approve")
         expect(page.locator("main .note").first).to_contain_text(f'go on, with resume: "{changed["run"]}"')
+        page.get_by_role("link", name="Follow the run").click()
+        assert (
+            "Nothing is sent until the run is resumed" in (told := page.inner_text("#story"))
+            and "by itself" not in told
+        )
         assert end_of(ann, ann.execute(None, resume=changed["run"]))["writes"] == {"applied": 3}
 
 

@@ -20,3 +20,5 @@ def test_a_run_shows_what_it_changed_and_is_undone_from_its_page(stage, page, op
         assert board.column("owner") == ["ana", "cy", "ana"]
         page.goto(f"{base}/runs/{run}")
         assert page.get_by_text("It was undone by").count() == 1
+        page.get_by_role("button", name="Undo").click()
+        assert "nothing that can be taken back" in page.inner_text("#story")

@@ -71,7 +71,7 @@ def decide(
             try:
                 if shown is None:
                     return await approvals.undecided(store, run), ""
-                by = f"{_user_name()}, on the command line"
+                by = f"{user_name()}, on the command line"
                 decided = await approvals.decide(
                     store, run, verdict, by=by, shown=shown, struck=struck, kept=kept, rest=rest
                 )
@@ -111,7 +111,7 @@ def _show_followers(approval: "Approval", struck: frozenset[int], kept: frozense
     return {each.call.id for each in followers}
 
 
-def _user_name() -> str:
+def user_name() -> str:
     import getpass
 
     try:

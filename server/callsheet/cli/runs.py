@@ -102,10 +102,11 @@ async def _show_attention(store: "Store", limit: int, before: str | None, *, as_
 
 
 async def _dismiss(store: "Store", run: str) -> None:
+    from callsheet.cli.approve import user_name
     from callsheet.core.problems import quoted
     from callsheet.history import attention, outlook
 
-    if not await attention.dismiss(store, [run], by="the operator, on the command line"):
+    if not await attention.dismiss(store, [run], by=f"{user_name()}, on the command line"):
         raise click.ClickException(f"Run {quoted(run)} is not on the list. `callsheet runs --attention` shows it.")
     click.echo(f"Dismissed. {outlook.DISMISSING}")
 

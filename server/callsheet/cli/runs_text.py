@@ -5,6 +5,7 @@ import time
 from collections.abc import Sequence
 
 from callsheet.cli.terminal import say, table
+from callsheet.config.per_caller import LOCAL
 from callsheet.core.text import clip, dumps
 from callsheet.history import outlook, run_text
 from callsheet.history.attention import Items
@@ -18,6 +19,10 @@ from callsheet.rules.plan import Approval
 
 _TOOLS_NAMED = 2
 _DIFFED_ARGS_BYTES = 200
+_COMMANDS: dict[outlook.Action | None, str] = {
+    "settle": "Check, and then: callsheet run --resume {} --settle ID=applied (or ID=failed)",
+    "resume": "Or resume it yourself: callsheet run --resume {}",
+}
 
 
 def show_listing(listing: Listing, *, is_narrowed: bool) -> None:
@@ -64,6 +69,8 @@ def show_account(account: Account, calls: Calls, plan: Approval | None) -> None:
         say(f"It was resumed as {account.successor}. The last run of its chain is {last.run} ({standing}).")
     for note in outlook.notes_of(account):
         say(note.text, "yellow" if note.action else "")
+        if summary.caller == LOCAL and (command := _COMMANDS.get(note.action)):  # Only its caller can resume a run.
+            say(f"    {command.format(summary.run)}", "dim")
     for event in account.events:
         say(f"{_instant(event.at)}: {event.text}")
     if account.stopped is not None:

@@ -31,7 +31,8 @@ IF_FAILED = (
     "A resume sends it again, unless the program would then no longer make a write that is on record. "
     "If policy asks about it, it needs a new approval."
 )
-DISMISSING = "Dismissing only takes an item off the list. A repeat of its work is still stopped."
+IF_REPEATABLE = "There is nothing to settle: `policy.repeat` has every resume make this write again."
+DISMISSING = "Dismissing only takes an item off the list. It lifts no stop, and settles nothing."
 
 
 class Note(Struct, frozen=True):
@@ -62,6 +63,8 @@ def _of_its_state(account: Account) -> list[Note]:
     run, notes = account.summary, []
     if account.can_be_decided:
         notes.append(Note("waiting", "Its calls wait for a person.", "review"))
+    elif account.can_be_struck and account.is_a_persons and not run.calls:  # It is the plan of an undo.
+        notes.append(Note("", "There is nothing that can be taken back."))
     elif account.can_be_struck:
         who = "It is applied once you approve it." if account.is_a_persons else "The agent can apply it without asking."
         notes.append(Note("planned", f"Nobody has decided its plan. {who}", "review"))
@@ -99,7 +102,8 @@ def _of_its_writes(account: Account) -> list[Note]:
     if item.caught:
         notes.append(Note("unknown", f"{reasons['caught']} {_how_failures_go_out(account)}".strip(), "problems"))
     if item.conflicts:
-        notes.append(Note("unknown", f"{reasons['stop']} Each can be overridden where it is listed.", "problems"))
+        how = " Each can be overridden where it is listed." * account.can_be_resumed
+        notes.append(Note("unknown", reasons["stop"] + how, "problems"))
     if account.can_go_on and not account.after_decision:
         why = reasons.get("unfinished", "")
         how = (
@@ -134,7 +138,8 @@ def _how_failures_go_out(account: Account) -> str:
     if summary.unmade is None:
         return ""
     again = summary.unmade_to_resend + sum(word.status == "failed" for word in account.words)
-    tried = f"A resume tries {again:,} again, unless the program would then no longer make a write that is on record."
+    which = f"{again:,} of them" if again < summary.failed_writes else "it" if again == 1 else "them"
+    tried = f"A resume tries {which} again, unless the program would then no longer make a write that is on record."
     rest = (
         f"{'The others go' if again else 'They go'} out only if the agent corrects them, or settles them as `failed`."
     )
@@ -177,4 +182,5 @@ def effects_of(account: Account, stopped: Stopped | None, *, as_a_job: bool) -> 
 def if_left_unsettled(write: Entry) -> str:
     if Terms(Epoch("", clock.now())).key_can_settle(write):
         return "You need not choose: a resume sends it again with its idempotency key, so it is made only once."
-    return "Until it is settled, a resume does not send it again, and an identical write of another run is stopped."
+    guard = " An identical write of another run is stopped." * (not write.is_idempotent)
+    return f"Until it is settled, a resume does not send it again.{guard}"

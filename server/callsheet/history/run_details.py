@@ -123,9 +123,26 @@ class Calls(Struct, frozen=True):
     changes: dict[int, Changes]  # by write
     notes: dict[int, CallNote]  # by entry
     refused: list[RefusedCall]
+    last_rows: dict[int | None, Row]  # by entry, which has several if its program started over
 
     def note_of(self, row: Row) -> CallNote:
+        if row.entry is not None and self.last_rows[row.entry] is not row:
+            return CallNote("The program started over here." * (row.code == "cancelled"))
         return self.notes.get(-1 if row.entry is None else row.entry) or CallNote()
+
+    def stopped_by(self, stop: Stop) -> list[tuple[str, Excerpt]]:
+        """The tools and arguments of the writes that this stop kept back."""
+        token = "" if stop.reason == "repeat" else stop.token
+        kept_back = (
+            (entry, note)
+            for entry, note in self.notes.items()
+            if (note.token, bool(note.message)) == (token, bool(token))
+        )
+        return [
+            (row.name, note.args)
+            for entry, note in kept_back
+            if note.args and not (row := self.last_rows[entry]).is_skipped
+        ]
 
     def arguments_of(self, row: Row) -> Excerpt | None:
         return (self.arguments.get(row.write_id or 0) if row.write else None) or self.note_of(row).args
@@ -137,7 +154,8 @@ class Calls(Struct, frozen=True):
 async def calls_of(store: Store, account: Account, rows: Sequence[Row], mask: Mask) -> Calls:
     """Raises StoreError."""
     arguments, changes = await arguments_of(store, account, rows, mask), await changes_of(store, account, rows, mask)
-    return Calls(arguments, changes, await notes_of(store, account, rows), await refused_of(store, account))
+    notes, refused = await notes_of(store, account, rows), await refused_of(store, account)
+    return Calls(arguments, changes, notes, refused, {row.entry: row for row in account.rows})
 
 
 async def account_of(store: Store, run: str, mask: Mask) -> Account | None:

@@ -82,7 +82,7 @@ def what_a_token_allows(reason: str, *, is_of_one_write: bool) -> str:
         return "That one write is made a second time. The earlier run's other writes stay guarded."
     return {
         "repeat": "The earlier run's writes are made a second time, and it can no longer be resumed.",
-        "conflict": "The write overwrites the value that is there now. If that changes again, it is stopped again.",
+        "conflict": "The write overwrites the value that stopped it. Any other value stops it again.",
         "erased": "Further calls of that tool may erase the same fields. What has been erased is not put back.",
         "server_changed": "The work goes on with the present settings. Earlier approvals and idempotency keys lapse.",
         "stale": "The program goes on from the old answers, so its writes may overwrite what has changed since.",

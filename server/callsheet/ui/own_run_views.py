@@ -56,9 +56,10 @@ class OwnRunViews:
             return await self._frame.problem(request, 409, "It cannot go on", str(error), request.path_params["run"])
         effects = outlook.effects_of(account, stopped, as_a_job=self._frame.config.settings.limits.max_jobs > 0)
         query = f"?{request.url.query}" * bool(request.url.query)
-        return await self._frame.page(
-            request, "go_on.html", account=account, stopped=stopped, effects=effects, query=query
-        )
+        calls = await run_details.calls_of(self._store, account, [r for r in account.rows if r.code], self._frame.mask)
+        kept_back = calls.stopped_by(stopped.stop) if stopped else []
+        shown = {"account": account, "stopped": stopped, "kept_back": kept_back, "effects": effects, "query": query}
+        return await self._frame.page(request, "go_on.html", 200, **shown)
 
     async def go_on(self, request: Request) -> Response:
         run = request.path_params["run"]

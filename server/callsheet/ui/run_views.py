@@ -6,6 +6,8 @@ from urllib.parse import quote
 from starlette.requests import Request
 from starlette.responses import Response
 
+from callsheet.config.per_caller import LOCAL
+from callsheet.core.policy import Caller
 from callsheet.history import chains, run_details, run_text, stopping
 from callsheet.history.payloads import Excerpt
 from callsheet.records import settlements
@@ -92,8 +94,10 @@ class RunViews:
         excerpt = Excerpt(*self._frame.mask.start_of(entry.args_json, _MAX_SHOWN_ARGUMENTS))
         word = next((each for each in record.settlements if each.write_id == write_id), None)
         answer = run_details.answer_to(entry, self._frame.mask)
+        caller = record.head.caller
+        may_repeat = Caller(caller, self._frame.resources.live, is_local=caller == LOCAL).policy.may_repeat(entry.name)
         shown = {"run": run, "entry": entry, "excerpt": excerpt, "word": word, "answer": answer}
-        return await self._frame.page(request, "settle.html", 200, **shown)
+        return await self._frame.page(request, "settle.html", 200, may_repeat=may_repeat, **shown)
 
     async def settle(self, request: Request) -> Response:
         run, write_id = request.path_params["run"], number_in(request.path_params["write"])
