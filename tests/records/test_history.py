@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from callsheet.config.load import load_config
-from callsheet.history import chains, run_details
+from callsheet.history import attention, chains, run_details
 from callsheet.history.masking import Mask
 from callsheet.records import settlements
 from callsheet.store.base import Change
@@ -107,6 +107,18 @@ def test_a_run_that_waited_reads_as_what_came_of_it_after_its_request_is_gone(st
 
 def settle(agent, run, status):
     agent.portal.call(lambda: settlements.settle(store_of(agent), run, 1, status, by="a person"))
+
+
+def test_work_needs_attention_until_it_is_finished_even_if_its_only_write_is_settled_as_failed(writer, server):
+    def kinds():
+        return [item.kinds for item in writer.portal.call(attention.listed, store_of(writer), 5).items]
+
+    writer.value("await tools.s.arm({after: 0, drop: true})")
+    run = writer.run("await tools.s.write({n: 1})")["run"]
+    assert kinds() == [["doubt", "unfinished"]]
+    settle(writer, run, "failed")
+    assert kinds() == [["unfinished"]]
+    assert writer.run(resume=run)["ok"] and kinds() == []
 
 
 def test_a_late_answer_beats_a_persons_word(writer, server):

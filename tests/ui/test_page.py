@@ -51,10 +51,10 @@ def test_a_waiting_write_appears_is_approved_by_keyboard_and_is_resumed(stage, p
     page.get_by_text("amount").wait_for()
     page.get_by_role("button", name="Approve this call").press("Enter")
     page.get_by_role("link", name="Follow the run").click()
-    page.get_by_text("Its calls are approved").wait_for()
+    page.get_by_text("Nothing is sent until the run is resumed").wait_for()
     resumed = client.execute(code, resume=waiting["run"])
     assert resumed["ok"] and server.written == [{"amount": 12}]
-    page.get_by_role("link", name=resumed["run"]).click()
+    page.locator(".chain").get_by_role("link", name=resumed["run"]).click()
     page.get_by_text("write applied").wait_for()
     assert "Approved by the operator, on the page: 1 × s.write." in page.inner_text("#story")
 

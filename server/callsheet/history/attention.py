@@ -101,9 +101,10 @@ async def item_for(store: Store, summary: Summary) -> Item | None:
     version, closed, undone, settled = await fields_of(store, summary.run, "version", "closed", "undone", "settled")
     if closed or undone or _age_s(summary) > WRITES_LAST_S:
         return Item(summary, standing)
+    # A write that a person settles as failed still leaves its work unfinished.
+    has_written = bool(summary.writes.keys() & {"applied", "unknown", "replayed"}) and not summary.may_repeat_all
     summary = run_text.with_words(summary, decode(settled or "[]", list[Settlement]))
     counts, is_ok = summary.writes, summary.state == "ok"
-    has_written = bool(counts.keys() & {"applied", "unknown", "replayed"}) and not summary.may_repeat_all
     is_unfinished = has_written and version is not None and not is_ok and not summary.read_only
     if is_ok and has_written and not summary.has_leftovers:
         latest = await latest_of(store, chain_of(summary.run) or "", waits=False)

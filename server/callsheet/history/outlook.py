@@ -44,13 +44,13 @@ class Note(Struct, frozen=True):
 def reasons_of(item: Item) -> list[str]:
     """Why it needs attention, in the order of its kinds."""
     summary = item.summary
-    how = "Its answer never reached the agent" if summary.state == "ok" else "It did not finish"
+    how = "Its answer never reached the agent" if summary.state == "ok" else "Its work is unfinished"
     stop = STOP_NAMES.get(item.stop.reason, item.stop.reason) if item.stop else ""
     texts = {
         "stop": f"Stopped: {stop}." if stop else f"{counted(item.conflicts, 'write')} met somebody's change.",
         "doubt": f"{counted(item.in_doubt, 'write')} may or may not have happened.",
         "caught": f"{counted(item.caught, 'write')} failed, and the program went on.",
-        "unfinished": f"{how}, after it had written.",
+        "unfinished": f"{how}.",
     }
     return [texts[kind] for kind in item.kinds]
 
