@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from callsheet.history.plan_text import summary_text
 from tests.kit.agent import warning_codes
 from tests.kit.board import Refused
 from tests.kit.person import approve, shown
@@ -229,3 +230,10 @@ def test_a_thing_that_changes_before_every_resume_is_still_read_again(open_board
             board.refuse_once("update_card", 1)
         envelope = agent.run(resume=envelope["run"])
     assert envelope["ok"] and board.cards[1]["notes"] == "third!" and board.count("add_comment") == 1
+
+
+def test_a_plan_names_its_things_and_sums_up_what_does_not_fit(open_board):
+    board, agent = open_board(cards=40)
+    planned = plan(agent, board.code(ASSIGN))
+    assert len(planned["plan"]["calls"]) < 40 and "Of all 40: 40 things change. Fields: owner (40)." in planned["hint"]
+    assert '{"id": 40} ("Card 40")' in summary_text(shown(agent, planned["run"]))

@@ -174,3 +174,9 @@ def test_a_slip_gets_a_suggestion(agent, call, suggestion):
 )
 def test_a_misused_helper_says_how_to_call_it(agent, call):
     assert agent.error(f"await {call}")["code"] == "invalid_args"
+
+
+def test_describe_gives_the_declaration_of_a_global(open_agent):
+    code = "return Promise.all(['CSV.edit', 'ZIP'].map(async (name) => (await describe(name)).signature))"
+    csv, archive = open_agent({}).value(code)
+    assert "edit<R>(" in csv and "YAML" not in csv and "Uint8Array" in archive and "GZIP" not in archive

@@ -79,7 +79,7 @@ def test_the_one_nested_connection_is_followed(agent):
     assert (
         agent.error("await tools.t.issue.all({id: 1, ...inputs})", inputs={"select": two})["code"] == "incomplete_list"
     )
-    assert agent.error("await tools.t.labels.all({select: '__typename'})")["code"] == "incomplete_list"
+    assert agent.error("await tools.t.labels.all({select: 'pageInfo { endCursor }'})")["code"] == "incomplete_list"
 
 
 @pytest.mark.parametrize("call", ["issue({id: 2, select})", "issues({select})", "issues.all({select})"])
@@ -116,6 +116,24 @@ def test_a_field_that_is_set_by_an_id_is_shown_and_restored(agent):
     undo = agent.run(undo=agent.run(resume=planned["run"])["run"], read_only=True)
     assert ISSUES["1"].assignee_id == "bo" and agent.value(resume=undo["run"]) == {"undone": 2, "left": 0}
     assert [ISSUES[id].assignee_id for id in "12"] == ["ana", None] and titles()[0] == "Issue 1"
+
+
+def test_an_object_that_an_input_sets_is_shown_and_restored(agent):
+    code = "await tools.t.issueUpdate({id: '1', input: {place: {city: 'Leeds', country: 'GB'}}})"
+    planned = agent.run(code, plan=True, read_only=True)
+    assert planned["plan"]["calls"][0]["changes"][0]["from"] == {"city": "Leeds", "country": "UK"}
+    undo = agent.run(undo=agent.run(resume=planned["run"])["run"], read_only=True)
+    assert ISSUES["1"].place.country == "GB" and agent.value(resume=undo["run"]) == {"undone": 1, "left": 0}
+    assert (ISSUES["1"].place.city, ISSUES["1"].place.country) == ("Leeds", "UK")
+
+
+def test_a_member_that_an_update_erases_is_a_stop(agent):
+    error = agent.error("await tools.t.issueUpdate({id: '1', input: {place: {city: 'York'}}})")
+    assert error["code"] == "unexpected_change" and "UK" in str(error["details"]["erased"])
+
+
+def test_an_items_fields_need_no_nodes_around_them(agent):
+    assert agent.value("return tools.t.labels.all({count: 60, select: 'name'})")[59] == {"name": "label 59"}
 
 
 @pytest.mark.parametrize("read", ["issue({id: '5'})", "issue({id: '5', select: 'title'})", "issues.all({})"])

@@ -30,11 +30,24 @@ class User:
 
 
 @strawberry.type
+class Place:
+    city: str
+    country: str | None
+
+
+@strawberry.input
+class PlaceInput:
+    city: str
+    country: str | None = None
+
+
+@strawberry.type
 class Issue:
     id: strawberry.ID
     title: str
     points: int | None
     created_at: datetime.datetime
+    place: Place = strawberry.field(default_factory=lambda: Place(city="Leeds", country="UK"))
     label_count: strawberry.Private[int] = 1
     assignee_id: strawberry.Private[str | None] = "ana"
 
@@ -74,6 +87,7 @@ class IssueFields:
     title: str | None = strawberry.UNSET
     points: int | None = strawberry.UNSET
     assignee_id: strawberry.ID | None = strawberry.UNSET
+    place: PlaceInput | None = strawberry.UNSET
 
 
 @strawberry.input
@@ -111,7 +125,7 @@ def _update(id, fields):
         return IssuePayload(issue=None, user_errors=[UserError(field=["title"], message="It cannot be empty.")])
     given = {
         name: own
-        for name in ("title", "points", "assignee_id")
+        for name in ("title", "points", "assignee_id", "place")
         if (own := getattr(fields, name)) is not strawberry.UNSET
     }
     ISSUES[id] = dataclasses.replace(ISSUES[id], **given)

@@ -25,7 +25,11 @@ class Agent:
             self._gateway = self.portal.wrap_async_context_manager(
                 open_gateway(load_config(str(self.config)), observer=self._observer)
             )
-            self.gateway = self._gateway.__enter__()
+            try:
+                self.gateway = self._gateway.__enter__()
+            except BaseException:
+                self._portal.__exit__(None, None, None)
+                raise
         return self
 
     def __exit__(self, *exception):

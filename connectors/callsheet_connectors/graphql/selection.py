@@ -13,7 +13,7 @@ from graphql import FieldNode, InlineFragmentNode, SelectionSetNode, print_ast
 from msgspec import Struct
 
 from callsheet_connectors.graphql.connections import EACH, Connection, Path
-from callsheet_connectors.graphql.conventions import ITEMS, RootField
+from callsheet_connectors.graphql.conventions import ITEMS, Outline, RootField
 from callsheet_connectors.graphql.outlines import Outlines
 
 CURSOR_VARIABLE = "callsheetCursor"
@@ -42,6 +42,7 @@ def selection_of(root: RootField, select: str, outlines: Outlines, is_backward: 
     if not root.select:
         return Selection("")
     tree = _parsed(select) if select else _set_in(graphql.parse(f"{{{root.default}}}", no_location=True))
+    tree = _as_the_connections(tree, outlines.of(root.type))
 
     def written(paged: Path | None) -> Selection:
         writer = _Writer(outlines, paged)
@@ -72,6 +73,15 @@ def _parsed(select: str) -> SelectionSetNode:
     if repeated := [path for path, count in keys.items() if count > _MAX_OF_ONE_KEY]:
         raise BadSelection(f"It has `{repeated[0][-1][:100]}` more than {_MAX_OF_ONE_KEY} times in one place.")
     return tree
+
+
+def _as_the_connections(tree: SelectionSetNode, outline: Outline) -> SelectionSetNode:
+    """A selection that names none of a connection's own fields is meant for its items."""
+    if not outline.is_connection or any(node.name.value in outline.fields for node in _fields_in(tree)):
+        return tree
+    items = next(name for name in ITEMS if name in outline.fields)
+    inner = f"{{ node {print_ast(tree)} }}" if items == "edges" else print_ast(tree)
+    return _set_in(graphql.parse(f"{{ {items} {inner} }}", no_location=True))
 
 
 def _set_in(document: graphql.DocumentNode) -> SelectionSetNode:

@@ -1,5 +1,6 @@
 """The whole catalog and the guest's globals as one TypeScript declaration file."""
 
+import re
 from collections.abc import Callable, Iterator
 from importlib.resources import files
 from typing import TypeVar
@@ -17,8 +18,20 @@ _MAX_TOOL_LENGTH = 60_000
 _MAX_COMMENT_LENGTH = 1_000
 
 
+def declaration_of_global(address: str) -> str | None:
+    """That of the object which an address such as `CSV.edit` begins with."""
+    name = re.escape(address.partition(".")[0])
+    pattern = rf"^(?:declare const|interface) {name}:? {{(?:[^\n]+|.*?^}})"
+    found = re.search(pattern, _globals(), re.MULTILINE | re.DOTALL)
+    return found and found[0]
+
+
+def _globals() -> str:
+    return files(__package__).joinpath("globals.d.ts").read_text("utf-8")
+
+
 def declarations(catalog: Catalog, observed: Callable[[Tool], Shape | None]) -> str:
-    lines = [files(__package__).joinpath("globals.d.ts").read_text("utf-8"), "declare const tools: {"]
+    lines = [_globals(), "declare const tools: {"]
     for spelling, connector in _spelled(catalog.connectors):
         lines.append(f"  {key(spelling)}: {{")
         for name, tool in _spelled(catalog.tools_of(connector)):

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from callsheet.catalog.declarations import declaration_of_global
 from callsheet.catalog.signatures import signature
 from callsheet.catalog.tool import Tool
 from callsheet.core.arguments import flag_in, text_in, whole_number_in
@@ -81,6 +82,8 @@ class Search:
         readings = list(directory.catalog.readings(address)) or list(
             directory.catalog.readings(address.removeprefix("tools."))
         )
+        if not readings and (declared := declaration_of_global(address)):
+            return {"address": address, "signature": declared}
         if not readings:
             if "." in address:
                 raise CallRefused(directory.no_tool(*address.split(".", 1)))

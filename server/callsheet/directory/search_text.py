@@ -19,7 +19,10 @@ _FOOTER_BYTES = 160
 _NOTES_BYTES = 1_000
 _MAX_INSTRUCTIONS_LENGTH = 300
 _MAX_SIGN_IN_LENGTH = 500
-_ABOUT_OPERATIONS = "An API's operation also has .raw(args), which gives {status, headers, body}."
+_ABOUT_OPERATIONS = (
+    "An API's operation also has .raw(args), which gives {status, headers, body}. "
+    "resources.read.file(connector, url) downloads a URL from its results, such as an attachment's."
+)
 _ABOUT_GRAPHQL = (
     "A GraphQL field's `select` names what to get of its result, as in \"id author { name } labels(first: 5) { nodes "
     "{ name } }\". Without it you get the scalars, also of a connection's nodes and of a payload. .all(args) follows "
@@ -46,7 +49,7 @@ async def search_text(search: Search, query: Query, max_output_bytes: int) -> st
         nothing = f"No tool matches {quoted(query.text)!r}. Try other words, or list one connector's tools."
         head = "\n".join([nothing if has_words else f"No tools of {query.connector} are known.", *notes, ""])
         return head + "\n" + _overview(search, Query(), _DEFAULT_BYTES - byte_length(head) - 1)
-    if any(tool.is_generated and not tool.graphql for tool in found.page):
+    if any(tool.method for tool in found.page):
         notes.append(_ABOUT_OPERATIONS)
     if any(tool.graphql for tool in found.page):
         notes.append(_ABOUT_GRAPHQL)

@@ -127,7 +127,7 @@ def notes_of(approval: Approval) -> list[str]:
 def summary_text(approval: Approval) -> str:
     """Every argument of every call, but for the calls that the person has approved before."""
     fresh = [call for call in approval.calls if not (call.was_approved and approval.gated)]
-    parts = [_overview(fresh), _text_of(fresh), *notes_of(approval)]
+    parts = [overview_of(fresh), _text_of(fresh), *notes_of(approval)]
     if approval.cannot:
         left = (f"  Write {each.id}, {each.tool}: {each.why}".replace("\n", "\\n") for each in approval.cannot)
         parts.append("\n".join([CANNOT, *left]))
@@ -142,7 +142,7 @@ def follower_text(follower: Follower) -> str:
     return f"shares {clip(dumps(follower.shared_value), _SHARED_VALUE_BYTES)} with call {follower.leader}"
 
 
-def _overview(calls: Sequence[PlannedCall]) -> str:
+def overview_of(calls: Sequence[PlannedCall]) -> str:
     """One call needs none."""
     summary, odd = summary_of(calls), odd_ones(calls)
     lines = [" ".join(filter(None, (summary.headline, summary.fields_text, *summary.caveats)))] * (len(calls) > 1)
@@ -159,14 +159,15 @@ def _lines_of(group: Group, *, is_numbered: bool) -> Iterator[str]:
     def written(args: dict[str, Any]) -> str:
         return "{" + ", ".join(f"{dumps(name)}: {dumps(value)}" for name, value in args.items()) + "}"
 
-    standing = ", with no need of approval" if is_numbered and group.standing == "allowed" else ""
+    standing = ", which policy allows unasked" if is_numbered and group.standing == "allowed" else ""
     if is_numbered and (checks := standing_text([call for call, _ in group.rows])):
         standing += f" ({checks})"
     yield f"{group.tool}: {_counted(len(group.rows))}{standing}".replace("\n", "\\n")
     if group.shared:
         yield f"  each with {written(group.shared)}"
     for call, args in group.rows:
-        yield f"  {f'{call.id}.' if is_numbered else '-'} {written(args)}"
+        title = f" ({dumps(call.title)})" if call.title else ""
+        yield f"  {f'{call.id}.' if is_numbered else '-'} {written(args)}{title}"
         if is_numbered and call.is_new:
             yield "       This call is new or different."
         if is_numbered and call.changes is not None:

@@ -20,6 +20,8 @@ _CONTEXT_LINES = 2
 _CONTEXT_CHARACTERS = 40
 _MAX_COMPARED = 250_000  # lines of one text times lines of the other; past this, all between the ends is one change
 _MAX_OF_A_DELETE = 12
+_TITLES = ("title", "name", "subject", "summary", "login", "username", "email")
+_LONGEST_TITLE = 80
 
 
 class FieldChange(Value, frozen=True, omit_defaults=True):
@@ -88,7 +90,27 @@ def _between(before: View, after: View, places: Mapping[str, Path]) -> Iterator[
         if is_text and any(len(each) > _LONG_TEXT or "\n" in each.strip() for each in (old or "", new)):
             yield _of_a_text(label, old, new, place)
         else:
-            yield FieldChange(label, old, new, place)
+            yield FieldChange(label, _as_named(old) if _only_names(new) else old, new, place)
+
+
+def _only_names(value: Any) -> bool:
+    return not any(isinstance(each, dict) for each in (value if isinstance(value, list) else [value]))
+
+
+def _as_named(value: Any) -> Any:
+    """A thing that a write names by its id, such as a milestone, is shown by that and its name."""
+    if isinstance(value, list):
+        return list(map(_as_named, value))
+    if not isinstance(value, dict) or "id" not in value:
+        return value
+    return {name: value[name] for name in ("id", *_TITLES) if name in value}
+
+
+def title_of(thing: Thing) -> str:
+    """What a person knows it by, if the write's own fields do not show that."""
+    name = next((each for each in _TITLES if isinstance((thing.before or {}).get(each), str)), None)
+    is_shown = name is None or name in thing.places or name in thing.key or thing.action != "update"
+    return "" if is_shown else shorten((thing.before or {})[name or ""], _LONGEST_TITLE)
 
 
 def _of_a_text(label: str, old: str | None, new: str, place: Path) -> FieldChange:

@@ -31,6 +31,7 @@ class PlannedCall(Value, frozen=True):
     rule: str = ""  # that decided it, if one did
     action: str = ""  # what it does to its thing, if that is known: update, make or delete
     thing: str = ""  # a digest that is the same for calls to one thing, if it is checked
+    title: str = ""  # of that thing, if its changes do not show it
     is_new: bool = field(default=False, name="new")  # It is not as it was in the plan that was shown before.
 
     @property

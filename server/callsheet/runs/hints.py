@@ -15,6 +15,7 @@ from callsheet.core.allowance import Allowance
 from callsheet.core.digests import digest_of
 from callsheet.core.problems import Problem
 from callsheet.core.text import clip, dumps
+from callsheet.history.plan_text import overview_of
 from callsheet.rules.entry import Entry
 from callsheet.rules.plan import Approval
 from callsheet.rules.stand_ins import StandIns
@@ -24,6 +25,8 @@ from callsheet_connectors.jsontext import sample_of
 from callsheet_sandbox.seam import Failed, FailureCode, Thrown
 
 _UNDEFINED = re.compile(r"ReferenceError: (\S+) is not defined")
+_MANY_CALLS = 8
+_OVERVIEW_BYTES = 500
 _PARTIAL_BYTES = 400
 _SHAPE_LENGTH = 600
 _MAX_NAMED_WRITES = 20
@@ -226,6 +229,9 @@ def how_to_apply(plan: Approval) -> str:
         hint += " A person is then asked once for all of it."
     if plan.partial:
         hint += " The plan is partial: that also runs the rest of the program, whose writes are not listed."
+    if len(plan.calls) >= _MANY_CALLS:
+        overview = clip(overview_of(plan.calls).replace("\n", " "), _OVERVIEW_BYTES)
+        hint += f" `plan.calls` has only as many as fit. Of all {len(plan.calls):,}: {overview}"
     return hint
 
 

@@ -9,7 +9,7 @@ from callsheet.core.digests import digest_of
 from callsheet.core.policy import OWN_FILES
 from callsheet.core.problems import Problem, RunEnded
 from callsheet.records.stored import encode
-from callsheet.rules.changes import planned_changes
+from callsheet.rules.changes import planned_changes, title_of
 from callsheet.rules.entry import Entry
 from callsheet.rules.plan import Approval, Plan, PlannedCall
 from callsheet.rules.replay import VOLATILE_AFTER
@@ -305,7 +305,8 @@ class Planning:
             return call.replaced(can_be_undone=can_undo)
         changes = planned_changes(entry.thing, json.loads(call.args_json), set_earlier[entry.thing.name])
         thing = digest_of(entry.thing.name)[:12] if changes else ""
-        return call.replaced(changes=changes, can_be_undone=can_undo, action=entry.thing.action, thing=thing)
+        call = call.replaced(changes=changes, can_be_undone=can_undo, action=entry.thing.action)
+        return call.replaced(thing=thing, title=title_of(entry.thing))
 
     def _is_gated(self, entry: Entry) -> bool:
         context, policy = self._context, self._context.asked.caller.policy

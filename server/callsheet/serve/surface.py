@@ -42,11 +42,11 @@ undo: RUN there plans taking a run back.{writes}{denials}
 A run gets {limits.timeout_ms / 1000:g} s, {limits.max_host_calls} calls, {limits.max_writes} writes and \
 {limits.max_output_bytes} bytes of output. Promise.all overlaps calls. \
 Variables do not outlast a run.{_jobs(limits)}
-Built in: CSV and YAML parse and stringify; to change a file, CSV.edit or YAML.edit(text, doc => {{...}}); \
-XML, TOML, XLSX, ZIP and GZIP parse; HTML.select(html, css); \
+Built in: CSV/YAML parse and stringify; to change a file, CSV.edit(text, rows => {{...}}) or YAML.edit; \
+XML/TOML/ZIP/GZIP parse; XLSX.parse(bytes, {{sheet}}); HTML.select(html, css); \
 JSON.extract, for JSON or Python in text; Temporal, Intl. Date is in UTC.{zone}
 A tool's .file(args) gives a file, for an upload or files.bytes(file).
-For work that will recur, take its data from `inputs`, open with a // description, and pass save: "NAME". \
+For recurring work, take data from `inputs`, open with a // description, and pass save: "NAME". \
 Then call tools.saved.NAME(inputs).
 On failure read error.hint. If error.retryable, wait retryAfterMs, or wrap that call in retry(() => ...). \
 After a run that wrote, never send the code afresh: pass resume, so that no write repeats."""

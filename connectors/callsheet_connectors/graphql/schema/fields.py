@@ -8,6 +8,7 @@ from graphql import (
     get_named_type,
     get_nullable_type,
     is_abstract_type,
+    is_input_object_type,
     is_leaf_type,
     is_list_type,
     is_required_argument,
@@ -16,6 +17,7 @@ from graphql import (
 from callsheet_connectors.graphql.conventions import ALIAS_MARK, ITEMS, USER_ERRORS
 
 _MAX_SPELLED_OUT = 16  # of the types that a union or an interface can be
+_MAX_NESTED_INPUTS = 3
 
 
 def is_connection(kind: Any) -> bool:
@@ -68,20 +70,28 @@ class Fields:
         return " ".join([*self._chosen(kind, with_objects=False), items])
 
     def for_checks(self, kind: Any) -> str:
-        """A mutation's `assigneeId` sets its thing's `assignee`, so a reader must show whose id that has."""
+        """A reader must show all that its thing's mutations can set, and the default has only the scalars."""
         mutations = self.of(self._schema.mutation_type).items()
         own = (field for name, field in mutations if _plain(kind.name) in _plain(name))
         arguments = [each for field in own for each in field.args.items()]
-        inputs = (name for _, each in arguments for name in self.of(get_named_type(each.type)))
-        taken = {*map(_plain, inputs), *(_plain(name) for name, _ in arguments)}
-        taken -= {*map(_plain, self.of(kind))}  # The default shows these as they are.
-        held = [
-            f"{name} {{ id }}"
-            for name, field in self.of(kind).items()
-            if is_plain(field) and "id" in self.of(get_named_type(field.type))
-            if not taken.isdisjoint((f"{_plain(name)}id", f"{_plain(name).removesuffix('s')}ids"))
-        ]
-        return " ".join([self.default(kind, of_mutation=False), *held]) if held else ""
+        inputs = [each for _, argument in arguments for each in self.of(get_named_type(argument.type)).items()]
+        objects = self._objects_set(kind, dict([*arguments, *inputs]), _MAX_NESTED_INPUTS)
+        return " ".join([self.default(kind, of_mutation=False), *objects]) if objects else ""
+
+    def _objects_set(self, kind: Any, inputs: dict[str, Any], levels: int) -> list[str]:
+        """An `assigneeId` sets whose id `assignee` has, and an input `address` sets the fields of `address`."""
+        given = {_plain(name): get_named_type(each.type) for name, each in inputs.items()}
+        ids, selections = given.keys() - map(_plain, self.of(kind)), []
+        for name, field in self.of(kind).items():
+            held, own = get_named_type(field.type), _plain(name)
+            if not is_plain(field) or is_leaf_type(held) or is_connection(held):
+                continue
+            if is_input_object_type(given.get(own)) and levels:
+                nested = self._objects_set(held, self.of(given[own]), levels - 1)
+                selections.append(f"{name} {{ {' '.join([self._selection(held), *nested])} }}")
+            elif "id" in self.of(held) and (own in given or ids & {f"{own}id", f"{own.removesuffix('s')}ids"}):
+                selections.append(f"{name} {{ id }}")
+        return selections
 
     def verdict(self, kind: Any) -> dict[str, str]:
         """What shows whether a mutation was refused: each selection, by its key in the answer."""
