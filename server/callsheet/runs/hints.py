@@ -220,8 +220,10 @@ def with_job_hint(problem: Problem, run: str | None, of_job: Allowance, *, comes
 
 
 def how_to_apply(plan: Approval) -> str:
+    if not plan.calls and plan.cannot:
+        return "This takes nothing back, and the writes in `plan.cannot` still stand. Any other has its old value."
     if not plan.calls and plan.undoes:
-        return "There is nothing to send. Any write that is not in `plan.cannot` already has its old value."
+        return "There is nothing to send, since everything already has its old value."
     if not plan.calls and not plan.partial:
         return "The program makes no writes, so there is nothing to apply."
     hint = f'To make the writes in `plan`, call execute_code with resume: "{plan.run}". None has been sent.'
