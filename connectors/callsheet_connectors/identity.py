@@ -28,7 +28,9 @@ def identity_of(spec: ConnectorSpec) -> ServerIdentity:
     if isinstance(target, Command):
         place = _digest(["command", target.command, target.args, target.cwd or None])
         env = {name: value for name, value in target.env.items() if name != _LINEAGE_VARIABLE}
-        return ServerIdentity(place, env=_digest(env), headers=nothing, folder=_digest(_real_folder(target.cwd or os.curdir)))
+        return ServerIdentity(
+            place, env=_digest(env), headers=nothing, folder=_digest(_real_folder(target.cwd or os.curdir))
+        )
     if isinstance(target, Folder):  # A link that has been moved leads to another folder.
         real = _digest(_real_folder(target.path))
         return ServerIdentity(_digest(["folder", target.path]), env=nothing, headers=nothing, folder=real)
