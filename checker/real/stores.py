@@ -81,7 +81,7 @@ class Redis:
         self._port = unused_port()
         self._url = f"redis://127.0.0.1:{self._port}/0"
         self._argv = [program, "--bind", "127.0.0.1", "--port", str(self._port), "--dir", str(folder)]
-        self._argv += ["--save", "", "--appendonly", "yes", "--appendfsync", "no"]
+        self._argv += ["--save", "", "--appendonly", "yes", "--appendfsync", "always"]
         self._process: subprocess.Popen[bytes] | None = None
 
     async def start(self) -> Json:

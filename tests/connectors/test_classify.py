@@ -9,6 +9,7 @@ from callsheet_connectors.mcp.transports.sse_parser import EventParser
 from callsheet_connectors.mcp.values import value_json
 from callsheet_connectors.outcomes import Reply
 
+IN_2030 = "Sun, 17 Mar 2030 17:46:40 GMT"
 SERVERS_NOW = "Thu, 01 Jan 1970 00:01:00 GMT"
 UNKNOWN = ("outcome_unknown", "unknown")
 
@@ -68,8 +69,8 @@ def test_retry_after_is_seconds_or_a_date(header, wait_ms):
 @pytest.mark.parametrize(
     ("headers", "body", "wait_ms"),
     [
-        ({"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1900000030", "date": "Sun, 17 Mar 2030 17:46:40 GMT"}, "", 30_000),
-        ({"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1900000030000", "date": "Sun, 17 Mar 2030 17:46:40 GMT"}, "", 30_000),
+        ({"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1900000030", "date": IN_2030}, "", 30_000),
+        ({"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1900000030000", "date": IN_2030}, "", 30_000),
         ({"x-ratelimit-remaining": "0", "x-ratelimit-reset": "1970-01-01T00:01:05Z", "date": SERVERS_NOW}, "", 5_000),
         ({"x-ratelimit-remaining-tokens": "0", "x-ratelimit-reset-tokens": "1m30s"}, "", 90_000),
         ({"x-ratelimit-remaining": "0", "x-ratelimit-reset-after": "1.5"}, "", 1_500),

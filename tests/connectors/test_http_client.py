@@ -11,6 +11,7 @@ from unittest import mock
 
 import pytest
 
+from callsheet_connectors.auth.credentials import NO_BEARER
 from callsheet_connectors.faults import Fault
 from callsheet_connectors.http import wire
 from callsheet_connectors.http.client import HttpClient
@@ -45,7 +46,7 @@ async def closing():
 
 def client_of(target):
     spec = ConnectorSpec("api", target)
-    return HttpClient(spec, mock.AsyncMock(**{"token.return_value": None}), Redactor(spec))
+    return HttpClient(spec, mock.AsyncMock(**{"bearer.return_value": NO_BEARER}), Redactor(spec))
 
 
 @pytest.fixture

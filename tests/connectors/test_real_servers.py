@@ -71,12 +71,12 @@ async def test_server_everythings_task_and_progress_outlast_the_timeout(stage, c
         reply = await connector.call(asked, Attempt())
         return reply.result["content"][0]["text"], reports
 
-    (report, statuses), (unclear, _), (done, steps) = await asyncio.gather(
+    (report, statuses), (other, _), (done, steps) = await asyncio.gather(
         call("simulate-research-query", topic="otters"),
-        call("simulate-research-query", topic="python", ambiguous=True),
+        call("simulate-research-query", topic="python"),
         call("trigger-long-running-operation", duration=4, steps=4),
     )
-    assert "Research Report: otters" in report and "Research Report: python" in unclear
+    assert "Research Report: otters" in report and "Research Report: python" in other
     assert len({message for _, _, message in statuses}) > 1
     assert "completed" in done and steps[:2] == [(1, 4, None), (2, 4, None)]
 

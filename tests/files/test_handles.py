@@ -257,3 +257,13 @@ def test_a_file_that_is_put_over_another_is_checked_and_undone(opened, rest):
     rest.answers.insert(0, (200, b"\x00new", None, {"content_type": "application/octet-stream"}))
     assert agent.value(resume=undo["run"]) == {"undone": 1, "left": 0}
     assert [each.body for each in rest.seen if each.method == "PUT"] == [b"\x00new", b"\x00old"]
+
+
+def test_a_file_that_was_asked_for_before_its_connector_was_ready_is_replayed(opened, rest):
+    agent = opened({"lazy": True})
+    rest.answer(200, b"first", content_type="text/plain")
+    rest.answer(200, {})
+    code = "const file = await tools.a.download.file(); await tools.a.any({body: {}}); "
+    failed = agent.run(code + "throw new Error('no')")
+    assert agent.value(code + "return files.text(file)", resume=failed["run"]) == "first"
+    assert rest.calls == ["GET /f", "POST /any"]

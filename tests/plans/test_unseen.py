@@ -49,12 +49,14 @@ def test_a_job_that_is_taken_up_does_not_apply_the_plan_that_it_had_changed(stag
     plan = plan_of(agent, code)["run"]
     if code is CHANGES_AT_ONCE:
         answer_with(server, {"n": 2})
-    client = WebClient(stage.serve_http(config).port).handshake()
+    client = WebClient((endpoint := stage.serve_http(config)).port).handshake()
     changed = end_of(client, client.execute("", resume=plan, background=True))
     written = numbers(server)
     if code is CHANGES_AT_ONCE:
         answer_with(server, {"n": 2})
+    endpoint.kill()
     reopen(agent, changed["run"])
+    client = WebClient(stage.serve_http(config).port).handshake()
     again = end_of(client, {"run": changed["run"]})
     assert planned_numbers(changed) == planned_numbers(again) == [2] and numbers(server) == written
     if code is CHANGES_AT_ONCE:
@@ -83,10 +85,11 @@ def test_a_job_that_is_killed_while_it_plans_again_sends_none_of_what_it_had_lis
     assert end_of(client, client.execute("", resume=changed["run"]))["ok"] and numbers(server) == [1, 2]
 
 
-def test_a_job_that_was_reported_as_interrupted_shows_the_plan_that_it_had_changed(writer, server):
-    changed = writer.end_of(writer.execute(resume=plan_of(writer, CHANGES_HALFWAY)["run"], background=True))
-    eventually(lambda: writer.portal.call(writer.gateway.count_jobs, "ended") == 0)
-    reopen(writer, changed["run"])
+def test_a_job_that_was_reported_as_interrupted_shows_the_plan_that_it_had_changed(open_agent, server):
+    first = open_agent({"s": server})
+    changed = first.end_of(first.execute(resume=plan_of(first, CHANGES_HALFWAY)["run"], background=True))
+    first.close()
+    reopen(writer := open_agent({"s": server}), changed["run"])
     assert writer.wait(changed["run"])["error"]["code"] == "interrupted"
     shown = writer.end_of(writer.execute(resume=changed["run"]))
     assert planned_numbers(shown) == [2] and numbers(server) == [1]
@@ -111,9 +114,11 @@ def test_a_changed_plan_that_a_person_has_approved_counts_as_seen(open_agent, se
 
 
 def test_a_job_that_had_made_its_plan_gives_that_plan_when_it_is_taken_up(stage, open_agent, server):
-    client = WebClient(stage.serve_http(stage.config({"s": server})).port).handshake()
+    endpoint = stage.serve_http(config := stage.config({"s": server}))
+    client = WebClient(endpoint.port).handshake()
     answer = client.call("execute_read_code", code=CHANGES_HALFWAY, plan=True, background=True)
     planned = end_of(client, json.loads(answer["content"][0]["text"]))
+    endpoint.kill()
     reopen(open_agent({"s": server}), planned["run"])
-    again = end_of(client, {"run": planned["run"]})
+    again = end_of(WebClient(stage.serve_http(config).port).handshake(), {"run": planned["run"]})
     assert again["ok"] and again["plan"] == planned["plan"] and server.written == []

@@ -121,12 +121,16 @@ def test_a_fault_in_the_checks_is_found(simulate, module, fault, finding):
 @pytest.mark.parametrize(
     ("plant", "finding"),
     [
-        ("async def life(*_, **__): return ''\nMemoryStore.life = life", "repeated"),
+        (
+            "async def life(*_, **__): return ''\nMemoryStore.life = life\nscenario._CHANCE_OF_GOING_BACK = 1",
+            "repeated",
+        ),
         ("cancels.unless_stopped = lambda run: Change('cancel', run, {}, 1)", "sent after a cancel"),
     ],
 )
 def test_a_lost_commit_or_a_cancel_that_goes_unheeded_is_found(simulate, plant, finding):
     names = "from callsheet.records import cancels\nfrom checker.simulated.store import Change, MemoryStore\n"
+    names += "from checker.simulated import scenario\n"
     done = simulate("--jobs", 500, "--roughness", 12, "--until", finding, "--show", 0, plant=names + plant)
     assert done.returncode == 1 and finding in done.out.rpartition("Findings: ")[2]
 

@@ -28,7 +28,7 @@ def test_it_opens_with_a_summary_and_the_odd_one_and_finds_whole_values(stage, p
         printed = stage.command("approve", plan, "--config", agent.config).out
         assert summary in printed and odd in printed
 
-        for query, ids in {"15": [14], "15.5": [160], "#15": [15], "is:odd": [149, 160], "mov*": [160]}.items():
+        for query, ids in {"15": [14], "15.5": [6, 160], "#15": [15], "is:odd": [149, 160], "mov*": [160]}.items():
             page.fill("#finder input", query)
             assert page.locator("tr:not([hidden]) td.id").all_inner_texts() == list(map(str, ids)), query
         page.fill("#finder input", "")

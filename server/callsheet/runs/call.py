@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from callsheet.catalog.tool import Tool
+from callsheet.core.digests import digest_of, digest_of_call
 from callsheet.core.policy import Policy, Ruling
 from callsheet.records.log_shapes import Row
 from callsheet.records.run_log import RunLog
@@ -15,6 +16,15 @@ from callsheet.rules.next_step import Facts
 from callsheet.rules.readers import Target
 from callsheet_connectors.outcomes import Attempt
 from callsheet_sandbox.seam import Request
+
+
+def digest_of_request(request: Request) -> str:
+    return digest_of_call(request.args, request.problem, request.page_url)
+
+
+def digest_of_file_read(request: Request) -> str:
+    """A write is the same write with or without `.file`, but a read keeps another answer."""
+    return digest_of([digest_of_request(request), request.op])
 
 
 @dataclass(slots=True, eq=False)

@@ -4,7 +4,6 @@ import asyncio
 from functools import partial
 from typing import Any
 
-from callsheet.core.digests import digest_of, digest_of_call
 from callsheet.core.outcomes import Outcome, is_same_answer
 from callsheet.core.problems import RETRYABLE, CallRefused, Problem, RunEnded
 from callsheet.core.tasks import describe_bug
@@ -18,7 +17,7 @@ from callsheet.rules.replay import HOLD_BACK, REFRESH, REPLAY, REPLAY_LATE, Repl
 from callsheet.rules.replay_retries import ReplayRetries
 from callsheet.rules.settling import with_settled_value
 from callsheet.runs.answers import Answers
-from callsheet.runs.call import Call, Gate
+from callsheet.runs.call import Call, Gate, digest_of_file_read, digest_of_request
 from callsheet.runs.check_before import CheckBefore
 from callsheet.runs.context import RunContext
 from callsheet.runs.deadline import Deadline
@@ -39,10 +38,6 @@ from callsheet.runs.sending import Checks, Sender
 from callsheet_connectors import clock
 from callsheet_connectors.tasks import TaskOwner
 from callsheet_sandbox.seam import Answer, Request
-
-
-def digest_of_request(request: Request) -> str:
-    return digest_of_call(request.args, request.problem, request.page_url)
 
 
 class Calls:
@@ -123,7 +118,7 @@ class Calls:
         policy, holds_stand_in = self._context.asked.caller.policy, self._context.holds_stand_in
         may_write = tool is None or not policy.is_a_read(tool, request.args, holds_stand_in)
         if request.op == "tool.file" and not may_write:
-            digest = digest and digest_of([digest, request.op])  # A write is the same write in either form.
+            digest = digest and digest_of_file_read(request)
         taken = self._take(request, name, digest)
         if request.target and request.page is None:
             self.answers.paging.note_call(request, may_write=may_write and self._listing is None)

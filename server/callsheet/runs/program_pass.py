@@ -11,8 +11,8 @@ from callsheet.rules import stops
 from callsheet.rules.entry import Entry
 from callsheet.rules.replay import Replay
 from callsheet.rules.replay_retries import Impasse, ReplayRetries
-from callsheet.runs.call import Call
-from callsheet.runs.calls import Calls, digest_of_request
+from callsheet.runs.call import Call, digest_of_request
+from callsheet.runs.calls import Calls
 from callsheet.runs.context import RunContext
 from callsheet.runs.fan_out import FanOut
 from callsheet.runs.file_calls import is_about_files

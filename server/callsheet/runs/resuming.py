@@ -29,6 +29,7 @@ from callsheet_connectors import clock
 
 _CLAIM_ATTEMPTS = 3
 _OUT_OF_TIME = ("deadline_exceeded", "interrupted")
+_TAKEN_UP_AFTER = ("interrupted", "plan_changed")  # The next leg only shows a changed plan again.
 _OF_AN_EPOCH = ("ended", "listening", "pause", "stored_at")
 _OF_A_RUN = ("delivered", "lost", "unattended", "spent_ms")
 
@@ -68,7 +69,7 @@ async def _record_of_job(context: RunContext) -> Record:
         raise RunEnded(Problem("interrupted", "The job's gateway stopped, and its record cannot go on."))
     if record.end is not None and record.end.code == "cancelled":  # Its gateway died before it could end the job.
         raise RunEnded(Problem("cancelled", "The job was cancelled."))
-    if (code := record.end and record.end.code) and code != "interrupted" and not job_waits_after(code):
+    if (code := record.end and record.end.code) and code not in _TAKEN_UP_AFTER and not job_waits_after(code):
         # The agent may have heard of that, and have done the work in another way since.
         raise RunEnded(Problem("interrupted", f"The job had failed with {code} when its gateway stopped."))
     is_as_left = (leg := context.asked.job) is not None and record.end and record.epoch.number == leg.after_epoch

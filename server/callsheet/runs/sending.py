@@ -21,7 +21,7 @@ from callsheet.rules.readers import Target
 from callsheet.rules.replay import Replay
 from callsheet.rules.servers import Server
 from callsheet.runs import config_changes, refusals
-from callsheet.runs.call import Call, Gate
+from callsheet.runs.call import Call, Gate, digest_of_file_read
 from callsheet.runs.check_after import CheckAfter
 from callsheet.runs.check_before import CheckBefore
 from callsheet.runs.context import RunContext
@@ -188,6 +188,8 @@ class Sender:
         facts.run_has_record, facts.is_planning = context.keeps_entries, self._listing is not None
         if (call.entry.name, call.entry.is_write) != (tool.address, facts.is_write):
             call.entry = call.entry.changed(name=tool.address, is_write=facts.is_write)
+        if call.request.op == "tool.file" and call.entry.digest and not facts.is_write:
+            call.entry = call.entry.changed(digest=digest_of_file_read(call.request))  # Its tool may have been unknown.
         if call.row is not None:
             call.row.name = tool.address
         # An approval is for one call, so it lasts only where making the call again is no new one.

@@ -3,6 +3,7 @@
 No agent will go on with them, so the page applies their plans once the person has approved.
 """
 
+import asyncio
 import json
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -27,6 +28,8 @@ OpenGateway = Callable[[], Awaitable[Gateway]]
 
 _CLIENT = "the operator page"
 _FIRST_WAIT_MS = 2_000
+_LOGGED_WITHIN_S = 5
+_LOOK_EVERY_S = 0.02
 
 
 class CannotGoOn(Exception):
@@ -116,9 +119,17 @@ class OwnRunViews:
         answer: dict[str, Any] = json.loads(result.envelope_json)
         error = answer.get("error") or {}
         is_refused = error and answer.get("run") != run and "override" not in error.get("details", {})
-        if is_refused or (error and await read_summary(self._store, run) is None):
+        if is_refused or (error and not await self._gets_into_the_log(run)):
             return await self._frame.problem(request, 409, "Nothing was run", error["message"], about)
         began = act_in_log(run, Act("began", OPERATOR, clock.now()))
         await self._store.commit([began, *([act_in_log(about, act)] if act else [])])
         has_calls = asked.plan and answer.get("plan", {}).get("calls")
         return redirect_to(f"/approvals/{run}" if has_calls else f"/runs/{run}")
+
+    async def _gets_into_the_log(self, run: str) -> bool:
+        """A run that has no record answers first, and is logged a moment later."""
+        for _ in range(round(_LOGGED_WITHIN_S / _LOOK_EVERY_S)):
+            if await read_summary(self._store, run) is not None:
+                return True
+            await asyncio.sleep(_LOOK_EVERY_S)
+        return False
