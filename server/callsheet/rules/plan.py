@@ -170,7 +170,7 @@ class Coverage:
             self._new_results.append((write_id, None if entry.status == "skipped" else value_json))
 
     def fill_stand_ins(self) -> Iterator[None]:
-        """Exhaust it before the program's next calls are matched. It yields after each call that it has filled."""
+        """Exhaust it before the program's next calls are matched. It yields between the steps of its work."""
         while self._new_results:
             write_id, value_json = self._new_results.popleft()
             self._answered.add(write_id)
@@ -178,6 +178,9 @@ class Coverage:
                 self._results[write_id] = json.loads(value_json or "null")
             for planned, needed in self._awaiting.pop(write_id, ()):
                 if needed <= self._answered:
-                    args = self._stand_ins.filled(json.loads(planned.args_json), self._results)
+                    args = json.loads(planned.args_json)
+                    yield
+                    args = self._stand_ins.filled(args, self._results)
+                    yield
                     self._filled[planned.name, digest_of_call(args)].append(planned.digest)
                     yield

@@ -8,12 +8,14 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from decimal import Decimal
+from functools import cache, lru_cache
 from typing import Any
 
 from callsheet.catalog.names import member
 from callsheet.core.text import dumps
 
 _UNDEFINED: Any = object()
+_LABELS_KEPT = 64
 
 
 class StandIns:
@@ -36,16 +38,26 @@ class StandIns:
 
     def shown(self, json_text: str) -> str:
         """The same JSON, with each marker written as `<write 1>.number`."""
-        return self._any.sub(lambda found: dumps(_label(found))[1:-1], json_text)
+        return self._any.sub(lambda found: _label(found[1], found[2]), json_text)
 
-    def filled(self, value: Any, results: Mapping[int, Any]) -> Any:
+    def filled(self, args: Any, results: Mapping[int, Any]) -> Any:
         """Parsed arguments as the program will send them, given the results of the writes that they name."""
-        if isinstance(value, list):
-            return [None if (item := self.filled(each, results)) is _UNDEFINED else item for each in value]
-        if isinstance(value, dict):
-            members = ((self._filled_text(name, results), self.filled(each, results)) for name, each in value.items())
-            return {name: item for name, item in members if item is not _UNDEFINED}
-        return self._filled_string(value, results) if isinstance(value, str) and self._mark in value else value
+        of_text = cache(lambda text: self._filled_string(text, results))  # A table can have one marker in every row.
+
+        def of(value: Any, is_top: bool = False) -> Any:
+            if isinstance(value, str):
+                return of_text(value) if self._mark in value else value
+            if isinstance(value, list):
+                return [None if (item := of(each)) is _UNDEFINED else item for each in value]
+            if not isinstance(value, dict):
+                return value
+            return {
+                self._filled_text(name, results): item
+                for name, each in value.items()
+                if (item := each if is_top and not self.are_in(dumps(each)) else of(each)) is not _UNDEFINED
+            }
+
+        return of(args, is_top=True)
 
     def _filled_string(self, text: str, results: Mapping[int, Any]) -> Any:
         if (whole := self._any.fullmatch(text)) and whole[3] == "w" and int(whole[1]) in results:
@@ -75,9 +87,11 @@ def _path_of(hex_digits: str) -> list[str]:
     return [str(step) for step in path] if isinstance(path, list) else []
 
 
-def _label(found: re.Match[str]) -> str:
-    steps = (f"[{step}]" if step.isdecimal() else member(step) for step in _path_of(found[2]))
-    return f"<write {int(found[1])}>{''.join(steps)}"
+@lru_cache(_LABELS_KEPT)
+def _label(write_id: str, hex_digits: str) -> str:
+    """As it stands inside a JSON string."""
+    steps = (f"[{step}]" if step.isdecimal() else member(step) for step in _path_of(hex_digits))
+    return dumps(f"<write {int(write_id)}>{''.join(steps)}")[1:-1]
 
 
 def _looked_up(results: Mapping[int, Any], write_id: str, hex_digits: str) -> Any:
