@@ -198,10 +198,13 @@ def _ran_alone(trial: Trial, number: int) -> bool:
     """Whether every write that arrived during this turn is surely its own, and no straggler of an earlier run."""
     if trial.turns[number].lost_jobs_envelope is not None:
         return False
+    has_lost_a_job = trial.job.in_background and any(turn.envelope is None for turn in trial.turns[:number])
     for turn in reversed(trial.turns[:number]):
         if turn.envelope is None:
             return False
-        # A run that was refused may point to a lost job, which can still be writing.
+        # A lost job can still be writing. A run that was refused may point to one, and one with no write never met it.
+        if has_lost_a_job and not turn.envelope.get("writes"):
+            return False
         if turn.envelope.get("calls") and turn.envelope.get("error", {}).get("code") != "resume_failed":
             # A job whose end could not be stored is taken up if its gateway then falls silent.
             may_go_on = trial.job.in_background and "could not be recorded" in json.dumps(turn.envelope.get("error"))
