@@ -163,7 +163,7 @@ def _counts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
 
 def _admits_a_loss(envelope: Json) -> bool:
     is_gone = envelope.get("error", {}).get("code") == "not_found" or "no record" in json.dumps(envelope.get("error"))
-    return is_gone or details_of(envelope).get("reason") in ("record_incomplete", "no_record")
+    return is_gone or details_of(envelope).get("reason") in ("record_incomplete", "no_record", "not_ended")
 
 
 def _receipts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
