@@ -5,6 +5,7 @@ COPY pyproject.toml README.md LICENSE /source/
 COPY server /source/server
 COPY connectors /source/connectors
 COPY sandbox /source/sandbox
+COPY common /source/common
 RUN pip install --no-cache-dir '/source[redis,otel]' && rm -r /source && useradd --create-home callsheet
 
 USER callsheet

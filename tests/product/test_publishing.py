@@ -57,3 +57,9 @@ def test_the_tutorial_works_from_top_to_bottom(stage):
     count = json.loads(planned)["plan"]["writes"]["tracker.add_comment"]
     assert "tools.tracker.add_comment(" in found and json.loads(applied)["writes"] == {"applied": count} and count > 1
     assert "Approved" in shown and json.loads(applied)["run"] in shown and "A fix is on its way" in shown
+
+
+def test_the_image_is_given_every_package_of_the_wheel():
+    built = tomllib.loads((ROOT / "pyproject.toml").read_text("utf-8"))["tool"]["hatch"]["build"]["targets"]["wheel"]
+    copied = re.findall(r"^COPY (\w+) /source/", (ROOT / "examples/deploy/Dockerfile").read_text("utf-8"), re.MULTILINE)
+    assert set(copied) == {package.partition("/")[0] for package in built["packages"]}
