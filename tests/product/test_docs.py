@@ -193,5 +193,7 @@ def test_each_troubleshooting_heading_is_a_real_message():
     source = "".join(
         file.read_text("utf-8") for folder in ("server", "connectors") for file in (ROOT / folder).rglob("*.py")
     )
-    headings = re.findall(r"\n### (.*)", (ROOT / "docs" / "errors.md").read_text("utf-8").partition("By its words")[2])
+    headings = re.findall(
+        r"\n### (.*)", (ROOT / "docs" / "errors.md").read_text("utf-8").partition("## Common messages")[2]
+    )
     assert headings and [heading for heading in headings if heading not in source] == []
