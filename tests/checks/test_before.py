@@ -237,3 +237,10 @@ def test_a_plan_names_its_things_and_sums_up_what_does_not_fit(open_board):
     planned = plan(agent, board.code(ASSIGN))
     assert len(planned["plan"]["calls"]) < 40 and "Of all 40: 40 things change. Fields: owner (40)." in planned["hint"]
     assert '{"id": 40} ("Card 40")' in summary_text(shown(agent, planned["run"]))
+
+
+def test_a_field_that_the_reader_leaves_out_is_not_shown_as_empty(open_board):
+    board, agent = open_board()
+    del board.cards[1]["notes"]
+    planned = plan(agent, board.code("await update(1, {notes: 'new', owner: 'bo'})"))
+    assert 'notes: (not read) → "new"' in summary_text(shown(agent, planned["run"]))

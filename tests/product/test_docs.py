@@ -193,7 +193,6 @@ def test_each_troubleshooting_heading_is_a_real_message():
     source = "".join(
         file.read_text("utf-8") for folder in ("server", "connectors") for file in (ROOT / folder).rglob("*.py")
     )
-    headings = re.findall(
-        r"\n### (.*)", (ROOT / "docs" / "errors.md").read_text("utf-8").partition("## Common messages")[2]
-    )
+    errors = (ROOT / "docs" / "errors.md").read_text("utf-8")
+    headings = re.findall(r"\n### (.*)", errors.partition("## Common messages")[2])
     assert headings and [heading for heading in headings if heading not in source] == []

@@ -84,7 +84,7 @@ def change_lines(changes: Sequence[FieldChange]) -> Iterator[str]:
         if change.diff:
             yield from (f"{name}:", *(f"  {line}".replace("\t", "    ") for line in change.diff.split("\n")))
         else:
-            yield f"{name}: {dumps(change.old)} → {dumps(change.new)}"
+            yield f"{name}: {'(not read)' if change.is_unread else dumps(change.old)} → {dumps(change.new)}"
     if not changes:
         yield "It changes nothing."
 

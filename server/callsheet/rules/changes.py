@@ -30,6 +30,7 @@ class FieldChange(Value, frozen=True, omit_defaults=True):
     new: Any = field(name="to")
     place: Path = ()  # in the write's arguments
     diff: str = ""  # for a long text; nothing is cut from it
+    is_unread: bool = False  # Its reader left it out, so it may have had any value.
 
     def fields(self) -> dict[str, Any]:
         return {"field": self.name, "from": self.old, "to": self.new}
@@ -90,7 +91,8 @@ def _between(before: View, after: View, places: Mapping[str, Path]) -> Iterator[
         if is_text and any(len(each) > _LONG_TEXT or "\n" in each.strip() for each in (old or "", new)):
             yield _of_a_text(label, old, new, place)
         else:
-            yield FieldChange(label, _as_named(old) if _only_names(new) else old, new, place)
+            old = _as_named(old) if _only_names(new) else old
+            yield FieldChange(label, old, new, place, is_unread=bool(before) and name not in before)
 
 
 def _only_names(value: Any) -> bool:
