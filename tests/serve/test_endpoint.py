@@ -13,8 +13,10 @@ import pytest
 from mcp import Client
 
 from callsheet.config.load import load_config
+from callsheet.serve.connections import Connection
 from callsheet.serve.http import serve_http
 from callsheet.serve.listener import bind
+from callsheet.serve.replies import Reply
 from callsheet.serve.tasks import Tasks
 from tests.kit.clients import INITIALIZE, WebClient
 from tests.kit.curious import Curious
@@ -113,6 +115,24 @@ async def test_a_session_keeps_no_large_greeting_request_or_answer(port):
         assert await asyncio.to_thread(eventually, lambda: kept_bytes() < 1_500_000, 5)
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.anyio
+async def test_an_abandoned_session_keeps_neither_its_connections_nor_the_routes_of_its_day(port):
+    def leave_sessions():
+        WebClient(port).handshake()
+        WebClient(port).handshake().execute("return 1")
+        WebClient(port).handshake().execute(IMAGE)
+
+    def kept():
+        gc.collect()
+        objects = gc.get_objects()
+        scopes = [each for each in objects if type(each) is dict and each.get("type") == "http" and "app" in each]
+        return {id(each) for each in [*scopes, *(each for each in objects if type(each) in (Connection, Reply))]}
+
+    before = kept()
+    await asyncio.to_thread(leave_sessions)
+    await asyncio.to_thread(eventually, lambda: kept() <= before, 10)
 
 
 @pytest.mark.anyio

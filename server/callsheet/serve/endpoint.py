@@ -8,8 +8,6 @@ from typing import Any
 
 import mcp_types as types
 import pydantic_core
-from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
-from mcp.server.auth.provider import AccessToken
 from mcp.server.context import CallNext
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from mcp.server.transport_security import TransportSecuritySettings
@@ -147,16 +145,15 @@ class Endpoint:
     async def _serve(
         self, request: Request, send: Send, caller: Caller, body: bytes, message: dict[str, Any]
     ) -> Response | None:
-        scope, method, session_id = request.scope, message.get("method"), request.headers.get(SESSION_ID)
+        method, session_id = message.get("method"), request.headers.get(SESSION_ID)
         session = self.sessions.find(caller.name, session_id)
-        exchange = scope["callsheet"] = Exchange(self._gateway, caller, request, session)
-        # The SDK ties a session to this identity. The caller's token stays here.
-        scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=caller.name, scopes=[]))
+        exchange = Exchange(self._gateway, caller, request, session)
+        scope = exchange.scope_from(request.scope)
         if method == "initialize" and session is None and not await self.sessions.make_room(caller.name, scope):
             return refusal(503, _TOO_MANY.format("busy sessions"), RETRY_SOON, request_id=message.get("id"))
         prompts = session.offers_prompts if session else bool(sessionless_questions.modes_of(session_id))
-        watched = self._watching(send, request, caller, session, message if method == "initialize" else None)
-        outflow = connection_of(scope).outflow
+        watched = self._watching(send, scope, caller, session, message if method == "initialize" else None)
+        outflow = connection_of(request.scope).outflow
         written_before = outflow.written_bytes
         with (
             self.sessions.using(session, is_request=request.method == "POST"),
@@ -166,7 +163,7 @@ class Endpoint:
                 if method == "tools/call" and large_answers.is_state(_state_in(message)):
                     return await self._give_large_answer(request, send, caller, message)
                 reply = exchange.reply_to(message, watched, offers_prompts=prompts)
-                await self.manager.handle_request(scope, exchange.replaying(body, request.receive), reply)
+                await self.manager.handle_request(scope, exchange.replaying(body), reply)
             finally:
                 exchange.end()
                 if session is not None and session.stream is watched:
@@ -178,9 +175,9 @@ class Endpoint:
         return None
 
     def _watching(
-        self, send: Send, request: Request, caller: Caller, session: Session | None, initialize: dict[str, Any] | None
+        self, send: Send, scope: Scope, caller: Caller, session: Session | None, initialize: dict[str, Any] | None
     ) -> Send:
-        scope, verb = request.scope, request.method
+        verb = scope["method"]
         offers_prompts = initialize is not None and greetings.offers_prompts(initialize)
 
         async def watched(message: Message) -> None:

@@ -7,9 +7,11 @@ from typing import Any
 
 import anyio
 import mcp_types as types
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from starlette.requests import Request
-from starlette.types import Message, Receive, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from callsheet.core.policy import Caller
 from callsheet.gateway.gateway import Gateway
@@ -22,6 +24,7 @@ from callsheet.serve.sessions import Session
 from callsheet.store.base import StoreError
 
 _ASKING_METHODS = ("tools/call", "tasks/result", "prompts/get")
+_PLAIN_SCOPE = ("type", "asgi", "http_version", "method", "scheme", "path", "query_string", "headers", "server")
 _QUIET_PINGS = 2  # The head then comes within 45 seconds, before a proxy gives up on it.
 _TOO_LARGE = (
     "The answer is over 1 MiB, which this client does not take once a stream has begun. "
@@ -30,12 +33,17 @@ _TOO_LARGE = (
 
 
 class Exchange:
-    """No reply can be fetched again later, so a caller who hangs up has lost it."""
+    """No reply can be fetched again later, so a caller who hangs up has lost it.
+
+    A session holds its first and its latest request for as long as it lasts. So the SDK reaches the connection only
+    through the exchange, which lets go of it at the end.
+    """
 
     def __init__(self, gateway: Gateway, caller: Caller, request: Request, session: Session | None) -> None:
         self.caller = caller
         self.is_hung_up = self.has_asked = False
-        self._gateway, self._session, self._connection = gateway, session, connection_of(request.scope)
+        self._gateway, self._session = gateway, session
+        self._request: Request | None = request
         self._is_modern = request.headers.get("mcp-protocol-version") in MODERN_PROTOCOL_VERSIONS
         self._has_event_limit = has_event_limit(request.headers)
         self._diverts = self._has_event_limit and not self._is_modern
@@ -44,6 +52,11 @@ class Exchange:
         self._handler: anyio.CancelScope | None = None
         self._left: LargeAnswer | None = None
         self._is_answered = False
+
+    def scope_from(self, scope: Scope) -> Scope:
+        """Gives the SDK's scope. The SDK ties a session to its `user`, and the caller's token is left out of that."""
+        user = AuthenticatedUser(AccessToken(token="", client_id=self.caller.name, scopes=[]))
+        return {key: scope[key] for key in _PLAIN_SCOPE} | {"user": user, "callsheet": self}
 
     def reply_to(self, message: dict[str, Any], send: Send, *, offers_prompts: bool) -> Send:
         """Gives what the SDK is to send its response to."""
@@ -74,11 +87,13 @@ class Exchange:
             raise ConnectionError("The response has ended.")
         await self._reply(message)
 
-    def replaying(self, body: bytes, receive: Receive) -> Receive:
+    def replaying(self, body: bytes) -> Receive:
         pending: list[Message] = [{"type": "http.request", "body": body}]
 
         async def next_message() -> Message:
-            message = pending.pop() if pending else await receive()
+            if self._request is None:
+                return {"type": "http.disconnect"}
+            message = pending.pop() if pending else await self._request.receive()
             if message["type"] == "http.disconnect":
                 self.hang_up()
             return message
@@ -120,14 +135,15 @@ class Exchange:
                 self._gateway.in_background(self._left.watch(on_lost))
 
     def let_go(self) -> list[Pending]:
-        """A session can go on holding the exchange, which must not keep its runs alive."""
+        """Gives the deliveries that it held."""
+        self._request = self._reply = None
         deliveries, self._deliveries = self._deliveries, []
         return deliveries
 
     def _note_answered(self) -> None:
         self._is_answered = True
-        if (on_lost := self._on_lost()) is not None:
-            self._connection.watch_answer(on_lost)
+        if self._request is not None and (on_lost := self._on_lost()) is not None:
+            connection_of(self._request.scope).watch_answer(on_lost)
 
     def _on_lost(self) -> Callable[[], None] | None:
         mattering = [each for each in self._deliveries if each.matters]
