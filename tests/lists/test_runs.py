@@ -126,6 +126,9 @@ def test_a_run_that_failed_in_the_middle_of_a_list_goes_on_from_there(api):
         ("await tools.a.list_on({}); await tools.a.list_on.all({})", []),
         ("let cursor; do cursor = (await tools.a.list_on({cursor})).nextCursor; while (cursor)", []),
         ("for await (const page of tools.a.list_on.pages({})) break", []),
+        ("await tools.a.list_odd({})", ["more_pages"]),
+        ("await tools.a.list_odd({}); await tools.a.list_odd.all({})", []),
+        ("let at; do at = (await tools.a.list_odd({at})).m.go; while (at)", []),
     ],
 )
 def test_a_plain_call_warns_of_pages_that_were_left_unread(api, code, codes):

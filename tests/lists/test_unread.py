@@ -50,5 +50,5 @@ def test_a_call_warns_only_if_the_rest_of_its_list_is_left_unread(parameters, se
     unread, tool = UnreadPages(), tool_of(parameters)
     for args in calls:
         body, headers = answered(server, args)
-        unread.note_call(tool, args, json.dumps(body), headers)
+        unread.note_call(tool, args, json.dumps(body), headers, None)
     assert len(list(unread.warnings())) == warns

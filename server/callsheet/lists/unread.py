@@ -9,12 +9,13 @@ from msgspec import Struct
 from callsheet.catalog.tool import Tool
 from callsheet.lists.items import list_in, value_at
 from callsheet.lists.signs import may_say_more, signs_in
-from callsheet.lists.ways import first_place
+from callsheet.lists.ways import first_place, named_items, named_next
 from callsheet_connectors.graphql.connections import Connections
 from callsheet_connectors.jsontext import decode, encode
 from callsheet_connectors.spec import NamedPaging
 
 _MAX_LISTS = 1_000
+_BY_THE_RULES = NamedPaging()
 _NESTED_CURSOR = re.compile(r'\bafter\s*:\s*(?:"[^"]*"|null)')
 
 
@@ -34,20 +35,27 @@ class UnreadPages:
         self._tools: set[str] = set()  # of those lists
         self._cut: dict[str, str] = {}  # by tool, a nested connection that has more than it showed
 
-    def note_call(self, tool: Tool, args: dict[str, Any], value_json: str, headers: Mapping[str, str]) -> None:
+    def note_call(
+        self, tool: Tool, args: dict[str, Any], value_json: str, headers: Mapping[str, str], named: NamedPaging | None
+    ) -> None:
+        """`named` is what the tool's entry says of its pages."""
         self.note_nested(tool, headers)
-        if tool.graphql and (said := Connections.in_headers(headers)).outermost:
+        named = named or _BY_THE_RULES
+        if tool.graphql and named.next is None and (said := Connections.in_headers(headers)).outermost:
             self._note_connection(tool, args, value_json, said)
             return
-        if not (may_say_more(value_json, headers) or tool.address in self._tools):
+        if not (named.next or may_say_more(value_json, headers) or tool.address in self._tools):
             return
         value, arguments = decode(value_json.encode()), tool.paging
-        found = list_in(value, tool.name, None)
-        place = first_place(args, arguments, NamedPaging())
+        found = list_in(value, tool.name, named_items(named))
+        place = first_place(args, arguments, named)
         signs = signs_in(value, headers, found, arguments, place.text)
+        if named.next is not None:
+            signs.has_sure_cursor |= not found.is_empty and named_next(value, named) is not None
+            signs.names_no_next = not signs.lead_on
         if found.items is None and not found.arrays and not signs.has_sure_cursor:
             return
-        read, count = self._list_of(tool, args), len(found.items or ())
+        read, count = self._list_of(tool, args, named), len(found.items or ())
         asked = arguments.size and arguments.size.value_in(args)
         read.items, read.pages, read.total = read.items + count, read.pages + 1, signs.total
         before = (
@@ -69,9 +77,9 @@ class UnreadPages:
         if tool.graphql and (cut := Connections.in_headers(headers).cut):
             self._cut.setdefault(tool.address, cut[0])
 
-    def note_walk(self, tool: Tool, args: dict[str, Any]) -> None:
+    def note_walk(self, tool: Tool, args: dict[str, Any], named: NamedPaging | None) -> None:
         if tool.address in self._tools:
-            self._list_of(tool, args).has_ended = True
+            self._list_of(tool, args, named or _BY_THE_RULES).has_ended = True
 
     def warnings(self) -> Iterator[str]:
         """One for each tool."""
@@ -96,16 +104,17 @@ class UnreadPages:
         read.has_ended |= not said.has_more or (own.is_backward and bool(own.path))
         read.has_what_it_asked_for &= 0 < asked <= count
 
-    def _list_of(self, tool: Tool, args: dict[str, Any]) -> _Read:
+    def _list_of(self, tool: Tool, args: dict[str, Any], named: NamedPaging = _BY_THE_RULES) -> _Read:
         """A tool that pages in a way that is not known has one list, whatever its arguments."""
         own = tool.paging
-        for argument in filter(None, (own.cursor, own.last_id, own.number, own.offset, own.size)):
+        param = own.named(named.param) if named.param else None
+        for argument in filter(None, (param, own.cursor, own.last_id, own.number, own.offset, own.size)):
             args = argument.set_in(args, None)
         if tool.graphql:
             select = _NESTED_CURSOR.sub("", str(args.get(tool.graphql["select"]) or ""))
             args = args | {tool.graphql["select"]: re.findall(r"\w+", select), "before": None}
         self._tools.add(tool.address)
-        key = tool.address, hash(encode(sorted(args.items()))) * (own.are_there or bool(tool.graphql))
+        key = tool.address, hash(encode(sorted(args.items()))) * bool(own.are_there or param or tool.graphql)
         keep = self._lists.setdefault if len(self._lists) < _MAX_LISTS else self._lists.get
         return keep(key, _Read())
 

@@ -12,7 +12,7 @@ from callsheet.catalog.tool import Tool
 from callsheet.lists.items import Found, id_of, ids_of, list_in
 from callsheet.lists.relay import RelayWalk
 from callsheet.lists.signs import Signs, signs_in
-from callsheet.lists.ways import REPEATS, Ask, Page, Taken, first_place, named_next, position_in, told_way
+from callsheet.lists.ways import REPEATS, Ask, Page, Taken, first_place, named_items, named_next, position_in, told_way
 from callsheet_connectors.graphql.connections import Connections
 from callsheet_connectors.jsontext import encode
 from callsheet_connectors.spec import NamedPaging
@@ -26,9 +26,7 @@ class Walk:
         self._tool, self._arguments, self._needs_items = tool, tool.paging, needs_items
         self._named, self._trusts_totals = named or NamedPaging(), named is None
         self.first = first_place(args, self._arguments, self._named)
-        self._path: Path | None = (
-            None if self._named.items is None else tuple(filter(None, self._named.items.split(".")))
-        )
+        self._path: Path | None = named_items(self._named)
         offset = self.first.argument if self.first.counting == "offset" else None
         self._skipped = max(self.first.position - offset.least, 0) if offset else 0
         cursors = (each for each in (self._arguments.cursor, self._arguments.last_id) if each != self.first.argument)
@@ -173,7 +171,7 @@ class Walk:
             return None if (signs.has_link and is_spent) or (is_dry and told.counting and not signs.flag) else told
         if self._named.next is not None:
             is_misnamed = not self._was_told and (signs.flag or (signs.flag is None and signs.lead_on))
-            return _no_way_on(signs) if is_misnamed or named_next(page, self._named) else None
+            return _no_way_on(signs) if is_misnamed or named_next(page.value, self._named) else None
         if signs.flag is False or (found.is_empty and is_spent):
             return None
         has_more_pages = signs.pages is not None and not self._says_it_ends(signs)

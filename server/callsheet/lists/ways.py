@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from msgspec import Struct, field
 
-from callsheet.catalog.paging import NUMBERS, OFFSETS, Argument, PagingArguments, plain
+from callsheet.catalog.paging import NUMBERS, OFFSETS, Argument, PagingArguments, Path, plain
 from callsheet.lists.items import Found, id_of, value_at
 from callsheet.lists.signs import ADDRESS, Signs
 from callsheet_connectors.addresses import is_within, resolved, secured
@@ -73,9 +73,14 @@ def told_way(page: Page, signs: Signs, found: Found, arguments: PagingArguments,
     return next(filter(None, (way() for way in ways[: 1 if signs.flag is False else None])), None)
 
 
-def named_next(page: Page, named: NamedPaging) -> Any:
+def named_next(value: Any, named: NamedPaging) -> Any:
     """What stands where the entry says that the way on does, or None."""
-    return named.next and (value_at(page.value, tuple(named.next.split("."))) or None)
+    return named.next and (value_at(value, tuple(named.next.split("."))) or None)
+
+
+def named_items(named: NamedPaging) -> Path | None:
+    """Where the entry says that the items stand, or None."""
+    return None if named.items is None else tuple(filter(None, named.items.split(".")))
 
 
 def first_place(args: dict[str, Any], arguments: PagingArguments, named: NamedPaging) -> Ask:
@@ -107,7 +112,7 @@ def _counting_of(written: str) -> Counting | None:
 
 
 def _as_the_entry_says(page: Page, arguments: PagingArguments, named: NamedPaging) -> Ask | None:
-    if (onward := named_next(page, named)) is None:
+    if (onward := named_next(page.value, named)) is None:
         return None
     if named.param is None and isinstance(onward, str) and (ADDRESS.match(onward) or arguments.cursor is None):
         return _by_address(page, onward, arguments)

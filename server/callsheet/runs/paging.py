@@ -20,6 +20,7 @@ from callsheet.runs.outgoing import Outgoing
 from callsheet_connectors import replies
 from callsheet_connectors.jsontext import decode, encode
 from callsheet_connectors.outcomes import Reply
+from callsheet_connectors.spec import NamedPaging
 from callsheet_sandbox.seam import Request
 
 _HINT = (
@@ -92,6 +93,14 @@ class Paging:
         turn = self._turn(request, tool, own) if len(own.arrived) == len(own.awaited) else None
         return f'{{"value":{value_json},"turn":{dumps(turn)}}}'
 
+    def note_plain_answer(self, request: Request, tool: Tool, reply: Reply, value_json: str) -> None:
+        """For a read that asked for no pages, whose answer may say that there are more."""
+        unread = self._context.report.unread_pages
+        unread.note_call(tool, request.args, value_json, replies.headers_of(reply), self._named_for(tool))
+
+    def _named_for(self, tool: Tool) -> NamedPaging | None:
+        return self._context.services.directory.connectors[tool.connector].spec.paging.get(tool.name)
+
     def _ask_of(self, request: Request) -> Ask | None:
         own = self._lists.get(request.page.list) if request.page else None
         return own.awaited.get(request.page.number) if own and request.page else None
@@ -99,10 +108,10 @@ class Paging:
     def _list_of(self, request: Request, tool: Tool) -> _List:
         assert request.page is not None
         if self._ask_of(request) is None:
-            named = self._context.services.directory.connectors[tool.connector].spec.paging.get(tool.name)
+            named = self._named_for(tool)
             walk = Walk(tool, request.args, named, needs_items=request.page.is_for_all)
             self._lists[request.page.list] = _List(walk, {request.page.number: walk.first})
-            self._context.report.unread_pages.note_walk(tool, request.args)
+            self._context.report.unread_pages.note_walk(tool, request.args, named)
         return self._lists[request.page.list]
 
     def _turn(self, request: Request, tool: Tool, own: _List) -> dict[str, Any]:
