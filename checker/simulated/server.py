@@ -123,7 +123,7 @@ class SimulatedConnector:
     async def _exchange(self, tool: str, args: Json, timeout_s: float) -> Reply | Fault:
         call = self._server.take_call(tool, args, self._gateway)
         try:
-            async with CallTimeout(timeout_s, CALL_TIMEOUT_SETTING).start():
+            async with CallTimeout(timeout_s, CALL_TIMEOUT_SETTING):
                 await asyncio.wait([call])
         except TimeoutError:
             return Fault("timeout", "did not answer in time")

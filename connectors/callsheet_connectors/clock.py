@@ -17,8 +17,7 @@ class SystemSource:
     def now(self) -> float:
         return time.time()
 
-    def monotonic(self) -> float:
-        return time.perf_counter()
+    monotonic = staticmethod(time.perf_counter)
 
     def new_id(self, size_bytes: int) -> str:
         return secrets.token_hex(size_bytes)

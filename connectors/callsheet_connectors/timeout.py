@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 from callsheet_connectors.countdown import Countdown
 from callsheet_connectors.outcomes import OnProgress
@@ -17,6 +18,8 @@ _MAX_MESSAGE_BYTES = 500
 
 
 class CallTimeout:
+    """It runs for as long as its `async with` block."""
+
     def __init__(
         self,
         seconds: float,
@@ -37,17 +40,17 @@ class CallTimeout:
         """What to say of a server once the time has run out."""
         return f"did not answer within {self.seconds * 1000:,.0f} ms ({self._setting})"
 
-    @asynccontextmanager
-    async def start(self) -> AsyncIterator[None]:
+    async def __aenter__(self) -> None:
+        scope = self._scope = await asyncio.timeout(None).__aenter__()
+        self._countdown = Countdown(self.seconds, lambda: None if scope.expired() else scope.reschedule(0))
+        self._start_again()
+
+    async def __aexit__(self, *raised: Any) -> None:
         """Raises TimeoutError."""
-        async with asyncio.timeout(None) as scope:
-            self._countdown = Countdown(self.seconds, lambda: None if scope.expired() else scope.reschedule(0))
-            self._start_again()
-            try:
-                yield
-            finally:
-                self._countdown.stop()
-                self._countdown = None
+        if self._countdown is not None:
+            self._countdown.stop()
+            self._countdown = None
+        await self._scope.__aexit__(*raised)
 
     @contextmanager
     def paused(self) -> Iterator[None]:

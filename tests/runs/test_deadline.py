@@ -63,7 +63,7 @@ def test_what_arrived_during_a_freeze_is_read_before_any_timeout(loop, allowed_s
     async def work():
         deadline, owner = deadline_of(int(allowed_s * 1000)), TaskOwner(print)
         deadline.start()
-        async with deadline.guard(), CallTimeout(allowed_s, "a setting").start():
+        async with deadline.guard(), CallTimeout(allowed_s, "a setting"):
             answering = owner.spawn(answer_that_arrives_while_frozen(loop, frozen_s))
             await owner.wait(allowed_s)
         return answering.result()

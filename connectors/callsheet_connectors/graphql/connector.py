@@ -56,7 +56,7 @@ class GraphqlConnector(ApiConnector):
         client, timeout, read_only = self._client, self._timeout_of(call), call.read_only
         request = post(client.url, operation.body, added_headers(call, self._api))
         try:
-            async with timeout.start():
+            async with timeout:
                 response = await client.send(
                     request, attempt, "origin" if read_only and not operation.is_mutation else "write"
                 )

@@ -36,7 +36,7 @@ class Response:
     def content_type(self) -> str:
         """In lower case, and without its parameters."""
         written = self.headers.getall("content-type", [""])[-1]
-        return re.split("[;,]", written)[0].strip().lower() or "application/octet-stream"
+        return written.partition(";")[0].partition(",")[0].strip().lower() or "application/octet-stream"
 
     @property
     def declares_a_body(self) -> bool:

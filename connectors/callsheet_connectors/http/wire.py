@@ -73,7 +73,9 @@ class _Cookies(aiohttp.CookieJar):
     """A value goes back as it came. aiohttp would add quotes to some, or take them from all."""
 
     def filter_cookies(self, request_url: URL = URL()) -> BaseCookie[str]:  # noqa: B008
-        fitting, as_set = super().filter_cookies(request_url), {(each.key, each.value): each for each in self}
+        if not (fitting := super().filter_cookies(request_url)):
+            return fitting
+        as_set = {(each.key, each.value): each for each in self}
         return BaseCookie({name: as_set.get((name, each.value), each) for name, each in fitting.items()})
 
 

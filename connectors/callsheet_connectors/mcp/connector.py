@@ -231,7 +231,7 @@ class McpConnector:
         session: Session | None = None
         refusal: Fault | None = None
         try:
-            async with timeout.start():
+            async with timeout:
                 session = self._reconnector.live_session or await self._session()
                 try:
                     result = await work(session)

@@ -84,7 +84,7 @@ class Calls:
         client, responses, has_succeeded = self._client, self._responses, False
         attempt.on_piece = timeout.note_piece
         try:
-            async with timeout.start():
+            async with timeout:
                 response = await client.send(request, attempt, "any" if read_only else "write")
                 if has_succeeded := is_success(response, read_only=read_only):
                     with closing(response):
