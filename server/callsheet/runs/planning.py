@@ -190,22 +190,29 @@ class Planning:
     async def _adopt(
         self, listing: PlanListing, ending: Ending, *, was_asked_for: bool, is_unseen: bool = False
     ) -> bool:
-        """Make what the listing listed the record's plan. Gives whether a thing that it had shown has changed."""
-        context, grants = self._context, self._context.asking.grants
+        """Make what the listing listed the record's plan. Gives whether a thing that it had shown has changed.
+
+        Where it replaces a plan, its entries and what became of the person's decisions must go into one commit.
+        """
+        context, is_replacing = self._context, self._context.plan is not None
         previewed = await self._preview(listing, ending)
         ids = tuple(entry.planned_as for entry in listing.listed if entry.planned_as is not None)
         left = self._approved_calls_but(set(ids))
+        shown = await take_in_steps(map(self._as_shown, listing.listed if is_replacing else ()))
         await self._passes.end_pass(keeps_plan=True, replaces_plan=True)
         has_changed = self._take_in(previewed, listing)
-        if context.plan is not None:
-            grants.strike_again(await take_in_steps(map(self._as_shown, listing.listed)))
+        if is_replacing:
+            context.amend_grants(lambda grants: grants.strike_again(shown))
         if left and not any(map(self._needs_approval, listing.listed)):
-            grants.withdraw_plan_approvals(ids)  # They may have been approved only for the sake of one that left.
+            # They may have been approved only for the sake of one that left.
+            context.amend_grants(lambda grants: grants.withdraw_plan_approvals(ids))
         partial, needs_job = self._why_partial(ending), self._needs_job(listing, previewed)
         is_unseen |= has_changed and was_asked_for
         context.plan = Plan(
             ids, partial, was_asked_for, needs_job, is_unseen=is_unseen, left=left, new=self._new_among(ids)
         )
+        if is_replacing:
+            context.journal.set_fields(plan=encode(context.plan))
         context.approval = await self._approval()
         context.open_record()
         return has_changed
