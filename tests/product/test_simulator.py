@@ -58,8 +58,16 @@ def test_every_job_can_have_a_kill_or_an_outage(simulate):
     assert len(jobs) == 20 and all(re.search(r"disturbance: (kill gateway|\w+ store)", job) for job in jobs)
 
 
-@pytest.mark.parametrize("seed", [529394, 530718], ids=["a struck call that got no answer", "a lost job that plans"])
-def test_a_rare_order_of_events_that_once_led_nowhere_is_exact(simulate, seed):
+RARE_ORDERS = {
+    "a struck call that got no answer": 529394,
+    "a lost job that plans": 530718,
+    "a job that was taken up while its gateway was frozen, and then an outage": 2004729,
+    "a kill just after a call has left an approved plan": 2011377,
+}
+
+
+@pytest.mark.parametrize("seed", RARE_ORDERS.values(), ids=RARE_ORDERS)
+def test_a_rare_order_of_events_is_exact(simulate, seed):
     assert simulate("--only", seed, "--idle-hours", 144, "--always-strike").returncode == 0
 
 

@@ -1,11 +1,15 @@
 """A job's document in the store, kept by the one process that has the job."""
 
 import asyncio
+import math
 
 from callsheet.records import job_documents
 from callsheet.records.job_documents import StoredJob
 from callsheet.runs.context import Services
 from callsheet.store.base import StoreError
+from callsheet_connectors import clock
+
+_HELD_FOR_S = 4  # A store offers a job to other replicas only after this much silence.
 
 
 class TakenAway(Exception):
@@ -16,6 +20,7 @@ class JobDocument:
     def __init__(self, stored: StoredJob, services: Services) -> None:
         self.latest = stored  # The store may not have it yet.
         self._stored_state: str = stored.state
+        self._held_at = -math.inf  # when the store last showed that this process has the job
         self.changed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._store, self._live_runs = services.store, services.live_runs
 
@@ -25,22 +30,38 @@ class JobDocument:
 
     async def create(self) -> None:
         """Raises StoreError."""
-        job = self.latest
+        job, began_at = self.latest, clock.monotonic()
         await self._store.announce()
         await self._store.commit(job_documents.created(job.run, job.about, job.process))
+        self._held_at = began_at
         if job.about.endpoint is not None:
             await self._store.jobs.hold([job.run])
 
     async def move_to(self, job: StoredJob) -> None:
-        """Store a new state, however long that takes. Waiters here are told after the first try. Raises TakenAway."""
-        try:
-            await self.commit(job)
-        except StoreError:
-            self._show(job)
-            await self._live_runs.keep_trying(lambda: self.commit(job))
-            self.announce_change()
-        else:
-            self._show(job)
+        """Store a new state, however long that takes. Raises TakenAway.
+
+        Waiters here are told before it is stored, unless another replica may have gone on with the job meanwhile.
+        """
+        is_shown = False
+
+        async def store() -> None:
+            nonlocal is_shown
+            try:
+                await self.commit(job)
+            except StoreError:
+                if not is_shown:
+                    await self._check_not_taken_meanwhile()
+                    is_shown = True
+                    self._show(job)
+                raise
+
+        await self._live_runs.keep_trying(store)
+        self._show(job)
+
+    async def _check_not_taken_meanwhile(self) -> None:
+        """Raises TakenAway or StoreError."""
+        if self.latest.about.endpoint is not None and clock.monotonic() - self._held_at > _HELD_FOR_S:
+            await self.check_still_held()
 
     def _show(self, job: StoredJob) -> None:
         self.latest = job.replaced(logs_shown=self.latest.logs_shown)
@@ -51,7 +72,7 @@ class JobDocument:
 
         It expects a state, since a commit that has timed out can still land, and must not undo a later one.
         """
-        store, own = self._store, self._store.process_id
+        store, own, began_at = self._store, self._store.process_id, clock.monotonic()
         while not await store.commit(job_documents.updated(job, from_process=own, from_state=self._stored_state)):
             process, state = await store.get_many("job", job.run, ["process", "state"])
             if process not in (None, own):
@@ -60,9 +81,11 @@ class JobDocument:
                 await store.announce()
                 await store.commit(job_documents.created(job.run, job.about, own))
             self._stored_state = state or "running"
-        self._stored_state = job.state
+        self._stored_state, self._held_at = job.state, began_at
 
     async def check_still_held(self) -> None:
         """Raises TakenAway or StoreError."""
+        began_at = clock.monotonic()
         if await self._store.get("job", self.latest.run, "process") not in (None, self._store.process_id):
             raise TakenAway
+        self._held_at = began_at
