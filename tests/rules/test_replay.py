@@ -76,6 +76,12 @@ def test_a_planned_call_goes_on_record_after_the_rounds_that_really_came_before_
     assert (taken.entry.asked_in_round, taken.entry.arrival) == (latest, Arrival(latest + 1, 0, 1_000, 500))
 
 
+def test_a_write_that_a_plan_met_as_refused_does_not_wait_for_its_own_answer():
+    planned = Entry(1, "s.write", "later", 1, status="planned", is_write=True, planned_as=2)
+    replay = Replay([write(status="refused", is_guess=True), planned], RESUMED, Way(), is_planning=False)
+    assert replay.take(1, "s.write", "digest").treatment is Treatment.REFRESH and replay.may_write
+
+
 def test_a_new_write_may_go_only_once_the_recorded_ones_have_been_made_and_answered():
     replay = Replay([write()], RESUMED, Way(), is_planning=False)
     assert replay.take(1, "s.write", "another digest").treatment is Treatment.SEND and not replay.may_write

@@ -313,7 +313,9 @@ class Replay:
             arrival = arrival.replaced(round=max(arrival.round, self.round + 1))
             recorded = recorded.changed(asked_in_round=max(recorded.asked_in_round, self.round), arrival=arrival)
         is_sent_as_planned = treatment is REFRESH and recorded.is_write and recorded.planned_as is not None
-        self._has_reached_plan |= is_sent_as_planned
+        # A write that the plan met as refused is the first to be made, if those before it are skipped.
+        was_refused_in_plan = treatment is REFRESH and recorded.is_write and recorded.is_guess
+        self._has_reached_plan |= is_sent_as_planned or was_refused_in_plan
         heapq.heappush(self._due, (arrival, request_id, self._terms.stands(recorded) or is_sent_as_planned))
         self._awaited = None
         if treatment is REFRESH:
