@@ -286,7 +286,8 @@ class Agent:
         can_count = envelope["ok"] and "retry(" not in self._trial.turns[0].arguments["code"]
         spare = len(happened) - counts.get("applied", 0) - counts.get("replayed", 0) if can_count else len(happened)
         # If a write was made twice and shows once, the first attempt is the one that had no effect.
-        for receipt_id in sorted(unknown, key=lambda each: (len(each), each), reverse=True):
+        retried = {label for step in self._job.program.steps if step.tries_again for label in step.writes}
+        for receipt_id in sorted(unknown, key=lambda each: (unknown[each] not in retried, int(each)), reverse=True):
             label = unknown[receipt_id]
             is_applied = spare > 0 and _shows_one_more(label, happened, accounted_for)
             spare -= is_applied

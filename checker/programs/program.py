@@ -51,6 +51,7 @@ class Step:
     shares_value: dict[str, str] = field(default_factory=dict)  # by a label, the only earlier write with its value
     needs_result: bool = False  # No stand-in can take the place of the result that it uses.
     leaves_rows: bool = False  # The program succeeds although some of these writes have failed.
+    tries_again: bool = False  # It makes a write again by hand, so an effect may be that of a later try.
     has_items: bool = False
     table: str | None = None  # It means to write the rows of one answer about this table, out of its `cleanups`.
 

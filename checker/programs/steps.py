@@ -108,7 +108,7 @@ def retry_by_hand(random: Random, name: str) -> Step:
     text = f"""for (const id of {json.dumps(labels)})
   for (let n = 0; ; n++)
     try {{ await TOOLS.put({{job, id}}); break; }} catch (e) {{ if (n > PASSES) throw e;{check} }}"""
-    return Step(f"retry by hand, {'with' if check else 'without'} a check", lambda _: text, labels)
+    return Step(f"retry by hand, {'with' if check else 'without'} a check", lambda _: text, labels, tries_again=True)
 
 
 def copy_then_clear(random: Random, name: str) -> Step:
