@@ -94,6 +94,11 @@ class Recorded(Struct, frozen=True):
         return self.entry.outcome is not None
 
     @property
+    def was_going_again(self) -> bool:
+        """Whether it had been passed over, and its run ended while it was on its way out in its old place."""
+        return self.entry.goes_early and self.entry.status in ("open", "waiting")
+
+    @property
     def always_differs(self) -> bool:
         return self.entry.name == _KEEP or self.entry.changes_in_a_row >= VOLATILE_AFTER
 
@@ -149,6 +154,7 @@ WRITES: Table = (
     Rule(lambda write: write.must_repeat, REFRESH, "policy lets it repeat"),
     Rule(lambda write: write.entry.may_have_happened, REPLAY, "it must not be made twice"),
     Rule(lambda write: write.has_outcome, REPLAY, "this run has been told that it failed"),
+    Rule(lambda write: write.was_going_again, REFRESH, "the recorded writes after it may hold its old time"),
     Rule(always, SEND, "it was never sent"),
 )
 TIMERS: Table = (
