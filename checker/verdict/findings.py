@@ -143,7 +143,7 @@ def _counts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
     if trial.turns[number].prompts and error.get("code") == "unavailable" and not counts:
         if in_turn and _ran_alone(trial, number) and "Nothing was run" in error["message"]:
             yield f"it says that nothing was run, and the server made {in_turn} writes before a prompt"
-    elif number == trial.turn_when_store_went_back and _admits_a_loss(envelope):
+    elif _admits_a_loss(trial, number, envelope):
         return
     elif _ran_alone(trial, number) and in_turn > counts["applied"] + counts["unknown"]:
         yield f"the server made {in_turn} writes, and it counts only {dict(counts)}"
@@ -161,7 +161,10 @@ def _counts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
         yield f"it counts {dict(counts)}, and the job had made only {in_all} writes"
 
 
-def _admits_a_loss(envelope: Json) -> bool:
+def _admits_a_loss(trial: Trial, number: int, envelope: Json) -> bool:
+    """Whether the store went back in this turn, and the envelope says that it may not know of every write."""
+    if number != trial.turn_when_store_went_back:
+        return False
     is_gone = envelope.get("error", {}).get("code") == "not_found" or "no record" in json.dumps(envelope.get("error"))
     return is_gone or details_of(envelope).get("reason") in ("record_incomplete", "no_record", "not_ended")
 
@@ -175,7 +178,7 @@ def _receipts(trial: Trial, number: int, envelope: Json) -> Iterator[str]:
         same = [effect for effect in effects if effect.args == receipt["args"]]
         if receipt["status"] in ("applied", "replayed") and not same:
             yield f"the server never made the write of {receipt}"
-        if receipt["status"] == "failed" and _ran_alone(trial, number):
+        if receipt["status"] == "failed" and _ran_alone(trial, number) and not _admits_a_loss(trial, number, envelope):
             admitted = [each for each in receipts if each["args"] == receipt["args"] and each["status"] != "failed"]
             is_complete = len(receipts) == sum(n for status, n in envelope["writes"].items() if status != "skipped")
             if is_complete and sum(effect.turn == number for effect in same) > len(admitted):
