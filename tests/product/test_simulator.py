@@ -64,6 +64,7 @@ RARE_ORDERS = {
     "a job that was taken up while its gateway was frozen, and then an outage": 2004729,
     "a kill just after a call has left an approved plan": 2011377,
     "a passed-over write that waits for a person, before one that holds the time": 2066177,
+    "an edit while an undo is being planned, and then a kill": 2093300,
 }
 
 

@@ -132,6 +132,7 @@ class Run:
             self._context.deadline.start()
             if (earlier := self.asked.earlier_run) is not None:
                 await self._claim(earlier)
+                await undoing.prepare_again_if_unplanned(self._context)
             elif self.asked.undo is not None:
                 async with self._context.deadline.guard():
                     await undoing.prepare(self._context, self.asked.undo)

@@ -60,7 +60,15 @@ async def prepare(context: RunContext, run: str) -> None:
         settles_at = 0
     # Its token keeps the chain that is undone from stopping a write that it has made too.
     tokens = (*context.asked.overrides, record.run)
-    context.asked = context.asked.replaced(code=_program(), inputs_json=dumps({"calls": calls}), overrides=tokens)
+    context.take_request(context.asked.replaced(code=_program(), inputs_json=dumps({"calls": calls}), overrides=tokens))
+
+
+async def prepare_again_if_unplanned(context: RunContext) -> None:
+    """For a resume. Until the plan is on record, nothing says what its things were like, so an edit would pass."""
+    if context.undoing is not None and context.asked.plan and context.plan is None:
+        async with context.deadline.guard():
+            await prepare(context, context.undoing.run)
+        context.note_request()
 
 
 async def _looks_at(context: RunContext, groups: list[list[Entry]]) -> dict[str, Look | Problem]:
