@@ -36,7 +36,8 @@ from checker.programs.program import Revision
 from checker.programs.steps import LOCK, UNLOCK
 
 _MAX_TURNS = 100
-_MAX_TURNS_WITHOUT_PROGRESS = 14  # Those that a disturbance touched are not counted.
+# Those that a disturbance touched are not counted. Once edits stop, each fault of a gated write can still take two.
+_MAX_TURNS_WITHOUT_PROGRESS = 18
 # Each edit rightly voids an approval. A job is a dead end only if it still gets no further once the edits have stopped.
 _TURNS_UNTIL_EDITS_STOP = 8
 _RESUMES_AFTER_REFUSAL = 1
