@@ -50,6 +50,7 @@ def timer():
         (write(status="planned", planned_as=1, arrival=None), {"is_planning": True}, "REPLAY_LATE"),
         (write(status="open", arrival=None), {}, "SEND"),
         (write(status="waiting", outcome=None, goes_early=True), {}, "REFRESH"),
+        (write(status="waiting", outcome=None, goes_early=True, planned_as=1), {"is_planning": True}, "REFRESH"),
         (read(), {}, "SEND"),
         (read(epoch=2), {}, "REPLAY"),
         (read(), {"led_to_a_sent_write": True}, "REPLAY"),

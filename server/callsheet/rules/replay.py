@@ -114,6 +114,10 @@ class Recorded(Struct, frozen=True):
 
 Table = tuple[Rule[Recorded, Treatment], ...]
 
+_GOING_AGAIN = Rule[Recorded, Treatment](
+    lambda write: write.was_going_again, REFRESH, "the recorded writes after it may hold its old time"
+)
+
 UNANSWERED: Table = (
     Rule(lambda call: call.must_repeat, SEND, "policy lets it repeat"),
     Rule(lambda call: call.terms.has_live_key(call.entry), RESEND, "its key can settle the doubt"),
@@ -124,6 +128,7 @@ UNANSWERED: Table = (
 PLANNED: Table = (
     Rule(lambda call: not call.is_planning, REFRESH, "the plan is being applied"),
     Rule(lambda call: call.entry.status == "planned", REPLAY, "it gives its stand-in again"),
+    _GOING_AGAIN,
     Rule(always, SEND, "its run ended as its turn came, so it is listed anew"),
 )
 SKIPPED: Table = (Rule(always, REPLAY, "it gives its stand-in again"),)
@@ -154,7 +159,7 @@ WRITES: Table = (
     Rule(lambda write: write.must_repeat, REFRESH, "policy lets it repeat"),
     Rule(lambda write: write.entry.may_have_happened, REPLAY, "it must not be made twice"),
     Rule(lambda write: write.has_outcome, REPLAY, "this run has been told that it failed"),
-    Rule(lambda write: write.was_going_again, REFRESH, "the recorded writes after it may hold its old time"),
+    _GOING_AGAIN,
     Rule(always, SEND, "it was never sent"),
 )
 TIMERS: Table = (
