@@ -118,12 +118,14 @@ def test_a_job_that_had_failed_when_its_gateway_died_does_not_go_on_by_itself(st
 
 
 @pytest.mark.parametrize("has_ended", [False, True])
-def test_a_cancel_that_crosses_the_first_answer_counts_on_any_replica(start_replica, server, has_ended):
+def test_a_cancel_that_crosses_the_first_answer_counts_on_any_replica(start_replica, server, redis, has_ended):
     one, other = client_of(start_replica()), WebClient(start_replica().port)
     other.headers = one.headers
     code = "await tools.s.read({hold: 1}); await tools.s.write({at: Date.now()})"
     started = one.envelope_of(number := one.start(code, background=True))
     eventually(lambda: calls_to(server, "read"))
+    with Redis.from_url(redis.url) as store:  # Any sooner, the cancel could rightly stop the job.
+        eventually(lambda: store.hget(f"callsheet:record:{started['run']}", "delivered"))
     other.notify("notifications/cancelled", requestId=number)
     if has_ended:
         release(server)
