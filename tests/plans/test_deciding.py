@@ -172,3 +172,19 @@ async def test_a_prompt_approves_only_what_it_showed_whole_and_only_with_a_yes(s
     schema = prompts[0].requested_schema
     assert len(prompts) == 3 and server.written == []
     assert schema["required"] == ["approve"] and "default" not in schema["properties"]["approve"]
+
+
+@pytest.mark.parametrize("background", [False, True])
+@pytest.mark.parametrize("gated", ["read", "write"])
+def test_a_call_before_the_recorded_writes_is_shown_although_no_plan_gets_past_it(
+    open_agent, server, gated, background
+):
+    policy = {"ask": [f"asked.{gated}"], "repeat": ["asked.write"]}
+    agent = open_agent({"s": server, "asked": server}, policy=policy)
+    failed = agent.run("await tools.s.write({n: 1}); oops()")
+    code = f"if ((await tools.asked.{gated}({{n: 0}})).n === 0) await tools.s.write({{n: 1}}); return 'done'"
+    waiting = agent.execute(code, resume=failed["run"], background=background)
+    assert [(call["tool"], call["args"]) for call in waiting["plan"]["calls"]] == [(f"asked.{gated}", {"n": 0})]
+    approve(agent, waiting["run"])
+    ended = agent.wait(waiting["run"], wait_ms=30_000) if background else agent.execute(resume=waiting["run"])
+    assert ended["value"] == "done" and numbers(server).count(1) == 1

@@ -122,3 +122,13 @@ def test_a_row_that_is_settled_as_applied_no_longer_counts_as_failed(writer, ser
     first = writer.run(ROWS.replace("ROW", CAUGHT))
     assert (first["value"], writer.value(resume=first["run"], settle={"1": "applied"})) == ([1], [])
     assert numbers(server) == [1, 2, 3, 4]
+
+
+def test_a_row_is_shown_for_approval_although_no_plan_gets_past_it(open_agent, writer, server):
+    arm(server, **LIMITED)
+    first = writer.run(ROWS.replace("ROW", "try { await tools.s.read(await tools.s.write({id: n, n})) } catch {}"))
+    agent = open_agent({"s": server}, policy={"writes": "ask"})
+    waiting = agent.run(resume=first["run"])
+    assert [call["args"]["n"] for call in waiting["plan"]["calls"]] == [1]
+    approve(agent, waiting["run"])
+    assert agent.run(resume=waiting["run"])["ok"] and numbers(server) == [2, 3, 4, 1]

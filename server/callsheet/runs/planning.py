@@ -172,9 +172,9 @@ class Planning:
         report.logs, report.logs_dropped = logs
         if isinstance(ending, Problem) and ending.code in ("cancelled", "interrupted"):
             return ending
-        if was_asked_for or any(map(self._needs_approval, listing.listed)):
+        if was_asked_for or any(map(self._needs_approval, filter(self._can_be_kept, listing.listed))):
             await self._adopt(listing, ending, was_asked_for=was_asked_for, is_unseen=was_asked_for)
-        else:  # It did not get as far as the calls that wait, so the person is shown just those.
+        else:  # It has no plan of the calls that wait, so the person is shown just those.
             await self._passes.end_pass()
             context.asking.grants.withdraw_plan_approvals(context.plan.ids if context.plan else ())
             calls = (
@@ -186,6 +186,10 @@ class Planning:
             context.open_record()
         report.unmatched = []
         return problem
+
+    def _can_be_kept(self, listed: Entry) -> bool:
+        """A pass that has stopped short of the recorded writes is dropped, with what it has not put on record."""
+        return not self._passes.has_unmatched_writes or self._context.journal.entries.get(listed.number) == listed
 
     async def _adopt(
         self, listing: PlanListing, ending: Ending, *, was_asked_for: bool, is_unseen: bool = False
