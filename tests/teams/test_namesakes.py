@@ -9,9 +9,10 @@ from callsheet.programs.program import SavedProgram
 from callsheet.store.scoped_tokens import ScopedTokens
 from callsheet.store.sqlite import SqliteStore
 from callsheet.store.tokens import StoredTokens
+from tests.kit.curious import Curious
 from tests.kit.faults import numbers
 from tests.kit.jobs import wait
-from tests.kit.team import ACCOUNT, code_for, link_in
+from tests.kit.team import ACCOUNT, TOKENS, Stateless, code_for, link_in
 
 
 def test_a_namesake_on_another_endpoint_has_none_of_a_callers_things(open_team, server):
@@ -30,6 +31,17 @@ def test_a_namesake_on_another_endpoint_has_none_of_a_callers_things(open_team, 
         assert sales.value(reading, inputs={"kept": kept}) == "private"
     assert ops.error(code)["message"].endswith("halfway") and numbers(server) == [1, 2, 2]
     assert sales.error(code)["details"]["runs"] == [failed] and wait(sales, job)["value"] == "private"
+
+
+def test_a_namesake_answers_none_of_a_callers_questions(open_team):
+    with Curious() as server:
+        sales, ops = (Stateless(open_team({"s": server.entry("stateless")}).port, TOKENS["ann"]) for _ in range(2))
+        call = {"name": "execute_code", "arguments": {"code": "return tools.s.write({n: 1})"}}
+        asked = sales.request("tools/call", call)["result"]
+        answers = {key: {"action": "accept", "content": {"colour": "red"}} for key in asked["inputRequests"]}
+        call |= {"inputResponses": answers, "requestState": asked["requestState"]}
+        assert "wrong_answers" in str(ops.request("tools/call", call))
+        assert "red" in str(sales.request("tools/call", call)) and len(server.written) == 1
 
 
 def test_a_namesake_has_a_sign_in_of_its_own(open_team, authority):

@@ -221,6 +221,11 @@ class Caller:
         self.scope = "" if name == LOCAL else live.config.scope  # That person is the same under every config.
         self._settings, self._policy = live.settings, self._policy_under(live.settings)
 
+    @property
+    def scoped_name(self) -> str:
+        """It differs from that of a namesake on another endpoint."""
+        return self.name + self.scope
+
     def owns(self, stored: Owned) -> bool:
         """A namesake on another endpoint is another caller. What names no scope belongs to the name on every one."""
         return stored.caller == self.name and stored.scope in ("", self.scope)

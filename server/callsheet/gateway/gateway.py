@@ -105,7 +105,7 @@ class Gateway:
 
     def go_on(self, run: str, caller: Caller, answers: Mapping[str, Answer]) -> LaterRequest:
         """For the request that follows one which left with a server's questions."""
-        return LaterRequest(run, caller.name, answers, self._services)
+        return LaterRequest(run, caller, answers, self._services)
 
     def go_on_as_job(self, run: str, caller: Caller) -> LaterRequest:
         """For a run with an open question that its client can no longer be asked."""
@@ -120,18 +120,18 @@ class Gateway:
             return self.begin(asked.replaced(question_modes=frozenset()))
 
     def question_board(self, caller: Caller, on_posted: Callable[[str], Awaitable[None]]) -> QuestionBoard:
-        return QuestionBoard(self._services, caller.name, on_posted)
+        return QuestionBoard(self._services, caller, on_posted)
 
     async def open_questions(self, run: str, caller: Caller, modes: frozenset[str]) -> dict[str, Elicitation]:
-        return await open_questions(self._services.store, run, caller.name, modes)
+        return await open_questions(self._services.store, run, caller, modes)
 
     async def put_to_person(self, run: str, caller: Caller, modes: frozenset[str], relay: Relay) -> None:
-        await put_to_person(self._services.store, run, caller.name, modes, relay)
+        await put_to_person(self._services.store, run, caller, modes, relay)
 
     async def answer_questions(self, run: str, caller: Caller, answers: Mapping[str, Answer | None]) -> None:
         """Raises CallRefused."""
         try:
-            await questions.give_answers(self._services.store, run, caller.name, answers)
+            await questions.give_answers(self._services.store, run, caller, answers)
         except StoreError as error:
             raise CallRefused(Problem.from_store(error, "The answer could not be passed on.")) from None
 

@@ -39,7 +39,7 @@ class FirstRequest(Delivery):
     ) -> None:
         """`adopt` makes a job of a run that is under way."""
         self._adopt = adopt
-        self._caller, self._has_left = asked.caller.name, False
+        self._caller, self._has_left = asked.caller, False
         self._has_question: asyncio.Future[Any] = asyncio.get_running_loop().create_future()
         board = QuestionBoard(services, self._caller, self._note_question, self._become_job)
         super().__init__(start(asked.replaced(relay=board.relay)), services)
@@ -76,7 +76,7 @@ class FirstRequest(Delivery):
     def _leave(self) -> None:
         self._has_left = True
         self.run.journal.set_fields(unattended="1")
-        self._services.live_runs.note_soon(self._caller, self._store_record)
+        self._services.live_runs.note_soon(self._caller.name, self._store_record)
         self.run.task.add_done_callback(lambda _: self._services.background.spawn(self._leave_result()))
 
     async def _store_record(self) -> None:
@@ -95,7 +95,7 @@ class LaterRequest:
 
     matters = True
 
-    def __init__(self, run: str, caller: str, answers: Mapping[str, Answer], services: Services) -> None:
+    def __init__(self, run: str, caller: Caller, answers: Mapping[str, Answer], services: Services) -> None:
         self.answered: asyncio.Future[None] = asyncio.get_running_loop().create_future()
         self._run, self._caller, self._answers, self._services = run, caller, answers, services
         self._standing: questions.Standing | None = None  # once the run is known to be this caller's
@@ -120,7 +120,7 @@ class LaterRequest:
         """Once lost, it stays lost."""
         if self._is_delivered is not False and self._is_delivered is not is_delivered:
             self._is_delivered = is_delivered
-            self._services.live_runs.note_soon(self._caller, self._note_delivery)
+            self._services.live_runs.note_soon(self._caller.name, self._note_delivery)
 
     async def _result_through_outages(self) -> Result:
         give_up_at = clock.monotonic() + _LONGEST_OUTAGE_S
@@ -173,12 +173,12 @@ class LastRequest(LaterRequest):
     """It can take no more questions, so it leaves with the id of the job that the run becomes."""
 
     def __init__(self, run: str, caller: Caller, services: Services, jobs: Jobs) -> None:
-        super().__init__(run, caller.name, {}, services)
-        self._jobs, self._owner, self._has_job = jobs, caller, False
+        super().__init__(run, caller, {}, services)
+        self._jobs, self._has_job = jobs, False
 
     async def _with_questions(self, standing: questions.Standing) -> Result | None:
         is_stored = await job_documents.read(self._services.store, self._run) is not None  # for any replica to find
-        if not is_stored or (job := await self._jobs.find(self._owner, self._run)) is None:
+        if not is_stored or (job := await self._jobs.find(self._caller, self._run)) is None:
             await questions.ask_for_job(self._services.store, self._run, self._caller)
             return None
         self._has_job = True

@@ -168,8 +168,8 @@ class Jobs:
             if modes := asked.question_modes if job.state == "running" and not asked.cancel else None:
                 left_s = min(left_s, _POLL_S)
                 if asked.relay is not None:
-                    await put_to_person(self._store, run, caller.name, modes, asked.relay)
-                elif questions := await open_questions(self._store, run, caller.name, modes):
+                    await put_to_person(self._store, run, caller, modes, asked.relay)
+                elif questions := await open_questions(self._store, run, caller, modes):
                     return job, questions
             if (here := self._here.get(run)) is None:
                 await asyncio.sleep(min(left_s, _POLL_S))
@@ -239,7 +239,7 @@ class Jobs:
         return job.process not in (NOBODY, self._store.process_id) and await self._store.is_alive(job.process)
 
     def _keep(self, stored: StoredJob, asked: RunRequest, begun: Run | None = None) -> Job:
-        relay = QuestionBoard(self._services, asked.caller.name).relay  # Whichever request waits for it can ask.
+        relay = QuestionBoard(self._services, asked.caller).relay  # Whichever request waits for it can ask.
         asked = asked.replaced(relay=relay)
         job = self._here[stored.run] = Job(stored.replaced(stored_at=None), asked, self._services, self.tasks, begun)
         job.task.add_done_callback(lambda _: self._drop(job))

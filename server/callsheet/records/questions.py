@@ -9,6 +9,7 @@ from collections.abc import Collection, Mapping
 
 from msgspec import Struct, to_builtins
 
+from callsheet.core.policy import Caller
 from callsheet.core.request import Answer, Elicitation, Pause, Question, Result
 from callsheet.core.text import dumps
 from callsheet.store.base import Change, Store
@@ -33,10 +34,10 @@ def new_id() -> str:
     return clock.new_id(12)
 
 
-async def post(store: Store, run: str, caller: str, question_id: str, elicitation: Elicitation) -> None:
+async def post(store: Store, run: str, caller: Caller, question_id: str, elicitation: Elicitation) -> None:
     """Raises StoreError."""
     await store.announce()
-    fields = {"caller": caller, "process": store.process_id, _ASKED + question_id: json.dumps(elicitation)}
+    fields = {"caller": caller.scoped_name, "process": store.process_id, _ASKED + question_id: json.dumps(elicitation)}
     await store.commit([Change("question", run, fields, _LASTS_S)])
 
 
@@ -46,7 +47,7 @@ async def withdraw(store: Store, run: str, question_id: str) -> None:
     await store.commit([Change("question", run, gone, _LASTS_S)])
 
 
-async def give_answers(store: Store, run: str, caller: str, answers: Mapping[str, Answer | None]) -> None:
+async def give_answers(store: Store, run: str, caller: Caller, answers: Mapping[str, Answer | None]) -> None:
     """The first answer to an open question of this caller counts. None gives it up. Raises StoreError."""
     fields = await _fields_of(store, run, caller)
     for question_id, answer in answers.items():
@@ -55,9 +56,9 @@ async def give_answers(store: Store, run: str, caller: str, answers: Mapping[str
             await store.commit([Change("question", run, moved, _LASTS_S, expect={_ASKED + question_id: asked})])
 
 
-async def ask_for_job(store: Store, run: str, caller: str) -> None:
+async def ask_for_job(store: Store, run: str, caller: Caller) -> None:
     """Have the run become a job, which it does while a question is open. Raises StoreError."""
-    await store.commit([Change("question", run, {"wants_job": "1"}, _LASTS_S, expect={"caller": caller})])
+    await store.commit([Change("question", run, {"wants_job": "1"}, _LASTS_S, expect={"caller": caller.scoped_name})])
 
 
 async def news_of(store: Store, run: str, question_id: str) -> tuple[str | None, bool]:
@@ -66,15 +67,15 @@ async def news_of(store: Store, run: str, question_id: str) -> tuple[str | None,
     return answer_json, wants_job is not None
 
 
-async def leave_result(store: Store, run: str, caller: str, result: Result) -> None:
+async def leave_result(store: Store, run: str, caller: Caller, result: Result) -> None:
     """Raises StoreError."""
     parts = {"envelope": result.envelope_json, "blocks": result.blocks, "code": result.code}
     text = dumps(parts | {"pause": result.pause and to_builtins(result.pause)})
-    fields = {"caller": caller, "process": store.process_id, "result": text}
+    fields = {"caller": caller.scoped_name, "process": store.process_id, "result": text}
     await store.commit([Change("question", run, fields, _LASTS_S, replace=True)])
 
 
-async def standing_of(store: Store, run: str, caller: str) -> Standing | None:
+async def standing_of(store: Store, run: str, caller: Caller) -> Standing | None:
     """None unless this caller's run has had a question. Raises StoreError."""
     if not (fields := await _fields_of(store, run, caller)):
         return None
@@ -83,9 +84,9 @@ async def standing_of(store: Store, run: str, caller: str) -> Standing | None:
     return Standing(fields["process"], asked, result)
 
 
-async def _fields_of(store: Store, run: str, caller: str) -> dict[str, str]:
+async def _fields_of(store: Store, run: str, caller: Caller) -> dict[str, str]:
     fields = await store.read("question", run) if run.isascii() and len(run) <= _MAX_ID_LENGTH else {}
-    return fields if fields.get("caller") == caller else {}
+    return fields if fields.get("caller") == caller.scoped_name else {}
 
 
 def _decode_result(text: str) -> Result:

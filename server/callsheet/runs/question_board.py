@@ -5,6 +5,7 @@ import json
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 
+from callsheet.core.policy import Caller
 from callsheet.core.request import Answer, Elicitation, Relay, RequestEnded
 from callsheet.records import questions
 from callsheet.runs.context import Services
@@ -19,7 +20,7 @@ class QuestionBoard:
     def __init__(
         self,
         services: Services,
-        caller: str,
+        caller: Caller,
         on_posted: Callable[[str], Awaitable[None]] | None = None,
         on_job_wanted: Callable[[], None] = lambda: None,
     ) -> None:
@@ -50,7 +51,7 @@ class QuestionBoard:
                     return answer
 
 
-async def open_questions(store: Store, run: str, caller: str, modes: Collection[str]) -> dict[str, Elicitation]:
+async def open_questions(store: Store, run: str, caller: Caller, modes: Collection[str]) -> dict[str, Elicitation]:
     """Those that a client with these modes can show. While the store is down there are none."""
     with suppress(StoreError):
         if modes and (standing := await questions.standing_of(store, run, caller)) and standing.open:
@@ -58,7 +59,7 @@ async def open_questions(store: Store, run: str, caller: str, modes: Collection[
     return {}
 
 
-async def put_to_person(store: Store, run: str, caller: str, modes: Collection[str], relay: Relay) -> None:
+async def put_to_person(store: Store, run: str, caller: Caller, modes: Collection[str], relay: Relay) -> None:
     """The request's side, in the handshake era. A prompt is taken back if its question closes first."""
     for question_id, elicitation in (await open_questions(store, run, caller, modes)).items():
         asking = asyncio.ensure_future(relay(run, elicitation))

@@ -148,7 +148,7 @@ class Endpoint:
         method, session_id = message.get("method"), request.headers.get(SESSION_ID)
         session = self.sessions.find(caller.name, session_id)
         exchange = Exchange(self._gateway, caller, request, session)
-        scope = exchange.scope_from(request.scope)
+        scope = exchange.sdk_scope()
         if method == "initialize" and session is None and not await self.sessions.make_room(caller.name, scope):
             return refusal(503, _TOO_MANY.format("busy sessions"), RETRY_SOON, request_id=message.get("id"))
         prompts = session.offers_prompts if session else bool(sessionless_questions.modes_of(session_id))
@@ -199,7 +199,7 @@ class Endpoint:
     async def _give_large_answer(
         self, request: Request, send: Send, caller: Caller, message: dict[str, Any]
     ) -> Response | None:
-        answer = large_answers.LargeAnswer(self._gateway.for_operator().store, caller.name, _state_in(message))
+        answer = large_answers.LargeAnswer(self._gateway.for_operator().store, caller, _state_in(message))
         try:
             body = await answer.take(message.get("id"))
         except StoreError:

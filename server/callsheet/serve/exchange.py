@@ -53,10 +53,11 @@ class Exchange:
         self._left: LargeAnswer | None = None
         self._is_answered = False
 
-    def scope_from(self, scope: Scope) -> Scope:
-        """Gives the SDK's scope. The SDK ties a session to its `user`, and the caller's token is left out of that."""
+    def sdk_scope(self) -> Scope:
+        """The SDK ties a session to the scope's `user`, and the caller's token is left out of that."""
+        assert self._request is not None
         user = AuthenticatedUser(AccessToken(token="", client_id=self.caller.name, scopes=[]))
-        return {key: scope[key] for key in _PLAIN_SCOPE} | {"user": user, "callsheet": self}
+        return {key: self._request.scope[key] for key in _PLAIN_SCOPE} | {"user": user, "callsheet": self}
 
     def reply_to(self, message: dict[str, Any], send: Send, *, offers_prompts: bool) -> Send:
         """Gives what the SDK is to send its response to."""
@@ -160,7 +161,7 @@ class Exchange:
     async def _shrink(self, answer: dict[str, Any]) -> dict[str, Any] | None:
         if self._is_modern and "result" in answer:
             with suppress(StoreError):
-                left = LargeAnswer(self._gateway.for_operator().store, self.caller.name)
+                left = LargeAnswer(self._gateway.for_operator().store, self.caller)
                 in_its_place, self._left = await left.leave(answer), left
                 return in_its_place
         if not self._has_event_limit:

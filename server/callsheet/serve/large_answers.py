@@ -10,6 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from callsheet.core.policy import Caller
 from callsheet.store.base import Change, GivesWay, Store, StoreError
 from callsheet_connectors import clock
 
@@ -25,8 +26,8 @@ def is_state(state: object) -> bool:
 
 
 class LargeAnswer:
-    def __init__(self, store: Store, caller: str, state: str | None = None) -> None:
-        self._store, self._caller = store, caller
+    def __init__(self, store: Store, caller: Caller, state: str | None = None) -> None:
+        self._store, self._caller = store, caller.scoped_name
         self.state = state or _STATE_PREFIX + clock.new_id(_KEY_BYTES)
 
     async def leave(self, answer: dict[str, Any]) -> dict[str, Any]:
