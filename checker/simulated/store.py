@@ -11,7 +11,7 @@ from collections.abc import Callable, Collection, Sequence
 from random import Random
 from typing import Any, Literal, TypeVar
 
-from callsheet.store.base import Change, JobQueue, Space, StoreError
+from callsheet.store.base import UNATTENDED_AFTER_S, Change, JobQueue, Space, StoreError
 from callsheet.store.sqlite_jobs import SqliteJobQueue
 from callsheet_connectors import clock
 from checker.simulated.documents import Documents
@@ -28,7 +28,6 @@ Outage = Literal[
 
 _TIMEOUT_S: dict[Outage, float] = {"frozen": 3, "locked": 5}  # as the clients of Redis and SQLite have them
 _RECONNECT_S = 0.2
-_UNATTENDED_AFTER_S = 4
 _PRESUMED_DEAD_S = 10
 
 
@@ -201,7 +200,7 @@ class _LeasedJobs:
         return await self._store.request(self._claim_unattended)
 
     def _claim_unattended(self) -> list[str]:
-        runs = [run for run, at in self._held_at.items() if clock.monotonic() - at >= _UNATTENDED_AFTER_S]
+        runs = [run for run, at in self._held_at.items() if clock.monotonic() - at >= UNATTENDED_AFTER_S]
         self._claim(runs)
         return runs
 

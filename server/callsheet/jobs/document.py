@@ -6,10 +6,8 @@ import math
 from callsheet.records import job_documents
 from callsheet.records.job_documents import StoredJob
 from callsheet.runs.context import Services
-from callsheet.store.base import StoreError
+from callsheet.store.base import UNATTENDED_AFTER_S, StoreError
 from callsheet_connectors import clock
-
-_HELD_FOR_S = 4  # A store offers a job to other replicas only after this much silence.
 
 
 class TakenAway(Exception):
@@ -60,7 +58,7 @@ class JobDocument:
 
     async def _check_not_taken_meanwhile(self) -> None:
         """Raises TakenAway or StoreError."""
-        if self.latest.about.endpoint is not None and clock.monotonic() - self._held_at > _HELD_FOR_S:
+        if self.latest.about.endpoint is not None and clock.monotonic() - self._held_at > UNATTENDED_AFTER_S:
             await self.check_still_held()
 
     def _show(self, job: StoredJob) -> None:

@@ -34,6 +34,7 @@ LOGGED_RUNS_WHEN_CROWDED = MAX_LOGGED_RUNS // 20
 KEPT_UNTIL_FIELD = "kept_until"  # Until this time, in seconds since 1970, newer logs do not push a run's log out.
 TAG = "#"  # A field whose name begins with this is a tag, by which `tagged` finds its document.
 MOVABLE_FIELD = "movable"  # A job's document has this while another replica could take the job up.
+UNATTENDED_AFTER_S = 4  # A job is offered to other replicas only after this much silence from the one that has it.
 
 
 class GivesWay(IntEnum):

@@ -11,8 +11,10 @@ from typing import Any
 
 from redis import exceptions
 
+from callsheet.store.base import UNATTENDED_AFTER_S
+
 _STREAM, _GROUP = "callsheet:jobs", "replicas"
-_IDLE_MS = 4_000
+_IDLE_MS = UNATTENDED_AFTER_S * 1000
 _BATCH = 50
 _FORGET_CONSUMER_AFTER_MS = 3_600_000
 
