@@ -184,3 +184,11 @@ def test_introspection_that_is_turned_off_names_the_fix(open_agent):
     with Tracker(DisableIntrospection) as closed:
         error = open_agent({"t": {"graphql": closed.url}}).error("await tools.t.issue({id: 1})")
     assert "introspection has been disabled" in error["message"] and "`schema`" in error["hint"]
+
+
+@pytest.mark.parametrize("named", [{"param": "after"}, {"items": "edges"}])
+def test_a_connection_whose_paging_is_named_in_part_warns_only_until_it_has_been_read(open_agent, served, named):
+    agent = open_agent({"t": {"graphql": served.url, "paging": {"labels": named}}})
+    assert warning_codes(agent.run("await tools.t.labels({})")) == ["more_pages"]
+    done = agent.run("await tools.t.labels({}); return (await tools.t.labels.all({})).length")
+    assert (done["value"], warning_codes(done)) == (len(NAMES), [])

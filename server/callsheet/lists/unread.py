@@ -40,10 +40,10 @@ class UnreadPages:
     ) -> None:
         """`named` is what the tool's entry says of its pages."""
         self.note_nested(tool, headers)
-        named = named or _BY_THE_RULES
-        if tool.graphql and named.next is None and (said := Connections.in_headers(headers)).outermost:
+        if tool.graphql and named is None and (said := Connections.in_headers(headers)).outermost:
             self._note_connection(tool, args, value_json, said)
             return
+        named = named or _BY_THE_RULES
         if not (named.next or may_say_more(value_json, headers) or tool.address in self._tools):
             return
         value, arguments = decode(value_json.encode()), tool.paging
