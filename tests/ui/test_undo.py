@@ -18,6 +18,7 @@ def test_a_run_shows_what_it_changed_and_is_undone_from_its_page(stage, page, op
         page.get_by_role("button", name="Approve").click()
         page.locator("h1").get_by_text("ok").wait_for()
         assert board.column("owner") == ["ana", "cy", "ana"]
+        assert f"It is an undo of {run}." in page.inner_text("main")
         page.goto(f"{base}/runs/{run}")
         assert page.get_by_text("It was undone by").count() == 1
         page.get_by_role("button", name="Undo").click()

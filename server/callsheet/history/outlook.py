@@ -79,6 +79,8 @@ def _of_its_state(account: Account) -> list[Note]:
     if account.is_unattended:
         goes_on = "It has been stopped, so it will not go on" if account.is_stopping else "It goes on by itself"
         notes.append(Note("waiting", f"No gateway has this job. {goes_on} when its endpoint takes it up."))
+    if account.undoes:
+        notes.append(Note("", f"It is an undo of `{account.undoes}`."))
     if account.undone_by:
         notes.append(Note("", f"It was undone by `{account.undone_by}`."))
     elif account.closed_by:

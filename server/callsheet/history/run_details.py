@@ -35,6 +35,7 @@ from callsheet.rules.epoch import chain_of
 from callsheet.rules.plan import Approval
 from callsheet.rules.settling import Settlement
 from callsheet.rules.things import Thing
+from callsheet.rules.undo import Undoing
 from callsheet.store.base import Store
 from callsheet_connectors.outcomes import HttpReply, Reply
 
@@ -92,6 +93,7 @@ class Account(Struct, frozen=True):
     can_be_resumed: bool
     closed_by: str | None = None
     undone_by: str | None = None
+    undoes: str | None = None
     can_be_undone: bool = False  # Its chain has ended, and has checked writes on record.
     stopped: Stopped | None = None
 
@@ -172,8 +174,8 @@ async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
     unknown = {row.write_id for row in rows if row.write == "unknown"}
     settled = {word.write_id: word for word in _words_from(logged[place:], remarks) if word.write_id in unknown}
     version, closed, wants_plan = await fields_of(store, run, "version", "closed", "wants_plan")
-    has_things, undone_by, recorded_error = await store.get_many(
-        "record", chain_of(run) or "", ["has_things", "undone", f"error:{run}"]
+    has_things, undone_by, undoing, recorded_error = await store.get_many(
+        "record", chain_of(run) or "", ["has_things", "undone", "undoing", f"error:{run}"]
     )
     kept_program, kept_error = await store.get_many("history", run, ["program", "error"])
     error_text, job = recorded_error or kept_error, await job_documents.read(store, run) if summary.is_job else None
@@ -214,6 +216,7 @@ async def account_of(store: Store, run: str, mask: Mask) -> Account | None:
         can_be_resumed=has_record and code is not None and wants_plan is None and not is_going,
         closed_by=closed,
         undone_by=undone_by,
+        undoes=undoing and decode(undoing, Undoing).run,
         can_be_undone=bool(has_things and has_written) and not is_going and standings[-1] != "running",
     )
     return replace(account, stopped=summary.stop and await _stopped(store, account, summary.stop))
