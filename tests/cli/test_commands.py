@@ -38,10 +38,10 @@ def test_on_a_terminal_a_result_is_readable_and_cannot_control_it(stage):
         env={"TERM": "xterm"},
     )
     shown = b""
-    while b"--resume" not in shown:
+    while b"add --resume" not in shown:
         shown += os.read(screen, 4096)
     assert process.wait(30) == 1 and b"calls done" in shown and b"runtime_error at line 1" in shown
-    assert b"\\u001b]0;title" in shown and b"\x07" not in shown
+    assert b"\\u001b]0;title" in shown and b"\x07" not in shown and b"are the flags --resume" in shown
     os.close(screen)
     os.close(terminal)
 

@@ -94,3 +94,8 @@ def _show_error(error: dict[str, Any], style: str, prefix: str = "") -> None:
     say(f"{prefix}{error['code']}{place}: {error['message']}", style)
     if "hint" in error:
         say(error["hint"])
+        if "execute_code with" in error["hint"]:
+            say(
+                "Here, execute_code's arguments are the flags --resume, --settle and --override of `callsheet run`.",
+                "dim",
+            )
