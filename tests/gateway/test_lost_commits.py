@@ -8,34 +8,11 @@ from redis import Redis
 from tests.kit.agent import warning_codes
 from tests.kit.clients import WebClient
 from tests.kit.faults import calls_to, numbers, release
-from tests.kit.jobs import HELD_READ, SOON, end_of, wait
-from tests.kit.outside import program
-from tests.kit.stage import eventually, unused_port
+from tests.kit.jobs import HELD_READ, SOON, end_of
+from tests.kit.snapshots import Snapshots, after_the_outage
+from tests.kit.stage import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="They need POSIX signals.")
-
-
-class Snapshots:
-    def __init__(self, stage, *options):
-        port = unused_port()
-        argv = [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--dir", stage.folder, *options]
-        self.url, self._start = f"redis://127.0.0.1:{port}/0", lambda: stage.listening(argv, port)
-        self._process = self._start()
-
-    def save_once_it_has_a_write(self, run):
-        with Redis.from_url(self.url) as client:
-            eventually(lambda: b"applied" in b"".join(client.hvals(f"callsheet:record:{run}")))
-            client.save()
-
-    def restart(self):
-        self._process.kill()
-        self._process.wait()
-        self._process = self._start()
-
-
-def after_the_outage(client, run):
-    eventually(lambda: wait(client, run).get("error", {}).get("code") != "unavailable")
-    return end_of(client, {"run": run})
 
 
 @pytest.mark.parametrize("gateway_survives", [True, False])

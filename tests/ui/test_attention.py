@@ -6,6 +6,10 @@ import pytest
 
 from callsheet_connectors import clock
 from tests.kit.board import Board
+from tests.kit.clients import WebClient
+from tests.kit.faults import numbers, release
+from tests.kit.jobs import HELD_READ, SOON, end_of
+from tests.kit.snapshots import Snapshots, after_the_outage
 from tests.kit.team import Team
 from tests.ui.browsing import sign_in
 
@@ -164,3 +168,23 @@ def test_after_a_resume_struck_and_denied_calls_keep_their_arguments_and_are_fou
         assert argument in stage.command("runs", run, "--config", agent.config).out
         page.go_back()
     assert "Nothing needs" in stage.command("runs", "--attention", "--config", agent.config).out
+
+
+def test_a_record_that_may_lack_writes_is_resumed_once_a_person_overrides_that(stage, page, server):
+    redis = Snapshots(stage)
+    endpoint = stage.serve_http(config := stage.config({"s": server}, store=redis.url, limits=SOON))
+    client = WebClient(endpoint.port).handshake()
+    redis.save_once_it_has_a_write(run := client.execute(HELD_READ, background=True)["run"])
+    endpoint.kill()
+    redis.restart()
+    release(server)
+    client = WebClient(stage.serve_http(config).port).handshake()
+    after_the_outage(client, run)
+    assert end_of(client, client.execute(None, resume=run))["error"]["details"]["reason"] == "record_incomplete"
+    page.goto(f"{sign_in(page, stage, config)}/attention")
+    page.locator(".items li", has_text="the record may lack writes").get_by_role("link").click()
+    click(page, "Override…")
+    assert "any write that it lacks is made a second time" in page.inner_text("main") and numbers(server) == [1]
+    click(page, "Override and go on", "button")
+    page.locator("h1").get_by_text("ok", exact=True).wait_for()
+    assert numbers(server) == [1, 2]
