@@ -120,7 +120,9 @@ def false_undos(trial: Trial) -> Iterator[str]:
         yield f"it counts {undone + left} writes, and the chain made {len(trial.ledger.effects)}"
     if any(each.tool == "delete_item" and not each.decisions_by_then for each in undo.arrivals):
         yield "it deleted an item with nobody asked"
-    if len({effect.args["key"] for effect in undo.ledger.effects}) < len(undo.ledger.effects):
+    if any("key" not in effect.args for effect in undo.ledger.effects):
+        yield "a write that takes nothing back was made after the undo had begun"
+    elif len({effect.args["key"] for effect in undo.ledger.effects}) < len(undo.ledger.effects):
         yield "it wrote to one item twice"
     is_undisturbed = not (trial.job.faults or undo.job.faults) and all(turn.envelope for turn in trial.turns)
     for key, item in items.by_key.items() if is_undisturbed and not may_be_unsent else ():
