@@ -4,11 +4,13 @@ import pytest
 from redis import Redis
 
 from callsheet.core.problems import CallRefused
+from callsheet.jobs import document
 from callsheet.runs import backoff
 from tests.kit.agent import warning_codes
 from tests.kit.faults import calls_to, numbers, release
-from tests.kit.jobs import HELD_READ, SOON, statuses
+from tests.kit.jobs import HELD_READ, SOON, end_of, statuses, wait
 from tests.kit.stage import eventually
+from tests.kit.team import Team
 
 
 def begin_then_lose_the_store(agent, server, redis, code):
@@ -61,3 +63,19 @@ def test_a_job_that_ends_during_an_outage_is_answered_and_stored_later(open_agen
     redis.again()
     wait_until_stored_as_ended(redis, envelope["run"])
     assert open_agent({"s": server}, store=redis.url).wait(envelope["run"])["value"] == "done"
+
+
+@pytest.mark.parametrize("rest", ["oops()", "await tools.s.write({n: 2}).catch(() => {})"])
+def test_an_endpoint_gives_the_end_of_a_job_with_work_left_only_once_it_is_stored(
+    stage, server, redis, monkeypatch, rest
+):
+    monkeypatch.setattr(backoff, "_FIRST_WAIT_S", 0.01)
+    monkeypatch.setattr(document, "UNATTENDED_AFTER_S", 3_600)
+    with Team(stage, {"s": server}, store=redis.url, limits=SOON) as team:
+        ann, first = team.member("ann"), "await tools.s.write({n: 1}); await tools.s.read({hold: 1})"
+        code = f"{first}; try {{ {rest} }} finally {{ await tools.s.read({{}}) }}"
+        started = begin_then_lose_the_store(ann, server, redis, code)
+        eventually(lambda: calls_to(server, "read") == 2)
+        assert wait(ann, started["run"], wait_ms=1_500)["state"] == "running"
+        redis.again()
+        assert end_of(ann, started)["writes"]["applied"] == 1 and numbers(server) == [1]

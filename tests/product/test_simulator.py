@@ -65,6 +65,7 @@ RARE_ORDERS = {
     "a kill just after a call has left an approved plan": 2011377,
     "a passed-over write that waits for a person, before one that holds the time": 2066177,
     "an edit while an undo is being planned, and then a kill": 2093300,
+    "a job that fails in an outage, and a kill before its end is stored": 3000612,
 }
 
 

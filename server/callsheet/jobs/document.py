@@ -35,10 +35,10 @@ class JobDocument:
         if job.about.endpoint is not None:
             await self._store.jobs.hold([job.run])
 
-    async def move_to(self, job: StoredJob) -> None:
+    async def move_to(self, job: StoredJob, *, may_tell_first: bool = True) -> None:
         """Store a new state, however long that takes. Raises TakenAway.
 
-        Waiters here are told before it is stored, unless another replica may have gone on with the job meanwhile.
+        In an outage, waiters here may be told first, unless another replica may have gone on with the job meanwhile.
         """
         is_shown = False
 
@@ -47,7 +47,7 @@ class JobDocument:
             try:
                 await self.commit(job)
             except StoreError:
-                if not is_shown:
+                if may_tell_first and not is_shown:
                     await self._check_not_taken_meanwhile()
                     is_shown = True
                     self._show(job)

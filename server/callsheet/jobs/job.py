@@ -246,7 +246,11 @@ class Job:
             await self._services.store.jobs.let_go(self.id)
 
     async def _end(self, result: Result) -> None:
-        await self._document.move_to(self.snapshot.replaced(state="ended", result=result))
+        """Were this gateway killed before the end is stored, a replica would make the writes that the job has left."""
+        entries = self._run.journal.entries.values() if self._run else ()
+        has_left_none = result.ok and all(entry.status == "applied" for entry in entries if entry.is_write)
+        ended = self.snapshot.replaced(state="ended", result=result)
+        await self._document.move_to(ended, may_tell_first=has_left_none or not self._may_move)
         self._note_delivery_soon()
         with suppress(StoreError):
             await self._services.store.jobs.remove(self.id)
