@@ -61,6 +61,8 @@ def _was_meant(trial: Trial, step: Step, lost: Overwrite) -> bool:
     shown = _last_shown(trial, lost)
     if UNSEEN in step.kind:
         return shown is None or shown == lost.edit.value or bool(trial.job.faults)
+    if shown == lost.edit.value:  # The agent has applied a plan that showed this very change.
+        return True
     # A run that is sent afresh has seen the edit, and so meets no conflict.
     first = max(n for n, turn in enumerate(trial.turns) if "resume" not in turn.arguments)
     of_chain = [turn.envelope for turn in trial.turns[first:] if turn.envelope]
@@ -75,7 +77,8 @@ def _last_shown(trial: Trial, lost: Overwrite) -> object:
     turns = (turn for turn in trial.turns if turn.ended and turn.ended.order < lost.arrived.order)
     plans = [turn.plan for turn in turns if turn.plan] if trial.job.plans_first and not trial.job.is_gated else []
     calls = (call for plan in plans[-1:] for call in plan["calls"] if call["args"]["id"] == lost.args["id"])
-    return next((change["from"] for call in calls for change in call.get("changes", ())), None)
+    changes = (change for call in calls for change in call.get("changes", ()))
+    return next((change["from"] for change in changes if change["field"] == lost.field), None)
 
 
 def unheeded_quirks(trial: Trial) -> Iterator[str]:
