@@ -8,6 +8,7 @@ import pytest
 from callsheet_connectors.openapi import reader_process, servers
 from tests.kit.authority import KNOWN_CLIENT
 from tests.kit.rest import ITEMS, Rest, described, operation
+from tests.kit.systems import needs_links
 
 NAMES = "return (await search({connector: 'a'})).tools.map((tool) => tool.name)"
 KEY = {"headers": {"x-key": "header-secret"}}
@@ -31,12 +32,15 @@ def check_many_files(agent):
     assert agent.run("await tools.a.add({body: {name: 'x'}})")["writes"] == {"applied": 1}
 
 
-@pytest.mark.parametrize("outside", ["../outside.json", "link.json", "{url}/outside.json"])
+@pytest.mark.parametrize(
+    "outside", ["../outside.json", pytest.param("link.json", marks=needs_links), "{url}/outside.json"]
+)
 def test_a_description_in_many_files_stays_inside_its_folder(stage, open_agent, rest, outside):
     for name, text in IN_MANY.items():
         (stage.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (stage.folder / name).write_text(text.replace("OUTSIDE", outside.format(url=rest.url)))
-    (stage.folder / "api" / "link.json").symlink_to(stage.folder / "outside.json")
+    if outside == "link.json":
+        (stage.folder / "api" / "link.json").symlink_to(stage.folder / "outside.json")
     agent = open_agent({"a": {"openapi": "api/root.yaml", "baseUrl": rest.url}})
     check_many_files(agent)
     assert rest.calls == ["POST /pets"]
@@ -96,7 +100,7 @@ def test_a_description_that_cannot_be_used_says_why_and_harms_no_other_connector
         "line 2": stage.new_file(".yaml", "openapi: 3.0.0\npaths: a: b"),
         "over 64 MB, counting": stage.new_file(".yaml", bomb),
         "over 64 MB": huge,
-        "cannot be read (No such file": stage.folder / "none.json",
+        "none.json cannot be read (": stage.folder / "none.json",
         "is not a file": stage.folder,
         "no `baseUrl`": stage.new_file(
             ".json", json.dumps(described(ITEMS, servers=[{"url": "https://{tenant}.example"}]))

@@ -65,7 +65,7 @@ def test_a_store_that_another_process_has_open_stays_in_use_until_the_next_start
 
     old = touch(tmp_path / "Local/callsheet/store.sqlite3").parent
     with (old / "store.sqlite3").open(), monkeypatch.context() as patch:
-        if sys.platform != "win32":  # Other systems rename a folder that is in use.
+        if sys.platform != "win32" or IS_WINE:  # Only Windows refuses to rename a folder that is in use.
             patch.setattr(Path, "rename", refuse)
         assert windows_state_folder(tmp_path, tmp_path / "Local") == old
     assert windows_state_folder(tmp_path, tmp_path / "Local") == old
