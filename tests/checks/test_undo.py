@@ -75,6 +75,24 @@ def test_an_unknown_write_is_undone_by_what_a_read_shows(open_board, has_happene
     assert agent.run(code)["writes"] == {"applied": 3}
 
 
+def test_a_write_that_a_person_has_built_on_is_not_called_undone_for_a_later_one_that_never_came(open_board):
+    board, agent = open_board()
+
+    def drop():
+        raise Refused(None)
+
+    def edit():
+        board.edit(1, title="Mine, and theirs")
+        board.once(board.before, "update_card", 1, drop)
+
+    board.once(board.after, "add_comment", 2, edit)
+    code = "await update(1, {title: 'Mine'}); await comment(2, {}); await update(1, {title: 'Other'})"
+    failed = agent.run(board.code(code))
+    assert failed["writes"] == {"applied": 2, "unknown": 1}
+    planned = undo(agent, failed)
+    assert "Somebody has changed" in whys(planned)[0] and applied(agent, planned) == {"undone": 0, "left": 3}
+
+
 def test_the_writes_that_are_left_stay_guarded(open_board):
     board, agent = open_board()
     failed = agent.run(code := board.code("await comment(1, {notes: 'Hi'}); await update(1, {owner: 'bo'}); oops()"))

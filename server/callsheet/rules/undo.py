@@ -205,6 +205,8 @@ class Restorer:
                     raise CannotUndo("Its reader does not show what it changed.")
             for name in (name for name in left if name in before or name in now):
                 was = before.get(name)
+                if name in olds and write.status != "applied" and is_same(was, now.get(name)):
+                    continue  # It has replaced nothing, so an edit that came before it still stands.
                 if not (name in olds and (is_same(olds[name], was) or any(_fits(each, was) for each in lefts[name]))):
                     olds[name], lefts[name] = was, []
                 lefts[name] = [*lefts[name], left[name]] if write.status != "applied" else [left[name]]
