@@ -3,7 +3,7 @@
 import pytest
 
 from callsheet.history.plan_text import summary_text
-from tests.kit.faults import answer_with, arm, calls_to, numbers
+from tests.kit.faults import LIMITED, answer_with, arm, calls_to, numbers
 from tests.kit.person import approve, deny, shown
 
 EACH = "for (const n of [1, 2, 3, 4]) "
@@ -114,6 +114,19 @@ def test_corrected_code_cannot_drop_an_approved_call_and_keep_the_rest(asker, se
     approve(asker, waiting["run"])
     assert asker.error("await tools.s.write({remove: 1})", resume=waiting["run"])["code"] == "approval_required"
     assert server.written == []
+
+
+@pytest.mark.parametrize(("tries", "code"), [(2, "approval_required"), (1, None)])
+def test_only_a_failure_that_still_stands_excuses_a_call_that_is_left_out(asker, server, tries, code):
+    waiting = asker.run(f"""
+        const made = await retry(() => tools.s.write({{n: 1}}), {tries}).catch(() => null);
+        if (made && made.n !== 1) await tools.s.write({{n: 2}});
+        await tools.s.write({{n: 3}})""")
+    assert len(waiting["plan"]["calls"]) == 3
+    approve(asker, waiting["run"])
+    arm(server, **LIMITED)
+    assert asker.run(resume=waiting["run"]).get("error", {}).get("code") == code
+    assert numbers(server) == ([1] if code else [3])
 
 
 def test_one_approval_of_a_read_is_one_call(open_agent, server):

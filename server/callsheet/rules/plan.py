@@ -119,7 +119,7 @@ class Coverage:
         self._to_come = [(rounds[each], each) for each in reversed(kept) if each in rounds]  # the plan's first is last
         self._places: dict[int | None, int] = {each: place for place, (_, each) in enumerate(self._to_come)}
         self._made: set[int | None] = set()
-        self._has_had_a_failure = False
+        self._unmended: set[Key] = set()  # calls whose latest try has failed
         self._results: dict[int, Any] = {}
         self._answered: set[int] = set()  # A skipped write has no result, and its stand-ins stay as they are.
         self._new_results: deque[tuple[int, str | None]] = deque()  # as JSON, until they have been filled in
@@ -148,12 +148,12 @@ class Coverage:
     def calls_after_a_gap(self, recorded: Entry) -> list[int]:
         """If the program has left out a planned call before this one, the rest of the plan, which is given only once.
 
-        After a failure, a program is expected to leave out the calls that depend on it.
+        While a call stands failed, a program is expected to leave out the calls that depend on it.
         """
         while self._to_come and self._to_come[-1][1] in self._made:
             self._to_come.pop()
         place = self._places.get(recorded.planned_as, len(self._to_come))
-        if self._has_had_a_failure or place >= len(self._to_come) or self._to_come[-1][0] >= recorded.asked_in_round:
+        if self._unmended or place >= len(self._to_come) or self._to_come[-1][0] >= recorded.asked_in_round:
             return []
         rest = [each for _, each in self._to_come[: place + 1]]
         self._to_come.clear()
@@ -161,7 +161,7 @@ class Coverage:
 
     def note_answer(self, entry: Entry, value_json: str | None) -> None:
         """The value is None if the program was given an error."""
-        self._has_had_a_failure |= value_json is None
+        (self._unmended.add if value_json is None else self._unmended.discard)(entry.key)
         if (write_id := entry.planned_as) is None:
             return
         if entry.status in ("failed", "refused") and not entry.seen_as_unknown:
