@@ -244,3 +244,14 @@ def test_a_field_that_the_reader_leaves_out_is_not_shown_as_empty(open_board):
     del board.cards[1]["notes"]
     planned = plan(agent, board.code("await update(1, {notes: 'new', owner: 'bo'})"))
     assert 'notes: (not read) → "new"' in summary_text(shown(agent, planned["run"]))
+
+
+def test_a_plan_is_still_held_to_what_it_showed_after_a_second_approval(open_board):
+    board, agent = open_board(settings={"policy": {"ask": ["b.add_comment"]}})
+    planned = agent.run(board.code("await comment(1, {}); await update(2, {owner: 'bo'})"), plan=True, read_only=True)
+    approve(agent, planned["run"])
+    board.refuse_once("add_comment", 1, 400)
+    waiting = agent.run(resume=agent.run(resume=planned["run"])["run"])
+    approve(agent, waiting["run"])
+    board.once(board.after, "add_comment", 1, lambda: board.edit(2, owner="cy"))
+    assert agent.error(resume=waiting["run"])["code"] == "plan_changed" and board.cards[2]["owner"] == "cy"

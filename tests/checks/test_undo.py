@@ -207,3 +207,20 @@ def test_a_member_that_was_merged_in_is_taken_away_or_the_undo_says_so(open_boar
     undone = agent.run(resume=agent.run(undo=run, read_only=True)["run"])
     assert undone["value"]["undone"] == takes_null == (board.cards[1]["place"] == {"city": "Oslo"})
     assert ("not_undone" in warning_codes(undone)) != takes_null
+
+
+@pytest.mark.parametrize("is_after_the_approval", [False, True])
+def test_an_edit_is_left_alone_by_an_undo_that_has_needed_a_second_approval(open_board, is_after_the_approval):
+    board, agent = open_board(settings={"policy": {"writes": "ask"}})
+    approve(agent, (waiting := agent.run(board.code(ASSIGN)))["run"])
+    approve(agent, (planned := undo(agent, agent.run(resume=waiting["run"])))["run"])
+    board.refuse_once("update_card", 3, 400)
+    envelope = agent.run(resume=planned["run"])
+    if is_after_the_approval:
+        approve(agent, (envelope := agent.run(resume=envelope["run"]))["run"])
+        board.once(board.after, "get_card", 3, lambda: board.edit(3, owner="cy"))
+    else:
+        board.edit(3, owner="cy")
+    changed = agent.run(resume=envelope["run"])
+    assert changed["error"]["code"] == "plan_changed" and "left alone" in whys(changed)[0]
+    assert applied(agent, changed) == {"undone": 2, "left": 1} and board.column("owner") == ["ana", "ana", "cy"]

@@ -161,19 +161,24 @@ class Planning:
         """Plan the rest of the program, so that the agent or the person sees all that is to come."""
         context, report = self._context, self._context.report
         waiting, logs = dict(context.asking.waiting), (report.logs, report.logs_dropped)
-        was_asked_for = context.plan is not None and context.plan.was_asked_for and problem.code == "plan_changed"
+        asked_for = context.plan if context.plan is not None and context.plan.was_asked_for else None
+        has_changed = asked_for is not None and problem.code == "plan_changed"
+        # What follows the end of a partial plan was never asked for. A whole plan stays one through a new approval.
+        was_asked_for = has_changed or (asked_for is not None and asked_for.partial is None)
         listing = PlanListing(context)
         ending: Ending = Problem("deadline_exceeded", f"Planning ahead stops after {_AHEAD_S} s.")
         try:
-            async with asyncio.timeout(_AHEAD_S):
+            async with asyncio.timeout(None if context.undoing else _AHEAD_S):  # Only its plan has what an undo saw.
                 ending = await self._passes.play(listing, after=problem)
         except TimeoutError:
             pass
         report.logs, report.logs_dropped = logs
         if isinstance(ending, Problem) and ending.code in ("cancelled", "interrupted"):
             return ending
-        if was_asked_for or any(map(self._needs_approval, filter(self._can_be_kept, listing.listed))):
-            await self._adopt(listing, ending, was_asked_for=was_asked_for, is_unseen=was_asked_for)
+        if has_changed or any(map(self._needs_approval, filter(self._can_be_kept, listing.listed))):
+            shows_an_edit = await self._adopt(listing, ending, was_asked_for=was_asked_for, is_unseen=has_changed)
+            if shows_an_edit and was_asked_for and not has_changed:
+                problem = Problem("plan_changed", f"{report.plan_change} No further write was sent.")
         else:  # It has no plan of the calls that wait, so the person is shown just those.
             await self._passes.end_pass()
             context.asking.grants.withdraw_plan_approvals(context.plan.ids if context.plan else ())
