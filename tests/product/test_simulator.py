@@ -66,6 +66,7 @@ RARE_ORDERS = {
     "a passed-over write that waits for a person, before one that holds the time": 2066177,
     "an edit while an undo is being planned, and then a kill": 2093300,
     "a job that fails in an outage, and a kill before its end is stored": 3000612,
+    "an undo that leaves an edit alone, and then plans only a part of itself again": 3061215,
 }
 
 

@@ -147,8 +147,7 @@ class CheckBefore:
             self._planned[entry.planned_as] = thing
 
     def _is_in_a_plan(self, entry: Entry) -> bool:
-        plan = self._context.plan
-        return plan is not None and plan.was_asked_for and entry.planned_as is not None
+        return self._context.is_held_to_a_plan and entry.planned_as is not None
 
     def _as_planned(self, entry: Entry) -> Thing | None:
         return (entry.thing or self._planned.get(entry.planned_as)) if self._is_in_a_plan(entry) else None

@@ -161,14 +161,14 @@ class Planning:
         """Plan the rest of the program, so that the agent or the person sees all that is to come."""
         context, report = self._context, self._context.report
         waiting, logs = dict(context.asking.waiting), (report.logs, report.logs_dropped)
-        asked_for = context.plan if context.plan is not None and context.plan.was_asked_for else None
-        has_changed = asked_for is not None and problem.code == "plan_changed"
+        has_changed = context.is_held_to_a_plan and problem.code == "plan_changed"
+        is_whole = context.undoing is not None or (context.plan is not None and context.plan.partial is None)
         # What follows the end of a partial plan was never asked for. A whole plan stays one through a new approval.
-        was_asked_for = has_changed or (asked_for is not None and asked_for.partial is None)
+        was_asked_for = has_changed or (context.is_held_to_a_plan and is_whole)
         listing = PlanListing(context)
         ending: Ending = Problem("deadline_exceeded", f"Planning ahead stops after {_AHEAD_S} s.")
         try:
-            async with asyncio.timeout(None if context.undoing else _AHEAD_S):  # Only its plan has what an undo saw.
+            async with asyncio.timeout(_AHEAD_S):
                 ending = await self._passes.play(listing, after=problem)
         except TimeoutError:
             pass
@@ -208,7 +208,8 @@ class Planning:
         ids = tuple(entry.planned_as for entry in listing.listed if entry.planned_as is not None)
         left = self._approved_calls_but(set(ids))
         shown = await take_in_steps(map(self._as_shown, listing.listed if is_replacing else ()))
-        await self._passes.end_pass(keeps_plan=True, replaces_plan=True)
+        # An undo's calls never change, and only their entries have what it saw of their things.
+        await self._passes.end_pass(keeps_plan=True, replaces_plan=context.undoing is None)
         has_changed = self._take_in(previewed, listing)
         if is_replacing:
             context.amend_grants(lambda grants: grants.strike_again(shown))
