@@ -98,7 +98,11 @@ def _rows_meant(trial: Trial, step: Step, effects: Sequence[Effect]) -> dict[str
             label not in trial.refused_labels for label, _ in rows.items() - written
         )
 
-    return min(reversed(trial.ledger.served_rows.get(step.table or "", [])), key=distance, default={})
+    answers = list(trial.ledger.served_rows.get(step.table or "", []))
+    if any((turn.envelope or {}).get("error", {}).get("code") == "deadline_exceeded" for turn in trial.turns):
+        # Its resume replays the list, and a conflict then refreshes only the row that has changed.
+        answers[:0] = [{label: answers[-1].get(label, size) for label, size in rows.items()} for rows in answers]
+    return min(reversed(answers), key=distance, default={})
 
 
 def _overtaking_writes(trial: Trial) -> Iterator[Finding]:
