@@ -67,6 +67,7 @@ RARE_ORDERS = {
     "an edit while an undo is being planned, and then a kill": 2093300,
     "a job that fails in an outage, and a kill before its end is stored": 3000612,
     "an undo that leaves an edit alone, and then plans only a part of itself again": 3061215,
+    "a call that is kept beside a strike, and a plan that changes twice": 3168931,
 }
 
 

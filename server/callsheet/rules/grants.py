@@ -37,7 +37,7 @@ class Grants:
         self.lasting_tools = set(stored.lasting_tools)  # approved until the code or the inputs are replaced
         self.struck = set(stored.struck)  # Unlike other denied calls, these can be skipped.
         self.skipped = set(stored.skipped)
-        self._kept = set(stored.kept)  # A person chose not to strike these, in a decision whose approvals are void.
+        self._kept = set(stored.kept)  # A person left these in beside a strike, which outlasts their approval.
         self._struck_things = set(stored.struck_things)
         self._skipped_calls = set(stored.skipped_calls)  # They were struck from a list that planning did not reach.
         self.denied_tries = set(stored.denied_tries)  # Each has thrown `denied`, even if its tool is open.
@@ -121,11 +121,12 @@ class Grants:
             grant = call.key if call.digest else call.id
             if call.id in denied:
                 self.deny(grant)
-            elif approval.is_void:
-                self._kept |= {call.id} if approval.struck and not call.digest else set()
-            elif is_approved and not call.digest:
+                continue
+            if approval.struck and not call.digest:
+                self._kept.add(call.id)
+            if is_approved and not approval.is_void and not call.digest:
                 self._grants[call.id] = 1
-            elif is_approved and call.needs_approval:
+            elif is_approved and not approval.is_void and call.needs_approval:
                 self.allow(grant)
         self.has_denied_a_plan |= not is_approved and approval.was_asked_for
         for call in approval.left:
