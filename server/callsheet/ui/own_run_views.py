@@ -119,7 +119,8 @@ class OwnRunViews:
         answer: dict[str, Any] = json.loads(result.envelope_json)
         error = answer.get("error") or {}
         is_refused = error and answer.get("run") != run and "override" not in error.get("details", {})
-        if is_refused or (error and not await self._gets_into_the_log(run)):
+        is_logged = not is_refused and await self._gets_into_the_log(run)
+        if error and not is_logged:
             return await self._frame.problem(request, 409, "Nothing was run", error["message"], about)
         began = act_in_log(run, Act("began", OPERATOR, clock.now()))
         await self._store.commit([began, *([act_in_log(about, act)] if act else [])])
@@ -127,7 +128,7 @@ class OwnRunViews:
         return redirect_to(f"/approvals/{run}" if has_calls else f"/runs/{run}")
 
     async def _gets_into_the_log(self, run: str) -> bool:
-        """A run that has no record answers first, and is logged a moment later."""
+        """A run that has no record, or a job that has only just begun, answers first and is logged a moment later."""
         for _ in range(round(_LOGGED_WITHIN_S / _LOOK_EVERY_S)):
             if await read_summary(self._store, run) is not None:
                 return True
