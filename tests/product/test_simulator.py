@@ -68,6 +68,7 @@ RARE_ORDERS = {
     "a job that fails in an outage, and a kill before its end is stored": 3000612,
     "an undo that leaves an edit alone, and then plans only a part of itself again": 3061215,
     "a call that is kept beside a strike, and a plan that changes twice": 3168931,
+    "a call that is kept beside one strike, and whose thing is struck later": 3084611,
 }
 
 

@@ -134,6 +134,7 @@ class Grants:
         if is_approved and approval.struck:
             # An earlier try that kept its approval may be of a thing that is struck now.
             listed = {call.id for call in approval.calls}
+            self._kept &= listed
             self.withdraw_plan_approvals(
                 [each for each in self._grants if isinstance(each, int) and each not in listed]
             )
