@@ -5,7 +5,7 @@ import json
 import pytest
 
 from tests.kit.agent import warning_codes
-from tests.kit.board import Refused
+from tests.kit.board import drop
 
 RETITLE = "for (const {id} of await list()) await update(id, {title: 'New'})"
 
@@ -55,9 +55,6 @@ def test_only_the_first_three_writes_are_read_back(open_board):
 def test_a_person_sees_what_changed_and_the_agent_how_to_check_a_doubt(stage, open_board):
     board, agent = open_board()
     board.edit(1, notes="one\ntwo\nthree\n")
-
-    def drop():
-        raise Refused(None)
 
     board.once(board.after, "update_card", 2, drop)
     failed = agent.run(board.code("await update(1, {notes: 'one\\n2\\nthree\\n'}); await update(2, {owner: 'bo'})"))

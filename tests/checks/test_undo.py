@@ -3,7 +3,7 @@
 import pytest
 
 from tests.kit.agent import warning_codes
-from tests.kit.board import Refused
+from tests.kit.board import drop
 from tests.kit.person import approve
 
 ASSIGN = "for (const {id} of await list()) await update(id, {owner: 'bo'})"
@@ -65,9 +65,6 @@ def test_a_value_that_a_person_set_between_two_writes_is_the_one_that_comes_back
 def test_an_unknown_write_is_undone_by_what_a_read_shows(open_board, has_happened):
     board, agent = open_board()
 
-    def drop():
-        raise Refused(None)
-
     board.once(board.after if has_happened else board.before, "update_card", 2, drop)
     failed = agent.run(code := board.code(ASSIGN))
     assert applied(agent, undo(agent, failed)) == {"undone": 2, "left": 0} and board.column("owner") == ["ana"] * 3
@@ -77,9 +74,6 @@ def test_an_unknown_write_is_undone_by_what_a_read_shows(open_board, has_happene
 
 def test_a_write_that_a_person_has_built_on_is_not_called_undone_for_a_later_one_that_never_came(open_board):
     board, agent = open_board()
-
-    def drop():
-        raise Refused(None)
 
     def edit():
         board.edit(1, title="Mine, and theirs")
@@ -175,14 +169,32 @@ def test_the_command_shows_the_plan_and_undoes_all_but_what_is_struck(stage, ope
     assert board.column("owner") == ["ana", "ana", "bo"]
 
 
-@pytest.mark.parametrize("edited", [[1, 2, 3], [2]])
-def test_what_changes_along_with_every_write_comes_back_and_a_persons_edit_does_not(open_board, edited):
-    board, agent = open_board()
-    board.after["update_card"] = lambda id: id in edited and board.edit(id, points=0)
+@pytest.mark.parametrize(
+    ("beside", "afterwards"),
+    [
+        pytest.param([0, 0, 0, 0], [5, 5, 5, 5], id="the tool resets it"),
+        pytest.param([0, 0, 8, 0], [5, 5, 8, 5], id="the tool resets it, and a person edits one"),
+        pytest.param([5, 0, 5, 5], [5, 0, 5, 5], id="a person edits one"),
+        pytest.param([1, 2, 3, 4], [1, 2, 3, 4], id="people edit each"),
+        pytest.param([0, 0, 5, 0], [0, 0, 5, 0], id="another bulk edit keeps pace with most"),
+    ],
+)
+def test_what_a_tool_changes_unasked_comes_back_and_an_edit_beside_a_write_does_not(open_board, beside, afterwards):
+    board, agent = open_board(cards=4)
+    board.after["update_card"] = lambda id: board.edit(id, points=beside[id - 1])
     done = agent.run(board.code(ASSIGN))
     board.after.clear()
-    assert applied(agent, undo(agent, done)) == {"undone": 3, "left": 0}
-    assert board.column("points") == ([5, 0, 5] if edited == [2] else [5, 5, 5])
+    assert applied(agent, undo(agent, done)) == {"undone": 4, "left": 0}
+    assert board.column("points") == afterwards and board.column("owner") == ["ana"] * 4
+
+
+def test_a_field_that_a_tool_derives_from_what_it_is_given_comes_back(open_board):
+    board, agent = open_board()
+    before = board.state()
+    board.after["update_card"] = lambda id: board.edit(id, notes=board.cards[id]["title"].lower().replace(" ", "-"))
+    done = agent.run(board.code("for (const {id} of await list()) await update(id, {title: `New Title ${id}`})"))
+    board.after.clear()
+    assert applied(agent, undo(agent, done)) == {"undone": 3, "left": 0} and board.state() == before
 
 
 def test_an_undo_sends_the_version_that_the_thing_has_now(open_board):

@@ -24,6 +24,10 @@ class Refused(Exception):
     """With a status. None drops the connection."""
 
 
+def drop():
+    raise Refused(None)
+
+
 class Board:
     """`before` and `after` have a function for a tool, which is called with the id, and may raise Refused."""
 

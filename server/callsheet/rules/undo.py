@@ -28,6 +28,7 @@ from callsheet.rules.looks import Look
 from callsheet.rules.own_writes import left_by
 from callsheet.rules.plan import Cannot
 from callsheet.rules.readers import Pair, Pairing
+from callsheet.rules.side_effects import SideEffects
 from callsheet.rules.surprises import is_opaque
 from callsheet.rules.things import WHOLE, CannotUndo, Thing, View
 from callsheet.rules.undo_files import content_to_restore
@@ -37,7 +38,6 @@ NO_READER = "Nothing reads what it changes, so its old value is not known."
 
 _LAST_VALUE_BYTES = 600
 _BRIEF_BYTES = 60
-_PROOF_OF_A_SIDE_EFFECT = 3
 _EMPTY: dict[str, Any] = {"string": "", "array": [], "object": {}}
 _BY_KIND = {"string": ("login", "username", "name", "key", "slug", "id"), "integer": ("id",), "number": ("id",)}
 
@@ -125,17 +125,15 @@ def can_be_undone(thing: Thing | None, tool: Tool, pairing: Pairing) -> bool:
 class Restorer:
     """For the writes of one chain to one connector."""
 
-    def __init__(self, writes: Iterable[Entry], pairing: Pairing, may_call: Callable[[Tool, Any], bool]) -> None:
+    def __init__(self, writes: Sequence[Entry], pairing: Pairing, may_call: Callable[[Tool, Any], bool]) -> None:
         self._pairing, self._may_call = pairing, may_call
         self._adds: set[tuple[str, str]] = set()
         self._merges: set[tuple[str, str]] = set()
         self._erases: defaultdict[str, set[str]] = defaultdict(set)
         self._keeps: defaultdict[str, set[str]] = defaultdict(set)
-        self._meanwhile: defaultdict[tuple[str, str], set[str]] = defaultdict(set)  # by tool and field, the things
+        self._side_effects = SideEffects(writes)
         for write in writes:
             if (thing := write.thing) is not None and thing.was_read_back and thing.before is not None:
-                for name in thing.meanwhile:
-                    self._meanwhile[write.name, name].add(thing.name)
                 self._adds.update((write.name, name) for name in thing.added_to)
                 self._merges.update((write.name, name) for name in _merged_by(write))
                 self._erases[write.name].update(thing.erased)
@@ -197,7 +195,7 @@ class Restorer:
             assert write.thing is not None and write.thing.before is not None
             before, left = (
                 write.thing.before,
-                left_by(write) | self._erased_unseen(write, now) | self._side_effects(write),
+                left_by(write) | self._erased_unseen(write, now) | self._side_effects.of(write),
             )
             if is_opaque(write.thing) and not write.thing.after and now.keys().isdisjoint(left):
                 is_seen |= bool(before) and write.thing.was_read_back and len(before) == 1
@@ -224,12 +222,6 @@ class Restorer:
                 f"was set to {new}, and is now {found}. So {_named(wanted)} stayed."
             )
         return wanted
-
-    def _side_effects(self, write: Entry) -> View:
-        """A field that changed along with each of a tool's first writes is that tool's doing, and no person's."""
-        assert write.thing is not None
-        changes = write.thing.meanwhile.items()
-        return {n: new for n, new in changes if len(self._meanwhile[write.name, n]) >= _PROOF_OF_A_SIDE_EFFECT}
 
     def _erased_unseen(self, write: Entry, now: View) -> View:
         """A write that was not read back has erased what is empty now, unless its tool is known not to do that."""
