@@ -13,7 +13,7 @@ import psutil
 from checker.actors.client import Client, Spawn
 from checker.programs.generator import Job
 from checker.real.clients import HttpClient, StdioClient
-from checker.real.stores import unused_port
+from checker.real.ports import unused_port
 
 _START_WAIT_S = 60
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import socket
 import sqlite3
 import subprocess
 from pathlib import Path
@@ -14,6 +13,7 @@ from callsheet.store import base
 from callsheet.store.redis import RedisStore
 from callsheet.store.sqlite import SqliteStore
 from checker.programs.ledger import Json
+from checker.real.ports import unused_port
 
 _QUOTA_MB = 1_024
 _SHORT_S = 0.4
@@ -36,11 +36,6 @@ class Store(Protocol):
     async def long_outage(self) -> None: ...
 
     def close(self) -> None: ...
-
-
-def unused_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as held:
-        return int(held.getsockname()[1])
 
 
 class Sqlite:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import psutil
 
+from checker.real.ports import unused_port
 from tests.kit import forking
 from tests.kit.clients import PipeClient
 
@@ -26,11 +27,6 @@ def eventually(look, timeout_s=30):
         assert time.monotonic() < give_up_at, "It never happened."
         time.sleep(0.01)
     return seen
-
-
-def unused_port():
-    with socket.create_server(("127.0.0.1", 0)) as held:
-        return held.getsockname()[1]
 
 
 def accepts(port):
@@ -52,7 +48,7 @@ class Server:
         self._stage, self._diary = stage, stage.new_file(".jsonl", "")
         self._argv = [*DOWNSTREAM, *map(str, flags), *(["--diary", str(self._diary)] if diary else [])]
         self.entry = {"command": self._argv[0], "args": self._argv[1:]}
-        self.port = 0
+        self.port = unused_port() if http else 0  # Some tests restart it, so nothing else may take its port.
         if http:
             self.listen()
 
