@@ -59,10 +59,10 @@ def _was_meant(trial: Trial, step: Step, lost: Overwrite) -> bool:
     if (SEEN_IN_A_LIST in step.kind or UNSEEN in step.kind) and _lost_its_reader(trial):
         return True
     shown = _last_shown(trial, lost)
-    if UNSEEN in step.kind:
-        return shown is None or shown == lost.edit.value or bool(trial.job.faults)
     if shown == lost.edit.value:  # The agent has applied a plan that showed this very change.
         return True
+    if UNSEEN in step.kind:
+        return shown is None or bool(trial.job.faults)
     # A run that is sent afresh has seen the edit, and so meets no conflict.
     first = max(n for n, turn in enumerate(trial.turns) if "resume" not in turn.arguments)
     of_chain = [turn.envelope for turn in trial.turns[first:] if turn.envelope]

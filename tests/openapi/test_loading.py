@@ -96,11 +96,13 @@ def test_a_description_that_cannot_be_used_says_why_and_harms_no_other_connector
     with huge.open("wb") as sparse:
         sparse.truncate(65 * 2**20)
     rest.answer(404, b"<h1>No</h1>", content_type="text/html")
+    with pytest.raises(FileNotFoundError) as missing:  # Each system has its own words for that.
+        (stage.folder / "none.json").stat()
     cases = {
         "line 2": stage.new_file(".yaml", "openapi: 3.0.0\npaths: a: b"),
         "over 64 MB, counting": stage.new_file(".yaml", bomb),
         "over 64 MB": huge,
-        "none.json cannot be read (": stage.folder / "none.json",
+        f"none.json cannot be read ({missing.value.strerror})": stage.folder / "none.json",
         "is not a file": stage.folder,
         "no `baseUrl`": stage.new_file(
             ".json", json.dumps(described(ITEMS, servers=[{"url": "https://{tenant}.example"}]))

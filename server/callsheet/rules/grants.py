@@ -116,6 +116,7 @@ class Grants:
 
     def take_decision(self, approval: Approval) -> None:
         is_approved = approval.verdict == "approved"
+        grants_calls = is_approved and not approval.is_void
         denied = approval.struck if is_approved else {call.id for call in approval.refused_by_a_denial}
         for call in approval.calls:
             grant = call.key if call.digest else call.id
@@ -124,9 +125,9 @@ class Grants:
                 continue
             if approval.struck and not call.digest:
                 self._kept.add(call.id)
-            if is_approved and not approval.is_void and not call.digest:
+            if grants_calls and not call.digest:
                 self._grants[call.id] = 1
-            elif is_approved and not approval.is_void and call.needs_approval:
+            elif grants_calls and call.needs_approval:
                 self.allow(grant)
         self.has_denied_a_plan |= not is_approved and approval.was_asked_for
         for call in approval.left:
