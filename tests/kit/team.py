@@ -128,7 +128,7 @@ class Stateless(Member):
         meta = {f"io.modelcontextprotocol/{name}": value for name, value in about.items()}
         self.headers |= {"mcp-protocol-version": "2026-07-28", "mcp-method": method}
         self.headers["mcp-name"] = params.get("name") or params["taskId"]
-        return super().ask(method, params | {"_meta": meta})
+        return super().ask(method, params | {"_meta": meta | params.get("_meta", {})})
 
     def call(self, tool, **arguments):
         params, home = {"name": tool, "arguments": arguments}, self.port

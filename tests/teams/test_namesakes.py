@@ -44,6 +44,16 @@ def test_a_namesake_answers_none_of_a_callers_questions(open_team):
         assert "red" in str(sales.request("tools/call", call)) and len(server.written) == 1
 
 
+def test_a_namesake_cannot_fetch_a_callers_large_answer(open_team):
+    sales, ops = (Stateless(open_team({}).port, TOKENS["ann"]) for _ in range(2))
+    code = "await sleep(700); emit({type: 'image', mimeType: 'image/png', data: 'A'.repeat(1_500_000)})"
+    call = {"name": "execute_code", "arguments": {"code": code}, "_meta": {"progressToken": 1}}
+    call["requestState"] = sales.request("tools/call", call)["result"]["requestState"]
+    with pytest.raises(ConnectionError, match="no longer kept"):
+        ops.request("tools/call", call)
+    assert len(sales.request("tools/call", call)["result"]["content"][1]["data"]) == 1_500_000
+
+
 def test_a_namesake_has_a_sign_in_of_its_own(open_team, authority):
     sales, ops = (open_team({"s": authority.entry | {"perCaller": True}}).member("ann") for _ in range(2))
     code = code_for(authority, link_in(sales.error(ACCOUNT)["hint"]), "in sales")
