@@ -249,12 +249,13 @@ async def test_a_forked_worker_is_confined_has_only_its_own_pipes_and_serves_one
 @linux_only
 @pytest.mark.anyio
 async def test_the_forker_is_replaced_if_it_dies_and_is_not_kept_when_idle():
-    async with Pool(PoolLimits(), idle_s=0.3) as pool:
+    async with Pool(PoolLimits()) as pool:
         held = [await pool.acquire(owner) for owner in ("one", "two")]
         forker_of(pool).kill()
         await held[1].worker.ended
         await pool.release(held[1])
         assert (await outcome_of(pool, "return 1", "two")).value == 1
+        pool._idle_s = 0.05  # Any sooner, a worker that is slow to start would count as idle.
         while pool._forker is not None:
             await asyncio.sleep(0.01)
         assert not any(worker.is_forked for worker in pool._idle) and pool._idle
