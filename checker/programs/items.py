@@ -84,6 +84,7 @@ class Item:
     made_at: float | None = None  # if the chain made it
     is_deleted: bool = False
     writes: int = 0  # of the chain
+    idle_writes: int = 0  # Those of them changed nothing, so there is nothing of theirs to restore.
     reads: list[Moment] = field(default_factory=list)
     was_restored: bool = False  # at some moment of the undo
 
@@ -149,7 +150,9 @@ class Items:
             for name in FIELDS:
                 self._note_overwrite(args, name, "", arrived)
         else:
+            before = [item.value(name) for name in FIELDS]
             self._update(item, args, arrived)
+            item.idle_writes += self.author == "chain" and before == [item.value(name) for name in FIELDS]
         self.note_restored()
         return {}
 

@@ -110,7 +110,7 @@ def false_undos(trial: Trial) -> Iterator[str]:
     if (undo := trial.undo) is None or not undo.turns or not (last := undo.turns[-1].envelope or {}).get("ok"):
         return
     undone, left = last["value"]["undone"], last["value"]["left"]
-    restored = sum(item.writes for item in items.by_key.values() if item.was_restored)
+    restored = sum(item.writes if item.was_restored else item.idle_writes for item in items.by_key.values())
     in_vain = sum(arrival.tool.endswith("_item") and not arrival.had_effect for arrival in trial.arrivals)
     counts: Json = (trial.turns[-1].envelope or {}).get("writes", {})
     ending = trial.turns[-1].envelope

@@ -81,6 +81,17 @@ def test_a_chain_that_goes_on_while_another_run_looks_at_it_stays_guarded(simula
     assert simulate("--only", 43543, "--roughness", 3, "--always-strike").returncode == 0
 
 
+@pytest.mark.parametrize(
+    "seed",
+    [
+        pytest.param(3158034, id="a person edits three things, each just after its write"),
+        pytest.param(5052212, id="an ignored write is undone, although a later one to its thing is left"),
+    ],
+)
+def test_a_rare_undo_is_exact(simulate, seed):
+    assert simulate("--only", seed, "--idle-hours", 144).returncode == 0
+
+
 def test_a_job_can_be_killed_after_each_of_its_commits(simulate):
     out = simulate("--only", 2, "--every-kill").out
     runs, kills = int(re.search(r"(\d+) jobs took", out)[1]), int(re.search(r"(\d+) kill gateway", out)[1])
