@@ -104,6 +104,8 @@ class Person:
         denied = set(ids) if approval.was_asked_for or approval.left else set(ids) - held
         refused = frozenset(denied if denies else [*struck, *self._followers(calls, struck, kept)])
         left = tuple(map(_shown, approval.left))
+        if trial.turn_when_store_went_back is not None:  # It may have lost a strike, so this list is the last word.
+            held = frozenset()
         decision = Decision(
             calls, refused, bool(struck), "_".join(run.split("_")[:2]), held, left, len(trial.turns) - 1
         )

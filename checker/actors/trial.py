@@ -62,9 +62,7 @@ class Decision:
     refused: frozenset[int]  # the ids of those that were struck or denied
     is_strike: bool = False  # The others were approved, so the job must go on without the refused ones.
     chain: str | None = None  # A prompt does not show it.
-    held: frozenset[int] = (
-        frozenset()
-    )  # the ids of those that were shown as approved before, and were not decided again
+    held: frozenset[int] = frozenset()  # the ids of those that were shown as approved before, and not decided again
     left: tuple[Json, ...] = ()  # the approved calls that were shown as no longer in the plan
     turn: int = 0  # the agent's, in which it was made
     denies_unlisted: bool = False  # It declines a prompt that leaves out the calls that were approved before.

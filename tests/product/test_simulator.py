@@ -86,9 +86,10 @@ def test_a_chain_that_goes_on_while_another_run_looks_at_it_stays_guarded(simula
     [
         pytest.param(3158034, id="a person edits three things, each just after its write"),
         pytest.param(5052212, id="an ignored write is undone, although a later one to its thing is left"),
+        pytest.param(5090921, id="the store loses a strike, and the person then approves that call"),
     ],
 )
-def test_a_rare_undo_is_exact(simulate, seed):
+def test_a_rare_job_is_exact(simulate, seed):
     assert simulate("--only", seed, "--idle-hours", 144).returncode == 0
 
 
