@@ -283,8 +283,9 @@ class Agent:
         happened = await self._surroundings.list_writes(self._job.seed)
         accounted_for = [label for known, label in self._known_applied.items() if known not in unknown]
         findings, counts = {}, envelope["writes"]
-        # A successful envelope lists no applied writes, so only its counts show that a second try made this one.
-        can_count = envelope["ok"] and "retry(" not in self._trial.turns[0].arguments["code"]
+        # If an envelope does not list all applied writes, only its counts show that a second try made this one.
+        lists_only_some = envelope["ok"] or envelope.get("truncated")
+        can_count = lists_only_some and "retry(" not in self._trial.turns[0].arguments["code"]
         spare = len(happened) - counts.get("applied", 0) - counts.get("replayed", 0) if can_count else len(happened)
         # If a write was made twice and shows once, the first attempt is the one that had no effect.
         retried = {label for step in self._job.program.steps if step.tries_again for label in step.writes}
