@@ -4,6 +4,7 @@ It runs in steps. A step that ends far too late is not counted, so what arrived 
 """
 
 import asyncio
+import math
 from collections.abc import Callable
 
 from callsheet_connectors import clock
@@ -20,14 +21,18 @@ class Countdown:
         self._step_began_at = 0.0
         self._timer: asyncio.TimerHandle | None = None
         self._has_had_grace = False
+        self._thawed_at = -math.inf
 
     @property
     def left_s(self) -> float:
-        if self._timer is None:
+        if self._timer is None or self._is_step_far_too_late():
             return self._left_s
-        passed_s = clock.monotonic() - self._step_began_at
-        is_frozen = passed_s > min(self._left_s, _STEP_S) + _FROZEN_IF_LATE_BY_S
-        return self._left_s if is_frozen else self._left_s - passed_s
+        return self._left_s - (clock.monotonic() - self._step_began_at)
+
+    @property
+    def thawed_at(self) -> float:
+        """When the last freeze ended, of those that came while it ran, by the monotonic clock."""
+        return clock.monotonic() if self._timer is not None and self._is_step_far_too_late() else self._thawed_at
 
     def start(self, seconds: float | None = None) -> None:
         """Go on with the time that is left, or with this much."""
@@ -38,7 +43,10 @@ class Countdown:
     def stop(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
-            self._left_s, self._timer = self.left_s, None
+            self._left_s, self._thawed_at, self._timer = self.left_s, self.thawed_at, None
+
+    def _is_step_far_too_late(self) -> bool:
+        return clock.monotonic() - self._step_began_at > min(self._left_s, _STEP_S) + _FROZEN_IF_LATE_BY_S
 
     def _end_step(self) -> None:
         self.stop()

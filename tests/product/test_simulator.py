@@ -69,6 +69,7 @@ RARE_ORDERS = {
     "an undo that leaves an edit alone, and then plans only a part of itself again": 3061215,
     "a call that is kept beside a strike, and a plan that changes twice": 3168931,
     "a call that is kept beside one strike, and whose thing is struck later": 3084611,
+    "an unknown write whose second try is cut from the receipts": 6007462,
 }
 
 
@@ -87,6 +88,7 @@ def test_a_chain_that_goes_on_while_another_run_looks_at_it_stays_guarded(simula
         pytest.param(3158034, id="a person edits three things, each just after its write"),
         pytest.param(5052212, id="an ignored write is undone, although a later one to its thing is left"),
         pytest.param(5090921, id="the store loses a strike, and the person then approves that call"),
+        pytest.param(5098464, id="a gateway is frozen while the answer to a read is on its way"),
     ],
 )
 def test_a_rare_job_is_exact(simulate, seed):

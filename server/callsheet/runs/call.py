@@ -1,6 +1,7 @@
 """One host call while it is under way, and the gate at which calls wait for the program to catch up."""
 
 import asyncio
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -44,7 +45,7 @@ class Call:
     tool: Tool | None = None  # once it is resolved
     target: Target | None = None  # for a write that is made anew
     is_being_checked: bool = False  # It stays so if the check before it refuses it.
-    checked_at: float | None = None  # by the monotonic clock
+    check_holds_until: float = math.inf  # by the monotonic clock
     was_absent: bool = False  # The program had seen that its thing was not there.
     used_grant: Grant | None = None
     has_spent_a_write: bool = False

@@ -1,6 +1,7 @@
 """Reads a write's thing just before the write is sent, so that it overwrites nothing that nobody has seen."""
 
 import asyncio
+import math
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import nullcontext
@@ -24,6 +25,7 @@ from callsheet.runs.seen_reads import SeenReads
 from callsheet_connectors import clock
 
 _LOOKS_AT_A_RESTLESS_FIELD = 2
+_TRUSTED_CHECK_S = 2
 
 
 class CheckBefore:
@@ -47,7 +49,7 @@ class CheckBefore:
 
         If the program must start over, this never returns. Raises CallRefused or RunEnded.
         """
-        connector = write.tool.connector
+        connector, began_at = write.tool.connector, clock.monotonic()
         is_paced = connector in self._context.services.directory.paces
         async with self._when_paced[connector] if is_paced else nullcontext():  # No other read comes in between.
             if not self._seen.changed:
@@ -56,7 +58,9 @@ class CheckBefore:
             if self._seen.changed:
                 await self._seen.wait_to_start_over()
             await self._outgoing.wait_for_turn(connector)
-        call.checked_at = clock.monotonic()
+        # An answer that is taken in as a freeze ends looks new, and may be as old as the freeze was long.
+        may_be_old = self._context.deadline.thawed_at > began_at - _TRUSTED_CHECK_S
+        call.check_holds_until = -math.inf if may_be_old else clock.monotonic() + _TRUSTED_CHECK_S
 
     def note_wait(self, write: Target) -> None:
         """For a write that goes again, since its thing must then be read again too."""

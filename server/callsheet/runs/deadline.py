@@ -39,6 +39,11 @@ class Deadline:
     def remaining_ms(self) -> int:
         return 0 if self._has_run_out else max(int(self._allowed_s * 1000) - self.spent_ms, 0)
 
+    @property
+    def thawed_at(self) -> float:
+        """When the last freeze of the gateway ended during this run, by the monotonic clock."""
+        return self._countdown.thawed_at
+
     def add_spent(self, spent_ms: int) -> None:
         self._countdown.start(self._countdown.left_s - spent_ms / 1000)
         if not self._is_running:

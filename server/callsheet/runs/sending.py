@@ -42,7 +42,6 @@ from callsheet_connectors.replies import failure_it_looks_like
 
 # A commit that took this long may mean that the process was frozen, and that another has taken over since.
 _TRUSTED_COMMIT_S = 5
-_TRUSTED_CHECK_S = 2
 
 
 class Checks(Struct, frozen=True):
@@ -309,7 +308,7 @@ class Sender:
                 args = await self._checks.files.arguments_for(tool, args, are_sent=True)
             if facts.is_write and not facts.is_resend:
                 await self._record_intent(call, connector, tool)
-                if not tries and call.checked_at and clock.monotonic() - call.checked_at > _TRUSTED_CHECK_S:
+                if not tries and clock.monotonic() > call.check_holds_until:
                     return self._wait_for_another_turn(call)
         except StoreError as error:
             problem = Problem.from_store(error, f"{tool.address} was not sent, since it could not be recorded.")
