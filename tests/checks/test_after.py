@@ -1,7 +1,5 @@
 """A write that did something other than it said is found at its first record."""
 
-import json
-
 import pytest
 
 from tests.kit.agent import warning_codes
@@ -61,7 +59,7 @@ def test_a_person_sees_what_changed_and_the_agent_how_to_check_a_doubt(stage, op
     assert 'tools.b.get_card({"id":2})' in failed["error"]["hint"]
     text = stage.command("runs", failed["run"], "--config", agent.config).out
     assert "-two" in text and "+2" in text and 'owner: "ana" → "bo"' in text and "callsheet undo" in text
-    rows = json.loads(stage.command("runs", failed["run"], "--json", "--config", agent.config).out)["rows"]
+    rows = stage.logged(failed["run"], agent.config)["rows"]
     assert rows[-1]["changes"] == [{"field": "owner", "from": "ana", "to": "bo"}]
 
 

@@ -1,7 +1,6 @@
 """A job that waits for a person."""
 
 import asyncio
-import json
 
 import pytest
 
@@ -93,7 +92,7 @@ def test_a_job_has_one_budget_and_one_log_for_life(open_gated, stage, server):
     run = agent.execute(GATED.replace("return 'done'", "await tools.s.write({n: 3})"), background=True)["run"]
     stage.command("approve", "--yes", run, "--config", agent.config)
     assert agent.wait(run)["error"]["code"] == "budget_exceeded" and numbers(server) == [1, 2]
-    assert json.loads(stage.command("runs", run, "--json", "--config", agent.config).out)["writes"] == {"applied": 2}
+    assert stage.logged(run, agent.config)["writes"] == {"applied": 2}
 
 
 def test_a_job_that_is_cancelled_just_as_it_goes_on_can_be_resumed(open_gated, server, monkeypatch):

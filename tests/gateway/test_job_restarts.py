@@ -1,6 +1,5 @@
 """Jobs on SQLite, when their gateway ends or is killed."""
 
-import json
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
@@ -77,17 +76,13 @@ def test_a_waiting_job_survives_a_kill_of_its_endpoint(stage, server):
     assert wait(WebClient(endpoint.port).handshake(), waiting["run"])["value"] == {"n": 1} and numbers(server) == [1]
 
 
-def logged(stage, config, run):
-    return json.loads(stage.command("runs", run, "--json", "--config", config).out)
-
-
 def killed_with_a_job(stage, server):
     config = stage.config({"s": server}, limits=SOON)
     endpoint = stage.serve_http(config)
     started = WebClient(endpoint.port).handshake().execute(HELD_READ, background=True)
     eventually(lambda: calls_to(server, "read"))
     # A write's outcome is stored while the next read is under way, and a kill before that would leave it unknown.
-    eventually(lambda: "applied" in logged(stage, config, started["run"])["writes"])
+    eventually(lambda: "applied" in stage.logged(started["run"], config)["writes"])
     endpoint.kill()
     endpoint.wait()
     return config, started
@@ -100,7 +95,7 @@ def test_a_job_whose_server_was_changed_ends_with_its_receipts(stage, server):
     envelope = end_of(WebClient(stage.serve_http(config).port).handshake(), started)
     assert envelope["error"]["code"] == "resume_failed" and "another server" in envelope["error"]["message"]
     assert (envelope["run"], statuses(envelope), other.written) == (started["run"], {1: "applied"}, [])
-    assert logged(stage, config, started["run"])["state"] == "failed"
+    assert stage.logged(started["run"], config)["state"] == "failed"
 
 
 def test_a_job_that_was_resumed_while_its_endpoint_was_down_is_not_taken_up(stage, open_agent, server):

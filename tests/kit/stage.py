@@ -138,3 +138,6 @@ class Stage:
         done = self.finish([*CALLSHEET, *words], **options)
         assert "Traceback" not in done.err, done.err
         return done
+
+    def logged(self, run, config):
+        return json.loads(self.command("runs", run, "--json", "--config", config).out)

@@ -51,7 +51,7 @@ def test_a_run_is_shown_masked_from_its_record_and_then_from_the_history(stage, 
         stored = json.dumps(eventually(lambda: "error" in (fields := kept(agent, run)) and fields))
         assert not any(text in stored for text in (SECRET, OPERATOR, "only in a result"))
         erase(agent, "record", run)
-    shown = json.loads(stage.command("runs", run, "--json", "--config", agent.config).out)
+    shown = stage.logged(run, agent.config)
     assert shown["rows"][0]["args"] == {"id": "order-105", "key": "[redacted]", "other": "[redacted]"}
     assert (shown["error"]["message"], shown["error"]["line"]) == ("locked by [redacted]", 3)
     assert shown["program"] == FAILS.replace(OPERATOR, "[redacted]")

@@ -1,7 +1,5 @@
 """What is known of a write: late answers, settling, receipts, and results that read like errors."""
 
-import json
-
 import pytest
 
 from tests.kit.agent import warning_codes
@@ -64,7 +62,7 @@ def test_settling_finishes_the_work_and_is_logged(stage, writer, server, fault, 
     assert "ids 2" in writer.error(resume=again["run"], settle={"9": status})["hint"]
     done = writer.run(resume=again["run"], settle={"2": status})
     assert (done["value"], numbers(server)) == ("done", [1, 2, 3])
-    (settled,) = json.loads(stage.command("runs", done["run"], "--json", "--config", writer.config).out)["settled"]
+    (settled,) = stage.logged(done["run"], writer.config)["settled"]
     assert (settled["id"], settled["status"], settled["by"]) == (2, status, "local")
 
 

@@ -88,7 +88,7 @@ def test_two_thousand_writes_can_be_searched_and_struck(stage, page, open_agent,
     expect(page.locator(".approve")).to_have_text("Approve 4 of 2,000")
     page.click(".approve")
     expect(page.locator("main .note").first).to_contain_text("4 × s.write")
-    shown = json.loads(stage.command("runs", plan, "--json", "--config", agent.config).out)
+    shown = stage.logged(plan, agent.config)
     assert len(shown["plan"]["calls"]) == 2000
     assert set(range(1, 2001)) - set(shown["decisions"][0]["struck"]) == {1, 501, 1001, 1501}
 
